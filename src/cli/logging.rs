@@ -1,0 +1,110 @@
+//! Logs to standard error, from a thread of its own, so that a slow reader never holds up a review.
+
+use std::{
+    io::{self, Write},
+    sync::Arc,
+    time::Duration,
+};
+
+use parking_lot::{Condvar, Mutex};
+use tracing_subscriber::{
+    Layer,
+    filter::{LevelFilter, Targets},
+    fmt::MakeWriter,
+    layer::SubscriberExt,
+    util::SubscriberInitExt,
+};
+
+/// Lines are gathered for this long, so that a burst costs one write and not one each.
+const GATHER: Duration = Duration::from_millis(20);
+/// Beyond this, lines are dropped and counted.
+const MAX_PENDING_BYTES: usize = 1 << 20;
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+}
+
+#[derive(Default)]
+struct Pending {
+    text: Vec<u8>,
+    dropped: u64,
+}
+
+#[derive(Default)]
+struct Queue {
+    pending: Mutex<Pending>,
+    filled: Condvar,
+    /// Held while writing, which keeps batches in order.
+    writing: Mutex<()>,
+}
+
+impl Queue {
+    fn flush(&self) {
+        let _writing = self.writing.lock();
+        let Pending { text, dropped } = std::mem::take(&mut *self.pending.lock());
+        let _ = io::stderr().write_all(&text);
+        if dropped > 0 {
+            tracing::warn!(dropped, "log lines dropped: standard error is not being read fast enough");
+        }
+    }
+}
+
+impl Write for &Queue {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        let mut pending = self.pending.lock();
+        if pending.text.len() + line.len() > MAX_PENDING_BYTES {
+            pending.dropped += 1;
+        } else {
+            pending.text.extend_from_slice(line);
+        }
+        self.filled.notify_one();
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Writes what is still pending when it is dropped.
+pub struct Log(Arc<Queue>);
+
+impl Drop for Log {
+    fn drop(&mut self) {
+        // On a thread, so that a reader that has stopped cannot keep the process from ending.
+        let (done, wait) = std::sync::mpsc::channel::<()>();
+        let queue = self.0.clone();
+        std::thread::spawn(move || {
+            Queue::flush(&queue);
+            drop(done);
+        });
+        let _ = wait.recv_timeout(Duration::from_secs(1));
+    }
+}
+
+pub fn start(format: Format, level: LevelFilter) -> Log {
+    let queue = Arc::new(Queue::default());
+    let writer = queue.clone();
+    std::thread::spawn(move || {
+        loop {
+            writer.filled.wait_while(&mut writer.pending.lock(), |pending| pending.text.is_empty());
+            std::thread::sleep(GATHER);
+            Queue::flush(&writer);
+        }
+    });
+    subscribe(format, level, queue.clone());
+    Log(queue)
+}
+
+fn subscribe(format: Format, level: LevelFilter, writer: impl for<'a> MakeWriter<'a> + Send + Sync + 'static) {
+    let lines = tracing_subscriber::fmt::layer().with_writer(writer).with_target(false);
+    let lines = match format {
+        Format::Text => lines.boxed(),
+        Format::Json => lines.json().flatten_event(true).boxed(),
+    };
+    // Only our own events, at any level: the libraries' quote request and response bodies.
+    let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), level);
+    let _ = tracing_subscriber::registry().with(ours).with(lines).try_init();
+}

@@ -1,0 +1,60 @@
+//! The command line: wiring and printing.
+
+mod demo;
+mod https;
+mod logging;
+mod options;
+mod render;
+mod serve;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// Any failure of a command. Each message names its own cause, and all exit with 2.
+type Error = Box<dyn std::error::Error + Send + Sync>;
+
+/// More would only add memory: one thread answers tens of thousands of reviews a second.
+const MAX_THREADS: usize = 4;
+
+/// An admission webhook and repair loop for clusters that cache data with Fluid.
+#[derive(Parser)]
+#[command(name = "penstock", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Serve the webhook over HTTPS, and run the repair loop
+    Serve(serve::Args),
+    /// Send built-in examples through the real server on loopback; needs no cluster
+    Demo,
+}
+
+/// Runs the `penstock` command with the process's arguments.
+#[must_use]
+pub fn run() -> ExitCode {
+    match execute(Cli::parse().command) {
+        Ok(code) => code,
+        Err(error) => {
+            render::complain(format_args!("error: {error}"));
+            ExitCode::from(2)
+        }
+    }
+}
+
+fn execute(command: Command) -> Result<ExitCode, Error> {
+    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?;
+    let result = runtime.block_on(async {
+        match command {
+            Command::Serve(args) => serve::run(args).await,
+            Command::Demo => demo::run().await,
+        }
+    });
+    // A name lookup that hangs must not hold up the exit.
+    runtime.shutdown_background();
+    result
+}

@@ -1,0 +1,14 @@
+//! A Kubernetes mutating admission webhook and repair loop for clusters that cache data with Fluid.
+//!
+//! The product is the `penstock` command. This library only holds its code, and exports only [`run`].
+
+mod admission;
+mod cli;
+mod cluster;
+mod config;
+mod metrics;
+mod model;
+mod rules;
+mod server;
+
+pub use cli::run;

@@ -1,0 +1,26 @@
+//! The syntax that Kubernetes demands of names and labels.
+
+/// A DNS subdomain, which every object that penstock reads by name must have.
+pub fn is_object_name(name: &str) -> bool {
+    let lower = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit();
+    name.len() <= 253 && name.split('.').all(|part| is_word(part, lower, b"-"))
+}
+
+pub fn is_namespace(name: &str) -> bool {
+    name.len() <= 63 && !name.contains('.') && is_object_name(name)
+}
+
+pub fn is_label_key(key: &str) -> bool {
+    let (prefix, name) = key.split_once('/').map_or((None, key), |(p, n)| (Some(p), n));
+    prefix.is_none_or(is_object_name) && !name.is_empty() && is_label_value(name)
+}
+
+pub fn is_label_value(value: &str) -> bool {
+    value.is_empty() || value.len() <= 63 && is_word(value, |b| b.is_ascii_alphanumeric(), b"-_.")
+}
+
+fn is_word(word: &str, edge: impl Fn(u8) -> bool, inner: &[u8]) -> bool {
+    word.bytes().next().is_some_and(&edge)
+        && word.bytes().next_back().is_some_and(&edge)
+        && word.bytes().all(|byte| edge(byte) || inner.contains(&byte))
+}

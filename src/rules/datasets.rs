@@ -1,0 +1,129 @@
+//! Which datasets a pod mounts, and whether it may be admitted yet.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use super::{
+    Subject,
+    facts::Facts,
+    verdict::{Reason, Verdict},
+};
+use crate::model::{
+    dataset::{Claim, Dataset},
+    kind::Kind,
+    runtime::Runtime,
+};
+
+const SKIP_PRECHECK: &str = "sidecar.fluid.io/skip-precheck";
+
+/// A dataset that is ready to be scheduled for.
+pub struct Mounted<'a> {
+    pub name: String,
+    pub required: bool,
+    pub volumes: Vec<&'a str>,
+    pub dataset: Arc<Dataset>,
+    pub runtime: Arc<Runtime>,
+}
+
+pub struct Datasets<'a> {
+    /// In order of name, each once.
+    pub mounted: Vec<Mounted<'a>>,
+    /// Whether the pod is known to use no dataset at all.
+    pub none: bool,
+}
+
+#[derive(Default)]
+struct Use<'a> {
+    required: bool,
+    claim_exists: bool,
+    volumes: Vec<&'a str>,
+}
+
+pub fn resolve<'a>(facts: &Facts, subject: &Subject<'a>, verdict: &mut Verdict) -> Datasets<'a> {
+    let namespace = subject.namespace;
+    let labels = subject.meta.labels.iter().filter(|(_, value)| **value == *"required");
+    let required: BTreeSet<_> =
+        labels.filter_map(|(key, _)| key.strip_prefix("fluid.io/dataset.")?.strip_suffix(".sched")).collect();
+    let mut unmatched = required.clone();
+
+    let mut uses: BTreeMap<String, Use> = BTreeMap::new();
+    for volume in subject.spec.volumes.iter() {
+        let Some(source) = &volume.persistent_volume_claim else { continue };
+        let claim = facts.get::<Claim>(Kind::Claim, namespace, &source.claim_name);
+        let dataset = match &claim {
+            Some(Claim::Ordinary) => continue,
+            Some(Claim::Alias(dataset)) => dataset,
+            Some(Claim::Namesake) | None => &*source.claim_name,
+        };
+        let entry = uses.entry(dataset.into()).or_default();
+        for name in [dataset, &source.claim_name] {
+            entry.required |= required.contains(name);
+            unmatched.remove(name);
+        }
+        entry.claim_exists |= claim.is_some();
+        entry.volumes.push(&volume.name);
+    }
+    for name in unmatched {
+        let message =
+            format!("the label fluid.io/dataset.{name}.sched has no effect: the pod mounts no dataset named {name}");
+        verdict.note(Reason::RequiredNotMounted, message);
+    }
+    let none = uses.is_empty();
+    let mounted = uses.into_iter().filter_map(|(name, usage)| check(facts, subject, name, usage, verdict)).collect();
+    Datasets { mounted, none }
+}
+
+fn check<'a>(
+    facts: &Facts,
+    subject: &Subject,
+    name: String,
+    usage: Use<'a>,
+    verdict: &mut Verdict,
+) -> Option<Mounted<'a>> {
+    let namespace = subject.namespace;
+    let Some(dataset) = facts.get::<Arc<Dataset>>(Kind::Dataset, namespace, &name) else {
+        if usage.required {
+            verdict.note(Reason::DatasetMissing, format!("the required Dataset {namespace}/{name} does not exist"));
+        } else {
+            let missing = if usage.claim_exists { "Dataset" } else { "claim" };
+            verdict.note(
+                Reason::DatasetUnknown,
+                format!("{missing} {namespace}/{name} does not exist, so it adds no cache affinity"),
+            );
+        }
+        return None;
+    };
+    let waived = subject.meta.annotated(SKIP_PRECHECK);
+    let runtime = match dataset.runtime_kind() {
+        _ if !waived && matches!(&*dataset.phase, "" | "NotBound") => Err("is not bound yet"),
+        Some(kind) => facts.get(kind, namespace, &name).ok_or("is not bound: its runtime does not exist"),
+        None if dataset.runtime_type.is_empty() => Err("is not bound to a runtime yet"),
+        None => {
+            let kind = &dataset.runtime_type;
+            let message = format!(
+                "Dataset {namespace}/{name} has the unknown runtime type {kind}, so only its node labels are used"
+            );
+            verdict.note(Reason::LocalityUnusable, message);
+            Ok(Arc::default())
+        }
+    };
+    match runtime {
+        Ok(runtime) => {
+            return Some(Mounted { name, required: usage.required, volumes: usage.volumes, dataset, runtime });
+        }
+        Err(state) if waived && !usage.required => {
+            facts.distrust_cache();
+            verdict.note(
+                Reason::PrecheckSkipped,
+                format!("Dataset {namespace}/{name} {state}, so it adds no cache affinity"),
+            );
+        }
+        Err(state) => verdict.note(
+            Reason::DatasetNotBound,
+            format!("Dataset {namespace}/{name} {state}; create the pod again once it is bound"),
+        ),
+    }
+    None
+}

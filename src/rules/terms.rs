@@ -1,0 +1,159 @@
+//! Merges requirements and preferences into a pod's node affinity, keeping what the pod came with.
+
+use serde::Serialize;
+
+use crate::model::{
+    json::Sourced,
+    patch::{Patch, Single},
+    runtime::Expression,
+    view::{NodeAffinity, Spec, Term},
+};
+
+/// Alternatives multiply terms, and the scheduler tries each term on each node.
+pub const MAX_TERMS: usize = 256;
+
+const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
+const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
+const ROOT: &str = "/spec/affinity/nodeAffinity";
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct NewTerm<E> {
+    match_expressions: E,
+}
+
+#[derive(Serialize)]
+struct NewPreferred<'a> {
+    weight: i64,
+    preference: NewTerm<[&'a Expression; 1]>,
+}
+
+/// One of the pod's terms, or the blank one of a pod that has none, and what is ANDed into it.
+#[derive(Clone)]
+struct Branch<'a> {
+    own: Option<(usize, &'a Sourced<'a, Term<'a>>)>,
+    added: Vec<&'a Expression>,
+}
+
+impl Branch<'_> {
+    fn has(&self, expression: &Expression) -> bool {
+        self.added.contains(&expression)
+            || self.own.is_some_and(|(_, term)| term.view.match_expressions.iter().any(|own| expression.is(own)))
+    }
+}
+
+pub struct TooManyTerms;
+
+pub struct Terms<'a> {
+    spec: &'a Spec<'a>,
+    own: Option<&'a NodeAffinity<'a>>,
+    branches: Vec<Branch<'a>>,
+    /// Empty terms match no node and must stay so.
+    empty_terms: usize,
+    preferred: Vec<NewPreferred<'a>>,
+}
+
+impl<'a> Terms<'a> {
+    pub fn of(spec: &'a Spec<'a>) -> Self {
+        let own = spec.affinity.as_ref().and_then(|affinity| affinity.node_affinity.as_ref());
+        let (branches, empty_terms) = match own.and_then(|own| own.required.as_ref()) {
+            None => (vec![Branch { own: None, added: Vec::new() }], 0),
+            Some(selector) => {
+                let terms = selector.node_selector_terms.iter().enumerate();
+                let filled = terms
+                    .filter(|(_, term)| !term.view.match_expressions.is_empty() || !term.view.match_fields.is_empty());
+                let branches: Vec<_> = filled.map(|term| Branch { own: Some(term), added: Vec::new() }).collect();
+                let empty_terms = selector.node_selector_terms.len() - branches.len();
+                (branches, empty_terms)
+            }
+        };
+        Self { spec, own, branches, empty_terms, preferred: Vec::new() }
+    }
+
+    /// Whether the pod's own node affinity or `nodeSelector` has this key.
+    pub fn pod_uses(&self, key: &str) -> bool {
+        let mut terms = self
+            .own
+            .iter()
+            .flat_map(|own| own.required_terms().chain(own.preferred.iter().map(|term| &term.preference)));
+        self.spec.node_selector.get(key).is_some()
+            || terms.any(|term| term.match_expressions.iter().any(|own| own.key == *key))
+    }
+
+    /// Requires any one of the alternatives. Returns whether that is news.
+    pub fn require(&mut self, alternatives: &'a [Expression]) -> Result<bool, TooManyTerms> {
+        let lacks = |branch: &Branch| !alternatives.iter().any(|expression| branch.has(expression));
+        let lacking = self.branches.iter().filter(|branch| lacks(branch)).count();
+        if lacking == 0 {
+            return Ok(false);
+        }
+        if self.empty_terms + self.branches.len() - lacking + lacking * alternatives.len() > MAX_TERMS {
+            return Err(TooManyTerms);
+        }
+        for branch in std::mem::take(&mut self.branches) {
+            if lacks(&branch) {
+                let forks =
+                    alternatives.iter().map(|one| Branch { own: branch.own, added: [&*branch.added, &[one]].concat() });
+                self.branches.extend(forks);
+            } else {
+                self.branches.push(branch);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Adds a preferred term unless the pod came with it. Returns whether it was added.
+    pub fn prefer(&mut self, weight: i64, expression: &'a Expression) -> bool {
+        let came_with = self.own.iter().flat_map(|own| own.preferred.iter()).any(|own| {
+            let Term { match_expressions, match_fields } = &own.preference;
+            own.weight == weight
+                && match_fields.is_empty()
+                && matches!(&**match_expressions, [only] if expression.is(only))
+        });
+        if !came_with {
+            self.preferred.push(NewPreferred { weight, preference: NewTerm { match_expressions: [expression] } });
+        }
+        !came_with
+    }
+
+    pub fn write(&self, patch: &mut Patch) {
+        let requires = self.branches.iter().any(|branch| !branch.added.is_empty());
+        if !requires && self.preferred.is_empty() {
+            return;
+        }
+        if self.spec.affinity.is_none() {
+            patch.add("/spec/affinity", &Single("nodeAffinity", serde_json::Map::new()));
+        } else if self.own.is_none() {
+            patch.add(ROOT, &serde_json::Map::new());
+        }
+        if requires {
+            self.write_required(patch);
+        }
+        let none_yet = self.own.is_none_or(|own| own.preferred.is_empty());
+        patch.append(format_args!("{ROOT}/{PREFERRED}"), none_yet, &self.preferred);
+    }
+
+    fn write_required(&self, patch: &mut Patch) {
+        let Some(selector) = self.own.and_then(|own| own.required.as_ref()) else {
+            let terms: Vec<_> =
+                self.branches.iter().map(|branch| NewTerm { match_expressions: &branch.added }).collect();
+            return patch.add(format_args!("{ROOT}/{REQUIRED}"), &Single("nodeSelectorTerms", terms));
+        };
+        let path = format!("{ROOT}/{REQUIRED}/nodeSelectorTerms");
+        let (mut end, mut previous) = (selector.node_selector_terms.len(), None);
+        for branch in &self.branches {
+            let Some((mut index, term)) = branch.own else { continue };
+            // A term's first branch edits it in place. The others edit a copy, unknown fields included.
+            if previous.replace(index) == Some(index) {
+                patch.add(format_args!("{path}/-"), &term.source);
+                index = end;
+                end += 1;
+            }
+            patch.append(
+                format_args!("{path}/{index}/matchExpressions"),
+                term.view.match_expressions.is_empty(),
+                &branch.added,
+            );
+        }
+    }
+}

@@ -1,0 +1,39 @@
+//! Probes and metrics, over plain HTTP.
+
+use std::sync::Arc;
+
+use axum::{
+    Router,
+    extract::State,
+    http::{StatusCode, header},
+    response::IntoResponse,
+    routing::get,
+};
+
+use super::Webhook;
+
+pub fn routes(webhook: Arc<Webhook>) -> Router {
+    Router::new()
+        .route("/healthz", get(async || "ok\n"))
+        .route("/readyz", get(async |State(webhook): State<Arc<Webhook>>| readiness(&webhook)))
+        .route("/metrics", get(async |State(webhook): State<Arc<Webhook>>| metrics(&webhook)))
+        .with_state(webhook)
+}
+
+/// A watch that fails later leaves the replica ready: every replica would go at once, and
+/// stale answers are better than none.
+fn readiness(webhook: &Webhook) -> (StatusCode, &'static str) {
+    if webhook.is_draining() {
+        (StatusCode::SERVICE_UNAVAILABLE, "shutting down\n")
+    } else if !webhook.cached.is_synced() {
+        (StatusCode::SERVICE_UNAVAILABLE, "waiting for the watches to sync\n")
+    } else {
+        (StatusCode::OK, "ok\n")
+    }
+}
+
+fn metrics(webhook: &Webhook) -> impl IntoResponse + use<> {
+    webhook.cached.measure();
+    webhook.counters.bytes_in_flight.set(webhook.budget.in_flight().try_into().unwrap_or(i64::MAX));
+    ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], webhook.metrics.render())
+}

@@ -1,0 +1,125 @@
+//! Reads a request's body within the limits on size, time and memory.
+
+use std::{
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+    time::Duration,
+};
+
+use axum::{
+    body::{Body, Bytes, HttpBody},
+    http::StatusCode,
+};
+use http_body_util::BodyExt;
+
+/// The API server takes 3 MiB objects; escaping can multiply that, and an UPDATE carries two.
+const MAX_BODY: usize = 16 << 20;
+/// Reviews up to this size have a pool of their own, which large ones cannot exhaust.
+const ORDINARY_BODY: usize = 64 << 10;
+/// Together with the connection buffers, these must fit the chart's memory limit.
+const ORDINARY_POOL: usize = 64 << 20;
+const LARGE_POOL: usize = 48 << 20;
+const READ_TIMEOUT: Duration = Duration::from_secs(10);
+
+#[derive(Debug, thiserror::Error)]
+pub enum BodyError {
+    #[error("the review is larger than the limit of {} MiB", MAX_BODY >> 20)]
+    TooLarge,
+    #[error("too many bytes of reviews are in flight; try again")]
+    Busy,
+    #[error("the body did not arrive within {READ_TIMEOUT:?}")]
+    TooSlow,
+    #[error("the body was cut short")]
+    Broken,
+}
+
+impl BodyError {
+    pub fn status(&self) -> StatusCode {
+        match self {
+            Self::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            Self::Busy => StatusCode::TOO_MANY_REQUESTS,
+            Self::TooSlow => StatusCode::REQUEST_TIMEOUT,
+            Self::Broken => StatusCode::BAD_REQUEST,
+        }
+    }
+}
+
+/// Bytes of bodies held in memory.
+#[derive(Default)]
+pub struct Budget {
+    ordinary: AtomicUsize,
+    large: AtomicUsize,
+}
+
+impl Budget {
+    pub fn in_flight(&self) -> usize {
+        self.ordinary.load(Relaxed) + self.large.load(Relaxed)
+    }
+
+    fn pool(&self, size: usize) -> (&AtomicUsize, usize) {
+        if size <= ORDINARY_BODY { (&self.ordinary, ORDINARY_POOL) } else { (&self.large, LARGE_POOL) }
+    }
+}
+
+/// A body, charged to the budget until it is dropped.
+pub struct Received<'a> {
+    pub bytes: Bytes,
+    budget: &'a Budget,
+    charged: usize,
+}
+
+impl Received<'_> {
+    fn charge(&mut self, size: usize) -> Result<(), BodyError> {
+        if size > MAX_BODY {
+            return Err(BodyError::TooLarge);
+        }
+        if size > self.charged {
+            self.release();
+            let (pool, capacity) = self.budget.pool(size);
+            let fits = |used: usize| Some(used + size).filter(|used| *used <= capacity);
+            pool.fetch_update(Relaxed, Relaxed, fits).map_err(|_| BodyError::Busy)?;
+            self.charged = size;
+        }
+        Ok(())
+    }
+
+    fn release(&mut self) {
+        self.budget.pool(self.charged).0.fetch_sub(std::mem::take(&mut self.charged), Relaxed);
+    }
+}
+
+impl Drop for Received<'_> {
+    fn drop(&mut self) {
+        self.release();
+    }
+}
+
+pub async fn read<'a>(body: &mut Body, budget: &'a Budget) -> Result<Received<'a>, BodyError> {
+    let mut received = Received { bytes: Bytes::new(), budget, charged: 0 };
+    let declared = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
+    // A large body is charged up front, so that it is refused at once or not at all. An ordinary
+    // one is charged as it arrives, so that a promise alone cannot crowd out the others.
+    if declared > ORDINARY_BODY {
+        received.charge(declared)?;
+    }
+    let collect = async {
+        let mut buffer = Vec::with_capacity(received.charged);
+        while let Some(frame) = body.frame().await {
+            let Ok(data) = frame.map_err(|_| BodyError::Broken)?.into_data() else { continue };
+            received.charge(buffer.len() + data.len())?;
+            // Nearly every review arrives in one piece, and needs no copy.
+            if data.len() == declared && buffer.is_empty() {
+                return Ok(data);
+            }
+            buffer.extend_from_slice(&data);
+        }
+        Ok(buffer.into())
+    };
+    received.bytes = tokio::time::timeout(READ_TIMEOUT, collect).await.map_err(|_| BodyError::TooSlow)??;
+    Ok(received)
+}
+
+/// Reads a refused body to nowhere. An HTTP/1.1 client that is still sending would otherwise get a
+/// reset in place of the status.
+pub async fn discard(mut body: Body) {
+    let _ = tokio::time::timeout(READ_TIMEOUT, async { while let Some(Ok(_)) = body.frame().await {} }).await;
+}

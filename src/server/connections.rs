@@ -1,0 +1,193 @@
+//! Accepts connections and bounds what they can hold: their number, their buffers and their idle time.
+
+use std::{
+    collections::HashMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use axum::Router;
+use hyper::service::{Service, service_fn};
+use hyper_util::{
+    rt::{TokioExecutor, TokioIo},
+    server::conn::auto,
+    service::TowerToHyperService,
+};
+use parking_lot::Mutex;
+use prometheus::IntCounterVec;
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    net::{TcpListener, TcpStream},
+    task::{AbortHandle, Id, JoinSet},
+};
+use tokio_rustls::TlsAcceptor;
+use tokio_util::sync::CancellationToken;
+use tracing::{debug, warn};
+
+/// Over HTTP/1.1 an API server opens one per concurrent review.
+const MAX_CONNECTIONS: usize = 1024;
+const MAX_ADMIN_CONNECTIONS: usize = 64;
+/// For the handshake and the first request's headers together.
+const FIRST_REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+/// Longer than the API server's own 90 s, so that it always closes first and never races with us.
+const IDLE_TIMEOUT: Duration = Duration::from_mins(2);
+/// Longer than a body and a live read can take with the default webhook timeout.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(20);
+const MAX_BUFFER: u32 = 32 << 10;
+const MAX_STREAMS: u32 = 128;
+const HTTP2_WINDOW: u32 = 256 << 10;
+
+#[derive(Clone, Copy)]
+struct Activity {
+    /// It has had a request answered with success, as a client that stalls never does.
+    proven: bool,
+    /// When it was accepted, or its last request began.
+    since: Instant,
+    used: bool,
+}
+
+impl Activity {
+    fn begin_request(&mut self) {
+        (self.since, self.used) = (Instant::now(), true);
+    }
+
+    /// No request takes as long as the idle timeout, so its start serves for its end.
+    fn deadline(self) -> Instant {
+        self.since + if self.used { IDLE_TIMEOUT } else { FIRST_REQUEST_TIMEOUT }
+    }
+}
+
+type Shared = Arc<Mutex<Activity>>;
+
+pub struct Server {
+    port: &'static str,
+    routes: Router,
+    tls: Option<TlsAcceptor>,
+    http: auto::Builder<TokioExecutor>,
+    dropped: IntCounterVec,
+}
+
+impl Server {
+    pub fn new(port: &'static str, routes: Router, tls: Option<TlsAcceptor>, dropped: &IntCounterVec) -> Self {
+        let mut http = auto::Builder::new(TokioExecutor::new());
+        http.http1().max_buf_size(MAX_BUFFER as usize);
+        http.http2()
+            .max_concurrent_streams(MAX_STREAMS)
+            .max_send_buf_size(MAX_BUFFER as usize)
+            .initial_connection_window_size(HTTP2_WINDOW)
+            .initial_stream_window_size(HTTP2_WINDOW);
+        Self { port, routes, tls, http, dropped: dropped.clone() }
+    }
+
+    /// Accepts until `close`, then waits for the requests in flight.
+    pub async fn run(self, listener: TcpListener, close: CancellationToken) {
+        let limit = if self.tls.is_some() { MAX_CONNECTIONS } else { MAX_ADMIN_CONNECTIONS };
+        let server = Arc::new(self);
+        let mut tasks = JoinSet::new();
+        let mut open: HashMap<Id, (Shared, AbortHandle)> = HashMap::new();
+        loop {
+            tokio::select! {
+                biased;
+                () = close.cancelled() => break,
+                Some(ended) = tasks.join_next_with_id() => {
+                    open.remove(&ended.map_or_else(|error| error.id(), |(id, ())| id));
+                }
+                accepted = listener.accept() => match accepted {
+                    Ok((stream, _)) => {
+                        if open.len() >= limit {
+                            server.evict(&mut open);
+                        }
+                        let activity = Arc::new(Mutex::new(Activity { proven: false, since: Instant::now(), used: false }));
+                        // Its own token, since a shared one is a shared lock at every poll.
+                        let task = tasks.spawn(server.clone().supervise(stream, activity.clone(), close.child_token()));
+                        open.insert(task.id(), (activity, task));
+                    }
+                    // Most likely out of file descriptors, which an eviction frees.
+                    Err(error) => {
+                        warn!(port = server.port, %error, "cannot accept a connection");
+                        server.evict(&mut open);
+                        tokio::time::sleep(Duration::from_millis(5)).await;
+                    }
+                },
+            }
+        }
+        drop(listener);
+        if tokio::time::timeout(DRAIN_TIMEOUT, async { while tasks.join_next().await.is_some() {} }).await.is_err() {
+            warn!(connections = tasks.len(), "gave up draining");
+        }
+    }
+
+    /// Makes room by closing the connection least likely to be missed, so that a crowd of idle
+    /// ones cannot lock the API server out.
+    fn evict(&self, open: &mut HashMap<Id, (Shared, AbortHandle)>) {
+        // Newcomers are all unproven, so they give way only while they are many.
+        let crowded = open.values().filter(|(activity, _)| !activity.lock().proven).count() * 4 >= open.len();
+        let rank = |activity: Activity| (activity.proven == crowded, activity.since);
+        let victim = open.iter().min_by_key(|(_, (activity, _))| rank(*activity.lock())).map(|(id, _)| *id);
+        if let Some((_, task)) = victim.and_then(|id| open.remove(&id)) {
+            task.abort();
+            self.count("evicted");
+        }
+    }
+
+    fn count(&self, cause: &str) {
+        self.dropped.with_label_values(&[self.port, cause]).inc();
+    }
+
+    async fn supervise(self: Arc<Self>, stream: TcpStream, activity: Shared, close: CancellationToken) {
+        // Replies are small, and must not wait for an acknowledgement.
+        let _ = stream.set_nodelay(true);
+        let expired = async {
+            loop {
+                let deadline = activity.lock().deadline();
+                if deadline <= Instant::now() {
+                    break;
+                }
+                tokio::time::sleep_until(deadline.into()).await;
+            }
+        };
+        let served = async {
+            let Some(tls) = &self.tls else { return self.speak_http(stream, &activity, &close).await };
+            match tls.accept(stream).await {
+                Ok(stream) => self.speak_http(stream, &activity, &close).await,
+                // A TCP probe, not a fault.
+                Err(error) if error.kind() == std::io::ErrorKind::UnexpectedEof => {}
+                Err(error) => {
+                    self.count("handshake");
+                    warn!(%error, "TLS handshake failed");
+                }
+            }
+        };
+        tokio::select! {
+            biased;
+            () = served => {}
+            () = expired => self.count("idle"),
+        }
+    }
+
+    async fn speak_http(
+        &self,
+        stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+        activity: &Shared,
+        close: &CancellationToken,
+    ) {
+        let (routes, activity) = (TowerToHyperService::new(self.routes.clone()), activity.clone());
+        let service = service_fn(move |request| {
+            activity.lock().begin_request();
+            let (activity, response) = (activity.clone(), routes.call(request));
+            async move { response.await.inspect(|response| activity.lock().proven |= response.status().is_success()) }
+        });
+        let mut connection = std::pin::pin!(self.http.serve_connection(TokioIo::new(stream), service));
+        let result = tokio::select! {
+            biased;
+            result = &mut connection => result,
+            () = close.cancelled() => {
+                connection.as_mut().graceful_shutdown();
+                connection.await
+            }
+        };
+        if let Err(error) = result {
+            debug!(port = self.port, %error, "connection ended");
+        }
+    }
+}
