@@ -17,21 +17,18 @@ use super::{
 use crate::{
     config::Config,
     metrics::Metrics,
-    model::{
-        index::{Candidates, Index},
-        kind::Kind,
-        pod::Pod,
-        record::Record,
+    model::{index::Candidates, kind::Kind, record::Record},
+    rules::{
+        facts::{Answer, Question},
+        owners::originator,
     },
-    rules::facts::{Answer, Question},
 };
 
 /// Keeps a burst of misses from becoming a burst on the API server.
 const MAX_CONCURRENT_READS: usize = 32;
-/// How long a confirmed originator serves the rest of its gang, while the watch still agrees.
-/// Short, because an owner that is wrong gets a placeholder deleted.
-const OWNER_REUSE: Duration = Duration::from_secs(1);
-/// The same for a list that found no clear originator. Being wrong only leaves a placeholder to the loop.
+/// How long "this gang has no clear originator" stands while the watch agrees, so that a thousand
+/// placeholders do not each list the others. Being wrong only leaves a placeholder to the loop.
+/// An owner is never reused like this: a watch lags enough to miss that a driver was replaced.
 const GANG_REUSE: Duration = Duration::from_secs(10);
 
 struct Reading {
@@ -72,7 +69,7 @@ impl Live {
         let slot = self.slot(question);
         let mut last = slot.lock().await;
         if let Some(reading) =
-            last.as_ref().filter(|last| last.started >= arrived || is_corroborated(question, last, cached))
+            last.as_ref().filter(|last| last.started >= arrived || last.is_still_leaderless(question, cached))
         {
             return reading.result.clone();
         }
@@ -115,10 +112,9 @@ impl Live {
         let mut slots = self.slots.lock();
         // Tidied only when it would grow, which spreads the cost.
         if slots.len() == slots.capacity() {
-            slots.retain(|question, slot| {
-                let reusable =
-                    |last: &Option<Reading>| last.as_ref().is_some_and(|last| last.started.elapsed() < reuse(question));
-                Arc::strong_count(slot) > 1 || slot.try_lock().is_ok_and(|last| reusable(&last))
+            slots.retain(|_, slot| {
+                Arc::strong_count(slot) > 1
+                    || slot.try_lock().is_ok_and(|last| last.as_ref().is_some_and(Reading::is_recent_gang))
             });
             let in_use = slots.len();
             slots.shrink_to(2 * in_use + 16);
@@ -128,32 +124,21 @@ impl Live {
     }
 }
 
-fn reuse(question: &Question) -> Duration {
-    match question {
-        Question::Object(key) if key.kind == Kind::Pod => OWNER_REUSE,
-        Question::Object(_) => Duration::ZERO,
-        Question::Gang { .. } => GANG_REUSE,
+impl Reading {
+    fn is_recent_gang(&self) -> bool {
+        matches!(self.result, Ok(Answer::Gang(_))) && self.started.elapsed() < GANG_REUSE
     }
-}
 
-/// Whether a recent reading of a gang is just what a healthy watch shows now.
-fn is_corroborated(question: &Question, reading: &Reading, cached: &Cached) -> bool {
-    let age = reading.started.elapsed();
-    if age >= reuse(question) || !cached.is_current(|kind| kind == Kind::GangPod) {
-        return false;
-    }
-    let index: &Index = &cached.index.read();
-    match (question, &reading.result) {
-        (Question::Object(key), Ok(Answer::Object(Some(Record::Pod(read))))) => index
-            .get::<Arc<Pod>>(Kind::GangPod, &key.namespace, &key.name)
-            .is_some_and(|watched| watched.stands_as(read)),
-        (Question::Gang { namespace, application }, Ok(Answer::Gang(read))) => {
-            let watched = index.candidates(namespace, application);
-            let names_owner = crate::rules::owners::originator(namespace, application, read).is_ok();
-            (!names_owner || age < OWNER_REUSE)
-                && watched.keys().eq(read.keys())
-                && watched.values().zip(read.values()).all(|(watched, read)| watched.stands_as(read))
-        }
-        _ => false,
+    /// Whether this found no originator, and a healthy watch shows the same pods now.
+    fn is_still_leaderless(&self, question: &Question, cached: &Cached) -> bool {
+        let (Question::Gang { namespace, application }, Ok(Answer::Gang(read))) = (question, &self.result) else {
+            return false;
+        };
+        let watched = cached.index.read().candidates(namespace, application);
+        self.is_recent_gang()
+            && cached.is_current(|kind| kind == Kind::GangPod)
+            && originator(namespace, application, read).is_err()
+            && watched.keys().eq(read.keys())
+            && watched.values().zip(read.values()).all(|(watched, read)| watched.stands_as(read))
     }
 }

@@ -1,0 +1,85 @@
+# Generated from manifests/chart by manifests/render. Edit the chart, or patch this with kustomize.
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: penstock
+  namespace: penstock-system
+  labels:
+    app.kubernetes.io/name: penstock
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: penstock
+  labels:
+    app.kubernetes.io/name: penstock
+rules:
+  - apiGroups: [data.fluid.io]
+    resources:
+      - datasets
+      - alluxioruntimes
+      - jindoruntimes
+      - juicefsruntimes
+      - thinruntimes
+      - efcruntimes
+      - vineyardruntimes
+      - cacheruntimes
+      - cacheruntimeclasses
+    verbs: [get, list, watch]
+  - apiGroups: [workload.fluid.io]
+    resources: [advancedstatefulsets]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [apps]
+    resources: [statefulsets, deployments, daemonsets]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list, watch, patch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: penstock
+  labels:
+    app.kubernetes.io/name: penstock
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: penstock}
+subjects:
+  - {kind: ServiceAccount, name: penstock, namespace: penstock-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: penstock
+  namespace: penstock-system
+  labels:
+    app.kubernetes.io/name: penstock
+rules:
+  # RBAC cannot limit create by name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [penstock]
+    verbs: [get, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: penstock
+  namespace: penstock-system
+  labels:
+    app.kubernetes.io/name: penstock
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: penstock}
+subjects:
+  - {kind: ServiceAccount, name: penstock, namespace: penstock-system}

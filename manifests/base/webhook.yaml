@@ -1,0 +1,234 @@
+# Generated from manifests/chart by manifests/render. Edit the chart, or patch this with kustomize.
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: penstock
+  labels:
+    app.kubernetes.io/name: penstock
+  annotations:
+    cert-manager.io/inject-ca-from: penstock-system/penstock
+webhooks:
+  - name: cache-workloads.penstock.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    reinvocationPolicy: IfNeeded
+    failurePolicy: Fail
+    timeoutSeconds: 10
+    clientConfig:
+      service: {name: penstock, namespace: penstock-system, path: /mutate}
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["penstock-system","kube-system","cert-manager"]}
+    matchConditions:
+      - name: not-ignored
+        expression: >-
+          object.metadata.?labels[?'penstock.dev/ignore'].orValue('') != 'true' &&
+          object.metadata.?annotations[?'penstock.dev/ignore'].orValue('') != 'true'
+      # So that scaling, finalizers and deletion all work while penstock is down.
+      - name: template-changes
+        expression: >-
+          request.operation == 'CREATE' ||
+          !has(object.metadata.deletionTimestamp) && object.?spec.?template != oldObject.?spec.?template
+    objectSelector:
+      matchExpressions:
+        - {key: cacheruntime.fluid.io/name, operator: Exists}
+        - {key: cacheruntime.fluid.io/component-name, operator: Exists}
+    rules:
+      - apiGroups: [workload.fluid.io]
+        apiVersions: [v1alpha1]
+        resources: [advancedstatefulsets]
+        operations: [CREATE, UPDATE]
+      - apiGroups: [apps]
+        apiVersions: [v1]
+        resources: [statefulsets, deployments, daemonsets]
+        operations: [CREATE, UPDATE]
+  - name: cache-pods.penstock.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    reinvocationPolicy: IfNeeded
+    failurePolicy: Ignore
+    timeoutSeconds: 10
+    clientConfig:
+      service: {name: penstock, namespace: penstock-system, path: /mutate}
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["penstock-system","kube-system","cert-manager"]}
+    matchConditions:
+      - name: not-ignored
+        expression: >-
+          object.metadata.?labels[?'penstock.dev/ignore'].orValue('') != 'true' &&
+          object.metadata.?annotations[?'penstock.dev/ignore'].orValue('') != 'true'
+    objectSelector:
+      matchExpressions:
+        - {key: cacheruntime.fluid.io/name, operator: Exists}
+        - {key: cacheruntime.fluid.io/component-name, operator: Exists}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+  - name: required-datasets.penstock.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    reinvocationPolicy: IfNeeded
+    failurePolicy: Fail
+    timeoutSeconds: 10
+    clientConfig:
+      service: {name: penstock, namespace: penstock-system, path: /mutate}
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["penstock-system","kube-system","cert-manager"]}
+    matchConditions:
+      - name: not-ignored
+        expression: >-
+          object.metadata.?labels[?'penstock.dev/ignore'].orValue('') != 'true' &&
+          object.metadata.?annotations[?'penstock.dev/ignore'].orValue('') != 'true'
+      - name: requires-a-dataset
+        expression: >-
+          object.metadata.labels.exists(key, key.startsWith('fluid.io/dataset.') &&
+          key.endsWith('.sched') && object.metadata.labels[key] == 'required')
+    objectSelector:
+      matchExpressions:
+        - {key: penstock.dev/inject, operator: In, values: ["true"]}
+        - {key: fluid.io/enable-injection, operator: NotIn, values: ["false"]}
+        - {key: done.sidecar.fluid.io/inject, operator: NotIn, values: ["true"]}
+        - {key: serverless.fluid.io/inject, operator: NotIn, values: ["true"]}
+        - {key: fuse.sidecar.fluid.io/inject, operator: NotIn, values: ["true"]}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+  - name: preferred-datasets.penstock.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    reinvocationPolicy: IfNeeded
+    failurePolicy: Ignore
+    timeoutSeconds: 10
+    clientConfig:
+      service: {name: penstock, namespace: penstock-system, path: /mutate}
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["penstock-system","kube-system","cert-manager"]}
+    matchConditions:
+      - name: not-ignored
+        expression: >-
+          object.metadata.?labels[?'penstock.dev/ignore'].orValue('') != 'true' &&
+          object.metadata.?annotations[?'penstock.dev/ignore'].orValue('') != 'true'
+      - name: requires-no-dataset
+        expression: >-
+          !object.metadata.labels.exists(key, key.startsWith('fluid.io/dataset.') &&
+          key.endsWith('.sched') && object.metadata.labels[key] == 'required')
+    objectSelector:
+      matchExpressions:
+        - {key: penstock.dev/inject, operator: In, values: ["true"]}
+        - {key: fluid.io/enable-injection, operator: NotIn, values: ["false"]}
+        - {key: done.sidecar.fluid.io/inject, operator: NotIn, values: ["true"]}
+        - {key: serverless.fluid.io/inject, operator: NotIn, values: ["true"]}
+        - {key: fuse.sidecar.fluid.io/inject, operator: NotIn, values: ["true"]}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+  - name: required-datasets-fluid-label.penstock.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    reinvocationPolicy: IfNeeded
+    failurePolicy: Fail
+    timeoutSeconds: 10
+    clientConfig:
+      service: {name: penstock, namespace: penstock-system, path: /mutate}
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["penstock-system","kube-system","cert-manager"]}
+    matchConditions:
+      - name: not-ignored
+        expression: >-
+          object.metadata.?labels[?'penstock.dev/ignore'].orValue('') != 'true' &&
+          object.metadata.?annotations[?'penstock.dev/ignore'].orValue('') != 'true'
+      - name: requires-a-dataset
+        expression: >-
+          object.metadata.labels.exists(key, key.startsWith('fluid.io/dataset.') &&
+          key.endsWith('.sched') && object.metadata.labels[key] == 'required')
+    objectSelector:
+      matchExpressions:
+        - {key: fuse.serverful.fluid.io/inject, operator: In, values: ["true"]}
+        - {key: penstock.dev/inject, operator: NotIn, values: ["true"]}
+        - {key: fluid.io/enable-injection, operator: NotIn, values: ["false"]}
+        - {key: done.sidecar.fluid.io/inject, operator: NotIn, values: ["true"]}
+        - {key: serverless.fluid.io/inject, operator: NotIn, values: ["true"]}
+        - {key: fuse.sidecar.fluid.io/inject, operator: NotIn, values: ["true"]}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+  - name: preferred-datasets-fluid-label.penstock.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    reinvocationPolicy: IfNeeded
+    failurePolicy: Ignore
+    timeoutSeconds: 10
+    clientConfig:
+      service: {name: penstock, namespace: penstock-system, path: /mutate}
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["penstock-system","kube-system","cert-manager"]}
+    matchConditions:
+      - name: not-ignored
+        expression: >-
+          object.metadata.?labels[?'penstock.dev/ignore'].orValue('') != 'true' &&
+          object.metadata.?annotations[?'penstock.dev/ignore'].orValue('') != 'true'
+      - name: requires-no-dataset
+        expression: >-
+          !object.metadata.labels.exists(key, key.startsWith('fluid.io/dataset.') &&
+          key.endsWith('.sched') && object.metadata.labels[key] == 'required')
+    objectSelector:
+      matchExpressions:
+        - {key: fuse.serverful.fluid.io/inject, operator: In, values: ["true"]}
+        - {key: penstock.dev/inject, operator: NotIn, values: ["true"]}
+        - {key: fluid.io/enable-injection, operator: NotIn, values: ["false"]}
+        - {key: done.sidecar.fluid.io/inject, operator: NotIn, values: ["true"]}
+        - {key: serverless.fluid.io/inject, operator: NotIn, values: ["true"]}
+        - {key: fuse.sidecar.fluid.io/inject, operator: NotIn, values: ["true"]}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+  - name: placeholders.penstock.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    reinvocationPolicy: IfNeeded
+    failurePolicy: Ignore
+    timeoutSeconds: 10
+    clientConfig:
+      service: {name: penstock, namespace: penstock-system, path: /mutate}
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["penstock-system","kube-system","cert-manager"]}
+    matchConditions:
+      - name: not-ignored
+        expression: >-
+          object.metadata.?labels[?'penstock.dev/ignore'].orValue('') != 'true' &&
+          object.metadata.?annotations[?'penstock.dev/ignore'].orValue('') != 'true'
+      # The marker is usually an annotation, which no selector can see.
+      - name: is-a-placeholder
+        expression: >-
+          object.metadata.?annotations[?'internal.yunikorn.apache.org/placeholder']
+          .or(object.metadata.?annotations[?'yunikorn.apache.org/placeholder'])
+          .or(object.metadata.?labels[?'placeholder'])
+          .orValue('') in ['1', 't', 'T', 'true', 'True', 'TRUE']
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+  - name: owner-pod.penstock.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    reinvocationPolicy: IfNeeded
+    failurePolicy: Ignore
+    timeoutSeconds: 10
+    clientConfig:
+      service: {name: penstock, namespace: penstock-system, path: /mutate}
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["penstock-system","kube-system","cert-manager"]}
+    matchConditions:
+      - name: not-ignored
+        expression: >-
+          object.metadata.?labels[?'penstock.dev/ignore'].orValue('') != 'true' &&
+          object.metadata.?annotations[?'penstock.dev/ignore'].orValue('') != 'true'
+    objectSelector:
+      matchExpressions:
+        - {key: penstock.dev/owner-pod, operator: Exists}
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [pods, configmaps, secrets, services, persistentvolumeclaims]
+        operations: [CREATE]

@@ -1,0 +1,47 @@
+groups:
+  - name: penstock
+    rules:
+      - alert: PenstockCertificateExpiring
+        # cert-manager renews 30 days ahead, so renewal has been failing for over two weeks.
+        expr: min(penstock_certificate_expiry_timestamp_seconds) - time() < 14 * 86400
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: penstock's serving certificate expires within 14 days.
+          description: Run `penstock doctor`. Once it expires, cache workloads cannot be changed.
+      - alert: PenstockWebhookErrors
+        expr: sum(rate(penstock_admission_errors_total[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: penstock keeps answering reviews with errors.
+          description: Its log gives the cause. A 503 is a failed read from the API server.
+      - alert: PenstockWebhookCallsFailing
+        # From the API server, so it also fires when penstock is down or not trusted.
+        expr: sum(rate(apiserver_admission_webhook_rejection_count{name=~".+[.]penstock[.]dev",error_type="calling_webhook_error"}[5m])) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The API server refuses requests because it cannot call penstock.
+          description: Run `penstock doctor`.
+      - alert: PenstockWatchStale
+        expr: max by (watch) (penstock_watch_staleness_seconds) > 300
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: penstock has not heard about {{ $labels.watch }} for five minutes.
+          description: It answers from a stale cache and repairs nothing. Its log gives the cause.
+      - alert: PenstockDriftLasting
+        expr: max by (target) (penstock_drifted_objects) > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: Some {{ $labels.target }} objects have differed from their desired state for an hour.
+          description: Run `penstock drift`, and read the objects' Events.
+      - alert: PenstockRepairHeld
+        expr: max by (target) (penstock_held_objects) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: penstock has stopped repairing a {{ $labels.target }} after three attempts.
+          description: Its RepairHeld Event says why. Fix that, then remove its penstock.dev/repair annotation.

@@ -1,0 +1,105 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "penstock.metadata" . | nindent 2 }}
+spec:
+  replicas: {{ .Values.replicas }}
+  strategy:
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+  selector:
+    matchLabels:
+      {{- include "penstock.labels" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "penstock.labels" . | nindent 8 }}
+      annotations:
+        # The configuration is read once, at start.
+        penstock.dev/config-checksum: {{ include (print .Template.BasePath "/config.yaml") . | sha256sum | quote }}
+        {{- with .Values.podAnnotations }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+    spec:
+      serviceAccountName: penstock
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      topologySpreadConstraints:
+        {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
+        - topologyKey: {{ . }}
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              {{- include "penstock.labels" $ | nindent 14 }}
+        {{- end }}
+      {{- range $key, $value := pick .Values "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" }}
+      {{- if $value }}
+      {{ $key }}: {{ toJson $value }}
+      {{- end }}
+      {{- end }}
+      containers:
+        - name: penstock
+          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            - serve
+            - --tls-cert=/etc/penstock/tls/tls.crt
+            - --tls-key=/etc/penstock/tls/tls.key
+            - --config=/etc/penstock/config/config.yaml
+            {{- if .Values.fluidProfile }}
+            - --fluid-profile=/etc/penstock/config/plugins.profile
+            {{- end }}
+            - --log-format={{ .Values.log.format }}
+            - --log-level={{ .Values.log.level }}
+          ports:
+            - {name: https, containerPort: 9443}
+            - {name: admin, containerPort: 8080}
+          readinessProbe:
+            httpGet: {path: /readyz, port: admin}
+            periodSeconds: 2
+            timeoutSeconds: 2
+          livenessProbe:
+            httpGet: {path: /healthz, port: admin}
+            timeoutSeconds: 5
+          resources:
+            {{- toYaml .Values.resources | nindent 12 }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            # No subPath: such a mount would never see a renewed certificate.
+            - {name: tls, mountPath: /etc/penstock/tls, readOnly: true}
+            - {name: config, mountPath: /etc/penstock/config, readOnly: true}
+      volumes:
+        - name: tls
+          secret: {secretName: {{ .Values.tls.existingSecret | default "penstock-tls" | quote }}}
+        - name: config
+          configMap: {name: penstock}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "penstock.metadata" . | nindent 2 }}
+spec:
+  selector:
+    {{- include "penstock.labels" . | nindent 4 }}
+  ports:
+    - {name: https, port: 443, targetPort: https}
+    - {name: admin, port: 8080, targetPort: admin}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  {{- include "penstock.metadata" . | nindent 2 }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      {{- include "penstock.labels" . | nindent 6 }}

@@ -1,0 +1,53 @@
+image:
+  # Build it from the Dockerfile and push it where your nodes can pull it.
+  repository: penstock
+  # Defaults to the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+replicas: 2
+resources:
+  requests: {cpu: 50m, memory: 64Mi}
+  # The limits on bodies and connections are sized for this. Raise it, never lower it.
+  limits: {memory: 256Mi}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+podAnnotations: {}
+
+log:
+  format: json
+  level: info
+
+# The configuration file; see docs/configuration.md. The chart fills in repair.leaseNamespace, and
+# adds the namespaces that it does not intercept to repair.excludeNamespaces.
+config: {}
+# The text of Fluid's plugins.profile: --set-file fluidProfile=plugins.profile
+fluidProfile: ""
+
+tls:
+  # A kubernetes.io/tls Secret for penstock.<namespace>.svc, in place of cert-manager.
+  existingSecret: ""
+  # Its CA as PEM: --set-file tls.caBundle=ca.crt. Leave it empty if something else injects the CA.
+  caBundle: ""
+
+webhook:
+  timeoutSeconds: 10
+  failurePolicy:
+    # Cache workloads and pods that require a dataset. A missed write wipes a cache's limits.
+    guarded: Fail
+    other: Ignore
+  # Never intercepted, beside the release's own namespace, kube-system and cert-manager.
+  excludeNamespaces: []
+  annotations: {}
+
+# Both need the Prometheus Operator's CRDs.
+monitoring:
+  serviceMonitor:
+    enabled: false
+    interval: 30s
+    labels: {}
+  alerts:
+    enabled: false
+    labels: {}

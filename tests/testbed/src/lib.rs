@@ -1,0 +1,68 @@
+//! A real Kubernetes control plane on loopback, and penstock's binary running against it.
+//!
+//! Everything here panics on failure, as a test wants, and stops its processes when dropped.
+#![allow(
+    clippy::missing_panics_doc,
+    clippy::missing_errors_doc,
+    clippy::must_use_candidate,
+    clippy::return_self_not_must_use
+)]
+
+mod cluster;
+mod crds;
+mod install;
+pub mod objects;
+mod penstock;
+mod pki;
+mod process;
+mod proxy;
+mod rest;
+
+use std::{
+    path::{Path, PathBuf},
+    thread::sleep,
+    time::{Duration, Instant},
+};
+
+pub use cluster::Cluster;
+pub use crds::Crds;
+pub use install::Installation;
+pub use penstock::{Admitted, Penstock, Server};
+pub use pki::{Authority, Pair};
+pub use process::{Process, Ran, free_port, run, tool};
+pub use proxy::Proxy;
+pub use rest::Reply;
+
+/// Generous, since a loaded machine runs several control planes at once.
+const PATIENCE: Duration = Duration::from_mins(1);
+
+/// A path in the repository.
+pub fn repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)
+}
+
+/// Waits for `holds` to become true.
+#[track_caller]
+pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let deadline = Instant::now() + PATIENCE;
+    while !holds() {
+        assert!(Instant::now() < deadline, "timed out waiting until {what}");
+        sleep(Duration::from_millis(100));
+    }
+}
+
+/// Checks that `holds` stays true for some seconds.
+#[track_caller]
+pub fn throughout(seconds: u64, what: &str, mut holds: impl FnMut() -> bool) {
+    let end = Instant::now() + Duration::from_secs(seconds);
+    while Instant::now() < end {
+        assert!(holds(), "it stopped being true that {what}");
+        sleep(Duration::from_millis(200));
+    }
+}
+
+/// The non-empty documents of some YAML.
+pub fn yaml(text: &str) -> Vec<serde_json::Value> {
+    let documents: Vec<serde_json::Value> = serde_saphyr::from_multiple(text).unwrap();
+    documents.into_iter().filter(|document| !document.is_null()).collect()
+}

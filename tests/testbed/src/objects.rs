@@ -1,0 +1,192 @@
+//! Objects in the namespace `ml`, valid under Fluid's real CRDs.
+
+use serde_json::{Value, json};
+
+pub const RESOURCES: &str = "/spec/template/spec/containers/0/resources";
+
+pub fn merge(object: &mut Value, patch: &Value) {
+    json_patch::merge(object, patch);
+}
+
+pub fn with(mut object: Value, patch: &Value) -> Value {
+    merge(&mut object, patch);
+    object
+}
+
+pub fn labelled(object: Value, key: &str, value: &str) -> Value {
+    with(object, &json!({"metadata": {"labels": {key: value}}}))
+}
+
+pub fn object(api_version: &str, kind: &str, name: &str, rest: &Value) -> Value {
+    with(json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name, "namespace": "ml"}}), rest)
+}
+
+pub fn fluid(kind: &str, name: &str, rest: &Value) -> Value {
+    object("data.fluid.io/v1alpha1", kind, name, rest)
+}
+
+/// A class whose three components each have a memory limit.
+pub fn class(name: &str, limit: &str) -> Value {
+    let template = |role| json!({"template": {"spec": {"containers": [{"name": role, "image": "cache", "resources": limits(limit)}]}}});
+    fluid(
+        "CacheRuntimeClass",
+        name,
+        &json!({"metadata": {"namespace": null}, "fileSystemType": "testfs",
+        "topology": {"master": template("master"), "worker": template("worker"), "client": template("client")}}),
+    )
+}
+
+pub fn limits(memory: &str) -> Value {
+    json!({"limits": {"memory": memory}})
+}
+
+/// A CacheRuntime of the class `capped`.
+pub fn cache_runtime(name: &str, worker: &Value) -> Value {
+    fluid("CacheRuntime", name, &json!({"spec": {"runtimeClassName": "capped", "worker": worker}}))
+}
+
+/// A worker's spec with a limit of its own and one memory tier.
+pub fn tiered(limit: &str, quota: &str) -> Value {
+    json!({"resources": limits(limit), "tieredStore": {"levels": [{"processMemory": {"quota": quota}}]}})
+}
+
+pub fn component_labels(runtime: &str, role: &str) -> Value {
+    json!({"cacheruntime.fluid.io/name": runtime, "cacheruntime.fluid.io/component-name": format!("{runtime}-{role}")})
+}
+
+pub fn workload(kind: &str, runtime: &str, role: &str, resources: &Value) -> Value {
+    let labels = component_labels(runtime, role);
+    let version = if kind == "AdvancedStatefulSet" { "workload.fluid.io/v1alpha1" } else { "apps/v1" };
+    let spec = json!({"containers": [{"name": role, "image": "cache", "resources": resources}]});
+    object(
+        version,
+        kind,
+        &format!("{runtime}-{role}"),
+        &json!({"metadata": {"labels": labels},
+        "spec": {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": spec}}}),
+    )
+}
+
+/// A worker as Fluid makes it.
+pub fn worker(runtime: &str, limit: &str) -> Value {
+    workload("AdvancedStatefulSet", runtime, "worker", &limits(limit))
+}
+
+/// Adds the tmpfs of a `processMemory` level to a workload.
+pub fn with_tmpfs(mut workload: Value, size: &str) -> Value {
+    let (name, spec) = ("tiered-store-level-0-memory", &mut workload["spec"]["template"]["spec"]);
+    spec["volumes"] = json!([{"name": name, "emptyDir": {"medium": "Memory", "sizeLimit": size}}]);
+    spec["containers"][0]["volumeMounts"] = json!([{"name": name, "mountPath": "/dev/shm"}]);
+    workload
+}
+
+/// The patch that Fluid's sync amounts to.
+pub fn overwrite(resources: &Value) -> Value {
+    json!([{"op": "add", "path": RESOURCES, "value": resources}])
+}
+
+pub fn memory_limit(workload: &Value) -> &str {
+    workload.pointer(RESOURCES).and_then(|resources| resources["limits"]["memory"].as_str()).unwrap_or("none")
+}
+
+pub fn owner_reference(owner: &Value, controller: bool) -> Value {
+    json!({"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": owner["metadata"]["name"],
+        "uid": owner["metadata"]["uid"], "controller": controller})
+}
+
+pub fn owned_by(object: Value, owner: &Value, controller: bool) -> Value {
+    with(object, &json!({"metadata": {"ownerReferences": [owner_reference(owner, controller)]}}))
+}
+
+/// The pod that a stored workload's controller would make.
+pub fn pod_of(workload: &Value, name: &str) -> Value {
+    owned_by(object("v1", "Pod", name, &workload["spec"]["template"]), workload, true)
+}
+
+/// A Dataset bound to a runtime of this type.
+pub fn dataset(name: &str, runtime_type: &str) -> Value {
+    fluid(
+        "Dataset",
+        name,
+        &json!({"spec": {"mounts": [{"name": "data", "mountPoint": "s3://bucket"}]},
+        "status": {"phase": "Bound", "conditions": [], "runtimes": [{"name": name, "namespace": "ml", "type": runtime_type}]}}),
+    )
+}
+
+pub fn claim(name: &str) -> Value {
+    let spec = json!({"accessModes": ["ReadOnlyMany"], "resources": {"requests": {"storage": "1Gi"}}});
+    object("v1", "PersistentVolumeClaim", name, &json!({"spec": spec}))
+}
+
+/// A bound Alluxio dataset: its Dataset, runtime and claim.
+pub fn cached(name: &str) -> [Value; 3] {
+    let claim = labelled(claim(name), &format!("fluid.io/s-ml-{name}"), "true");
+    [dataset(name, "alluxio"), fluid("AlluxioRuntime", name, &json!({"spec": {}})), claim]
+}
+
+pub fn pod(name: &str) -> Value {
+    object("v1", "Pod", name, &json!({"spec": {"containers": [{"name": "app", "image": "app"}]}}))
+}
+
+pub fn opted_in(pod: Value) -> Value {
+    labelled(pod, "penstock.dev/inject", "true")
+}
+
+/// An opted-in pod that mounts these claims.
+pub fn reader(name: &str, claims: &[&str]) -> Value {
+    let mut pod = opted_in(pod(name));
+    let indexed = || claims.iter().enumerate().map(|(index, claim)| (format!("v{index}"), claim));
+    pod["spec"]["volumes"] =
+        indexed().map(|(name, claim)| json!({"name": name, "persistentVolumeClaim": {"claimName": claim}})).collect();
+    pod["spec"]["containers"][0]["volumeMounts"] =
+        indexed().map(|(name, _)| json!({"name": name, "mountPath": format!("/{name}")})).collect();
+    pod
+}
+
+pub fn requiring(pod: Value, dataset: &str) -> Value {
+    labelled(pod, &format!("fluid.io/dataset.{dataset}.sched"), "required")
+}
+
+/// The keys of a pod's preferred node affinity terms.
+pub fn preferred_keys(pod: &Value) -> Vec<&str> {
+    let terms = pod["spec"]["affinity"]["nodeAffinity"]["preferredDuringSchedulingIgnoredDuringExecution"].as_array();
+    terms.into_iter().flatten().filter_map(|term| term["preference"]["matchExpressions"][0]["key"].as_str()).collect()
+}
+
+fn gang_pod(name: &str, application: &str) -> Value {
+    with(
+        labelled(pod(name), "yunikorn.apache.org/app-id", application),
+        &json!({"spec": {"schedulerName": "yunikorn"}}),
+    )
+}
+
+pub fn driver(application: &str) -> Value {
+    labelled(gang_pod(&format!("{application}-driver"), application), "spark-role", "driver")
+}
+
+pub fn placeholder(name: &str, application: &str) -> Value {
+    with(
+        gang_pod(name, application),
+        &json!({"metadata": {"annotations": {"internal.yunikorn.apache.org/placeholder": "true"}}}),
+    )
+}
+
+pub fn config_map(name: &str) -> Value {
+    object("v1", "ConfigMap", name, &json!({}))
+}
+
+pub fn node(name: &str, labels: &Value) -> Value {
+    let room = json!({"cpu": "64", "memory": "256Gi", "pods": "110"});
+    json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": labels},
+        "status": {"capacity": room, "allocatable": room}})
+}
+
+/// The review of a CREATE or, given the stored object, of an UPDATE.
+pub fn review(object: &Value, old: Option<&Value>) -> Value {
+    let group =
+        object["apiVersion"].as_str().and_then(|version| version.split_once('/')).map_or("", |(group, _)| group);
+    json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {
+        "uid": "6c1a9a3e-0000-4000-8000-000000000000", "kind": {"group": group, "version": "v1", "kind": object["kind"]},
+        "namespace": "ml", "operation": if old.is_some() { "UPDATE" } else { "CREATE" }, "object": object, "oldObject": old,
+    }})
+}

@@ -1,0 +1,135 @@
+//! The API server's REST interface, as an administrator. An object's own fields say where it lives.
+
+use serde_json::{Value, json};
+
+use crate::{Cluster, cluster::ADMIN_TOKEN};
+
+#[derive(Debug)]
+pub struct Reply {
+    pub status: u16,
+    pub body: Value,
+    pub warnings: Vec<String>,
+}
+
+impl Reply {
+    #[track_caller]
+    pub fn ok(self) -> Value {
+        assert!(self.status < 300, "{} {}", self.status, self.body);
+        self.body
+    }
+
+    pub fn warns(&self, text: &str) -> bool {
+        self.warnings.iter().any(|warning| warning.contains(text))
+    }
+
+    pub fn message(&self) -> &str {
+        self.body["message"].as_str().unwrap_or_default()
+    }
+}
+
+pub(crate) fn plural(kind: &str) -> String {
+    kind.to_lowercase() + if kind.ends_with('s') { "es" } else { "s" }
+}
+
+fn collection(object: &Value) -> String {
+    let version = object["apiVersion"].as_str().unwrap();
+    let root = if version.contains('/') { "apis" } else { "api" };
+    let scope = object["metadata"]["namespace"].as_str().map(|name| format!("namespaces/{name}/")).unwrap_or_default();
+    format!("/{root}/{version}/{scope}{}", plural(object["kind"].as_str().unwrap()))
+}
+
+fn address(object: &Value) -> String {
+    format!("{}/{}", collection(object), object["metadata"]["name"].as_str().unwrap())
+}
+
+impl Cluster {
+    /// `body` is a content type's suffix and a value.
+    pub fn try_request(&self, method: &str, path: &str, body: Option<(&str, &Value)>) -> reqwest::Result<Reply> {
+        let url = format!("https://127.0.0.1:{}{path}", self.port);
+        let mut request = self.client.request(method.parse().unwrap(), url).bearer_auth(ADMIN_TOKEN);
+        if let Some((kind, body)) = body {
+            request = request.header("content-type", format!("application/{kind}")).body(body.to_string());
+        }
+        let response = request.send()?;
+        let warnings = response.headers().get_all("warning").iter();
+        Ok(Reply {
+            status: response.status().as_u16(),
+            warnings: warnings.map(|warning| String::from_utf8_lossy(warning.as_bytes()).into_owned()).collect(),
+            body: serde_json::from_slice(&response.bytes()?).unwrap_or_default(),
+        })
+    }
+
+    #[track_caller]
+    pub fn request(&self, method: &str, path: &str, body: Option<(&str, &Value)>) -> Reply {
+        self.try_request(method, path, body).unwrap()
+    }
+
+    pub fn try_create(&self, object: &Value) -> Reply {
+        self.request("POST", &collection(object), Some(("json", object)))
+    }
+
+    pub fn dry_run(&self, object: &Value) -> Reply {
+        self.request("POST", &format!("{}?dryRun=All", collection(object)), Some(("json", object)))
+    }
+
+    /// Creates the object, then gives it its status if it has one that creation dropped.
+    #[track_caller]
+    pub fn create(&self, object: &Value) -> Value {
+        let created = self.try_create(object).ok();
+        object.get("status").map_or(created, |status| self.set_status(object, status))
+    }
+
+    /// Server-side apply.
+    #[track_caller]
+    pub fn apply(&self, object: &Value) -> Value {
+        let path = format!("{}?fieldManager=testbed&force=true", address(object));
+        self.request("PATCH", &path, Some(("apply-patch+yaml", object))).ok()
+    }
+
+    /// `Null` if it does not exist.
+    #[track_caller]
+    pub fn get(&self, object: &Value) -> Value {
+        let reply = self.request("GET", &address(object), None);
+        if reply.status == 404 { Value::Null } else { reply.ok() }
+    }
+
+    /// A merge patch for an object, or a JSON patch for an array.
+    pub fn try_patch(&self, object: &Value, patch: &Value) -> Reply {
+        let kind = if patch.is_array() { "json-patch+json" } else { "merge-patch+json" };
+        self.request("PATCH", &address(object), Some((kind, patch)))
+    }
+
+    #[track_caller]
+    pub fn patch(&self, object: &Value, patch: &Value) -> Value {
+        self.try_patch(object, patch).ok()
+    }
+
+    #[track_caller]
+    pub fn set_status(&self, object: &Value, status: &Value) -> Value {
+        self.request(
+            "PATCH",
+            &format!("{}/status", address(object)),
+            Some(("merge-patch+json", &json!({"status": status}))),
+        )
+        .ok()
+    }
+
+    /// With no grace period, since no kubelet would end a pod.
+    #[track_caller]
+    pub fn delete(&self, object: &Value) {
+        self.request("DELETE", &format!("{}?gracePeriodSeconds=0", address(object)), None).ok();
+    }
+
+    /// Binds a claim in `ml` to a new volume, without which the scheduler would not place its pods.
+    pub fn bind_claim(&self, name: &str) {
+        self.create(&json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name},
+            "spec": {"accessModes": ["ReadOnlyMany"], "capacity": {"storage": "100Gi"}, "hostPath": {"path": "/data"}}}));
+        let bound = json!({"metadata": {"annotations": {"pv.kubernetes.io/bind-completed": "yes"}}, "spec": {"volumeName": name}});
+        self.patch(&crate::objects::claim(name), &bound);
+    }
+
+    pub fn events(&self, reason: &str) -> Vec<Value> {
+        let mut list = self.request("GET", &format!("/api/v1/events?fieldSelector=reason={reason}"), None).ok();
+        serde_json::from_value(list["items"].take()).unwrap()
+    }
+}
