@@ -8,6 +8,7 @@ mod cluster;
 mod config;
 mod metrics;
 mod model;
+mod repair;
 mod rules;
 mod server;
 

@@ -1,6 +1,7 @@
 //! The command line: wiring and printing.
 
 mod demo;
+mod drift;
 mod https;
 mod logging;
 mod options;
@@ -31,6 +32,8 @@ enum Command {
     Serve(serve::Args),
     /// Send built-in examples through the real server on loopback; needs no cluster
     Demo,
+    /// List what differs from its desired state, changing nothing; exits 1 on drift
+    Drift(drift::Args),
 }
 
 /// Runs the `penstock` command with the process's arguments.
@@ -52,6 +55,7 @@ fn execute(command: Command) -> Result<ExitCode, Error> {
         match command {
             Command::Serve(args) => serve::run(args).await,
             Command::Demo => demo::run().await,
+            Command::Drift(args) => drift::run(args).await,
         }
     });
     // A name lookup that hangs must not hold up the exit.

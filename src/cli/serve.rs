@@ -25,6 +25,7 @@ use crate::{
     },
     metrics::Metrics,
     model::index::Index,
+    repair::Repair,
     server::{self, Listeners, Webhook, certificate::Certificate},
 };
 
@@ -76,23 +77,33 @@ pub async fn run(args: Args) -> Result<ExitCode, Error> {
     // None of these should end: if one does, so does the process.
     let mut tasks = JoinSet::new();
     let stop = CancellationToken::new();
-    let (cached, live) = if args.cluster.objects.is_empty() {
+    let (cached, live, repair) = if args.cluster.objects.is_empty() {
         let api = Api::new(api::connect(args.cluster.kubeconfig.as_deref()).await?, &config);
         let cached = Arc::new(Cached::new(Index::default(), Query::watched(&config, true), &metrics));
         for task in watch::tasks(&api, &cached, config.watch.timeout) {
             tasks.spawn(task);
         }
         let live = Arc::new(Live::new(api.clone(), &config, &metrics));
-        (cached, Some(live))
+        let repair =
+            Repair::new(config.clone(), api.client, cached.clone(), live.clone(), jiff::Timestamp::now, &metrics);
+        (cached, Some(live), repair)
     } else {
-        (Arc::new(Cached::new(files::index(&args.cluster.objects, &config)?, Vec::new(), &metrics)), None)
+        (Arc::new(Cached::new(files::index(&args.cluster.objects, &config)?, Vec::new(), &metrics)), None, None)
     };
 
     let (listen, admin_listen) = (listeners.webhook.local_addr()?, listeners.admin.local_addr()?);
     info!(version = env!("CARGO_PKG_VERSION"), %listen, %admin_listen, "serving");
     let webhook = Webhook::new(config, cached, live, metrics);
     let mut server = tokio::spawn(server::serve(webhook, listeners, certificate, stop.clone(), args.shutdown_delay));
+    // On this thread, so that a long pass never takes one from the reviews.
+    let repairs = async {
+        match &repair {
+            Some(repair) => repair.run().await,
+            None => std::future::pending().await,
+        }
+    };
     let asked_to = tokio::select! {
+        () = repairs => false,
         _ = terminate.recv() => true,
         _ = interrupt.recv() => true,
         Some(_) = tasks.join_next() => false,
@@ -103,6 +114,9 @@ pub async fn run(args: Args) -> Result<ExitCode, Error> {
         return Ok(ExitCode::FAILURE);
     }
     stop.cancel();
+    if let Some(repair) = &repair {
+        repair.resign().await;
+    }
     // A second Ctrl-C does not wait.
     tokio::select! {
         _ = server => {}

@@ -17,7 +17,12 @@ use super::{
 use crate::{
     config::Config,
     metrics::Metrics,
-    model::{index::Candidates, kind::Kind, record::Record},
+    model::{
+        index::{Candidates, Index},
+        kind::{Key, Kind},
+        record::Record,
+        runtime::Runtime,
+    },
     rules::{
         facts::{Answer, Question},
         owners::originator,
@@ -37,6 +42,20 @@ struct Reading {
 }
 
 type Slot = Arc<tokio::sync::Mutex<Option<Reading>>>;
+
+/// Something that was read live. Only this module can make one, so a removal that asks for one
+/// cannot be given the cache's word instead.
+pub struct Confirmed<T>(T);
+
+impl<T> Confirmed<T> {
+    pub fn map<'a, U>(&'a self, conclude: impl FnOnce(&'a T) -> U) -> Confirmed<U> {
+        Confirmed(conclude(&self.0))
+    }
+
+    pub fn into_inner(self) -> T {
+        self.0
+    }
+}
 
 pub struct Live {
     api: Api,
@@ -92,6 +111,32 @@ impl Live {
         };
         self.reads.with_label_values(&[outcome]).inc();
         result
+    }
+
+    pub async fn confirm_gang(&self, namespace: &str, application: &str) -> Result<Confirmed<Candidates>, ApiError> {
+        self.gang(namespace, application).await.map(Confirmed)
+    }
+
+    /// Everything that node labels depend on, however the watches are narrowed.
+    pub async fn confirm_caches(&self, config: &Config) -> Result<Confirmed<Index>, ApiError> {
+        let (mut index, mut undecodable) = (Index::default(), Vec::new());
+        for kind in [Kind::Dataset, Kind::CacheRuntime, Kind::ComponentPod].into_iter().chain(Kind::WORKLOADS) {
+            let query = Query::all(kind, config);
+            let listed = self.api.list(&query, |item| match item.record {
+                Ok(record) => _ = index.set(kind, &item.key.namespace, &item.key.name, record),
+                Err(_) => undecodable.push(item.key),
+            });
+            listed.await?;
+        }
+        // What cannot be read is not gone: its labels stay, as an ignored runtime's do.
+        for Key { kind, namespace, name } in undecodable {
+            let runtime = if Kind::WORKLOADS.contains(&kind) { name.strip_suffix("-worker") } else { Some(&*name) };
+            if let Some(runtime) = runtime {
+                let frozen = Runtime { ignored: true, ..Runtime::default() };
+                index.set(Kind::CacheRuntime, &namespace, runtime, Some(Record::Runtime(frozen.into())));
+            }
+        }
+        Ok(Confirmed(index))
     }
 
     async fn gang(&self, namespace: &str, application: &str) -> Result<Candidates, ApiError> {

@@ -15,7 +15,7 @@ pub struct Block {
     pub revision: String,
     pub phase: Phase,
     pub attempts: u32,
-    /// The rollout's deadline or, once it has failed, the end of the backoff.
+    /// While in flight, the deadline; once failed, the end of the backoff; once converged, when it did.
     pub until: Timestamp,
 }
 

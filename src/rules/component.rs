@@ -11,7 +11,7 @@ use super::{
     Context, Shape, Subject,
     desired::{Desired, Sources},
     facts::Facts,
-    plan::{Difference, Form, Plan},
+    plan::{Form, Plan},
     verdict::{Note, Reason, Verdict},
 };
 use crate::model::{
@@ -82,7 +82,9 @@ pub(super) fn apply(context: &Context, subject: &Subject, cache: Option<&Cache>,
         Ok(plan) => {
             // These are the first rules, so there is no earlier patch to keep.
             verdict.patch = plan.patch;
-            verdict.notes.extend(plan.differences.into_iter().map(Difference::into_note).chain(plan.notes));
+            verdict.notes.extend(
+                plan.differences.into_iter().map(|(reason, difference)| difference.into_note(reason)).chain(plan.notes),
+            );
         }
         Err(skip) => verdict.notes.push(skip),
     }

@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 use super::{
     desired::{Desired, Scope, Sources},
     quota, validity,
-    verdict::{Note, Reason},
+    verdict::{Difference, Note, Reason},
 };
 use crate::model::{
     patch::{Patch, Token},
@@ -24,43 +24,11 @@ pub enum Form {
     Workload,
 }
 
-/// One field that is not what it should be.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Difference {
-    pub reason: Reason,
-    pub field: String,
-    pub is: Option<String>,
-    pub should: Option<String>,
-    pub why: String,
-}
-
-impl Difference {
-    pub(super) fn respelled(field: String, is: Option<String>, should: Option<String>) -> Self {
-        Self {
-            reason: Reason::SpellingKept,
-            field,
-            is,
-            should,
-            why: "the stored spelling, so that no pod restarts".into(),
-        }
-    }
-
-    pub fn into_note(self) -> Note {
-        let overrules = self.is.is_some() && self.reason != Reason::SpellingKept;
-        Note { reason: self.reason, message: self.to_string(), overrules }
-    }
-}
-
-impl std::fmt::Display for Difference {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let [is, should] = [&self.is, &self.should].map(|value| value.as_deref().unwrap_or("unset"));
-        write!(f, "{} {is} -> {should} ({})", self.field, self.why)
-    }
-}
+pub(super) const RESPELLED: &str = "the stored spelling, so that no pod restarts";
 
 pub struct Plan {
     pub patch: Patch,
-    pub differences: Vec<Difference>,
+    pub differences: Vec<(Reason, Difference)>,
     pub notes: Vec<Note>,
     pub(super) root: &'static str,
 }
@@ -263,12 +231,9 @@ impl Plan {
                 let field = format!("{} {name} {}", sources.role, side.name());
                 let same_value = is.map(Amount::value) == should.map(Amount::value);
                 let (is, should) = (is.map(Amount::text), should.map(Amount::text));
-                self.differences.push(if same_value {
-                    Difference::respelled(field, is, should)
-                } else {
-                    let (reason, why) = explain(side, name);
-                    Difference { reason, field, is, should, why }
-                });
+                let (reason, why) =
+                    if same_value { (Reason::SpellingKept, RESPELLED.into()) } else { explain(side, name) };
+                self.differences.push((reason, Difference { field, is, should, why }));
             }
         }
     }

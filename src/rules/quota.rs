@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use super::{
     desired::Desired,
-    plan::{Difference, Plan, spelling},
-    verdict::{Note, Reason},
+    plan::{Plan, RESPELLED, spelling},
+    verdict::{Difference, Note, Reason},
 };
 use crate::model::{
     quantity::Quantity,
@@ -77,9 +77,10 @@ pub fn plan_volumes(plan: &mut Plan, desired: &Desired, spec: &Spec, old: Option
         let field = format!("{} tmpfs {name} size", desired.sources.role);
         let difference = if value != wanted {
             let should = Some(tier.quota.to_string());
-            Some(Difference { reason: Reason::TierVolume, field, is: is.map(spelling), should, why: why.clone() })
+            Some((Reason::TierVolume, Difference { field, is: is.map(spelling), should, why: why.clone() }))
         } else if stored.is_some_and(|stored| is.is_none_or(|is| is.get() != stored.get())) {
-            Some(Difference::respelled(field, is.map(spelling), stored.map(spelling)))
+            let (is, should) = (is.map(spelling), stored.map(spelling));
+            Some((Reason::SpellingKept, Difference { field, is, should, why: RESPELLED.into() }))
         } else {
             None
         };
@@ -95,13 +96,8 @@ pub fn plan_volumes(plan: &mut Plan, desired: &Desired, spec: &Spec, old: Option
         }
         if resize && !mounted {
             let field = format!("{} mount {path}", desired.sources.role);
-            plan.differences.push(Difference {
-                reason: Reason::TierVolume,
-                field,
-                is: None,
-                should: Some(name.clone()),
-                why,
-            });
+            plan.differences
+                .push((Reason::TierVolume, Difference { field, is: None, should: Some(name.clone()), why }));
             mounts.push(json!({"name": name, "mountPath": path}));
         }
     }

@@ -86,6 +86,29 @@ impl Note {
     }
 }
 
+/// One field that is not what it should be.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
+pub struct Difference {
+    pub field: String,
+    pub is: Option<String>,
+    #[serde(rename = "shouldBe")]
+    pub should: Option<String>,
+    pub why: String,
+}
+
+impl Difference {
+    pub fn into_note(self, reason: Reason) -> Note {
+        Note { reason, message: self.to_string(), overrules: self.is.is_some() && reason != Reason::SpellingKept }
+    }
+}
+
+impl std::fmt::Display for Difference {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let [is, should] = [&self.is, &self.should].map(|value| value.as_deref().unwrap_or("unset"));
+        write!(f, "{} {is} -> {should} ({})", self.field, self.why)
+    }
+}
+
 #[derive(Default)]
 pub struct Verdict {
     pub patch: Patch,

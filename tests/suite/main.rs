@@ -1,8 +1,12 @@
 //! penstock's binary, tested from outside. Run these through `tests/run`, which supplies the control plane.
 
 mod admission;
+mod drift;
 mod inputs;
+mod leadership;
+mod node_labels;
 mod properties;
+mod repair;
 mod rules;
 mod server;
 mod watches;

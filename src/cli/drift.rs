@@ -1,0 +1,123 @@
+//! `penstock drift`.
+
+use std::process::ExitCode;
+
+use serde::Serialize;
+
+use super::{
+    Error,
+    options::{ClusterFlags, ConfigFlags},
+    render::{self, BOLD},
+};
+use crate::{
+    cluster::{
+        api::{self, Api, Query},
+        files,
+    },
+    config::{Config, RepairMode},
+    model::{index::Index, kind::Kind},
+    rules::{
+        drift::{self, Finding},
+        verdict::Difference,
+    },
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    config: ConfigFlags,
+    #[command(flatten)]
+    cluster: ClusterFlags,
+    /// Output format
+    #[arg(short, long, value_name = "FORMAT", default_value = "table")]
+    output: Output,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Output {
+    Table,
+    Json,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Row<'a> {
+    object: String,
+    kind: &'a str,
+    namespace: &'a str,
+    name: &'a str,
+    #[serde(flatten)]
+    difference: &'a Difference,
+    /// Why the loop leaves it as it is.
+    not_repaired: Option<&'a str>,
+}
+
+pub async fn run(args: Args) -> Result<ExitCode, Error> {
+    let config = args.config.load()?;
+    let index = if args.cluster.objects.is_empty() {
+        list(&Api::new(api::connect(args.cluster.kubeconfig.as_deref()).await?, &config), &config).await?
+    } else {
+        files::index(&args.cluster.objects, &config)?
+    };
+    let findings = drift::survey(&index, &config);
+    for (finding, skip) in findings.iter().filter_map(|finding| Some((finding, finding.skipped.as_ref()?))) {
+        render::complain(format_args!("warning: {} was not checked: {}", finding.key, skip.message));
+    }
+    let rows: Vec<_> = findings.iter().flat_map(rows).collect();
+    render::print(&match args.output {
+        Output::Json => serde_json::to_string_pretty(&rows)? + "\n",
+        Output::Table if rows.is_empty() => "No drift.\n".into(),
+        Output::Table => table(&rows),
+    })?;
+    Ok(ExitCode::from(u8::from(!rows.is_empty())))
+}
+
+async fn list(api: &Api, config: &Config) -> Result<Index, Error> {
+    let mut config = config.clone();
+    config.repair.mode = RepairMode::Report;
+    let mut index = Index::default();
+    for query in Query::watched(&config, true).iter().filter(|query| query.kind != Kind::Claim) {
+        let listed = api.list(query, |item| match item.record {
+            Ok(record) => _ = index.set(query.kind, &item.key.namespace, &item.key.name, record),
+            Err(error) => render::complain(format_args!("warning: {error}")),
+        });
+        listed.await.map_err(|error| format!("cannot list {}: {error}", query.kind.plural()))?;
+    }
+    Ok(index)
+}
+
+fn rows(finding: &Finding) -> impl Iterator<Item = Row<'_>> {
+    let Finding { key, target, revision, .. } = finding;
+    let held =
+        target.handle().block.as_ref().zip(revision.as_ref()).is_some_and(|(block, revision)| block.holds(revision));
+    let not_repaired = finding.only_reported.or(held.then_some("its repair is held after three attempts"));
+    let drifted = finding.differences.iter().map(move |difference| (difference, not_repaired));
+    let stale = finding.stale.iter().map(|difference| (difference, Some("it is stale, and only reported")));
+    drifted.chain(stale).map(|(difference, not_repaired)| Row {
+        object: key.to_string(),
+        kind: key.kind.name(),
+        namespace: &key.namespace,
+        name: &key.name,
+        difference,
+        not_repaired,
+    })
+}
+
+fn table(rows: &[Row]) -> String {
+    let cells = rows.iter().map(|Row { object, difference, not_repaired, .. }| {
+        let [is, should] = [&difference.is, &difference.should].map(|value| value.clone().unwrap_or("unset".into()));
+        let why = not_repaired
+            .map_or_else(|| difference.why.clone(), |cause| format!("{} (not repaired: {cause})", difference.why));
+        [object.clone(), difference.field.clone(), is, should, why]
+    });
+    let lines: Vec<_> =
+        [["OBJECT", "FIELD", "IS", "SHOULD BE", "WHY"].map(String::from)].into_iter().chain(cells).collect();
+    let widths = [0, 1, 2, 3].map(|column| lines.iter().map(|line| line[column].chars().count()).max().unwrap_or(0));
+    let mut out = String::new();
+    for (index, line) in lines.iter().enumerate() {
+        let padded: Vec<_> =
+            line.iter().zip(widths.into_iter().chain([0])).map(|(cell, width)| format!("{cell:width$}")).collect();
+        render::line(&mut out, if index == 0 { BOLD } else { anstyle::Style::new() }, padded.join("  "));
+    }
+    out
+}
