@@ -4,7 +4,7 @@ mod reply;
 mod review;
 
 pub use reply::{Outcome, Reply};
-pub use review::BadReview;
+pub use review::{BadReview, dry_run_review};
 use review::{Request, Review};
 
 use crate::{
@@ -42,7 +42,7 @@ pub fn evaluate<'a>(context: &Context, body: &'a [u8]) -> Result<Evaluation<'a>,
     let mut verdict = Verdict::default();
     match (shape(request), &review.unreadable, &request.object) {
         (Some(_), Some(field), _) => {
-            verdict.note(Reason::Unreadable, format!("left alone: {field} has an unexpected type or size"))
+            verdict.note(Reason::Unreadable, format!("left alone: {field} has an unexpected type or size"));
         }
         (Some(shape), _, Some(Object { metadata: Some(meta), spec })) => {
             let empty = Spec::default();

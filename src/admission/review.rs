@@ -1,9 +1,11 @@
 //! The request half of an AdmissionReview, borrowed from the body.
 
 use serde::{Deserialize, de::IgnoredAny};
+use serde_json::{Value, json};
 
 use crate::model::{
     json::{self, Text},
+    kind::group_of,
     view::{Meta, Object},
 };
 
@@ -93,6 +95,14 @@ impl<'a> Review<'a> {
         }
         Ok(Self { api_version, request, unreadable })
     }
+}
+
+/// The review that an API server would send for a dry run of creating `object`.
+pub fn dry_run_review(object: &Value) -> Value {
+    let group = group_of(object["apiVersion"].as_str().unwrap_or_default());
+    json!({"apiVersion": VERSIONS[0], "kind": "AdmissionReview", "request": {
+        "uid": "dry-run", "operation": "CREATE", "dryRun": true, "kind": {"group": group, "kind": object["kind"]}, "object": object,
+    }})
 }
 
 fn without_objects(text: &str) -> Result<Envelope<'_, Object<'_>>, BadReview> {

@@ -3,7 +3,6 @@
 use std::{net::Ipv4Addr, process::ExitCode, sync::Arc, time::Duration};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use serde_json::json;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
@@ -12,6 +11,7 @@ use super::{
     render::{self, BOLD, DIM, RED, YELLOW},
 };
 use crate::{
+    admission,
     cluster::{
         cached::Cached,
         documents::{self, Origin},
@@ -63,10 +63,7 @@ pub async fn run() -> Result<ExitCode, Error> {
     );
     for (title, file) in EXAMPLES {
         for example in manifests(file)? {
-            let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {
-                "uid": "demo", "operation": "CREATE", "dryRun": true, "namespace": example.namespace(),
-                "kind": {"group": example.group(), "kind": example.kind()}, "object": example.value,
-            }});
+            let review = admission::dry_run_review(&example.value);
             let response = &https::post_review(address, pair.cert.der(), &review).await?["response"];
             render::line(&mut out, BOLD, format_args!("\n{title}"));
             render::line(&mut out, BOLD, format_args!("{} {}/{}", example.kind(), example.namespace(), example.name()));

@@ -1,16 +1,19 @@
 //! The command line: wiring and printing.
 
 mod demo;
+mod doctor;
 mod drift;
+mod fluid_profile;
 mod https;
 mod logging;
 mod options;
+mod preview;
 mod render;
 mod serve;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 /// Any failure of a command. Each message names its own cause, and all exit with 2.
 type Error = Box<dyn std::error::Error + Send + Sync>;
@@ -32,8 +35,14 @@ enum Command {
     Serve(serve::Args),
     /// Send built-in examples through the real server on loopback; needs no cluster
     Demo,
+    /// Show what manifests and their pods would get, and why; exits 1 if something would be denied
+    Preview(preview::Args),
     /// List what differs from its desired state, changing nothing; exits 1 on drift
     Drift(drift::Args),
+    /// Check an installation, with a remedy for each fault; exits 1 on a fault
+    Doctor(doctor::Args),
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 /// Runs the `penstock` command with the process's arguments.
@@ -55,7 +64,15 @@ fn execute(command: Command) -> Result<ExitCode, Error> {
         match command {
             Command::Serve(args) => serve::run(args).await,
             Command::Demo => demo::run().await,
+            Command::Preview(args) => preview::run(args).await,
             Command::Drift(args) => drift::run(args).await,
+            Command::Doctor(args) => doctor::run(args).await,
+            Command::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "penstock", &mut script);
+                render::print(&String::from_utf8(script)?)?;
+                Ok(ExitCode::SUCCESS)
+            }
         }
     });
     // A name lookup that hangs must not hold up the exit.

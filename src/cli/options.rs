@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::Error;
+use super::{Error, fluid_profile};
 use crate::{
     cluster::documents::{self, FileError},
     config::{Config, EXCLUDE_SELECTOR_ENV},
@@ -15,6 +15,13 @@ pub struct ConfigFlags {
     /// Configuration file, YAML or JSON
     #[arg(long, value_name = "FILE", env = "PENSTOCK_CONFIG")]
     config: Option<PathBuf>,
+}
+
+#[derive(clap::Args)]
+pub struct ProfileFlag {
+    /// Fluid's plugins.profile, whose scheduling plugins and localities replace the configuration's
+    #[arg(long, value_name = "FILE", env = "PENSTOCK_FLUID_PROFILE")]
+    fluid_profile: Option<PathBuf>,
 }
 
 #[derive(clap::Args)]
@@ -36,6 +43,17 @@ impl ConfigFlags {
         };
         config.inherit_exclude_selector(&std::env::var(EXCLUDE_SELECTOR_ENV).unwrap_or_default())?;
         Ok(config)
+    }
+}
+
+impl ProfileFlag {
+    /// Given a profile, returns its plugins that stay with Fluid, in words.
+    pub fn apply(&self, config: &mut Config) -> Result<Option<String>, Error> {
+        let Some(path) = &self.fluid_profile else { return Ok(None) };
+        let document = only_document(path).map_err(|error| format!("--fluid-profile {error}"))?;
+        let left = fluid_profile::apply(document, &mut config.affinity)
+            .map_err(|fault| format!("--fluid-profile {}: {fault}", path.display()))?;
+        Ok(Some(if left.is_empty() { "none".into() } else { left.join(", ") }))
     }
 }
 

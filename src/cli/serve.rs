@@ -13,7 +13,7 @@ use tracing_subscriber::filter::LevelFilter;
 
 use super::{
     Error, logging,
-    options::{ClusterFlags, ConfigFlags},
+    options::{ClusterFlags, ConfigFlags, ProfileFlag},
 };
 use crate::{
     cluster::{
@@ -46,6 +46,8 @@ pub struct Args {
     #[command(flatten)]
     config: ConfigFlags,
     #[command(flatten)]
+    profile: ProfileFlag,
+    #[command(flatten)]
     cluster: ClusterFlags,
     /// Format of the log, which goes to standard error
     #[arg(long, value_name = "FORMAT", default_value = "text", env = "PENSTOCK_LOG_FORMAT")]
@@ -66,7 +68,11 @@ fn duration(text: &str) -> Result<Duration, &'static str> {
 pub async fn run(args: Args) -> Result<ExitCode, Error> {
     let _log = logging::start(args.log_format, args.log_level);
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let config = Arc::new(args.config.load()?);
+    let mut config = args.config.load()?;
+    if let Some(plugins) = args.profile.apply(&mut config)? {
+        info!(plugins, "these plugins stay with Fluid's webhook");
+    }
+    let config = Arc::new(config);
     let metrics = Metrics::default();
     let certificate = Arc::new(Certificate::load(&args.tls_cert, &args.tls_key, &metrics)?);
     let listeners = Listeners {

@@ -231,7 +231,7 @@ impl Api {
         loop {
             let send = if is_metadata_only(query.kind) { Request::list_metadata } else { Request::list };
             let text = match bounded(self.client.request_text(send(&query.collection(), &params)?)).await {
-                Err(error) if error.code() == Some(404) && query.kind.group().ends_with("fluid.io") => return Ok(None),
+                Err(error) if error.code() == Some(404) && query.kind.is_fluids() => return Ok(None),
                 other => other?,
             };
             let page: Page = serde_json::from_str(&text)

@@ -184,12 +184,23 @@ fn parse_yaml(origin: &Origin, text: &str) -> Result<Vec<Document>, FileError> {
     };
     let documents: Vec<Spanned<Value>> = serde_saphyr::from_multiple_with_options(text, options).map_err(|error| {
         let line = error.location().map_or(0, |location| location.line());
-        origin.at(line).error(without_position(&error.render_with_formatter(&UserMessageFormatter)))
+        origin.at(line).error(yaml_cause(&error))
     })?;
     Ok(documents
         .into_iter()
         .map(|document| Document { origin: origin.at(document.referenced.line()), value: document.value })
         .collect())
+}
+
+fn yaml_cause(error: &serde_saphyr::Error) -> String {
+    use serde_saphyr::{Error, budget::BudgetBreach};
+    match error {
+        Error::AliasError { error, .. } => yaml_cause(error),
+        Error::Budget { breach: BudgetBreach::Depth { .. }, .. } => "it is nested too deeply".into(),
+        // The other budgets grow with the file, so only aliases can exhaust them.
+        Error::Budget { .. } | Error::AliasReplayLimitExceeded { .. } => "its aliases expand beyond the limit".into(),
+        _ => without_position(&error.render_with_formatter(&UserMessageFormatter)).into(),
+    }
 }
 
 /// The origin already gives the line.

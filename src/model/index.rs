@@ -103,7 +103,9 @@ impl Index {
     pub fn doubt(&mut self, kind: Kind, scope: Option<&str>) {
         for (namespace, names) in Arc::make_mut(&mut self.tables[kind as usize]) {
             if scope.is_none_or(|scope| scope == &**namespace) {
-                names.values_mut().for_each(|entry| entry.doubted = true);
+                for entry in names.values_mut() {
+                    entry.doubted = true;
+                }
             }
         }
     }

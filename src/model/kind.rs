@@ -101,6 +101,11 @@ impl Kind {
         group_of(self.api_version())
     }
 
+    /// Whether the kind comes from one of Fluid's CRDs, which may be missing.
+    pub fn is_fluids(self) -> bool {
+        self.group().ends_with("fluid.io")
+    }
+
     pub fn is_namespaced(self) -> bool {
         !matches!(self, Self::Class | Self::Node)
     }

@@ -65,7 +65,7 @@ impl fmt::Display for Expression {
     }
 }
 
-#[derive(Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Runtime {
     pub uid: String,
     /// From its owner reference, for when the Dataset is already gone.
@@ -80,13 +80,13 @@ pub struct Runtime {
     pub cache: Option<Box<CacheSpec>>,
 }
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct CacheSpec {
     pub class: String,
     components: [ComponentSpec; 3],
 }
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ComponentSpec {
     pub disabled: bool,
     pub resources: Declared,

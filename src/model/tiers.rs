@@ -10,14 +10,14 @@ use super::{
 
 pub const VOLUME_PREFIX: &str = "tiered-store-level-";
 
-#[derive(Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Tiers {
     pub memory: Vec<MemoryTier>,
     /// The sum of the other levels, if there are any.
     pub disk: Option<Quantity>,
 }
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct MemoryTier {
     pub level: usize,
     pub quota: Quantity,

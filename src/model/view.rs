@@ -141,6 +141,7 @@ pub struct Requirements<'a> {
 
 #[derive(Default, Deserialize, Serialize)]
 #[serde(remote = "Self", default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
+#[expect(clippy::struct_field_names, reason = "they are the API's")]
 pub struct Mount<'a> {
     pub name: Text<'a>,
     pub mount_path: Text<'a>,

@@ -75,13 +75,13 @@ impl Lease {
             match &attempt {
                 // Others wait the whole duration, so the last third is the margin for a write in flight.
                 Ok(true) => {
-                    *self.term.lock() = Some((self.held_since().unwrap_or(started), started + self.duration * 2 / 3))
+                    *self.term.lock() = Some((self.held_since().unwrap_or(started), started + self.duration * 2 / 3));
                 }
                 Ok(false) => *self.term.lock() = None,
                 // Another replica got there first.
                 Err(error) if error.code() == Some(409) => {}
                 Err(error) if !failing => {
-                    warn!(%error, "cannot take or renew the lease; repairs stop until that is possible")
+                    warn!(%error, "cannot take or renew the lease; repairs stop until that is possible");
                 }
                 Err(_) => {}
             }

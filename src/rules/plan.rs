@@ -1,6 +1,6 @@
 //! From a component's desired state and its pod spec to the smallest patch between them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
@@ -209,7 +209,7 @@ impl Plan {
         let holds = written(spec, Some(container));
         let path = format!("{}/containers/{container}/resources", self.root);
         if holds != *target && requirements(spec, Some(container)).is_none() {
-            self.patch.add(&path, &BTreeMap::<&str, ()>::new());
+            self.patch.add(&path, &serde_json::Map::new());
         }
         for side in Side::BOTH.into_iter().filter(|side| holds[*side] != target[*side]) {
             let (holds, target, path) = (&holds[side], &target[side], format!("{path}/{}", side.field()));

@@ -88,7 +88,7 @@ pub fn plan_volumes(plan: &mut Plan, desired: &Desired, spec: &Spec, old: Option
             let size = stored.map_or_else(|| json!(tier.quota), |stored| json!(stored));
             match present {
                 Some((index, _)) => {
-                    plan.patch.add(format_args!("{}/volumes/{index}/emptyDir/sizeLimit", plan.root), &size)
+                    plan.patch.add(format_args!("{}/volumes/{index}/emptyDir/sizeLimit", plan.root), &size);
                 }
                 None => volumes.push(json!({"name": name, "emptyDir": {"medium": "Memory", "sizeLimit": size}})),
             }

@@ -49,25 +49,25 @@ pub struct Terms<'a> {
     own: Option<&'a NodeAffinity<'a>>,
     branches: Vec<Branch<'a>>,
     /// Empty terms match no node and must stay so.
-    empty_terms: usize,
+    empty: usize,
     preferred: Vec<NewPreferred<'a>>,
 }
 
 impl<'a> Terms<'a> {
     pub fn of(spec: &'a Spec<'a>) -> Self {
         let own = spec.affinity.as_ref().and_then(|affinity| affinity.node_affinity.as_ref());
-        let (branches, empty_terms) = match own.and_then(|own| own.required.as_ref()) {
+        let (branches, empty) = match own.and_then(|own| own.required.as_ref()) {
             None => (vec![Branch { own: None, added: Vec::new() }], 0),
             Some(selector) => {
                 let terms = selector.node_selector_terms.iter().enumerate();
                 let filled = terms
                     .filter(|(_, term)| !term.view.match_expressions.is_empty() || !term.view.match_fields.is_empty());
                 let branches: Vec<_> = filled.map(|term| Branch { own: Some(term), added: Vec::new() }).collect();
-                let empty_terms = selector.node_selector_terms.len() - branches.len();
-                (branches, empty_terms)
+                let empty = selector.node_selector_terms.len() - branches.len();
+                (branches, empty)
             }
         };
-        Self { spec, own, branches, empty_terms, preferred: Vec::new() }
+        Self { spec, own, branches, empty, preferred: Vec::new() }
     }
 
     /// Whether the pod's own node affinity or `nodeSelector` has this key.
@@ -87,7 +87,7 @@ impl<'a> Terms<'a> {
         if lacking == 0 {
             return Ok(false);
         }
-        if self.empty_terms + self.branches.len() - lacking + lacking * alternatives.len() > MAX_TERMS {
+        if self.empty + self.branches.len() - lacking + lacking * alternatives.len() > MAX_TERMS {
             return Err(TooManyTerms);
         }
         for branch in std::mem::take(&mut self.branches) {
@@ -139,18 +139,18 @@ impl<'a> Terms<'a> {
                 self.branches.iter().map(|branch| NewTerm { match_expressions: &branch.added }).collect();
             return patch.add(format_args!("{ROOT}/{REQUIRED}"), &Single("nodeSelectorTerms", terms));
         };
-        let path = format!("{ROOT}/{REQUIRED}/nodeSelectorTerms");
+        let terms = format!("{ROOT}/{REQUIRED}/nodeSelectorTerms");
         let (mut end, mut previous) = (selector.node_selector_terms.len(), None);
         for branch in &self.branches {
             let Some((mut index, term)) = branch.own else { continue };
             // A term's first branch edits it in place. The others edit a copy, unknown fields included.
             if previous.replace(index) == Some(index) {
-                patch.add(format_args!("{path}/-"), &term.source);
+                patch.add(format_args!("{terms}/-"), &term.source);
                 index = end;
                 end += 1;
             }
             patch.append(
-                format_args!("{path}/{index}/matchExpressions"),
+                format_args!("{terms}/{index}/matchExpressions"),
                 term.view.match_expressions.is_empty(),
                 &branch.added,
             );

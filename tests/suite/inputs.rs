@@ -3,9 +3,9 @@
 use std::fs;
 
 use serde_json::json;
-use testbed::{Server, objects::*, run};
+use testbed::{Ran, Server, objects::*, run};
 
-use crate::BINARY;
+use crate::{BINARY, penstock};
 
 #[test]
 fn a_bad_configuration_stops_the_start_and_names_the_key() {
@@ -67,4 +67,108 @@ fn objects_come_from_nested_folders_of_yaml_json_and_lists() {
     }
     let admitted = Server::new(BINARY).flag("--objects", folder.path()).start().admit(&reader("app", &["images"]));
     assert_eq!(preferred_keys(&admitted.object), ["fluid.io/s-ml-images"]);
+}
+
+const CACHE: &str = "\
+# Source: cache/templates/class.yaml
+---
+---
+# Nothing but a comment.
+---
+apiVersion: data.fluid.io/v1alpha1
+kind: CacheRuntimeClass
+metadata: {name: numbers}
+topology:
+  master: &component
+    template:
+      spec:
+        containers:
+          - name: cache  # größe
+            resources:
+              limits: {cpu: 0.5, memory: 1073741824}
+  worker:
+    <<: *component
+...
+---
+apiVersion: v1
+kind: List
+items:
+  - apiVersion: data.fluid.io/v1alpha1
+    kind: CacheRuntime
+    metadata: {name: demo}
+    spec:
+      runtimeClassName: numbers
+      worker: {tieredStore: {levels: [{processMemory: {quota: 1e9}}]}}
+";
+
+/// Runs `preview` on a file that is both its input and its cluster.
+fn preview_file(bytes: &[u8]) -> Ran {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("saved.yaml"), bytes).unwrap();
+    run(penstock(&["preview", "-f", "saved.yaml", "--objects", "saved.yaml"]).current_dir(&folder), "")
+}
+
+#[test]
+fn encodings_and_line_endings_make_no_difference() {
+    let plain = preview_file(CACHE.as_bytes())
+        .exits(0)
+        .says("cpu: 500m")
+        .says("-> 2073741824 (1Gi from CacheRuntimeClass numbers + 1G tier 0)");
+    let windows = CACHE.replace('\n', "\r\n");
+    let marked = format!("\u{feff}{windows}");
+    let utf16 = |text: &str, unit: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(unit).collect::<Vec<_>>();
+    for bytes in [
+        windows.clone().into_bytes(),
+        marked.clone().into_bytes(),
+        marked.replace("---\r\napiVersion: v1", "---\r\n\u{feff}apiVersion: v1").into_bytes(),
+        utf16(&marked, u16::to_le_bytes),
+        utf16(&marked, u16::to_be_bytes),
+        utf16(&windows, u16::to_le_bytes),
+        testbed::yaml(CACHE).iter().map(|document| format!("{document:#}")).collect::<Vec<_>>().join("\n").into_bytes(),
+    ] {
+        assert_eq!(preview_file(&bytes).exits(0).stdout, plain.stdout);
+    }
+}
+
+#[test]
+fn an_unreadable_file_gets_its_name_line_and_cause() {
+    let pod = "apiVersion: v1\nkind: Pod\nmetadata:\n  name: app\n";
+    for (bytes, why) in [
+        (format!("{pod}  labels: [a\nspec: {{}}\n").into_bytes(), "saved.yaml, line 6: "),
+        (format!("{pod}  name: again\n").into_bytes(), "saved.yaml, line 5: duplicate"),
+        (format!("{pod}spec: *missing\n").into_bytes(), "saved.yaml, line 5: "),
+        (
+            format!("{pod}---\n{pod}  labels: {{on-gpu: true}}\n").into_bytes(),
+            "line 6: Pod app: metadata.labels.on-gpu: invalid type: boolean",
+        ),
+        (
+            format!("{pod}---\nreplicas: 2\n").into_bytes(),
+            "line 6: this is not a Kubernetes object: it has no apiVersion",
+        ),
+        (b"{\n  \"kind\": \"Pod\",\n  \"spec\": [}\n".into(), "saved.yaml, line 3: expected value"),
+        ([pod.as_bytes(), b"# gr\xf6\xdfe\n"].concat(), "saved.yaml, line 5: this is not valid UTF-8"),
+        (
+            b"apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: app}\n".into(),
+            "line 1: Deployment app: it has no spec.template.spec",
+        ),
+    ] {
+        preview_file(&bytes).exits(2).says(why);
+    }
+}
+
+#[test]
+fn huge_files_alias_bombs_and_deep_nesting_are_refused() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    file.as_file().set_len((256 << 20) + 1).unwrap();
+    run(penstock(&["preview", "-f"]).arg(file.path()), "").exits(2).says("larger than the limit of 256 MiB");
+
+    let layers = (1..12).map(|layer| format!("l{layer}: &l{layer} [{}]\n", format!("*l{}, ", layer - 1).repeat(10)));
+    let laughs = std::iter::once("l0: &l0 lol\n".to_owned()).chain(layers).collect::<String>();
+    let wide = format!("big: &big {}\ncopies: [{}]\n", "x".repeat(1 << 20), "*big, ".repeat(10_000));
+    for bomb in [laughs, wide] {
+        preview_file(bomb.as_bytes()).exits(2).says("saved.yaml, line ").says("aliases expand");
+    }
+    for deep in ["[".repeat(100_000), format!("a: {}", "{a: ".repeat(100_000)), "- ".repeat(100_000)] {
+        preview_file(deep.as_bytes()).exits(2).says("saved.yaml");
+    }
 }

@@ -1,10 +1,18 @@
 //! penstock's binary, tested from outside. Run these through `tests/run`, which supplies the control plane.
 
 mod admission;
+mod agreement;
+mod commands;
+mod doctor;
 mod drift;
+mod faults;
 mod inputs;
 mod leadership;
+mod load;
+mod manifests;
 mod node_labels;
+mod outages;
+mod preview;
 mod properties;
 mod repair;
 mod rules;

@@ -162,10 +162,10 @@ fn assert_survives(before: &Value, after: &Value, path: &str) {
         _ if OWNED.iter().any(|owned| path.ends_with(owned)) => {}
         Value::Null => {}
         Value::Object(fields) => {
-            fields.iter().for_each(|(key, field)| assert_survives(field, &after[key], &format!("{path}/{key}")))
+            fields.iter().for_each(|(key, field)| assert_survives(field, &after[key], &format!("{path}/{key}")));
         }
         Value::Array(items) => {
-            items.iter().enumerate().for_each(|(at, item)| assert_survives(item, &after[at], &format!("{path}/{at}")))
+            items.iter().enumerate().for_each(|(at, item)| assert_survives(item, &after[at], &format!("{path}/{at}")));
         }
         scalar => assert_eq!(scalar, after, "at {path}"),
     }

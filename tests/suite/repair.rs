@@ -99,7 +99,9 @@ fn five_runtimes_roll_one_at_a_time(overwriting: bool) {
         // Bounded, so that a failed assertion below cannot leave it running.
         scope.spawn(|| {
             for _ in (0..120).take_while(|_| overwriting && !done.load(Relaxed)) {
-                workers.iter().for_each(|worker| _ = cluster.patch(worker, &overwrite(&json!({}))));
+                for worker in &workers {
+                    cluster.patch(worker, &overwrite(&json!({})));
+                }
                 std::thread::sleep(std::time::Duration::from_millis(700));
             }
         });

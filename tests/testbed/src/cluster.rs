@@ -13,7 +13,7 @@ const SERVICE_ACCOUNT: &str = "system:serviceaccount:penstock-system:penstock";
 pub struct Cluster {
     others: Vec<Process>,
     api_server: Option<Process>,
-    _etcd: Process,
+    etcd: Process,
     etcd_port: u16,
     pub port: u16,
     pub(crate) client: reqwest::blocking::Client,
@@ -49,7 +49,7 @@ impl Cluster {
         let mut cluster = Self {
             others: Vec::new(),
             api_server: None,
-            _etcd: Process::start(&mut etcd, folder.path().join("etcd.log")),
+            etcd: Process::start(&mut etcd, folder.path().join("etcd.log")),
             etcd_port,
             port: free_port(),
             client: authority.client("h2"),
@@ -99,6 +99,8 @@ impl Cluster {
             "--tls-private-key-file=tls.key",
             "--token-auth-file=tokens.csv",
             "--authorization-mode=RBAC",
+            // Fluid's FUSE clients are.
+            "--allow-privileged",
             "--service-account-issuer=https://kubernetes.default.svc",
             "--service-account-key-file=tls.crt",
             "--service-account-signing-key-file=tls.key",
@@ -130,6 +132,14 @@ impl Cluster {
             .arg(self.admin_kubeconfig())
             .args(flags);
         self.others.push(Process::start(&mut command, self.path(&format!("{name}.log"))));
+    }
+
+    /// Lets the API server and etcd run only when nothing else wants a core. Needs Linux.
+    pub fn yield_cpu(&self) {
+        for process in self.api_server.iter().chain([&self.etcd]) {
+            let mut chrt = std::process::Command::new("chrt");
+            run(chrt.args(["--all-tasks", "--idle", "--pid", "0", &process.id().to_string()]), "").exits(0);
+        }
     }
 
     pub fn path(&self, name: &str) -> PathBuf {

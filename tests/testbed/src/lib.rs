@@ -29,7 +29,7 @@ pub use crds::Crds;
 pub use install::Installation;
 pub use penstock::{Admitted, Penstock, Server};
 pub use pki::{Authority, Pair};
-pub use process::{Process, Ran, free_port, run, tool};
+pub use process::{Process, Ran, free_port, memory_mib, run, tool};
 pub use proxy::Proxy;
 pub use rest::Reply;
 

@@ -32,6 +32,13 @@ pub fn free_port() -> u16 {
     }
 }
 
+/// A line of Linux's `/proc/<pid>/status`: `VmRSS` for the memory in use, `VmHWM` for its peak.
+pub fn memory_mib(pid: u32, field: &str) -> f64 {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+    let line = status.lines().find(|line| line.starts_with(field)).unwrap();
+    line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() / 1024.0
+}
+
 /// A finished command.
 #[derive(Debug)]
 pub struct Ran {

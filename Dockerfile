@@ -1,0 +1,28 @@
+FROM rust:1.95-bookworm AS build
+WORKDIR /penstock
+
+# A static binary needs nothing else in the image. Naming the target keeps the flag off build scripts.
+ENV RUSTFLAGS="-C target-feature=+crt-static" CARGO_BUILD_TARGET=host-tuple
+
+# The dependencies first, against empty sources, so that this layer lasts until the manifests change.
+COPY Cargo.toml Cargo.lock ./
+COPY fuzz/Cargo.toml fuzz/
+COPY tests/testbed/Cargo.toml tests/testbed/
+RUN mkdir -p src benches/admission tests/testbed/src \
+ && touch src/lib.rs tests/testbed/src/lib.rs benches/admission/main.rs \
+ && echo 'fn main() {}' > src/main.rs \
+ && cargo build --release --locked
+
+COPY src src
+COPY manifests/examples manifests/examples
+# The copied files may be older than the empty ones, and cargo would then not rebuild.
+RUN touch src/lib.rs src/main.rs \
+ && cargo build --release --locked \
+ && cp target/*/release/penstock /penstock/penstock
+
+FROM scratch
+COPY --from=build /penstock/penstock /penstock
+USER 65532:65532
+EXPOSE 9443 8080
+ENTRYPOINT ["/penstock"]
+CMD ["serve"]

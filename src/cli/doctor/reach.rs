@@ -1,0 +1,77 @@
+//! Whether the API server can get to penstock.
+
+use http_body_util::BodyExt;
+use k8s_openapi::api::discovery::v1::EndpointSlice;
+use kube::{
+    Api,
+    api::{ListParams, PostParams},
+};
+use serde_json::{Value, json};
+
+use super::{Check, fault, installation::Installation, trust};
+use crate::{
+    admission::PROBE_ANSWER,
+    cluster::api::{ApiError, bounded, collection},
+    model::{keys, kind::Kind},
+};
+
+pub async fn endpoints(installation: &Installation) -> Check {
+    let target = &installation.webhooks()?[0].client_config;
+    let Some(service) = &target.service else {
+        let url = target.url.as_deref().unwrap_or_default();
+        return match trust::handshake(url).await {
+            Ok(_) => Ok(format!("{url} is listening")),
+            Err(error) => fault(format!("nothing answers at {url}: {error}"), "start penstock there"),
+        };
+    };
+    let (namespace, name) = (&service.namespace, &service.name);
+    let of_service = ListParams::default().labels(&format!("kubernetes.io/service-name={name}"));
+    let slices =
+        bounded(Api::<EndpointSlice>::namespaced(installation.client.clone(), namespace).list(&of_service)).await?;
+    let endpoints = slices.iter().flat_map(|slice| slice.endpoints.iter());
+    match endpoints
+        .filter(|endpoint| endpoint.conditions.as_ref().and_then(|conditions| conditions.ready) != Some(false))
+        .count()
+    {
+        0 => fault(
+            format!("Service {namespace}/{name} has no ready endpoint"),
+            format!("see why its pods are not ready, with `kubectl -n {namespace} describe pods` and their logs"),
+        ),
+        ready => Ok(format!("Service {namespace}/{name} has {ready} ready")),
+    }
+}
+
+/// A pod that some webhook selects whichever rules are on, and that the restricted profile admits.
+fn probe_pod() -> Value {
+    const NAME: &str = "penstock-probe";
+    json!({"apiVersion": "v1", "kind": "Pod",
+    "metadata": {"generateName": format!("{NAME}-"), "annotations": {keys::PROBE: "true"}, "labels": {
+        keys::INJECT: "true", keys::OWNER_POD: NAME, keys::RUNTIME_NAME: NAME, keys::COMPONENT_NAME: NAME,
+    }},
+    "spec": {"containers": [{"name": "probe", "image": "probe",
+        "resources": {"limits": {"cpu": "100m", "memory": "64Mi"}},
+        "securityContext": {"runAsNonRoot": true, "allowPrivilegeEscalation": false,
+            "capabilities": {"drop": ["ALL"]}, "seccompProfile": {"type": "RuntimeDefault"}}}]}})
+}
+
+pub async fn probe(installation: &Installation, namespace: &str) -> Check {
+    installation.webhooks()?;
+    let dry_run = PostParams { dry_run: true, field_manager: None };
+    let request =
+        collection(Kind::Pod, namespace).create(&dry_run, probe_pod().to_string().into()).map_err(ApiError::from)?;
+    // Sent raw, since the answer is in a header.
+    let (head, body) = bounded(installation.client.send(request.map(Into::into))).await?.into_parts();
+    let mut warnings = head.headers.get_all(http::header::WARNING).iter().filter_map(|warning| warning.to_str().ok());
+    if warnings.any(|warning| warning.contains(PROBE_ANSWER)) {
+        return Ok(format!("a dry run in {namespace} reached penstock"));
+    }
+    let remedy = "fix any fault above, or name an intercepted namespace with -n; then check that the API server can reach the pods' port 9443";
+    if head.status.is_success() {
+        return fault(format!("a dry run in {namespace} was admitted without reaching penstock"), remedy);
+    }
+    let status: Value = serde_json::from_slice(&bounded(body.collect()).await?.to_bytes()).unwrap_or_default();
+    fault(
+        format!("a dry run in {namespace} failed: {}", status["message"].as_str().unwrap_or(head.status.as_str())),
+        remedy,
+    )
+}

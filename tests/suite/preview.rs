@@ -1,0 +1,155 @@
+//! `penstock preview`, and Fluid's profile through it.
+
+use std::fs;
+
+use serde_json::{Value, json};
+use testbed::{Cluster, Ran, objects::*, run};
+
+use crate::{create_all, penstock, protect};
+
+/// Previews `input` from standard input, with no cluster but `objects`.
+fn preview(input: &[Value], objects: &[Value], flags: &[&str]) -> Ran {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("cluster.json"), json!(objects).to_string()).unwrap();
+    run(
+        penstock(&["preview", "-f", "-", "--objects", "cluster.json"]).args(flags).current_dir(&folder),
+        json!(input).to_string(),
+    )
+}
+
+fn as_json(ran: Ran) -> Value {
+    serde_json::from_str(&ran.exits(0).stdout).unwrap()
+}
+
+fn workload_of(kind: &str, pod: &Value) -> Value {
+    let labels = &pod["metadata"]["labels"];
+    let spec = json!({"spec": {"template": {"metadata": {"labels": labels}, "spec": pod["spec"]}}});
+    match kind {
+        "CronJob" => object("batch/v1", kind, "app", &json!({"spec": {"jobTemplate": spec}})),
+        "Job" => object("batch/v1", kind, "app", &spec),
+        _ => object("apps/v1", kind, "app", &spec),
+    }
+}
+
+#[test]
+fn every_workload_kind_shows_what_its_pods_get() {
+    for kind in ["Deployment", "StatefulSet", "DaemonSet", "Job", "CronJob"] {
+        let pod =
+            as_json(preview(&[workload_of(kind, &reader("app", &["images"]))], &cached("images"), &["-o", "json"]));
+        assert_eq!((&pod["kind"], preferred_keys(&pod)), (&json!("Pod"), vec!["fluid.io/s-ml-images"]), "{kind}");
+    }
+}
+
+#[test]
+fn a_stateful_sets_own_claims_are_taken_to_exist() {
+    let set = with(
+        workload_of("StatefulSet", &opted_in(pod("app"))),
+        &json!({"spec": {"volumeClaimTemplates": [{"metadata": {"name": "data"}}]}}),
+    );
+    assert_eq!(preferred_keys(&as_json(preview(&[set], &[], &["-o", "json"]))), ["fluid.io/dataset-num"]);
+}
+
+#[test]
+fn a_cache_runtime_shows_each_component_with_its_arithmetic() {
+    let runtime = with(cache_runtime("demo", &tiered("4Gi", "8Gi")), &json!({"spec": {"client": {"disabled": true}}}));
+    let shown = preview(std::slice::from_ref(&runtime), &[class("capped", "2Gi")], &[]).exits(0);
+    assert!(!shown.stdout.contains("client"));
+    shown
+        .says("CacheRuntime ml/demo: its master")
+        .says("master memory limit unset -> 2Gi (from CacheRuntimeClass capped)")
+        .says("worker memory limit unset -> 12Gi (4Gi from CacheRuntime ml/demo + 8Gi tier 0)");
+    preview(&[runtime], &[], &[]).exits(0).says("warning: worker resources are left alone: CacheRuntimeClass capped");
+}
+
+#[test]
+fn datasets_and_runtimes_in_the_input_count_as_the_cluster() {
+    let [dataset, runtime, _] = cached("images");
+    let manifest = with(dataset, &json!({"status": null}));
+    let pod = requiring(reader("app", &["images"]), "images");
+    let input = json!([pod, manifest, runtime]).to_string();
+    run(&mut penstock(&["preview", "-f", "-"]), input)
+        .exits(0)
+        .says("requires fluid.io/s-ml-images=true")
+        .says("taken as bound");
+    preview(&[pod, manifest], &[], &[]).exits(1).says("denied: Dataset ml/images is not bound yet");
+}
+
+#[test]
+fn the_formats_agree_and_a_denial_exits_one() {
+    let (pod, objects) = (reader("app", &["images"]), cached("images"));
+    let output = |format| preview(std::slice::from_ref(&pod), &objects, &["-o", format]).exits(0).stdout;
+    let mut patched = pod.clone();
+    json_patch::patch(&mut patched, &serde_json::from_str::<json_patch::Patch>(&output("patch")).unwrap()).unwrap();
+    assert_ne!(patched, pod);
+    assert_eq!(serde_json::from_str::<Value>(&output("json")).unwrap(), patched);
+    assert_eq!(testbed::yaml(&output("yaml")), [patched.clone()]);
+
+    let both = preview(&[pod, requiring(reader("late", &["gone"]), "gone")], &objects, &["-o", "yaml"]).exits(1);
+    assert_eq!(testbed::yaml(&both.stdout), [patched]);
+    both.says("Pod ml/late: denied: the required Dataset ml/gone does not exist");
+}
+
+#[test]
+fn colour_is_only_for_a_terminal_that_wants_it() {
+    let coloured = |variables: &[(&str, &str)]| {
+        let ran =
+            run(penstock(&["preview", "-f", "-"]).envs(variables.iter().copied()), opted_in(pod("app")).to_string());
+        ran.exits(0).says("+   affinity:").stdout.contains('\x1b')
+    };
+    assert!(
+        !coloured(&[])
+            && coloured(&[("CLICOLOR_FORCE", "1")])
+            && !coloured(&[("CLICOLOR_FORCE", "1"), ("NO_COLOR", "1")])
+    );
+}
+
+#[test]
+fn against_a_cluster_it_shows_what_the_api_server_then_does() {
+    let cluster = Cluster::start();
+    let _penstock = protect(&cluster, &json!({}));
+    create_all(&cluster, &cached("images"));
+    let pod = reader("app", &["images"]);
+    // The kubeconfig's namespace stands in for the missing one.
+    let deployment = with(workload_of("Deployment", &pod), &json!({"metadata": {"namespace": null}}));
+    let previewed = as_json(run(
+        penstock(&["preview", "-f", "-", "-o", "json"]).env("KUBECONFIG", cluster.admin_kubeconfig()),
+        deployment.to_string(),
+    ));
+    let admitted = cluster.dry_run(&pod).ok();
+    assert_eq!(preferred_keys(&previewed), ["fluid.io/s-ml-images"]);
+    assert_eq!(previewed["spec"]["affinity"], admitted["spec"]["affinity"]);
+    assert_eq!(previewed["metadata"]["annotations"], admitted["metadata"]["annotations"]);
+}
+
+#[test]
+fn fluids_profile_picks_the_plugins_and_localities() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("plugins.profile");
+    let with_profile = |text: &str, pod: Value| {
+        fs::write(&path, text).unwrap();
+        preview(&[pod], &cached("images"), &["-o", "json", "--fluid-profile", path.to_str().unwrap()])
+    };
+    let profile = "
+plugins:
+  serverful: {withDataset: [NodeAffinityWithCache, FilePrefetcher], withoutDataset: []}
+  serverless: {withDataset: [FuseSidecar]}
+pluginConfig:
+  - name: NodeAffinityWithCache
+    args: |
+      preferred: [{name: fluid.io/fuse, weight: 7}]
+";
+    for text in [
+        profile.to_owned(),
+        with(config_map("webhook-plugins"), &json!({"data": {"pluginsProfile": profile}})).to_string(),
+    ] {
+        let pod = as_json(
+            with_profile(&text, reader("app", &["images"]))
+                .says("FilePrefetcher (serverful), FuseSidecar (serverless)"),
+        );
+        assert_eq!(preferred_keys(&pod), ["fluid.io/f-ml-images"]);
+        assert!(pod["metadata"]["annotations"].is_null() && !pod.to_string().contains("mountPropagation"));
+    }
+    assert_eq!(as_json(with_profile(profile, opted_in(pod("app")))), opted_in(pod("app")));
+    with_profile(&profile.replace("weight: 7", "weight: 700"), pod("app")).exits(2).says("preferred[0].weight: 700");
+    with_profile("mode: report", pod("app")).exits(2).says("--fluid-profile").says("missing field `plugins`");
+}
