@@ -6,6 +6,9 @@ mod admission;
 mod cli;
 mod cluster;
 mod config;
+#[cfg(any(test, feature = "fuzzing"))]
+#[doc(hidden)]
+pub mod fuzzing;
 mod metrics;
 mod model;
 mod repair;

@@ -1,0 +1,100 @@
+//! What one review costs: CPU, and latency while the watches are busy.
+
+use std::{
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    time::{Duration, Instant},
+};
+
+use serde_json::json;
+use testbed::{Cluster, objects};
+
+use crate::{
+    fixtures, floor,
+    load::Target,
+    report::{Report, figure, median, percentile, spread},
+};
+
+/// Loads each in turn, five times over, so that a noisy moment falls on all alike.
+pub fn side_by_side(loads: &[(&Target, &[u8])]) -> Vec<Vec<f64>> {
+    let mut rounds = vec![Vec::new(); loads.len()];
+    for (target, review) in loads {
+        target.load(review, 1, None);
+    }
+    for _ in 0..5 {
+        for ((target, review), rounds) in loads.iter().zip(&mut rounds) {
+            rounds.push(target.load(review, 2, None).cpu_micros_per_review);
+        }
+    }
+    rounds
+}
+
+pub fn cpu(report: &mut Report, review: &[u8], other: Option<&Target>) {
+    let (cluster, _, penstock) = fixtures::stage();
+    let ((_floor, floor), ours) = (floor::start(cluster.path("floor.log")), Target::of(&penstock));
+    let large = fixtures::review(10 * review.len());
+    let mut loads = vec![(&floor, review), (&ours, review), (&ours, &large)];
+    loads.extend(other.map(|other| (other, review)));
+    let rounds = side_by_side(&loads);
+    for ((name, (_, review)), rounds) in
+        ["floor", "penstock", "penstock", "the other webhook"].iter().zip(&loads).zip(&rounds)
+    {
+        figure(&format!("CPU per review of {} bytes: {name}", review.len()), spread(rounds, "µs"));
+    }
+    let medians: Vec<_> = rounds.iter().map(|rounds| median(rounds)).collect();
+    report.at_most("penstock over the floor", medians[1] / medians[0], "times", 2.5);
+    report.at_most("ten times the pod's size", medians[2] / medians[1], "times", 10.0);
+    if let Some(other) = medians.get(3) {
+        report.at_least("the other webhook over penstock", other / medians[1], "times", 25.0);
+    }
+    assert_eq!(penstock.metric("penstock_live_reads_total"), 0);
+    assert!(!penstock.process.log().contains("log lines dropped"), "the cost of logging was not all measured");
+}
+
+/// Each of the 16 connections sends this often, for 2,000 reviews a second.
+const PACE: Duration = Duration::from_millis(8);
+const CHURN_PACE: Duration = Duration::from_millis(10);
+
+/// Changes what penstock keeps of a claim and of a Dataset, in turn. Returns the changes per second.
+fn stir(cluster: &Cluster, stop: &AtomicBool) -> f64 {
+    let (started, mut changes) = (Instant::now(), 0);
+    while changes < 10_000 && !stop.load(Relaxed) {
+        changes += 1;
+        match changes % 4 {
+            0 | 2 => cluster.patch(
+                &objects::claim("busy"),
+                &json!({"metadata": {"labels": {"fluid.io/managed-by": format!("d{changes}")}}}),
+            ),
+            turn => cluster.set_status(
+                &objects::dataset("busy", "alluxio"),
+                &json!({"phase": if turn == 1 { "Updating" } else { "Bound" }}),
+            ),
+        };
+        std::thread::sleep((CHURN_PACE * changes).saturating_sub(started.elapsed()));
+    }
+    f64::from(changes) / started.elapsed().as_secs_f64()
+}
+
+pub fn churn(report: &mut Report, review: &[u8]) {
+    let (cluster, _, penstock) = fixtures::stage();
+    for object in objects::cached("busy") {
+        cluster.create(&object);
+    }
+    // A real control plane has machines of its own. Here it would otherwise take the server's core.
+    cluster.yield_cpu();
+    let ours = Target::of(&penstock);
+    let p99 = || percentile(&ours.load(review, 3, Some(PACE)).latencies_micros, 99);
+    let (mut quiet, mut busy, mut rates) = (Vec::new(), Vec::new(), Vec::new());
+    for _ in 0..7 {
+        quiet.push(p99());
+        let stop = AtomicBool::new(false);
+        std::thread::scope(|scope| {
+            let stirring = scope.spawn(|| stir(&cluster, &stop));
+            busy.push(p99());
+            stop.store(true, Relaxed);
+            rates.push(stirring.join().unwrap());
+        });
+    }
+    figure("p99 at 2,000 reviews a second: quiet", spread(&quiet, "µs"));
+    figure(&format!("p99 with {:.0} watch events a second", median(&rates)), spread(&busy, "µs"));
+    report.at_most("churn over quiet", median(&busy) / median(&quiet), "times", 2.0);
+}

@@ -1,0 +1,92 @@
+//! Measures penstock's cost beside a server that does nothing, and checks it against its targets.
+
+mod cluster;
+mod cost;
+mod fixtures;
+mod floor;
+mod load;
+mod report;
+
+use std::{path::PathBuf, process::ExitCode};
+
+use clap::{Parser, ValueEnum};
+use report::Report;
+
+const BINARY: &str = env!("CARGO_BIN_EXE_penstock");
+
+#[derive(Parser)]
+#[command(name = "benches/run", bin_name = "benches/run")]
+struct Args {
+    /// The parts to run [default: all]
+    parts: Vec<Part>,
+    /// A review to send in place of the built-in training pod
+    #[arg(long, value_name = "FILE")]
+    review: Option<PathBuf>,
+    /// Another webhook to measure in the cpu part, on loopback
+    #[arg(long, value_name = "URL", requires = "other_pid")]
+    other_url: Option<http::Uri>,
+    /// Its process id
+    #[arg(long, value_name = "PID", requires = "other_url")]
+    other_pid: Option<u32>,
+    /// Print the objects that another webhook's cluster must hold, and stop
+    #[arg(long)]
+    print_objects: bool,
+    /// Be the do-nothing server on this port
+    #[arg(long, hide = true)]
+    floor: Option<u16>,
+    /// Passed by `cargo bench`
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Part {
+    /// CPU per review, and its growth with the pod's size
+    Cpu,
+    /// Latency while watches churn
+    Churn,
+    /// Memory, and CPU per review, as the cluster grows
+    Scale,
+    /// Live reads for a gang
+    Gang,
+    /// What a pod's creation takes through the API server
+    Creation,
+}
+
+fn main() -> ExitCode {
+    let args = Args::parse();
+    if let Some(port) = args.floor {
+        floor::serve(port);
+    }
+    if args.print_objects {
+        println!("{:#}", serde_json::json!({"apiVersion": "v1", "kind": "List", "items": fixtures::cluster()}));
+        return ExitCode::SUCCESS;
+    }
+    let inputs = || -> Result<_, String> {
+        let read =
+            |path: &PathBuf| std::fs::read(path).map_err(|error| format!("--review {}: {error}", path.display()));
+        let review = args.review.as_ref().map_or_else(|| Ok(fixtures::review(fixtures::REVIEW_BYTES)), read)?;
+        Ok((
+            review,
+            args.other_url.as_ref().zip(args.other_pid).map(|(url, pid)| load::Target::other(url, pid)).transpose()?,
+        ))
+    };
+    let (review, other) = match inputs() {
+        Ok(inputs) => inputs,
+        Err(error) => {
+            eprintln!("error: {error}");
+            return ExitCode::from(2);
+        }
+    };
+    let mut report = Report::default();
+    for part in if args.parts.is_empty() { Part::value_variants() } else { &args.parts } {
+        match part {
+            Part::Cpu => cost::cpu(&mut report, &review, other.as_ref()),
+            Part::Churn => cost::churn(&mut report, &review),
+            Part::Scale => cluster::scale(&mut report, &review),
+            Part::Gang => cluster::gang(&mut report),
+            Part::Creation => cluster::creation(),
+        }
+    }
+    report.exit_code()
+}

@@ -1,0 +1,87 @@
+//! What the fuzz targets check of any input. Each function panics on a finding.
+#![allow(clippy::missing_panics_doc)]
+
+use std::sync::LazyLock;
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use parking_lot::RwLock;
+use serde_json::Value;
+
+use crate::{
+    admission,
+    cluster::{documents, files},
+    config::Config,
+    model::{index::Index, quantity::Quantity, selector::Selector},
+    rules::{
+        Context,
+        facts::{Facts, Learnt, Trust},
+    },
+};
+
+pub fn quantity(text: &str) {
+    let Ok(value) = text.parse::<Quantity>() else { return };
+    assert_eq!(value.to_string().parse(), Ok(value));
+    assert!(value < Quantity::ZERO || crate::model::names::is_label_value(&value.capacity_label()));
+}
+
+pub fn selector(text: &str) {
+    let Ok(selector) = text.parse::<Selector>() else { return };
+    let respelled = if selector.is_empty() { format!(" {text}") } else { format!("{text} , {text}") };
+    assert_eq!(respelled.parse::<Selector>().unwrap(), selector);
+    selector.matches(|key| Some(if key.len() % 2 == 0 { "7" } else { "" }));
+}
+
+fn manifests(text: &str) -> Vec<files::Manifest> {
+    let origin = documents::Origin { file: String::new(), line: None };
+    files::manifests(documents::parse(&origin, text).unwrap(), files::DEFAULT_NAMESPACE).unwrap()
+}
+
+/// The patch in the reply to `body`, against the example cluster.
+fn patch_for(body: &[u8], has_loop: bool) -> Option<json_patch::Patch> {
+    static WORLD: LazyLock<(Config, RwLock<Index>)> = LazyLock::new(|| {
+        let (mut config, mut index) = (Config::default(), Index::default());
+        config.affinity.required.push("topology.kubernetes.io/zone".into());
+        files::fill(&mut index, &manifests(include_str!("../manifests/examples/cluster.yaml")), &config).unwrap();
+        (config, RwLock::new(index))
+    });
+    let learnt = Learnt::new(Trust::Complete);
+    let context = Context { config: &WORLD.0, facts: &Facts::new(&WORLD.1, &learnt), has_loop };
+    let reply: Value = serde_json::from_slice(&admission::evaluate(&context, body).ok()?.reply().body).unwrap();
+    // It may quote a part of the review that no tree can hold, such as a number out of range.
+    serde_json::from_slice::<Value>(body).ok()?;
+    Some(serde_json::from_slice(&BASE64_STANDARD.decode(reply["response"]["patch"].as_str()?).unwrap()).unwrap())
+}
+
+/// Any patch applies, and leaves nothing for a second pass.
+pub fn review(body: &[u8]) {
+    for has_loop in [false, true] {
+        patch_for(body, has_loop);
+        // As an API server would send it: with no key twice, and each value spelled one way.
+        let Ok(mut review) = serde_json::from_slice::<Value>(body) else { continue };
+        let Some(patch) = patch_for(review.to_string().as_bytes(), has_loop) else { continue };
+        json_patch::patch(review.pointer_mut("/request/object").unwrap(), &patch).unwrap();
+        assert_eq!(patch_for(review.to_string().as_bytes(), has_loop), None, "after {patch}");
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{fs, path::Path};
+
+    /// The seeds include every input that has ever been a finding.
+    #[test]
+    fn the_seeds_pass() {
+        let seeds = |target: &str| {
+            let folder = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("fuzz/seeds").join(target)).unwrap();
+            folder.map(|entry| fs::read_to_string(entry.unwrap().path()).unwrap()).collect::<Vec<_>>()
+        };
+        for seed in seeds("review") {
+            super::review(seed.as_bytes());
+        }
+        assert!(seeds("review").iter().filter(|seed| super::patch_for(seed.as_bytes(), true).is_some()).count() >= 4);
+        for seed in [seeds("quantity"), seeds("selector")].concat() {
+            super::quantity(&seed);
+            super::selector(&seed);
+        }
+    }
+}
