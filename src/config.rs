@@ -302,6 +302,15 @@ impl Config {
     }
 }
 
+impl Watch {
+    /// Whether a selector may hide objects of this kind from the cache.
+    pub fn narrows(&self, kind: Kind) -> bool {
+        self.selectors
+            .get(kind.plural())
+            .is_some_and(|selectors| !selectors.label.is_empty() || !selectors.field.is_empty())
+    }
+}
+
 impl Affinity {
     pub fn localities(&self) -> impl Iterator<Item = &str> {
         self.preferred.iter().map(|preference| &*preference.name).chain(self.required.iter().map(|name| &**name))

@@ -12,6 +12,10 @@ use std::{path::PathBuf, process::ExitCode};
 use clap::{Parser, ValueEnum};
 use report::Report;
 
+// As in penstock, so that the floor is not the slower for its allocator.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 const BINARY: &str = env!("CARGO_BIN_EXE_penstock");
 
 #[derive(Parser)]

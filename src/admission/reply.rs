@@ -67,10 +67,6 @@ struct Response<'a> {
     allowed: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     status: Option<Status>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    patch_type: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    patch: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     warnings: Vec<String>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
@@ -102,8 +98,6 @@ pub fn write(review: &Review, verdict: &Verdict, mode: Mode) -> Reply {
         audit_annotations.insert("mode", "report".into());
     }
     let denials = verdict.notes.iter().filter(|note| note.reason.effect() == Effect::Deny).take(MAX_NOTES);
-    let patch = (outcome == Outcome::Patched).then(|| BASE64_STANDARD.encode(verdict.patch.as_json()));
-    let mut body = Vec::with_capacity(1024 + patch.as_ref().map_or(0, String::len));
     let response = Response {
         uid: &review.request.uid,
         allowed: outcome != Outcome::Denied,
@@ -112,17 +106,30 @@ pub fn write(review: &Review, verdict: &Verdict, mode: Mode) -> Reply {
             reason: "Forbidden",
             message: denials.map(|note| &*note.message).collect::<Vec<_>>().join("; "),
         }),
-        patch_type: patch.as_ref().map(|_| "JSONPatch"),
-        patch,
         warnings,
         audit_annotations,
     };
+    let patch = verdict.patch.as_json();
+    let mut body = Vec::with_capacity(1024 + 2 * patch.len());
     // Strings and numbers written to memory: this cannot fail.
     let _ = serde_json::to_writer(
         &mut body,
         &Envelope { api_version: review.api_version, kind: "AdmissionReview", response },
     );
+    if outcome == Outcome::Patched {
+        append_patch(&mut body, patch);
+    }
     Reply { outcome, body }
+}
+
+/// Reopens the response for its largest member. Base64 needs no escaping, and serde would scan it all the same.
+fn append_patch(body: &mut Vec<u8>, patch: &[u8]) {
+    body.truncate(body.len() - "}}".len());
+    body.extend_from_slice(br#","patchType":"JSONPatch","patch":""#);
+    let start = body.len();
+    body.resize(start + patch.len().div_ceil(3) * 4, 0);
+    let _ = BASE64_STANDARD.encode_slice(patch, &mut body[start..]);
+    body.extend_from_slice(br#""}}"#);
 }
 
 fn warning(note: &Note, outcome: Outcome, dry_run: bool) -> Option<String> {

@@ -13,11 +13,14 @@ use crate::{
     cluster::{
         api::{self, Api, Query},
         files,
+        live::Live,
     },
     config::{Config, RepairMode},
+    metrics::Metrics,
     model::{index::Index, kind::Kind},
     rules::{
         drift::{self, Finding},
+        node_labels::needs_unfiltered,
         verdict::Difference,
     },
 };
@@ -54,12 +57,15 @@ struct Row<'a> {
 
 pub async fn run(args: Args) -> Result<ExitCode, Error> {
     let config = args.config.load()?;
-    let index = if args.cluster.objects.is_empty() {
-        list(&Api::new(api::connect(args.cluster.kubeconfig.as_deref()).await?, &config), &config).await?
+    let findings = if args.cluster.objects.is_empty() {
+        let api = Api::new(api::connect(args.cluster.kubeconfig.as_deref()).await?, &config);
+        let (index, live) = (list(&api, &config).await?, Live::new(api, &config, &Metrics::default()));
+        let unfiltered =
+            if needs_unfiltered(&config) { Some(live.confirm_caches(&config).await?.into_inner()) } else { None };
+        drift::survey(&index, unfiltered.as_ref(), &config)
     } else {
-        files::index(&args.cluster.objects, &config)?
+        drift::survey(&files::index(&args.cluster.objects, &config)?, None, &config)
     };
-    let findings = drift::survey(&index, &config);
     for (finding, skip) in findings.iter().filter_map(|finding| Some((finding, finding.skipped.as_ref()?))) {
         render::complain(format_args!("warning: {} was not checked: {}", finding.key, skip.message));
     }

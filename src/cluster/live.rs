@@ -25,6 +25,7 @@ use crate::{
     },
     rules::{
         facts::{Answer, Question},
+        node_labels,
         owners::originator,
     },
 };
@@ -50,6 +51,10 @@ pub struct Confirmed<T>(T);
 impl<T> Confirmed<T> {
     pub fn map<'a, U>(&'a self, conclude: impl FnOnce(&'a T) -> U) -> Confirmed<U> {
         Confirmed(conclude(&self.0))
+    }
+
+    pub fn get(&self) -> &T {
+        &self.0
     }
 
     pub fn into_inner(self) -> T {
@@ -120,7 +125,7 @@ impl Live {
     /// Everything that node labels depend on, however the watches are narrowed.
     pub async fn confirm_caches(&self, config: &Config) -> Result<Confirmed<Index>, ApiError> {
         let (mut index, mut undecodable) = (Index::default(), Vec::new());
-        for kind in [Kind::Dataset, Kind::CacheRuntime, Kind::ComponentPod].into_iter().chain(Kind::WORKLOADS) {
+        for kind in node_labels::sources() {
             let query = Query::all(kind, config);
             let listed = self.api.list(&query, |item| match item.record {
                 Ok(record) => _ = index.set(kind, &item.key.namespace, &item.key.name, record),

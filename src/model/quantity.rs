@@ -34,6 +34,11 @@ impl Quantity {
         raw.get().trim_matches('"').trim().parse()
     }
 
+    /// What defaulting does to requests and limits.
+    pub fn rounded_up_to_milli(self) -> Self {
+        Self(self.0.signum() * (self.0.saturating_abs().saturating_add(999_999) / 1_000_000 * 1_000_000))
+    }
+
     pub fn is_whole(self) -> bool {
         self.0 % NANOS == 0
     }

@@ -40,16 +40,15 @@ pub fn decide<'a>(findings: &'a [Finding], memory: &mut Memory, timing: Timing) 
     for finding in findings {
         let handle = finding.target.handle();
         let since = memory.observe(handle, finding.is_drifted(), timing.now);
-        if let Some(rolls) = memory.awaited(handle, timing.now) {
-            rolling += usize::from(rolls);
-            decision.waiting = true;
-            continue;
-        }
         let block = memory.block(handle);
         let has_slot = rollout(finding).is_some_and(|rollout| rollout != Rollout::Complete)
             && block.as_ref().is_some_and(|block| block.is_in_flight() && !timing.has_expired(block));
-        rolling += usize::from(has_slot);
-        decision.waiting |= has_slot;
+        let awaited = memory.awaited(handle, timing.now);
+        rolling += usize::from(has_slot || awaited == Some(true));
+        decision.waiting |= has_slot || awaited.is_some();
+        if awaited.is_some() {
+            continue;
+        }
         let write =
             match timing.step(block.as_ref(), finding.revision.as_deref(), finding.is_drifted(), rollout(finding)) {
                 Step::Held => {
@@ -86,4 +85,64 @@ pub fn decide<'a>(findings: &'a [Finding], memory: &mut Memory, timing: Timing) 
 pub fn failure(finding: &Finding, failed: Block, what_happened: &str) -> Write {
     let notice = Notice::failed(finding, &failed, what_happened);
     Write::Record(Some(failed), Some(notice))
+}
+
+#[cfg(test)]
+mod tests {
+    use jiff::Timestamp;
+
+    use super::*;
+    use crate::{
+        config::Repair,
+        model::{
+            block::{Handle, Phase},
+            kind::{Key, Kind},
+            workload::Workload,
+        },
+        rules::verdict::Difference,
+    };
+
+    fn at(second: i64) -> Timestamp {
+        Timestamp::from_second(second).unwrap()
+    }
+
+    /// A drifted workload or, given a phase, one whose repair is rolling out.
+    fn workload(name: &str, phase: Option<Phase>) -> Finding {
+        let block = phase.map(|phase| Block { revision: "r".into(), phase, attempts: 1, until: at(600) });
+        let handle = Handle { uid: name.into(), block, ..Handle::default() };
+        let (rollout, pod_spec) = (Rollout::UnderWay, "{}".into());
+        let stored =
+            Workload { handle, component: None, ignored: false, deleting: false, on_delete: false, rollout, pod_spec };
+        let mut finding = Finding::new(Key::new(Kind::StatefulSet, "ml", name), Target::Workload(stored.into()), None);
+        finding.revision = Some("r".into());
+        let difference = Difference { field: "limit".into(), is: None, should: None, why: String::new() };
+        finding.differences.extend(phase.is_none().then_some(difference));
+        finding
+    }
+
+    fn repaired(findings: &[Finding], memory: &mut Memory, now: i64, max_rollouts: usize) -> Vec<String> {
+        let timing = Timing { config: &Repair { max_rollouts, ..Repair::default() }, now: at(now) };
+        let writes = decide(findings, memory, timing).writes.into_iter();
+        writes
+            .filter(|(_, write)| matches!(write, Write::Repair(_)))
+            .map(|(finding, _)| finding.key.name.clone())
+            .collect()
+    }
+
+    #[test]
+    fn a_rollout_keeps_its_slot_while_any_write_to_it_is_awaited() {
+        for (phase, starts_rollout) in [(None, true), (Some(Phase::Patched), false), (Some(Phase::Rolling), false)] {
+            let (findings, mut memory) = ([workload("a", phase), workload("b", None)], Memory::default());
+            memory.expect(findings[0].target.handle(), at(0), starts_rollout);
+            assert!(repaired(&findings, &mut memory, 1, 1).is_empty(), "{phase:?}");
+            assert_eq!(repaired(&findings, &mut memory, 1, 2), ["b"]);
+        }
+    }
+
+    #[test]
+    fn the_oldest_drift_goes_first() {
+        let mut memory = Memory::default();
+        assert!(repaired(&[workload("m", Some(Phase::Rolling)), workload("z", None)], &mut memory, 0, 1).is_empty());
+        assert_eq!(repaired(&[workload("a", None), workload("z", None)], &mut memory, 5, 1), ["z"]);
+    }
 }

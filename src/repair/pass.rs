@@ -1,12 +1,16 @@
 //! One pass: survey the cache, decide, and carry the decisions out.
 
-use std::collections::{HashMap, HashSet, hash_map::Entry};
+use std::{
+    collections::{HashMap, HashSet, hash_map::Entry},
+    time::Duration,
+};
 
+use jiff::Timestamp;
 use tracing::{debug, info, warn};
 
 use super::{
     Repair,
-    attempts::Timing,
+    attempts::{Timing, after},
     decide::{self, Write},
     memory::Memory,
     notices::{self, Notice},
@@ -20,12 +24,13 @@ use crate::{
     },
     rules::{
         drift::{self, Finding, Target},
-        node_labels::Labeller,
+        node_labels::{Labeller, needs_unfiltered},
     },
 };
 
 /// A long pass would act on an old survey, so the rest waits for the next.
 const MAX_WRITES: usize = 50;
+const UNFILTERED_REFRESH: Duration = Duration::from_secs(30);
 
 /// What lasts from pass to pass within one term of leadership.
 #[derive(Default)]
@@ -33,6 +38,8 @@ pub struct State {
     memory: Memory,
     /// The standing notices that have been posted.
     told: HashSet<String>,
+    /// Where selectors narrow the watches: the last full lists for node labels, and when they are due again.
+    unfiltered: Option<(Confirmed<Index>, Timestamp)>,
 }
 
 pub struct Pass<'a> {
@@ -54,8 +61,18 @@ impl<'a> Pass<'a> {
 
     /// Returns whether another pass is due soon even if nothing changes.
     pub async fn run(mut self) -> bool {
+        let (Repair { live, config, .. }, now) = (self.repair, self.timing.now);
+        let refresh = after(now, UNFILTERED_REFRESH);
+        if needs_unfiltered(config) && self.state.unfiltered.as_ref().is_none_or(|(_, due)| *due <= now) {
+            let read = live
+                .confirm_caches(config)
+                .await
+                .inspect_err(|error| warn!(%error, "cannot list the caches; repairs wait"));
+            let Ok(caches) = read else { return false };
+            self.state.unfiltered = Some((caches, refresh));
+        }
         let index = self.repair.cached.index.read().without_claims();
-        let findings = drift::survey(&index, &self.repair.config);
+        let findings = drift::survey(&index, self.state.unfiltered.as_ref().map(|(caches, _)| caches.get()), config);
         let standing = notices::standing(&index, &findings, self.timing);
         // While the snapshot lives, a watch must copy a table to change it.
         drop(index);
@@ -70,6 +87,10 @@ impl<'a> Pass<'a> {
             if let Err(error) = self.carry_out(finding, write).await {
                 warn!(object = %finding.key, %error, "cannot confirm a repair; it waits");
             }
+        }
+        // What was just written must not be judged by older lists.
+        if let Some(caches) = self.caches.take().filter(|_| needs_unfiltered(config)) {
+            self.state.unfiltered = Some((caches, refresh));
         }
         self.tell(&standing).await || again
     }

@@ -20,7 +20,6 @@ use crate::model::{
     keys,
     kind::{Key, Kind},
     runtime::{Class, Runtime},
-    selector::Selector,
     view::{Spec, UpdateStrategy, template_spec},
     workload::Workload,
 };
@@ -138,10 +137,16 @@ fn plan_workload(context: &Context, subject: &Subject, kind: Kind, sources: &Sou
 fn can_defer(context: &Context, subject: &Subject, kind: Kind, desired: &Desired) -> bool {
     let config = context.config;
     let on_delete = subject.spec.update_strategy.as_ref().is_some_and(UpdateStrategy::is_on_delete);
-    let watched = config.watch.selectors.get(kind.plural()).is_none_or(|selectors| {
-        let selector = selectors.label.parse::<Selector>();
-        selectors.field.is_empty() && selector.is_ok_and(|selector| selector.matches(|key| subject.meta.label(key)))
-    });
+    // The loop cannot make a move for what a narrowed watch hides from it.
+    let sources = desired.sources;
+    let needed = [
+        (kind, subject.namespace, &*subject.meta.name),
+        (Kind::CacheRuntime, subject.namespace, &sources.runtime.name),
+        (Kind::Class, "", sources.class),
+    ];
+    let watched = needed
+        .into_iter()
+        .all(|(kind, namespace, name)| !config.watch.narrows(kind) || context.facts.is_cached(kind, namespace, name));
     let path = ["spec", "containers", &desired.container.to_string(), "resources"];
     context.has_loop
         && watched

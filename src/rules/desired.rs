@@ -26,7 +26,7 @@ pub struct Sources<'a> {
     pub runtime: Key,
     pub role: Role,
     pub spec: &'a ComponentSpec,
-    class: &'a str,
+    pub class: &'a str,
     template: &'a ClassTemplate,
 }
 

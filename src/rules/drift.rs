@@ -73,7 +73,7 @@ pub struct Finding {
 }
 
 impl Finding {
-    pub(super) fn new(key: Key, target: Target, only_reported: Option<&'static str>) -> Self {
+    pub fn new(key: Key, target: Target, only_reported: Option<&'static str>) -> Self {
         let (differences, stale) = Default::default();
         Self {
             key,
@@ -94,7 +94,8 @@ impl Finding {
 }
 
 /// Every workload, right or wrong, since a right one may still be rolling; and the placeholders and nodes that are wrong.
-pub fn survey(index: &Index, config: &Config) -> Vec<Finding> {
+/// `unfiltered` is for node labels, where selectors narrow what `index` holds.
+pub fn survey(index: &Index, unfiltered: Option<&Index>, config: &Config) -> Vec<Finding> {
     let mut findings = Vec::new();
     if config.resources.enabled || config.quota.enabled {
         let workloads = Kind::WORKLOADS.into_iter().flat_map(|kind| index.all(kind));
@@ -107,8 +108,10 @@ pub fn survey(index: &Index, config: &Config) -> Vec<Finding> {
         }));
     }
     if config.repair.node_labels {
-        let labeller = Labeller::new(index, config);
-        findings.extend(index.all(Kind::Node).into_iter().filter_map(|(key, node)| labeller.assess(&key, node)));
+        let labeller = Labeller::new(unfiltered.unwrap_or(index), config);
+        let nodes = index.all(Kind::Node).into_iter().filter_map(|(key, node)| labeller.assess(&key, node));
+        // No watch keeps `unfiltered` current, so even an addition needs confirming.
+        findings.extend(nodes.map(|node| Finding { removes: node.removes || unfiltered.is_some(), ..node }));
     }
     findings
 }

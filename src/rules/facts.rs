@@ -93,6 +93,10 @@ impl<'a> Facts<'a> {
         cached.flatten().or_else(|| self.confirmed(kind, namespace, name))
     }
 
+    pub fn is_cached(&self, kind: Kind, namespace: &str, name: &str) -> bool {
+        self.index.read().record(kind, namespace, name).is_some()
+    }
+
     /// Never from the cache: for a uid that is about to become an owner reference.
     pub fn confirmed<T: Projection>(&self, kind: Kind, namespace: &str, name: &str) -> Option<T> {
         if self.learnt.trust == Trust::Complete {

@@ -36,6 +36,16 @@ use crate::{
 const MARKERS: [&str; 4] =
     ["fluid.io/s-cache-", "fluid.io/s-h-cache-m-", "fluid.io/s-h-cache-d-", "fluid.io/s-h-cache-t-"];
 
+/// The kinds that the labels are derived from.
+pub fn sources() -> impl Iterator<Item = Kind> {
+    [Kind::Dataset, Kind::CacheRuntime, Kind::ComponentPod].into_iter().chain(Kind::WORKLOADS)
+}
+
+/// Whether selectors hide some of them, so that the labels must be derived from full lists.
+pub fn needs_unfiltered(config: &Config) -> bool {
+    config.repair.node_labels && config.watch.namespaces.is_empty() && sources().any(|kind| config.watch.narrows(kind))
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum State {
     Running,
@@ -143,6 +153,9 @@ impl<'a> Labeller<'a> {
                 *labeller.datasets.entry(label).or_default() += 1;
             }
             if !matches!(&*dataset.runtime_type, "" | "cache") {
+                labeller.foreign.extend(
+                    MARKERS.iter().filter_map(|prefix| id.key(&prefix.replace("cache", &dataset.runtime_type))),
+                );
                 labeller.foreign.extend(
                     id.key(CACHE_PREFIX).into_iter().chain(id.exclusive_value().map(|value| trace(EXCLUSIVE, &value))),
                 );
@@ -299,8 +312,12 @@ fn marked(key: &str) -> Option<&str> {
 fn is_companion(label: &str, orphans: &[&str]) -> bool {
     let subject = subject(label);
     let is_uid = |suffix: &&str| suffix.len() == 36 && suffix.split('-').map(str::len).eq([8, 4, 4, 4, 12]);
-    let has_kind =
-        RUNTIME_TYPES.iter().map(|(name, _)| *name).chain(["h"]).any(|name| subject.starts_with(&format!("{name}-")));
+    let has_kind = key_of(label) != EXCLUSIVE
+        && RUNTIME_TYPES
+            .iter()
+            .map(|(name, _)| *name)
+            .chain(["h"])
+            .any(|name| subject.starts_with(&format!("{name}-")));
     // A name can fit after the short prefix and not after the longer ones, which then hold the uid.
     // With the Dataset gone nothing links the two, except that both are left over and the name is that long.
     orphans.contains(&&*subject)

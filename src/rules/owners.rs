@@ -10,7 +10,6 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use super::{
     Context, Shape, Subject,
     component::Cache,
-    facts::Facts,
     verdict::{Note, Reason, Verdict},
 };
 use crate::model::{
@@ -76,8 +75,12 @@ pub fn originator<'a>(
 
 /// Confirms the cache's choice by reading that one pod. The gang is listed only when that fails,
 /// since each of a thousand placeholders would otherwise list the other 999.
-fn confirmed_originator(facts: &Facts, namespace: &str, application: &str) -> Result<Owner, String> {
-    if let Ok((owner, cached)) = originator(namespace, application, &facts.cached_gang(namespace, application)) {
+fn confirmed_originator(context: &Context, namespace: &str, application: &str) -> Result<Owner, String> {
+    let facts = context.facts;
+    // A narrowed watch may hide the driver, and the next pod is never to be taken in its place.
+    if !context.config.watch.narrows(Kind::GangPod)
+        && let Ok((owner, cached)) = originator(namespace, application, &facts.cached_gang(namespace, application))
+    {
         let live = facts.confirmed::<Arc<Pod>>(Kind::Pod, namespace, &owner.key.name);
         if facts.is_waiting() || live.is_some_and(|live| live.stands_as(cached)) {
             return Ok(owner);
@@ -111,7 +114,7 @@ pub(super) fn apply(context: &Context, subject: &Subject, cache: Option<&Cache>,
     } else if meta.sole_owner_pod().is_some() {
         return;
     } else if let Some(application) = application {
-        let owner = confirmed_originator(facts, namespace, &application);
+        let owner = confirmed_originator(context, namespace, &application);
         (Reason::OwnerOriginator, format!("the originator of application {application}"), owner)
     } else {
         let message = "owners are left alone: the placeholder has no application id, or a generated one";

@@ -43,11 +43,13 @@ enum Amount<'a> {
 type Amounts<'a> = Resources<Amount<'a>>;
 
 impl Amount<'_> {
+    /// As the API server would store it, or a finer quantity would look drifted for ever.
     fn value(self) -> Option<Quantity> {
-        match self {
-            Self::Written(raw) => Quantity::from_json(raw).ok(),
-            Self::Derived(value) => Some(value),
-        }
+        let exact = match self {
+            Self::Written(raw) => Quantity::from_json(raw).ok()?,
+            Self::Derived(value) => value,
+        };
+        Some(exact.rounded_up_to_milli())
     }
 
     fn text(self) -> String {
@@ -144,7 +146,8 @@ impl Plan {
         if let Some(old) = old.filter(|_| desired.resources().is_some()) {
             respell(&mut target, &written(old, sources.container(old)), desired.scope);
         }
-        if values(&target) != values(&holds) {
+        // Also when the writer asks for just these: a schemaless template would be stored with them.
+        if desired.resources().is_some() {
             validity::check_container(&values(&target)).map_err(|fault| sources.invalid(&fault))?;
             validity::check_pod_level(spec, container, &values(&target)).map_err(|fault| {
                 Note::new(Reason::PodLevelResources, format!("{} resources are not applied: {fault}", sources.role))

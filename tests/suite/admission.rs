@@ -210,3 +210,13 @@ fn what_the_api_server_would_refuse_is_skipped_with_a_warning() {
     assert!(reply.warns("not a valid node selector") && reply.warns("../../secrets does not exist"), "{reply:?}");
     assert_eq!(preferred_keys(&reply.ok()), ["fluid.io/s-ml-odd"]);
 }
+
+#[test]
+fn a_quantity_that_the_api_server_rounds_is_not_drift() {
+    let cluster = Cluster::start();
+    let penstock = protect(&cluster, &json!({}));
+    create_all(&cluster, &[class("capped", "1.3333Gi"), cache_runtime("demo", &json!({}))]);
+    let stored = cluster.create(&workload("StatefulSet", "demo", "worker", &json!({})));
+    assert_eq!(memory_limit(&stored), "1431619973940m");
+    assert!(penstock.admit(&stored).patch.is_empty());
+}

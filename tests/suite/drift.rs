@@ -89,6 +89,13 @@ fn labels_that_another_dataset_could_own_stay() {
     assert_eq!(label_changes(&imitation, &[alluxio("cache", "data")]), json!({}));
     assert_eq!(label_changes(&imitation, &[]), json!({}));
 
+    let lookalike = with(cache_runtime("ml-x", &json!({})), &json!({"metadata": {"namespace": "alluxio"}}));
+    let theirs = json!({"fluid.io/s-ml-x": "true", "fluid.io/s-alluxio-ml-x": "true", "fluid.io/dataset-num": "1"});
+    assert_eq!(label_changes(&theirs, &[alluxio("ml", "x"), lookalike]), json!({}));
+    let left =
+        json!({format!("fluid.io/s-cache-{UID}"): "true", "fluid_exclusive": format!("cache-prod_{}", "n".repeat(45))});
+    assert_eq!(with(left.clone(), &label_changes(&left, &[])), json!({}));
+
     let unbound = with(dataset("new", ""), &json!({"status": null}));
     assert_eq!(
         label_changes(&json!({"fluid.io/s-ml-new": "true", "fluid.io/dataset-num": "1"}), &[unbound]),

@@ -119,20 +119,21 @@ fn nothing_is_removed_while_a_watch_is_unsynced_or_relisting() {
 #[test]
 fn what_a_filtered_cache_lacks_is_confirmed_live_and_keeps_its_labels() {
     let cluster = Cluster::start();
-    create_all(
-        &cluster,
-        &[class("capped", "2Gi"), node("held", &advertised("demo")), node("stale", &advertised("gone"))],
-    );
+    let wrong = with(advertised("demo"), &json!({"fluid.io/s-h-cache-t-ml-demo": "0B"}));
+    create_all(&cluster, &[class("capped", "2Gi"), node("held", &wrong), node("stale", &advertised("gone"))]);
     cache_on(&cluster, "demo", "held");
     let unseen = json!({"label": "watched=true"});
-    let _penstock = protect(
+    let penstock = protect(
         &cluster,
         &json!({"watch": {"selectors": {"cacheruntimes": unseen, "pods": unseen, "datasets": unseen}}}),
     );
     eventually("the stale node is cleaned", || fluid_labels(&cluster, "stale") == json!({}));
+    eventually("both are settled", || {
+        cluster.events("Repaired").len() == 2 && penstock.metric("penstock_drifted_objects") == 0
+    });
     let lists = cluster.count_requests("list", "cacheruntimes");
     throughout(3, "the other keeps its labels", || fluid_labels(&cluster, "held") == advertised("demo"));
-    assert_eq!(cluster.count_requests("list", "cacheruntimes"), lists);
+    assert_eq!((cluster.count_requests("list", "cacheruntimes"), cluster.events("RepairFailed").len()), (lists, 0));
 }
 
 #[test]

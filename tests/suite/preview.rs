@@ -71,6 +71,8 @@ fn datasets_and_runtimes_in_the_input_count_as_the_cluster() {
         .exits(0)
         .says("requires fluid.io/s-ml-images=true")
         .says("taken as bound");
+    let waiting = with(manifest.clone(), &json!({"status": {"phase": "NotBound"}}));
+    preview(&[pod.clone(), manifest.clone(), runtime], &[waiting], &[]).exits(0).says("taken as bound");
     preview(&[pod, manifest], &[], &[]).exits(1).says("denied: Dataset ml/images is not bound yet");
 }
 

@@ -90,6 +90,19 @@ fn an_unusable_runtime_keeps_the_stored_resources() {
 }
 
 #[test]
+fn invalid_resources_are_not_let_through_because_the_writer_asks_for_them() {
+    for typo in
+        [json!({"requests": {"memory": "8Gi"}, "limits": {"memory": "4Gi"}}), json!({"limits": {"memroy": "4Gi"}})]
+    {
+        let (old, new) = (worker("demo", "2Gi"), workload("AdvancedStatefulSet", "demo", "worker", &typo));
+        assert_eq!(
+            serving(&cache(&json!({"resources": typo})), &json!({})).review(&review(&new, Some(&old))).object,
+            old
+        );
+    }
+}
+
+#[test]
 fn key_order_alone_is_no_change_to_a_template() {
     let penstock = serving(&cache(&json!({})), &json!({}));
     let drifted = worker("demo", "1Gi");

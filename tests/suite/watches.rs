@@ -80,3 +80,21 @@ fn a_replica_is_unready_until_it_has_synced_and_a_refused_read_is_not_an_absence
     penstock.wait_for("/readyz");
     assert!(!penstock.review(&review).allowed());
 }
+
+#[test]
+fn what_a_selector_hides_is_neither_passed_over_nor_left_to_the_loop() {
+    let cluster = Cluster::start();
+    let seen = |object| labelled(object, "watched", "true");
+    create_all(&cluster, &[class("capped", "3Gi"), cache_runtime("demo", &json!({})), worker("demo", "2Gi")]);
+    cluster.create(&seen(labelled(
+        with(driver("etl"), &json!({"metadata": {"name": "member"}})),
+        "spark-role",
+        "other",
+    )));
+    cluster.create(&driver("etl"));
+    let selector = json!({"label": "watched"});
+    let _penstock = protect(&cluster, &json!({"watch": {"selectors": {"cacheruntimes": selector, "pods": selector}}}));
+
+    assert_eq!(memory_limit(&cluster.patch(&worker("demo", "2Gi"), &overwrite(&json!({})))), "3Gi");
+    assert_eq!(cluster.dry_run(&placeholder("tg", "etl")).ok()["metadata"]["ownerReferences"][0]["name"], "etl-driver");
+}

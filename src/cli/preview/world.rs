@@ -111,7 +111,9 @@ impl World {
     async fn answer(&self, question: &Question) -> Result<Answer, Error> {
         Ok(match question {
             Question::Object(key) => Answer::Object(match self.object(key).await? {
-                Some(Record::Dataset(dataset)) if dataset.phase.is_empty() => {
+                Some(Record::Dataset(dataset))
+                    if dataset.phase.is_empty() || self.brings_runtime_for(key, &dataset) =>
+                {
                     Some(Record::Dataset(self.once_bound(key, dataset).await?))
                 }
                 other => other,
@@ -156,12 +158,23 @@ impl World {
         })
     }
 
+    /// Whether the input has the runtime that a Dataset is still waiting for.
+    fn brings_runtime_for(&self, key: &Key, dataset: &Dataset) -> bool {
+        let brings =
+            RUNTIME_TYPES.iter().any(|(_, kind)| self.input.record(*kind, &key.namespace, &key.name).is_some());
+        let stated = self
+            .input
+            .get::<Arc<Dataset>>(key.kind, &key.namespace, &key.name)
+            .is_some_and(|own| !own.phase.is_empty());
+        dataset.phase == "NotBound" && !stated && brings
+    }
+
     /// A manifest has no status. If its runtime is there, Fluid will bind the two.
     async fn once_bound(&self, key: &Key, dataset: Arc<Dataset>) -> Result<Arc<Dataset>, Error> {
         for (name, kind) in RUNTIME_TYPES {
             if self.object(&Key { kind, ..key.clone() }).await?.is_some() {
                 render::complain(format_args!(
-                    "note: {key} has no status yet; it is taken as bound to its {}",
+                    "note: {key} is not bound yet; it is taken as bound to its {}",
                     kind.name()
                 ));
                 return Ok(
