@@ -39,9 +39,9 @@ fn manifests(text: &str) -> Vec<files::Manifest> {
 /// The patch in the reply to `body`, against the example cluster.
 fn patch_for(body: &[u8], has_loop: bool) -> Option<json_patch::Patch> {
     static WORLD: LazyLock<(Config, RwLock<Index>)> = LazyLock::new(|| {
-        let (mut config, mut index) = (Config::default(), Index::default());
+        let mut config = Config::default();
         config.affinity.required.push("topology.kubernetes.io/zone".into());
-        files::fill(&mut index, &manifests(include_str!("../manifests/examples/cluster.yaml")), &config).unwrap();
+        let index = files::index(&manifests(include_str!("../manifests/examples/cluster.yaml")), &config).unwrap();
         (config, RwLock::new(index))
     });
     let learnt = Learnt::new(Trust::Complete);

@@ -19,7 +19,6 @@ use crate::{
     },
     config::Config,
     metrics::Metrics,
-    model::index::Index,
     server::{self, Listeners, Webhook, certificate::Certificate},
 };
 
@@ -43,8 +42,8 @@ fn manifests((file, text): (&str, &str)) -> Result<Vec<Manifest>, Error> {
 }
 
 pub async fn run() -> Result<ExitCode, Error> {
-    let (config, metrics, mut index) = (Config::default(), Metrics::default(), Index::default());
-    files::fill(&mut index, &manifests(CLUSTER)?, &config)?;
+    let (config, metrics) = (Config::default(), Metrics::default());
+    let index = files::index(&manifests(CLUSTER)?, &config)?;
     let pair = rcgen::generate_simple_self_signed([Ipv4Addr::LOCALHOST.to_string()])?;
     let certificate = Certificate::fixed(&pair.cert.pem(), &pair.signing_key.serialize_pem(), &metrics)?;
     let loopback = async || TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await;

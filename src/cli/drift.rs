@@ -64,7 +64,14 @@ pub async fn run(args: Args) -> Result<ExitCode, Error> {
             if needs_unfiltered(&config) { Some(live.confirm_caches(&config).await?.into_inner()) } else { None };
         drift::survey(&index, unfiltered.as_ref(), &config)
     } else {
-        drift::survey(&files::index(&args.cluster.objects, &config)?, None, &config)
+        let mut empty = None;
+        let manifests =
+            files::read(&args.cluster.objects, files::DEFAULT_NAMESPACE, |path| empty = Some(path.to_owned()))?;
+        // "No drift" must not be the answer to a failed export.
+        if let Some(path) = empty {
+            return Err(format!("--objects {}: it is empty", path.display()).into());
+        }
+        drift::survey(&files::index(&manifests, &config)?, None, &config)
     };
     for (finding, skip) in findings.iter().filter_map(|finding| Some((finding, finding.skipped.as_ref()?))) {
         render::complain(format_args!("warning: {} was not checked: {}", finding.key, skip.message));

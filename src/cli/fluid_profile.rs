@@ -71,12 +71,19 @@ pub fn apply(document: Value, affinity: &mut Affinity) -> Result<Vec<String>, St
     ] {
         *switch = listed.remove(&("serverful".into(), list.into(), plugin.into()));
     }
+    let known = |name: &str| name == LOCALITY_PLUGIN || listed.iter().any(|(.., plugin)| plugin == name);
+    let stray = profile.plugin_config.iter().flatten().map(|config| config.name.clone()).find(|name| !known(name));
     let args = profile
         .plugin_config
         .into_iter()
         .flatten()
         .rfind(|config| config.name == LOCALITY_PLUGIN)
         .and_then(|config| config.args);
+    if let (Some(stray), None, true) = (stray, &args, affinity.cache_locality) {
+        return Err(format!(
+            "pluginConfig has nothing for {LOCALITY_PLUGIN}, but has {stray:?}, which is not a listed plugin"
+        ));
+    }
     // Fluid has no default localities: without arguments its plugin adds nothing.
     let localities: Localities =
         embedded("the args of NodeAffinityWithCache", &args.unwrap_or_default())?.unwrap_or_default();

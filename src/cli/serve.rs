@@ -8,7 +8,7 @@ use tokio::{
     task::JoinSet,
 };
 use tokio_util::sync::CancellationToken;
-use tracing::{error, info};
+use tracing::{error, info, warn};
 use tracing_subscriber::filter::LevelFilter;
 
 use super::{
@@ -94,7 +94,10 @@ pub async fn run(args: Args) -> Result<ExitCode, Error> {
             Repair::new(config.clone(), api.client, cached.clone(), live.clone(), jiff::Timestamp::now, &metrics);
         (cached, Some(live), repair)
     } else {
-        (Arc::new(Cached::new(files::index(&args.cluster.objects, &config)?, Vec::new(), &metrics)), None, None)
+        let manifests = files::read(&args.cluster.objects, files::DEFAULT_NAMESPACE, |path| {
+            warn!(?path, "--objects: it is empty");
+        })?;
+        (Arc::new(Cached::new(files::index(&manifests, &config)?, Vec::new(), &metrics)), None, None)
     };
 
     let (listen, admin_listen) = (listeners.webhook.local_addr()?, listeners.admin.local_addr()?);

@@ -1,6 +1,6 @@
 //! Kubernetes objects from files, and an index of them in place of a cluster.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
@@ -10,6 +10,7 @@ use crate::{
     model::{
         index::Index,
         kind::{Kind, group_of},
+        names,
         record::Stored,
     },
 };
@@ -54,11 +55,16 @@ impl Manifest {
 }
 
 /// Reads files and folders. An object without a namespace gets `namespace`, as with `kubectl -n`.
-pub fn read(paths: &[PathBuf], namespace: &str) -> Result<Vec<Manifest>, FileError> {
+/// `empty` hears of each path that holds nothing, as a failed export leaves it.
+pub fn read(paths: &[PathBuf], namespace: &str, mut empty: impl FnMut(&Path)) -> Result<Vec<Manifest>, FileError> {
     let mut documents = Vec::new();
     for path in paths {
+        let before = documents.len();
         for file in documents::expand(path)? {
             documents.extend(documents::read(&file)?);
+        }
+        if documents.len() == before {
+            empty(path);
         }
     }
     manifests(documents, namespace)
@@ -95,6 +101,14 @@ fn unpack(mut manifest: Manifest, namespace: &str, into: &mut Vec<Manifest>) -> 
     if let Some(missing) = ["apiVersion", "kind"].iter().find(|field| manifest.text(&format!("/{field}")).is_empty()) {
         return Err(manifest.origin.error(format!("this is not a Kubernetes object: it has no {missing}")));
     }
+    // Other kinds are passed over in silence, so a mistyped one must not pass for one of those.
+    let kind = manifest.kind();
+    let misspells = |known: &Kind| {
+        known.group() == manifest.group() && known.name() != kind && known.name().eq_ignore_ascii_case(kind)
+    };
+    if !kind.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-') || Kind::ALL.iter().any(misspells) {
+        return Err(manifest.origin.error(format!("{kind:?} is not a kind; check its spelling and case")));
+    }
     let namespace = match manifest.value.pointer("/metadata/namespace") {
         _ if manifest.tables().any(|kind| !kind.is_namespaced()) => None,
         Some(own) if !own.is_null() && own != "" => Some(own.clone()),
@@ -121,6 +135,11 @@ pub fn fill<'a>(
         if name.is_empty() && stored.meta.generate_name.is_empty() {
             return Err(manifest.error("it has no metadata.name"));
         }
+        if !name.is_empty() && !names::is_object_name(name) || !namespace.is_empty() && !names::is_namespace(namespace)
+        {
+            return Err(manifest
+                .error("its name and namespace may hold only lower-case letters, digits, - and, in the name, dots"));
+        }
         for kind in manifest.tables().filter(|_| !name.is_empty()) {
             let record =
                 stored.project(kind, &config.repair.exclude_node_selector).map_err(|error| manifest.error(error))?;
@@ -130,8 +149,8 @@ pub fn fill<'a>(
     Ok(())
 }
 
-pub fn index(paths: &[PathBuf], config: &Config) -> Result<Index, FileError> {
+pub fn index(manifests: &[Manifest], config: &Config) -> Result<Index, FileError> {
     let mut index = Index::default();
-    fill(&mut index, &read(paths, DEFAULT_NAMESPACE)?, config)?;
+    fill(&mut index, manifests, config)?;
     Ok(index)
 }

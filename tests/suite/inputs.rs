@@ -135,6 +135,9 @@ fn an_unreadable_file_gets_its_name_line_and_cause() {
     let pod = "apiVersion: v1\nkind: Pod\nmetadata:\n  name: app\n";
     for (bytes, why) in [
         (format!("{pod}  labels: [a\nspec: {{}}\n").into_bytes(), "saved.yaml, line 6: "),
+        (pod.replace("Pod", "pod").into_bytes(), "line 1: \"pod\" is not a kind"),
+        (pod.replace("Pod", "Pod.").into_bytes(), "line 1: \"Pod.\" is not a kind"),
+        (pod.replace("app", "My App").into_bytes(), "line 1: Pod My App: its name and namespace may hold only"),
         (format!("{pod}  name: again\n").into_bytes(), "saved.yaml, line 5: duplicate"),
         (format!("{pod}spec: *missing\n").into_bytes(), "saved.yaml, line 5: "),
         (
@@ -171,4 +174,11 @@ fn huge_files_alias_bombs_and_deep_nesting_are_refused() {
     for deep in ["[".repeat(100_000), format!("a: {}", "{a: ".repeat(100_000)), "- ".repeat(100_000)] {
         preview_file(deep.as_bytes()).exits(2).says("saved.yaml");
     }
+}
+
+#[test]
+fn an_empty_export_is_not_taken_for_an_empty_cluster() {
+    run(&mut penstock(&["drift", "--objects", "-"]), "").exits(2).says("it is empty");
+    run(&mut penstock(&["drift", "--objects", "-"]), r#"{"apiVersion": "v1", "kind": "List", "items": []}"#).exits(0);
+    preview_file(b"# nothing\n").exits(0).says("saved.yaml is empty");
 }

@@ -153,5 +153,8 @@ pluginConfig:
     }
     assert_eq!(as_json(with_profile(profile, opted_in(pod("app")))), opted_in(pod("app")));
     with_profile(&profile.replace("weight: 7", "weight: 700"), pod("app")).exits(2).says("preferred[0].weight: 700");
+    with_profile(&profile.replace("name: NodeAffinityWithCache", "name: NodeAffinity"), pod("app"))
+        .exits(2)
+        .says("not a listed plugin");
     with_profile("mode: report", pod("app")).exits(2).says("--fluid-profile").says("missing field `plugins`");
 }

@@ -3,7 +3,10 @@
 mod subjects;
 mod world;
 
-use std::{path::PathBuf, process::ExitCode};
+use std::{
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
 
 use serde_json::{Value, json};
 use world::World;
@@ -65,7 +68,7 @@ pub async fn run(args: Args) -> Result<ExitCode, Error> {
         render::complain(format_args!("note: the configuration has mode: report; this shows what enforce would do"));
     }
     let mut world = World::open(config, &args.cluster, args.namespace).await?;
-    let manifests = files::read(&args.filename, &world.namespace)?;
+    let manifests = files::read(&args.filename, &world.namespace, note_empty)?;
     world.add(&manifests)?;
 
     let mut previews = Vec::new();
@@ -77,6 +80,10 @@ pub async fn run(args: Args) -> Result<ExitCode, Error> {
     }
     render::print(&if args.output == Output::Diff { diff(&previews)? } else { data(&previews, args.output)? })?;
     Ok(ExitCode::from(u8::from(previews.iter().any(|preview| preview.verdict.denial().is_some()))))
+}
+
+fn note_empty(path: &Path) {
+    render::complain(format_args!("note: {} is empty", path.display()));
 }
 
 async fn preview(world: &mut World, manifest: &Manifest, previews: &mut Vec<Preview>) -> Result<(), Error> {

@@ -56,8 +56,7 @@ impl World {
         if !names::is_namespace(&namespace) {
             return Err(format!("--namespace: {namespace:?} is not a namespace's name").into());
         }
-        let mut saved = Index::default();
-        files::fill(&mut saved, &files::read(&flags.objects, &namespace)?, &config)?;
+        let saved = files::index(&files::read(&flags.objects, &namespace, super::note_empty)?, &config)?;
         let live = client.map(|client| Live::new(Api::new(client, &config), &config, &Metrics::default()));
         Ok(Self { namespace, config, input: Index::default(), saved, live, learnt: Learnt::new(Trust::None) })
     }
