@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use testbed::{Cluster, Penstock, eventually, memory_mib, objects};
 
 use crate::{
-    cost::side_by_side,
+    cost::{ratio, side_by_side},
     fixtures, floor,
     load::Target,
     report::{Report, figure, median, percentile},
@@ -44,7 +44,7 @@ pub fn scale(report: &mut Report, review: &[u8]) {
     // Over the floor of the same minute, since the machine's speed drifts.
     let cost = |penstock: &Penstock| {
         let rounds = side_by_side(&[(&floor, review), (&Target::of(penstock), review)]);
-        median(&rounds[1]) / median(&rounds[0])
+        ratio(&rounds[1], &rounds[0])
     };
     populate(&cluster, &penstock, 0..100);
     let small = cost(&penstock);

@@ -14,18 +14,23 @@ use crate::{
     report::{Report, figure, median, percentile, spread},
 };
 
-/// Loads each in turn, five times over, so that a noisy moment falls on all alike.
+/// Loads each in turn, fifteen times over, so that a noisy moment falls on all alike.
 pub fn side_by_side(loads: &[(&Target, &[u8])]) -> Vec<Vec<f64>> {
     let mut rounds = vec![Vec::new(); loads.len()];
     for (target, review) in loads {
         target.load(review, 1, None);
     }
-    for _ in 0..5 {
+    for _ in 0..15 {
         for ((target, review), rounds) in loads.iter().zip(&mut rounds) {
-            rounds.push(target.load(review, 2, None).cpu_micros_per_review);
+            rounds.push(target.load(review, 1, None).cpu_micros_per_review);
         }
     }
     rounds
+}
+
+/// The median of the rounds' own ratios, since the machine's speed drifts from round to round.
+pub fn ratio(over: &[f64], under: &[f64]) -> f64 {
+    median(&over.iter().zip(under).map(|(over, under)| over / under).collect::<Vec<_>>())
 }
 
 pub fn cpu(report: &mut Report, review: &[u8], other: Option<&Target>) {
@@ -40,11 +45,10 @@ pub fn cpu(report: &mut Report, review: &[u8], other: Option<&Target>) {
     {
         figure(&format!("CPU per review of {} bytes: {name}", review.len()), spread(rounds, "µs"));
     }
-    let medians: Vec<_> = rounds.iter().map(|rounds| median(rounds)).collect();
-    report.at_most("penstock over the floor", medians[1] / medians[0], "times", 2.5);
-    report.at_most("ten times the pod's size", medians[2] / medians[1], "times", 10.0);
-    if let Some(other) = medians.get(3) {
-        report.at_least("the other webhook over penstock", other / medians[1], "times", 25.0);
+    report.at_most("penstock over the floor", ratio(&rounds[1], &rounds[0]), "times", 2.5);
+    report.at_most("ten times the pod's size", ratio(&rounds[2], &rounds[1]), "times", 10.0);
+    if let Some(other) = rounds.get(3) {
+        report.at_least("the other webhook over penstock", ratio(other, &rounds[1]), "times", 25.0);
     }
     assert_eq!(penstock.metric("penstock_live_reads_total"), 0);
     assert!(!penstock.process.log().contains("log lines dropped"), "the cost of logging was not all measured");

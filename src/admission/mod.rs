@@ -51,8 +51,14 @@ pub fn evaluate<'a>(context: &Context, body: &'a [u8]) -> Result<Evaluation<'a>,
             let old = request.old_object.as_ref().and_then(|old| old.spec.as_ref());
             let old = (request.operation == *"UPDATE").then(|| old.unwrap_or(&empty));
             if spec.is_some() || shape == Shape::Ownable {
-                let subject =
-                    Subject { shape, namespace: request.namespace(), meta, spec: spec.as_ref().unwrap_or(&empty), old };
+                let subject = Subject {
+                    shape,
+                    dry_run: request.is_dry_run(),
+                    namespace: request.namespace(),
+                    meta,
+                    spec: spec.as_ref().unwrap_or(&empty),
+                    old,
+                };
                 verdict = rules::evaluate(context, &subject);
             }
             if request.is_dry_run() && meta.annotated(keys::PROBE) {

@@ -1,7 +1,7 @@
-//! Cuts `metadata.managedFields` out of a review before it is parsed.
+//! Empties the bulky arrays that no rule reads, before a review is parsed.
 //!
-//! No rule reads it, yet it is half of a typical review, and made of short strings that serde skips
-//! one at a time. It has hardly any square brackets, so its end can be found at the speed of `memchr`.
+//! They are two thirds of a typical review, and made of short strings that serde skips one at a
+//! time. They have hardly any square brackets, so their ends can be found at the speed of `memchr`.
 
 use std::{borrow::Cow, sync::LazyLock};
 
@@ -9,18 +9,34 @@ use memchr::{memchr_iter, memchr2_iter, memmem::Finder};
 
 /// The rest is copied, so a larger body is left as it is.
 const MAX_BODY: usize = 256 << 10;
+/// No view may name one of these.
+const UNREAD: [&str; 5] = ["managedFields", "env", "args", "sources", "tolerations"];
+/// Templates are compared and terms may be copied, so from either of these on, every byte counts.
+const READ_WHOLE: [&str; 2] = [r#""template""#, r#""nodeSelectorTerms""#];
 
 /// The same review for every rule's purposes. Anything but the API server's compact JSON passes through.
 pub fn trim(body: &[u8]) -> Cow<'_, [u8]> {
-    static FIELD: LazyLock<Finder> = LazyLock::new(|| Finder::new(r#""managedFields":["#));
-    static SPEC: LazyLock<Finder> = LazyLock::new(|| Finder::new(r#""spec""#));
-    // Inside a spec it is part of a template, which is compared, or of a term, which may be copied.
-    let found = Some(body).filter(|body| body.len() <= MAX_BODY).and_then(|body| FIELD.find(body));
-    let start = found.filter(|at| SPEC.find(&body[..*at]).is_none()).map(|at| at + FIELD.needle().len());
-    match start.and_then(|start| Some((start, start + array_length(&body[start..])?))) {
-        Some((start, end)) => [&body[..start], &body[end..]].concat().into(),
-        None => body.into(),
+    static OPENING: LazyLock<Finder> = LazyLock::new(|| Finder::new(r#"":["#));
+    static STOPS: LazyLock<[Finder; 2]> = LazyLock::new(|| READ_WHOLE.map(Finder::new));
+    if body.len() > MAX_BODY {
+        return body.into();
     }
+    let stop = STOPS.iter().filter_map(|stop| stop.find(body)).min().unwrap_or(body.len());
+    let (mut trimmed, mut copied, mut searched) = (Vec::with_capacity(body.len()), 0, 0);
+    while let Some(found) = OPENING.find(&body[searched..stop]) {
+        let (before, start) = (&body[..searched + found], searched + found + OPENING.needle().len());
+        // Inside a string the quotes would be escaped, so this is a key.
+        let is_unread =
+            UNREAD.iter().any(|key| before.strip_suffix(key.as_bytes()).is_some_and(|rest| rest.ends_with(b"\"")));
+        searched = start;
+        if is_unread {
+            let Some(length) = array_length(&body[start..stop]) else { break };
+            trimmed.extend_from_slice(&body[copied..start]);
+            (copied, searched) = (start + length, start + length);
+        }
+    }
+    trimmed.extend_from_slice(&body[copied..]);
+    trimmed.into()
 }
 
 /// Where the array that is open at the start of `json` closes.
@@ -72,11 +88,12 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 
         #[test]
-        fn only_the_objects_own_managed_fields_go(before in awkward(), fields in vec(awkward(), 0..4), after in awkward()) {
-            let spec = json!({"managedFields": [after]});
-            let object = |fields: Value| json!({"metadata": {"a": before, "managedFields": fields}, "spec": spec}).to_string().into_bytes();
-            prop_assert_eq!(trim(&object(fields.into())).into_owned(), object(json!([])));
-            prop_assert_eq!(trim(&object(Value::Null)).into_owned(), object(Value::Null));
+        fn only_unread_arrays_go(kept in awkward(), unread in vec(awkward(), 0..4)) {
+            for whole in ["template", "nodeSelectorTerms"] {
+                let spec = |env: &[Value]| json!({"containers": [{"env": env, "myenv": [kept]}], whole: [{"env": unread}]});
+                let object = |cut: &[Value]| json!({"metadata": {"a": kept, "managedFields": cut}, "spec": spec(cut)}).to_string();
+                prop_assert_eq!(trim(object(&unread).as_bytes()).into_owned(), object(&[]).into_bytes());
+            }
         }
     }
 }

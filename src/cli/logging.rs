@@ -36,15 +36,17 @@ struct Pending {
 struct Queue {
     pending: Mutex<Pending>,
     filled: Condvar,
-    /// Held while writing, which keeps batches in order.
-    writing: Mutex<()>,
+    /// Held while writing, which keeps batches in order. It trades buffers with `pending`.
+    writing: Mutex<Pending>,
 }
 
 impl Queue {
     fn flush(&self) {
-        let _writing = self.writing.lock();
-        let Pending { text, dropped } = std::mem::take(&mut *self.pending.lock());
-        let _ = io::stderr().write_all(&text);
+        let mut batch = self.writing.lock();
+        std::mem::swap(&mut *batch, &mut *self.pending.lock());
+        let _ = io::stderr().write_all(&batch.text);
+        batch.text.clear();
+        let dropped = std::mem::take(&mut batch.dropped);
         if dropped > 0 {
             tracing::warn!(dropped, "log lines dropped: standard error is not being read fast enough");
         }

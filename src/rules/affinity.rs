@@ -127,9 +127,11 @@ fn grant(config: &Affinity, subject: &Subject, wishes: &[Wish], verdict: &mut Ve
             match terms.require(expressions) {
                 Ok(false) => {}
                 Ok(true) => {
-                    let any_of = expressions.iter().map(ToString::to_string).collect::<Vec<_>>().join(" or ");
-                    let what = if *reason == Reason::FuseRequired { "FUSE client" } else { "cache" };
-                    verdict.note(*reason, format!("requires {any_of} (the {what} of Dataset {dataset})"));
+                    verdict.change(*reason, dataset, || {
+                        let any_of = expressions.iter().map(ToString::to_string).collect::<Vec<_>>().join(" or ");
+                        let what = if *reason == Reason::FuseRequired { "FUSE client" } else { "cache" };
+                        format!("requires {any_of} (the {what} of Dataset {dataset})")
+                    });
                 }
                 Err(_) => {
                     let message = format!(
@@ -145,7 +147,8 @@ fn grant(config: &Affinity, subject: &Subject, wishes: &[Wish], verdict: &mut Ve
         }
         for expression in expressions.iter().filter(|expression| terms.prefer(weight, expression)) {
             let why = if *reason == Reason::CacheAvoided { "it mounts no dataset" } else { "the cache of Dataset " };
-            verdict.note(*reason, format!("prefers {expression}, weight {weight} ({why}{dataset})"));
+            verdict
+                .change(*reason, &expression.key, || format!("prefers {expression}, weight {weight} ({why}{dataset})"));
         }
     }
     terms.write(&mut verdict.patch);
@@ -165,11 +168,12 @@ fn propagate_mounts(subject: &Subject, datasets: &[Mounted], verdict: &mut Verdi
                         format_args!("/spec/{field}/{index}/volumeMounts/{at}/mountPropagation"),
                         &"HostToContainer",
                     );
-                    let message = format!(
-                        "volume {} in {} gets HostToContainer (to outlive a FUSE restart)",
-                        mount.name, container.name
-                    );
-                    verdict.note(Reason::MountPropagation, message);
+                    verdict.change(Reason::MountPropagation, &mount.name, || {
+                        format!(
+                            "volume {} in {} gets HostToContainer (to outlive a FUSE restart)",
+                            mount.name, container.name
+                        )
+                    });
                 }
             }
         }
@@ -183,6 +187,6 @@ fn record_use(meta: &Meta, datasets: &[Mounted], verdict: &mut Verdict) {
     let after = Vec::from_iter(names).join(",");
     if !datasets.is_empty() && before != *after {
         verdict.patch.insert("/metadata/annotations", meta.annotations.is_empty(), IN_USE, &after);
-        verdict.note(Reason::DatasetsInUse, format!("{IN_USE} is {after} (the datasets that it mounts)"));
+        verdict.change(Reason::DatasetsInUse, &after, || format!("{IN_USE} is {after} (the datasets that it mounts)"));
     }
 }

@@ -17,7 +17,7 @@ mod validity;
 pub mod verdict;
 
 use crate::{
-    config::Config,
+    config::{Config, Mode},
     model::{
         keys,
         kind::Kind,
@@ -50,6 +50,7 @@ impl Shape {
 /// The object under review.
 pub struct Subject<'a> {
     pub shape: Shape,
+    pub dry_run: bool,
     pub namespace: &'a str,
     pub meta: &'a Meta<'a>,
     pub spec: &'a Spec<'a>,
@@ -71,7 +72,8 @@ type Rule = fn(&Context, &Subject, Option<&Cache>, &mut Verdict);
 const RULES: [Rule; 3] = [component::apply, affinity::apply, owners::apply];
 
 pub fn evaluate(context: &Context, subject: &Subject) -> Verdict {
-    let mut verdict = Verdict::default();
+    let terse = !subject.dry_run && context.config.mode == Mode::Enforce;
+    let mut verdict = Verdict { terse, ..Verdict::default() };
     if subject.meta.deleting() {
         return verdict;
     }

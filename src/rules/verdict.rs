@@ -113,11 +113,19 @@ impl std::fmt::Display for Difference {
 pub struct Verdict {
     pub patch: Patch,
     pub notes: Vec<Note>,
+    /// Set when no person will read the changes' messages.
+    pub terse: bool,
 }
 
 impl Verdict {
     pub fn note(&mut self, reason: Reason, message: String) {
         self.notes.push(Note::new(reason, message));
+    }
+
+    /// For the changes that every pod of a burst gets. Their sentences would be a tenth of a
+    /// review's cost, so the audit log gets only `subject`; it can record the patch itself.
+    pub fn change(&mut self, reason: Reason, subject: &str, explain: impl FnOnce() -> String) {
+        self.note(reason, if self.terse { subject.into() } else { explain() });
     }
 
     pub fn denial(&self) -> Option<&Note> {

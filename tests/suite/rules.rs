@@ -52,6 +52,7 @@ fn only_an_overruled_value_warns_outside_a_dry_run_and_both_are_audited() {
     let filled = penstock.admit(&workload("Deployment", "demo", "worker", &json!({})));
     assert!(filled.warnings().is_empty());
     assert_eq!(filled.reason("template-resources"), "worker memory limit unset -> 2Gi (from CacheRuntimeClass capped)");
+    assert_eq!(penstock.admit(&opted_in(pod("app"))).reason("cache-avoided"), "fluid.io/dataset-num");
     let overruled = penstock.admit(&worker("demo", "1Gi"));
     assert_eq!(overruled.warnings(), [overruled.reason("template-resources")]);
 }
