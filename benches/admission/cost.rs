@@ -9,6 +9,7 @@ use serde_json::json;
 use testbed::{Cluster, objects};
 
 use crate::{
+    cores::Cores,
     fixtures, floor,
     load::Target,
     report::{Report, figure, median, percentile, spread},
@@ -83,22 +84,32 @@ pub fn churn(report: &mut Report, review: &[u8]) {
     for object in objects::cached("busy") {
         cluster.create(&object);
     }
-    // A real control plane has machines of its own. Here it would otherwise take the server's core.
-    cluster.yield_cpu();
-    let ours = Target::of(&penstock);
-    let p99 = || percentile(&ours.load(review, 3, Some(PACE)).latencies_micros, 99);
-    let (mut quiet, mut busy, mut rates) = (Vec::new(), Vec::new(), Vec::new());
-    for _ in 0..7 {
-        quiet.push(p99());
+    // The floor watches nothing, so what it loses to the churn is the machine's doing.
+    let ((floor_process, floor), ours) = (floor::start(cluster.path("floor.log")), Target::of(&penstock));
+    let cores = Cores::split(&[floor_process.id(), penstock.process.id()], &cluster.process_ids());
+    let measure = |into: &mut [Vec<f64>; 2]| {
+        for (target, rounds) in [&floor, &ours].into_iter().zip(into) {
+            rounds.push(percentile(&target.load(review, 2, Some(PACE)).latencies_micros, 99));
+        }
+    };
+    let (mut quiet, mut busy, mut rates) = (Default::default(), Default::default(), Vec::new());
+    for _ in 0..11 {
+        measure(&mut quiet);
         let stop = AtomicBool::new(false);
         std::thread::scope(|scope| {
-            let stirring = scope.spawn(|| stir(&cluster, &stop));
-            busy.push(p99());
+            let stirring = scope.spawn(|| {
+                cores.join_control_plane();
+                stir(&cluster, &stop)
+            });
+            measure(&mut busy);
             stop.store(true, Relaxed);
             rates.push(stirring.join().unwrap());
         });
     }
-    figure("p99 at 2,000 reviews a second: quiet", spread(&quiet, "µs"));
-    figure(&format!("p99 with {:.0} watch events a second", median(&rates)), spread(&busy, "µs"));
-    report.at_most("churn over quiet", median(&busy) / median(&quiet), "times", 2.0);
+    for (index, name) in ["floor", "penstock"].into_iter().enumerate() {
+        figure(&format!("p99 at 2,000 reviews a second, quiet: {name}"), spread(&quiet[index], "µs"));
+        figure(&format!("p99 with {:.0} watch events a second: {name}", median(&rates)), spread(&busy[index], "µs"));
+    }
+    figure("churn over quiet: floor", format_args!("{:.2} times", ratio(&busy[0], &quiet[0])));
+    report.at_most("churn over quiet: penstock", ratio(&busy[1], &quiet[1]), "times", 2.0);
 }

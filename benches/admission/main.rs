@@ -1,6 +1,7 @@
 //! Measures penstock's cost beside a server that does nothing, and checks it against its targets.
 
 mod cluster;
+mod cores;
 mod cost;
 mod fixtures;
 mod floor;

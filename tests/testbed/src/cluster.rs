@@ -134,12 +134,8 @@ impl Cluster {
         self.others.push(Process::start(&mut command, self.path(&format!("{name}.log"))));
     }
 
-    /// Lets the API server and etcd run only when nothing else wants a core. Needs Linux.
-    pub fn yield_cpu(&self) {
-        for process in self.api_server.iter().chain([&self.etcd]) {
-            let mut chrt = std::process::Command::new("chrt");
-            run(chrt.args(["--all-tasks", "--idle", "--pid", "0", &process.id().to_string()]), "").exits(0);
-        }
+    pub fn process_ids(&self) -> Vec<u32> {
+        self.api_server.iter().chain([&self.etcd]).chain(&self.others).map(Process::id).collect()
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
