@@ -46,14 +46,18 @@ fn patch_for(body: &[u8], has_loop: bool) -> Option<json_patch::Patch> {
     });
     let learnt = Learnt::new(Trust::Complete);
     let context = Context { config: &WORLD.0, facts: &Facts::new(&WORLD.1, &learnt), has_loop };
-    let reply: Value =
-        serde_json::from_slice(&admission::evaluate(&context, &admission::trim(body)).ok()?.reply().body).unwrap();
+    let reply_to = |body: &[u8]| -> Option<Value> {
+        Some(serde_json::from_slice(&admission::evaluate(&context, body).ok()?.reply().body).unwrap())
+    };
+    let reply = reply_to(body);
     // It may quote a part of the review that no tree can hold, such as a number out of range.
     serde_json::from_slice::<Value>(body).ok()?;
-    Some(serde_json::from_slice(&BASE64_STANDARD.decode(reply["response"]["patch"].as_str()?).unwrap()).unwrap())
+    // A leading space keeps it off the fast path.
+    assert_eq!(reply, reply_to(&[b" ", body].concat()));
+    Some(serde_json::from_slice(&BASE64_STANDARD.decode(reply?["response"]["patch"].as_str()?).unwrap()).unwrap())
 }
 
-/// Any patch applies, and leaves nothing for a second pass.
+/// Both readers agree. Any patch applies, and leaves nothing for a second pass.
 pub fn review(body: &[u8]) {
     for has_loop in [false, true] {
         patch_for(body, has_loop);

@@ -2,12 +2,10 @@
 
 mod reply;
 mod review;
-mod trim;
 
 pub use reply::{Outcome, Reply};
 pub use review::{BadReview, dry_run_review};
 use review::{Request, Review};
-pub use trim::trim;
 
 use crate::{
     config::Mode,

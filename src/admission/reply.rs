@@ -1,18 +1,18 @@
 //! The response half of an AdmissionReview.
 
-use std::{borrow::Cow, collections::BTreeMap};
-
-use base64::{Engine, prelude::BASE64_STANDARD};
-use serde::Serialize;
+use base64::Engine;
+use serde_json::json;
 
 use super::review::Review;
 use crate::{
     config::Mode,
+    model::json::write_string,
     rules::verdict::{Effect, Note, Verdict},
 };
 
 /// The API server cuts a longer warning, and drops one with a control character.
 const MAX_WARNING: usize = 256;
+const MAX_AUDIT_MESSAGE: usize = 1024;
 /// Bounds the reply and the audit log for a pod with thousands of mounts.
 const MAX_NOTES: usize = 64;
 
@@ -52,84 +52,83 @@ pub struct Reply {
     pub body: Vec<u8>,
 }
 
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Envelope<'a> {
-    api_version: &'a str,
-    kind: &'a str,
-    response: Response<'a>,
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Response<'a> {
-    uid: &'a str,
-    allowed: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    status: Option<Status>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    warnings: Vec<String>,
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    audit_annotations: BTreeMap<&'a str, Cow<'a, str>>,
-}
-
-#[derive(Serialize)]
-struct Status {
-    code: u16,
-    reason: &'static str,
-    message: String,
-}
-
 pub fn write(review: &Review, verdict: &Verdict, mode: Mode) -> Reply {
     let outcome = Outcome::of(verdict, mode);
-    let notes = || verdict.notes.iter().take(MAX_NOTES);
+    let notes = &verdict.notes[..verdict.notes.len().min(MAX_NOTES)];
     let dry_run = review.request.is_dry_run();
-    let mut warnings: Vec<_> = notes().filter_map(|note| warning(note, outcome, dry_run)).collect();
-    if let Some(more @ 1..) = verdict.notes.len().checked_sub(MAX_NOTES).filter(|_| !warnings.is_empty()) {
-        warnings.push(format!("and {more} more"));
+    let mut warnings: Vec<_> = notes.iter().filter_map(|note| warning(note, outcome, dry_run)).collect();
+    if verdict.notes.len() > MAX_NOTES && !warnings.is_empty() {
+        warnings.push(format!("and {} more", verdict.notes.len() - MAX_NOTES));
     }
-    let mut audit_annotations = BTreeMap::new();
-    for Note { reason, message, .. } in notes() {
-        let message = cut(message, 4 * MAX_WARNING);
-        let entry = audit_annotations.entry(reason.code());
-        entry.and_modify(|all: &mut Cow<str>| all.to_mut().extend(["; ", message])).or_insert(message.into());
-    }
-    if outcome == Outcome::Reported {
-        audit_annotations.insert("mode", "report".into());
-    }
-    let denials = verdict.notes.iter().filter(|note| note.reason.effect() == Effect::Deny).take(MAX_NOTES);
-    let response = Response {
-        uid: &review.request.uid,
-        allowed: outcome != Outcome::Denied,
-        status: (outcome == Outcome::Denied).then(|| Status {
-            code: 403,
-            reason: "Forbidden",
-            message: denials.map(|note| &*note.message).collect::<Vec<_>>().join("; "),
-        }),
-        warnings,
-        audit_annotations,
-    };
+
+    // What every pod of a burst gets is written by hand, and the rest through serde.
     let patch = verdict.patch.as_json();
     let mut body = Vec::with_capacity(1024 + 2 * patch.len());
-    // Strings and numbers written to memory: this cannot fail.
-    let _ = serde_json::to_writer(
-        &mut body,
-        &Envelope { api_version: review.api_version, kind: "AdmissionReview", response },
-    );
-    if outcome == Outcome::Patched {
-        append_patch(&mut body, patch);
+    body.extend_from_slice(br#"{"apiVersion":"#);
+    write_string(&mut body, review.api_version);
+    body.extend_from_slice(br#","kind":"AdmissionReview","response":{"uid":"#);
+    write_string(&mut body, &review.request.uid);
+    if outcome == Outcome::Denied {
+        let denials = verdict.notes.iter().filter(|note| note.reason.effect() == Effect::Deny).take(MAX_NOTES);
+        let message = denials.map(|note| &*note.message).collect::<Vec<_>>().join("; ");
+        let status = json!({"code": 403, "reason": "Forbidden", "message": message});
+        body.extend(format!(r#","allowed":false,"status":{status}"#).into_bytes());
+    } else {
+        body.extend_from_slice(br#","allowed":true"#);
     }
+    if !warnings.is_empty() {
+        body.extend(format!(r#","warnings":{}"#, json!(warnings)).into_bytes());
+    }
+    write_audit_annotations(&mut body, notes, outcome);
+    if outcome == Outcome::Patched {
+        write_patch(&mut body, patch);
+    }
+    body.extend_from_slice(b"}}");
     Reply { outcome, body }
 }
 
-/// Reopens the response for its largest member. Base64 needs no escaping, and serde would scan it all the same.
-fn append_patch(body: &mut Vec<u8>, patch: &[u8]) {
-    body.truncate(body.len() - "}}".len());
+/// One for each reason, with all of its messages.
+fn write_audit_annotations(body: &mut Vec<u8>, notes: &[Note], outcome: Outcome) {
+    if notes.is_empty() {
+        return;
+    }
+    body.extend_from_slice(br#","auditAnnotations":{"#);
+    if outcome == Outcome::Reported {
+        body.extend_from_slice(br#""mode":"report","#);
+    }
+    let mut joined = String::with_capacity(MAX_WARNING);
+    for (index, Note { reason, message, .. }) in notes.iter().enumerate() {
+        if notes[..index].iter().any(|earlier| earlier.reason == *reason) {
+            continue;
+        }
+        joined.replace_range(.., cut(message, MAX_AUDIT_MESSAGE));
+        for later in notes[index + 1..].iter().filter(|later| later.reason == *reason) {
+            joined.extend(["; ", cut(&later.message, MAX_AUDIT_MESSAGE)]);
+        }
+        body.extend((index > 0).then_some(b','));
+        write_string(body, reason.code());
+        body.push(b':');
+        write_string(body, &joined);
+    }
+    body.push(b'}');
+}
+
+fn write_patch(body: &mut Vec<u8>, patch: &[u8]) {
+    cfg_select! {
+        any(target_arch = "x86_64", target_arch = "aarch64") => {
+            use std::sync::LazyLock;
+            use base64::engine::{Simd, general_purpose::PAD};
+            static BASE64: LazyLock<Simd> = LazyLock::new(|| Simd::standard(PAD));
+        }
+        _ => {
+            use base64::prelude::BASE64_STANDARD as BASE64;
+        }
+    }
     body.extend_from_slice(br#","patchType":"JSONPatch","patch":""#);
     let start = body.len();
     body.resize(start + patch.len().div_ceil(3) * 4, 0);
-    let _ = BASE64_STANDARD.encode_slice(patch, &mut body[start..]);
-    body.extend_from_slice(br#""}}"#);
+    let _ = BASE64.encode_slice(patch, &mut body[start..]);
+    body.push(b'"');
 }
 
 fn warning(note: &Note, outcome: Outcome, dry_run: bool) -> Option<String> {

@@ -75,7 +75,7 @@ impl<'a> Request<'a> {
 impl<'a> Review<'a> {
     pub fn read(body: &'a [u8]) -> Result<Self, BadReview> {
         let text = str::from_utf8(body).map_err(|error| BadReview(error.to_string()))?;
-        let (envelope, unreadable) = match json::parse::<Envelope<Object>>(text) {
+        let (envelope, unreadable) = match json::skim::<Envelope<Object>>(text) {
             Ok(envelope) => (envelope, None),
             // A sound review of an odd object still deserves an answer.
             Err(error) => {

@@ -1,9 +1,8 @@
 //! The cluster as penstock knows it: records by kind, namespace and name.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    sync::Arc,
-};
+use std::{collections::BTreeMap, sync::Arc};
+
+use foldhash::HashMap;
 
 use super::{
     kind::{Key, Kind},

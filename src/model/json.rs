@@ -8,6 +8,8 @@ use serde::{
 };
 use serde_json::value::RawValue;
 
+use super::{scan, skim};
+
 /// List items and map entries that one parse may keep. An entry costs far more memory than the
 /// `{},` that asks for it, so without this a review's size would not bound its cost.
 const MAX_ENTRIES: usize = 32_768;
@@ -34,6 +36,25 @@ pub fn parse<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, Unreadable> {
         let path = tracked.err().map(|error| error.path().to_string());
         Unreadable { path: path.filter(|path| path != "." && path != "?"), error }
     })
+}
+
+/// As [`parse`], and several times as fast for compact JSON of which little is read. It does not
+/// notice a fault inside a string, array or object that it skips.
+pub fn skim<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, Unreadable> {
+    ENTRIES.set(0);
+    skim::read(text).map_or_else(|| parse(text), Ok)
+}
+
+/// Appends `text` as a JSON string. Most need no escaping, which serde_json finds out byte by byte.
+pub fn write_string(out: &mut Vec<u8>, text: &str) {
+    if scan::plain_text_end(text.as_bytes(), 0) == text.len() {
+        out.push(b'"');
+        out.extend_from_slice(text.as_bytes());
+        out.push(b'"');
+    } else {
+        // Writing to memory cannot fail.
+        let _ = serde_json::to_writer(out, text);
+    }
 }
 
 #[derive(Debug)]

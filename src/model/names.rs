@@ -3,7 +3,7 @@
 /// A DNS subdomain, which every object that penstock reads by name must have.
 pub fn is_object_name(name: &str) -> bool {
     let lower = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit();
-    name.len() <= 253 && name.split('.').all(|part| is_word(part, lower, b"-"))
+    name.len() <= 253 && name.as_bytes().split(|byte| *byte == b'.').all(|part| is_word(part, lower, b"-"))
 }
 
 pub fn is_namespace(name: &str) -> bool {
@@ -16,11 +16,10 @@ pub fn is_label_key(key: &str) -> bool {
 }
 
 pub fn is_label_value(value: &str) -> bool {
-    value.is_empty() || value.len() <= 63 && is_word(value, |b| b.is_ascii_alphanumeric(), b"-_.")
+    value.is_empty() || value.len() <= 63 && is_word(value.as_bytes(), |b| b.is_ascii_alphanumeric(), b"-_.")
 }
 
-fn is_word(word: &str, edge: impl Fn(u8) -> bool, inner: &[u8]) -> bool {
-    word.bytes().next().is_some_and(&edge)
-        && word.bytes().next_back().is_some_and(&edge)
-        && word.bytes().all(|byte| edge(byte) || inner.contains(&byte))
+fn is_word(word: &[u8], edge: impl Fn(u8) -> bool, inner: &[u8]) -> bool {
+    word.first().zip(word.last()).is_some_and(|(first, last)| edge(*first) && edge(*last))
+        && word.iter().all(|byte| edge(*byte) || inner.contains(byte))
 }

@@ -55,7 +55,7 @@ impl Patch {
         if self.0.pop().is_some() {
             self.0.push(b',');
         } else {
-            self.0.reserve(1024);
+            self.0.reserve(2048);
             self.0.push(b'[');
         }
         let _ = write!(self.0, r#"{{"op":"{op}","path":"{path}""#);

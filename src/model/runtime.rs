@@ -1,6 +1,6 @@
 //! What is kept of Fluid's runtimes and of CacheRuntimeClasses.
 
-use std::fmt;
+use std::{borrow::Cow, fmt};
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -19,34 +19,37 @@ use super::{
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Expression {
     pub key: String,
-    operator: String,
+    operator: Cow<'static, str>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     values: Vec<String>,
+    /// Whether the API server takes it in a pod. Fluid's CRDs check none of this.
+    #[serde(skip)]
+    pub is_valid: bool,
 }
 
 impl Expression {
+    fn new(key: String, operator: Cow<'static, str>, values: Vec<String>) -> Self {
+        let arity = match (&*operator, &*values) {
+            ("In" | "NotIn", [_, ..]) | ("Exists" | "DoesNotExist", []) => true,
+            ("Gt" | "Lt", [bound]) => bound.parse::<i64>().is_ok(),
+            _ => false,
+        };
+        let is_valid = arity && is_label_key(&key) && values.iter().all(|value| is_label_value(value));
+        Self { key, operator, values, is_valid }
+    }
+
     pub fn equals(key: String, value: &str) -> Self {
-        Self { key, operator: "In".into(), values: vec![value.into()] }
+        Self::new(key, "In".into(), vec![value.into()])
     }
 
     pub fn absent(key: &str) -> Self {
-        Self { key: key.into(), operator: "DoesNotExist".into(), values: Vec::new() }
+        Self::new(key.into(), "DoesNotExist".into(), Vec::new())
     }
 
     pub fn is(&self, other: &Match) -> bool {
         other.key == *self.key
             && other.operator == *self.operator
             && other.values.iter().map(|value| &**value).eq(&self.values)
-    }
-
-    /// Whether the API server takes it in a pod. Fluid's CRDs check none of this.
-    pub fn is_valid(&self) -> bool {
-        let arity = match (&*self.operator, &*self.values) {
-            ("In" | "NotIn", [_, ..]) | ("Exists" | "DoesNotExist", []) => true,
-            ("Gt" | "Lt", [bound]) => bound.parse::<i64>().is_ok(),
-            _ => false,
-        };
-        arity && is_label_key(&self.key) && self.values.iter().all(|value| is_label_value(value))
     }
 }
 
@@ -160,11 +163,7 @@ impl Runtime {
         for found in affinity.required_terms().flat_map(|term| term.match_expressions.iter()) {
             if !cache_affinity.iter().any(|known| known.is(found)) {
                 let values = found.values.iter().map(ToString::to_string).collect();
-                cache_affinity.push(Expression {
-                    key: found.key.to_string(),
-                    operator: found.operator.to_string(),
-                    values,
-                });
+                cache_affinity.push(Expression::new(found.key.to_string(), found.operator.to_string().into(), values));
             }
         }
         let dataset = meta.owner_references.iter().find(|owner| owner.kind == *"Dataset");

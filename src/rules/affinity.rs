@@ -1,6 +1,6 @@
 //! Rule 3: a pod that mounts a dataset goes to its cache, and one that does not stays off cache nodes.
 
-use std::collections::BTreeSet;
+use std::borrow::Cow;
 
 use super::{
     Context, Shape, Subject,
@@ -29,7 +29,7 @@ struct Wish<'a> {
     dataset: &'a str,
     /// `None` for a requirement, which any one of the expressions meets.
     weight: Option<i64>,
-    expressions: Vec<Expression>,
+    expressions: Vec<Cow<'a, Expression>>,
 }
 
 fn opted_in(config: &Affinity, meta: &Meta) -> bool {
@@ -47,12 +47,12 @@ pub(super) fn apply(context: &Context, subject: &Subject, _: Option<&Cache>, ver
     if verdict.denial().is_some() {
         return;
     }
-    let mut wishes = Vec::new();
+    let mut wishes = Vec::with_capacity(datasets.mounted.len() * (config.preferred.len() + 1));
     for mounted in &datasets.mounted {
         wish_for(config, subject.namespace, mounted, &mut wishes, verdict);
     }
     if datasets.none && config.avoid_cache_nodes {
-        let expressions = vec![Expression::absent(keys::DATASET_NUM)];
+        let expressions = vec![Cow::Owned(Expression::absent(keys::DATASET_NUM))];
         wishes.push(Wish { reason: Reason::CacheAvoided, dataset: "", weight: Some(100), expressions });
     }
     // Plain requirements go first, since one may settle a later choice and so save terms.
@@ -78,8 +78,8 @@ fn wish_for<'a>(
         |cause: String| verdict.note(Reason::LocalityUnusable, format!("Dataset {namespace}/{name}: {cause}"));
     let mut wish = |reason, weight, expressions| wishes.push(Wish { reason, dataset: name, weight, expressions });
     let id = DatasetId { namespace, name, uid: &mounted.dataset.uid };
-    let mut keep_valid = |mut expressions: Vec<Expression>| {
-        for invalid in expressions.extract_if(.., |expression| !expression.is_valid()) {
+    let mut keep_valid = |mut expressions: Vec<Cow<'a, Expression>>| {
+        for invalid in expressions.extract_if(.., |expression| !expression.is_valid) {
             unusable(format!("{invalid} is left out, since it is not a valid node selector"));
         }
         expressions
@@ -88,14 +88,16 @@ fn wish_for<'a>(
         let prefix = match locality {
             NODE_LOCALITY => keys::CACHE_PREFIX,
             FUSE_LOCALITY => keys::FUSE_PREFIX,
-            label => return runtime.cache_affinity.iter().filter(|found| found.key == label).cloned().collect(),
+            label => {
+                return runtime.cache_affinity.iter().filter(|found| found.key == label).map(Cow::Borrowed).collect();
+            }
         };
         // A manifest has no uid yet. The stand-in makes an invalid key, which is reported.
-        vec![Expression::equals(id.key(prefix).unwrap_or_else(|| format!("{prefix}<uid>")), "true")]
+        vec![Cow::Owned(Expression::equals(id.key(prefix).unwrap_or_else(|| format!("{prefix}<uid>")), "true"))]
     };
 
     if config.fuse_selector {
-        for expression in keep_valid(runtime.fuse_selector.clone()) {
+        for expression in keep_valid(runtime.fuse_selector.iter().map(Cow::Borrowed).collect()) {
             wish(Reason::FuseRequired, None, vec![expression]);
         }
     }
@@ -156,14 +158,15 @@ fn grant(config: &Affinity, subject: &Subject, wishes: &[Wish], verdict: &mut Ve
 
 /// So that a container sees the mount come back when the FUSE client restarts.
 fn propagate_mounts(subject: &Subject, datasets: &[Mounted], verdict: &mut Verdict) {
-    let volumes: BTreeSet<&str> = datasets.iter().flat_map(|mounted| mounted.volumes.iter().copied()).collect();
+    let mut volumes: Vec<&str> = datasets.iter().flat_map(|mounted| mounted.volumes.iter().copied()).collect();
+    volumes.sort_unstable();
     for (field, containers) in
         [("initContainers", &subject.spec.init_containers), ("containers", &subject.spec.containers)]
     {
         for (index, container) in containers.iter().enumerate() {
             for (at, mount) in container.volume_mounts.iter().enumerate() {
                 let recursive = matches!(&*mount.recursive_read_only, "Enabled" | "IfPossible");
-                if mount.mount_propagation.is_empty() && !recursive && volumes.contains(&*mount.name) {
+                if mount.mount_propagation.is_empty() && !recursive && volumes.binary_search(&&*mount.name).is_ok() {
                     verdict.patch.add(
                         format_args!("/spec/{field}/{index}/volumeMounts/{at}/mountPropagation"),
                         &"HostToContainer",
@@ -183,8 +186,10 @@ fn propagate_mounts(subject: &Subject, datasets: &[Mounted], verdict: &mut Verdi
 fn record_use(meta: &Meta, datasets: &[Mounted], verdict: &mut Verdict) {
     let before = meta.annotation(IN_USE).unwrap_or_default();
     let listed = before.split(',').map(str::trim).filter(|name| !name.is_empty());
-    let names: BTreeSet<&str> = listed.chain(datasets.iter().map(|mounted| &*mounted.name)).collect();
-    let after = Vec::from_iter(names).join(",");
+    let mut names: Vec<&str> = listed.chain(datasets.iter().map(|mounted| &*mounted.name)).collect();
+    names.sort_unstable();
+    names.dedup();
+    let after = names.join(",");
     if !datasets.is_empty() && before != *after {
         verdict.patch.insert("/metadata/annotations", meta.annotations.is_empty(), IN_USE, &after);
         verdict.change(Reason::DatasetsInUse, &after, || format!("{IN_USE} is {after} (the datasets that it mounts)"));

@@ -73,7 +73,7 @@ const RULES: [Rule; 3] = [component::apply, affinity::apply, owners::apply];
 
 pub fn evaluate(context: &Context, subject: &Subject) -> Verdict {
     let terse = !subject.dry_run && context.config.mode == Mode::Enforce;
-    let mut verdict = Verdict { terse, ..Verdict::default() };
+    let mut verdict = Verdict { terse, notes: Vec::with_capacity(16), ..Verdict::default() };
     if subject.meta.deleting() {
         return verdict;
     }

@@ -1,5 +1,7 @@
 //! Merges requirements and preferences into a pod's node affinity, keeping what the pod came with.
 
+use std::borrow::Cow;
+
 use serde::Serialize;
 
 use crate::model::{
@@ -81,7 +83,7 @@ impl<'a> Terms<'a> {
     }
 
     /// Requires any one of the alternatives. Returns whether that is news.
-    pub fn require(&mut self, alternatives: &'a [Expression]) -> Result<bool, TooManyTerms> {
+    pub fn require(&mut self, alternatives: &'a [Cow<Expression>]) -> Result<bool, TooManyTerms> {
         let lacks = |branch: &Branch| !alternatives.iter().any(|expression| branch.has(expression));
         let lacking = self.branches.iter().filter(|branch| lacks(branch)).count();
         if lacking == 0 {
@@ -92,8 +94,9 @@ impl<'a> Terms<'a> {
         }
         for branch in std::mem::take(&mut self.branches) {
             if lacks(&branch) {
-                let forks =
-                    alternatives.iter().map(|one| Branch { own: branch.own, added: [&*branch.added, &[one]].concat() });
+                let forks = alternatives
+                    .iter()
+                    .map(|one| Branch { own: branch.own, added: [&*branch.added, &[&**one]].concat() });
                 self.branches.extend(forks);
             } else {
                 self.branches.push(branch);

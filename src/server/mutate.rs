@@ -114,8 +114,7 @@ async fn review(
         let need = {
             let facts = Facts::new(&webhook.cached.index, &learnt);
             let context = Context { config: &webhook.config, facts: &facts, has_loop: webhook.live.is_some() };
-            let trimmed = admission::trim(body);
-            let mut evaluation = admission::evaluate(&context, &trimmed).map_err(|error| {
+            let mut evaluation = admission::evaluate(&context, body).map_err(|error| {
                 warn!(bytes = body.len(), "request refused: not an AdmissionReview");
                 (StatusCode::BAD_REQUEST, error.to_string())
             })?;

@@ -174,10 +174,12 @@ fn logs_name_objects_and_reasons_and_never_hold_contents() {
         let secret = json!({"metadata": {"annotations": {"note": "hunter2"}}, "spec": {"hostname": "hunter2"}});
         penstock.admit(&with(pod("app"), &json!({"spec": {"containers": "hunter2"}})));
         penstock.post("", r#"{"request": "hunter2"}"#);
+        penstock.admit(&pod("two\nlines \"quoted\""));
         penstock.admit(&with(reader("last", &["hunter2"]), &secret));
         eventually("the last review is logged", || penstock.process.log().contains("dataset-unknown"));
         let log = penstock.process.log();
         assert!(!log.contains("hunter2") && log.contains("\"last\""), "{log}");
+        assert!(log.contains(r#""two\nlines \"quoted\"""#), "{log}");
         assert_eq!(log.lines().all(|line| serde_json::from_str::<Value>(line).is_ok()), format == "json");
     }
 }

@@ -1,17 +1,20 @@
 //! Logs to standard error, from a thread of its own, so that a slow reader never holds up a review.
 
+mod line;
+
 use std::{
     io::{self, Write},
     sync::Arc,
     time::Duration,
 };
 
+pub use line::Format;
 use parking_lot::{Condvar, Mutex};
+use tracing::{Event, Subscriber};
 use tracing_subscriber::{
     Layer,
     filter::{LevelFilter, Targets},
-    fmt::MakeWriter,
-    layer::SubscriberExt,
+    layer::{Context, SubscriberExt},
     util::SubscriberInitExt,
 };
 
@@ -19,12 +22,6 @@ use tracing_subscriber::{
 const GATHER: Duration = Duration::from_millis(20);
 /// Beyond this, lines are dropped and counted.
 const MAX_PENDING_BYTES: usize = 1 << 20;
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-pub enum Format {
-    Text,
-    Json,
-}
 
 #[derive(Default)]
 struct Pending {
@@ -53,20 +50,21 @@ impl Queue {
     }
 }
 
-impl Write for &Queue {
-    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        let mut pending = self.pending.lock();
+struct Lines {
+    format: Format,
+    queue: Arc<Queue>,
+}
+
+impl<S: Subscriber> Layer<S> for Lines {
+    fn on_event(&self, event: &Event, _: Context<S>) {
+        let line = line::write(self.format, event);
+        let mut pending = self.queue.pending.lock();
         if pending.text.len() + line.len() > MAX_PENDING_BYTES {
             pending.dropped += 1;
         } else {
-            pending.text.extend_from_slice(line);
+            pending.text.extend_from_slice(&line);
         }
-        self.filled.notify_one();
-        Ok(line.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
+        self.queue.filled.notify_one();
     }
 }
 
@@ -79,7 +77,7 @@ impl Drop for Log {
         let (done, wait) = std::sync::mpsc::channel::<()>();
         let queue = self.0.clone();
         std::thread::spawn(move || {
-            Queue::flush(&queue);
+            queue.flush();
             drop(done);
         });
         let _ = wait.recv_timeout(Duration::from_secs(1));
@@ -93,20 +91,11 @@ pub fn start(format: Format, level: LevelFilter) -> Log {
         loop {
             writer.filled.wait_while(&mut writer.pending.lock(), |pending| pending.text.is_empty());
             std::thread::sleep(GATHER);
-            Queue::flush(&writer);
+            writer.flush();
         }
     });
-    subscribe(format, level, queue.clone());
-    Log(queue)
-}
-
-fn subscribe(format: Format, level: LevelFilter, writer: impl for<'a> MakeWriter<'a> + Send + Sync + 'static) {
-    let lines = tracing_subscriber::fmt::layer().with_writer(writer).with_target(false);
-    let lines = match format {
-        Format::Text => lines.boxed(),
-        Format::Json => lines.json().flatten_event(true).boxed(),
-    };
     // Only our own events, at any level: the libraries' quote request and response bodies.
     let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), level);
-    let _ = tracing_subscriber::registry().with(ours).with(lines).try_init();
+    let _ = tracing_subscriber::registry().with(ours).with(Lines { format, queue: queue.clone() }).try_init();
+    Log(queue)
 }
