@@ -10,6 +10,8 @@ tests:
       - {series: 'penstock_watch_staleness_seconds{watch="datasets"}', values: 20x30 60+60x120}
       - {series: 'penstock_drifted_objects{target="workload"}', values: 1x5 0x24 2x120}
       - {series: 'penstock_held_objects{target="workload"}', values: 0x30 1x120}
+      - {series: 'penstock_stale_objects{target="workload"}', values: 0x30 1x120}
+      - {series: 'penstock_stale_objects{target="node"}', values: 1x150}
     promql_expr_test:
       - expr: count(ALERTS{alertstate="firing"})
         eval_time: 30m
@@ -23,3 +25,4 @@ tests:
           - {labels: '{alertname="PenstockWatchStale"}', value: 1}
           - {labels: '{alertname="PenstockDriftLasting"}', value: 1}
           - {labels: '{alertname="PenstockRepairHeld"}', value: 1}
+          - {labels: '{alertname="PenstockCacheNeedsEdit"}', value: 1}

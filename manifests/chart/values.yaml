@@ -3,6 +3,8 @@ image:
   repository: penstock
   # Defaults to the chart's appVersion.
   tag: ""
+  # sha256:..., to pin the image whatever the tag says.
+  digest: ""
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
@@ -14,7 +16,9 @@ resources:
 priorityClassName: ""
 nodeSelector: {}
 tolerations: []
+affinity: {}
 podAnnotations: {}
+podLabels: {}
 
 log:
   format: json

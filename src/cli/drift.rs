@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     cluster::{
-        api::{self, Api, Query},
+        api::{Api, Query},
         files,
         live::Live,
     },
@@ -19,7 +19,7 @@ use crate::{
     metrics::Metrics,
     model::{index::Index, kind::Kind},
     rules::{
-        drift::{self, Finding},
+        drift::{self, Finding, Target},
         node_labels::needs_unfiltered,
         verdict::Difference,
     },
@@ -58,7 +58,7 @@ struct Row<'a> {
 pub async fn run(args: Args) -> Result<ExitCode, Error> {
     let config = args.config.load()?;
     let findings = if args.cluster.objects.is_empty() {
-        let api = Api::new(api::connect(args.cluster.kubeconfig.as_deref()).await?, &config);
+        let api = Api::new(args.cluster.kube.connect().await?, &config);
         let (index, live) = (list(&api, &config).await?, Live::new(api, &config, &Metrics::default()));
         let unfiltered =
             if needs_unfiltered(&config) { Some(live.confirm_caches(&config).await?.into_inner()) } else { None };
@@ -79,6 +79,9 @@ pub async fn run(args: Args) -> Result<ExitCode, Error> {
     let rows: Vec<_> = findings.iter().flat_map(rows).collect();
     render::print(&match args.output {
         Output::Json => serde_json::to_string_pretty(&rows)? + "\n",
+        Output::Table if rows.is_empty() && findings.iter().any(|finding| finding.skipped.is_some()) => {
+            "No drift in what was checked.\n".into()
+        }
         Output::Table if rows.is_empty() => "No drift.\n".into(),
         Output::Table => table(&rows),
     })?;
@@ -104,8 +107,12 @@ fn rows(finding: &Finding) -> impl Iterator<Item = Row<'_>> {
     let held =
         target.handle().block.as_ref().zip(revision.as_ref()).is_some_and(|(block, revision)| block.holds(revision));
     let not_repaired = finding.only_reported.or(held.then_some("its repair is held after three attempts"));
+    let needs_a_person = match target {
+        Target::Workload(_) => "it needs an edit of the runtime, its class or this workload",
+        _ => "it is stale, and only reported",
+    };
     let drifted = finding.differences.iter().map(move |difference| (difference, not_repaired));
-    let stale = finding.stale.iter().map(|difference| (difference, Some("it is stale, and only reported")));
+    let stale = finding.stale.iter().map(move |difference| (difference, Some(needs_a_person)));
     drifted.chain(stale).map(|(difference, not_repaired)| Row {
         object: key.to_string(),
         kind: key.kind.name(),
@@ -118,7 +125,8 @@ fn rows(finding: &Finding) -> impl Iterator<Item = Row<'_>> {
 
 fn table(rows: &[Row]) -> String {
     let cells = rows.iter().map(|Row { object, difference, not_repaired, .. }| {
-        let [is, should] = [&difference.is, &difference.should].map(|value| value.clone().unwrap_or("unset".into()));
+        let absent = if difference.is.is_none() && difference.should.is_none() { "-" } else { "unset" };
+        let [is, should] = [&difference.is, &difference.should].map(|value| value.as_deref().unwrap_or(absent).into());
         let why = not_repaired
             .map_or_else(|| difference.why.clone(), |cause| format!("{} (not repaired: {cause})", difference.why));
         [object.clone(), difference.field.clone(), is, should, why]

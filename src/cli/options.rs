@@ -6,7 +6,10 @@ use serde_json::Value;
 
 use super::{Error, fluid_profile};
 use crate::{
-    cluster::documents::{self, FileError},
+    cluster::{
+        api,
+        documents::{self, FileError},
+    },
     config::{Config, EXCLUDE_SELECTOR_ENV},
 };
 
@@ -25,13 +28,33 @@ pub struct ProfileFlag {
 }
 
 #[derive(clap::Args)]
+pub struct KubeFlags {
+    /// The cluster's kubeconfig [default: as kubectl finds it, or in-cluster]
+    #[arg(long, value_name = "FILE", env = "PENSTOCK_KUBECONFIG")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context [default: its current one]
+    #[arg(long, value_name = "NAME", env = "PENSTOCK_CONTEXT")]
+    context: Option<String>,
+}
+
+#[derive(clap::Args)]
 pub struct ClusterFlags {
-    /// The cluster to read [default: as kubectl finds it, or in-cluster]
-    #[arg(long, value_name = "FILE", env = "PENSTOCK_KUBECONFIG", conflicts_with = "objects")]
-    pub kubeconfig: Option<PathBuf>,
+    #[command(flatten)]
+    pub kube: KubeFlags,
     /// Read the cluster from these YAML or JSON files and folders instead
     #[arg(long, value_name = "PATH", num_args = 1.., env = "PENSTOCK_OBJECTS", value_delimiter = ',')]
+    #[arg(conflicts_with_all = ["kubeconfig", "context"])]
     pub objects: Vec<PathBuf>,
+}
+
+impl KubeFlags {
+    pub fn names_a_cluster(&self) -> bool {
+        self.kubeconfig.is_some() || self.context.is_some()
+    }
+
+    pub async fn connect(&self) -> Result<kube::Client, String> {
+        api::connect(self.kubeconfig.as_deref(), self.context.as_deref()).await
+    }
 }
 
 impl ConfigFlags {

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     cluster::{
-        api::{self, Api, Query},
+        api::{Api, Query},
         cached::Cached,
         files,
         live::Live,
@@ -84,7 +84,7 @@ pub async fn run(args: Args) -> Result<ExitCode, Error> {
     let mut tasks = JoinSet::new();
     let stop = CancellationToken::new();
     let (cached, live, repair) = if args.cluster.objects.is_empty() {
-        let api = Api::new(api::connect(args.cluster.kubeconfig.as_deref()).await?, &config);
+        let api = Api::new(args.cluster.kube.connect().await?, &config);
         let cached = Arc::new(Cached::new(Index::default(), Query::watched(&config, true), &metrics));
         for task in watch::tasks(&api, &cached, config.watch.timeout) {
             tasks.spawn(task);

@@ -72,17 +72,18 @@ pub async fn bounded<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T
 }
 
 /// Finds the cluster as kubectl does, or else from inside a pod.
-pub async fn connect(kubeconfig: Option<&Path>) -> Result<Client, String> {
+pub async fn connect(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<Client, String> {
     let flag = kubeconfig.map_or_else(|| "the kubeconfig".into(), |path| format!("--kubeconfig {}", path.display()));
-    let mut config = match kubeconfig {
-        Some(path) => {
-            let file = Kubeconfig::read_from(path).map_err(|error| format!("{flag}: {error}"))?;
-            let options = KubeConfigOptions::default();
-            kube::Config::from_custom_kubeconfig(file, &options).await.map_err(|error| format!("{flag}: {error}"))?
+    let mut config = if kubeconfig.is_none() && context.is_none() {
+        kube::Config::infer().await.map_err(|error| format!("no cluster found; pass --kubeconfig ({error})"))?
+    } else {
+        let file = kubeconfig.map_or_else(Kubeconfig::read, Kubeconfig::read_from);
+        let file = file.map_err(|error| format!("{flag}: {error}"))?;
+        if let Some(name) = context.filter(|name| file.contexts.iter().all(|known| known.name != *name)) {
+            return Err(format!("--context: {flag} has no context named {name:?}"));
         }
-        None => {
-            kube::Config::infer().await.map_err(|error| format!("no cluster found; pass --kubeconfig ({error})"))?
-        }
+        let options = KubeConfigOptions { context: context.map(Into::into), ..KubeConfigOptions::default() };
+        kube::Config::from_custom_kubeconfig(file, &options).await.map_err(|error| format!("{flag}: {error}"))?
     };
     // Its retries would outlast a review's timeout. Watches and the loop have their own.
     config.default_retry = false;

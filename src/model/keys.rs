@@ -20,6 +20,11 @@ pub const FUSE_PREFIX: &str = "fluid.io/f-";
 /// Fluid switches to the Dataset's uid when a key or value would reach this length.
 pub const NAME_LIMIT: usize = 63;
 
+/// The dataset or claim that a pod's `fluid.io/dataset.<name>.sched` label is about.
+pub fn scheduled_dataset(key: &str) -> Option<&str> {
+    key.strip_prefix("fluid.io/dataset.")?.strip_suffix(".sched")
+}
+
 /// What Fluid builds a dataset's label keys from.
 #[derive(Clone, Copy)]
 pub struct DatasetId<'a> {

@@ -128,7 +128,7 @@ impl Meters {
             held: metrics.gauges("held_objects", "Objects whose repair is held after three attempts.", &["target"]),
             stale: metrics.gauges(
                 "stale_objects",
-                "Excluded nodes with stale labels, and placeholders with no originator.",
+                "Objects with a fault that only a person can put right.",
                 &["target"],
             ),
             repairs: metrics.counters(

@@ -18,7 +18,7 @@ use crate::{
     rules::{
         diagnosis::diagnose,
         drift::{Finding, Target},
-        verdict::{Difference, Reason},
+        verdict::Difference,
     },
 };
 
@@ -53,8 +53,12 @@ impl Notice {
     }
 
     pub fn repaired(finding: &Finding, restarts: bool) -> Self {
-        let restart = if restarts { "Restarting the cache: " } else { "" };
-        Self::occasional(finding, REPAIRED, format!("{restart}{}", listed(&finding.differences)))
+        let effect = match finding.target {
+            _ if restarts => "Restarting the cache: ",
+            Target::Workload(_) => "Each pod gets this only once it is deleted (OnDelete): ",
+            _ => "",
+        };
+        Self::occasional(finding, REPAIRED, format!("{effect}{}", listed(&finding.differences)))
     }
 
     pub fn failed(finding: &Finding, block: &Block, what_happened: &str) -> Self {
@@ -99,16 +103,16 @@ pub fn standing(index: &Index, findings: &[Finding], timing: Timing) -> Vec<Noti
         if let Some(first) = finding.stale.first() {
             notices.push(match finding.target {
                 Target::Node(_) => Notice::standing(finding, "StaleLabels", listed(&finding.stale)),
-                _ => Notice::standing(
+                Target::Placeholder(_) => Notice::standing(
                     finding,
                     "OriginatorGone",
                     format!("Delete this placeholder if its job has ended: {}", first.why),
                 ),
+                Target::Workload(_) => {
+                    let causes: Vec<_> = finding.stale.iter().map(|fault| &*fault.why).collect();
+                    Notice::standing(finding, "RepairSkipped", causes.join("; "))
+                }
             });
-        }
-        // A runtime missing from the cache may only be a moment behind its workload.
-        if let Some(skip) = finding.skipped.as_ref().filter(|skip| skip.reason != Reason::RuntimeMissing) {
-            notices.push(Notice::standing(finding, "RepairSkipped", skip.message.clone()));
         }
         notices.extend(dataset_failed(index, finding, timing));
     }

@@ -32,10 +32,12 @@ struct Wish<'a> {
     expressions: Vec<Cow<'a, Expression>>,
 }
 
-fn opted_in(config: &Affinity, meta: &Meta) -> bool {
-    (meta.labelled(keys::INJECT) || config.fluid_label && meta.labelled(keys::FLUID_INJECT))
-        && meta.label("fluid.io/enable-injection") != Some("false")
-        && !SERVERLESS.iter().any(|key| meta.labelled(key))
+pub fn opted_in(config: &Affinity, meta: &Meta) -> bool {
+    (meta.labelled(keys::INJECT) || config.fluid_label && meta.labelled(keys::FLUID_INJECT)) && !opted_out(meta)
+}
+
+pub fn opted_out(meta: &Meta) -> bool {
+    meta.label("fluid.io/enable-injection") == Some("false") || SERVERLESS.iter().any(|key| meta.labelled(key))
 }
 
 pub(super) fn apply(context: &Context, subject: &Subject, _: Option<&Cache>, verdict: &mut Verdict) {

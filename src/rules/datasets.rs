@@ -12,6 +12,7 @@ use super::{
 };
 use crate::model::{
     dataset::{Claim, Dataset},
+    keys,
     kind::Kind,
     runtime::Runtime,
 };
@@ -43,9 +44,7 @@ struct Use<'a> {
 
 pub fn resolve<'a>(facts: &Facts, subject: &Subject<'a>, verdict: &mut Verdict) -> Datasets<'a> {
     let namespace = subject.namespace;
-    let labels = subject.meta.labels.iter().filter(|(_, value)| **value == *"required");
-    let required: BTreeSet<_> =
-        labels.filter_map(|(key, _)| key.strip_prefix("fluid.io/dataset.")?.strip_suffix(".sched")).collect();
+    let required = required_names(subject, verdict);
     let mut unmatched = required.clone();
 
     let mut uses: BTreeMap<String, Use> = BTreeMap::new();
@@ -73,6 +72,21 @@ pub fn resolve<'a>(facts: &Facts, subject: &Subject<'a>, verdict: &mut Verdict) 
     let none = uses.is_empty();
     let mounted = uses.into_iter().filter_map(|(name, usage)| check(facts, subject, name, usage, verdict)).collect();
     Datasets { mounted, none }
+}
+
+fn required_names<'a>(subject: &Subject<'a>, verdict: &mut Verdict) -> BTreeSet<&'a str> {
+    let mut names = BTreeSet::new();
+    for (key, value) in subject.meta.labels.iter() {
+        match (keys::scheduled_dataset(key), &**value) {
+            (None, _) | (_, "preferred") => {}
+            (Some(name), "required") => _ = names.insert(name),
+            (Some(_), other) => verdict.note(
+                Reason::SchedValueUnknown,
+                format!("the label {key} has no effect: its value is {other:?}, and only \"required\" requires"),
+            ),
+        }
+    }
+    names
 }
 
 fn check<'a>(

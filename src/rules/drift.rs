@@ -7,7 +7,7 @@ use super::{
     node_labels::Labeller,
     owners::originator,
     plan::{Form, Plan},
-    verdict::{Difference, Note},
+    verdict::{Difference, Note, Reason},
 };
 use crate::{
     config::Config,
@@ -68,7 +68,7 @@ pub struct Finding {
     pub revision: Option<String>,
     /// Why the loop may not write to this object.
     pub only_reported: Option<&'static str>,
-    /// Why there is no desired state.
+    /// Why it was not checked: its runtime is out of sight, perhaps only for a moment.
     pub skipped: Option<Note>,
 }
 
@@ -116,7 +116,7 @@ pub fn survey(index: &Index, unfiltered: Option<&Index>, config: &Config) -> Vec
     findings
 }
 
-fn workload(index: &Index, config: &Config, key: Key, stored: &Arc<Workload>) -> Option<Finding> {
+pub fn workload(index: &Index, config: &Config, key: Key, stored: &Arc<Workload>) -> Option<Finding> {
     let component = stored.component.as_ref()?;
     let runtime = index.get::<Arc<Runtime>>(Kind::CacheRuntime, &key.namespace, &component.runtime);
     if stored.ignored || stored.deleting || runtime.is_some_and(|runtime| runtime.ignored || runtime.deleting) {
@@ -130,13 +130,20 @@ fn workload(index: &Index, config: &Config, key: Key, stored: &Arc<Workload>) ->
         Ok((Plan::converge(&desired, Form::Workload, &spec, None, true)?, desired.revision()))
     });
     let only_reported = config.only_reports_workload(&key.namespace, component.role, stored.on_delete);
+    let unfixable = |note: Note| {
+        let is_volume = matches!(note.reason, Reason::TierVolumeTaken | Reason::TierVolumeUnwanted);
+        let field = format!("{} {}", component.role, if is_volume { "volumes" } else { "resources" });
+        Difference { field, is: None, should: None, why: note.message }
+    };
     let finding = Finding::new(key, Target::Workload(stored.clone()), only_reported);
     Some(match planned {
         Ok((plan, revision)) => {
             let differences = plan.differences.into_iter().map(|(_, difference)| difference).collect();
-            Finding { differences, patch: plan.patch, revision: Some(revision), ..finding }
+            let stale = plan.notes.into_iter().map(unfixable).collect();
+            Finding { differences, patch: plan.patch, stale, revision: Some(revision), ..finding }
         }
-        Err(skip) => Finding { skipped: Some(skip), ..finding },
+        Err(skip) if skip.reason == Reason::RuntimeMissing => Finding { skipped: Some(skip), ..finding },
+        Err(skip) => Finding { stale: vec![unfixable(skip)], ..finding },
     })
 }
 

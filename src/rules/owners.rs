@@ -63,10 +63,9 @@ pub fn originator<'a>(
 ) -> Result<(Owner, &'a Pod), String> {
     let rank = |pod: &Pod| (pod.gang.as_ref().is_none_or(|gang| gang.part != Part::Driver), pod.created);
     let unclear = |cause: String| format!("application {application} has no originator: {cause}");
-    let (name, first) = candidates
-        .iter()
-        .min_by_key(|(_, pod)| rank(pod))
-        .ok_or_else(|| unclear(format!("it has no driver or other running pod in {namespace}")))?;
+    let (name, first) = candidates.iter().min_by_key(|(_, pod)| rank(pod)).ok_or_else(|| {
+        unclear(format!("no driver or other running pod of it in {namespace} uses the gang scheduler"))
+    })?;
     if let Some((twin, _)) = candidates.iter().find(|(other, pod)| *other != name && rank(pod) == rank(first)) {
         return Err(unclear(format!("{name} and {twin} are equally old")));
     }

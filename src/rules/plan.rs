@@ -13,7 +13,7 @@ use super::{
 use crate::model::{
     patch::{Patch, Token},
     quantity::Quantity,
-    resources::{Resources, Side},
+    resources::{MEMORY, Resources, Side},
     view::{Requirements, Spec},
 };
 
@@ -155,6 +155,7 @@ impl Plan {
         }
         let mut plan = Self::new(form);
         plan.notes.clone_from(&desired.notes);
+        plan.notes.extend(quota::check_room(desired, target[Side::Limit].get(MEMORY).and_then(|limit| limit.value())));
         plan.write(sources, spec, container, &target, |side, name| {
             desired.explain(side, name).unwrap_or_else(|| {
                 let why = match (target[side].contains_key(name), side) {

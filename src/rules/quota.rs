@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{
-    desired::Desired,
+    desired::{Desired, Sources},
     plan::{Plan, RESPELLED, spelling},
     verdict::{Difference, Note, Reason},
 };
@@ -42,6 +42,18 @@ pub fn charges(tiers: &[MemoryTier], spec: &Spec, notes: &mut Vec<Note>) -> Vec<
         ));
     }
     charges
+}
+
+/// A limit that is not penstock's, such as a LimitRange's default, may leave the tiers no room.
+pub fn check_room(desired: &Desired, limit: Option<Quantity>) -> Option<Note> {
+    let total = desired.tiers.iter().map(|tier| tier.quota).reduce(|a, b| a + b)?;
+    let limit = limit.filter(|limit| *limit > Quantity::ZERO && *limit <= total)?;
+    let Sources { role, runtime, .. } = desired.sources;
+    let message = format!(
+        "the {role}'s memory limit {limit} leaves no room beside its {total} of memory tiers; set a limit in {runtime}, \
+         and the tiers are added to it"
+    );
+    Some(Note::new(Reason::LimitBelowTiers, message))
 }
 
 fn size(volume: &Volume) -> Option<Quantity> {

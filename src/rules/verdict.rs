@@ -56,9 +56,11 @@ reasons! {
     RepairHeld = "repair-held", Skip;
     TierVolumeTaken = "tier-volume-taken", Skip;
     TierVolumeUnwanted = "tier-volume-unwanted", Skip;
+    LimitBelowTiers = "limit-below-tiers", Skip;
     DatasetUnknown = "dataset-unknown", Skip;
     PrecheckSkipped = "precheck-skipped", Skip;
     RequiredNotMounted = "required-not-mounted", Skip;
+    SchedValueUnknown = "sched-value-unknown", Skip;
     LocalityUnusable = "locality-unusable", Skip;
     OwnerUnknown = "owner-unknown", Skip;
     HasController = "has-controller", Skip;

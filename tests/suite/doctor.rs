@@ -76,11 +76,21 @@ fn faults_of_the_installation_are_found() {
             &["deployment"],
             "unknown field `mod`",
         ),
+        (
+            config,
+            with(config.clone(), &json!({"data": {"plugins.profile": "plugins: [FuseSidecar]"}})),
+            &["deployment"],
+            "plugins.profile: plugins",
+        ),
     ] {
         cluster.apply(&staged);
         assert!(fails(&cluster, checks).contains(says), "{says}");
         cluster.apply(sound);
     }
+
+    run(crate::penstock(&["doctor", "-n", "nowhere", "--kubeconfig"]).arg(cluster.admin_kubeconfig()), "")
+        .exits(1)
+        .says("name a namespace that exists");
 
     expiring_soon(&penstock.server.authority).mount(penstock.server.folder.path());
     fails(&cluster, &["expiry"]);
@@ -125,7 +135,7 @@ fn behind_a_service_the_certificate_comes_from_the_secret_and_readiness_from_the
     endpoint(false);
     fails(&cluster, &["endpoints", "probe"]);
     endpoint(true);
-    assert!(fails(&cluster, &["probe"]).contains("admitted without reaching penstock"));
+    assert!(fails(&cluster, &["probe"]).contains("admitted without an answer from penstock"));
     store(expiring_soon(&authority));
     fails(&cluster, &["expiry", "probe"]);
     store(authority.issue_with(&KeyPair::generate().unwrap(), |params| params.subject_alt_names.truncate(1)));

@@ -112,6 +112,14 @@ fn drift_reads_a_cluster_prints_a_table_and_changes_nothing() {
     let drift = || run(penstock(&["drift", "--kubeconfig"]).arg(cluster.admin_kubeconfig()), "");
     drift().exits(0).says("No drift.");
 
+    let mut kubeconfig: Value = serde_json::from_slice(&std::fs::read(cluster.admin_kubeconfig()).unwrap()).unwrap();
+    kubeconfig["current-context"] = "elsewhere".into();
+    std::fs::write(cluster.path("elsewhere"), kubeconfig.to_string()).unwrap();
+    let in_context =
+        |name| run(penstock(&["drift", "--context", name]).env("KUBECONFIG", cluster.path("elsewhere")), "");
+    in_context("test").exits(0).says("No drift.");
+    in_context("tset").exits(2).says("no context named \"tset\"");
+
     create_all(&cluster, &[class("capped", "2Gi"), node("a", &json!({"fluid.io/s-h-cache-t-ml-demo": "0B"}))]);
     let worker = cluster.patch(&cache_on(&cluster, "demo", "a").0, &overwrite(&limits("4Gi")));
     let table = drift().exits(1).stdout;
@@ -130,4 +138,26 @@ fn drift_reads_a_cluster_prints_a_table_and_changes_nothing() {
     );
     assert!(rows.iter().any(|row| row[..4] == ["Node a", "fluid.io/s-h-cache-t-ml-demo", "0B", "8GiB"]), "{table}");
     assert_eq!(cluster.get(&worker), worker);
+}
+
+#[test]
+fn a_fault_that_the_loop_cannot_repair_is_a_row() {
+    let drift = |runtime: &Value, workload: &Value| {
+        run(&mut penstock(&["drift", "--objects", "-"]), json!([class("capped", "2Gi"), runtime, workload]).to_string())
+    };
+    let (sound, stored) = (cache_runtime("demo", &tiered("4Gi", "8Gi")), with_tmpfs(worker("demo", "12Gi"), "8Gi"));
+    drift(&sound, &stored).exits(0).says("No drift.");
+    let on_disk = json!({"tieredStore": {"levels": [{"emptyDir": {"quota": "500Gi"}}]}});
+    for (edit, why) in [
+        (json!({"worker": on_disk}), "no tier wants the memory volume"),
+        (json!({"worker": tiered("4Gi", "8GB")}), "is not a quantity"),
+        (json!({"runtimeClassName": "caped"}), "CacheRuntimeClass caped"),
+    ] {
+        let table = drift(&with(sound.clone(), &json!({"spec": edit})), &stored).exits(1).stdout;
+        assert!(table.contains(why) && table.contains("not repaired: it needs an edit"), "{table}");
+    }
+    let mut taken = stored.clone();
+    taken["spec"]["template"]["spec"]["volumes"][0]["emptyDir"] = json!({});
+    drift(&sound, &taken).exits(1).says("is not a memory emptyDir");
+    drift(&cache_runtime("other", &json!({})), &stored).exits(0).says("No drift in what was checked.");
 }

@@ -48,6 +48,7 @@ fn both_renderings_pass_strict_validation_and_the_restricted_profile() {
         "monitoring": {"serviceMonitor": {"enabled": true, "labels": {"release": "p"}}, "alerts": {"enabled": true}},
         "imagePullSecrets": [{"name": "pull"}], "nodeSelector": {"pool": "system"}, "tolerations": [{"operator": "Exists"}],
         "priorityClassName": "system-cluster-critical", "podAnnotations": {"a": "b"}, "fluidProfile": "plugins: {}\n",
+        "podLabels": {"team": "data", "app.kubernetes.io/name": "other"}, "affinity": {"nodeAffinity": {}},
         "webhook": {"excludeNamespaces": ["legacy"], "annotations": {"a": "b"}},
         "config": {"watch": {"namespaces": ["ml"]}, "repair": {"mode": "off"}},
     });
@@ -65,9 +66,20 @@ fn the_schema_names_a_bad_value() {
         (json!({"config": {"repair": {"maxRollouts": 0}}}), "maxRollouts"),
         (json!({"webhook": {"failurePolicy": {"guarded": "Open"}}}), "guarded"),
         (json!({"tls": {"caBundle": Authority::default().pem()}}), "tls.existingSecret"),
+        (json!({"image": {"repository": "registry.example.com:5000/penstock:0.1.0"}}), "image.tag"),
+        (json!({"fluidProfile": "plugins.profile"}), "--set-file"),
     ] {
         Installation::template(&values).exits(1).says(name);
     }
+}
+
+#[test]
+fn the_image_takes_a_port_a_numeric_tag_and_a_digest() {
+    let digest = format!("sha256:{}", "0".repeat(64));
+    let image = json!({"repository": "registry.example.com:5000/penstock", "tag": 20_270_101, "digest": digest});
+    Installation::template(&json!({"image": image}))
+        .exits(0)
+        .says(&format!("\"registry.example.com:5000/penstock:20270101@{digest}\""));
 }
 
 #[test]

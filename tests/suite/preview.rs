@@ -41,6 +41,53 @@ fn every_workload_kind_shows_what_its_pods_get() {
 }
 
 #[test]
+fn an_operators_kind_shows_each_pod_template_in_it() {
+    let role = |pod| workload_of("Job", &pod)["spec"].take();
+    let roles =
+        json!({"Master": role(reader("m", &["images"])), "Worker": [role(requiring(reader("w", &["gone"]), "gone"))]});
+    let job = object("kubeflow.org/v1", "PyTorchJob", "fit", &json!({"spec": {"replicaSpecs": roles}}));
+    let policy =
+        object("example.com/v1", "Policy", "p", &json!({"spec": {"pattern": {"spec": {"containers": ["*"]}}}}));
+    let shown = preview(&[job, policy, class("capped", "2Gi")], &cached("images"), &[]).exits(1);
+    assert_eq!(shown.stdout.matches("its pods").count(), 2);
+    shown
+        .says("PyTorchJob ml/fit: its pods from spec.replicaSpecs.Master.template")
+        .says("prefers fluid.io/s-ml-images")
+        .says("denied: the required Dataset ml/gone");
+}
+
+#[test]
+fn a_near_miss_at_opting_in_or_out_is_a_warning_that_can_fail_the_run() {
+    const INJECT: &str = "penstock.dev/inject";
+    let job = |pod: Value| workload_of("Job", &pod);
+    for (input, says) in [
+        (opted_in(job(pod("app"))), "must be in the pod template"),
+        (with(pod("app"), &json!({"metadata": {"annotations": {INJECT: "true"}}})), "not an annotation"),
+        (job(labelled(pod("app"), INJECT, "True")), "not \"True\""),
+        (job(requiring(pod("app"), "images")), "its .sched label needs"),
+        (labelled(job(opted_in(pod("app"))), "penstock.dev/ignore", "true"), "put it in the pod template"),
+    ] {
+        preview(std::slice::from_ref(&input), &[], &[]).exits(0).says(says);
+        preview(&[input], &[], &["--warnings-as-errors"]).exits(1);
+    }
+    let meant = [job(pod("app")), opted_in(job(opted_in(pod("app")))), labelled(pod("app"), INJECT, "false")];
+    preview(&meant, &[], &["--warnings-as-errors"]).exits(0);
+}
+
+#[test]
+fn an_edited_runtime_shows_what_the_loop_would_do_to_its_running_cache() {
+    let applied = cache_runtime("demo", &tiered("4Gi", "8Gi"));
+    let cluster = [class("capped", "2Gi"), applied.clone(), with_tmpfs(worker("demo", "12Gi"), "8Gi")];
+    assert!(!preview(&[applied], &cluster, &[]).exits(0).stdout.contains("running"));
+    preview(&[cache_runtime("demo", &tiered("4Gi", "16Gi"))], &cluster, &[])
+        .exits(0)
+        .says("the running AdvancedStatefulSet ml/demo-worker would restart: worker memory limit 12Gi -> 20Gi");
+    preview(&[cache_runtime("demo", &json!({"resources": limits("4Gi")}))], &cluster, &[])
+        .exits(0)
+        .says("needs an edit: no tier wants the memory volume tiered-store-level-0-memory; its 8Gi is still charged");
+}
+
+#[test]
 fn a_stateful_sets_own_claims_are_taken_to_exist() {
     let set = with(
         workload_of("StatefulSet", &opted_in(pod("app"))),
@@ -73,7 +120,12 @@ fn datasets_and_runtimes_in_the_input_count_as_the_cluster() {
         .says("taken as bound");
     let waiting = with(manifest.clone(), &json!({"status": {"phase": "NotBound"}}));
     preview(&[pod.clone(), manifest.clone(), runtime], &[waiting], &[]).exits(0).says("taken as bound");
-    preview(&[pod, manifest], &[], &[]).exits(1).says("denied: Dataset ml/images is not bound yet");
+    preview(&[pod.clone(), manifest.clone()], &[], &[]).exits(1).says("denied: Dataset ml/images is not bound yet");
+
+    let ([_, runtime, _], input) = (cached("images"), [pod]);
+    preview(&input, &[manifest.clone(), runtime.clone()], &[]).exits(0).says("taken as bound");
+    let stored = with(manifest, &json!({"metadata": {"uid": "applied-and-still-unbound"}}));
+    preview(&input, &[stored, runtime], &[]).exits(1).says("is not bound yet");
 }
 
 #[test]

@@ -90,6 +90,26 @@ fn a_stuck_worker_is_repaired_in_one_generation_and_a_quota_edit_moves_tmpfs_and
     assert_eq!(penstock.metric(r#"penstock_repairs_total{result="repaired",target="workload"}"#), 2);
 }
 
+#[test]
+fn a_tier_that_cannot_have_its_volume_is_told_until_the_old_volume_goes() {
+    let cluster = Cluster::start();
+    let levels = json!([{"emptyDir": {"quota": "100Gi"}}, {"processMemory": {"quota": "16Gi"}}]);
+    let moved = with(tiered("4Gi", "16Gi"), &json!({"tieredStore": {"levels": levels}}));
+    let worker = with_tmpfs(worker("demo", "28Gi"), "8Gi");
+    create_all(&cluster, &[class("capped", "2Gi"), cache_runtime("demo", &moved), worker.clone()]);
+    let penstock = protect(&cluster, &json!({}));
+    let told = message(&cluster, "RepairSkipped");
+    assert!(told.contains("no tier wants") && told.contains("/dev/shm is taken"), "{told}");
+    let stale = || penstock.metric(r#"penstock_stale_objects{target="workload"}"#);
+    assert_eq!(stale(), 1);
+
+    let remove = |path| json!({"op": "remove", "path": format!("/spec/template/spec/{path}")});
+    let edited = cluster.patch(&worker, &json!([remove("volumes/0"), remove("containers/0/volumeMounts/0")]));
+    assert_eq!(memory_limit(&edited), "20Gi");
+    assert_eq!(edited["spec"]["template"]["spec"]["volumes"][0]["emptyDir"]["sizeLimit"], "16Gi");
+    eventually("the fault is gone", || stale() == 0);
+}
+
 fn five_runtimes_roll_one_at_a_time(overwriting: bool) {
     let cluster = Cluster::start();
     let workers = class_workers(&cluster, 5);
@@ -160,6 +180,7 @@ fn what_admission_does_not_guard_or_would_cut_mounts_is_only_reported() {
     let _penstock = protect(&cluster, &json!({}));
 
     eventually("the OnDelete client is repaired", || memory_limit(&cluster.get(&on_delete)) == "2Gi");
+    assert!(message(&cluster, "Repaired").contains("only once it is deleted"));
     eventually("the others are reported", || cluster.events("DriftDetected").len() == 2);
     let events = json!(cluster.events("DriftDetected")).to_string();
     assert!(events.contains("serves live mounts") && events.contains("repair.excludeNamespaces"), "{events}");

@@ -177,3 +177,28 @@ fn warnings_are_single_short_lines_whatever_the_object_holds() {
     assert!(warnings.iter().all(|warning| warning.len() <= 256 && !warning.contains('\n')));
     assert_eq!(warnings.last().unwrap(), "and 136 more");
 }
+
+#[test]
+fn a_limit_from_elsewhere_that_the_tiers_would_fill_is_a_warning() {
+    let tiers = with(tiered("4Gi", "8Gi"), &json!({"resources": {"limits": {"memory": null, "cpu": "1"}}}));
+    let penstock = serving(&cache(&tiers), &json!({}));
+    for (limit, warns) in [("512Mi", true), ("8Gi", true), ("9Gi", false), ("0", false)] {
+        let defaulted = worker_pod(&json!({"containers": [{"name": "worker", "resources": limits(limit)}]}));
+        let warning = format!("the worker's memory limit {limit} leaves no room beside its 8Gi of memory tiers");
+        assert_eq!(
+            penstock.admit(&defaulted).warnings().iter().any(|given| given.starts_with(&warning)),
+            warns,
+            "{limit}"
+        );
+    }
+}
+
+#[test]
+fn a_sched_label_that_does_not_require_says_so() {
+    let penstock = serving(&cached("images"), &json!({}));
+    for (value, warnings) in [("true", 1), ("Required", 1), ("", 1), ("preferred", 0)] {
+        let admitted = penstock.admit(&labelled(reader("app", &["images"]), "fluid.io/dataset.images.sched", value));
+        assert_eq!((admitted.warnings().len(), preferred_keys(&admitted.object).len()), (warnings, 1), "{value}");
+        assert_eq!(admitted.reason("sched-value-unknown").contains("only \"required\""), warnings == 1);
+    }
+}

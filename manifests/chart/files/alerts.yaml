@@ -45,3 +45,10 @@ groups:
         annotations:
           summary: penstock has stopped repairing a {{ $labels.target }} after three attempts.
           description: Its RepairHeld Event says why. Fix that, then remove its penstock.dev/repair annotation.
+      - alert: PenstockCacheNeedsEdit
+        expr: max(penstock_stale_objects{target="workload"}) > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: A cache has a fault that penstock cannot repair.
+          description: Run `penstock drift`, or read the workload's RepairSkipped Event.

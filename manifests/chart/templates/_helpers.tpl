@@ -10,6 +10,17 @@ labels:
   {{- include "penstock.labels" . | nindent 2 }}
 {{- end }}
 
+{{- define "penstock.image" -}}
+{{- with .Values.image }}
+{{- if regexMatch "[:@]" (base .repository) }}
+{{- fail "image.repository must be a name alone: use image.tag or image.digest" }}
+{{- end }}
+{{- /* A number from a values file is a float, which would print with an exponent. */}}
+{{- $tag := ternary .tag (int64 .tag | toString) (kindIs "string" .tag) }}
+{{- .repository }}:{{ $tag | default $.Chart.AppVersion }}{{ with .digest }}@{{ . }}{{ end }}
+{{- end }}
+{{- end }}
+
 {{/* penstock cannot wait on itself, nor on what it needs in order to start. */}}
 {{- define "penstock.notIntercepted" -}}
 {{ concat (list .Release.Namespace "kube-system" "cert-manager") .Values.webhook.excludeNamespaces | uniq | toJson }}

@@ -6,5 +6,8 @@ data:
   config.yaml: |
     {{- include "penstock.config" . | nindent 4 }}
   {{- with .Values.fluidProfile }}
+  {{- if not (regexMatch "plugins(Profile)?\"?\\s*:" .) }}
+  {{- fail "fluidProfile must be the text of a profile, not its path: use --set-file" }}
+  {{- end }}
   plugins.profile: {{ toJson . }}
   {{- end }}

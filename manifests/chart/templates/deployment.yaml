@@ -12,7 +12,7 @@ spec:
   template:
     metadata:
       labels:
-        {{- include "penstock.labels" . | nindent 8 }}
+        {{- merge (include "penstock.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
       annotations:
         # The configuration is read once, at start.
         penstock.dev/config-checksum: {{ include (print .Template.BasePath "/config.yaml") . | sha256sum | quote }}
@@ -37,14 +37,14 @@ spec:
             matchLabels:
               {{- include "penstock.labels" $ | nindent 14 }}
         {{- end }}
-      {{- range $key, $value := pick .Values "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" }}
+      {{- range $key, $value := pick .Values "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
       {{- if $value }}
       {{ $key }}: {{ toJson $value }}
       {{- end }}
       {{- end }}
       containers:
         - name: penstock
-          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+          image: {{ include "penstock.image" . | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - serve

@@ -18,6 +18,7 @@ use kube::{
 
 use super::{Check, Problem, fault};
 use crate::{
+    cli::fluid_profile,
     cluster::{
         api::bounded,
         documents::{self, Origin},
@@ -25,7 +26,9 @@ use crate::{
     config::{Config, EXCLUDE_SELECTOR_ENV, Mode},
 };
 
-const INSTALL: &str = "install penstock, with `kubectl apply -k manifests` or the chart";
+const CONFIG_FILE: &str = "config.yaml";
+const PROFILE_FILE: &str = "plugins.profile";
+const INSTALL: &str = "install penstock with the chart or, once cert-manager runs, with `kubectl apply -k manifests`";
 
 pub struct Installation {
     pub client: Client,
@@ -123,28 +126,36 @@ impl Server {
                 return fault(format!("{} Deployments have the label {LABEL}", several.len()), "keep one installation");
             }
         };
-        let mut text = String::new();
+        let mut files = BTreeMap::new();
         if let Some(source) = pod.volumes.iter().flatten().find_map(|volume| volume.config_map.as_ref()) {
             let found = bounded(Api::<ConfigMap>::namespaced(client.clone(), &namespace).get_opt(&source.name)).await?;
-            let Some(config) = found.and_then(|found| found.data?.remove("config.yaml")) else {
+            files = found.and_then(|found| found.data).unwrap_or_default();
+            if !files.contains_key(CONFIG_FILE) {
                 return fault(
-                    format!("ConfigMap {namespace}/{} has no config.yaml, or is missing", source.name),
+                    format!("ConfigMap {namespace}/{} has no {CONFIG_FILE}, or is missing", source.name),
                     INSTALL,
                 );
-            };
-            text = config;
+            }
         }
-        let variable = exclude_variable(&pod)?;
-        let documents = documents::parse(&Origin { file: "config.yaml".into(), line: None }, &text)
-            .map_err(|error| error.to_string());
-        let config = documents.and_then(|documents| {
-            let mut config =
-                documents.into_iter().next().map_or(Ok(Config::default()), |first| Config::from_value(first.value))?;
-            config.inherit_exclude_selector(variable).map(|()| config)
-        });
+        let config = read_config(&files, exclude_variable(&pod)?);
         let config = config.or_else(|error| {
             fault(format!("its configuration is invalid: {error}"), "correct it; no new pod can start")
         })?;
         Ok(Self { namespace, pod, config })
     }
+}
+
+/// As `serve` would read the ConfigMap's files.
+fn read_config(files: &BTreeMap<String, String>, exclude_variable: &str) -> Result<Config, String> {
+    let document = |name: &str| {
+        let text = files.get(name).map_or("", String::as_str);
+        let all = documents::parse(&Origin { file: name.into(), line: None }, text).map_err(|error| error.to_string());
+        all.map(|all| all.into_iter().next().map(|first| first.value))
+    };
+    let mut config = document(CONFIG_FILE)?.map_or(Ok(Config::default()), Config::from_value)?;
+    config.inherit_exclude_selector(exclude_variable)?;
+    if let Some(profile) = document(PROFILE_FILE)? {
+        fluid_profile::apply(profile, &mut config.affinity).map_err(|fault| format!("{PROFILE_FILE}: {fault}"))?;
+    }
+    Ok(config)
 }

@@ -6,21 +6,21 @@ mod installation;
 mod reach;
 mod trust;
 
-use std::{path::PathBuf, process::ExitCode};
+use std::process::ExitCode;
 
 use installation::Installation;
 
 use super::{
     Error,
+    options::KubeFlags,
     render::{self, DIM, GREEN, RED},
 };
-use crate::cluster::api::{self, ApiError, bounded};
+use crate::cluster::api::{ApiError, bounded};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The cluster to check [default: as kubectl finds it, or in-cluster]
-    #[arg(long, value_name = "FILE", env = "PENSTOCK_KUBECONFIG")]
-    kubeconfig: Option<PathBuf>,
+    #[command(flatten)]
+    kube: KubeFlags,
     /// An intercepted namespace for the dry-run probe [default: the kubeconfig's]
     #[arg(short, long, value_name = "NAME")]
     namespace: Option<String>,
@@ -50,7 +50,7 @@ impl From<ApiError> for Problem {
 }
 
 pub async fn run(args: Args) -> Result<ExitCode, Error> {
-    let client = api::connect(args.kubeconfig.as_deref()).await?;
+    let client = args.kube.connect().await?;
     bounded(client.apiserver_version()).await.map_err(|error| format!("cannot reach the cluster: {error}"))?;
     let namespace = args.namespace.unwrap_or_else(|| client.default_namespace().into());
     let installation = Installation::find(client).await;

@@ -65,10 +65,13 @@ pub async fn probe(installation: &Installation, namespace: &str) -> Check {
     if warnings.any(|warning| warning.contains(PROBE_ANSWER)) {
         return Ok(format!("a dry run in {namespace} reached penstock"));
     }
-    let remedy = "fix any fault above, or name an intercepted namespace with -n; then check that the API server can reach the pods' port 9443";
+    let remedy = "fix any fault above, or name an intercepted namespace with -n; then look for the probe in penstock's log \
+                  and, if it is not there, check that the API server can reach the pods' port 9443";
     if head.status.is_success() {
-        return fault(format!("a dry run in {namespace} was admitted without reaching penstock"), remedy);
+        return fault(format!("a dry run in {namespace} was admitted without an answer from penstock"), remedy);
     }
+    let remedy =
+        if head.status == http::StatusCode::NOT_FOUND { "name a namespace that exists with -n" } else { remedy };
     let status: Value = serde_json::from_slice(&bounded(body.collect()).await?.to_bytes()).unwrap_or_default();
     fault(
         format!("a dry run in {namespace} failed: {}", status["message"].as_str().unwrap_or(head.status.as_str())),

@@ -1,5 +1,7 @@
 //! `penstock preview`: what admission would do to manifests, and to the pods that they would make.
 
+mod hints;
+mod output;
 mod subjects;
 mod world;
 
@@ -8,18 +10,21 @@ use std::{
     process::ExitCode,
 };
 
-use serde_json::{Value, json};
+use serde_json::Value;
 use world::World;
 
 use super::{
     Error,
     options::{ClusterFlags, ConfigFlags, ProfileFlag},
-    render::{self, BOLD, DIM, RED, YELLOW},
+    render,
 };
 use crate::{
     cluster::files::{self, Manifest},
     config::Mode,
-    rules::verdict::{Effect, Note, Verdict},
+    rules::{
+        drift::{Finding, Target},
+        verdict::{Effect, Verdict},
+    },
 };
 
 #[derive(clap::Args)]
@@ -39,6 +44,9 @@ pub struct Args {
     /// Output format
     #[arg(short, long, value_name = "FORMAT", default_value = "diff")]
     output: Output,
+    /// Exit 1 on a warning too
+    #[arg(long)]
+    warnings_as_errors: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -57,6 +65,16 @@ struct Preview {
     verdict: Verdict,
     /// What to say if there is no patch.
     unchanged: &'static str,
+    /// What admission would not say: near misses, and what the loop would do to a running cache.
+    asides: Vec<(Remark, String)>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Remark {
+    Why,
+    Note,
+    Warning,
+    Denied,
 }
 
 pub async fn run(args: Args) -> Result<ExitCode, Error> {
@@ -78,8 +96,13 @@ pub async fn run(args: Args) -> Result<ExitCode, Error> {
     if previews.is_empty() {
         render::complain(format_args!("note: the input has no pod, workload or CacheRuntime to preview"));
     }
-    render::print(&if args.output == Output::Diff { diff(&previews)? } else { data(&previews, args.output)? })?;
-    Ok(ExitCode::from(u8::from(previews.iter().any(|preview| preview.verdict.denial().is_some()))))
+    render::print(&if args.output == Output::Diff {
+        output::diff(&previews)?
+    } else {
+        output::data(&previews, args.output)?
+    })?;
+    let fails = |remark| remark == Remark::Denied || remark == Remark::Warning && args.warnings_as_errors;
+    Ok(ExitCode::from(u8::from(previews.iter().flat_map(Preview::remarks).any(|(remark, _)| fails(remark)))))
 }
 
 fn note_empty(path: &Path) {
@@ -87,86 +110,91 @@ fn note_empty(path: &Path) {
 }
 
 async fn preview(world: &mut World, manifest: &Manifest, previews: &mut Vec<Preview>) -> Result<(), Error> {
-    let (title, first) = (subjects::title(manifest), previews.len());
-    let mut add =
-        async |world: &mut World, title: String, before: Value, owner: Option<Value>| -> Result<Value, Error> {
-            subjects::check(&before).map_err(|error| manifest.error(error))?;
-            let verdict = world.admit(&before, owner).await?;
-            let after = if verdict.denial().is_some() {
-                before.clone()
-            } else {
-                render::patched(&before, verdict.patch.as_json())?
-            };
-            previews.push(Preview { title, before, after: after.clone(), verdict, unchanged: "no change" });
-            Ok(after)
-        };
+    let (title, owner) = (subjects::title(manifest), subjects::controller(manifest));
     if subjects::is_cache_runtime(manifest) {
         for (role, container) in world.components(manifest).await? {
-            let owner = subjects::controller(manifest);
-            add(world, format!("{title}: its {role}"), subjects::component(manifest, role, &container), Some(owner))
-                .await?;
+            let component = subjects::component(manifest, role, &container);
+            let mut preview =
+                Preview::of(world, manifest, format!("{title}: its {role}"), component, Some(&owner)).await?;
+            if preview.verdict.notes.is_empty() {
+                preview.unchanged = "no resources to set: neither the runtime nor its class declares any";
+            }
+            match world.running(manifest, role).await {
+                Ok(running) => preview.asides.extend(running.as_ref().map(repair).unwrap_or_default()),
+                // A tenant may be allowed to read runtimes and not Fluid's workloads.
+                Err(error) => preview.asides.push((Remark::Note, format!("the running {role} is unknown: {error}"))),
+            }
+            previews.push(preview);
         }
-        let components = previews[first..].iter_mut().filter(|preview| preview.verdict.notes.is_empty());
-        components.for_each(|preview| {
-            preview.unchanged = "no resources to set: neither the runtime nor its class declares any";
-        });
         return Ok(());
     }
-    let admitted = if subjects::is_reviewed(manifest) {
-        add(world, title.clone(), manifest.value.clone(), None).await?
-    } else {
-        manifest.value.clone()
-    };
-    if let Some((pod, claims)) = subjects::pod(manifest, &admitted)? {
+    let mut admitted = manifest.value.clone();
+    if subjects::is_reviewed(manifest) {
+        let preview = Preview::of(world, manifest, title.clone(), admitted, None).await?;
+        admitted = preview.after.clone();
+        previews.push(preview);
+    }
+    let templates = subjects::templates(manifest);
+    for path in &templates {
+        let (pod, claims) = subjects::pod(manifest, &admitted, path)?;
         world.assume_claims(manifest.namespace(), &claims);
-        add(world, format!("{title}: its pods"), pod, Some(subjects::controller(manifest))).await?;
+        let which = if templates.len() > 1 { format!(" from {}", subjects::dotted(path)) } else { String::new() };
+        previews.push(Preview::of(world, manifest, format!("{title}: its pods{which}"), pod, Some(&owner)).await?);
     }
     Ok(())
 }
 
-/// The notes worth showing: a denied object's changes would never happen.
-fn notes(verdict: &Verdict) -> impl Iterator<Item = (anstyle::Style, &'static str, &Note)> {
-    verdict.notes.iter().filter_map(|note| match note.reason.effect() {
-        Effect::Change if verdict.denial().is_some() => None,
-        Effect::Change => Some((anstyle::Style::new(), "why", note)),
-        Effect::Remark => Some((DIM, "note", note)),
-        Effect::Skip => Some((YELLOW, "warning", note)),
-        Effect::Deny => Some((RED, "denied", note)),
-    })
+/// What the loop would do to a cache that is running already.
+fn repair(finding: &Finding) -> Vec<(Remark, String)> {
+    let effect = match (finding.only_reported, &finding.target) {
+        (Some(why), _) => format!("would be left as it is, because {why}"),
+        (None, Target::Workload(workload)) if workload.on_delete => "would change, with no restart".into(),
+        (None, _) => "would restart".into(),
+    };
+    let of_running = |remark, text: String| (remark, format!("the running {} {text}", finding.key));
+    let changes =
+        finding.differences.iter().map(|difference| of_running(Remark::Why, format!("{effect}: {difference}")));
+    // With no desired state at all, the component's own warning has said why.
+    let faults = finding.stale.iter().filter(|_| finding.revision.is_some());
+    changes.chain(faults.map(|fault| of_running(Remark::Warning, format!("needs an edit: {}", fault.why)))).collect()
 }
 
-fn diff(previews: &[Preview]) -> Result<String, Error> {
-    let mut sections = Vec::new();
-    for Preview { title, before, after, verdict, unchanged } in previews {
-        let mut out = String::new();
-        render::line(&mut out, BOLD, title);
-        render::diff(&mut out, before, after)?;
-        if before == after && verdict.denial().is_none() {
-            render::line(&mut out, DIM, format_args!("  {unchanged}"));
+impl Preview {
+    /// Of `before`, which is `manifest` itself or, given an `owner`, something that it controls.
+    async fn of(
+        world: &mut World,
+        manifest: &Manifest,
+        title: String,
+        before: Value,
+        owner: Option<&Value>,
+    ) -> Result<Self, Error> {
+        subjects::check(&before).map_err(|error| manifest.error(error))?;
+        let verdict = world.admit(&before, owner.cloned()).await?;
+        let after = if verdict.denial().is_some() {
+            before.clone()
+        } else {
+            render::patched(&before, verdict.patch.as_json())?
+        };
+        let mut asides = Vec::new();
+        if before["kind"] == "Pod" {
+            let hints = hints::of(&world.config.affinity, &before, owner.map(|_| &manifest.value));
+            asides.extend(hints.into_iter().map(|hint| (Remark::Warning, hint)));
         }
-        for (style, label, note) in notes(verdict) {
-            render::line(&mut out, style, format_args!("  {label}: {}", note.message));
-        }
-        sections.push(out);
+        Ok(Self { title, before, after, verdict, unchanged: "no change", asides })
     }
-    Ok(sections.join("\n"))
-}
 
-/// Only data goes to standard output, and a denied object is not among it.
-fn data(previews: &[Preview], output: Output) -> Result<String, Error> {
-    for preview in previews {
-        for (style, label, note) in notes(&preview.verdict) {
-            render::complain(format_args!("{style}{}: {label}: {}{style:#}", preview.title, note.message));
-        }
+    /// Those worth showing: a denied object's changes would never happen.
+    fn remarks(&self) -> impl Iterator<Item = (Remark, &str)> {
+        let notes = self.verdict.notes.iter().filter_map(|note| {
+            let remark = match note.reason.effect() {
+                Effect::Change if self.verdict.denial().is_some() => return None,
+                Effect::Change => Remark::Why,
+                Effect::Remark => Remark::Note,
+                Effect::Skip => Remark::Warning,
+                Effect::Deny => Remark::Denied,
+            };
+            Some((remark, &*note.message))
+        });
+        notes.chain(self.asides.iter().map(|(remark, text)| (*remark, &**text)))
     }
-    let admitted: Vec<_> = previews.iter().filter(|preview| preview.verdict.denial().is_none()).collect();
-    let objects: Vec<_> = admitted.iter().map(|preview| &preview.after).collect();
-    Ok(match (output, &*objects) {
-        (Output::Patch, _) => {
-            admitted.iter().map(|preview| String::from_utf8_lossy(preview.verdict.patch.as_json()) + "\n").collect()
-        }
-        (Output::Json, [only]) => format!("{only:#}\n"),
-        (Output::Json, _) => format!("{:#}\n", json!({"apiVersion": "v1", "kind": "List", "items": objects})),
-        _ => objects.into_iter().map(render::yaml).collect::<Result<Vec<_>, _>>()?.join("---\n"),
-    })
 }

@@ -9,6 +9,7 @@ use crate::{
         json::{self, Unreadable},
         keys,
         kind::Kind,
+        patch::Token,
         view::Object,
     },
     rules::Shape,
@@ -53,15 +54,46 @@ pub fn controller(manifest: &Manifest) -> Value {
         "uid": manifest.text("/metadata/uid"), "controller": true})
 }
 
-/// A pod of the workload `admitted`, and the claims that its controller would create for it first.
-pub fn pod(manifest: &Manifest, admitted: &Value) -> Result<Option<(Value, Vec<String>)>, FileError> {
-    let path = match (manifest.group(), manifest.kind()) {
-        ("batch", "CronJob") => "/spec/jobTemplate/spec/template",
-        ("batch", "Job") | ("apps", "ReplicaSet") => "/spec/template",
-        (group, kind) if Kind::workload(group, kind).is_some() => "/spec/template",
-        _ => return Ok(None),
-    };
-    let field = path[1..].replace('/', ".");
+/// The paths of a manifest's pod templates.
+pub fn templates(manifest: &Manifest) -> Vec<String> {
+    fn search(value: &Value, path: &str, found: &mut Vec<String>) {
+        match value {
+            // By its name too, since a policy's pattern for pods has the same shape.
+            _ if value["spec"]["containers"].is_array() && path.to_lowercase().ends_with("template") => {
+                found.push(path.into());
+            }
+            Value::Object(fields) => {
+                for (key, field) in fields {
+                    search(field, &format!("{path}/{}", Token(key)), found);
+                }
+            }
+            Value::Array(items) => {
+                for (index, item) in items.iter().enumerate() {
+                    search(item, &format!("{path}/{index}"), found);
+                }
+            }
+            _ => {}
+        }
+    }
+    let mut found = Vec::new();
+    match (manifest.group(), manifest.kind()) {
+        ("batch", "CronJob") => found.push("/spec/jobTemplate/spec/template".into()),
+        ("batch", "Job") | ("apps", "ReplicaSet") => found.push("/spec/template".into()),
+        (group, kind) if Kind::workload(group, kind).is_some() => found.push("/spec/template".into()),
+        _ if manifest.tables().next().is_some() => {}
+        // Operators' kinds, such as PyTorchJob and JobSet, embed theirs wherever they like.
+        _ => search(&manifest.value["spec"], "/spec", &mut found),
+    }
+    found
+}
+
+pub fn dotted(path: &str) -> String {
+    path.trim_start_matches('/').replace('/', ".")
+}
+
+/// A pod of the template at `path` in `admitted`, and the claims that its controller would create for it first.
+pub fn pod(manifest: &Manifest, admitted: &Value, path: &str) -> Result<(Value, Vec<String>), FileError> {
+    let field = dotted(path);
     let template = admitted.pointer(path).filter(|template| template["spec"].is_object());
     let template = template.ok_or_else(|| manifest.error(format!("it has no {field}.spec")))?;
     check(template).map_err(|error| manifest.error(format!("{field}.{error}")))?;
@@ -80,7 +112,7 @@ pub fn pod(manifest: &Manifest, admitted: &Value) -> Result<Option<(Value, Vec<S
         pod["spec"]["volumes"] = volumes.into();
         claims.push(claim);
     }
-    Ok(Some((pod, claims)))
+    Ok((pod, claims))
 }
 
 /// A bare workload for one component of a CacheRuntime, which the rules then fill in.

@@ -9,7 +9,7 @@ use crate::{
     admission,
     cli::{Error, options::ClusterFlags, render},
     cluster::{
-        api::{self, Api},
+        api::Api,
         files::{self, Manifest},
         live::Live,
     },
@@ -21,11 +21,12 @@ use crate::{
         index::Index,
         kind::{Key, Kind, RUNTIME_TYPES},
         names,
-        record::Record,
+        record::{Projection, Record},
         runtime::Runtime,
     },
     rules::{
         Context,
+        drift::{self, Finding},
         facts::{Answer, Facts, Learnt, Need, Question, Trust},
         verdict::Verdict,
     },
@@ -33,7 +34,7 @@ use crate::{
 
 pub struct World {
     pub namespace: String,
-    config: Config,
+    pub config: Config,
     input: Index,
     saved: Index,
     live: Option<Live>,
@@ -42,10 +43,10 @@ pub struct World {
 
 impl World {
     pub async fn open(config: Config, flags: &ClusterFlags, namespace: Option<String>) -> Result<Self, Error> {
-        let client = match (flags.objects.is_empty(), &flags.kubeconfig) {
+        let client = match (flags.objects.is_empty(), flags.kube.names_a_cluster()) {
             (false, _) => None,
-            (true, Some(path)) => Some(api::connect(Some(path)).await?),
-            (true, None) => api::connect(None).await.ok().or_else(|| {
+            (true, true) => Some(flags.kube.connect().await?),
+            (true, false) => flags.kube.connect().await.ok().or_else(|| {
                 render::complain(format_args!("note: no cluster was found, so only the input's objects exist"));
                 None
             }),
@@ -107,12 +108,29 @@ impl World {
         Ok(enabled.filter_map(|role| Some((role, class.template(role)?.container.clone()))).collect())
     }
 
+    /// What the repair loop would find of a component's existing workload, once `runtime` is applied.
+    pub async fn running(&self, runtime: &Manifest, role: Role) -> Result<Option<Finding>, Error> {
+        let (namespace, mut index) = (runtime.namespace(), Index::default());
+        let applied = self.object(&Key::new(Kind::CacheRuntime, namespace, runtime.name())).await?;
+        if let Some(cache) = applied.as_ref().and_then(<Arc<Runtime>>::of).and_then(|applied| applied.cache.as_ref()) {
+            index.set(Kind::Class, "", &cache.class, self.object(&Key::new(Kind::Class, "", &cache.class)).await?);
+        }
+        index.set(Kind::CacheRuntime, namespace, runtime.name(), applied);
+        for kind in Kind::WORKLOADS {
+            let key = Key::new(kind, namespace, &format!("{}-{role}", runtime.name()));
+            if let Answer::Object(Some(Record::Workload(stored))) =
+                self.existing(&Question::Object(key.clone())).await?
+            {
+                return Ok(drift::workload(&index, &self.config, key, &stored));
+            }
+        }
+        Ok(None)
+    }
+
     async fn answer(&self, question: &Question) -> Result<Answer, Error> {
         Ok(match question {
             Question::Object(key) => Answer::Object(match self.object(key).await? {
-                Some(Record::Dataset(dataset))
-                    if dataset.phase.is_empty() || self.brings_runtime_for(key, &dataset) =>
-                {
+                Some(Record::Dataset(dataset)) if self.will_be_bound(key, &dataset) => {
                     Some(Record::Dataset(self.once_bound(key, dataset).await?))
                 }
                 other => other,
@@ -157,15 +175,16 @@ impl World {
         })
     }
 
-    /// Whether the input has the runtime that a Dataset is still waiting for.
-    fn brings_runtime_for(&self, key: &Key, dataset: &Dataset) -> bool {
-        let brings =
+    /// Whether a Dataset lacks a status only because it, or its runtime, has yet to be applied.
+    fn will_be_bound(&self, key: &Key, dataset: &Dataset) -> bool {
+        let brings_runtime =
             RUNTIME_TYPES.iter().any(|(_, kind)| self.input.record(*kind, &key.namespace, &key.name).is_some());
-        let stated = self
-            .input
-            .get::<Arc<Dataset>>(key.kind, &key.namespace, &key.name)
-            .is_some_and(|own| !own.phase.is_empty());
-        dataset.phase == "NotBound" && !stated && brings
+        let own = self.input.get::<Arc<Dataset>>(key.kind, &key.namespace, &key.name);
+        match &*dataset.phase {
+            "" => brings_runtime || own.is_some() || dataset.uid.is_empty(),
+            "NotBound" => brings_runtime && own.is_none_or(|own| own.phase.is_empty()),
+            _ => false,
+        }
     }
 
     /// A manifest has no status. If its runtime is there, Fluid will bind the two.

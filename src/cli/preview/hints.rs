@@ -1,0 +1,36 @@
+//! Near misses in a manifest. The cluster says nothing of these, since such a pod never reaches penstock.
+
+use serde_json::Value;
+
+use crate::{
+    config::Affinity,
+    model::{json, keys, view::Object},
+    rules::affinity,
+};
+
+/// For a pod, and the workload that it is a pod of.
+pub fn of(config: &Affinity, pod: &Value, workload: Option<&Value>) -> Vec<String> {
+    let text = pod.to_string();
+    let Ok(Object { metadata: Some(meta), .. }) = json::parse::<Object>(&text) else { return Vec::new() };
+    let mut hints = Vec::new();
+    let outer = |field: &str, key: &str| workload.is_some_and(|workload| workload["metadata"][field][key] == "true");
+    let is_component = meta.label(keys::COMPONENT_NAME).is_some();
+    if (outer("labels", keys::IGNORE) || outer("annotations", keys::IGNORE)) && !meta.ignored() && !is_component {
+        hints.push(format!("{} has no effect on the workload itself: put it in the pod template", keys::IGNORE));
+    }
+    if !config.enabled || meta.ignored() || affinity::opted_in(config, &meta) || affinity::opted_out(&meta) {
+        return hints;
+    }
+    let near_miss = [keys::INJECT, keys::FLUID_INJECT].into_iter().find_map(|key| match meta.label(key) {
+        Some("false") => None,
+        Some("true") => Some(format!("affinity.fluidLabel is off, so {key} does not count")),
+        Some(value) => Some(format!("{key} must be \"true\", not {value:?}")),
+        None if meta.annotations.get(key).is_some() => Some(format!("{key} must be a label, not an annotation")),
+        None => outer("labels", key).then(|| format!("{key} must be in the pod template, not on the workload")),
+    });
+    let requires = meta.labels.iter().any(|(key, _)| keys::scheduled_dataset(key).is_some());
+    let cause =
+        near_miss.or_else(|| requires.then(|| format!("its .sched label needs {}: \"true\" too", keys::INJECT)));
+    hints.extend(cause.map(|cause| format!("it gets no cache affinity: {cause}")));
+    hints
+}
