@@ -40,7 +40,7 @@ pub fn evaluate<'a>(context: &Context, body: &'a [u8]) -> Result<Evaluation<'a>,
     let review = Review::read(body)?;
     let request = &review.request;
     let mut verdict = Verdict::default();
-    match (shape(request), &review.unreadable, &request.object) {
+    match (shape(request), &review.unreadable, request.object.as_deref()) {
         (Some(_), Some(field), _) => {
             verdict.note(Reason::Unreadable, format!("left alone: {field} has an unexpected type or size"));
         }

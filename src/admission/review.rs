@@ -33,7 +33,7 @@ struct Envelope<'a, O> {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", bound(deserialize = "'de: 'a, O: Deserialize<'de>"), expecting = "a JSON object")]
-pub struct Request<'a, O = Object<'a>> {
+pub struct Request<'a, O = Box<Object<'a>>> {
     pub uid: Text<'a>,
     #[serde(default)]
     pub kind: GroupKind<'a>,
@@ -46,6 +46,7 @@ pub struct Request<'a, O = Object<'a>> {
     #[serde(default)]
     namespace: Text<'a>,
     dry_run: Option<bool>,
+    /// Boxed, since serde copies a view at each level that it returns through.
     pub object: Option<O>,
     pub old_object: Option<O>,
 }
@@ -75,7 +76,7 @@ impl<'a> Request<'a> {
 impl<'a> Review<'a> {
     pub fn read(body: &'a [u8]) -> Result<Self, BadReview> {
         let text = str::from_utf8(body).map_err(|error| BadReview(error.to_string()))?;
-        let (envelope, unreadable) = match json::skim::<Envelope<Object>>(text) {
+        let (envelope, unreadable) = match json::skim::<Envelope<Box<Object>>>(text) {
             Ok(envelope) => (envelope, None),
             // A sound review of an odd object still deserves an answer.
             Err(error) => {
@@ -105,7 +106,7 @@ pub fn dry_run_review(object: &Value) -> Value {
     }})
 }
 
-fn without_objects(text: &str) -> Result<Envelope<'_, Object<'_>>, BadReview> {
+fn without_objects(text: &str) -> Result<Envelope<'_, Box<Object<'_>>>, BadReview> {
     let Envelope { api_version, kind, request } =
         json::parse::<Envelope<IgnoredAny>>(text).map_err(|error| BadReview(error.to_string()))?;
     let Request { uid, kind: of, operation, sub_resource, name, namespace, dry_run, .. } = request;

@@ -46,6 +46,7 @@ pub fn skim<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, Unreadable> {
 }
 
 /// Appends `text` as a JSON string. Most need no escaping, which serde_json finds out byte by byte.
+#[inline(never)]
 pub fn write_string(out: &mut Vec<u8>, text: &str) {
     if scan::plain_text_end(text.as_bytes(), 0) == text.len() {
         out.push(b'"');
@@ -55,6 +56,18 @@ pub fn write_string(out: &mut Vec<u8>, text: &str) {
         // Writing to memory cannot fail.
         let _ = serde_json::to_writer(out, text);
     }
+}
+
+/// Appends `items` as a JSON array.
+pub fn write_list<T>(out: &mut Vec<u8>, items: &[T], write: impl Fn(&mut Vec<u8>, &T)) {
+    out.push(b'[');
+    for (index, item) in items.iter().enumerate() {
+        if index > 0 {
+            out.push(b',');
+        }
+        write(out, item);
+    }
+    out.push(b']');
 }
 
 #[derive(Debug)]
@@ -105,6 +118,8 @@ impl fmt::Display for Text<'_> {
 }
 
 impl<'de: 'a, 'a> Deserialize<'de> for Text<'a> {
+    // A review runs through its code just once, so less code is faster than inlined code.
+    #[inline(never)]
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         struct Strings;
         impl<'de> Visitor<'de> for Strings {

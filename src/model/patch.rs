@@ -4,6 +4,8 @@ use std::{fmt, io::Write};
 
 use serde::Serialize;
 
+use super::json::{write_list, write_string};
+
 #[derive(Clone, Default)]
 pub struct Patch(Vec<u8>);
 
@@ -15,35 +17,46 @@ impl Patch {
     /// Sets an object's member, whether or not it is there, or inserts into an array.
     /// `path` is written as it stands: a part that comes from an object goes through [`Token`].
     pub fn add(&mut self, path: impl fmt::Display, value: &impl Serialize) {
-        self.open("add", path);
-        self.0.extend_from_slice(br#","value":"#);
         // Neither writing to memory nor serializing the plain data given here can fail.
-        let _ = serde_json::to_writer(&mut self.0, value);
+        self.add_written(path, |out| _ = serde_json::to_writer(out, value));
+    }
+
+    /// As [`Self::add`], for the values that every pod of a burst gets, which are worth writing by hand.
+    pub fn add_written(&mut self, path: impl fmt::Display, write: impl FnOnce(&mut Vec<u8>)) {
+        self.open(br#"{"op":"add","path":""#, &path);
+        self.0.extend_from_slice(br#","value":"#);
+        write(&mut self.0);
         self.0.extend_from_slice(b"}]");
     }
 
     pub fn remove(&mut self, path: impl fmt::Display) {
-        self.open("remove", path);
+        self.open(br#"{"op":"remove","path":""#, &path);
         self.0.extend_from_slice(b"}]");
     }
 
     /// Appends to the array at `path`, which may be missing if it is `empty`.
-    pub fn append<T: Serialize>(&mut self, path: impl fmt::Display, empty: bool, items: &[T]) {
+    pub fn append<T>(&mut self, path: impl fmt::Display, empty: bool, items: &[T], write: impl Fn(&mut Vec<u8>, &T)) {
         if !empty {
             for item in items {
-                self.add(format_args!("{path}/-"), item);
+                self.add_written(format_args!("{path}/-"), |out| write(out, item));
             }
         } else if !items.is_empty() {
-            self.add(path, &items);
+            self.add_written(path, |out| write_list(out, items, write));
         }
     }
 
     /// Sets `key` in the object at `path`, which may be missing if it is `empty`.
-    pub fn insert(&mut self, path: &str, empty: bool, key: &str, value: &impl Serialize) {
+    pub fn insert(&mut self, path: &str, empty: bool, key: &str, value: &str) {
         if empty {
-            self.add(path, &Single(key, value));
+            self.add_written(path, |out| {
+                out.push(b'{');
+                write_string(out, key);
+                out.push(b':');
+                write_string(out, value);
+                out.push(b'}');
+            });
         } else {
-            self.add(format_args!("{path}/{}", Token(key)), value);
+            self.add_written(format_args!("{path}/{}", Token(key)), |out| write_string(out, value));
         }
     }
 
@@ -51,23 +64,15 @@ impl Patch {
         if self.is_empty() { b"[]" } else { &self.0 }
     }
 
-    fn open(&mut self, op: &str, path: impl fmt::Display) {
+    fn open(&mut self, start: &[u8], path: &dyn fmt::Display) {
         if self.0.pop().is_some() {
             self.0.push(b',');
         } else {
             self.0.reserve(2048);
             self.0.push(b'[');
         }
-        let _ = write!(self.0, r#"{{"op":"{op}","path":"{path}""#);
-    }
-}
-
-/// An object with one member.
-pub struct Single<'a, T>(pub &'a str, pub T);
-
-impl<T: Serialize> Serialize for Single<'_, T> {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map([(self.0, &self.1)])
+        self.0.extend_from_slice(start);
+        let _ = write!(self.0, "{path}\"");
     }
 }
 

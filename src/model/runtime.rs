@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, fmt};
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::{
@@ -16,14 +16,12 @@ use super::{
 };
 
 /// One requirement on a node's labels.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Expression {
     pub key: String,
     operator: Cow<'static, str>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     values: Vec<String>,
     /// Whether the API server takes it in a pod. Fluid's CRDs check none of this.
-    #[serde(skip)]
     pub is_valid: bool,
 }
 
@@ -44,6 +42,18 @@ impl Expression {
 
     pub fn absent(key: &str) -> Self {
         Self::new(key.into(), "DoesNotExist".into(), Vec::new())
+    }
+
+    pub fn write_json(&self, out: &mut Vec<u8>) {
+        out.extend_from_slice(br#"{"key":"#);
+        json::write_string(out, &self.key);
+        out.extend_from_slice(br#","operator":"#);
+        json::write_string(out, &self.operator);
+        if !self.values.is_empty() {
+            out.extend_from_slice(br#","values":"#);
+            json::write_list(out, &self.values, |out, value| json::write_string(out, value));
+        }
+        out.push(b'}');
     }
 
     pub fn is(&self, other: &Match) -> bool {

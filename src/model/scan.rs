@@ -14,6 +14,7 @@ fn padded<const N: usize>(bytes: &[u8]) -> [u8; N] {
 }
 
 /// The first quote, backslash or control character from `at` on, or else the end.
+#[inline]
 pub fn plain_text_end(bytes: &[u8], mut at: usize) -> usize {
     loop {
         let chunk = u8x16::from_array(padded(bytes.get(at..).unwrap_or_default()));

@@ -52,14 +52,13 @@ impl<'a> Reader<'a> {
     }
 
     /// A string with no escapes.
-    #[inline(never)]
     fn take_plain(&mut self) -> Option<&'a str> {
-        let start = self.at + 1;
-        let end =
-            self.peek().filter(|first| *first == b'"').map(|_| scan::plain_text_end(self.text.as_bytes(), start))?;
-        let plain = self.text.get(start..end).filter(|_| self.text.as_bytes().get(end) == Some(&b'"'))?;
-        self.at = end + 1;
-        Some(plain)
+        let rest = self.text.get(self.at..)?.strip_prefix('"')?;
+        let length = scan::plain_text_end(rest.as_bytes(), 0);
+        (rest.as_bytes().get(length) == Some(&b'"')).then(|| {
+            self.at += length + 2;
+            &rest[..length]
+        })
     }
 
     #[inline(never)]
@@ -112,10 +111,6 @@ impl<'de> Deserializer<'de> for &mut Reader<'de> {
         }
     }
 
-    fn deserialize_identifier<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, GaveUp> {
-        visitor.visit_borrowed_str(self.take_plain().ok_or(GaveUp)?)
-    }
-
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, GaveUp> {
         if self.take_null() { visitor.visit_none() } else { visitor.visit_some(self) }
     }
@@ -131,7 +126,7 @@ impl<'de> Deserializer<'de> for &mut Reader<'de> {
 
     forward_to_deserialize_any! {
         bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char string bytes byte_buf
-        unit unit_struct seq tuple tuple_struct struct enum
+        unit unit_struct seq tuple tuple_struct struct enum identifier
     }
 }
 
@@ -142,13 +137,22 @@ struct Members<'r, 'a> {
     started: bool,
 }
 
-impl Members<'_, '_> {
+impl<'a> Members<'_, 'a> {
     fn advance(&mut self) -> Result<bool, GaveUp> {
         let more = self.reader.peek() != Some(self.close);
         if more && std::mem::replace(&mut self.started, true) {
             self.reader.expect(b',')?;
         }
         Ok(more)
+    }
+
+    #[inline(never)]
+    fn key(&mut self) -> Result<Option<&'a str>, GaveUp> {
+        if !self.advance()? {
+            return Ok(None);
+        }
+        let key = self.reader.take_plain().ok_or(GaveUp)?;
+        self.reader.expect(b':').map(|()| Some(key))
     }
 }
 
@@ -164,12 +168,7 @@ impl<'de> MapAccess<'de> for Members<'_, 'de> {
     type Error = GaveUp;
 
     fn next_key_seed<K: DeserializeSeed<'de>>(&mut self, seed: K) -> Result<Option<K::Value>, GaveUp> {
-        if !self.advance()? {
-            return Ok(None);
-        }
-        let key = self.reader.take_plain().ok_or(GaveUp)?;
-        self.reader.expect(b':')?;
-        seed.deserialize(de::value::BorrowedStrDeserializer::new(key)).map(Some)
+        self.key()?.map(|key| seed.deserialize(de::value::BorrowedStrDeserializer::new(key))).transpose()
     }
 
     fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value, GaveUp> {

@@ -12,6 +12,7 @@ use super::{
 use crate::{
     config::{Affinity, FUSE_LOCALITY, NODE_LOCALITY},
     model::{
+        json::write_string,
         keys::{self, DatasetId},
         runtime::Expression,
         view::Meta,
@@ -169,9 +170,11 @@ fn propagate_mounts(subject: &Subject, datasets: &[Mounted], verdict: &mut Verdi
             for (at, mount) in container.volume_mounts.iter().enumerate() {
                 let recursive = matches!(&*mount.recursive_read_only, "Enabled" | "IfPossible");
                 if mount.mount_propagation.is_empty() && !recursive && volumes.binary_search(&&*mount.name).is_ok() {
-                    verdict.patch.add(
+                    verdict.patch.add_written(
                         format_args!("/spec/{field}/{index}/volumeMounts/{at}/mountPropagation"),
-                        &"HostToContainer",
+                        |out| {
+                            write_string(out, "HostToContainer");
+                        },
                     );
                     verdict.change(Reason::MountPropagation, &mount.name, || {
                         format!(

@@ -1,9 +1,6 @@
 //! Which datasets a pod mounts, and whether it may be admitted yet.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::{collections::BTreeSet, sync::Arc};
 
 use super::{
     Subject,
@@ -35,11 +32,12 @@ pub struct Datasets<'a> {
     pub none: bool,
 }
 
-#[derive(Default)]
+/// One volume's use of a dataset.
 struct Use<'a> {
+    dataset: String,
     required: bool,
     claim_exists: bool,
-    volumes: Vec<&'a str>,
+    volume: &'a str,
 }
 
 pub fn resolve<'a>(facts: &Facts, subject: &Subject<'a>, verdict: &mut Verdict) -> Datasets<'a> {
@@ -47,7 +45,7 @@ pub fn resolve<'a>(facts: &Facts, subject: &Subject<'a>, verdict: &mut Verdict) 
     let required = required_names(subject, verdict);
     let mut unmatched = required.clone();
 
-    let mut uses: BTreeMap<String, Use> = BTreeMap::new();
+    let mut claims = Vec::with_capacity(subject.spec.volumes.len());
     for volume in subject.spec.volumes.iter() {
         let Some(source) = &volume.persistent_volume_claim else { continue };
         let claim = facts.get::<Claim>(Kind::Claim, namespace, &source.claim_name);
@@ -56,22 +54,24 @@ pub fn resolve<'a>(facts: &Facts, subject: &Subject<'a>, verdict: &mut Verdict) 
             Some(Claim::Alias(dataset)) => dataset,
             Some(Claim::Namesake) | None => &*source.claim_name,
         };
-        let entry = uses.entry(dataset.into()).or_default();
-        for name in [dataset, &source.claim_name] {
-            entry.required |= required.contains(name);
+        let names = [dataset, &source.claim_name];
+        for name in names {
             unmatched.remove(name);
         }
-        entry.claim_exists |= claim.is_some();
-        entry.volumes.push(&volume.name);
+        let required = names.iter().any(|name| required.contains(name));
+        claims.push(Use { dataset: dataset.into(), required, claim_exists: claim.is_some(), volume: &volume.name });
     }
+    claims.sort_unstable_by(|a, b| a.dataset.cmp(&b.dataset));
     for name in unmatched {
         let message =
             format!("the label fluid.io/dataset.{name}.sched has no effect: the pod mounts no dataset named {name}");
         verdict.note(Reason::RequiredNotMounted, message);
     }
-    let none = uses.is_empty();
-    let mounted = uses.into_iter().filter_map(|(name, usage)| check(facts, subject, name, usage, verdict)).collect();
-    Datasets { mounted, none }
+    let by_dataset = claims.chunk_by(|a, b| a.dataset == b.dataset);
+    Datasets {
+        mounted: by_dataset.filter_map(|uses| check(facts, subject, uses, verdict)).collect(),
+        none: claims.is_empty(),
+    }
 }
 
 fn required_names<'a>(subject: &Subject<'a>, verdict: &mut Verdict) -> BTreeSet<&'a str> {
@@ -89,19 +89,14 @@ fn required_names<'a>(subject: &Subject<'a>, verdict: &mut Verdict) -> BTreeSet<
     names
 }
 
-fn check<'a>(
-    facts: &Facts,
-    subject: &Subject,
-    name: String,
-    usage: Use<'a>,
-    verdict: &mut Verdict,
-) -> Option<Mounted<'a>> {
+fn check<'a>(facts: &Facts, subject: &Subject, uses: &[Use<'a>], verdict: &mut Verdict) -> Option<Mounted<'a>> {
     let namespace = subject.namespace;
-    let Some(dataset) = facts.get::<Arc<Dataset>>(Kind::Dataset, namespace, &name) else {
-        if usage.required {
+    let (name, required) = (&uses.first()?.dataset, uses.iter().any(|usage| usage.required));
+    let Some(dataset) = facts.get::<Arc<Dataset>>(Kind::Dataset, namespace, name) else {
+        if required {
             verdict.note(Reason::DatasetMissing, format!("the required Dataset {namespace}/{name} does not exist"));
         } else {
-            let missing = if usage.claim_exists { "Dataset" } else { "claim" };
+            let missing = if uses.iter().any(|usage| usage.claim_exists) { "Dataset" } else { "claim" };
             verdict.note(
                 Reason::DatasetUnknown,
                 format!("{missing} {namespace}/{name} does not exist, so it adds no cache affinity"),
@@ -112,7 +107,7 @@ fn check<'a>(
     let waived = subject.meta.annotated(SKIP_PRECHECK);
     let runtime = match dataset.runtime_kind() {
         _ if !waived && matches!(&*dataset.phase, "" | "NotBound") => Err("is not bound yet"),
-        Some(kind) => facts.get(kind, namespace, &name).ok_or("is not bound: its runtime does not exist"),
+        Some(kind) => facts.get(kind, namespace, name).ok_or("is not bound: its runtime does not exist"),
         None if dataset.runtime_type.is_empty() => Err("is not bound to a runtime yet"),
         None => {
             let kind = &dataset.runtime_type;
@@ -125,9 +120,10 @@ fn check<'a>(
     };
     match runtime {
         Ok(runtime) => {
-            return Some(Mounted { name, required: usage.required, volumes: usage.volumes, dataset, runtime });
+            let volumes = uses.iter().map(|usage| usage.volume).collect();
+            return Some(Mounted { name: name.clone(), required, volumes, dataset, runtime });
         }
-        Err(state) if waived && !usage.required => {
+        Err(state) if waived && !required => {
             facts.distrust_cache();
             verdict.note(
                 Reason::PrecheckSkipped,

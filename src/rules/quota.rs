@@ -113,10 +113,10 @@ pub fn plan_volumes(plan: &mut Plan, desired: &Desired, spec: &Spec, old: Option
             mounts.push(json!({"name": name, "mountPath": path}));
         }
     }
-    let root = plan.root;
-    plan.patch.append(format_args!("{root}/volumes"), spec.volumes.is_empty(), &volumes);
+    let (root, write) = (plan.root, |out: &mut Vec<u8>, item: &Value| out.extend(item.to_string().into_bytes()));
+    plan.patch.append(format_args!("{root}/volumes"), spec.volumes.is_empty(), &volumes, write);
     let no_mounts = container.volume_mounts.is_empty();
-    plan.patch.append(format_args!("{root}/containers/{}/volumeMounts", desired.container), no_mounts, &mounts);
+    plan.patch.append(format_args!("{root}/containers/{}/volumeMounts", desired.container), no_mounts, &mounts, write);
 }
 
 /// The error says what has taken the volume's name or its path.

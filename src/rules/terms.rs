@@ -1,14 +1,12 @@
 //! Merges requirements and preferences into a pod's node affinity, keeping what the pod came with.
 
-use std::borrow::Cow;
-
-use serde::Serialize;
+use std::{borrow::Cow, io::Write};
 
 use crate::model::{
-    json::Sourced,
-    patch::{Patch, Single},
+    json::{Sourced, write_list},
+    patch::Patch,
     runtime::Expression,
-    view::{NodeAffinity, Spec, Term},
+    view::{NodeAffinity, NodeSelector, Spec, Term},
 };
 
 /// Alternatives multiply terms, and the scheduler tries each term on each node.
@@ -18,16 +16,9 @@ const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
 const ROOT: &str = "/spec/affinity/nodeAffinity";
 
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct NewTerm<E> {
-    match_expressions: E,
-}
-
-#[derive(Serialize)]
 struct NewPreferred<'a> {
     weight: i64,
-    preference: NewTerm<[&'a Expression; 1]>,
+    expression: &'a Expression,
 }
 
 /// One of the pod's terms, or the blank one of a pod that has none, and what is ANDed into it.
@@ -114,7 +105,7 @@ impl<'a> Terms<'a> {
                 && matches!(&**match_expressions, [only] if expression.is(only))
         });
         if !came_with {
-            self.preferred.push(NewPreferred { weight, preference: NewTerm { match_expressions: [expression] } });
+            self.preferred.push(NewPreferred { weight, expression });
         }
         !came_with
     }
@@ -124,24 +115,43 @@ impl<'a> Terms<'a> {
         if !requires && self.preferred.is_empty() {
             return;
         }
-        if self.spec.affinity.is_none() {
-            patch.add("/spec/affinity", &Single("nodeAffinity", serde_json::Map::new()));
-        } else if self.own.is_none() {
-            patch.add(ROOT, &serde_json::Map::new());
+        let Some(own) = self.own else { return self.write_whole(patch, requires) };
+        match own.required.as_ref().filter(|_| requires) {
+            Some(selector) => self.edit_required(patch, selector),
+            None if requires => patch.add_written(format_args!("{ROOT}/{REQUIRED}"), |out| self.write_required(out)),
+            None => {}
         }
-        if requires {
-            self.write_required(patch);
-        }
-        let none_yet = self.own.is_none_or(|own| own.preferred.is_empty());
-        patch.append(format_args!("{ROOT}/{PREFERRED}"), none_yet, &self.preferred);
+        patch.append(format_args!("{ROOT}/{PREFERRED}"), own.preferred.is_empty(), &self.preferred, write_preferred);
     }
 
-    fn write_required(&self, patch: &mut Patch) {
-        let Some(selector) = self.own.and_then(|own| own.required.as_ref()) else {
-            let terms: Vec<_> =
-                self.branches.iter().map(|branch| NewTerm { match_expressions: &branch.added }).collect();
-            return patch.add(format_args!("{ROOT}/{REQUIRED}"), &Single("nodeSelectorTerms", terms));
+    /// For the usual pod, which has no node affinity.
+    fn write_whole(&self, patch: &mut Patch, requires: bool) {
+        let (target, [open, close]) = if self.spec.affinity.is_some() {
+            (ROOT, ["{", "}"])
+        } else {
+            ("/spec/affinity", [r#"{"nodeAffinity":{"#, "}}"])
         };
+        patch.add_written(target, |out| {
+            out.extend_from_slice(open.as_bytes());
+            if requires {
+                let _ = write!(out, r#""{REQUIRED}":"#);
+                self.write_required(out);
+            }
+            if !self.preferred.is_empty() {
+                let _ = write!(out, r#"{}"{PREFERRED}":"#, if requires { "," } else { "" });
+                write_list(out, &self.preferred, write_preferred);
+            }
+            out.extend_from_slice(close.as_bytes());
+        });
+    }
+
+    fn write_required(&self, out: &mut Vec<u8>) {
+        out.extend_from_slice(br#"{"nodeSelectorTerms":"#);
+        write_list(out, &self.branches, |out, branch| write_term(out, &branch.added));
+        out.push(b'}');
+    }
+
+    fn edit_required(&self, patch: &mut Patch, selector: &NodeSelector) {
         let terms = format!("{ROOT}/{REQUIRED}/nodeSelectorTerms");
         let (mut end, mut previous) = (selector.node_selector_terms.len(), None);
         for branch in &self.branches {
@@ -156,7 +166,20 @@ impl<'a> Terms<'a> {
                 format_args!("{terms}/{index}/matchExpressions"),
                 term.view.match_expressions.is_empty(),
                 &branch.added,
+                |out, expression| expression.write_json(out),
             );
         }
     }
+}
+
+fn write_term(out: &mut Vec<u8>, expressions: &[&Expression]) {
+    out.extend_from_slice(br#"{"matchExpressions":"#);
+    write_list(out, expressions, |out, expression| expression.write_json(out));
+    out.push(b'}');
+}
+
+fn write_preferred(out: &mut Vec<u8>, NewPreferred { weight, expression }: &NewPreferred) {
+    let _ = write!(out, r#"{{"weight":{weight},"preference":"#);
+    write_term(out, &[expression]);
+    out.push(b'}');
 }

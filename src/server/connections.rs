@@ -16,7 +16,7 @@ use hyper_util::{
 use parking_lot::Mutex;
 use prometheus::IntCounterVec;
 use tokio::{
-    io::{AsyncRead, AsyncWrite},
+    io::{AsyncRead, AsyncWrite, BufReader},
     net::{TcpListener, TcpStream},
     task::{AbortHandle, Id, JoinSet},
 };
@@ -34,6 +34,8 @@ const IDLE_TIMEOUT: Duration = Duration::from_mins(2);
 /// Longer than a body and a live read can take with the default webhook timeout.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_BUFFER: u32 = 32 << 10;
+/// rustls reads 4 KiB at a time. This takes in a usual review with one system call.
+const READ_AHEAD: usize = 12 << 10;
 const MAX_STREAMS: u32 = 128;
 const HTTP2_WINDOW: u32 = 256 << 10;
 
@@ -148,7 +150,7 @@ impl Server {
         };
         let served = async {
             let Some(tls) = &self.tls else { return self.speak_http(stream, &activity, &close).await };
-            match tls.accept(stream).await {
+            match tls.accept(BufReader::with_capacity(READ_AHEAD, stream)).await {
                 Ok(stream) => self.speak_http(stream, &activity, &close).await,
                 // A TCP probe, not a fault.
                 Err(error) if error.kind() == std::io::ErrorKind::UnexpectedEof => {}
