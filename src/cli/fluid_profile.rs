@@ -6,7 +6,7 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use crate::{
-    cluster::documents::{self, Origin},
+    cluster::documents,
     config::{Affinity, Preference},
 };
 
@@ -40,9 +40,7 @@ fn typed<T: DeserializeOwned>(value: Value) -> Result<T, String> {
 }
 
 fn embedded<T: DeserializeOwned>(what: &str, text: &str) -> Result<Option<T>, String> {
-    let documents =
-        documents::parse(&Origin { file: what.into(), line: None }, text).map_err(|error| error.to_string())?;
-    documents.into_iter().next().map(|first| typed(first.value).map_err(|fault| format!("{what}: {fault}"))).transpose()
+    documents::embedded(what, text)?.map(|value| typed(value).map_err(|fault| format!("{what}: {fault}"))).transpose()
 }
 
 /// Takes the profile, or the ConfigMap that holds it. Returns the plugins that stay with Fluid.

@@ -151,6 +151,12 @@ pub fn parse(origin: &Origin, text: &str) -> Result<Vec<Document>, FileError> {
     Ok(documents)
 }
 
+/// The first document of a text that is embedded in another object, under `name`.
+pub fn embedded(name: &str, text: &str) -> Result<Option<Value>, String> {
+    let documents = parse(&Origin { file: name.into(), line: None }, text).map_err(|error| error.to_string())?;
+    Ok(documents.into_iter().next().map(|first| first.value))
+}
+
 fn parse_json(origin: &Origin, text: &str) -> Result<Vec<Document>, FileError> {
     let mut stream = serde_json::Deserializer::from_str(text).into_iter();
     let (mut documents, mut line, mut counted) = (Vec::new(), 1, 0);

@@ -38,7 +38,7 @@ pub fn parse<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, Unreadable> {
     })
 }
 
-/// As [`parse`], and several times as fast for compact JSON of which little is read. It does not
+/// As [`parse`], and faster for compact JSON of which little is read. It does not
 /// notice a fault inside a string, array or object that it skips.
 pub fn skim<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, Unreadable> {
     ENTRIES.set(0);

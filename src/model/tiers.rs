@@ -25,6 +25,10 @@ pub struct MemoryTier {
 }
 
 impl MemoryTier {
+    pub fn total(tiers: &[Self]) -> Option<Quantity> {
+        tiers.iter().map(|tier| tier.quota).reduce(|a, b| a + b)
+    }
+
     pub fn volume(&self) -> String {
         let suffix = if self.process_memory { "memory" } else { "index-0" };
         format!("{VOLUME_PREFIX}{}-{suffix}", self.level)
@@ -93,6 +97,6 @@ impl Tiers {
     }
 
     pub fn memory_total(&self) -> Option<Quantity> {
-        self.memory.iter().map(|tier| tier.quota).reduce(|a, b| a + b)
+        MemoryTier::total(&self.memory)
     }
 }

@@ -28,11 +28,6 @@ fn rollout(finding: &Finding) -> Option<Rollout> {
     if let Target::Workload(workload) = &finding.target { Some(workload.rollout) } else { None }
 }
 
-/// Whether repairing the object restarts a cache.
-pub fn rolls(finding: &Finding) -> bool {
-    matches!(&finding.target, Target::Workload(workload) if !workload.on_delete)
-}
-
 pub fn decide<'a>(findings: &'a [Finding], memory: &mut Memory, timing: Timing) -> Decision<'a> {
     memory.keep_only(findings.iter().map(|finding| finding.target.handle()));
     let mut decision = Decision::default();
@@ -62,7 +57,7 @@ pub fn decide<'a>(findings: &'a [Finding], memory: &mut Memory, timing: Timing) 
                     continue;
                 }
                 // One that is rolling already takes its new state in the slot that it has.
-                Step::Repair(block) if rolls(finding) && !has_slot => {
+                Step::Repair(block) if finding.rolls() && !has_slot => {
                     queue.push((since, finding, block));
                     continue;
                 }

@@ -52,9 +52,9 @@ impl Notice {
         Self { occasion: format!("{} {}", finding.target.handle().resource_version, notice.message), ..notice }
     }
 
-    pub fn repaired(finding: &Finding, restarts: bool) -> Self {
+    pub fn repaired(finding: &Finding) -> Self {
         let effect = match finding.target {
-            _ if restarts => "Restarting the cache: ",
+            _ if finding.rolls() => "Restarting the cache: ",
             Target::Workload(_) => "Each pod gets this only once it is deleted (OnDelete): ",
             _ => "",
         };

@@ -143,16 +143,16 @@ impl<'a> Pass<'a> {
     /// Returns the failure to record, if there is one.
     async fn repair(&mut self, approved: &Approved, block: &Block) -> Option<Write> {
         let finding = approved.finding();
-        let (handle, rolls) = (finding.target.handle(), decide::rolls(finding));
+        let handle = finding.target.handle();
         let result = self.writer.repair(approved, block).await;
         // A write with no answer may have landed, so it takes a slot too.
         if matches!(result, Ok(()) | Err(ApiError::Unanswered(_))) {
-            self.state.memory.expect(handle, self.timing.now, rolls);
+            self.state.memory.expect(handle, self.timing.now, finding.rolls());
         }
         let Err(error) = result else {
             self.state.memory.stored(handle, Some(block));
             self.repair.meters.count(finding, "repaired");
-            self.post(&Notice::repaired(finding, rolls)).await;
+            self.post(&Notice::repaired(finding)).await;
             return None;
         };
         match (error.code(), &finding.target) {

@@ -91,6 +91,11 @@ impl Finding {
     pub fn is_drifted(&self) -> bool {
         !self.differences.is_empty()
     }
+
+    /// Whether repairing the object restarts a cache.
+    pub fn rolls(&self) -> bool {
+        matches!(&self.target, Target::Workload(workload) if !workload.on_delete)
+    }
 }
 
 /// Every workload, right or wrong, since a right one may still be rolling; and the placeholders and nodes that are wrong.

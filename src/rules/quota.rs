@@ -46,7 +46,7 @@ pub fn charges(tiers: &[MemoryTier], spec: &Spec, notes: &mut Vec<Note>) -> Vec<
 
 /// A limit that is not penstock's, such as a LimitRange's default, may leave the tiers no room.
 pub fn check_room(desired: &Desired, limit: Option<Quantity>) -> Option<Note> {
-    let total = desired.tiers.iter().map(|tier| tier.quota).reduce(|a, b| a + b)?;
+    let total = MemoryTier::total(desired.tiers)?;
     let limit = limit.filter(|limit| *limit > Quantity::ZERO && *limit <= total)?;
     let Sources { role, runtime, .. } = desired.sources;
     let message = format!(

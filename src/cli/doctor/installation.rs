@@ -19,10 +19,7 @@ use kube::{
 use super::{Check, Problem, fault};
 use crate::{
     cli::fluid_profile,
-    cluster::{
-        api::bounded,
-        documents::{self, Origin},
-    },
+    cluster::{api::bounded, documents},
     config::{Config, EXCLUDE_SELECTOR_ENV, Mode},
 };
 
@@ -147,11 +144,7 @@ impl Server {
 
 /// As `serve` would read the ConfigMap's files.
 fn read_config(files: &BTreeMap<String, String>, exclude_variable: &str) -> Result<Config, String> {
-    let document = |name: &str| {
-        let text = files.get(name).map_or("", String::as_str);
-        let all = documents::parse(&Origin { file: name.into(), line: None }, text).map_err(|error| error.to_string());
-        all.map(|all| all.into_iter().next().map(|first| first.value))
-    };
+    let document = |name: &str| documents::embedded(name, files.get(name).map_or("", String::as_str));
     let mut config = document(CONFIG_FILE)?.map_or(Ok(Config::default()), Config::from_value)?;
     config.inherit_exclude_selector(exclude_variable)?;
     if let Some(profile) = document(PROFILE_FILE)? {

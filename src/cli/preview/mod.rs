@@ -22,7 +22,7 @@ use crate::{
     cluster::files::{self, Manifest},
     config::Mode,
     rules::{
-        drift::{Finding, Target},
+        drift::Finding,
         verdict::{Effect, Verdict},
     },
 };
@@ -146,10 +146,10 @@ async fn preview(world: &mut World, manifest: &Manifest, previews: &mut Vec<Prev
 
 /// What the loop would do to a cache that is running already.
 fn repair(finding: &Finding) -> Vec<(Remark, String)> {
-    let effect = match (finding.only_reported, &finding.target) {
-        (Some(why), _) => format!("would be left as it is, because {why}"),
-        (None, Target::Workload(workload)) if workload.on_delete => "would change, with no restart".into(),
-        (None, _) => "would restart".into(),
+    let effect = match finding.only_reported {
+        Some(why) => format!("would be left as it is, because {why}"),
+        None if finding.rolls() => "would restart".into(),
+        None => "would change, with no restart".into(),
     };
     let of_running = |remark, text: String| (remark, format!("the running {} {text}", finding.key));
     let changes =

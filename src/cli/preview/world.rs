@@ -1,6 +1,6 @@
 //! The cluster as it would be with the input applied: the input's objects over the real or saved ones.
 
-use std::sync::Arc;
+use std::{cell::RefCell, collections::HashMap, sync::Arc};
 
 use parking_lot::RwLock;
 use serde_json::{Value, json};
@@ -38,6 +38,8 @@ pub struct World {
     input: Index,
     saved: Index,
     live: Option<Live>,
+    /// What the cluster has answered, since a runtime's components all ask for the same objects.
+    read: RefCell<HashMap<Question, Answer>>,
     learnt: Learnt,
 }
 
@@ -59,7 +61,15 @@ impl World {
         }
         let saved = files::index(&files::read(&flags.objects, &namespace, super::note_empty)?, &config)?;
         let live = client.map(|client| Live::new(Api::new(client, &config), &config, &Metrics::default()));
-        Ok(Self { namespace, config, input: Index::default(), saved, live, learnt: Learnt::new(Trust::None) })
+        Ok(Self {
+            namespace,
+            config,
+            input: Index::default(),
+            saved,
+            live,
+            read: RefCell::default(),
+            learnt: Learnt::new(Trust::None),
+        })
     }
 
     pub fn add(&mut self, manifests: &[Manifest]) -> Result<(), Error> {
@@ -145,10 +155,17 @@ impl World {
     }
 
     async fn existing(&self, question: &Question) -> Result<Answer, Error> {
+        if let Some(answer) = self.read.borrow().get(question) {
+            return Ok(answer.clone());
+        }
         Ok(match (&self.live, question) {
-            (Some(live), _) => live.read(question).await.map_err(|error| {
-                format!("cannot read {question}: {error}; to work from files alone, pass --objects")
-            })?,
+            (Some(live), _) => {
+                let answer = live.read(question).await.map_err(|error| {
+                    format!("cannot read {question}: {error}; to work from files alone, pass --objects")
+                })?;
+                self.read.borrow_mut().insert(question.clone(), answer.clone());
+                answer
+            }
             (None, Question::Object(key)) => {
                 Answer::Object(self.saved.record(key.kind, &key.namespace, &key.name).cloned())
             }
