@@ -11,14 +11,14 @@ COPY tests/testbed/Cargo.toml tests/testbed/
 RUN mkdir -p src benches/admission tests/testbed/src \
  && touch src/lib.rs tests/testbed/src/lib.rs benches/admission/main.rs \
  && echo 'fn main() {}' > src/main.rs \
- && cargo build --release --locked
+ && cargo build --profile dist --locked
 
 COPY src src
 COPY manifests/examples manifests/examples
 # The copied files may be older than the empty ones, and cargo would then not rebuild.
 RUN touch src/lib.rs src/main.rs \
- && cargo build --release --locked \
- && cp target/*/release/penstock /penstock/penstock
+ && cargo build --profile dist --locked \
+ && cp target/*/dist/penstock /penstock/penstock
 
 FROM scratch
 COPY --from=build /penstock/penstock /penstock
