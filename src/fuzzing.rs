@@ -9,11 +9,14 @@ use serde_json::Value;
 
 use crate::{
     admission,
-    cluster::{documents, files},
     config::Config,
-    model::{index::Index, quantity::Quantity, selector::Selector},
+    input::{manifests, objects},
+    model::{
+        index::store::Index,
+        kubernetes::{names, quantity::Quantity, selector::Selector},
+    },
     rules::{
-        Context,
+        case::{Context, Source},
         facts::{Facts, Learnt, Trust},
     },
 };
@@ -21,7 +24,7 @@ use crate::{
 pub fn quantity(text: &str) {
     let Ok(value) = text.parse::<Quantity>() else { return };
     assert_eq!(value.to_string().parse(), Ok(value));
-    assert!(value < Quantity::ZERO || crate::model::names::is_label_value(&value.capacity_label()));
+    assert!(value < Quantity::ZERO || names::is_label_value(&value.capacity_label()));
 }
 
 pub fn selector(text: &str) {
@@ -31,23 +34,20 @@ pub fn selector(text: &str) {
     selector.matches(|key| Some(if key.len() % 2 == 0 { "7" } else { "" }));
 }
 
-fn manifests(text: &str) -> Vec<files::Manifest> {
-    let origin = documents::Origin { file: String::new(), line: None };
-    files::manifests(documents::parse(&origin, text).unwrap(), files::DEFAULT_NAMESPACE).unwrap()
-}
-
-/// The patch in the reply to `body`, against the example cluster.
-fn patch_for(body: &[u8], has_loop: bool) -> Option<json_patch::Patch> {
+/// Returns the patch in the reply to `body`, against the example cluster.
+fn patch_for(body: &[u8], source: Source) -> Option<json_patch::Patch> {
     static WORLD: LazyLock<(Config, RwLock<Index>)> = LazyLock::new(|| {
         let mut config = Config::default();
         config.affinity.required.push("topology.kubernetes.io/zone".into());
-        let index = files::index(&manifests(include_str!("../manifests/examples/cluster.yaml")), &config).unwrap();
+        let cluster = manifests::from_text("the cluster", include_str!("../manifests/examples/cluster.yaml")).unwrap();
+        let index = objects::index(&cluster, &config).unwrap();
         (config, RwLock::new(index))
     });
+    let (config, index) = &*WORLD;
     let learnt = Learnt::new(Trust::Complete);
-    let context = Context { config: &WORLD.0, facts: &Facts::new(&WORLD.1, &learnt), has_loop };
+    let context = Context { config, facts: &Facts::new(index, &learnt), source };
     let reply_to = |body: &[u8]| -> Option<Value> {
-        Some(serde_json::from_slice(&admission::evaluate(&context, body).ok()?.reply().body).unwrap())
+        Some(serde_json::from_slice(&admission::evaluate(&context, body).ok()?.reply()).unwrap())
     };
     let reply = reply_to(body);
     // It may quote a part of the review that no tree can hold, such as a number out of range.
@@ -59,19 +59,21 @@ fn patch_for(body: &[u8], has_loop: bool) -> Option<json_patch::Patch> {
 
 /// Both readers agree. Any patch applies, and leaves nothing for a second pass.
 pub fn review(body: &[u8]) {
-    for has_loop in [false, true] {
-        patch_for(body, has_loop);
-        // As an API server would send it: with no key twice, and each value spelled one way.
+    for source in [Source::Offline, Source::Cluster] {
+        patch_for(body, source);
+        // This is how an API server would send it: with no key twice, and each value spelled one way.
         let Ok(mut review) = serde_json::from_slice::<Value>(body) else { continue };
-        let Some(patch) = patch_for(review.to_string().as_bytes(), has_loop) else { continue };
+        let Some(patch) = patch_for(review.to_string().as_bytes(), source) else { continue };
         json_patch::patch(review.pointer_mut("/request/object").unwrap(), &patch).unwrap();
-        assert_eq!(patch_for(review.to_string().as_bytes(), has_loop), None, "after {patch}");
+        assert_eq!(patch_for(review.to_string().as_bytes(), source), None, "after {patch}");
     }
 }
 
 #[cfg(test)]
 mod tests {
     use std::{fs, path::Path};
+
+    use super::*;
 
     /// The seeds include every input that has ever been a finding.
     #[test]
@@ -83,7 +85,10 @@ mod tests {
         for seed in seeds("review") {
             super::review(seed.as_bytes());
         }
-        assert!(seeds("review").iter().filter(|seed| super::patch_for(seed.as_bytes(), true).is_some()).count() >= 4);
+        assert!(
+            seeds("review").iter().filter(|seed| super::patch_for(seed.as_bytes(), Source::Cluster).is_some()).count()
+                >= 4
+        );
         for seed in [seeds("quantity"), seeds("selector")].concat() {
             super::quantity(&seed);
             super::selector(&seed);

@@ -5,6 +5,7 @@ use prometheus::{
     core::Collector,
 };
 
+/// A registry whose series all begin with `penstock_`.
 #[derive(Clone, Default)]
 pub struct Metrics(Registry);
 

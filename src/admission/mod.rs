@@ -1,97 +1,89 @@
 //! One AdmissionReview, from bytes to bytes, without I/O.
 
-mod reply;
-mod review;
-
-pub use reply::{Outcome, Reply};
-pub use review::{BadReview, dry_run_review};
-use review::{Request, Review};
+pub mod patch;
+pub mod reply;
+pub mod review;
+#[cfg(test)]
+mod tests;
 
 use crate::{
     config::Mode,
-    model::{
-        keys,
-        view::{Object, Spec},
-    },
+    json::view::{self, Meta, Spec},
+    model::marks,
     rules::{
-        self, Context, Shape, Subject,
-        verdict::{Reason, Verdict},
+        self,
+        case::Context,
+        reason::Reason,
+        subject::{Shape, Subject},
+        verdict::Verdict,
     },
 };
+use patch::{Outline, Patch, PodSpecAt};
+use reply::Outcome;
+use review::{BadReview, Operation, Review};
+
+/// A dry run gets this warning to show that it reached penstock, whatever rules are on.
+pub const PROBE_ANSWER: &str = "the probe reached penstock";
 
 /// A review with its verdict, which stands only if the context's facts have no need left.
 pub struct Evaluation<'a> {
-    review: Review<'a>,
+    pub review: Review<'a>,
     pub verdict: Verdict,
     mode: Mode,
 }
 
-/// What a log line may say of a request: names, never contents.
-pub struct Identity<'a> {
-    pub uid: &'a str,
-    pub operation: &'a str,
-    pub kind: &'a str,
-    pub namespace: &'a str,
-    pub name: &'a str,
-    pub dry_run: bool,
-}
-
+/// Reads a review and runs the rules on it.
 pub fn evaluate<'a>(context: &Context, body: &'a [u8]) -> Result<Evaluation<'a>, BadReview> {
     let review = Review::read(body)?;
-    let request = &review.request;
-    let mut verdict = Verdict::default();
-    match (shape(request), &review.unreadable, request.object.as_deref()) {
-        (Some(_), Some(field), _) => {
-            verdict.note(Reason::Unreadable, format!("left alone: {field} has an unexpected type or size"));
-        }
-        (Some(shape), _, Some(Object { metadata: Some(meta), spec })) => {
-            let empty = Spec::default();
-            let old = request.old_object.as_ref().and_then(|old| old.spec.as_ref());
-            let old = (request.operation == *"UPDATE").then(|| old.unwrap_or(&empty));
-            if spec.is_some() || shape == Shape::Ownable {
-                let subject = Subject {
-                    shape,
-                    dry_run: request.is_dry_run(),
-                    namespace: request.namespace(),
-                    meta,
-                    spec: spec.as_ref().unwrap_or(&empty),
-                    old,
-                };
-                verdict = rules::evaluate(context, &subject);
-            }
-            if request.is_dry_run() && meta.annotated(keys::PROBE) {
-                verdict.note(Reason::Probe, PROBE_ANSWER.into());
-            }
-        }
-        _ => {}
-    }
+    let verdict = judge(context, &review);
     Ok(Evaluation { review, verdict, mode: context.config.mode })
 }
 
-/// The warning by which a dry run can tell that it reached penstock, whatever rules are on.
-pub const PROBE_ANSWER: &str = "the probe reached penstock";
-
-/// `None` for a request that no rule acts on.
-fn shape(request: &Request) -> Option<Shape> {
-    let shape = Shape::of(&request.kind.group, &request.kind.kind).filter(|_| request.sub_resource.is_empty())?;
-    matches!((&*request.operation, shape), ("CREATE", _) | ("UPDATE", Shape::Workload(_))).then_some(shape)
+fn judge(context: &Context, Review { request, unreadable, .. }: &Review) -> Verdict {
+    let Some(shape) = request.shape() else { return Verdict::default() };
+    if let Some(field) = unreadable {
+        return Verdict::only(Reason::Unreadable, format!("left alone: {field} has an unexpected type or size"));
+    }
+    let Some(meta) = request.meta() else { return Verdict::default() };
+    let empty = Spec::default();
+    let spec = request.spec().or((shape == Shape::Ownable).then_some(&empty));
+    let stored = (request.operation() == Operation::Update).then(|| request.stored_spec().unwrap_or(&empty));
+    let (dry_run, namespace) = (request.is_dry_run(), request.namespace());
+    let subject = spec.map(|spec| Subject { shape, dry_run, namespace, meta, spec, stored });
+    let mut verdict = subject.map(|subject| rules::evaluate(context, &subject)).unwrap_or_default();
+    if dry_run && meta.annotation_is_true(marks::PROBE) {
+        verdict.note(Reason::Probe, PROBE_ANSWER.into());
+    }
+    verdict
 }
 
 impl Evaluation<'_> {
-    pub fn identity(&self) -> Identity<'_> {
-        let request = &self.review.request;
-        let generated = request.meta().map(|meta| if meta.name.is_empty() { &meta.generate_name } else { &meta.name });
-        Identity {
-            uid: &request.uid,
-            operation: &request.operation,
-            kind: &request.kind.kind,
-            namespace: request.namespace(),
-            name: generated.filter(|_| request.name.is_empty()).unwrap_or(&request.name),
-            dry_run: request.is_dry_run(),
-        }
+    pub fn outcome(&self) -> Outcome {
+        Outcome::of(&self.verdict, self.mode)
     }
 
-    pub fn reply(&self) -> Reply {
-        reply::write(&self.review, &self.verdict, self.mode)
+    /// Returns the patch that makes the verdict's edits.
+    pub fn patch(&self) -> Patch {
+        let request = &self.review.request;
+        let (no_meta, no_spec) = (Meta::default(), Spec::default());
+        let spec = request.spec().unwrap_or(&no_spec);
+        let template;
+        let pod_spec = match request.shape() {
+            Some(Shape::Pod) => PodSpecAt::Pod(spec),
+            Some(Shape::Workload(_)) => {
+                // The rules make no edit to a template that cannot be read.
+                template = spec.template.and_then(|text| view::template_spec(text).ok()).unwrap_or_default();
+                PodSpecAt::Template(&template)
+            }
+            Some(Shape::Ownable) | None => PodSpecAt::Nowhere,
+        };
+        Patch::new(&Outline::of_review(request.meta().unwrap_or(&no_meta), pod_spec), &self.verdict.edits)
+    }
+
+    /// Returns the body of the reply.
+    pub fn reply(&self) -> Vec<u8> {
+        let outcome = self.outcome();
+        let patch = (outcome == Outcome::Patched).then(|| self.patch());
+        reply::write(&self.review, &self.verdict, outcome, patch.as_ref())
     }
 }

@@ -3,10 +3,13 @@
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json};
 
-use crate::model::{
-    json::{self, Text},
-    kind::group_of,
-    view::{Meta, Object},
+use crate::{
+    json::{
+        self, Text, Unreadable,
+        view::{Meta, Object, Spec},
+    },
+    model::kind,
+    rules::subject::Shape,
 };
 
 const VERSIONS: [&str; 2] = ["admission.k8s.io/v1", "admission.k8s.io/v1beta1"];
@@ -14,13 +17,46 @@ const VERSIONS: [&str; 2] = ["admission.k8s.io/v1", "admission.k8s.io/v1beta1"];
 /// The message may quote the body, so it goes back to the sender and never into a log.
 #[derive(Debug, thiserror::Error)]
 #[error("the body is not an AdmissionReview: {0}")]
-pub struct BadReview(String);
+pub struct BadReview(#[from] ReviewFault);
 
+#[derive(Debug, thiserror::Error)]
+enum ReviewFault {
+    #[error(transparent)]
+    NotText(#[from] std::str::Utf8Error),
+    #[error(transparent)]
+    Unreadable(#[from] Unreadable),
+    #[error("apiVersion must be {}", VERSIONS.join(" or "))]
+    Version,
+    #[error("kind must be AdmissionReview")]
+    OtherKind,
+    #[error("request.uid is empty")]
+    NoUid,
+}
+
+/// A review that can be answered.
 pub struct Review<'a> {
     pub api_version: &'static str,
-    pub request: Request<'a>,
-    /// The field that kept the objects from being read. The request then has none.
+    pub request: ReviewRequest<'a>,
+    /// This field kept the objects from being read. The request then has none.
     pub unreadable: Option<String>,
+}
+
+/// The operations that a rule may act on.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Operation {
+    Create,
+    Update,
+    Other,
+}
+
+/// What a log line may say of a request: names, and never contents.
+pub struct Identity<'a> {
+    pub uid: &'a str,
+    pub operation: &'a str,
+    pub kind: &'a str,
+    pub namespace: &'a str,
+    pub name: &'a str,
+    pub dry_run: bool,
 }
 
 #[derive(Deserialize)]
@@ -28,42 +64,65 @@ pub struct Review<'a> {
 struct Envelope<'a, O> {
     api_version: Text<'a>,
     kind: Text<'a>,
-    request: Request<'a, O>,
+    request: ReviewRequest<'a, O>,
 }
 
+/// A review's `request`. Its objects are boxed, since serde copies a view at each level that it returns through.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", bound(deserialize = "'de: 'a, O: Deserialize<'de>"), expecting = "a JSON object")]
-pub struct Request<'a, O = Box<Object<'a>>> {
+pub struct ReviewRequest<'a, O = Box<Object<'a>>> {
     pub uid: Text<'a>,
     #[serde(default)]
-    pub kind: GroupKind<'a>,
+    kind: GroupKind<'a>,
     #[serde(default)]
-    pub operation: Text<'a>,
+    operation: Text<'a>,
     #[serde(default)]
-    pub sub_resource: Text<'a>,
+    sub_resource: Text<'a>,
     #[serde(default)]
-    pub name: Text<'a>,
+    name: Text<'a>,
     #[serde(default)]
     namespace: Text<'a>,
     dry_run: Option<bool>,
-    /// Boxed, since serde copies a view at each level that it returns through.
-    pub object: Option<O>,
-    pub old_object: Option<O>,
+    object: Option<O>,
+    old_object: Option<O>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"), expecting = "a JSON object")]
-pub struct GroupKind<'a> {
-    pub group: Text<'a>,
-    pub kind: Text<'a>,
+struct GroupKind<'a> {
+    group: Text<'a>,
+    kind: Text<'a>,
 }
 
-impl<'a> Request<'a> {
+impl<'a> ReviewRequest<'a> {
+    pub fn operation(&self) -> Operation {
+        match &*self.operation {
+            "CREATE" => Operation::Create,
+            "UPDATE" => Operation::Update,
+            _ => Operation::Other,
+        }
+    }
+
+    /// Returns `None` for a request that no rule acts on.
+    pub fn shape(&self) -> Option<Shape> {
+        let shape = Shape::of(&self.kind.group, &self.kind.kind).filter(|_| self.sub_resource.is_empty())?;
+        matches!((self.operation(), shape), (Operation::Create, _) | (Operation::Update, Shape::Workload(_)))
+            .then_some(shape)
+    }
+
     pub fn meta(&self) -> Option<&Meta<'a>> {
         self.object.as_ref()?.metadata.as_ref()
     }
 
-    /// The request's own, since a new object may not carry one.
+    pub fn spec(&self) -> Option<&Spec<'a>> {
+        self.object.as_ref()?.spec.as_ref()
+    }
+
+    pub fn stored_spec(&self) -> Option<&Spec<'a>> {
+        self.old_object.as_ref()?.spec.as_ref()
+    }
+
+    /// Prefers the request's own namespace, since a new object may not carry one.
     pub fn namespace(&self) -> &str {
         self.meta().filter(|_| self.namespace.is_empty()).map_or(&self.namespace, |meta| &meta.namespace)
     }
@@ -71,46 +130,74 @@ impl<'a> Request<'a> {
     pub fn is_dry_run(&self) -> bool {
         self.dry_run == Some(true)
     }
+
+    pub fn identity(&self) -> Identity<'_> {
+        let own_name = self.meta().map(|meta| if meta.name.is_empty() { &meta.generate_name } else { &meta.name });
+        Identity {
+            uid: &self.uid,
+            operation: &self.operation,
+            kind: &self.kind.kind,
+            namespace: self.namespace(),
+            name: own_name.filter(|_| self.name.is_empty()).unwrap_or(&self.name),
+            dry_run: self.is_dry_run(),
+        }
+    }
 }
 
 impl<'a> Review<'a> {
     pub fn read(body: &'a [u8]) -> Result<Self, BadReview> {
-        let text = str::from_utf8(body).map_err(|error| BadReview(error.to_string()))?;
-        let (envelope, unreadable) = match json::skim::<Envelope<Box<Object>>>(text) {
+        Ok(Self::try_read(body)?)
+    }
+
+    fn try_read(body: &'a [u8]) -> Result<Self, ReviewFault> {
+        let text = str::from_utf8(body)?;
+        let (Envelope { api_version, kind, request }, unreadable) = match json::parse_skimming(text) {
             Ok(envelope) => (envelope, None),
             // A sound review of an odd object still deserves an answer.
             Err(error) => {
-                let field = error.field();
-                (without_objects(text)?, Some(field.strip_prefix("request.").unwrap_or(field).to_owned()))
+                let field = error.field().strip_prefix("request.").unwrap_or(error.field());
+                (without_objects(text)?, Some(field.to_owned()))
             }
         };
-        let Envelope { api_version, kind, request } = envelope;
-        let Some(api_version) = VERSIONS.into_iter().find(|version| api_version == **version) else {
-            return Err(BadReview(format!("apiVersion must be {}", VERSIONS.join(" or "))));
-        };
+        let api_version = VERSIONS.into_iter().find(|version| api_version == **version).ok_or(ReviewFault::Version)?;
         if kind != *"AdmissionReview" {
-            return Err(BadReview("kind must be AdmissionReview".into()));
+            return Err(ReviewFault::OtherKind);
         }
         if request.uid.is_empty() {
-            return Err(BadReview("request.uid is empty".into()));
+            return Err(ReviewFault::NoUid);
         }
         Ok(Self { api_version, request, unreadable })
     }
 }
 
-/// The review that an API server would send for a dry run of creating `object`.
-pub fn dry_run_review(object: &Value) -> Value {
-    let group = group_of(object["apiVersion"].as_str().unwrap_or_default());
-    json!({"apiVersion": VERSIONS[0], "kind": "AdmissionReview", "request": {
-        "uid": "dry-run", "operation": "CREATE", "dryRun": true, "kind": {"group": group, "kind": object["kind"]}, "object": object,
-    }})
+fn without_objects(text: &str) -> Result<Envelope<'_, Box<Object<'_>>>, Unreadable> {
+    let Envelope { api_version, kind, request } = json::parse::<Envelope<IgnoredAny>>(text)?;
+    let request = ReviewRequest {
+        uid: request.uid,
+        kind: request.kind,
+        operation: request.operation,
+        sub_resource: request.sub_resource,
+        name: request.name,
+        namespace: request.namespace,
+        dry_run: request.dry_run,
+        object: None,
+        old_object: None,
+    };
+    Ok(Envelope { api_version, kind, request })
 }
 
-fn without_objects(text: &str) -> Result<Envelope<'_, Box<Object<'_>>>, BadReview> {
-    let Envelope { api_version, kind, request } =
-        json::parse::<Envelope<IgnoredAny>>(text).map_err(|error| BadReview(error.to_string()))?;
-    let Request { uid, kind: of, operation, sub_resource, name, namespace, dry_run, .. } = request;
-    let request =
-        Request { uid, kind: of, operation, sub_resource, name, namespace, dry_run, object: None, old_object: None };
-    Ok(Envelope { api_version, kind, request })
+/// Builds the review that an API server would send for a dry run of creating `object`.
+pub fn dry_run_of(object: &Value) -> Value {
+    let group = kind::group_of(object["apiVersion"].as_str().unwrap_or_default());
+    json!({
+        "apiVersion": VERSIONS[0],
+        "kind": "AdmissionReview",
+        "request": {
+            "uid": "dry-run",
+            "operation": "CREATE",
+            "dryRun": true,
+            "kind": {"group": group, "kind": object["kind"]},
+            "object": object,
+        },
+    })
 }

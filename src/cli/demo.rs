@@ -1,89 +1,90 @@
 //! `penstock demo`: the real server on loopback, with the shipped examples sent through it.
 
-use std::{net::Ipv4Addr, process::ExitCode, sync::Arc, time::Duration};
+use std::{net::Ipv4Addr, process::ExitCode, time::Duration};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
+use serde_json::Value;
 use tokio::net::TcpListener;
-use tokio_util::sync::CancellationToken;
 
 use super::{
-    Error, https,
-    render::{self, BOLD, DIM, RED, YELLOW},
+    diff,
+    error::CommandError,
+    https,
+    render::{BOLD, DIM, Page, RED, YELLOW},
 };
 use crate::{
-    admission,
-    cluster::{
-        cached::Cached,
-        documents::{self, Origin},
-        files::{self, Manifest},
-    },
+    admission::review,
+    cluster::mirror::Mirror,
     config::Config,
+    input::{
+        manifests::{self, Manifest},
+        objects,
+    },
     metrics::Metrics,
-    server::{self, Listeners, Webhook, certificate::Certificate},
+    server::{self, Listeners, certificate::Certificate, webhook::Webhook},
+    tasks::Tasks,
 };
 
-macro_rules! example {
-    ($file:literal) => {
-        ($file, include_str!(concat!("../../manifests/examples/", $file)))
-    };
-}
-
-const CLUSTER: (&str, &str) = example!("cluster.yaml");
-const EXAMPLES: [(&str, (&str, &str)); 4] = [
-    ("Rule 1, template resources: a master with none gets its class's", example!("master.yaml")),
-    ("Rule 2, memory quota: a worker is charged for its memory tier", example!("worker.yaml")),
-    ("Rule 3, cache affinity: a training pod goes to its data", example!("training-pod.yaml")),
-    ("Rule 4, owner references: a gang placeholder goes with its driver", example!("placeholder.yaml")),
+const CLUSTER: &str = include_str!("../../manifests/examples/cluster.yaml");
+/// Each example has a title and a manifest.
+const EXAMPLES: [(&str, &str); 4] = [
+    (
+        "Rule 1, template resources: a master with none gets its class's",
+        include_str!("../../manifests/examples/master.yaml"),
+    ),
+    (
+        "Rule 2, memory quota: a worker is charged for its memory tier",
+        include_str!("../../manifests/examples/worker.yaml"),
+    ),
+    (
+        "Rule 3, cache affinity: a training pod goes to its data",
+        include_str!("../../manifests/examples/training-pod.yaml"),
+    ),
+    (
+        "Rule 4, owner references: a gang placeholder goes with its driver",
+        include_str!("../../manifests/examples/placeholder.yaml"),
+    ),
 ];
 
-fn manifests((file, text): (&str, &str)) -> Result<Vec<Manifest>, Error> {
-    let documents = documents::parse(&Origin { file: file.into(), line: None }, text)?;
-    Ok(files::manifests(documents, files::DEFAULT_NAMESPACE)?)
-}
-
-pub async fn run() -> Result<ExitCode, Error> {
+pub async fn run() -> Result<ExitCode, CommandError> {
     let (config, metrics) = (Config::default(), Metrics::default());
-    let index = files::index(&manifests(CLUSTER)?, &config)?;
-    let pair = rcgen::generate_simple_self_signed([Ipv4Addr::LOCALHOST.to_string()])?;
-    let certificate = Certificate::fixed(&pair.cert.pem(), &pair.signing_key.serialize_pem(), &metrics)?;
+    let mirror = Mirror::fixed(objects::index(&manifests::from_text("the cluster", CLUSTER)?, &config)?, &metrics);
+    let (certificate, trusted) = Certificate::self_signed(&metrics)?;
     let loopback = async || TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await;
     let listeners = Listeners { webhook: loopback().await?, admin: loopback().await? };
     let address = listeners.webhook.local_addr()?;
-    let cached = Cached::new(index, Vec::new(), &metrics);
-    let webhook = Webhook::new(config.into(), cached.into(), None, metrics);
-    let stop = CancellationToken::new();
-    let server = tokio::spawn(server::serve(webhook, listeners, Arc::new(certificate), stop.clone(), Duration::ZERO));
+    let mut tasks = Tasks::default();
+    let serving =
+        server::start(Webhook::new(config.into(), mirror.into(), None, metrics), listeners, certificate, &mut tasks);
 
-    let mut out = String::new();
-    render::line(
-        &mut out,
+    let mut page = Page::default();
+    page.line(
         DIM,
         format_args!("penstock is serving https://{address}/mutate. Each example is sent to it as a dry run."),
     );
-    for (title, file) in EXAMPLES {
-        for example in manifests(file)? {
-            let review = admission::dry_run_review(&example.value);
-            let response = &https::post_review(address, pair.cert.der(), &review).await?["response"];
-            render::line(&mut out, BOLD, format_args!("\n{title}"));
-            render::line(&mut out, BOLD, format_args!("{} {}/{}", example.kind(), example.namespace(), example.name()));
-            if let Some(patch) = response["patch"].as_str() {
-                render::diff(
-                    &mut out,
-                    &example.value,
-                    &render::patched(&example.value, &BASE64_STANDARD.decode(patch)?)?,
-                )?;
-            }
-            for warning in response["warnings"].as_array().into_iter().flatten().filter_map(|warning| warning.as_str())
-            {
-                render::line(&mut out, YELLOW, format_args!("  why: {warning}"));
-            }
-            if let Some(denial) = response["status"]["message"].as_str() {
-                render::line(&mut out, RED, format_args!("  denied: {denial}"));
-            }
+    for (title, text) in EXAMPLES {
+        page.blank();
+        page.line(BOLD, title);
+        for example in manifests::from_text(title, text)? {
+            let reply = https::post_review(address, &trusted, &review::dry_run_of(&example.value)).await?;
+            show(&mut page, &example, &reply["response"])?;
         }
     }
-    stop.cancel();
-    server.await?;
-    render::print(&out)?;
+    serving.drain(Duration::ZERO).await;
+    page.print()?;
     Ok(ExitCode::SUCCESS)
+}
+
+fn show(page: &mut Page, example: &Manifest, response: &Value) -> Result<(), CommandError> {
+    page.line(BOLD, format_args!("{} {}/{}", example.kind_name(), example.namespace(), example.name()));
+    if let Some(patch) = response["patch"].as_str() {
+        diff::show(page, &example.value, &diff::patched(&example.value, &BASE64_STANDARD.decode(patch)?)?)?;
+    }
+    for warning in response["warnings"].as_array().into_iter().flatten().filter_map(Value::as_str) {
+        page.line(YELLOW, format_args!("  why: {warning}"));
+    }
+    if let Some(denial) = response["status"]["message"].as_str() {
+        page.line(RED, format_args!("  denied: {denial}"));
+    }
+    Ok(())
 }

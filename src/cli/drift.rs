@@ -1,47 +1,54 @@
 //! `penstock drift`.
 
-use std::process::ExitCode;
+use std::{path::PathBuf, process::ExitCode, sync::Arc};
 
 use serde::Serialize;
 
 use super::{
-    Error,
+    error::CommandError,
     options::{ClusterFlags, ConfigFlags},
-    render::{self, BOLD},
+    render::{self, PLAIN, Page},
 };
 use crate::{
-    cluster::{
-        api::{Api, Query},
-        files,
-        live::Live,
+    cluster::{api::Api, live::Live},
+    config::{Config, repair::RepairMode},
+    drift::{
+        self,
+        finding::{Finding, Target},
+        node_labels::catalog::{self, Catalog},
     },
-    config::{Config, RepairMode},
+    input::{
+        error::{FileFault, Origin},
+        manifests::{self, DEFAULT_NAMESPACE, Loaded},
+        objects,
+    },
     metrics::Metrics,
-    model::{index::Index, kind::Kind},
-    rules::{
-        drift::{self, Finding, Target},
-        node_labels::needs_unfiltered,
-        verdict::Difference,
+    model::{
+        index::{query::Query, store::Index},
+        kind::Kind,
     },
+    rules::difference::Difference,
 };
 
+/// The flags of `drift`.
 #[derive(clap::Args)]
-pub struct Args {
+pub struct DriftArgs {
     #[command(flatten)]
     config: ConfigFlags,
     #[command(flatten)]
     cluster: ClusterFlags,
     /// Output format
     #[arg(short, long, value_name = "FORMAT", default_value = "table")]
-    output: Output,
+    output: ReportFormat,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Output {
+enum ReportFormat {
     Table,
     Json,
 }
 
+/// One difference. `-o json` prints these keys.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Row<'a> {
@@ -51,68 +58,85 @@ struct Row<'a> {
     name: &'a str,
     #[serde(flatten)]
     difference: &'a Difference,
-    /// Why the loop leaves it as it is.
-    not_repaired: Option<&'a str>,
+    /// This says why the loop leaves it as it is.
+    not_repaired: Option<String>,
 }
 
-pub async fn run(args: Args) -> Result<ExitCode, Error> {
-    let config = args.config.load()?;
+pub async fn run(args: DriftArgs) -> Result<ExitCode, CommandError> {
+    let config = Arc::new(args.config.load()?);
     let findings = if args.cluster.objects.is_empty() {
-        let api = Api::new(args.cluster.kube.connect().await?, &config);
-        let (index, live) = (list(&api, &config).await?, Live::new(api, &config, &Metrics::default()));
-        let unfiltered =
-            if needs_unfiltered(&config) { Some(live.confirm_caches(&config).await?.into_inner()) } else { None };
-        drift::survey(&index, unfiltered.as_ref(), &config)
+        survey_cluster(Api::new(args.cluster.kube.connect().await?, &config), config).await?
     } else {
-        let mut empty = None;
-        let manifests =
-            files::read(&args.cluster.objects, files::DEFAULT_NAMESPACE, |path| empty = Some(path.to_owned()))?;
-        // "No drift" must not be the answer to a failed export.
-        if let Some(path) = empty {
-            return Err(format!("--objects {}: it is empty", path.display()).into());
-        }
-        drift::survey(&files::index(&manifests, &config)?, None, &config)
+        survey_files(&args.cluster.objects, &config)?
     };
-    for (finding, skip) in findings.iter().filter_map(|finding| Some((finding, finding.skipped.as_ref()?))) {
-        render::complain(format_args!("warning: {} was not checked: {}", finding.key, skip.message));
+    let skipped: Vec<_> =
+        findings.iter().filter_map(|finding| Some((&finding.key, finding.skipped.as_ref()?))).collect();
+    for (key, skip) in &skipped {
+        render::complain(PLAIN, format_args!("warning: {key} was not checked: {}", skip.message));
     }
     let rows: Vec<_> = findings.iter().flat_map(rows).collect();
-    render::print(&match args.output {
-        Output::Json => serde_json::to_string_pretty(&rows)? + "\n",
-        Output::Table if rows.is_empty() && findings.iter().any(|finding| finding.skipped.is_some()) => {
-            "No drift in what was checked.\n".into()
+    let mut page = Page::default();
+    match args.output {
+        ReportFormat::Json => render::print(&(serde_json::to_string_pretty(&rows)? + "\n"))?,
+        ReportFormat::Table if !rows.is_empty() => {
+            page.table(["OBJECT", "FIELD", "IS", "SHOULD BE", "WHY"], rows.iter().map(Row::cells));
         }
-        Output::Table if rows.is_empty() => "No drift.\n".into(),
-        Output::Table => table(&rows),
-    })?;
-    Ok(ExitCode::from(u8::from(!rows.is_empty())))
+        ReportFormat::Table if skipped.is_empty() => page.line(PLAIN, "No drift."),
+        ReportFormat::Table => page.line(PLAIN, "No drift in what was checked."),
+    }
+    page.print()?;
+    Ok(render::exit_code(!rows.is_empty()))
 }
 
-async fn list(api: &Api, config: &Config) -> Result<Index, Error> {
+/// Returns what the loop would watch, even where it is off.
+fn queries(config: &Config) -> Vec<Query> {
     let mut config = config.clone();
     config.repair.mode = RepairMode::Report;
+    config.watched_queries().into_iter().filter(|query| query.table.kind() != Kind::Claim).collect()
+}
+
+async fn survey_cluster(api: Api, config: Arc<Config>) -> Result<Vec<Finding>, CommandError> {
     let mut index = Index::default();
-    for query in Query::watched(&config, true).iter().filter(|query| query.kind != Kind::Claim) {
-        let listed = api.list(query, |item| match item.record {
-            Ok(record) => _ = index.set(query.kind, &item.key.namespace, &item.key.name, record),
-            Err(error) => render::complain(format_args!("warning: {error}")),
+    for query in queries(&config) {
+        let listed = api.list(&query, |item| match item.record {
+            Ok(record) => _ = index.set(query.table, &item.key.namespace, &item.key.name, record),
+            Err(error) => render::complain(PLAIN, format_args!("warning: {error}")),
         });
-        listed.await.map_err(|error| format!("cannot list {}: {error}", query.kind.plural()))?;
+        listed.await.map_err(|source| CommandError::List { what: query.table.kind().plural(), source })?;
     }
-    Ok(index)
+    if !catalog::needs_full_lists(&config) {
+        return Ok(drift::survey(&index, &Catalog::new(&index), &config));
+    }
+    let catalog = Live::new(api, config.clone(), &Metrics::default()).confirm_catalog().await;
+    let catalog = catalog.map_err(|source| CommandError::List { what: "the caches", source })?;
+    Ok(drift::survey(&index, &catalog, &config))
+}
+
+fn survey_files(paths: &[PathBuf], config: &Config) -> Result<Vec<Finding>, CommandError> {
+    let Loaded { manifests, empty } = manifests::read(paths, DEFAULT_NAMESPACE)?;
+    // "No drift" must not be the answer to a failed export.
+    if let Some(path) = empty.first() {
+        return Err(CommandError::FlagFile { flag: "--objects", source: Origin::of(path).error(FileFault::Empty) });
+    }
+    let index = objects::select(&manifests, config, &queries(config))?;
+    let catalog = if catalog::needs_full_lists(config) {
+        Catalog::new(&objects::index(&manifests, config)?)
+    } else {
+        Catalog::new(&index)
+    };
+    Ok(drift::survey(&index, &catalog, config))
 }
 
 fn rows(finding: &Finding) -> impl Iterator<Item = Row<'_>> {
-    let Finding { key, target, revision, .. } = finding;
-    let held =
-        target.handle().block.as_ref().zip(revision.as_ref()).is_some_and(|(block, revision)| block.holds(revision));
-    let not_repaired = finding.only_reported.or(held.then_some("its repair is held after three attempts"));
-    let needs_a_person = match target {
+    let key = &finding.key;
+    let held = finding.is_held().then(|| "its repair is held after three attempts".into());
+    let not_repaired = finding.only_reported.map(|why| why.to_string()).or(held);
+    let needs_a_person = match finding.target {
         Target::Workload(_) => "it needs an edit of the runtime, its class or this workload",
         _ => "it is stale, and only reported",
     };
-    let drifted = finding.differences.iter().map(move |difference| (difference, not_repaired));
-    let stale = finding.stale.iter().map(move |difference| (difference, Some(needs_a_person)));
+    let drifted = finding.differences.iter().map(move |difference| (difference, not_repaired.clone()));
+    let stale = finding.stale.iter().map(move |difference| (difference, Some(needs_a_person.into())));
     drifted.chain(stale).map(|(difference, not_repaired)| Row {
         object: key.to_string(),
         kind: key.kind.name(),
@@ -123,22 +147,15 @@ fn rows(finding: &Finding) -> impl Iterator<Item = Row<'_>> {
     })
 }
 
-fn table(rows: &[Row]) -> String {
-    let cells = rows.iter().map(|Row { object, difference, not_repaired, .. }| {
-        let absent = if difference.is.is_none() && difference.should.is_none() { "-" } else { "unset" };
-        let [is, should] = [&difference.is, &difference.should].map(|value| value.as_deref().unwrap_or(absent).into());
-        let why = not_repaired
-            .map_or_else(|| difference.why.clone(), |cause| format!("{} (not repaired: {cause})", difference.why));
-        [object.clone(), difference.field.clone(), is, should, why]
-    });
-    let lines: Vec<_> =
-        [["OBJECT", "FIELD", "IS", "SHOULD BE", "WHY"].map(String::from)].into_iter().chain(cells).collect();
-    let widths = [0, 1, 2, 3].map(|column| lines.iter().map(|line| line[column].chars().count()).max().unwrap_or(0));
-    let mut out = String::new();
-    for (index, line) in lines.iter().enumerate() {
-        let padded: Vec<_> =
-            line.iter().zip(widths.into_iter().chain([0])).map(|(cell, width)| format!("{cell:width$}")).collect();
-        render::line(&mut out, if index == 0 { BOLD } else { anstyle::Style::new() }, padded.join("  "));
+impl Row<'_> {
+    fn cells(&self) -> [String; 5] {
+        let Difference { field, is, should, why } = self.difference;
+        let absent = if is.is_none() && should.is_none() { "-" } else { "unset" };
+        let [is, should] = [is, should].map(|value| value.as_deref().unwrap_or(absent).into());
+        let why = match &self.not_repaired {
+            Some(cause) => format!("{why} (not repaired: {cause})"),
+            None => why.clone(),
+        };
+        [self.object.clone(), field.clone(), is, should, why]
     }
-    out
 }

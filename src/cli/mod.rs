@@ -1,9 +1,10 @@
 //! The command line: wiring and printing.
 
 mod demo;
+mod diff;
 mod doctor;
 mod drift;
-mod fluid_profile;
+mod error;
 mod https;
 mod logging;
 mod options;
@@ -15,10 +16,14 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-/// Any failure of a command. Each message names its own cause, and all exit with 2.
-type Error = Box<dyn std::error::Error + Send + Sync>;
+use doctor::DoctorArgs;
+use drift::DriftArgs;
+use error::CommandError;
+use preview::PreviewArgs;
+use render::PLAIN;
+use serve::ServeArgs;
 
-/// More would only add memory: one thread answers tens of thousands of reviews a second.
+/// More threads would only add memory: one thread answers tens of thousands of reviews a second.
 const MAX_THREADS: usize = 4;
 
 /// An admission webhook and repair loop for clusters that cache data with Fluid.
@@ -32,15 +37,15 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Serve the webhook over HTTPS, and run the repair loop
-    Serve(serve::Args),
+    Serve(ServeArgs),
     /// Send built-in examples through the real server on loopback; needs no cluster
     Demo,
     /// Show what manifests and their pods would get, and why; exits 1 if something would be denied
-    Preview(preview::Args),
+    Preview(PreviewArgs),
     /// List what differs from its desired state, changing nothing; exits 1 on drift
-    Drift(drift::Args),
+    Drift(DriftArgs),
     /// Check an installation, with a remedy for each fault; exits 1 on a fault
-    Doctor(doctor::Args),
+    Doctor(DoctorArgs),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -51,13 +56,13 @@ pub fn run() -> ExitCode {
     match execute(Cli::parse().command) {
         Ok(code) => code,
         Err(error) => {
-            render::complain(format_args!("error: {error}"));
+            render::complain(PLAIN, format_args!("error: {error}"));
             ExitCode::from(2)
         }
     }
 }
 
-fn execute(command: Command) -> Result<ExitCode, Error> {
+fn execute(command: Command) -> Result<ExitCode, CommandError> {
     let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?;
     let result = runtime.block_on(async {
@@ -70,7 +75,7 @@ fn execute(command: Command) -> Result<ExitCode, Error> {
             Command::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Cli::command(), "penstock", &mut script);
-                render::print(&String::from_utf8(script)?)?;
+                render::print(&String::from_utf8_lossy(&script))?;
                 Ok(ExitCode::SUCCESS)
             }
         }

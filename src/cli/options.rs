@@ -1,18 +1,17 @@
 //! The flags that several commands share.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use serde_json::Value;
+use kube::Client;
 
-use super::{Error, fluid_profile};
+use super::error::CommandError;
 use crate::{
-    cluster::{
-        api,
-        documents::{self, FileError},
-    },
-    config::{Config, EXCLUDE_SELECTOR_ENV},
+    cluster::connect::{self, ConnectError},
+    config::{Config, repair::EXCLUDE_SELECTOR_ENV},
+    input::{documents, fluid_profile},
 };
 
+/// `--config`.
 #[derive(clap::Args)]
 pub struct ConfigFlags {
     /// Configuration file, YAML or JSON
@@ -20,6 +19,7 @@ pub struct ConfigFlags {
     config: Option<PathBuf>,
 }
 
+/// `--fluid-profile`.
 #[derive(clap::Args)]
 pub struct ProfileFlag {
     /// Fluid's plugins.profile, whose scheduling plugins and localities replace the configuration's
@@ -27,6 +27,7 @@ pub struct ProfileFlag {
     fluid_profile: Option<PathBuf>,
 }
 
+/// The flags that name a cluster.
 #[derive(clap::Args)]
 pub struct KubeFlags {
     /// The cluster's kubeconfig [default: as kubectl finds it, or in-cluster]
@@ -37,6 +38,7 @@ pub struct KubeFlags {
     context: Option<String>,
 }
 
+/// The flags that name a cluster, or files in its place.
 #[derive(clap::Args)]
 pub struct ClusterFlags {
     #[command(flatten)]
@@ -52,39 +54,29 @@ impl KubeFlags {
         self.kubeconfig.is_some() || self.context.is_some()
     }
 
-    pub async fn connect(&self) -> Result<kube::Client, String> {
-        api::connect(self.kubeconfig.as_deref(), self.context.as_deref()).await
+    pub async fn connect(&self) -> Result<Client, ConnectError> {
+        connect::client(self.kubeconfig.as_deref(), self.context.as_deref()).await
     }
 }
 
 impl ConfigFlags {
-    pub fn load(&self) -> Result<Config, Error> {
-        let mut config = match &self.config {
-            Some(path) => Config::from_value(only_document(path).map_err(|error| format!("--config {error}"))?)
-                .map_err(|fault| format!("--config {}: {fault}", path.display()))?,
-            None => Config::default(),
-        };
-        config.inherit_exclude_selector(&std::env::var(EXCLUDE_SELECTOR_ENV).unwrap_or_default())?;
+    pub fn load(&self) -> Result<Config, CommandError> {
+        let read = |path| documents::read_single(path)?.into_config();
+        let config = self.config.as_deref().map(read).transpose();
+        let mut config =
+            config.map_err(|source| CommandError::FlagFile { flag: "--config", source })?.unwrap_or_default();
+        config.repair.inherit_exclude_selector(&std::env::var(EXCLUDE_SELECTOR_ENV).unwrap_or_default())?;
         Ok(config)
     }
 }
 
 impl ProfileFlag {
-    /// Given a profile, returns its plugins that stay with Fluid, in words.
-    pub fn apply(&self, config: &mut Config) -> Result<Option<String>, Error> {
+    /// Applies the profile, if there is one. Returns its plugins that stay with Fluid, in words.
+    pub fn apply(&self, config: &mut Config) -> Result<Option<String>, CommandError> {
         let Some(path) = &self.fluid_profile else { return Ok(None) };
-        let document = only_document(path).map_err(|error| format!("--fluid-profile {error}"))?;
-        let left = fluid_profile::apply(document, &mut config.affinity)
-            .map_err(|fault| format!("--fluid-profile {}: {fault}", path.display()))?;
+        let left = documents::read_single(path)
+            .and_then(|document| fluid_profile::apply(document, &mut config.affinity))
+            .map_err(|source| CommandError::FlagFile { flag: "--fluid-profile", source })?;
         Ok(Some(if left.is_empty() { "none".into() } else { left.join(", ") }))
-    }
-}
-
-/// An empty file is an empty document. A second one would be silently lost, so it is refused.
-fn only_document(path: &Path) -> Result<Value, FileError> {
-    let mut documents = documents::read(path)?.into_iter();
-    match (documents.next(), documents.next()) {
-        (_, Some(second)) => Err(second.origin.error("expected one document, and this is a second")),
-        (first, None) => Ok(first.map_or_else(|| serde_json::json!({}), |first| first.value)),
     }
 }

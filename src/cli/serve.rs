@@ -2,35 +2,41 @@
 
 use std::{path::PathBuf, process::ExitCode, sync::Arc, time::Duration};
 
+use jiff::{SignedDuration, Timestamp};
+use kube::Client;
 use tokio::{
     net::TcpListener,
     signal::unix::{SignalKind, signal},
-    task::JoinSet,
 };
-use tokio_util::sync::CancellationToken;
 use tracing::{error, info, warn};
 use tracing_subscriber::filter::LevelFilter;
 
 use super::{
-    Error, logging,
+    error::CommandError,
+    logging::{self, LogFormat},
     options::{ClusterFlags, ConfigFlags, ProfileFlag},
 };
 use crate::{
-    cluster::{
-        api::{Api, Query},
-        cached::Cached,
-        files,
-        live::Live,
-        watch,
+    cluster::{api::Api, live::Live, mirror::Mirror, watch},
+    config::{Config, repair::RepairMode},
+    input::{
+        error::FileError,
+        manifests::{self, DEFAULT_NAMESPACE, Loaded},
+        objects,
     },
     metrics::Metrics,
-    model::index::Index,
-    repair::Repair,
-    server::{self, Listeners, Webhook, certificate::Certificate},
+    repair::Repairer,
+    server::{
+        self, Listeners,
+        certificate::{Certificate, PemFiles},
+        webhook::Webhook,
+    },
+    tasks::Tasks,
 };
 
+/// The flags of `serve`.
 #[derive(clap::Args)]
-pub struct Args {
+pub struct ServeArgs {
     /// Address for /mutate, over HTTPS
     #[arg(long, value_name = "ADDR", default_value = ":9443", env = "PENSTOCK_LISTEN")]
     listen: String,
@@ -51,7 +57,7 @@ pub struct Args {
     cluster: ClusterFlags,
     /// Format of the log, which goes to standard error
     #[arg(long, value_name = "FORMAT", default_value = "text", env = "PENSTOCK_LOG_FORMAT")]
-    log_format: logging::Format,
+    log_format: LogFormat,
     /// off, error, warn, info or debug
     #[arg(long, value_name = "LEVEL", default_value = "info", env = "PENSTOCK_LOG_LEVEL")]
     log_level: LevelFilter,
@@ -61,89 +67,106 @@ pub struct Args {
 }
 
 fn duration(text: &str) -> Result<Duration, &'static str> {
-    let parsed = text.parse::<jiff::SignedDuration>().ok().and_then(|signed| signed.try_into().ok());
+    let parsed = text.parse::<SignedDuration>().ok().and_then(|signed| signed.try_into().ok());
     parsed.filter(|delay| *delay <= Duration::from_hours(1)).ok_or("expected a duration from 0s to 1h, such as 5s")
 }
 
-pub async fn run(args: Args) -> Result<ExitCode, Error> {
+pub async fn run(args: ServeArgs) -> Result<ExitCode, CommandError> {
     let _log = logging::start(args.log_format, args.log_level);
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let mut config = args.config.load()?;
     if let Some(plugins) = args.profile.apply(&mut config)? {
         info!(plugins, "these plugins stay with Fluid's webhook");
     }
-    let config = Arc::new(config);
-    let metrics = Metrics::default();
-    let certificate = Arc::new(Certificate::load(&args.tls_cert, &args.tls_key, &metrics)?);
+    let (config, metrics) = (Arc::new(config), Metrics::default());
+    let certificate = Certificate::load(PemFiles { chain: args.tls_cert, key: args.tls_key }, &metrics)?;
     let listeners = Listeners {
-        webhook: bind("--listen", &args.listen).await?,
-        admin: bind("--admin-listen", &args.admin_listen).await?,
+        webhook: bind("--listen", args.listen).await?,
+        admin: bind("--admin-listen", args.admin_listen).await?,
     };
 
-    // None of these should end: if one does, so does the process.
-    let mut tasks = JoinSet::new();
-    let stop = CancellationToken::new();
-    let (cached, live, repair) = if args.cluster.objects.is_empty() {
-        let api = Api::new(args.cluster.kube.connect().await?, &config);
-        let cached = Arc::new(Cached::new(Index::default(), Query::watched(&config, true), &metrics));
-        for task in watch::tasks(&api, &cached, config.watch.timeout) {
-            tasks.spawn(task);
-        }
-        let live = Arc::new(Live::new(api.clone(), &config, &metrics));
-        let repair =
-            Repair::new(config.clone(), api.client, cached.clone(), live.clone(), jiff::Timestamp::now, &metrics);
-        (cached, Some(live), repair)
+    let mut tasks = Tasks::default();
+    let Backend { mirror, live, repairer } = if args.cluster.objects.is_empty() {
+        Backend::of_cluster(args.cluster.kube.connect().await?, &config, &metrics, &mut tasks)
     } else {
-        let manifests = files::read(&args.cluster.objects, files::DEFAULT_NAMESPACE, |path| {
-            warn!(?path, "--objects: it is empty");
-        })?;
-        (Arc::new(Cached::new(files::index(&manifests, &config)?, Vec::new(), &metrics)), None, None)
+        Backend::of_files(&args.cluster.objects, &config, &metrics)?
     };
-
     let (listen, admin_listen) = (listeners.webhook.local_addr()?, listeners.admin.local_addr()?);
     info!(version = env!("CARGO_PKG_VERSION"), %listen, %admin_listen, "serving");
-    let webhook = Webhook::new(config, cached, live, metrics);
-    let mut server = tokio::spawn(server::serve(webhook, listeners, certificate, stop.clone(), args.shutdown_delay));
-    // On this thread, so that a long pass never takes one from the reviews.
+    let serving = server::start(Webhook::new(config, mirror, live, metrics), listeners, certificate, &mut tasks);
+
+    // The loop runs on this thread, so that a long pass never takes one from the reviews.
     let repairs = async {
-        match &repair {
-            Some(repair) => repair.run().await,
+        match &repairer {
+            Some(repairer) => repairer.run().await,
             None => std::future::pending().await,
         }
     };
-    let asked_to = tokio::select! {
-        () = repairs => false,
-        _ = terminate.recv() => true,
-        _ = interrupt.recv() => true,
-        Some(_) = tasks.join_next() => false,
-        _ = &mut server => false,
+    let ended = tokio::select! {
+        _ = terminate.recv() => None,
+        _ = interrupt.recv() => None,
+        () = repairs => Some("the repair loop"),
+        task = tasks.next_to_end() => Some(task),
     };
-    if !asked_to {
-        error!("a task ended unexpectedly; stopping");
+    if let Some(task) = ended {
+        error!(task, "a task ended unexpectedly; stopping");
         return Ok(ExitCode::FAILURE);
     }
-    stop.cancel();
-    if let Some(repair) = &repair {
-        repair.resign().await;
-    }
+    let resign = async {
+        if let Some(repairer) = &repairer {
+            repairer.resign().await;
+        }
+    };
     // A second Ctrl-C does not wait.
     tokio::select! {
-        _ = server => {}
+        _ = futures::future::join(serving.drain(args.shutdown_delay), resign) => {}
         _ = interrupt.recv() => {}
     }
     info!("stopped");
     Ok(ExitCode::SUCCESS)
 }
 
+/// What stands behind the webhook.
+struct Backend {
+    mirror: Arc<Mirror>,
+    live: Option<Arc<Live>>,
+    repairer: Option<Repairer>,
+}
+
+impl Backend {
+    fn of_cluster(client: Client, config: &Arc<Config>, metrics: &Metrics, tasks: &mut Tasks) -> Self {
+        let api = Api::new(client, config);
+        let mirror = Arc::new(Mirror::watching(config.watched_queries(), metrics));
+        watch::start(&api, &mirror, config.watch.timeout, metrics, tasks);
+        let live = Arc::new(Live::new(api.clone(), config.clone(), metrics));
+        let repairer = (config.repair.mode != RepairMode::Off).then(|| {
+            Repairer::start(config.clone(), api, mirror.clone(), live.clone(), Timestamp::now, metrics, tasks)
+        });
+        Self { mirror, live: Some(live), repairer }
+    }
+
+    fn of_files(paths: &[PathBuf], config: &Config, metrics: &Metrics) -> Result<Self, FileError> {
+        let Loaded { manifests, empty } = manifests::read(paths, DEFAULT_NAMESPACE)?;
+        for path in empty {
+            warn!(?path, "--objects: it is empty");
+        }
+        Ok(Self {
+            mirror: Mirror::fixed(objects::index(&manifests, config)?, metrics).into(),
+            live: None,
+            repairer: None,
+        })
+    }
+}
+
 /// `:9443` means every address, IPv6 included where the host has it.
-async fn bind(flag: &str, address: &str) -> Result<TcpListener, String> {
+async fn bind(flag: &'static str, address: String) -> Result<TcpListener, CommandError> {
     let bound = if address.starts_with(':') {
         match TcpListener::bind(format!("[::]{address}")).await {
             Err(_) => TcpListener::bind(format!("0.0.0.0{address}")).await,
             both => both,
         }
     } else {
-        TcpListener::bind(address).await
+        TcpListener::bind(&address).await
     };
-    bound.map_err(|error| format!("{flag} {address}: {error}"))
+    bound.map_err(|source| CommandError::Bind { flag, address, source })
 }

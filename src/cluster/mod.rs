@@ -1,8 +1,9 @@
-//! Where the index comes from: watches, live reads, or files.
+//! Reads a cluster. Watches keep a [`mirror`] of it in memory, and [`live`] reads go past that.
 
 pub mod api;
-pub mod cached;
-pub mod documents;
-pub mod files;
+pub mod connect;
+pub mod error;
 pub mod live;
+pub mod mirror;
+pub mod requests;
 pub mod watch;

@@ -1,166 +1,210 @@
-//! Keeps one table of the index in step with the API server.
+//! Keeps one table of the mirror in step with the API server.
 //!
-//! kube's own watcher hides what matters here: that a CRD is missing, and that a quiet watch is
-//! still alive. So this lists and watches through the client directly.
+//! No crate fits. kube's watcher decodes whole pages into full objects, and it hides the two things
+//! that matter here: that a CRD is missing, and that a quiet watch is still alive.
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{io, mem, sync::Arc, time::Duration};
 
-use futures::{AsyncBufReadExt, StreamExt};
+use futures::{AsyncBufReadExt, StreamExt, TryStreamExt};
+use http::StatusCode;
+use http_body_util::BodyExt;
+use prometheus::IntCounterVec;
 use serde::Deserialize;
 use serde_json::value::RawValue;
+use tokio::time::Instant;
 use tracing::{debug, info, warn};
 
 use super::{
-    api::{Api, ApiError, Item, Query},
-    cached::{Cached, Health, label},
+    api::{self, Api, Item, Listed},
+    error::ApiError,
+    mirror::{Feed, Mirror},
+    requests,
 };
-use crate::model::kind::Kind;
+use crate::{metrics::Metrics, model::index::table::Table, tasks::Tasks};
 
 const FIRST_RETRY: Duration = Duration::from_millis(250);
-/// Short, because the cache serves stale answers for this long after an outage ends.
+/// This is short, because the mirror serves stale answers for this long after an outage ends.
 const LAST_RETRY: Duration = Duration::from_secs(5);
 /// The API server ends each watch on time. One that outlives its time by this much has hung.
 const GRACE: Duration = Duration::from_secs(5);
 
+/// Starts one task for each of the mirror's queries.
+pub fn start(api: &Api, mirror: &Arc<Mirror>, timeout: Duration, metrics: &Metrics, tasks: &mut Tasks) {
+    let by_watch = &["watch"];
+    let counters = Arc::new(WatchCounters {
+        lists: metrics.counters("watch_lists_total", "Full lists, the first included.", by_watch),
+        errors: metrics.counters("watch_errors_total", "Lists and watches that failed or fell silent.", by_watch),
+        undecodable: metrics.counters(
+            "watch_undecodable_total",
+            "Objects left out of the cache as undecodable.",
+            by_watch,
+        ),
+    });
+    for feed in &mirror.feeds {
+        let (api, mirror, feed, counters) = (api.clone(), mirror.clone(), feed.clone(), counters.clone());
+        tasks.spawn("a watch", Watch { api, mirror, feed, counters, timeout, position: Position::MustList }.run());
+    }
+}
+
+struct WatchCounters {
+    lists: IntCounterVec,
+    errors: IntCounterVec,
+    undecodable: IntCounterVec,
+}
+
+/// Where a watch goes on from.
+#[derive(Clone, PartialEq, Eq)]
+enum Position {
+    MustList,
+    /// The last list found no CRD, so the next one looks for it again.
+    NoCrd,
+    At(String),
+}
+
 struct Watch {
     api: Api,
-    cached: Arc<Cached>,
-    slot: usize,
+    mirror: Arc<Mirror>,
+    feed: Arc<Feed>,
+    counters: Arc<WatchCounters>,
     timeout: Duration,
-    /// Where to resume; `None` when a list is due.
-    version: Option<String>,
-    crd_missing: bool,
+    position: Position,
 }
 
 #[derive(Deserialize)]
-struct Event<'a> {
-    r#type: &'a str,
+struct WatchEvent<'a> {
+    r#type: EventType,
     #[serde(borrow)]
     object: &'a RawValue,
 }
 
-/// One endless task for each of the cache's queries.
-pub fn tasks(api: &Api, cached: &Arc<Cached>, timeout: Duration) -> Vec<impl Future<Output = ()> + use<>> {
-    let watch =
-        |slot| Watch { api: api.clone(), cached: cached.clone(), slot, timeout, version: None, crd_missing: false };
-    (0..cached.watches.len()).map(|slot| watch(slot).run()).collect()
+/// `ERROR` is left out, so that it fails to decode as any other nonsense does.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+enum EventType {
+    Added,
+    Modified,
+    Deleted,
+    Bookmark,
 }
 
 impl Watch {
-    fn query(&self) -> &Query {
-        &self.cached.watches[self.slot].0
+    fn table(&self) -> Table {
+        self.feed.query.table
     }
 
     fn name(&self) -> &'static str {
-        label(self.query().kind)
-    }
-
-    fn mark(&self, change: impl FnOnce(&mut Health)) {
-        change(&mut self.cached.watches[self.slot].1.lock());
-    }
-
-    fn heard(&self) {
-        self.mark(|health| *health = Health { synced: true, current: true, last_heard: Instant::now() });
+        self.table().name()
     }
 
     async fn run(mut self) {
-        let mut retry = FIRST_RETRY;
+        let mut backoff = FIRST_RETRY;
         loop {
             let started = Instant::now();
-            let result = self.follow().await;
-            if let Err(error) = &result {
-                self.mark(|health| health.current = false);
-                self.cached.errors.with_label_values(&[self.name()]).inc();
-                warn!(watch = self.name(), %error, "watch failed");
-            }
-            // Only a watch that lasted resets the delay, so that nothing can make this loop spin.
-            if result.is_ok() && started.elapsed() >= Duration::from_secs(1) {
-                retry = FIRST_RETRY;
-            } else {
-                tokio::time::sleep(retry).await;
-                retry = LAST_RETRY.min(retry * 2);
-            }
+            let delay = match self.follow().await {
+                // Only a watch that lasted resets the delay, so that nothing can make this loop spin.
+                Ok(()) if started.elapsed() >= Duration::from_secs(1) => {
+                    backoff = FIRST_RETRY;
+                    continue;
+                }
+                Ok(()) => backoff,
+                Err(error) => {
+                    self.feed.interrupt();
+                    self.counters.errors.with_label_values(&[self.name()]).inc();
+                    warn!(watch = self.name(), error = error.to_string(), "watch failed");
+                    error.retry_delay(backoff)
+                }
+            };
+            tokio::time::sleep(delay).await;
+            backoff = LAST_RETRY.min(backoff * 2);
         }
     }
 
-    /// Lists if need be, then watches until the API server ends the watch.
+    /// Lists if need be, and then watches until the API server ends the watch.
     async fn follow(&mut self) -> Result<(), ApiError> {
-        if self.version.is_none() {
+        if !matches!(self.position, Position::At(_)) {
             self.list().await?;
         }
-        let Some(version) = self.version.clone() else { return Ok(()) };
-        let result = tokio::time::timeout(self.timeout + GRACE, self.watch(&version)).await;
-        match result.unwrap_or_else(|_| Err(ApiError::Unanswered("the watch fell silent".into()))) {
+        let Position::At(version) = self.position.clone() else { return Ok(()) };
+        match tokio::time::timeout(self.timeout + GRACE, self.watch(&version)).await {
+            Err(_) => Err(ApiError::Unanswered("the watch fell silent".into())),
             // The version has expired, or the CRD has gone.
-            Err(error) if matches!(error.code(), Some(404 | 410)) => {
-                self.expire();
+            Ok(Err(error)) if error.is(StatusCode::GONE) || error.is(StatusCode::NOT_FOUND) => {
+                self.start_over();
                 Ok(())
             }
-            other => other,
+            Ok(result) => result,
         }
     }
 
-    fn expire(&mut self) {
+    fn start_over(&mut self) {
         debug!(watch = self.name(), "relisting");
-        self.version = None;
-        self.mark(|health| health.current = false);
+        self.position = Position::MustList;
+        self.feed.interrupt();
     }
 
     async fn list(&mut self) -> Result<(), ApiError> {
-        let Query { kind, namespace, .. } = self.query().clone();
-        self.cached.index.write().doubt(kind, namespace.as_deref());
-        let version = self.api.list(self.query(), |item| {
-            // A CRD that was missing has arrived, and its table is now half filled.
-            self.mark(|health| health.current = false);
-            self.store(item, false);
+        let query = &self.feed.query;
+        self.mirror.index.write().begin_relist(query);
+        let listed = self.api.list(query, |item| {
+            // If a missing CRD has arrived, its table is now half filled.
+            self.feed.interrupt();
+            self.store(item);
         });
-        self.version = version.await?;
-        self.cached.index.write().sweep(kind, namespace.as_deref());
+        let listed = listed.await?;
+        self.mirror.index.write().end_relist(query);
         self.heard();
-        let was_missing = std::mem::replace(&mut self.crd_missing, self.version.is_none());
-        match (was_missing, self.crd_missing) {
-            (true, true) => return Ok(()),
-            (false, true) => info!(watch = self.name(), "CRD not installed; its kind is empty until it is"),
-            (_, false) => self.cached.relists.with_label_values(&[self.name()]).inc(),
+        match listed {
+            Listed::At(version) => {
+                self.counters.lists.with_label_values(&[self.name()]).inc();
+                self.position = Position::At(version);
+            }
+            Listed::NoSuchKind if self.position == Position::NoCrd => {}
+            Listed::NoSuchKind => {
+                info!(watch = self.name(), "CRD not installed; its kind is empty until it is");
+                self.position = Position::NoCrd;
+            }
         }
-        self.cached.changed.notify_one();
         Ok(())
     }
 
     async fn watch(&mut self, version: &str) -> Result<(), ApiError> {
-        let request = self.query().watch_request(version, self.timeout)?;
-        let client = self.api.client.clone();
-        let mut lines = std::pin::pin!(client.request_stream(request).await?.lines());
+        let body = requests::open(&self.api.client, api::watch_call(&self.feed.query, version, self.timeout)?).await?;
+        let mut lines = body.into_data_stream().map_err(io::Error::other).into_async_read().lines();
         self.heard();
         while let Some(line) = lines.next().await {
             let line = line.map_err(|error| ApiError::Unanswered(error.to_string()))?;
-            let event = serde_json::from_str::<Event>(&line).ok().filter(|event| event.r#type != "ERROR");
-            let Some(event) = event else {
-                self.expire();
+            let Ok(event) = serde_json::from_str::<WatchEvent>(&line) else {
+                self.start_over();
                 break;
             };
-            let mut item = self.api.item(self.query().kind, event.object.get());
-            self.version = Some(std::mem::take(&mut item.resource_version)).filter(|version| !version.is_empty());
-            if event.r#type != "BOOKMARK" {
-                self.store(item, event.r#type == "DELETED");
+            let mut item = self.api.item(self.table(), event.object.get());
+            let version = mem::take(&mut item.resource_version);
+            self.position = if version.is_empty() { Position::MustList } else { Position::At(version) };
+            match event.r#type {
+                EventType::Added | EventType::Modified => self.store(item),
+                EventType::Deleted => self.store(Item { record: Ok(None), ..item }),
+                EventType::Bookmark => {}
             }
             self.heard();
         }
         Ok(())
     }
 
-    fn store(&self, Item { key, record, .. }: Item, deleted: bool) {
-        let record = if deleted { Ok(None) } else { record }.unwrap_or_else(|error| {
-            self.cached.undecodable.with_label_values(&[self.name()]).inc();
-            warn!(watch = self.name(), %error, "object left out of the cache");
+    fn heard(&self) {
+        if self.feed.heard() {
+            self.mirror.announce(self.table());
+        }
+    }
+
+    fn store(&self, Item { key, record, .. }: Item) {
+        let record = record.unwrap_or_else(|error| {
+            self.counters.undecodable.with_label_values(&[self.name()]).inc();
+            warn!(watch = self.name(), error = error.to_string(), "object left out of the cache");
             None
         });
-        let changed = self.cached.index.write().set(key.kind, &key.namespace, &key.name, record);
-        if changed && key.kind != Kind::Claim {
-            self.cached.changed.notify_one();
+        let changed = self.mirror.index.write().set(self.table(), &key.namespace, &key.name, record);
+        if changed {
+            self.mirror.announce(self.table());
         }
     }
 }

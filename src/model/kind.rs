@@ -1,107 +1,91 @@
-//! The kinds of object that penstock reads, and how to name one.
+//! The kinds of object that penstock reads, and how to name one object.
 
 use std::fmt;
 
-/// A table of the index. Pods have three, because they are selected in three ways.
+use super::fluid::runtimes::kind::RuntimeKind;
+
+const FLUID_API: &str = "data.fluid.io/v1alpha1";
+
+/// A kind in the Kubernetes API.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Kind {
     Claim,
     Dataset,
-    AlluxioRuntime,
-    JindoRuntime,
-    JuiceFsRuntime,
-    ThinRuntime,
-    EfcRuntime,
-    VineyardRuntime,
-    CacheRuntime,
+    Runtime(RuntimeKind),
+    /// This is a CacheRuntimeClass, which holds the templates of a CacheRuntime's components.
     Class,
+    /// This is Fluid's own variant of a StatefulSet.
     AdvancedStatefulSet,
     StatefulSet,
     Deployment,
     DaemonSet,
-    /// A pod of a cache.
-    ComponentPod,
-    /// A possible originator of a gang, or a placeholder that lacks its owner.
-    GangPod,
-    /// Any pod, by name. Never watched.
     Pod,
     Node,
 }
 
-pub const FLUID_API: &str = "data.fluid.io/v1alpha1";
-
-/// Runtime kinds by the `type` that a Dataset's status gives them.
-pub const RUNTIME_TYPES: [(&str, Kind); 7] = [
-    ("alluxio", Kind::AlluxioRuntime),
-    ("jindo", Kind::JindoRuntime),
-    ("juicefs", Kind::JuiceFsRuntime),
-    ("thin", Kind::ThinRuntime),
-    ("efc", Kind::EfcRuntime),
-    ("vineyard", Kind::VineyardRuntime),
-    ("cache", Kind::CacheRuntime),
-];
+/// What the API calls a kind.
+struct Naming {
+    api_version: &'static str,
+    name: &'static str,
+    plural: &'static str,
+}
 
 impl Kind {
-    pub const ALL: [Self; 18] = [
-        Self::Claim,
-        Self::Dataset,
-        Self::AlluxioRuntime,
-        Self::JindoRuntime,
-        Self::JuiceFsRuntime,
-        Self::ThinRuntime,
-        Self::EfcRuntime,
-        Self::VineyardRuntime,
-        Self::CacheRuntime,
-        Self::Class,
-        Self::AdvancedStatefulSet,
-        Self::StatefulSet,
-        Self::Deployment,
-        Self::DaemonSet,
-        Self::ComponentPod,
-        Self::GangPod,
-        Self::Pod,
-        Self::Node,
-    ];
+    pub const CACHE_RUNTIME: Self = Self::Runtime(RuntimeKind::Cache);
+    /// A component of a cache runs as one of these.
     pub const WORKLOADS: [Self; 4] = [Self::AdvancedStatefulSet, Self::StatefulSet, Self::Deployment, Self::DaemonSet];
 
-    const fn names(self) -> (&'static str, &'static str, &'static str) {
-        match self {
+    pub fn all() -> impl Iterator<Item = Self> {
+        let runtimes = RuntimeKind::ALL.map(Self::Runtime);
+        let fluids = [Self::Claim, Self::Dataset].into_iter().chain(runtimes).chain([Self::Class]);
+        fluids.chain(Self::WORKLOADS).chain([Self::Pod, Self::Node])
+    }
+
+    /// Finds a kind by its API group and its name, such as `apps` and `Deployment`.
+    pub fn named(group: &str, name: &str) -> Option<Self> {
+        Self::all().find(|kind| kind.name() == name && kind.group() == group)
+    }
+
+    /// Finds a kind as [`Self::named`] does, if it is a workload's.
+    pub fn workload(group: &str, name: &str) -> Option<Self> {
+        Self::named(group, name).filter(|kind| kind.is_workload())
+    }
+
+    fn naming(self) -> Naming {
+        let (api_version, name, plural) = match self {
             Self::Claim => ("v1", "PersistentVolumeClaim", "persistentvolumeclaims"),
             Self::Dataset => (FLUID_API, "Dataset", "datasets"),
-            Self::AlluxioRuntime => (FLUID_API, "AlluxioRuntime", "alluxioruntimes"),
-            Self::JindoRuntime => (FLUID_API, "JindoRuntime", "jindoruntimes"),
-            Self::JuiceFsRuntime => (FLUID_API, "JuiceFSRuntime", "juicefsruntimes"),
-            Self::ThinRuntime => (FLUID_API, "ThinRuntime", "thinruntimes"),
-            Self::EfcRuntime => (FLUID_API, "EFCRuntime", "efcruntimes"),
-            Self::VineyardRuntime => (FLUID_API, "VineyardRuntime", "vineyardruntimes"),
-            Self::CacheRuntime => (FLUID_API, "CacheRuntime", "cacheruntimes"),
+            Self::Runtime(runtime) => (FLUID_API, runtime.traits().name, runtime.traits().plural),
             Self::Class => (FLUID_API, "CacheRuntimeClass", "cacheruntimeclasses"),
             Self::AdvancedStatefulSet => ("workload.fluid.io/v1alpha1", "AdvancedStatefulSet", "advancedstatefulsets"),
             Self::StatefulSet => ("apps/v1", "StatefulSet", "statefulsets"),
             Self::Deployment => ("apps/v1", "Deployment", "deployments"),
             Self::DaemonSet => ("apps/v1", "DaemonSet", "daemonsets"),
-            Self::ComponentPod | Self::GangPod | Self::Pod => ("v1", "Pod", "pods"),
+            Self::Pod => ("v1", "Pod", "pods"),
             Self::Node => ("v1", "Node", "nodes"),
-        }
+        };
+        Naming { api_version, name, plural }
     }
 
-    pub const fn api_version(self) -> &'static str {
-        self.names().0
+    pub fn api_version(self) -> &'static str {
+        self.naming().api_version
     }
 
-    pub const fn name(self) -> &'static str {
-        self.names().1
+    /// Returns the value of an object's `kind`.
+    pub fn name(self) -> &'static str {
+        self.naming().name
     }
 
-    pub const fn plural(self) -> &'static str {
-        self.names().2
+    /// Returns the name of the resource in URLs and RBAC rules.
+    pub fn plural(self) -> &'static str {
+        self.naming().plural
     }
 
     pub fn group(self) -> &'static str {
         group_of(self.api_version())
     }
 
-    /// Whether the kind comes from one of Fluid's CRDs, which may be missing.
+    /// Returns whether the kind comes from one of Fluid's CRDs, which may not be installed.
     pub fn is_fluids(self) -> bool {
         self.group().ends_with("fluid.io")
     }
@@ -110,21 +94,17 @@ impl Kind {
         !matches!(self, Self::Class | Self::Node)
     }
 
-    /// Every table that an object of this group and kind may belong in.
-    pub fn tables<'a>(group: &'a str, name: &'a str) -> impl Iterator<Item = Self> + 'a {
-        Self::ALL.into_iter().filter(move |kind| kind.name() == name && kind.group() == group)
-    }
-
-    pub fn workload(group: &str, name: &str) -> Option<Self> {
-        Self::tables(group, name).find(|kind| Self::WORKLOADS.contains(kind))
+    pub fn is_workload(self) -> bool {
+        Self::WORKLOADS.contains(&self)
     }
 }
 
+/// Returns the group in an `apiVersion`. The core group is empty.
 pub fn group_of(api_version: &str) -> &str {
     api_version.split_once('/').map_or("", |(group, _)| group)
 }
 
-/// One object. The namespace is empty for a kind that has none.
+/// The name of one object. The namespace is empty for a kind that has none.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Key {
     pub namespace: String,

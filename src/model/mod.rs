@@ -1,23 +1,13 @@
-//! Values and object shapes, with no I/O: what the rules reason about.
+//! The values that the rules reason about. Nothing here does I/O or reads a clock.
+//!
+//! [`kubernetes`] and [`fluid`] hold what those projects define, and [`gang`] what YuniKorn does.
+//! [`index`] is the cluster as penstock knows it, and an [`edit::Edit`] is a change to one object.
 
-pub mod block;
-pub mod component;
-pub mod dataset;
+pub mod edit;
+pub mod fluid;
+pub mod gang;
 pub mod index;
-pub mod json;
-pub mod keys;
 pub mod kind;
-pub mod names;
-pub mod node;
-pub mod patch;
-pub mod pod;
-pub mod quantity;
-pub mod record;
-pub mod resources;
-pub mod runtime;
-mod scan;
-pub mod selector;
-mod skim;
-pub mod tiers;
-pub mod view;
-pub mod workload;
+pub mod kubernetes;
+pub mod marks;
+pub mod progress;

@@ -5,10 +5,10 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::{
-    config::Repair,
+    config::repair::RepairConfig,
     model::{
-        block::{Block, MAX_ATTEMPTS, Phase},
-        workload::Rollout,
+        index::workload::Rollout,
+        progress::{MAX_ATTEMPTS, Phase, Progress},
     },
 };
 
@@ -22,17 +22,17 @@ pub enum Step {
     Wait,
     Held,
     /// Patch the object, with this block.
-    Repair(Block),
-    Advance(Block),
-    Reverted(Block),
-    Stalled(Block),
+    Repair(Progress),
+    Advance(Progress),
+    Reverted(Progress),
+    Stalled(Progress),
     /// The block is for a desired state that has passed.
     Forget,
 }
 
 #[derive(Clone, Copy)]
 pub struct Timing<'a> {
-    pub config: &'a Repair,
+    pub config: &'a RepairConfig,
     pub now: Timestamp,
 }
 
@@ -42,29 +42,33 @@ pub fn after(time: Timestamp, wait: Duration) -> Timestamp {
 
 impl Timing<'_> {
     /// Tenants can write the block, so a time further ahead than the loop would set has expired too.
-    pub fn has_expired(self, block: &Block) -> bool {
+    pub fn has_expired(self, block: &Progress) -> bool {
         let longest = self.config.rollout_deadline.max(2 * self.config.backoff);
         block.until <= self.now || block.until > after(self.now, longest + CLOCK_SKEW)
     }
 
     /// Ends an attempt. Only a new patch adds to the count, so one wave of failures counts once.
-    pub fn failed(self, block: &Block) -> Block {
+    pub fn failed(self, block: &Progress) -> Progress {
         let backoff = self.config.backoff * block.attempts.clamp(1, 2);
-        Block { phase: Phase::Failed, until: after(self.now, backoff), ..block.clone() }
+        Progress { phase: Phase::Failed, until: after(self.now, backoff), ..block.clone() }
     }
 
     /// `rollout` is `None` for an object that a patch repairs at once.
-    pub fn step(self, block: Option<&Block>, revision: Option<&str>, drifted: bool, rollout: Option<Rollout>) -> Step {
+    pub fn step(
+        self,
+        block: Option<&Progress>,
+        revision: Option<&str>,
+        drifted: bool,
+        rollout: Option<Rollout>,
+    ) -> Step {
         match (block, revision) {
             (_, Some(revision)) if drifted => self.step_drifted(block, revision, rollout.is_some()),
             (Some(block), _) if block.is_in_flight() => {
-                let advance = |phase, until| Step::Advance(Block { phase, until, ..block.clone() });
+                let advance = |phase, until| Step::Advance(Progress { phase, until, ..block.clone() });
                 match rollout {
                     None | Some(Rollout::Complete) => advance(Phase::Converged, self.now),
                     _ if self.has_expired(block) => Step::Stalled(self.failed(block)),
-                    Some(Rollout::UnderWay) if !block.phase.is_at_or_past(Phase::Rolling) => {
-                        advance(Phase::Rolling, block.until)
-                    }
+                    Some(Rollout::UnderWay) if block.phase == Phase::Patched => advance(Phase::Rolling, block.until),
                     _ => Step::Wait,
                 }
             }
@@ -74,10 +78,10 @@ impl Timing<'_> {
         }
     }
 
-    fn step_drifted(self, block: Option<&Block>, revision: &str, rolls: bool) -> Step {
-        let detected = Block { revision: revision.into(), phase: Phase::Detected, attempts: 0, until: self.now };
+    fn step_drifted(self, block: Option<&Progress>, revision: &str, rolls: bool) -> Step {
+        let detected = Progress { revision: revision.into(), phase: Phase::Detected, attempts: 0, until: self.now };
         let block = block.filter(|block| block.revision == revision).unwrap_or(&detected);
-        let was_applied = block.phase.is_at_or_past(Phase::Patched) && !block.phase.is_at_or_past(Phase::Failed);
+        let was_applied = block.was_applied();
         if block.holds(revision) {
             Step::Held
         } else if was_applied || block.attempts >= MAX_ATTEMPTS {
@@ -90,7 +94,7 @@ impl Timing<'_> {
             } else {
                 (Phase::Converged, self.now)
             };
-            Step::Repair(Block { revision: revision.into(), phase, attempts: block.attempts + 1, until })
+            Step::Repair(Progress { revision: revision.into(), phase, attempts: block.attempts + 1, until })
         }
     }
 }
@@ -103,12 +107,12 @@ mod tests {
         Timestamp::from_second(second).unwrap()
     }
 
-    fn block(phase: Phase, attempts: u32, until: i64) -> Block {
-        Block { revision: "a".into(), phase, attempts, until: at(until) }
+    fn block(phase: Phase, attempts: u32, until: i64) -> Progress {
+        Progress { revision: "a".into(), phase, attempts, until: at(until) }
     }
 
-    fn step(now: i64, block: Option<&Block>, revision: &str, drifted: bool, rollout: Rollout) -> Step {
-        Timing { config: &Repair::default(), now: at(now) }.step(block, Some(revision), drifted, Some(rollout))
+    fn step(now: i64, block: Option<&Progress>, revision: &str, drifted: bool, rollout: Rollout) -> Step {
+        Timing { config: &RepairConfig::default(), now: at(now) }.step(block, Some(revision), drifted, Some(rollout))
     }
 
     #[test]
@@ -128,7 +132,7 @@ mod tests {
         assert_eq!(step(3600, stored.as_ref(), "a", true, Rollout::Complete), Step::Held);
         assert!(matches!(
             step(3600, stored.as_ref(), "b", true, Rollout::Complete),
-            Step::Repair(Block { attempts: 1, .. })
+            Step::Repair(Progress { attempts: 1, .. })
         ));
         assert_eq!(step(3600, stored.as_ref(), "b", false, Rollout::Complete), Step::Forget);
     }

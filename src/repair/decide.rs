@@ -6,14 +6,14 @@ use super::{
     notices::Notice,
 };
 use crate::{
-    model::{block::Block, workload::Rollout},
-    rules::drift::{Finding, Target},
+    drift::finding::{Finding, Target},
+    model::{index::workload::Rollout, progress::Progress},
 };
 
 pub enum Write {
-    Repair(Block),
+    Repair(Progress),
     /// Only the annotation changes. The notice is posted once it has.
-    Record(Option<Block>, Option<Notice>),
+    Record(Option<Progress>, Option<Notice>),
 }
 
 #[derive(Default)]
@@ -77,7 +77,7 @@ pub fn decide<'a>(findings: &'a [Finding], memory: &mut Memory, timing: Timing) 
     decision
 }
 
-pub fn failure(finding: &Finding, failed: Block, what_happened: &str) -> Write {
+pub fn failure(finding: &Finding, failed: Progress, what_happened: &str) -> Write {
     let notice = Notice::failed(finding, &failed, what_happened);
     Write::Record(Some(failed), Some(notice))
 }
@@ -88,13 +88,14 @@ mod tests {
 
     use super::*;
     use crate::{
-        config::Repair,
+        config::repair::RepairConfig,
+        json::view::Meta,
         model::{
-            block::{Handle, Phase},
+            index::{handle::Handle, workload::Workload},
             kind::{Key, Kind},
-            workload::Workload,
+            progress::Phase,
         },
-        rules::verdict::Difference,
+        rules::difference::Difference,
     };
 
     fn at(second: i64) -> Timestamp {
@@ -103,11 +104,11 @@ mod tests {
 
     /// A drifted workload or, given a phase, one whose repair is rolling out.
     fn workload(name: &str, phase: Option<Phase>) -> Finding {
-        let block = phase.map(|phase| Block { revision: "r".into(), phase, attempts: 1, until: at(600) });
-        let handle = Handle { uid: name.into(), block, ..Handle::default() };
-        let (rollout, pod_spec) = (Rollout::UnderWay, "{}".into());
-        let stored =
-            Workload { handle, component: None, ignored: false, deleting: false, on_delete: false, rollout, pod_spec };
+        let progress = phase.map(|phase| Progress { revision: "r".into(), phase, attempts: 1, until: at(600) });
+        let handle = Handle { uid: name.into(), progress, ..Handle::default() };
+        let text = r#"{"metadata": {}}"#;
+        let mut stored = Workload::project(Kind::StatefulSet, &Meta::default(), text).unwrap();
+        (stored.handle, stored.rollout) = (handle, Rollout::UnderWay);
         let mut finding = Finding::new(Key::new(Kind::StatefulSet, "ml", name), Target::Workload(stored.into()), None);
         finding.revision = Some("r".into());
         let difference = Difference { field: "limit".into(), is: None, should: None, why: String::new() };
@@ -116,7 +117,7 @@ mod tests {
     }
 
     fn repaired(findings: &[Finding], memory: &mut Memory, now: i64, max_rollouts: usize) -> Vec<String> {
-        let timing = Timing { config: &Repair { max_rollouts, ..Repair::default() }, now: at(now) };
+        let timing = Timing { config: &RepairConfig { max_rollouts, ..RepairConfig::default() }, now: at(now) };
         let writes = decide(findings, memory, timing).writes.into_iter();
         writes
             .filter(|(_, write)| matches!(write, Write::Repair(_)))

@@ -12,12 +12,13 @@ use kube::{
     api::{ObjectMeta, PostParams},
 };
 use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
 use super::Clock;
-use crate::{cluster::api::ApiError, config::Repair};
+use crate::{cluster::error::ApiError, config::repair::RepairConfig};
 
-pub const NAME: &str = "penstock";
+pub const LEASE_NAME: &str = "penstock";
 
 pub struct Lease {
     api: Api<coordination::Lease>,
@@ -26,11 +27,12 @@ pub struct Lease {
     clock: Clock,
     /// When the present unbroken term began, and when it runs out.
     term: Mutex<Option<(Instant, Instant)>>,
+    resigned: CancellationToken,
 }
 
 impl Lease {
-    pub fn new(client: Client, config: &Repair, clock: Clock) -> Self {
-        let host = std::env::var("HOSTNAME").unwrap_or_else(|_| NAME.into());
+    pub fn new(client: Client, config: &RepairConfig, clock: Clock) -> Self {
+        let host = std::env::var("HOSTNAME").unwrap_or_else(|_| LEASE_NAME.into());
         // A restarted container keeps its host name, and must not inherit the lease with it.
         let identity = format!("{host}_{:016x}", RandomState::new().hash_one(()));
         Self {
@@ -39,6 +41,7 @@ impl Lease {
             duration: config.lease_duration,
             clock,
             term: Mutex::default(),
+            resigned: CancellationToken::new(),
         }
     }
 
@@ -67,6 +70,10 @@ impl Lease {
 
     /// Takes the lease when it is free and renews it when it is ours, for ever.
     pub async fn contend(&self) {
+        self.resigned.run_until_cancelled(self.keep_trying()).await;
+    }
+
+    async fn keep_trying(&self) {
         let (mut observed, mut failing) = (None, false);
         loop {
             let (started, leading) = (Instant::now(), self.term().is_some());
@@ -79,7 +86,7 @@ impl Lease {
                 }
                 Ok(false) => *self.term.lock() = None,
                 // Another replica got there first.
-                Err(error) if error.code() == Some(409) => {}
+                Err(error) if code_of(error) == Some(409) => {}
                 Err(error) if !failing => {
                     warn!(%error, "cannot take or renew the lease; repairs stop until that is possible");
                 }
@@ -96,10 +103,10 @@ impl Lease {
     /// `observed` is the version last seen and when it first was. Expiry goes by that and not by
     /// the holder's timestamps, so that the replicas' clocks need not agree.
     async fn attempt(&self, observed: &mut Option<(Option<String>, Instant)>) -> kube::Result<bool> {
-        let stored = self.api.get_opt(NAME).await?;
+        let stored = self.api.get_opt(LEASE_NAME).await?;
         let exists = stored.is_some();
         let named = || coordination::Lease {
-            metadata: ObjectMeta { name: Some(NAME.into()), ..ObjectMeta::default() },
+            metadata: ObjectMeta { name: Some(LEASE_NAME.into()), ..ObjectMeta::default() },
             spec: None,
         };
         let mut lease = stored.unwrap_or_else(named);
@@ -125,19 +132,24 @@ impl Lease {
         spec.renew_time = now;
         spec.lease_duration_seconds = self.duration.as_millis().div_ceil(1000).try_into().ok();
         let params = PostParams::default();
-        if exists { self.api.replace(NAME, &params, &lease).await } else { self.api.create(&params, &lease).await }?;
+        if exists {
+            self.api.replace(LEASE_NAME, &params, &lease).await
+        } else {
+            self.api.create(&params, &lease).await
+        }?;
         Ok(true)
     }
 
     /// Hands the lease back, so that the next leader need not wait for it to expire.
     pub async fn release(&self) {
+        self.resigned.cancel();
         if self.term.lock().take().is_none() {
             return;
         }
         let release = async {
-            let mut lease = self.api.get(NAME).await?;
+            let mut lease = self.api.get(LEASE_NAME).await?;
             if lease.spec.as_mut().and_then(|spec| spec.holder_identity.take()).as_ref() == Some(&self.identity) {
-                self.api.replace(NAME, &PostParams::default(), &lease).await?;
+                self.api.replace(LEASE_NAME, &PostParams::default(), &lease).await?;
             }
             kube::Result::<()>::Ok(())
         };
@@ -145,4 +157,8 @@ impl Lease {
             warn!("cannot release the lease; it will expire");
         }
     }
+}
+
+pub fn code_of(error: &ApiError) -> Option<u16> {
+    if let ApiError::Refused { code, .. } = error { Some(code.as_u16()) } else { None }
 }

@@ -8,7 +8,10 @@ use std::{
 use jiff::Timestamp;
 
 use super::attempts::after;
-use crate::model::block::{Block, Handle, Phase};
+use crate::model::{
+    index::handle::Handle,
+    progress::{Phase, Progress},
+};
 
 const EXPECTATION: Duration = Duration::from_mins(2);
 
@@ -25,7 +28,7 @@ struct Entry {
     expectation: Option<Expectation>,
     drifted_since: Option<Timestamp>,
     /// While the annotation reads as the first, the truth is the second.
-    correction: Option<(Option<Block>, Option<Block>)>,
+    correction: Option<(Option<Progress>, Option<Progress>)>,
     forbidden: bool,
 }
 
@@ -56,23 +59,23 @@ impl Memory {
         since.unwrap_or(now)
     }
 
-    pub fn block(&self, handle: &Handle) -> Option<Block> {
+    pub fn block(&self, handle: &Handle) -> Option<Progress> {
         match self.0.get(&handle.uid).and_then(|entry| entry.correction.as_ref()) {
-            Some((annotation, truth)) if *annotation == handle.block => truth.clone(),
-            _ => handle.block.clone(),
+            Some((annotation, truth)) if *annotation == handle.progress => truth.clone(),
+            _ => handle.progress.clone(),
         }
     }
 
     /// A writer that reverts a repair may strip its annotation too, which must not reset the count.
     /// Removing a failed block is different: that is how an operator asks for another try.
-    pub fn stored(&mut self, handle: &Handle, block: Option<&Block>) {
+    pub fn stored(&mut self, handle: &Handle, block: Option<&Progress>) {
         self.entry(handle).correction =
             block.filter(|block| block.phase != Phase::Failed).map(|block| (None, Some(block.clone())));
     }
 
     /// The backoff must hold even when it cannot be written down.
-    pub fn not_stored(&mut self, handle: &Handle, block: Option<&Block>) {
-        self.entry(handle).correction = Some((handle.block.clone(), block.cloned()));
+    pub fn not_stored(&mut self, handle: &Handle, block: Option<&Progress>) {
+        self.entry(handle).correction = Some((handle.progress.clone(), block.cloned()));
     }
 
     pub fn forbid(&mut self, handle: &Handle) {

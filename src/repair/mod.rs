@@ -12,16 +12,18 @@ use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use kube::Client;
-use lease::Lease;
-use pass::{Pass, State};
 use prometheus::{IntCounterVec, IntGauge, IntGaugeVec};
 
 use crate::{
-    cluster::{cached::Cached, live::Live},
-    config::{Config, RepairMode},
+    cluster::{api::Api, live::Live, mirror::Mirror},
+    config::Config,
+    drift::finding::{Finding, Target},
     metrics::Metrics,
-    rules::drift::{Finding, Target},
+    model::{index::table::Table, kind::Kind},
+    tasks::Tasks,
 };
+use lease::Lease;
+use pass::{Pass, State};
 
 pub type Clock = fn() -> Timestamp;
 
@@ -32,50 +34,35 @@ const RESYNC: Duration = Duration::from_mins(1);
 /// A new leader's cache needs a moment to show the last leader's final write.
 const HANDOVER: Duration = Duration::from_secs(1);
 
-pub struct Repair {
+pub struct Repairer {
     config: Arc<Config>,
     client: Client,
-    cached: Arc<Cached>,
+    mirror: Arc<Mirror>,
     live: Arc<Live>,
     clock: Clock,
     lease: Arc<Lease>,
     meters: Meters,
 }
 
-impl Repair {
-    /// `None` when repairs are off.
-    pub fn new(
+impl Repairer {
+    /// Starts contending for the lease, in a task of its own so that a long pass cannot delay a renewal.
+    pub fn start(
         config: Arc<Config>,
-        client: Client,
-        cached: Arc<Cached>,
+        api: Api,
+        mirror: Arc<Mirror>,
         live: Arc<Live>,
         clock: Clock,
         metrics: &Metrics,
-    ) -> Option<Self> {
-        let lease = Arc::new(Lease::new(client.clone(), &config.repair, clock));
-        (config.repair.mode != RepairMode::Off).then(|| Self {
-            config,
-            client,
-            cached,
-            live,
-            clock,
-            lease,
-            meters: Meters::new(metrics),
-        })
+        tasks: &mut Tasks,
+    ) -> Self {
+        let lease = Arc::new(Lease::new(api.client.clone(), &config.repair, clock));
+        let contender = lease.clone();
+        tasks.spawn("the lease", async move { contender.contend().await });
+        Self { config, client: api.client, mirror, live, clock, lease, meters: Meters::new(metrics) }
     }
 
-    /// Ends only if the lease's task does.
     pub async fn run(&self) {
-        // A task of its own, so that a long pass cannot delay a renewal. It ends with the set.
-        let (mut renewal, lease) = (tokio::task::JoinSet::new(), self.lease.clone());
-        renewal.spawn(async move { lease.contend().await });
-        tokio::select! {
-            _ = renewal.join_next() => {}
-            () = self.passes() => {}
-        }
-    }
-
-    async fn passes(&self) {
+        let changed = self.mirror.subscribe(&Vec::from_iter(Table::all().filter(|table| table.kind() != Kind::Claim)));
         let (mut term, mut state) = (None, State::default());
         loop {
             tokio::time::sleep(PAUSE).await;
@@ -93,7 +80,7 @@ impl Repair {
                 }
             };
             tokio::select! {
-                _ = tokio::time::timeout(RESYNC, self.cached.changed.notified()) => {}
+                _ = tokio::time::timeout(RESYNC, changed.notified()) => {}
                 () = term_ends => {}
             }
         }
@@ -101,7 +88,8 @@ impl Repair {
 
     /// A watch that is relisting or failing may lack anything, so nothing is concluded from it.
     fn may_write(&self) -> bool {
-        self.lease.held_since().is_some_and(|since| since.elapsed() >= HANDOVER) && self.cached.is_current(|_| true)
+        self.lease.held_since().is_some_and(|since| since.elapsed() >= HANDOVER)
+            && self.mirror.is_current(&Vec::from_iter(Table::all()))
     }
 
     /// Call once [`Self::run`] has been dropped.

@@ -6,20 +6,21 @@ use jiff::Timestamp;
 
 use super::attempts::{Timing, after};
 use crate::{
-    model::{
-        block::{Block, MAX_ATTEMPTS, Phase},
-        dataset::Dataset,
-        index::Index,
-        keys,
-        kind::{Key, Kind},
-        pod::Pod,
-        runtime::Runtime,
-    },
-    rules::{
+    drift::{
         diagnosis::diagnose,
-        drift::{Finding, Target},
-        verdict::Difference,
+        finding::{Finding, Target},
     },
+    model::{
+        fluid::{
+            dataset::{Dataset, DatasetPhase},
+            runtimes::runtime::Runtime,
+        },
+        index::{pod::Pod, store::Index, table::Table},
+        kind::{Key, Kind},
+        marks,
+        progress::{MAX_ATTEMPTS, Phase, Progress},
+    },
+    rules::difference::Difference,
 };
 
 pub const REPAIRED: &str = "Repaired";
@@ -61,12 +62,12 @@ impl Notice {
         Self::occasional(finding, REPAIRED, format!("{effect}{}", listed(&finding.differences)))
     }
 
-    pub fn failed(finding: &Finding, block: &Block, what_happened: &str) -> Self {
+    pub fn failed(finding: &Finding, block: &Progress, what_happened: &str) -> Self {
         let attempt = format!("Repair {} of {MAX_ATTEMPTS} {what_happened}", block.attempts.min(MAX_ATTEMPTS));
         if block.attempts >= MAX_ATTEMPTS {
             let message = format!(
                 "{attempt}. It is held until the desired state changes or the annotation {} is removed",
-                keys::REPAIR
+                marks::REPAIR
             );
             Self::occasional(finding, "RepairHeld", message)
         } else if finding.is_drifted() {
@@ -116,20 +117,20 @@ pub fn standing(index: &Index, findings: &[Finding], timing: Timing) -> Vec<Noti
         }
         notices.extend(dataset_failed(index, finding, timing));
     }
-    notices.extend(index.all(Kind::ComponentPod).into_iter().filter_map(|(key, pod)| pod_failed(index, &key, pod)));
+    notices.extend(index.all(Table::CachePods).into_iter().filter_map(|(key, pod)| pod_failed(index, &key, pod)));
     notices
 }
 
 fn dataset_failed(index: &Index, finding: &Finding, timing: Timing) -> Option<Notice> {
     let Target::Workload(workload) = &finding.target else { return None };
-    let recent = |block: &&Block| {
+    let recent = |block: &&Progress| {
         block.phase == Phase::Converged && timing.now < after(block.until, timing.config.rollout_deadline)
     };
-    let block = workload.handle.block.as_ref().filter(recent)?;
+    let block = workload.handle.progress.as_ref().filter(recent)?;
     let about = Key::new(Kind::Dataset, &finding.key.namespace, &workload.component.as_ref()?.runtime);
     let dataset = index
         .get::<Arc<Dataset>>(about.kind, &about.namespace, &about.name)
-        .filter(|dataset| dataset.phase == "Failed")?;
+        .filter(|dataset| dataset.phase == DatasetPhase::Failed)?;
     let message = format!(
         "The Dataset is Failed although the repair of {} has rolled out. Some Fluid builds leave it so after any rollout; \
          if the cache is healthy, set status.phase back to Bound",
@@ -142,7 +143,7 @@ fn dataset_failed(index: &Index, finding: &Finding, timing: Timing) -> Option<No
 fn pod_failed(index: &Index, key: &Key, pod: &Arc<Pod>) -> Option<Notice> {
     // A pod that is being deleted exits because it was told to.
     let cache = pod.cache.as_ref().filter(|_| !pod.deleting)?;
-    let about = Key::new(Kind::CacheRuntime, &key.namespace, &cache.component.runtime);
+    let about = Key::new(Kind::CACHE_RUNTIME, &key.namespace, &cache.component.runtime);
     let runtime = index.get::<Arc<Runtime>>(about.kind, &about.namespace, &about.name)?;
     let diagnosis = diagnose(cache, runtime)?;
     Some(Notice {

@@ -9,22 +9,25 @@ use jiff::Timestamp;
 use tracing::{debug, info, warn};
 
 use super::{
-    Repair,
+    Repairer,
     attempts::{Timing, after},
     decide::{self, Write},
+    lease::code_of,
     memory::Memory,
     notices::{self, Notice},
     writer::{Approved, Writer, event_name},
 };
 use crate::{
-    cluster::{api::ApiError, live::Confirmed},
-    model::{
-        block::Block,
-        index::{Candidates, Index},
+    cluster::{error::ApiError, live::Confirmed},
+    drift::{
+        self,
+        finding::{Finding, Remedy, Target},
+        node_labels::catalog::{self, Catalog},
+        placeholders,
     },
-    rules::{
-        drift::{self, Finding, Target},
-        node_labels::{Labeller, needs_unfiltered},
+    model::{
+        index::gangs::{Candidates, GangId},
+        progress::Progress,
     },
 };
 
@@ -39,21 +42,21 @@ pub struct State {
     /// The standing notices that have been posted.
     told: HashSet<String>,
     /// Where selectors narrow the watches: the last full lists for node labels, and when they are due again.
-    unfiltered: Option<(Confirmed<Index>, Timestamp)>,
+    unfiltered: Option<(Confirmed<Catalog>, Timestamp)>,
 }
 
 pub struct Pass<'a> {
-    repair: &'a Repair,
+    repair: &'a Repairer,
     state: &'a mut State,
     writer: Writer<'a>,
     timing: Timing<'a>,
     /// Live reads, each made at most once in a pass.
-    caches: Option<Confirmed<Index>>,
-    gangs: HashMap<(String, String), Confirmed<Candidates>>,
+    caches: Option<Confirmed<Catalog>>,
+    gangs: HashMap<GangId, Confirmed<Candidates>>,
 }
 
 impl<'a> Pass<'a> {
-    pub fn new(repair: &'a Repair, state: &'a mut State) -> Self {
+    pub fn new(repair: &'a Repairer, state: &'a mut State) -> Self {
         let writer = Writer { client: &repair.client, lease: &repair.lease };
         let timing = Timing { config: &repair.config.repair, now: (repair.clock)() };
         Self { repair, state, writer, timing, caches: None, gangs: HashMap::new() }
@@ -61,18 +64,19 @@ impl<'a> Pass<'a> {
 
     /// Returns whether another pass is due soon even if nothing changes.
     pub async fn run(mut self) -> bool {
-        let (Repair { live, config, .. }, now) = (self.repair, self.timing.now);
+        let (Repairer { live, config, .. }, now) = (self.repair, self.timing.now);
         let refresh = after(now, UNFILTERED_REFRESH);
-        if needs_unfiltered(config) && self.state.unfiltered.as_ref().is_none_or(|(_, due)| *due <= now) {
-            let read = live
-                .confirm_caches(config)
-                .await
-                .inspect_err(|error| warn!(%error, "cannot list the caches; repairs wait"));
+        if catalog::needs_full_lists(config) && self.state.unfiltered.as_ref().is_none_or(|(_, due)| *due <= now) {
+            let read =
+                live.confirm_catalog().await.inspect_err(|error| warn!(%error, "cannot list the caches; repairs wait"));
             let Ok(caches) = read else { return false };
             self.state.unfiltered = Some((caches, refresh));
         }
-        let index = self.repair.cached.index.read().without_claims();
-        let findings = drift::survey(&index, self.state.unfiltered.as_ref().map(|(caches, _)| caches.get()), config);
+        let index = self.repair.mirror.index.read().without_claims();
+        let findings = match &self.state.unfiltered {
+            Some((catalog, _)) => drift::survey(&index, catalog, config),
+            None => drift::survey(&index, &Catalog::new(&index), config),
+        };
         let standing = notices::standing(&index, &findings, self.timing);
         // While the snapshot lives, a watch must copy a table to change it.
         drop(index);
@@ -89,7 +93,7 @@ impl<'a> Pass<'a> {
             }
         }
         // What was just written must not be judged by older lists.
-        if let Some(caches) = self.caches.take().filter(|_| needs_unfiltered(config)) {
+        if let Some(caches) = self.caches.take().filter(|_| catalog::needs_full_lists(config)) {
             self.state.unfiltered = Some((caches, refresh));
         }
         self.tell(&standing).await || again
@@ -114,34 +118,34 @@ impl<'a> Pass<'a> {
 
     /// `None` when the live view finds nothing to do.
     async fn approve(&mut self, finding: &Finding) -> Result<Option<Approved>, ApiError> {
-        let Repair { live, config, .. } = self.repair;
+        let Repairer { live, config, .. } = self.repair;
         let key = &finding.key;
-        if let Some(approved) = Approved::from_cache(finding) {
-            return Ok(Some(approved));
+        if let Remedy::Add(addition) = &finding.remedy {
+            return Ok(Some(Approved::addition(finding, addition)));
         }
         let confirmed = match &finding.target {
             Target::Node(node) => {
                 let caches = match &mut self.caches {
                     Some(caches) => caches,
-                    unread => unread.insert(live.confirm_caches(config).await?),
+                    unread => unread.insert(live.confirm_catalog().await?),
                 };
-                caches.map(|index| Labeller::new(index, config).assess(key, node))
+                Approved::node(caches, config, key, node)
             }
             Target::Placeholder(pod) => {
-                let (application, _) = drift::stray(pod).unwrap_or_default();
-                let gang = match self.gangs.entry((key.namespace.clone(), application.into())) {
+                let Some(id) = placeholders::gang_of(key, pod) else { return Ok(None) };
+                let gang = match self.gangs.entry(id.clone()) {
                     Entry::Occupied(read) => read.into_mut(),
-                    Entry::Vacant(unread) => unread.insert(live.confirm_gang(&key.namespace, application).await?),
+                    Entry::Vacant(unread) => unread.insert(live.confirm_gang(&id).await?),
                 };
-                gang.map(|candidates| drift::placeholder(config, key, pod, candidates))
+                Approved::placeholder(gang, config, key, pod)
             }
             Target::Workload(_) => return Ok(None),
         };
-        Ok(Approved::from_live(confirmed))
+        Ok(confirmed)
     }
 
     /// Returns the failure to record, if there is one.
-    async fn repair(&mut self, approved: &Approved, block: &Block) -> Option<Write> {
+    async fn repair(&mut self, approved: &Approved, block: &Progress) -> Option<Write> {
         let finding = approved.finding();
         let handle = finding.target.handle();
         let result = self.writer.repair(approved, block).await;
@@ -155,9 +159,9 @@ impl<'a> Pass<'a> {
             self.post(&Notice::repaired(finding)).await;
             return None;
         };
-        match (error.code(), &finding.target) {
+        match (code_of(&error), &finding.target) {
             (None | Some(404 | 409 | 429), _) => {
-                debug!(object = %finding.key, code = error.code(), "repair not made; it will be decided again");
+                debug!(object = %finding.key, code = code_of(&error), "repair not made; it will be decided again");
                 None
             }
             // Such a cluster demands the right to delete, which penstock never holds.
@@ -171,9 +175,9 @@ impl<'a> Pass<'a> {
         }
     }
 
-    async fn record(&mut self, finding: &Finding, block: Option<&Block>, failure: Option<Notice>) {
+    async fn record(&mut self, finding: &Finding, block: Option<&Progress>, failure: Option<Notice>) {
         let handle = finding.target.handle();
-        match self.writer.record(finding, block).await.map_err(|error| error.code()) {
+        match self.writer.record(finding, block).await.map_err(|error| code_of(&error)) {
             Ok(()) => self.state.memory.stored(handle, block),
             // The object has moved on, which may also be why its repair was refused.
             Err(None | Some(404 | 409 | 429)) => return,
@@ -208,6 +212,6 @@ impl<'a> Pass<'a> {
         info!(object = %notice.about, reason = notice.reason, "event");
         let Err(error) = self.writer.post(notice, self.timing.now).await else { return true };
         warn!(object = %notice.about, reason = notice.reason, %error, "cannot post an Event");
-        error.code().is_some_and(|code| code < 429)
+        code_of(&error).is_some_and(|code| code < 429)
     }
 }

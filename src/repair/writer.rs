@@ -1,5 +1,7 @@
 //! Every write that the loop makes. Each needs the lease, and each patch names the version that it was made for.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use k8s_openapi::{
     api::core::v1::{Event, EventSource, ObjectReference},
@@ -12,36 +14,46 @@ use kube::{
 use serde_json::json;
 
 use super::{
-    lease::Lease,
+    lease::{Lease, code_of},
     notices::{Notice, REPAIRED},
 };
 use crate::{
-    cluster::{
-        api::{ApiError, bounded, collection},
-        live::Confirmed,
+    admission::patch::{self, Outline, PodSpecAt},
+    cluster::{error::ApiError, live::Confirmed, requests},
+    config::Config,
+    drift::{
+        finding::{Addition, Finding, Remedy, Target},
+        node_labels::{catalog::Catalog, check},
+        placeholders,
     },
+    json::view::Spec,
     model::{
-        block::{Block, fingerprint},
-        keys,
+        edit::Edit,
+        index::{gangs::Candidates, node::Node, pod::Pod},
         kind::Key,
+        marks,
+        progress::{self, Progress},
     },
-    rules::drift::Finding,
 };
 
 const MANAGER: &str = "penstock";
 /// The API server's limit for an Event's message.
 const MAX_MESSAGE: usize = 1024;
 
-/// A finding that may be acted on. One that removes something can only come from a live read.
+/// A finding that may be acted on. It can be made only from an [`Addition`] or from a live read.
 pub struct Approved(Finding);
 
 impl Approved {
-    pub fn from_cache(finding: &Finding) -> Option<Self> {
-        (!finding.removes).then(|| Self(finding.clone()))
+    pub fn addition(finding: &Finding, addition: &Addition) -> Self {
+        Self(Finding { remedy: Remedy::Add(addition.clone()), ..finding.clone() })
     }
 
-    pub fn from_live(finding: Confirmed<Option<Finding>>) -> Option<Self> {
-        finding.into_inner().filter(Finding::is_drifted).map(Self)
+    pub fn node(catalog: &Confirmed<Catalog>, config: &Config, key: &Key, node: &Arc<Node>) -> Option<Self> {
+        check::node(catalog, config, key, node).filter(Finding::is_drifted).map(Self)
+    }
+
+    pub fn placeholder(gang: &Confirmed<Candidates>, config: &Config, key: &Key, pod: &Arc<Pod>) -> Option<Self> {
+        placeholders::check(config, key, pod, gang).filter(Finding::is_drifted).map(Self)
     }
 
     pub fn finding(&self) -> &Finding {
@@ -56,25 +68,25 @@ pub struct Writer<'a> {
 
 impl Writer<'_> {
     /// The repair and its block go in one patch, so that no crash can leave one without the other.
-    pub async fn repair(&self, Approved(finding): &Approved, block: &Block) -> Result<(), ApiError> {
-        let (handle, mut patch) = (finding.target.handle(), finding.patch.clone());
-        patch.add("/metadata/resourceVersion", &handle.resource_version);
-        patch.insert("/metadata/annotations", !handle.has_annotations, keys::REPAIR, &annotation(block));
-        let operations = serde_json::from_slice(patch.as_json()).map_err(kube::Error::SerdeError)?;
+    pub async fn repair(&self, Approved(finding): &Approved, block: &Progress) -> Result<(), ApiError> {
+        let spec = if let Target::Workload(workload) = &finding.target { workload.pod_spec() } else { Spec::default() };
+        let outline = Outline::of_stored(finding.target.handle(), PodSpecAt::Template(&spec));
+        let record = Edit::SetAnnotation { key: marks::REPAIR, value: block.to_annotation() };
+        let patch = patch::Patch::new(&outline, &[finding.remedy.edits(), &[record]].concat());
+        let operations = serde_json::from_str(patch.as_json()).map_err(kube::Error::SerdeError)?;
         self.patch(&finding.key, &Patch::Json::<()>(operations)).await
     }
 
-    pub async fn record(&self, finding: &Finding, block: Option<&Block>) -> Result<(), ApiError> {
+    pub async fn record(&self, finding: &Finding, block: Option<&Progress>) -> Result<(), ApiError> {
         let version = &finding.target.handle().resource_version;
-        let patch =
-            json!({"metadata": {"resourceVersion": version, "annotations": {keys::REPAIR: block.map(annotation)}}});
+        let patch = json!({"metadata": {"resourceVersion": version, "annotations": {marks::REPAIR: block.map(Progress::to_annotation)}}});
         self.patch(&finding.key, &Patch::Merge(patch)).await
     }
 
     async fn patch(&self, key: &Key, patch: &Patch<impl serde::Serialize>) -> Result<(), ApiError> {
         let params = PatchParams { field_manager: Some(MANAGER.into()), ..PatchParams::default() };
-        let request = collection(key.kind, &key.namespace).patch(&key.name, &params, patch)?;
-        self.lease.guard(bounded(self.client.request_text(request))).await.map(drop)
+        let request = requests::collection(key.kind, &key.namespace).patch(&key.name, &params, patch)?;
+        self.lease.guard(requests::bounded(self.client.request_text(request))).await.map(drop)
     }
 
     /// The Event's name comes from its occasion, so a second leader cannot post it again.
@@ -102,8 +114,8 @@ impl Writer<'_> {
             ..Event::default()
         };
         let events: Api<Event> = Api::namespaced(self.client.clone(), namespace.as_deref().unwrap_or("default"));
-        match self.lease.guard(bounded(events.create(&PostParams::default(), &event))).await {
-            Err(error) if error.code() != Some(409) => Err(error),
+        match self.lease.guard(requests::bounded(events.create(&PostParams::default(), &event))).await {
+            Err(error) if code_of(&error) != Some(409) => Err(error),
             _ => Ok(()),
         }
     }
@@ -111,9 +123,5 @@ impl Writer<'_> {
 
 pub fn event_name(Notice { about, uid, reason, occasion, .. }: &Notice) -> String {
     let name = about.name[..about.name.floor_char_boundary(200)].trim_end_matches(['-', '.']);
-    format!("{name}.{}", fingerprint(&format!("{uid} {reason} {occasion}")))
-}
-
-fn annotation(block: &Block) -> String {
-    serde_json::to_string(block).unwrap_or_default()
+    format!("{name}.{}", progress::fingerprint(&format!("{uid} {reason} {occasion}")))
 }

@@ -1,6 +1,6 @@
 //! The rules' window on the cluster.
 //!
-//! A lookup never waits. When the cache cannot answer, the lookup returns nothing and leaves a
+//! A lookup never waits. When the index cannot answer, the lookup returns nothing and leaves a
 //! [`Question`]; the caller reads the answers live and evaluates again. So the rules stay
 //! synchronous, and independent reads go out together.
 
@@ -13,31 +13,35 @@ use std::{
 use parking_lot::RwLock;
 
 use crate::model::{
-    index::{Candidates, Index},
+    index::{
+        gangs::{Candidates, GangId},
+        record::{Projection, Record},
+        store::Index,
+    },
     kind::{Key, Kind},
-    names,
-    record::{Projection, Record},
+    kubernetes::names,
 };
 
+/// Something that must be read from the API server.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Question {
     Object(Key),
-    /// The pods that might be this application's originator.
-    Gang {
-        namespace: String,
-        application: String,
-    },
+    /// This asks for the pods that might be the gang's originator.
+    Gang(GangId),
 }
 
 impl fmt::Display for Question {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Object(key) => key.fmt(f),
-            Self::Gang { namespace, application } => write!(f, "the pods of application {namespace}/{application}"),
+            Self::Gang(GangId { namespace, application }) => {
+                write!(f, "the pods of application {namespace}/{application}")
+            }
         }
     }
 }
 
+/// What the API server said to a [`Question`].
 #[derive(Clone, Debug)]
 pub enum Answer {
     Object(Option<Record>),
@@ -50,9 +54,9 @@ pub enum Trust {
     /// It was read from files, and is the whole cluster.
     Complete,
     /// It follows watches: what it holds is good enough, and what it lacks may still exist.
-    Cached,
+    Watched,
     /// Only live answers count.
-    None,
+    LiveOnly,
 }
 
 /// What has been learnt live during one review.
@@ -70,10 +74,11 @@ impl Learnt {
 /// What an evaluation still needs before its verdict stands.
 pub enum Need {
     Answers(BTreeSet<Question>),
-    /// The same evaluation without the cache.
+    /// The same evaluation must be made without the index.
     Confirmation,
 }
 
+/// The lookups of one evaluation.
 pub struct Facts<'a> {
     index: &'a RwLock<Index>,
     learnt: &'a Learnt,
@@ -86,18 +91,22 @@ impl<'a> Facts<'a> {
         Self { index, learnt, questions: RefCell::default(), distrusted: Cell::new(false) }
     }
 
-    /// From the cache if it is there, and live otherwise.
+    /// Looks in the index, and asks for a live read if the object is not there.
     pub fn get<T: Projection>(&self, kind: Kind, namespace: &str, name: &str) -> Option<T> {
-        let cached =
-            (self.learnt.trust == Trust::Cached).then(|| self.index.read().get(kind, namespace, name).cloned());
-        cached.flatten().or_else(|| self.confirmed(kind, namespace, name))
+        if self.learnt.trust == Trust::Watched
+            && let Some(found) = self.index.read().get::<T>(kind, namespace, name)
+        {
+            return Some(found.clone());
+        }
+        self.confirmed(kind, namespace, name)
     }
 
-    pub fn is_cached(&self, kind: Kind, namespace: &str, name: &str) -> bool {
+    /// Returns whether a watch shows the object, as it must for the loop to see it.
+    pub fn is_watched(&self, kind: Kind, namespace: &str, name: &str) -> bool {
         self.index.read().record(kind, namespace, name).is_some()
     }
 
-    /// Never from the cache: for a uid that is about to become an owner reference.
+    /// Never takes a watch's word. This is for a uid that is about to become an owner reference.
     pub fn confirmed<T: Projection>(&self, kind: Kind, namespace: &str, name: &str) -> Option<T> {
         if self.learnt.trust == Trust::Complete {
             return self.index.read().get(kind, namespace, name).cloned();
@@ -112,40 +121,39 @@ impl<'a> Facts<'a> {
         }
     }
 
-    /// A first guess, which may be incomplete.
-    pub fn cached_gang(&self, namespace: &str, application: &str) -> Candidates {
+    /// Returns a first guess at a gang's candidates, which may be incomplete.
+    pub fn watched_gang(&self, gang: &GangId) -> Candidates {
         match self.learnt.trust {
-            Trust::None => Candidates::new(),
-            _ => self.index.read().candidates(namespace, application),
+            Trust::LiveOnly => Candidates::default(),
+            Trust::Complete | Trust::Watched => self.index.read().candidates(gang),
         }
     }
 
-    pub fn confirmed_gang(&self, namespace: &str, application: &str) -> Candidates {
-        if self.learnt.trust == Trust::Complete || !names::is_namespace(namespace) {
-            return self.cached_gang(namespace, application);
+    pub fn confirmed_gang(&self, gang: &GangId) -> Candidates {
+        if self.learnt.trust == Trust::Complete || !names::is_namespace(&gang.namespace) {
+            return self.watched_gang(gang);
         }
-        match self.ask(Question::Gang { namespace: namespace.into(), application: application.into() }) {
+        match self.ask(Question::Gang(gang.clone())) {
             Some(Answer::Gang(candidates)) => candidates.clone(),
-            _ => Candidates::new(),
+            _ => Candidates::default(),
         }
     }
 
-    /// Whether a lookup has gone unanswered, so that a rule need not act on "nothing".
+    /// Returns whether a lookup has gone unanswered, so that a rule need not act on "nothing".
     pub fn is_waiting(&self) -> bool {
         !self.questions.borrow().is_empty()
     }
 
-    /// Says that the verdict is too costly to rest on a cache that may lag.
-    pub fn distrust_cache(&self) {
+    /// Says that the verdict is too costly to rest on watches, which may lag.
+    pub fn distrust_watches(&self) {
         self.distrusted.set(true);
     }
 
     pub fn into_need(self) -> Option<Need> {
         if self.is_waiting() {
-            Some(Need::Answers(self.questions.into_inner()))
-        } else {
-            (self.distrusted.get() && self.learnt.trust == Trust::Cached).then_some(Need::Confirmation)
+            return Some(Need::Answers(self.questions.into_inner()));
         }
+        (self.distrusted.get() && self.learnt.trust == Trust::Watched).then_some(Need::Confirmation)
     }
 
     fn ask(&self, question: Question) -> Option<&'a Answer> {

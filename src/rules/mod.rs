@@ -1,96 +1,52 @@
 //! What should change, and why. Nothing here does I/O or reads a clock.
+//!
+//! A rule is a function from a [`Case`] to a [`Verdict`]: edits, and a note for each edit and each
+//! skip. Rules never see each other's verdicts, so their order cannot matter.
 
-pub mod affinity;
-pub mod component;
-mod datasets;
-pub mod desired;
-pub mod diagnosis;
-pub mod drift;
+pub mod cache_part;
+pub mod case;
+pub mod difference;
 pub mod facts;
-pub mod node_labels;
 pub mod owners;
-pub mod plan;
-mod quota;
-mod resources;
-mod terms;
-mod validity;
+pub mod placement;
+pub mod reason;
+pub mod sizing;
+pub mod subject;
+#[cfg(test)]
+mod tests;
 pub mod verdict;
 
-use crate::{
-    config::{Config, Mode},
-    model::{
-        keys,
-        kind::Kind,
-        view::{Meta, Spec},
-    },
-};
-use component::Cache;
-use facts::Facts;
-use verdict::{Reason, Verdict};
+use crate::model::marks;
+use cache_part::CachePart;
+use case::{Case, Context};
+use reason::Reason;
+use subject::Subject;
+use verdict::Verdict;
 
-/// The kinds of object that some rule acts on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Shape {
-    Pod,
-    Workload(Kind),
-    /// Only the `owner-pod` label applies to it.
-    Ownable,
-}
+type Rule = fn(&Case) -> Verdict;
 
-impl Shape {
-    pub fn of(group: &str, kind: &str) -> Option<Self> {
-        match (group, kind) {
-            ("", "Pod") => Some(Self::Pod),
-            ("", "ConfigMap" | "Secret" | "Service" | "PersistentVolumeClaim") => Some(Self::Ownable),
-            _ => Kind::workload(group, kind).map(Self::Workload),
-        }
-    }
-}
+/// Template resources and memory quota are one rule here, since both decide a container's memory.
+const RULES: [Rule; 3] = [sizing::decide, placement::decide, owners::decide];
 
-/// The object under review.
-pub struct Subject<'a> {
-    pub shape: Shape,
-    pub dry_run: bool,
-    pub namespace: &'a str,
-    pub meta: &'a Meta<'a>,
-    pub spec: &'a Spec<'a>,
-    /// The stored spec, on an UPDATE.
-    pub old: Option<&'a Spec<'a>>,
-}
-
-/// Everything that a rule may look at.
-pub struct Context<'a> {
-    pub config: &'a Config,
-    pub facts: &'a Facts<'a>,
-    /// Whether a repair loop runs, to which a rollout can be left.
-    pub has_loop: bool,
-}
-
-type Rule = fn(&Context, &Subject, Option<&Cache>, &mut Verdict);
-
-/// Rules 1 and 2 are one step, since both decide a container's memory.
-const RULES: [Rule; 3] = [component::apply, affinity::apply, owners::apply];
-
+/// Runs every rule. The verdict stands only if the context's facts have no need left.
 pub fn evaluate(context: &Context, subject: &Subject) -> Verdict {
-    let terse = !subject.dry_run && context.config.mode == Mode::Enforce;
-    let mut verdict = Verdict { terse, notes: Vec::with_capacity(16), ..Verdict::default() };
-    if subject.meta.deleting() {
-        return verdict;
+    if subject.meta.is_deleting() {
+        return Verdict::default();
     }
-    if subject.meta.ignored() {
-        verdict.note(Reason::Ignored, format!("left alone: it has {}", keys::IGNORE));
-        return verdict;
+    if marks::is_ignored(subject.meta) {
+        return Verdict::only(Reason::Ignored, format!("left alone: it has {}", marks::IGNORE));
     }
-    let cache = Cache::of(context.facts, subject);
-    if let Some(holder) = cache.as_ref().and_then(Cache::ignored_by) {
-        verdict.note(Reason::Ignored, format!("left alone: {holder} has {}", keys::IGNORE));
-        return verdict;
+    let cache_part = CachePart::of(context.facts, subject);
+    if let Some(holder) = cache_part.as_ref().and_then(CachePart::ignored_by) {
+        return Verdict::only(Reason::Ignored, format!("left alone: {holder} has {}", marks::IGNORE));
     }
+    let case = Case { context, subject, cache_part };
+    let mut verdict = Verdict::default();
     for rule in RULES {
-        rule(context, subject, cache.as_ref(), &mut verdict);
+        verdict.merge(rule(&case));
     }
-    if verdict.denial().is_some() {
-        context.facts.distrust_cache();
+    if verdict.is_denied() {
+        context.facts.distrust_watches();
     }
     verdict
 }

@@ -10,7 +10,7 @@ use axum::{
     routing::get,
 };
 
-use super::Webhook;
+use super::webhook::Webhook;
 
 pub fn routes(webhook: Arc<Webhook>) -> Router {
     Router::new()
@@ -25,7 +25,7 @@ pub fn routes(webhook: Arc<Webhook>) -> Router {
 fn readiness(webhook: &Webhook) -> (StatusCode, &'static str) {
     if webhook.is_draining() {
         (StatusCode::SERVICE_UNAVAILABLE, "shutting down\n")
-    } else if !webhook.cached.is_synced() {
+    } else if !webhook.mirror.is_synced() {
         (StatusCode::SERVICE_UNAVAILABLE, "waiting for the watches to sync\n")
     } else {
         (StatusCode::OK, "ok\n")
@@ -33,7 +33,7 @@ fn readiness(webhook: &Webhook) -> (StatusCode, &'static str) {
 }
 
 fn metrics(webhook: &Webhook) -> impl IntoResponse + use<> {
-    webhook.cached.measure();
-    webhook.counters.bytes_in_flight.set(webhook.budget.in_flight().try_into().unwrap_or(i64::MAX));
+    webhook.mirror.measure();
+    webhook.counters.bytes_in_flight.set(webhook.bodies.in_flight().try_into().unwrap_or(i64::MAX));
     ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], webhook.metrics.render())
 }

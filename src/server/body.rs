@@ -20,6 +20,7 @@ const ORDINARY_POOL: usize = 64 << 20;
 const LARGE_POOL: usize = 48 << 20;
 const READ_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// Why a body was not read.
 #[derive(Debug, thiserror::Error)]
 pub enum BodyError {
     #[error("the review is larger than the limit of {} MiB", MAX_BODY >> 20)]
@@ -43,14 +44,14 @@ impl BodyError {
     }
 }
 
-/// Bytes of bodies held in memory.
+/// Counts the bytes of bodies that are held in memory.
 #[derive(Default)]
-pub struct Budget {
+pub struct BodyPools {
     ordinary: AtomicUsize,
     large: AtomicUsize,
 }
 
-impl Budget {
+impl BodyPools {
     pub fn in_flight(&self) -> usize {
         self.ordinary.load(Relaxed) + self.large.load(Relaxed)
     }
@@ -60,10 +61,10 @@ impl Budget {
     }
 }
 
-/// A body, charged to the budget until it is dropped.
+/// A body, charged to the pools until it is dropped.
 pub struct Received<'a> {
     pub bytes: Bytes,
-    budget: &'a Budget,
+    pools: &'a BodyPools,
     charged: usize,
 }
 
@@ -74,7 +75,7 @@ impl Received<'_> {
         }
         if size > self.charged {
             self.release();
-            let (pool, capacity) = self.budget.pool(size);
+            let (pool, capacity) = self.pools.pool(size);
             let fits = |used: usize| Some(used + size).filter(|used| *used <= capacity);
             pool.fetch_update(Relaxed, Relaxed, fits).map_err(|_| BodyError::Busy)?;
             self.charged = size;
@@ -83,7 +84,7 @@ impl Received<'_> {
     }
 
     fn release(&mut self) {
-        self.budget.pool(self.charged).0.fetch_sub(std::mem::take(&mut self.charged), Relaxed);
+        self.pools.pool(self.charged).0.fetch_sub(std::mem::take(&mut self.charged), Relaxed);
     }
 }
 
@@ -93,8 +94,8 @@ impl Drop for Received<'_> {
     }
 }
 
-pub async fn read<'a>(body: &mut Body, budget: &'a Budget) -> Result<Received<'a>, BodyError> {
-    let mut received = Received { bytes: Bytes::new(), budget, charged: 0 };
+pub async fn read<'a>(body: &mut Body, pools: &'a BodyPools) -> Result<Received<'a>, BodyError> {
+    let mut received = Received { bytes: Bytes::new(), pools, charged: 0 };
     let declared = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
     // A large body is charged up front, so that it is refused at once or not at all. An ordinary
     // one is charged as it arrives, so that a promise alone cannot crowd out the others.

@@ -2,12 +2,14 @@
 
 use std::{
     fs,
-    io::Read,
+    io::{self, Read},
+    net::Ipv4Addr,
     path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
 };
 
+use jiff::Timestamp;
 use parking_lot::RwLock;
 use prometheus::{IntCounterVec, IntGauge};
 use rustls::{
@@ -22,33 +24,104 @@ use tracing::{info, warn};
 
 use crate::metrics::Metrics;
 
-/// The kubelet swaps a symlink above the files, which a watch on them would miss.
+/// The files are polled because the kubelet swaps a symlink above them, which a watch would miss.
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
-/// A Secret holds no more.
+/// A Secret holds no more than this.
 const MAX_PEM_BYTES: u64 = 1 << 20;
 
+/// A certificate and a key that cannot be served.
+#[derive(Debug, thiserror::Error)]
+pub enum CertificateError {
+    #[error("--tls-cert {}: {fault}", path.display())]
+    InChain { path: PathBuf, fault: PemFault },
+    #[error("--tls-key {}: {fault}", path.display())]
+    InKey { path: PathBuf, fault: PemFault },
+    #[error("cannot make a certificate: {0}")]
+    Generating(#[from] rcgen::Error),
+}
+
+/// What is wrong with one of the two files.
+#[derive(Debug, thiserror::Error)]
+pub enum PemFault {
+    #[error(transparent)]
+    Io(io::Error),
+    #[error("it does not hold a complete PEM certificate chain")]
+    NoChain,
+    #[error("it does not hold a complete, unencrypted PEM key (PKCS#1, SEC1 or PKCS#8)")]
+    NoKey,
+    #[error("it is not the key of --tls-cert {}", .0.display())]
+    OtherKey(PathBuf),
+    #[error("it is not an RSA (2048 bits or more), ECDSA or Ed25519 key: {0}")]
+    KeyType(rustls::Error),
+    #[error(transparent)]
+    Invalid(rustls::Error),
+}
+
+/// Where a certificate chain and its key are.
+#[derive(Debug, Default)]
+pub struct PemFiles {
+    pub chain: PathBuf,
+    pub key: PathBuf,
+}
+
+impl PemFiles {
+    fn load(&self) -> Result<CertifiedKey, CertificateError> {
+        let chain = read(&self.chain).map_err(|error| self.in_chain(PemFault::Io(error)))?;
+        let key = read(&self.key).map_err(|error| self.in_key(PemFault::Io(error)))?;
+        self.parse(&chain, &key)
+    }
+
+    fn parse(&self, chain: &str, key: &str) -> Result<CertifiedKey, CertificateError> {
+        let chain = CertificateDer::pem_slice_iter(chain.as_bytes()).collect::<Result<Vec<_>, _>>().unwrap_or_default();
+        if chain.is_empty() || chain.iter().any(|link| not_after(link).is_none()) {
+            return Err(self.in_chain(PemFault::NoChain));
+        }
+        let key = PrivateKeyDer::from_pem_slice(key.as_bytes()).map_err(|_| self.in_key(PemFault::NoKey))?;
+        CertifiedKey::from_der(chain, key, &default_provider()).map_err(|error| match error {
+            rustls::Error::InconsistentKeys(_) => self.in_key(PemFault::OtherKey(self.chain.clone())),
+            rustls::Error::InvalidCertificate(_) => self.in_chain(PemFault::Invalid(error)),
+            _ => self.in_key(PemFault::KeyType(error)),
+        })
+    }
+
+    fn in_chain(&self, fault: PemFault) -> CertificateError {
+        CertificateError::InChain { path: self.chain.clone(), fault }
+    }
+
+    fn in_key(&self, fault: PemFault) -> CertificateError {
+        CertificateError::InKey { path: self.key.clone(), fault }
+    }
+}
+
+fn read(path: &Path) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    fs::File::open(path)?.take(MAX_PEM_BYTES).read_to_end(&mut bytes)?;
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+}
+
+/// The pair that new connections are served with.
 #[derive(Debug)]
 pub struct Certificate {
-    /// The certificate's file and the key's.
-    files: Option<[PathBuf; 2]>,
-    /// The last pair that was good.
+    files: Option<PemFiles>,
+    /// This is the last pair that was good.
     current: RwLock<Arc<CertifiedKey>>,
     expiry: IntGauge,
     reloads: IntCounterVec,
 }
 
 impl Certificate {
-    pub fn load(certificate: &Path, key: &Path, metrics: &Metrics) -> Result<Self, String> {
-        let files = [certificate.into(), key.into()];
-        Ok(Self::new(parse(&files, &read(&files)?)?, Some(files), metrics))
+    pub fn load(files: PemFiles, metrics: &Metrics) -> Result<Self, CertificateError> {
+        Ok(Self::new(files.load()?, Some(files), metrics))
     }
 
-    /// A pair that never changes.
-    pub fn fixed(certificate: &str, key: &str, metrics: &Metrics) -> Result<Self, String> {
-        Ok(Self::new(parse(&Default::default(), &[certificate.into(), key.into()])?, None, metrics))
+    /// Makes a pair for the loopback address. Also returns the certificate, for a client to trust.
+    pub fn self_signed(metrics: &Metrics) -> Result<(Self, CertificateDer<'static>), CertificateError> {
+        let made = rcgen::generate_simple_self_signed([Ipv4Addr::LOCALHOST.to_string()])?;
+        let pair = PemFiles::default().parse(&made.cert.pem(), &made.signing_key.serialize_pem())?;
+        Ok((Self::new(pair, None, metrics), made.cert.der().clone()))
     }
 
-    fn new(pair: CertifiedKey, files: Option<[PathBuf; 2]>, metrics: &Metrics) -> Self {
+    fn new(pair: CertifiedKey, files: Option<PemFiles>, metrics: &Metrics) -> Self {
         let expiry = metrics.gauge("certificate_expiry_timestamp_seconds", "When the serving certificate expires.");
         let reloads =
             metrics.counters("certificate_reloads_total", "Changes seen in the certificate's files.", &["result"]);
@@ -60,14 +133,14 @@ impl Certificate {
 
     fn install(&self, pair: Arc<CertifiedKey>) {
         let not_after = pair.cert.first().and_then(not_after).unwrap_or_default();
-        if not_after < jiff::Timestamp::now() {
+        if not_after < Timestamp::now() {
             warn!(%not_after, "the certificate has expired");
         }
         self.expiry.set(not_after.as_second());
         *self.current.write() = pair;
     }
 
-    pub fn acceptor(self: Arc<Self>) -> TlsAcceptor {
+    pub(super) fn acceptor(self: Arc<Self>) -> TlsAcceptor {
         let mut config = ServerConfig::builder_with_provider(default_provider().into())
             .with_safe_default_protocol_versions()
             .expect("the default provider supports the default versions")
@@ -78,28 +151,31 @@ impl Certificate {
     }
 
     /// Polls the files for ever.
-    pub async fn follow(self: Arc<Self>) {
+    pub(super) async fn follow(self: Arc<Self>) {
         let Some(files) = &self.files else { return std::future::pending().await };
-        let mut seen = None;
+        let mut last_seen = None;
         loop {
             tokio::time::sleep(POLL_INTERVAL).await;
-            let contents = read(files);
-            if seen.as_ref() == Some(&contents) {
-                continue;
+            let contents = Some([&files.chain, &files.key].map(|path| read(path).ok()));
+            if last_seen != contents {
+                self.reload(files);
+                last_seen = contents;
             }
-            match contents.clone().and_then(|contents| parse(files, &contents)) {
-                Ok(pair) if pair.cert == self.current.read().cert => {}
-                Ok(pair) => {
-                    self.install(pair.into());
-                    self.reloads.with_label_values(&["loaded"]).inc();
-                    info!("certificate reloaded");
-                }
-                Err(error) => {
-                    self.reloads.with_label_values(&["rejected"]).inc();
-                    warn!(error, "keeping the last good certificate");
-                }
+        }
+    }
+
+    fn reload(&self, files: &PemFiles) {
+        match files.load() {
+            Ok(pair) if pair.cert == self.current.read().cert => {}
+            Ok(pair) => {
+                self.install(pair.into());
+                self.reloads.with_label_values(&["loaded"]).inc();
+                info!("certificate reloaded");
             }
-            seen = Some(contents);
+            Err(error) => {
+                self.reloads.with_label_values(&["rejected"]).inc();
+                warn!(error = error.to_string(), "keeping the last good certificate");
+            }
         }
     }
 }
@@ -110,37 +186,8 @@ impl ResolvesServerCert for Certificate {
     }
 }
 
-pub fn not_after(certificate: &CertificateDer) -> Option<jiff::Timestamp> {
+/// Returns when a certificate expires, or `None` if it cannot be parsed.
+pub fn not_after(certificate: &CertificateDer) -> Option<Timestamp> {
     let (_, parsed) = x509_parser::parse_x509_certificate(certificate).ok()?;
-    jiff::Timestamp::from_second(parsed.validity().not_after.timestamp()).ok()
-}
-
-fn blame(files: &[PathBuf; 2], which: usize, cause: impl std::fmt::Display) -> String {
-    format!("{} {}: {cause}", ["--tls-cert", "--tls-key"][which], files[which].display())
-}
-
-fn read(files: &[PathBuf; 2]) -> Result<[Vec<u8>; 2], String> {
-    let mut contents: [Vec<u8>; 2] = Default::default();
-    for (which, into) in contents.iter_mut().enumerate() {
-        let read = fs::File::open(&files[which]).and_then(|file| file.take(MAX_PEM_BYTES).read_to_end(into));
-        read.map_err(|error| blame(files, which, error))?;
-    }
-    Ok(contents)
-}
-
-fn parse(files: &[PathBuf; 2], contents: &[Vec<u8>; 2]) -> Result<CertifiedKey, String> {
-    let [certificate, key] = contents.each_ref().map(|pem| pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(pem));
-    let chain = CertificateDer::pem_slice_iter(certificate).collect::<Result<Vec<_>, _>>().ok();
-    let chain = chain
-        .filter(|chain| !chain.is_empty() && chain.iter().all(|link| not_after(link).is_some()))
-        .ok_or_else(|| blame(files, 0, "it does not hold a complete PEM certificate chain"))?;
-    let key = PrivateKeyDer::from_pem_slice(key)
-        .map_err(|_| blame(files, 1, "it does not hold a complete, unencrypted PEM key (PKCS#1, SEC1 or PKCS#8)"))?;
-    CertifiedKey::from_der(chain, key, &default_provider()).map_err(|error| match error {
-        rustls::Error::InconsistentKeys(_) => {
-            blame(files, 1, format!("it is not the key of --tls-cert {}", files[0].display()))
-        }
-        rustls::Error::InvalidCertificate(_) => blame(files, 0, error),
-        _ => blame(files, 1, format!("it is not an RSA (2048 bits or more), ECDSA or Ed25519 key: {error}")),
-    })
+    Timestamp::from_second(parsed.validity().not_after.timestamp()).ok()
 }

@@ -4,85 +4,92 @@ mod admin;
 mod body;
 pub mod certificate;
 mod connections;
+mod counters;
 mod mutate;
+pub mod webhook;
 
-use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use axum::{Router, routing::post};
-use certificate::Certificate;
-use tokio::{net::TcpListener, task::JoinSet};
+use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use tracing::info;
 
-use crate::{
-    cluster::{cached::Cached, live::Live},
-    config::Config,
-    metrics::Metrics,
-};
+use crate::tasks::Tasks;
+use certificate::Certificate;
+use connections::{Acceptor, Port};
+use webhook::Webhook;
 
-/// What the handlers share.
-pub struct Webhook {
-    config: Arc<Config>,
-    cached: Arc<Cached>,
-    /// `None` when the cluster comes from files.
-    live: Option<Arc<Live>>,
-    metrics: Metrics,
-    counters: mutate::Counters,
-    budget: body::Budget,
-    draining: AtomicBool,
-}
-
-impl Webhook {
-    pub fn new(config: Arc<Config>, cached: Arc<Cached>, live: Option<Arc<Live>>, metrics: Metrics) -> Self {
-        let (counters, budget) = (mutate::Counters::new(&metrics), body::Budget::default());
-        Self { config, cached, live, metrics, counters, budget, draining: AtomicBool::new(false) }
-    }
-
-    fn is_draining(&self) -> bool {
-        self.draining.load(Ordering::Relaxed)
-    }
-}
-
-/// Bound already, so that a taken port stops the start.
+/// The two ports. They are bound before anything starts, so that a taken one stops the start.
 pub struct Listeners {
     pub webhook: TcpListener,
     pub admin: TcpListener,
 }
 
-/// Serves until `stop`, then for `delay` more while unready, so that the Service stops sending
-/// reviews before the port closes. Returns once those in flight are answered.
-pub async fn serve(
-    webhook: Webhook,
-    listeners: Listeners,
-    certificate: Arc<Certificate>,
-    stop: CancellationToken,
-    delay: Duration,
-) {
-    let webhook = Arc::new(webhook);
-    let close = CancellationToken::new();
-    // Dropping the set ends them, after the webhook has drained.
-    let mut side_tasks = JoinSet::new();
-    let admin = connections::Server::new("admin", admin::routes(webhook.clone()), None, &webhook.counters.dropped);
-    side_tasks.spawn(admin.run(listeners.admin, CancellationToken::new()));
-    side_tasks.spawn(certificate.clone().follow());
+/// A webhook that is being served.
+pub struct Serving {
+    webhook: Arc<Webhook>,
+    close: CancellationToken,
+    drained: CancellationToken,
+}
+
+/// Serves both ports, as tasks of the supervised set.
+pub fn start(webhook: Webhook, listeners: Listeners, certificate: Certificate, tasks: &mut Tasks) -> Serving {
+    let (webhook, certificate) = (Arc::new(webhook), Arc::new(certificate));
+    let serving =
+        Serving { webhook: webhook.clone(), close: CancellationToken::new(), drained: CancellationToken::new() };
+    let dropped = &webhook.counters.dropped;
+
+    // The admin port is never closed, so that probes are answered while the webhook drains.
+    let admin = Acceptor::new(Port::Admin, admin::routes(webhook.clone()), dropped);
+    tasks.spawn("the admin port", admin.run(listeners.admin, CancellationToken::new()));
 
     let routes = Router::new().route("/mutate", post(mutate::handle)).with_state(webhook.clone());
-    let https = connections::Server::new("webhook", routes, Some(certificate.acceptor()), &webhook.counters.dropped);
-    let wind_down = async {
-        tokio::select! {
-            () = stop.cancelled() => {}
-            _ = side_tasks.join_next() => {}
-        }
-        webhook.draining.store(true, Ordering::Relaxed);
+    let https = Acceptor::new(Port::Webhook(certificate.clone().acceptor()), routes, dropped);
+    let (close, drained) = (serving.close.clone(), serving.drained.clone().drop_guard());
+    tasks.spawn("the webhook's port", async move {
+        https.run(listeners.webhook, close).await;
+        drop(drained);
+    });
+    tasks.spawn("the certificate's reloader", certificate.follow());
+    serving
+}
+
+impl Serving {
+    /// Serves for `delay` more while unready, so that the Service stops sending reviews before the
+    /// port closes. Returns once those in flight are answered.
+    pub async fn drain(self, delay: Duration) {
+        self.webhook.begin_draining();
         info!(?delay, "unready; serving on before draining");
         tokio::time::sleep(delay).await;
-        close.cancel();
-    };
-    let _ = tokio::join!(tokio::spawn(https.run(listeners.webhook, close.clone())), wind_down);
+        self.close.cancel();
+        self.drained.cancelled().await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::{Ipv4Addr, Shutdown};
+
+    use super::*;
+    use crate::{cluster::mirror::Mirror, metrics::Metrics, model::index::store::Index};
+
+    #[tokio::test]
+    async fn a_port_that_stops_accepting_ends_a_supervised_task() {
+        for (broken, name) in [(0, "the webhook's port"), (1, "the admin port")] {
+            let bind = async || TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.unwrap();
+            let listeners = Listeners { webhook: bind().await, admin: bind().await };
+            let socket = socket2::SockRef::from([&listeners.webhook, &listeners.admin][broken]).try_clone().unwrap();
+            let metrics = Metrics::default();
+            let (certificate, _) = Certificate::self_signed(&metrics).unwrap();
+            let mirror = Mirror::fixed(Index::default(), &metrics);
+            let mut tasks = Tasks::default();
+            let _serving =
+                start(Webhook::new(Arc::default(), mirror.into(), None, metrics), listeners, certificate, &mut tasks);
+            assert!(tokio::time::timeout(Duration::from_millis(50), tasks.next_to_end()).await.is_err());
+
+            socket.shutdown(Shutdown::Both).unwrap();
+            assert_eq!(tokio::time::timeout(Duration::from_secs(5), tasks.next_to_end()).await, Ok(name));
+        }
+    }
 }

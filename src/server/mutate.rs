@@ -1,96 +1,97 @@
 //! `POST /mutate`: a thin asynchronous shell around the synchronous evaluation.
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use axum::{
     extract::{Request, State},
-    http::{HeaderValue, StatusCode, Version, header},
+    http::{HeaderValue, Version, header},
     response::{IntoResponse, Response},
 };
 use futures::{StreamExt, TryStreamExt, stream};
-use prometheus::{Histogram, IntCounter, IntCounterVec, IntGauge};
-use tracing::{debug, info, warn};
+use http::StatusCode;
+use jiff::SignedDuration;
+use tokio::time::Instant;
+use tracing::{Instrument, Span, debug, info, info_span, warn};
 
-use super::{Webhook, body};
+use super::{
+    body::{self, BodyError},
+    webhook::Webhook,
+};
 use crate::{
-    admission::{self, Evaluation, Identity, Outcome},
-    cluster::api::ApiError,
+    admission::{
+        self, Evaluation,
+        review::{BadReview, Identity},
+    },
+    cluster::error::ApiError,
     config::Mode,
-    metrics::Metrics,
     rules::{
-        Context,
-        facts::{Facts, Learnt, Need, Trust},
-        verdict::{Reason, Verdict},
+        case::Context,
+        facts::{Facts, Learnt, Need, Question, Trust},
+        reason::Reason,
+        verdict::Verdict,
     },
 };
 
-/// The API server's default and its maximum.
+/// These are the API server's default timeout for a webhook, and its longest.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_TIMEOUT: Duration = Duration::from_secs(30);
-/// So that one pod with many claims leaves room for other reviews' reads.
-const READS_PER_REVIEW: usize = 8;
-/// Prometheus's defaults start at 5 ms, hundreds of times a typical review.
-const BUCKETS: [f64; 13] = [2.5e-5, 5e-5, 1e-4, 2.5e-4, 5e-4, 1e-3, 2.5e-3, 0.01, 0.05, 0.25, 1.0, 5.0, 30.0];
+/// One review makes this many reads at a time, so that a pod with many claims leaves room for others.
+const READS_AT_ONCE: usize = 8;
 
-/// Resolved ahead of time, which also shows every series at zero.
-pub struct Counters {
-    outcomes: [IntCounter; Outcome::ALL.len()],
-    reasons: Vec<IntCounter>,
-    errors: IntCounterVec,
-    duration: Histogram,
-    pub dropped: IntCounterVec,
-    pub bytes_in_flight: IntGauge,
+/// Why a request gets an HTTP error. The webhook's `failurePolicy` then decides.
+#[derive(Debug, thiserror::Error)]
+enum Refusal {
+    #[error(transparent)]
+    Body(#[from] BodyError),
+    #[error(transparent)]
+    NotAReview(#[from] BadReview),
+    #[error(transparent)]
+    Lookup(#[from] FailedLookup),
 }
 
-impl Counters {
-    pub fn new(metrics: &Metrics) -> Self {
-        let outcomes = metrics.counters("admission_reviews_total", "Reviews answered.", &["outcome"]);
-        let reasons = metrics.counters("admission_reasons_total", "Changes, skips and denials.", &["reason"]);
-        let errors = metrics.counters("admission_errors_total", "Requests answered with an HTTP error.", &["code"]);
-        for code in ["400", "408", "413", "429", "503"] {
-            errors.with_label_values(&[code]);
-        }
-        Self {
-            outcomes: Outcome::ALL.map(|outcome| outcomes.with_label_values(&[outcome.name()])),
-            reasons: Reason::ALL.iter().map(|reason| reasons.with_label_values(&[reason.code()])).collect(),
-            errors,
-            duration: metrics.histogram(
-                "admission_duration_seconds",
-                "From a request's headers to its reply.",
-                &BUCKETS,
-            ),
-            dropped: metrics.counters(
-                "connections_dropped_total",
-                "Connections that the server cut off.",
-                &["port", "cause"],
-            ),
-            bytes_in_flight: metrics.gauge("admission_bytes_in_flight", "Bytes of review bodies held in memory."),
+#[derive(Debug, thiserror::Error)]
+#[error("cannot read {question}: {source}")]
+struct FailedLookup {
+    question: Question,
+    source: ApiError,
+}
+
+impl Refusal {
+    fn status(&self) -> StatusCode {
+        match self {
+            Self::Body(error) => error.status(),
+            Self::NotAReview(_) => StatusCode::BAD_REQUEST,
+            Self::Lookup(_) => StatusCode::SERVICE_UNAVAILABLE,
         }
     }
 }
 
+/// One review on its way to an answer.
+struct Pending<'a> {
+    webhook: &'a Webhook,
+    body: &'a [u8],
+    arrived: Instant,
+    /// This is the URL's query, in which the API server says how long it will wait.
+    query: Option<&'a str>,
+    learnt: Learnt,
+    failed: Option<FailedLookup>,
+    span: Span,
+}
+
+/// What one evaluation leads to.
+enum Round {
+    Answered(Vec<u8>),
+    Needs(Need),
+}
+
 pub async fn handle(State(webhook): State<Arc<Webhook>>, request: Request) -> Response {
     let arrived = Instant::now();
-    let (head, mut body) = request.into_parts();
-    let is_http1 = head.version < Version::HTTP_2;
-    let result = match body::read(&mut body, &webhook.budget).await {
-        Ok(received) => review(&webhook, &received.bytes, arrived, head.uri.query()).await,
-        Err(error) => {
-            if is_http1 && matches!(error, body::BodyError::TooLarge | body::BodyError::Busy) {
-                tokio::spawn(body::discard(body));
-            }
-            warn!(%error, "request refused");
-            Err((error.status(), error.to_string()))
-        }
-    };
-    let mut response = match result {
+    let is_http1 = request.version() < Version::HTTP_2;
+    let mut response = match respond(&webhook, request, arrived).await {
         Ok(reply) => ([(header::CONTENT_TYPE, HeaderValue::from_static("application/json"))], reply).into_response(),
-        Err((status, message)) => {
-            webhook.counters.errors.with_label_values(&[status.as_str()]).inc();
-            (status, message + "\n").into_response()
+        Err(refusal) => {
+            webhook.counters.errors.with_label_values(&[refusal.status().as_str()]).inc();
+            (refusal.status(), format!("{refusal}\n")).into_response()
         }
     };
     // The client leaves between requests, where closing an idle connection could race with its next one.
@@ -101,96 +102,103 @@ pub async fn handle(State(webhook): State<Arc<Webhook>>, request: Request) -> Re
     response
 }
 
-async fn review(
-    webhook: &Webhook,
-    body: &[u8],
-    arrived: Instant,
-    query: Option<&str>,
-) -> Result<Vec<u8>, (StatusCode, String)> {
-    let mut learnt = Learnt::new(webhook.cached.trust());
-    let mut failure = None;
-    loop {
-        // The views do not outlive this block, so a review that waits holds only its body.
-        let need = {
-            let facts = Facts::new(&webhook.cached.index, &learnt);
-            let context = Context { config: &webhook.config, facts: &facts, has_loop: webhook.live.is_some() };
-            let mut evaluation = admission::evaluate(&context, body).map_err(|error| {
-                warn!(bytes = body.len(), "request refused: not an AdmissionReview");
-                (StatusCode::BAD_REQUEST, error.to_string())
-            })?;
-            match (failure.take(), facts.into_need()) {
-                (None, Some(need)) => need,
-                (None, None) => return Ok(answer(webhook, &evaluation)),
-                (Some(failure), _) => {
-                    let Identity { uid, kind, namespace, name, .. } = evaluation.identity();
-                    warn!(uid, kind, namespace, name, error = failure, "live read failed");
-                    // A failed read is not "not found", so failurePolicy decides. But under
-                    // `Fail` that is a denial, and report mode denies nothing.
-                    if webhook.config.mode == Mode::Enforce {
-                        return Err((StatusCode::SERVICE_UNAVAILABLE, failure));
-                    }
-                    evaluation.verdict = Verdict::default();
-                    evaluation.verdict.note(Reason::LookupFailed, failure);
-                    return Ok(answer(webhook, &evaluation));
-                }
+async fn respond(webhook: &Webhook, request: Request, arrived: Instant) -> Result<Vec<u8>, Refusal> {
+    let (head, mut body) = request.into_parts();
+    let received = match body::read(&mut body, &webhook.bodies).await {
+        Ok(received) => received,
+        Err(error) => {
+            if head.version < Version::HTTP_2 && matches!(error, BodyError::TooLarge | BodyError::Busy) {
+                tokio::spawn(body::discard(body));
             }
-        };
-        // Boxed, so that the usual review's future stays small.
-        failure = Box::pin(satisfy(webhook, need, &mut learnt, arrived, query)).await.err();
+            warn!(%error, "request refused");
+            return Err(error.into());
+        }
+    };
+    let (learnt, query) = (Learnt::new(webhook.mirror.trust()), head.uri.query());
+    let mut pending =
+        Pending { webhook, body: &received.bytes, arrived, query, learnt, failed: None, span: Span::none() };
+    loop {
+        match pending.evaluate()? {
+            Round::Answered(reply) => return Ok(reply),
+            Round::Needs(Need::Confirmation) => pending.learnt.trust = Trust::LiveOnly,
+            Round::Needs(Need::Answers(questions)) => {
+                let span = pending.span.clone();
+                // The box keeps the usual review's future small.
+                pending.failed = Box::pin(pending.learn(questions).instrument(span)).await.err();
+            }
+        }
     }
 }
 
-async fn satisfy(
-    webhook: &Webhook,
-    need: Need,
-    learnt: &mut Learnt,
-    arrived: Instant,
-    query: Option<&str>,
-) -> Result<(), String> {
-    let (questions, live) = match (need, &webhook.live) {
-        (Need::Answers(questions), Some(live)) => (questions, live),
-        (Need::Answers(_), None) => return Err("there is no cluster to read from".into()),
-        (Need::Confirmation, _) => {
-            learnt.trust = Trust::None;
-            return Ok(());
+impl Pending<'_> {
+    /// The views do not outlive this call, so a review that waits holds only its body.
+    fn evaluate(&mut self) -> Result<Round, Refusal> {
+        let Webhook { config, mirror, .. } = self.webhook;
+        let facts = Facts::new(&mirror.index, &self.learnt);
+        let context = Context { config, facts: &facts, source: self.webhook.source() };
+        let mut evaluation = admission::evaluate(&context, self.body)
+            .inspect_err(|_| warn!(bytes = self.body.len(), "request refused: not an AdmissionReview"))?;
+        let Identity { uid, kind, namespace, name, .. } = evaluation.review.request.identity();
+        if self.span.is_none() {
+            self.span = info_span!("review", uid);
         }
-    };
-    // The rest is for the reply to get there, and for the rounding up in `?timeout=`.
-    let deadline = arrived + timeout(query).mul_f32(0.8);
-    let reads = stream::iter(questions).map(|question| async move {
-        let read = tokio::time::timeout_at(deadline.into(), live.answer(&question, arrived, &webhook.cached)).await;
-        match read.unwrap_or_else(|_| Err(ApiError::timeout())) {
-            Ok(answer) => Ok((question, answer)),
-            Err(error) => Err(format!("cannot read {question}: {error}")),
+        let _in_span = self.span.enter();
+        if let Some(failed) = self.failed.take() {
+            warn!(uid, kind, namespace, name, error = failed.to_string(), "live read failed");
+            // A failed read is not "not found", so failurePolicy decides. But under `Fail` that is
+            // a denial, and report mode denies nothing.
+            if config.mode == Mode::Enforce {
+                return Err(failed.into());
+            }
+            evaluation.verdict = Verdict::only(Reason::LookupFailed, failed.to_string());
+        } else if let Some(need) = facts.into_need() {
+            return Ok(Round::Needs(need));
         }
-    });
-    learnt.answers.extend(reads.buffer_unordered(READS_PER_REVIEW).try_collect::<Vec<_>>().await?);
-    Ok(())
+        self.webhook.counters.count_review(evaluation.outcome(), &evaluation.verdict.notes);
+        log(&evaluation);
+        Ok(Round::Answered(evaluation.reply()))
+    }
+
+    async fn learn(&mut self, questions: BTreeSet<Question>) -> Result<(), FailedLookup> {
+        let (webhook, arrived) = (self.webhook, self.arrived);
+        // The rest of the time is for the reply to get there, and for the rounding up in `?timeout=`.
+        let deadline = arrived + timeout(self.query).mul_f32(0.8);
+        let reads = stream::iter(questions).map(|question| async move {
+            let read = async {
+                let live =
+                    webhook.live.as_ref().ok_or(ApiError::Unanswered("there is no cluster to read from".into()))?;
+                live.answer(&question, arrived, &webhook.mirror).await
+            };
+            match tokio::time::timeout_at(deadline, read).await.unwrap_or_else(|_| Err(ApiError::timeout())) {
+                Ok(answer) => Ok((question, answer)),
+                Err(source) => Err(FailedLookup { question, source }),
+            }
+        });
+        let answers: Vec<_> = reads.buffer_unordered(READS_AT_ONCE).try_collect().await?;
+        self.learnt.answers.extend(answers);
+        Ok(())
+    }
 }
 
 fn timeout(query: Option<&str>) -> Duration {
     let given = query.unwrap_or_default().split('&').find_map(|pair| pair.strip_prefix("timeout="));
-    let given = given.and_then(|text| text.parse::<jiff::SignedDuration>().ok()?.try_into().ok());
+    let given = given.and_then(|text| text.parse::<SignedDuration>().ok()?.try_into().ok());
     given.filter(|given: &Duration| !given.is_zero()).unwrap_or(DEFAULT_TIMEOUT).min(MAX_TIMEOUT)
 }
 
-fn answer(webhook: &Webhook, evaluation: &Evaluation) -> Vec<u8> {
-    let reply = evaluation.reply();
-    webhook.counters.outcomes[reply.outcome as usize].inc();
-    let (mut reasons, mut seen) = (String::with_capacity(96), [false; Reason::ALL.len()]);
-    for reason in evaluation.verdict.notes.iter().map(|note| note.reason) {
-        webhook.counters.reasons[reason as usize].inc();
-        if !std::mem::replace(&mut seen[reason as usize], true) {
-            reasons.extend([if reasons.is_empty() { "" } else { "," }, reason.code()]);
+/// Logs reason codes and not their messages, which quote the object.
+fn log(evaluation: &Evaluation) {
+    let mut codes = Vec::new();
+    for note in &evaluation.verdict.notes {
+        if !codes.contains(&note.reason.code()) {
+            codes.push(note.reason.code());
         }
     }
-    // Codes and not messages, because messages quote the object.
-    let Identity { uid, operation, kind, namespace, name, dry_run } = evaluation.identity();
-    let outcome = reply.outcome.name();
-    if reasons.is_empty() {
+    let Identity { uid, operation, kind, namespace, name, dry_run } = evaluation.review.request.identity();
+    let outcome = evaluation.outcome().name();
+    if codes.is_empty() {
         debug!(uid, operation, kind, namespace, name, dry_run, outcome, "review");
     } else {
-        info!(uid, operation, kind, namespace, name, dry_run, outcome, reasons, "review");
+        info!(uid, operation, kind, namespace, name, dry_run, outcome, reasons = codes.join(","), "review");
     }
-    reply.body
 }

@@ -4,9 +4,9 @@ use std::{cell::RefCell, collections::BTreeSet};
 
 use proptest::prelude::*;
 use serde_json::{Value, json};
-use testbed::{Cluster, objects::*, run};
+use testbed::{Cluster, check, objects::*, run};
 
-use crate::{create_all, penstock, properties::check, serving};
+use crate::{create_all, penstock, serving};
 
 fn generated(count: u32, pattern: &'static str) -> BTreeSet<String> {
     let all = RefCell::new(BTreeSet::new());

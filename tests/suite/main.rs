@@ -7,15 +7,14 @@ mod doctor;
 mod drift;
 mod faults;
 mod inputs;
+mod layout;
 mod leadership;
 mod load;
 mod manifests;
 mod node_labels;
 mod outages;
 mod preview;
-mod properties;
 mod repair;
-mod rules;
 mod server;
 mod watches;
 

@@ -4,82 +4,98 @@ use std::collections::BTreeSet;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
-use kube::{Api, api::PostParams};
+use kube::{Client, api::PostParams};
 
 use super::{
-    Check, fault,
-    installation::{Installation, Server},
+    check::{Check, fault},
+    installation::{Deployed, Installation},
 };
 use crate::{
-    cluster::api::{Query, bounded},
-    config::{Config, RepairMode},
-    model::kind::Kind,
+    cluster::{error::ApiError, requests},
+    config::{Config, repair::RepairMode},
+    model::{
+        index::{query::Query, table::Table},
+        kind::Kind,
+    },
     repair::lease,
 };
 
-/// A verb, a group, a resource and a namespace, which is empty for all of them.
-type Right = (&'static str, &'static str, &'static str, String);
+/// A fault names this many of the missing rights.
+const MAX_SHOWN: usize = 6;
+
+/// One thing that the ServiceAccount must be allowed to do.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Right {
+    verb: &'static str,
+    group: &'static str,
+    resource: &'static str,
+    /// This is empty for all namespaces.
+    namespace: String,
+}
 
 fn needed(config: &Config) -> BTreeSet<Right> {
     let mut rights = BTreeSet::new();
+    let mut need = |verbs: &[&'static str], group, resource, namespace: &str| {
+        rights.extend(verbs.iter().map(|verb| Right { verb, group, resource, namespace: namespace.into() }));
+    };
     let enforces = config.repair_mode() == RepairMode::Enforce;
-    for Query { kind, namespace, .. } in Query::watched(config, true) {
-        let repaired = Kind::WORKLOADS.contains(&kind)
-            || kind == Kind::GangPod
-            || kind == Kind::Node && config.watch.namespaces.is_empty();
-        for (verb, wanted) in
-            [("list", true), ("watch", true), ("get", kind != Kind::Node), ("patch", enforces && repaired)]
-        {
-            rights.extend(wanted.then(|| (verb, kind.group(), kind.plural(), namespace.clone().unwrap_or_default())));
+    for Query { table, namespace, .. } in config.watched_queries() {
+        let (kind, namespace) = (table.kind(), namespace.unwrap_or_default());
+        let verbs: &[_] = if kind == Kind::Node { &["list", "watch"] } else { &["get", "list", "watch"] };
+        need(verbs, kind.group(), kind.plural(), &namespace);
+        let is_repaired =
+            kind.is_workload() || table == Table::GangPods || kind == Kind::Node && !config.watch.is_partial();
+        if enforces && is_repaired {
+            need(&["patch"], kind.group(), kind.plural(), &namespace);
         }
     }
     if config.repair.mode != RepairMode::Off {
-        rights.insert(("create", "", "events", String::new()));
-        rights.extend(
-            ["get", "create", "update"]
-                .map(|verb| (verb, "coordination.k8s.io", "leases", config.repair.lease_namespace.clone())),
-        );
+        need(&["create"], "", "events", "");
+        need(&["get", "create", "update"], "coordination.k8s.io", "leases", &config.repair.lease_namespace);
     }
     rights
 }
 
 pub async fn check(installation: &Installation) -> Check {
-    let Server { namespace: home, pod, config } = installation.server()?;
+    let Deployed { namespace: home, pod, config } = installation.deployed()?;
     let account = pod.service_account_name.as_deref().unwrap_or("default");
-    let reviews = &Api::<SubjectAccessReview>::all(installation.client.clone());
     let rights = needed(config);
-    let asked = stream::iter(&rights).map(|(verb, group, resource, namespace)| async move {
-        let spec = SubjectAccessReviewSpec {
-            user: Some(format!("system:serviceaccount:{home}:{account}")),
-            groups: Some(vec![
-                "system:authenticated".into(),
-                "system:serviceaccounts".into(),
-                format!("system:serviceaccounts:{home}"),
-            ]),
-            resource_attributes: Some(ResourceAttributes {
-                verb: Some((*verb).into()),
-                group: Some((*group).into()),
-                resource: Some((*resource).into()),
-                namespace: Some(namespace.clone()),
-                name: (*resource == "leases" && *verb != "create").then(|| lease::NAME.into()),
-                ..ResourceAttributes::default()
-            }),
-            ..SubjectAccessReviewSpec::default()
-        };
-        let review = bounded(
-            reviews.create(&PostParams::default(), &SubjectAccessReview { spec, ..SubjectAccessReview::default() }),
-        )
-        .await;
-        review.map(|review| (!review.status.is_some_and(|status| status.allowed)).then(|| format!("{verb} {resource}")))
-    });
-    let refused: Vec<String> = asked.buffered(8).try_collect::<Vec<_>>().await?.into_iter().flatten().collect();
+    let asked = stream::iter(&rights).map(|right| is_allowed(&installation.client, home, account, right));
+    let answers: Vec<bool> = asked.buffered(8).try_collect().await?;
+    let refused = rights.iter().zip(answers).filter(|(_, allowed)| !allowed);
+    let refused: Vec<_> = refused.map(|(right, _)| format!("{} {}", right.verb, right.resource)).collect();
     if refused.is_empty() {
         return Ok(format!("ServiceAccount {home}/{account} has all {} rights that it needs", rights.len()));
     }
-    let (shown, more) = refused.split_at(refused.len().min(6));
+    let (shown, more) = refused.split_at(refused.len().min(MAX_SHOWN));
     let more = if more.is_empty() { String::new() } else { format!(" and {} more", more.len()) };
     fault(
         format!("ServiceAccount {home}/{account} may not {}{more}", shown.join(", ")),
         "re-apply the shipped roles and bindings",
     )
+}
+
+async fn is_allowed(client: &Client, home: &str, account: &str, right: &Right) -> Result<bool, ApiError> {
+    let (resource, subresource) = right.resource.split_once('/').unwrap_or((right.resource, ""));
+    let attributes = ResourceAttributes {
+        verb: Some(right.verb.into()),
+        group: Some(right.group.into()),
+        resource: Some(resource.into()),
+        subresource: Some(subresource.into()),
+        namespace: Some(right.namespace.clone()),
+        // The role grants the one Lease by name, which RBAC cannot do for `create`.
+        name: (resource == "leases" && right.verb != "create").then(|| lease::LEASE_NAME.into()),
+        ..ResourceAttributes::default()
+    };
+    let groups =
+        ["system:authenticated".into(), "system:serviceaccounts".into(), format!("system:serviceaccounts:{home}")];
+    let spec = SubjectAccessReviewSpec {
+        user: Some(format!("system:serviceaccount:{home}:{account}")),
+        groups: Some(groups.into()),
+        resource_attributes: Some(attributes),
+        ..SubjectAccessReviewSpec::default()
+    };
+    let question = SubjectAccessReview { spec, ..SubjectAccessReview::default() };
+    let answer = requests::bounded(kube::Api::all(client.clone()).create(&PostParams::default(), &question)).await?;
+    Ok(answer.status.is_some_and(|status| status.allowed))
 }

@@ -2,27 +2,29 @@
 
 use std::collections::BTreeMap;
 
+use http::StatusCode;
 use k8s_openapi::api::{admissionregistration::v1::MutatingWebhook, core::v1::Namespace};
 use kube::{Api, ResourceExt, api::ListParams};
 
 use super::{
-    Check, fault,
+    check::{Check, fault},
     installation::{Installation, deployments, exclude_variable, selects},
 };
 use crate::{
-    cluster::api::bounded,
-    config::{Mode, RepairMode},
-    model::{keys, kind::Kind, selector::Selector},
+    cluster::requests,
+    config::{Mode, repair::RepairMode},
+    model::{fluid::keys, kind::Kind, kubernetes::selector::Selector, marks},
 };
 
 pub async fn crds(installation: &Installation) -> Check {
-    let kinds: Vec<_> = Kind::ALL.into_iter().filter(|kind| kind.is_fluids()).collect();
+    let kinds: Vec<_> = Kind::all().filter(|kind| kind.is_fluids()).collect();
     let mut missing = Vec::new();
     for same_group in kinds.chunk_by(|a, b| a.api_version() == b.api_version()) {
-        let served = match bounded(installation.client.list_api_group_resources(same_group[0].api_version())).await {
-            Err(error) if error.code() == Some(404) => Vec::new(),
-            other => other?.resources,
-        };
+        let served =
+            match requests::bounded(installation.client.list_api_group_resources(same_group[0].api_version())).await {
+                Err(error) if error.is(StatusCode::NOT_FOUND) => Vec::new(),
+                other => other?.resources,
+            };
         missing.extend(
             same_group
                 .iter()
@@ -41,11 +43,12 @@ pub async fn crds(installation: &Installation) -> Check {
 
 pub async fn webhook(installation: &Installation) -> Check {
     let (ours, theirs) = (installation.webhooks()?, installation.webhooks_of(".fluid.io"));
-    if installation.server()?.config.mode == Mode::Report {
+    if installation.deployed()?.config.mode == Mode::Report {
         return Ok("penstock changes no pod in report mode".into());
     }
-    let namespaces = bounded(Api::<Namespace>::all(installation.client.clone()).list(&ListParams::default())).await?;
-    for label in [keys::FLUID_INJECT, keys::INJECT] {
+    let namespaces =
+        requests::bounded(Api::<Namespace>::all(installation.client.clone()).list(&ListParams::default())).await?;
+    for label in [keys::FLUID_INJECT, marks::INJECT] {
         let pod = BTreeMap::from([(label.to_owned(), "true".to_owned())]);
         for namespace in &namespaces {
             let acts = |webhook: &&&MutatingWebhook| {
@@ -69,7 +72,7 @@ pub async fn webhook(installation: &Installation) -> Check {
 }
 
 pub async fn exclude_selector(installation: &Installation) -> Check {
-    let repair = &installation.server()?.config.repair;
+    let repair = &installation.deployed()?.config.repair;
     if repair.mode == RepairMode::Off || !repair.node_labels {
         return Ok("penstock does not manage node labels".into());
     }

@@ -16,25 +16,31 @@ use kube::{
     core::{Selector, SelectorExt},
 };
 
-use super::{Check, Problem, fault};
+use super::check::{Check, Problem, fault};
 use crate::{
-    cli::fluid_profile,
-    cluster::{api::bounded, documents},
-    config::{Config, EXCLUDE_SELECTOR_ENV, Mode},
+    cli::error::CommandError,
+    cluster::requests,
+    config::{Config, Mode, repair::EXCLUDE_SELECTOR_ENV},
+    input::{
+        documents::{self, Document},
+        fluid_profile,
+    },
 };
 
 const CONFIG_FILE: &str = "config.yaml";
 const PROFILE_FILE: &str = "plugins.profile";
 const INSTALL: &str = "install penstock with the chart or, once cert-manager runs, with `kubectl apply -k manifests`";
 
+/// What the cluster holds of penstock.
 pub struct Installation {
     pub client: Client,
-    /// Every mutating webhook in the cluster.
+    /// These are all the mutating webhooks in the cluster, whoever registered them.
     all_webhooks: Check<Vec<MutatingWebhook>>,
-    server: Check<Server>,
+    deployed: Check<Deployed>,
 }
 
-pub struct Server {
+/// penstock's Deployment, and the configuration that its pods read.
+pub struct Deployed {
     pub namespace: String,
     pub pod: PodSpec,
     pub config: Config,
@@ -45,7 +51,7 @@ pub fn selects(selector: Option<&LabelSelector>, labels: &BTreeMap<String, Strin
     selector.is_none_or(|selector| Selector::try_from(selector.clone()).is_ok_and(|selector| selector.matches(labels)))
 }
 
-/// The value of Fluid's exclude selector variable in a pod, or an empty string.
+/// Returns the value of Fluid's exclude selector variable in a pod, or an empty string.
 pub fn exclude_variable(pod: &PodSpec) -> Check<&str> {
     let mut variables = pod.containers.iter().flat_map(|container| container.env.iter().flatten());
     match variables.find(|variable| variable.name == EXCLUDE_SELECTOR_ENV) {
@@ -56,9 +62,10 @@ pub fn exclude_variable(pod: &PodSpec) -> Check<&str> {
     }
 }
 
-/// The namespace and pod spec of each Deployment with this label.
+/// Returns the namespace and pod spec of each Deployment with this label.
 pub async fn deployments(client: &Client, label: &str) -> Check<Vec<(String, PodSpec)>> {
-    let found = bounded(Api::<Deployment>::all(client.clone()).list(&ListParams::default().labels(label))).await?;
+    let found =
+        requests::bounded(Api::<Deployment>::all(client.clone()).list(&ListParams::default().labels(label))).await?;
     Ok(found
         .into_iter()
         .filter_map(|deployment| Some((deployment.namespace()?, deployment.spec?.template.spec?)))
@@ -68,30 +75,31 @@ pub async fn deployments(client: &Client, label: &str) -> Check<Vec<(String, Pod
 impl Installation {
     pub async fn find(client: Client) -> Self {
         let registrations =
-            bounded(Api::<MutatingWebhookConfiguration>::all(client.clone()).list(&ListParams::default())).await;
+            requests::bounded(Api::<MutatingWebhookConfiguration>::all(client.clone()).list(&ListParams::default()))
+                .await;
         let all_webhooks =
             registrations.map(|list| list.into_iter().flat_map(|each| each.webhooks.unwrap_or_default()).collect());
-        Self { all_webhooks: all_webhooks.map_err(Problem::from), server: Server::find(&client).await, client }
+        Self { all_webhooks: all_webhooks.map_err(Problem::from), deployed: Deployed::find(&client).await, client }
     }
 
-    /// The webhooks whose names end in `domain`.
+    /// Returns the webhooks whose names end in `domain`.
     pub fn webhooks_of(&self, domain: &str) -> Vec<&MutatingWebhook> {
         self.all_webhooks.iter().flatten().filter(|webhook| webhook.name.ends_with(domain)).collect()
     }
 
-    /// penstock's own: never empty.
+    /// Returns penstock's own webhooks, of which there is at least one.
     pub fn webhooks(&self) -> Check<Vec<&MutatingWebhook>> {
         Some(self.webhooks_of(".penstock.dev"))
             .filter(|found| !found.is_empty())
             .ok_or(Problem::Blocked("registration"))
     }
 
-    pub fn server(&self) -> Check<&Server> {
-        self.server.as_ref().map_err(|_| Problem::Blocked("deployment"))
+    pub fn deployed(&self) -> Check<&Deployed> {
+        self.deployed.as_ref().map_err(|_| Problem::Blocked("deployment"))
     }
 
     pub fn check_deployment(&self) -> Check {
-        let Server { namespace, config, .. } = self.server.as_ref().map_err(Problem::clone)?;
+        let Deployed { namespace, config, .. } = self.deployed.as_ref().map_err(Problem::clone)?;
         Ok(format!("in {namespace}, in {} mode", if config.mode == Mode::Report { "report" } else { "enforce" }))
     }
 
@@ -100,7 +108,7 @@ impl Installation {
         let webhooks = self
             .webhooks()
             .or_else(|_| fault("no MutatingWebhookConfiguration has a penstock.dev webhook", INSTALL))?;
-        if let Ok(Server { namespace, .. }) = &self.server {
+        if let Ok(Deployed { namespace, .. }) = &self.deployed {
             let labels = [("kubernetes.io/metadata.name".to_owned(), namespace.clone())].into();
             if let Some(webhook) = webhooks.iter().find(|webhook| selects(webhook.namespace_selector.as_ref(), &labels))
             {
@@ -113,7 +121,7 @@ impl Installation {
     }
 }
 
-impl Server {
+impl Deployed {
     async fn find(client: &Client) -> Check<Self> {
         const LABEL: &str = "app.kubernetes.io/name=penstock";
         let (namespace, pod) = match <[_; 1]>::try_from(deployments(client, LABEL).await?) {
@@ -125,7 +133,9 @@ impl Server {
         };
         let mut files = BTreeMap::new();
         if let Some(source) = pod.volumes.iter().flatten().find_map(|volume| volume.config_map.as_ref()) {
-            let found = bounded(Api::<ConfigMap>::namespaced(client.clone(), &namespace).get_opt(&source.name)).await?;
+            let found =
+                requests::bounded(Api::<ConfigMap>::namespaced(client.clone(), &namespace).get_opt(&source.name))
+                    .await?;
             files = found.and_then(|found| found.data).unwrap_or_default();
             if !files.contains_key(CONFIG_FILE) {
                 return fault(
@@ -142,13 +152,13 @@ impl Server {
     }
 }
 
-/// As `serve` would read the ConfigMap's files.
-fn read_config(files: &BTreeMap<String, String>, exclude_variable: &str) -> Result<Config, String> {
+/// Reads the ConfigMap's files as `serve` would.
+fn read_config(files: &BTreeMap<String, String>, exclude_variable: &str) -> Result<Config, CommandError> {
     let document = |name: &str| documents::embedded(name, files.get(name).map_or("", String::as_str));
-    let mut config = document(CONFIG_FILE)?.map_or(Ok(Config::default()), Config::from_value)?;
-    config.inherit_exclude_selector(exclude_variable)?;
+    let mut config = document(CONFIG_FILE)?.map(Document::into_config).transpose()?.unwrap_or_default();
+    config.repair.inherit_exclude_selector(exclude_variable)?;
     if let Some(profile) = document(PROFILE_FILE)? {
-        fluid_profile::apply(profile, &mut config.affinity).map_err(|fault| format!("{PROFILE_FILE}: {fault}"))?;
+        fluid_profile::apply(profile, &mut config.affinity)?;
     }
     Ok(config)
 }

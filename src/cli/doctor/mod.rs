@@ -1,6 +1,7 @@
 //! `penstock doctor`: checks an installation from outside, and changes nothing.
 
 mod access;
+mod check;
 mod fluid;
 mod installation;
 mod reach;
@@ -8,17 +9,18 @@ mod trust;
 
 use std::process::ExitCode;
 
+use super::{
+    error::CommandError,
+    options::KubeFlags,
+    render::{self, DIM, GREEN, PLAIN, Page, RED},
+};
+use crate::cluster::requests;
+use check::Problem;
 use installation::Installation;
 
-use super::{
-    Error,
-    options::KubeFlags,
-    render::{self, DIM, GREEN, RED},
-};
-use crate::cluster::api::{ApiError, bounded};
-
+/// The flags of `doctor`.
 #[derive(clap::Args)]
-pub struct Args {
+pub struct DoctorArgs {
     #[command(flatten)]
     kube: KubeFlags,
     /// An intercepted namespace for the dry-run probe [default: the kubeconfig's]
@@ -26,32 +28,9 @@ pub struct Args {
     namespace: Option<String>,
 }
 
-#[derive(Clone)]
-enum Problem {
-    Fault {
-        what: String,
-        remedy: String,
-    },
-    /// An earlier fault leaves nothing to check.
-    Blocked(&'static str),
-}
-
-/// What was found to be right, or the problem.
-type Check<T = String> = Result<T, Problem>;
-
-fn fault<T>(what: impl Into<String>, remedy: impl Into<String>) -> Check<T> {
-    Err(Problem::Fault { what: what.into(), remedy: remedy.into() })
-}
-
-impl From<ApiError> for Problem {
-    fn from(error: ApiError) -> Self {
-        Self::Fault { what: format!("cannot check: {error}"), remedy: "run doctor as a user who may read this".into() }
-    }
-}
-
-pub async fn run(args: Args) -> Result<ExitCode, Error> {
+pub async fn run(args: DoctorArgs) -> Result<ExitCode, CommandError> {
     let client = args.kube.connect().await?;
-    bounded(client.apiserver_version()).await.map_err(|error| format!("cannot reach the cluster: {error}"))?;
+    requests::bounded(client.apiserver_version()).await.map_err(CommandError::Unreachable)?;
     let namespace = args.namespace.unwrap_or_else(|| client.default_namespace().into());
     let installation = Installation::find(client).await;
     let served = trust::served(&installation).await;
@@ -67,7 +46,7 @@ pub async fn run(args: Args) -> Result<ExitCode, Error> {
         ("fluid-webhook", fluid::webhook(&installation).await),
         ("exclude-selector", fluid::exclude_selector(&installation).await),
     ];
-    let mut out = String::new();
+    let mut page = Page::default();
     for (name, check) in &checks {
         let (style, status, text) = match check {
             Ok(found) => (GREEN, "ok", found.clone()),
@@ -76,8 +55,9 @@ pub async fn run(args: Args) -> Result<ExitCode, Error> {
                 (RED, "FAIL", format!("{}. Remedy: {remedy}.", what.replace('\n', " ")))
             }
         };
-        render::line(&mut out, anstyle::Style::new(), format_args!("{style}{status:4}{style:#}  {name:16}  {text}"));
+        page.part(style, format_args!("{status:4}"));
+        page.line(PLAIN, format_args!("  {name:16}  {text}"));
     }
-    render::print(&out)?;
-    Ok(ExitCode::from(u8::from(checks.iter().any(|(_, check)| check.is_err()))))
+    page.print()?;
+    Ok(render::exit_code(checks.iter().any(|(_, check)| check.is_err())))
 }

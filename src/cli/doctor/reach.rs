@@ -1,5 +1,6 @@
 //! Whether the API server can get to penstock.
 
+use http::StatusCode;
 use http_body_util::BodyExt;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::{
@@ -8,11 +9,15 @@ use kube::{
 };
 use serde_json::{Value, json};
 
-use super::{Check, fault, installation::Installation, trust};
+use super::{
+    check::{Check, fault},
+    installation::Installation,
+    trust,
+};
 use crate::{
     admission::PROBE_ANSWER,
-    cluster::api::{ApiError, bounded, collection},
-    model::{keys, kind::Kind},
+    cluster::{error::ApiError, requests},
+    model::{fluid::keys, kind::Kind, marks},
 };
 
 pub async fn endpoints(installation: &Installation) -> Check {
@@ -27,7 +32,8 @@ pub async fn endpoints(installation: &Installation) -> Check {
     let (namespace, name) = (&service.namespace, &service.name);
     let of_service = ListParams::default().labels(&format!("kubernetes.io/service-name={name}"));
     let slices =
-        bounded(Api::<EndpointSlice>::namespaced(installation.client.clone(), namespace).list(&of_service)).await?;
+        requests::bounded(Api::<EndpointSlice>::namespaced(installation.client.clone(), namespace).list(&of_service))
+            .await?;
     let endpoints = slices.iter().flat_map(|slice| slice.endpoints.iter());
     match endpoints
         .filter(|endpoint| endpoint.conditions.as_ref().and_then(|conditions| conditions.ready) != Some(false))
@@ -41,12 +47,12 @@ pub async fn endpoints(installation: &Installation) -> Check {
     }
 }
 
-/// A pod that some webhook selects whichever rules are on, and that the restricted profile admits.
+/// Makes a pod that some webhook selects whichever rules are on, and that the restricted profile admits.
 fn probe_pod() -> Value {
     const NAME: &str = "penstock-probe";
     json!({"apiVersion": "v1", "kind": "Pod",
-    "metadata": {"generateName": format!("{NAME}-"), "annotations": {keys::PROBE: "true"}, "labels": {
-        keys::INJECT: "true", keys::OWNER_POD: NAME, keys::RUNTIME_NAME: NAME, keys::COMPONENT_NAME: NAME,
+    "metadata": {"generateName": format!("{NAME}-"), "annotations": {marks::PROBE: "true"}, "labels": {
+        marks::INJECT: "true", marks::OWNER_POD: NAME, keys::RUNTIME_NAME: NAME, keys::COMPONENT_NAME: NAME,
     }},
     "spec": {"containers": [{"name": "probe", "image": "probe",
         "resources": {"limits": {"cpu": "100m", "memory": "64Mi"}},
@@ -57,10 +63,11 @@ fn probe_pod() -> Value {
 pub async fn probe(installation: &Installation, namespace: &str) -> Check {
     installation.webhooks()?;
     let dry_run = PostParams { dry_run: true, field_manager: None };
-    let request =
-        collection(Kind::Pod, namespace).create(&dry_run, probe_pod().to_string().into()).map_err(ApiError::from)?;
-    // Sent raw, since the answer is in a header.
-    let (head, body) = bounded(installation.client.send(request.map(Into::into))).await?.into_parts();
+    let request = requests::collection(Kind::Pod, namespace)
+        .create(&dry_run, probe_pod().to_string().into())
+        .map_err(ApiError::from)?;
+    // The request is sent raw, since the answer is in a header.
+    let (head, body) = requests::bounded(installation.client.send(request.map(Into::into))).await?.into_parts();
     let mut warnings = head.headers.get_all(http::header::WARNING).iter().filter_map(|warning| warning.to_str().ok());
     if warnings.any(|warning| warning.contains(PROBE_ANSWER)) {
         return Ok(format!("a dry run in {namespace} reached penstock"));
@@ -70,9 +77,9 @@ pub async fn probe(installation: &Installation, namespace: &str) -> Check {
     if head.status.is_success() {
         return fault(format!("a dry run in {namespace} was admitted without an answer from penstock"), remedy);
     }
-    let remedy =
-        if head.status == http::StatusCode::NOT_FOUND { "name a namespace that exists with -n" } else { remedy };
-    let status: Value = serde_json::from_slice(&bounded(body.collect()).await?.to_bytes()).unwrap_or_default();
+    let remedy = if head.status == StatusCode::NOT_FOUND { "name a namespace that exists with -n" } else { remedy };
+    let status: Value =
+        serde_json::from_slice(&requests::bounded(body.collect()).await?.to_bytes()).unwrap_or_default();
     fault(
         format!("a dry run in {namespace} failed: {}", status["message"].as_str().unwrap_or(head.status.as_str())),
         remedy,

@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::Api;
 use parking_lot::Mutex;
 use rustls::{
-    ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme,
+    DigitallySignedStruct, RootCertStore, SignatureScheme,
     client::{
         danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
         verify_server_cert_signed_by_trust_anchor, verify_server_name,
@@ -20,10 +20,14 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
 use super::{
-    Check, Problem, fault,
-    installation::{Installation, Server},
+    check::{Check, Problem, fault},
+    installation::{Deployed, Installation},
 };
-use crate::{cli::Error, cluster::api::bounded, server::certificate::not_after};
+use crate::{
+    cli::https::{self, HttpsError},
+    cluster::requests,
+    server::certificate::not_after,
+};
 
 /// The shipped Certificate renews at 30 days, so less than this means that renewal is failing.
 const MIN_DAYS_LEFT: i64 = 14;
@@ -39,18 +43,19 @@ fn from_pem(pem: &[u8]) -> Vec<CertificateDer<'static>> {
     CertificateDer::pem_slice_iter(pem).flatten().collect()
 }
 
-/// From the handshake for a URL. A Service cannot be reached from here, so for one it comes from the pods' Secret.
+/// Gets the chain from a handshake. A Service cannot be reached from here, so for one it comes from the pods' Secret.
 pub async fn served(installation: &Installation) -> Check<Served> {
     let target = &installation.webhooks()?[0].client_config;
     let Some(service) = &target.service else {
         return handshake(target.url.as_deref().unwrap_or_default()).await.map_err(|_| Problem::Blocked("endpoints"));
     };
-    let Server { namespace, pod, .. } = installation.server()?;
+    let Deployed { namespace, pod, .. } = installation.deployed()?;
     let secret = pod.volumes.iter().flatten().find_map(|volume| volume.secret.as_ref()?.secret_name.as_ref());
     let Some(secret) = secret else {
         return fault("the Deployment mounts no Secret", "re-apply the shipped manifests");
     };
-    let found = bounded(Api::<Secret>::namespaced(installation.client.clone(), namespace).get_opt(secret)).await?;
+    let found =
+        requests::bounded(Api::<Secret>::namespaced(installation.client.clone(), namespace).get_opt(secret)).await?;
     let chain =
         found.and_then(|found| Some(from_pem(&found.data?.remove("tls.crt")?.0))).filter(|chain| !chain.is_empty());
     match (chain, format!("{}.{}.svc", service.name, service.namespace).try_into()) {
@@ -86,7 +91,7 @@ fn verify(Served { chain, name }: &Served, bundle: &[CertificateDer<'static>]) -
     if !bundle.contains(&chain[0]) {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(bundle.iter().cloned());
-        // At a time when it was valid: expiry has a check of its own.
+        // This checks at a time when it was valid, since expiry has a check of its own.
         let time = not_after(&chain[0]).unwrap_or_default().min(Timestamp::now()).as_duration().unsigned_abs();
         let algorithms = default_provider().signature_verification_algorithms.all;
         verify_server_cert_signed_by_trust_anchor(
@@ -117,23 +122,21 @@ pub fn expiry(served: &Check<Served>) -> Check {
     )
 }
 
-/// The chain that the server at `url` presents.
-pub async fn handshake(url: &str) -> Result<Served, Error> {
-    let url: http::Uri = url.parse()?;
+/// Returns the chain that the server at `url` presents.
+pub async fn handshake(url: &str) -> Result<Served, HttpsError> {
+    let url: http::Uri = url.parse().map_err(http::Error::from)?;
     let host = url.host().unwrap_or_default().trim_matches(['[', ']']);
     let name = ServerName::try_from(host)?.to_owned();
     let witness = Arc::new(Witness::default());
-    let config =
-        ClientConfig::builder_with_provider(default_provider().into()).with_safe_default_protocol_versions()?;
     let tls = TlsConnector::from(Arc::new(
-        config.dangerous().with_custom_certificate_verifier(witness.clone()).with_no_client_auth(),
+        https::tls_builder()?.dangerous().with_custom_certificate_verifier(witness.clone()).with_no_client_auth(),
     ));
     let attempt =
         async { tls.connect(name.clone(), TcpStream::connect((host, url.port_u16().unwrap_or(443))).await?).await };
     let refusal = tokio::time::timeout(Duration::from_secs(10), attempt).await?.err();
     let chain = std::mem::take(&mut *witness.0.lock());
     if chain.is_empty() {
-        Err(refusal.map_or("it sent no certificate".into(), Error::from))
+        Err(refusal.map_or(HttpsError::NoCertificate, HttpsError::from))
     } else {
         Ok(Served { chain, name })
     }

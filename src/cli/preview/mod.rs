@@ -1,34 +1,28 @@
 //! `penstock preview`: what admission would do to manifests, and to the pods that they would make.
 
 mod hints;
+mod outcome;
 mod output;
 mod subjects;
 mod world;
 
-use std::{
-    path::{Path, PathBuf},
-    process::ExitCode,
-};
-
-use serde_json::Value;
-use world::World;
+use std::{path::PathBuf, process::ExitCode};
 
 use super::{
-    Error,
+    diff,
+    error::CommandError,
     options::{ClusterFlags, ConfigFlags, ProfileFlag},
-    render,
+    render::{self, PLAIN},
 };
-use crate::{
-    cluster::files::{self, Manifest},
-    config::Mode,
-    rules::{
-        drift::Finding,
-        verdict::{Effect, Verdict},
-    },
-};
+use crate::{config::Mode, drift::finding::Finding, input::manifests::Manifest, model::kind::Kind};
+use outcome::{Preview, Remark, Weight};
+use output::PreviewFormat;
+use subjects::Arrival;
+use world::World;
 
+/// The flags of `preview`.
 #[derive(clap::Args)]
-pub struct Args {
+pub struct PreviewArgs {
     /// Manifests to preview: files, folders, or - for standard input
     #[arg(short, long, value_name = "PATH", num_args = 1.., required = true)]
     filename: Vec<PathBuf>,
@@ -43,158 +37,98 @@ pub struct Args {
     cluster: ClusterFlags,
     /// Output format
     #[arg(short, long, value_name = "FORMAT", default_value = "diff")]
-    output: Output,
+    output: PreviewFormat,
     /// Exit 1 on a warning too
     #[arg(long)]
     warnings_as_errors: bool,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-enum Output {
-    Diff,
-    Yaml,
-    Json,
-    Patch,
-}
-
-/// One object as admission would see it, and as it would leave.
-struct Preview {
-    title: String,
-    before: Value,
-    after: Value,
-    verdict: Verdict,
-    /// What to say if there is no patch.
-    unchanged: &'static str,
-    /// What admission would not say: near misses, and what the loop would do to a running cache.
-    asides: Vec<(Remark, String)>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Remark {
-    Why,
-    Note,
-    Warning,
-    Denied,
-}
-
-pub async fn run(args: Args) -> Result<ExitCode, Error> {
+pub async fn run(args: PreviewArgs) -> Result<ExitCode, CommandError> {
     let mut config = args.config.load()?;
     if let Some(left) = args.profile.apply(&mut config)? {
-        render::complain(format_args!("note: these plugins stay with Fluid's webhook: {left}"));
+        render::complain(PLAIN, format_args!("note: these plugins stay with Fluid's webhook: {left}"));
     }
-    if std::mem::take(&mut config.mode) == Mode::Report {
-        render::complain(format_args!("note: the configuration has mode: report; this shows what enforce would do"));
+    if config.mode == Mode::Report {
+        render::complain(PLAIN, "note: the configuration has mode: report; this shows what enforce would do");
+        config.mode = Mode::Enforce;
     }
     let mut world = World::open(config, &args.cluster, args.namespace).await?;
-    let manifests = files::read(&args.filename, &world.namespace, note_empty)?;
-    world.add(&manifests)?;
+    let manifests = world.apply(&args.filename)?;
 
     let mut previews = Vec::new();
     for manifest in &manifests {
-        preview(&mut world, manifest, &mut previews).await?;
+        previews.extend(if manifest.kind() == Some(Kind::CACHE_RUNTIME) {
+            preview_components(&mut world, manifest).await?
+        } else {
+            preview_with_pods(&mut world, manifest).await?
+        });
     }
     if previews.is_empty() {
-        render::complain(format_args!("note: the input has no pod, workload or CacheRuntime to preview"));
+        render::complain(PLAIN, "note: the input has no pod, workload or CacheRuntime to preview");
     }
-    render::print(&if args.output == Output::Diff {
-        output::diff(&previews)?
-    } else {
-        output::data(&previews, args.output)?
-    })?;
-    let fails = |remark| remark == Remark::Denied || remark == Remark::Warning && args.warnings_as_errors;
-    Ok(ExitCode::from(u8::from(previews.iter().flat_map(Preview::remarks).any(|(remark, _)| fails(remark)))))
+    output::print(&previews, args.output)?;
+    let failing = if args.warnings_as_errors { Weight::Warning } else { Weight::Denied };
+    Ok(render::exit_code(previews.iter().flat_map(Preview::remarks).any(|remark| remark.weight >= failing)))
 }
 
-fn note_empty(path: &Path) {
-    render::complain(format_args!("note: {} is empty", path.display()));
-}
-
-async fn preview(world: &mut World, manifest: &Manifest, previews: &mut Vec<Preview>) -> Result<(), Error> {
-    let (title, owner) = (subjects::title(manifest), subjects::controller(manifest));
-    if subjects::is_cache_runtime(manifest) {
-        for (role, container) in world.components(manifest).await? {
-            let component = subjects::component(manifest, role, &container);
-            let mut preview =
-                Preview::of(world, manifest, format!("{title}: its {role}"), component, Some(&owner)).await?;
-            if preview.verdict.notes.is_empty() {
-                preview.unchanged = "no resources to set: neither the runtime nor its class declares any";
-            }
-            match world.running(manifest, role).await {
-                Ok(running) => preview.asides.extend(running.as_ref().map(repair).unwrap_or_default()),
-                // A tenant may be allowed to read runtimes and not Fluid's workloads.
-                Err(error) => preview.asides.push((Remark::Note, format!("the running {role} is unknown: {error}"))),
-            }
-            previews.push(preview);
+async fn preview_components(world: &mut World, runtime: &Manifest) -> Result<Vec<Preview>, CommandError> {
+    let mut previews = Vec::new();
+    for (role, container) in world.components(runtime).await? {
+        let mut preview = admit(world, runtime, subjects::component(runtime, role, &container)).await?;
+        if preview.verdict.notes.is_empty() {
+            preview.unchanged = "no resources to set: neither the runtime nor its class declares any";
         }
-        return Ok(());
-    }
-    let mut admitted = manifest.value.clone();
-    if subjects::is_reviewed(manifest) {
-        let preview = Preview::of(world, manifest, title.clone(), admitted, None).await?;
-        admitted = preview.after.clone();
+        match world.running(runtime, role).await {
+            Ok(running) => preview.asides.extend(running.iter().flat_map(describe_repair)),
+            // A tenant may be allowed to read runtimes and not Fluid's workloads.
+            Err(error) => preview.asides.push(Weight::Note.says(format!("the running {role} is unknown: {error}"))),
+        }
         previews.push(preview);
     }
-    let templates = subjects::templates(manifest);
-    for path in &templates {
-        let (pod, claims) = subjects::pod(manifest, &admitted, path)?;
-        world.assume_claims(manifest.namespace(), &claims);
-        let which = if templates.len() > 1 { format!(" from {}", subjects::dotted(path)) } else { String::new() };
-        previews.push(Preview::of(world, manifest, format!("{title}: its pods{which}"), pod, Some(&owner)).await?);
-    }
-    Ok(())
+    Ok(previews)
 }
 
-/// What the loop would do to a cache that is running already.
-fn repair(finding: &Finding) -> Vec<(Remark, String)> {
+async fn preview_with_pods(world: &mut World, manifest: &Manifest) -> Result<Vec<Preview>, CommandError> {
+    let mut previews = Vec::new();
+    let mut admitted = manifest.value.clone();
+    if subjects::is_reviewed(manifest) {
+        let preview = admit(world, manifest, subjects::itself(manifest)).await?;
+        admitted.clone_from(&preview.after);
+        previews.push(preview);
+    }
+    for pod in subjects::pods(manifest, &admitted)? {
+        world.assume_claims(manifest.namespace(), &pod.claims);
+        previews.push(admit(world, manifest, pod).await?);
+    }
+    Ok(previews)
+}
+
+async fn admit(world: &mut World, manifest: &Manifest, arrival: Arrival) -> Result<Preview, CommandError> {
+    let Arrival { title, object, controller, .. } = arrival;
+    subjects::check(&object).map_err(|error| manifest.error(error))?;
+    let mut asides = Vec::new();
+    if object["kind"] == "Pod" {
+        let workload = controller.is_some().then_some(&manifest.value);
+        asides.extend(
+            hints::of(&world.config.affinity, &object, workload).into_iter().map(|hint| Weight::Warning.says(hint)),
+        );
+    }
+    let (verdict, patch) = world.admit(&object, controller).await?;
+    let after = if verdict.is_denied() { object.clone() } else { diff::patched(&object, patch.as_json().as_bytes())? };
+    Ok(Preview { title, before: object, after, verdict, patch, unchanged: "no change", asides })
+}
+
+/// Says what the loop would do to a cache that is running already.
+fn describe_repair(finding: &Finding) -> Vec<Remark> {
     let effect = match finding.only_reported {
         Some(why) => format!("would be left as it is, because {why}"),
         None if finding.rolls() => "would restart".into(),
         None => "would change, with no restart".into(),
     };
-    let of_running = |remark, text: String| (remark, format!("the running {} {text}", finding.key));
+    let running = format!("the running {}", finding.key);
     let changes =
-        finding.differences.iter().map(|difference| of_running(Remark::Why, format!("{effect}: {difference}")));
+        finding.differences.iter().map(|difference| Weight::Why.says(format!("{running} {effect}: {difference}")));
     // With no desired state at all, the component's own warning has said why.
     let faults = finding.stale.iter().filter(|_| finding.revision.is_some());
-    changes.chain(faults.map(|fault| of_running(Remark::Warning, format!("needs an edit: {}", fault.why)))).collect()
-}
-
-impl Preview {
-    /// Of `before`, which is `manifest` itself or, given an `owner`, something that it controls.
-    async fn of(
-        world: &mut World,
-        manifest: &Manifest,
-        title: String,
-        before: Value,
-        owner: Option<&Value>,
-    ) -> Result<Self, Error> {
-        subjects::check(&before).map_err(|error| manifest.error(error))?;
-        let verdict = world.admit(&before, owner.cloned()).await?;
-        let after = if verdict.denial().is_some() {
-            before.clone()
-        } else {
-            render::patched(&before, verdict.patch.as_json())?
-        };
-        let mut asides = Vec::new();
-        if before["kind"] == "Pod" {
-            let hints = hints::of(&world.config.affinity, &before, owner.map(|_| &manifest.value));
-            asides.extend(hints.into_iter().map(|hint| (Remark::Warning, hint)));
-        }
-        Ok(Self { title, before, after, verdict, unchanged: "no change", asides })
-    }
-
-    /// Those worth showing: a denied object's changes would never happen.
-    fn remarks(&self) -> impl Iterator<Item = (Remark, &str)> {
-        let notes = self.verdict.notes.iter().filter_map(|note| {
-            let remark = match note.reason.effect() {
-                Effect::Change if self.verdict.denial().is_some() => return None,
-                Effect::Change => Remark::Why,
-                Effect::Remark => Remark::Note,
-                Effect::Skip => Remark::Warning,
-                Effect::Deny => Remark::Denied,
-            };
-            Some((remark, &*note.message))
-        });
-        notes.chain(self.asides.iter().map(|(remark, text)| (*remark, &**text)))
-    }
+    changes.chain(faults.map(|fault| Weight::Warning.says(format!("{running} needs an edit: {}", fault.why)))).collect()
 }

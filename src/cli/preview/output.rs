@@ -1,58 +1,70 @@
-//! Previews as a diff for people, or as data for tools.
+//! Prints previews as a diff for people, or as data for tools.
 
+use anstyle::Style;
 use serde_json::json;
 
-use super::{Output, Preview, Remark};
+use super::outcome::{Preview, Remark, Weight};
 use crate::cli::{
-    Error,
-    render::{self, BOLD, DIM, RED, YELLOW},
+    diff,
+    error::CommandError,
+    render::{self, BOLD, DIM, PLAIN, Page, RED, YELLOW},
 };
 
-impl Remark {
-    fn look(self) -> (anstyle::Style, &'static str) {
-        match self {
-            Self::Why => (anstyle::Style::new(), "why"),
-            Self::Note => (DIM, "note"),
-            Self::Warning => (YELLOW, "warning"),
-            Self::Denied => (RED, "denied"),
-        }
+/// The values of `preview --output`.
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum PreviewFormat {
+    Diff,
+    Yaml,
+    Json,
+    Patch,
+}
+
+fn look(weight: Weight) -> (Style, &'static str) {
+    match weight {
+        Weight::Why => (PLAIN, "why"),
+        Weight::Note => (DIM, "note"),
+        Weight::Warning => (YELLOW, "warning"),
+        Weight::Denied => (RED, "denied"),
     }
 }
 
-pub fn diff(previews: &[Preview]) -> Result<String, Error> {
-    let mut sections = Vec::new();
-    for preview @ Preview { title, before, after, verdict, unchanged, .. } in previews {
-        let mut out = String::new();
-        render::line(&mut out, BOLD, title);
-        render::diff(&mut out, before, after)?;
-        if before == after && verdict.denial().is_none() {
-            render::line(&mut out, DIM, format_args!("  {unchanged}"));
-        }
-        for (remark, text) in preview.remarks() {
-            let (style, label) = remark.look();
-            render::line(&mut out, style, format_args!("  {label}: {text}"));
-        }
-        sections.push(out);
-    }
-    Ok(sections.join("\n"))
-}
-
-/// Only data goes to standard output, and a denied object is not among it.
-pub fn data(previews: &[Preview], output: Output) -> Result<String, Error> {
-    for preview in previews {
-        for (remark, text) in preview.remarks() {
-            let (style, label) = remark.look();
-            render::complain(format_args!("{style}{}: {label}: {text}{style:#}", preview.title));
-        }
-    }
-    let admitted: Vec<_> = previews.iter().filter(|preview| preview.verdict.denial().is_none()).collect();
+/// In a format for tools, only data goes to standard output, and a denied object is not among it.
+pub fn print(previews: &[Preview], format: PreviewFormat) -> Result<(), CommandError> {
+    let admitted: Vec<_> = previews.iter().filter(|preview| !preview.verdict.is_denied()).collect();
     let objects: Vec<_> = admitted.iter().map(|preview| &preview.after).collect();
-    Ok(match (output, &*objects) {
-        (Output::Patch, _) => {
-            admitted.iter().map(|preview| String::from_utf8_lossy(preview.verdict.patch.as_json()) + "\n").collect()
+    let data = match (format, &*objects) {
+        (PreviewFormat::Diff, _) => return print_diffs(previews),
+        (PreviewFormat::Patch, _) => admitted.iter().flat_map(|preview| [preview.patch.as_json(), "\n"]).collect(),
+        (PreviewFormat::Json, [only]) => format!("{only:#}\n"),
+        (PreviewFormat::Json, _) => format!("{:#}\n", json!({"apiVersion": "v1", "kind": "List", "items": objects})),
+        (PreviewFormat::Yaml, _) => {
+            objects.iter().map(serde_saphyr::to_string).collect::<Result<Vec<_>, _>>()?.join("---\n")
         }
-        (Output::Json, [only]) => format!("{only:#}\n"),
-        (Output::Json, _) => format!("{:#}\n", json!({"apiVersion": "v1", "kind": "List", "items": objects})),
-        _ => objects.into_iter().map(render::yaml).collect::<Result<Vec<_>, _>>()?.join("---\n"),
-    })
+    };
+    for preview in previews {
+        for Remark { weight, text } in preview.remarks() {
+            let (style, label) = look(weight);
+            render::complain(style, format_args!("{}: {label}: {text}", preview.title));
+        }
+    }
+    Ok(render::print(&data)?)
+}
+
+fn print_diffs(previews: &[Preview]) -> Result<(), CommandError> {
+    let mut page = Page::default();
+    for (index, preview) in previews.iter().enumerate() {
+        if index > 0 {
+            page.blank();
+        }
+        page.line(BOLD, &preview.title);
+        diff::show(&mut page, &preview.before, &preview.after)?;
+        if preview.before == preview.after && !preview.verdict.is_denied() {
+            page.line(DIM, format_args!("  {}", preview.unchanged));
+        }
+        for Remark { weight, text } in preview.remarks() {
+            let (style, label) = look(weight);
+            page.line(style, format_args!("  {label}: {text}"));
+        }
+    }
+    Ok(page.print()?)
 }

@@ -3,37 +3,36 @@
 use serde_json::{Value, json};
 
 use crate::{
-    cluster::{documents::FileError, files::Manifest},
-    model::{
-        component::Role,
-        json::{self, Unreadable},
-        keys,
-        kind::Kind,
-        patch::Token,
-        view::Object,
+    input::{
+        error::{FileError, ObjectFault},
+        manifests::Manifest,
     },
-    rules::Shape,
+    json::{self, Unreadable, view::Object},
+    model::{
+        fluid::{component::Role, keys},
+        kind::Kind,
+        marks,
+    },
+    rules::subject::Shape,
 };
 
-fn name(manifest: &Manifest) -> &str {
-    if manifest.name().is_empty() { manifest.text("/metadata/generateName") } else { manifest.name() }
+/// One object as it would reach admission.
+pub struct Arrival {
+    pub title: String,
+    pub object: Value,
+    /// The object would carry this owner reference, if a controller makes it.
+    pub controller: Option<Value>,
+    /// Its controller would create these claims for it first.
+    pub claims: Vec<String>,
 }
 
-pub fn title(manifest: &Manifest) -> String {
-    format!("{} {}/{}", manifest.kind(), manifest.namespace(), name(manifest))
-}
-
-pub fn is_cache_runtime(manifest: &Manifest) -> bool {
-    manifest.tables().any(|kind| kind == Kind::CacheRuntime)
-}
-
-/// Whether a rule could act on the manifest itself.
+/// Returns whether a rule could act on the manifest itself.
 pub fn is_reviewed(manifest: &Manifest) -> bool {
     let has = |label| manifest.value["metadata"]["labels"].get(label).is_some();
-    match Shape::of(manifest.group(), manifest.kind()) {
+    match Shape::of(manifest.group(), manifest.kind_name()) {
         Some(Shape::Pod) => true,
         Some(Shape::Workload(_)) => has(keys::COMPONENT_NAME),
-        Some(Shape::Ownable) => has(keys::OWNER_POD),
+        Some(Shape::Ownable) => has(marks::OWNER_POD),
         None => false,
     }
 }
@@ -43,65 +42,119 @@ pub fn check(object: &Value) -> Result<(), Unreadable> {
     json::parse::<Object>(&object.to_string()).map(drop)
 }
 
-/// The owner reference that the manifest's pods or components would carry.
-pub fn controller(manifest: &Manifest) -> Value {
-    let (kind, suffix) = match manifest.kind() {
+pub fn itself(manifest: &Manifest) -> Arrival {
+    Arrival { title: title(manifest), object: manifest.value.clone(), controller: None, claims: Vec::new() }
+}
+
+/// Makes a bare workload for one component of a CacheRuntime, which the rules then fill in.
+pub fn component(runtime: &Manifest, role: Role, container: &str) -> Arrival {
+    let kind = if role == Role::Client { Kind::DaemonSet } else { Kind::AdvancedStatefulSet };
+    let name = format!("{}-{role}", runtime.name());
+    let labels = json!({keys::RUNTIME_NAME: runtime.name(), keys::COMPONENT_NAME: name});
+    let object = json!({
+        "apiVersion": kind.api_version(),
+        "kind": kind.name(),
+        "metadata": {"name": name, "namespace": runtime.namespace(), "labels": labels},
+        "spec": {"template": {"spec": {"containers": [{"name": container}]}}},
+    });
+    Arrival {
+        title: format!("{}: its {role}", title(runtime)),
+        object,
+        controller: Some(controller(runtime)),
+        claims: Vec::new(),
+    }
+}
+
+/// Makes one pod from each template in `admitted`, which is the manifest as admission leaves it.
+pub fn pods(manifest: &Manifest, admitted: &Value) -> Result<Vec<Arrival>, FileError> {
+    let paths = template_paths(manifest);
+    let mut pods = Vec::new();
+    for path in &paths {
+        let mut object = pod(manifest, admitted, path)?;
+        let claims = add_claim_templates(&mut object, manifest, admitted);
+        let which = if paths.len() > 1 { format!(" from {}", path.join(".")) } else { String::new() };
+        let title = format!("{}: its pods{which}", title(manifest));
+        pods.push(Arrival { title, object, controller: Some(controller(manifest)), claims });
+    }
+    Ok(pods)
+}
+
+fn name(manifest: &Manifest) -> &str {
+    if manifest.name().is_empty() { manifest.text("/metadata/generateName") } else { manifest.name() }
+}
+
+pub fn title(manifest: &Manifest) -> String {
+    format!("{} {}/{}", manifest.kind_name(), manifest.namespace(), name(manifest))
+}
+
+fn controller(manifest: &Manifest) -> Value {
+    let (kind, suffix) = match manifest.kind_name() {
         "Deployment" => ("ReplicaSet", "-hash"),
         "CronJob" => ("Job", ""),
         kind => (kind, ""),
     };
-    json!({"apiVersion": manifest.text("/apiVersion"), "kind": kind, "name": format!("{}{suffix}", name(manifest)),
-        "uid": manifest.text("/metadata/uid"), "controller": true})
+    json!({
+        "apiVersion": manifest.text("/apiVersion"),
+        "kind": kind,
+        "name": format!("{}{suffix}", name(manifest)),
+        "uid": manifest.text("/metadata/uid"),
+        "controller": true,
+    })
 }
 
-/// The paths of a manifest's pod templates.
-pub fn templates(manifest: &Manifest) -> Vec<String> {
-    fn search(value: &Value, path: &str, found: &mut Vec<String>) {
-        match value {
-            // By its name too, since a policy's pattern for pods has the same shape.
-            _ if value["spec"]["containers"].is_array() && path.to_lowercase().ends_with("template") => {
-                found.push(path.into());
-            }
-            Value::Object(fields) => {
-                for (key, field) in fields {
-                    search(field, &format!("{path}/{}", Token(key)), found);
-                }
-            }
-            Value::Array(items) => {
-                for (index, item) in items.iter().enumerate() {
-                    search(item, &format!("{path}/{index}"), found);
-                }
-            }
-            _ => {}
-        }
-    }
-    let mut found = Vec::new();
-    match (manifest.group(), manifest.kind()) {
-        ("batch", "CronJob") => found.push("/spec/jobTemplate/spec/template".into()),
-        ("batch", "Job") | ("apps", "ReplicaSet") => found.push("/spec/template".into()),
-        (group, kind) if Kind::workload(group, kind).is_some() => found.push("/spec/template".into()),
-        _ if manifest.tables().next().is_some() => {}
+/// The keys and list indexes that lead to a field.
+type FieldPath = Vec<String>;
+
+fn template_paths(manifest: &Manifest) -> Vec<FieldPath> {
+    let only = |dotted: &str| vec![dotted.split('.').map(String::from).collect()];
+    match (manifest.group(), manifest.kind_name(), manifest.kind()) {
+        ("batch", "CronJob", _) => only("spec.jobTemplate.spec.template"),
+        ("batch", "Job", _) | ("apps", "ReplicaSet", _) => only("spec.template"),
+        (.., Some(kind)) if kind.is_workload() => only("spec.template"),
+        (.., Some(_)) => Vec::new(),
         // Operators' kinds, such as PyTorchJob and JobSet, embed theirs wherever they like.
-        _ => search(&manifest.value["spec"], "/spec", &mut found),
+        (.., None) => search(&manifest.value["spec"], &["spec".into()]),
     }
-    found
 }
 
-pub fn dotted(path: &str) -> String {
-    path.trim_start_matches('/').replace('/', ".")
+fn search(value: &Value, path: &[String]) -> Vec<FieldPath> {
+    // The name counts too, since a policy's pattern for pods has the same shape.
+    let is_named_template = path.last().is_some_and(|key| key.to_lowercase().ends_with("template"));
+    if is_named_template && value["spec"]["containers"].is_array() {
+        return vec![path.into()];
+    }
+    let below = |step: String, child| search(child, &[path, &[step]].concat());
+    match value {
+        Value::Object(fields) => fields.iter().flat_map(|(key, field)| below(key.clone(), field)).collect(),
+        Value::Array(items) => {
+            items.iter().enumerate().flat_map(|(index, item)| below(index.to_string(), item)).collect()
+        }
+        _ => Vec::new(),
+    }
 }
 
-/// A pod of the template at `path` in `admitted`, and the claims that its controller would create for it first.
-pub fn pod(manifest: &Manifest, admitted: &Value, path: &str) -> Result<(Value, Vec<String>), FileError> {
-    let field = dotted(path);
-    let template = admitted.pointer(path).filter(|template| template["spec"].is_object());
-    let template = template.ok_or_else(|| manifest.error(format!("it has no {field}.spec")))?;
-    check(template).map_err(|error| manifest.error(format!("{field}.{error}")))?;
+fn pod(manifest: &Manifest, admitted: &Value, path: &[String]) -> Result<Value, FileError> {
+    let template = path.iter().fold(admitted, |parent, step| match step.parse::<usize>() {
+        Ok(index) if parent.is_array() => &parent[index],
+        _ => &parent[step],
+    });
+    let field = path.join(".");
+    if !template["spec"].is_object() {
+        return Err(manifest.error(ObjectFault::Lacks(format!("{field}.spec"))));
+    }
+    check(template).map_err(|cause| manifest.error(ObjectFault::UnreadableTemplate { field, cause }))?;
     let mut pod =
         json!({"apiVersion": "v1", "kind": "Pod", "metadata": template["metadata"], "spec": template["spec"]});
-    let identity = json!({"name": null, "generateName": format!("{}-", name(manifest).trim_end_matches('-')), "namespace": manifest.namespace()});
-    json_patch::merge(&mut pod["metadata"], &identity);
+    let prefix = format!("{}-", name(manifest).trim_end_matches('-'));
+    json_patch::merge(
+        &mut pod["metadata"],
+        &json!({"name": null, "generateName": prefix, "namespace": manifest.namespace()}),
+    );
+    Ok(pod)
+}
 
+/// Gives the pod a volume for each of a StatefulSet's claim templates. Returns the claims' names.
+fn add_claim_templates(pod: &mut Value, manifest: &Manifest, admitted: &Value) -> Vec<String> {
     let mut claims = Vec::new();
     let templates = admitted["spec"]["volumeClaimTemplates"].as_array().into_iter().flatten();
     for volume in templates.filter_map(|template| template["metadata"]["name"].as_str()) {
@@ -112,15 +165,5 @@ pub fn pod(manifest: &Manifest, admitted: &Value, path: &str) -> Result<(Value, 
         pod["spec"]["volumes"] = volumes.into();
         claims.push(claim);
     }
-    Ok((pod, claims))
-}
-
-/// A bare workload for one component of a CacheRuntime, which the rules then fill in.
-pub fn component(runtime: &Manifest, role: Role, container: &str) -> Value {
-    let kind = if role == Role::Client { Kind::DaemonSet } else { Kind::AdvancedStatefulSet };
-    let own_name = format!("{}-{role}", runtime.name());
-    json!({"apiVersion": kind.api_version(), "kind": kind.name(),
-        "metadata": {"name": own_name, "namespace": runtime.namespace(),
-            "labels": {keys::RUNTIME_NAME: runtime.name(), keys::COMPONENT_NAME: own_name}},
-        "spec": {"template": {"spec": {"containers": [{"name": container}]}}}})
+    claims
 }

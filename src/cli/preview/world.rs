@@ -1,79 +1,131 @@
 //! The cluster as it would be with the input applied: the input's objects over the real or saved ones.
 
-use std::{cell::RefCell, collections::HashMap, sync::Arc};
+use std::{cell::RefCell, collections::HashMap, path::PathBuf, sync::Arc};
 
+use kube::Client;
 use parking_lot::RwLock;
 use serde_json::{Value, json};
 
 use crate::{
-    admission,
-    cli::{Error, options::ClusterFlags, render},
-    cluster::{
-        api::Api,
-        files::{self, Manifest},
-        live::Live,
+    admission::{self, patch::Patch, review},
+    cli::{
+        error::CommandError,
+        options::ClusterFlags,
+        render::{self, PLAIN},
     },
+    cluster::{api::Api, connect::ConnectError, live::Live},
     config::Config,
+    drift::{finding::Finding, workloads},
+    input::{
+        error::{FileError, ObjectFault},
+        manifests::{self, DEFAULT_NAMESPACE, Loaded, Manifest},
+        objects,
+    },
     metrics::Metrics,
     model::{
-        component::Role,
-        dataset::{Claim, Dataset},
-        index::Index,
-        kind::{Key, Kind, RUNTIME_TYPES},
-        names,
-        record::{Projection, Record},
-        runtime::Runtime,
+        fluid::{
+            component::Role,
+            dataset::{Binding, Claim, Dataset, DatasetPhase},
+            runtimes::{kind::RuntimeKind, runtime::Runtime},
+        },
+        index::{record::Record, store::Index},
+        kind::{Key, Kind},
+        kubernetes::names,
     },
     rules::{
-        Context,
-        drift::{self, Finding},
+        case::{Context, Source},
         facts::{Answer, Facts, Learnt, Need, Question, Trust},
         verdict::Verdict,
     },
 };
 
+/// Everything that a preview may look up.
 pub struct World {
-    pub namespace: String,
-    pub config: Config,
+    namespace: String,
+    pub config: Arc<Config>,
     input: Index,
-    saved: Index,
-    live: Option<Live>,
-    /// What the cluster has answered, since a runtime's components all ask for the same objects.
-    read: RefCell<HashMap<Question, Answer>>,
+    existing: Existing,
     learnt: Learnt,
 }
 
-impl World {
-    pub async fn open(config: Config, flags: &ClusterFlags, namespace: Option<String>) -> Result<Self, Error> {
-        let client = match (flags.objects.is_empty(), flags.kube.names_a_cluster()) {
-            (false, _) => None,
-            (true, true) => Some(flags.kube.connect().await?),
-            (true, false) => flags.kube.connect().await.ok().or_else(|| {
-                render::complain(format_args!("note: no cluster was found, so only the input's objects exist"));
-                None
-            }),
+/// What is there before the input is applied.
+enum Existing {
+    Saved(Index),
+    /// The answers are kept, since a runtime's components all ask for the same objects.
+    Cluster(Box<Live>, RefCell<HashMap<Question, Answer>>),
+}
+
+impl Existing {
+    async fn answer(&self, question: Question) -> Result<Answer, CommandError> {
+        let (live, answers) = match (self, &question) {
+            (Self::Cluster(live, answers), _) => (live, answers),
+            (Self::Saved(index), Question::Gang(gang)) => return Ok(Answer::Gang(index.candidates(gang))),
+            (Self::Saved(index), Question::Object(key)) => {
+                return Ok(Answer::Object(index.record(key.kind, &key.namespace, &key.name).cloned()));
+            }
         };
-        let namespace = namespace.unwrap_or_else(|| {
-            client.as_ref().map_or(files::DEFAULT_NAMESPACE, kube::Client::default_namespace).into()
-        });
-        if !names::is_namespace(&namespace) {
-            return Err(format!("--namespace: {namespace:?} is not a namespace's name").into());
+        if let Some(answer) = answers.borrow().get(&question) {
+            return Ok(answer.clone());
         }
-        let saved = files::index(&files::read(&flags.objects, &namespace, super::note_empty)?, &config)?;
-        let live = client.map(|client| Live::new(Api::new(client, &config), &config, &Metrics::default()));
-        Ok(Self {
-            namespace,
-            config,
-            input: Index::default(),
-            saved,
-            live,
-            read: RefCell::default(),
-            learnt: Learnt::new(Trust::None),
-        })
+        let answer = live.read(&question).await;
+        let answer = answer.map_err(|source| CommandError::Read { question: question.clone().into(), source })?;
+        answers.borrow_mut().insert(question, answer.clone());
+        Ok(answer)
     }
 
-    pub fn add(&mut self, manifests: &[Manifest]) -> Result<(), Error> {
-        Ok(files::fill(&mut self.input, manifests, &self.config)?)
+    async fn object(&self, key: &Key) -> Result<Option<Record>, CommandError> {
+        match self.answer(Question::Object(key.clone())).await? {
+            Answer::Object(record) => Ok(record),
+            Answer::Gang(_) => Ok(None),
+        }
+    }
+}
+
+fn read(paths: &[PathBuf], namespace: &str) -> Result<Vec<Manifest>, FileError> {
+    let Loaded { manifests, empty } = manifests::read(paths, namespace)?;
+    for path in empty {
+        render::complain(PLAIN, format_args!("note: {} is empty", path.display()));
+    }
+    Ok(manifests)
+}
+
+/// Returns `None` when files stand in for the cluster, or when there is none and none was asked for.
+async fn find_cluster(flags: &ClusterFlags) -> Result<Option<Client>, ConnectError> {
+    if !flags.objects.is_empty() {
+        return Ok(None);
+    }
+    match flags.kube.connect().await {
+        Err(_) if !flags.kube.names_a_cluster() => {
+            render::complain(PLAIN, "note: no cluster was found, so only the input's objects exist");
+            Ok(None)
+        }
+        client => client.map(Some),
+    }
+}
+
+impl World {
+    pub async fn open(config: Config, flags: &ClusterFlags, namespace: Option<String>) -> Result<Self, CommandError> {
+        let (config, client) = (Arc::new(config), find_cluster(flags).await?);
+        let namespace =
+            namespace.unwrap_or_else(|| client.as_ref().map_or(DEFAULT_NAMESPACE, Client::default_namespace).into());
+        if !names::is_namespace(&namespace) {
+            return Err(CommandError::Namespace(namespace));
+        }
+        let existing = match client {
+            Some(client) => {
+                let live = Live::new(Api::new(client, &config), config.clone(), &Metrics::default());
+                Existing::Cluster(live.into(), RefCell::default())
+            }
+            None => Existing::Saved(objects::index(&read(&flags.objects, &namespace)?, &config)?),
+        };
+        Ok(Self { namespace, config, input: Index::default(), existing, learnt: Learnt::new(Trust::LiveOnly) })
+    }
+
+    /// Reads the input, and takes it as applied.
+    pub fn apply(&mut self, paths: &[PathBuf]) -> Result<Vec<Manifest>, FileError> {
+        let manifests = read(paths, &self.namespace)?;
+        self.input = objects::index(&manifests, &self.config)?;
+        Ok(manifests)
     }
 
     pub fn assume_claims(&mut self, namespace: &str, claims: &[String]) {
@@ -82,22 +134,22 @@ impl World {
         }
     }
 
-    /// Runs the webhook's own evaluation on the creation of `object`, as controlled by `owner`.
-    pub async fn admit(&mut self, object: &Value, owner: Option<Value>) -> Result<Verdict, Error> {
+    /// Runs the webhook's own evaluation on the creation of `object`.
+    pub async fn admit(&mut self, object: &Value, controller: Option<Value>) -> Result<(Verdict, Patch), CommandError> {
         let mut object = object.clone();
-        if let Some(owner) = owner {
-            json_patch::merge(&mut object, &json!({"metadata": {"ownerReferences": [owner]}}));
+        if let Some(controller) = controller {
+            json_patch::merge(&mut object, &json!({"metadata": {"ownerReferences": [controller]}}));
         }
-        let body = admission::dry_run_review(&object).to_string();
-        let nothing = RwLock::default();
+        let body = review::dry_run_of(&object).to_string();
+        let no_index = RwLock::default();
         loop {
-            let facts = Facts::new(&nothing, &self.learnt);
-            let verdict = admission::evaluate(
-                &Context { config: &self.config, facts: &facts, has_loop: false },
-                body.as_bytes(),
-            )?
-            .verdict;
-            let Some(Need::Answers(questions)) = facts.into_need() else { return Ok(verdict) };
+            let facts = Facts::new(&no_index, &self.learnt);
+            let context = Context { config: &self.config, facts: &facts, source: Source::Offline };
+            let evaluation = admission::evaluate(&context, body.as_bytes())?;
+            let Some(Need::Answers(questions)) = facts.into_need() else {
+                let patch = evaluation.patch();
+                return Ok((evaluation.verdict, patch));
+            };
             for question in questions {
                 let answer = self.answer(&question).await?;
                 self.learnt.answers.insert(question, answer);
@@ -105,12 +157,12 @@ impl World {
         }
     }
 
-    /// The components that a CacheRuntime would have, each with its container's name. Without its
-    /// class there is just a worker, whose review then says what is missing.
-    pub async fn components(&self, runtime: &Manifest) -> Result<Vec<(Role, String)>, Error> {
-        let stored = self.input.get::<Arc<Runtime>>(Kind::CacheRuntime, runtime.namespace(), runtime.name());
-        let cache = stored.and_then(|stored| stored.cache.as_ref()).filter(|cache| names::is_object_name(&cache.class));
-        let cache = cache.ok_or_else(|| runtime.error("it needs a name and a valid spec.runtimeClassName"))?;
+    /// Returns the components that a CacheRuntime would have, each with its container's name.
+    /// Without its class there is just a worker, whose review then says what is missing.
+    pub async fn components(&self, runtime: &Manifest) -> Result<Vec<(Role, String)>, CommandError> {
+        let cache = self.input.cache_runtime(runtime.namespace(), runtime.name()).and_then(|runtime| runtime.cache());
+        let cache = cache.filter(|cache| names::is_object_name(&cache.class));
+        let cache = cache.ok_or_else(|| runtime.error(ObjectFault::NoClass))?;
         let Some(Record::Class(class)) = self.object(&Key::new(Kind::Class, "", &cache.class)).await? else {
             return Ok(vec![(Role::Worker, Role::Worker.name().into())]);
         };
@@ -118,70 +170,49 @@ impl World {
         Ok(enabled.filter_map(|role| Some((role, class.template(role)?.container.clone()))).collect())
     }
 
-    /// What the repair loop would find of a component's existing workload, once `runtime` is applied.
-    pub async fn running(&self, runtime: &Manifest, role: Role) -> Result<Option<Finding>, Error> {
+    /// Returns what the repair loop would find of a component's existing workload, once `runtime` is applied.
+    pub async fn running(&self, runtime: &Manifest, role: Role) -> Result<Option<Finding>, CommandError> {
         let (namespace, mut index) = (runtime.namespace(), Index::default());
-        let applied = self.object(&Key::new(Kind::CacheRuntime, namespace, runtime.name())).await?;
-        if let Some(cache) = applied.as_ref().and_then(<Arc<Runtime>>::of).and_then(|applied| applied.cache.as_ref()) {
+        let applied = self.object(&Key::new(Kind::CACHE_RUNTIME, namespace, runtime.name())).await?;
+        if let Some(Record::Runtime(applied)) = &applied
+            && let Some(cache) = applied.cache()
+        {
             index.set(Kind::Class, "", &cache.class, self.object(&Key::new(Kind::Class, "", &cache.class)).await?);
         }
-        index.set(Kind::CacheRuntime, namespace, runtime.name(), applied);
+        index.set(Kind::CACHE_RUNTIME, namespace, runtime.name(), applied);
         for kind in Kind::WORKLOADS {
             let key = Key::new(kind, namespace, &format!("{}-{role}", runtime.name()));
-            if let Answer::Object(Some(Record::Workload(stored))) =
-                self.existing(&Question::Object(key.clone())).await?
-            {
-                return Ok(drift::workload(&index, &self.config, key, &stored));
+            if let Some(Record::Workload(workload)) = self.existing.object(&key).await? {
+                return Ok(workloads::check(&index, &self.config, key, &workload));
             }
         }
         Ok(None)
     }
 
-    async fn answer(&self, question: &Question) -> Result<Answer, Error> {
-        Ok(match question {
-            Question::Object(key) => Answer::Object(match self.object(key).await? {
+    async fn answer(&self, question: &Question) -> Result<Answer, CommandError> {
+        match question {
+            Question::Object(key) => Ok(Answer::Object(match self.object(key).await? {
                 Some(Record::Dataset(dataset)) if self.will_be_bound(key, &dataset) => {
                     Some(Record::Dataset(self.once_bound(key, dataset).await?))
                 }
                 other => other,
-            }),
-            Question::Gang { namespace, application } => {
-                let Answer::Gang(existing) = self.existing(question).await? else {
-                    return Err("a gang was expected".into());
-                };
-                Answer::Gang(self.input.candidates(namespace, application).into_iter().chain(existing).collect())
+            })),
+            Question::Gang(gang) => {
+                let mut candidates = self.input.candidates(gang);
+                if let Answer::Gang(existing) = self.existing.answer(question.clone()).await? {
+                    existing.iter().for_each(|candidate| candidates.offer(candidate.clone()));
+                }
+                Ok(Answer::Gang(candidates))
             }
-        })
-    }
-
-    async fn existing(&self, question: &Question) -> Result<Answer, Error> {
-        if let Some(answer) = self.read.borrow().get(question) {
-            return Ok(answer.clone());
         }
-        Ok(match (&self.live, question) {
-            (Some(live), _) => {
-                let answer = live.read(question).await.map_err(|error| {
-                    format!("cannot read {question}: {error}; to work from files alone, pass --objects")
-                })?;
-                self.read.borrow_mut().insert(question.clone(), answer.clone());
-                answer
-            }
-            (None, Question::Object(key)) => {
-                Answer::Object(self.saved.record(key.kind, &key.namespace, &key.name).cloned())
-            }
-            (None, Question::Gang { namespace, application }) => {
-                Answer::Gang(self.saved.candidates(namespace, application))
-            }
-        })
     }
 
-    /// The input's object, with the uid and status that applying it would leave in place.
-    async fn object(&self, key: &Key) -> Result<Option<Record>, Error> {
+    /// Returns the input's object, with the uid and status that applying it would leave in place.
+    async fn object(&self, key: &Key) -> Result<Option<Record>, CommandError> {
         let input = self.input.record(key.kind, &key.namespace, &key.name).cloned();
-        let Answer::Object(existing) = self.existing(&Question::Object(key.clone())).await? else { return Ok(input) };
-        Ok(match (input, existing) {
-            (Some(Record::Dataset(new)), Some(Record::Dataset(old))) if new.phase.is_empty() => {
-                Some(Record::Dataset(Dataset { shared: new.shared, ..Dataset::clone(&old) }.into()))
+        Ok(match (input, self.existing.object(key).await?) {
+            (Some(Record::Dataset(new)), Some(Record::Dataset(old))) if new.phase == DatasetPhase::Unset => {
+                Some(Record::Dataset(Dataset { sharing: new.sharing, ..Dataset::clone(&old) }.into()))
             }
             (Some(Record::Runtime(new)), Some(Record::Runtime(old))) if new.uid.is_empty() => {
                 let (uid, cache_affinity) = (old.uid.clone(), old.cache_affinity.clone());
@@ -192,29 +223,33 @@ impl World {
         })
     }
 
-    /// Whether a Dataset lacks a status only because it, or its runtime, has yet to be applied.
+    /// Returns whether a Dataset lacks a status only because it, or its runtime, has yet to be applied.
     fn will_be_bound(&self, key: &Key, dataset: &Dataset) -> bool {
-        let brings_runtime =
-            RUNTIME_TYPES.iter().any(|(_, kind)| self.input.record(*kind, &key.namespace, &key.name).is_some());
-        let own = self.input.get::<Arc<Dataset>>(key.kind, &key.namespace, &key.name);
-        match &*dataset.phase {
-            "" => brings_runtime || own.is_some() || dataset.uid.is_empty(),
-            "NotBound" => brings_runtime && own.is_none_or(|own| own.phase.is_empty()),
-            _ => false,
+        let in_input = |kind| self.input.record(Kind::Runtime(kind), &key.namespace, &key.name).is_some();
+        let brings_runtime = RuntimeKind::ALL.into_iter().any(in_input);
+        let own = self.input.dataset(&key.namespace, &key.name);
+        match dataset.phase {
+            DatasetPhase::Unset => brings_runtime || own.is_some() || dataset.uid.is_empty(),
+            DatasetPhase::NotBound => brings_runtime && own.is_none_or(|own| own.phase == DatasetPhase::Unset),
+            DatasetPhase::Failed | DatasetPhase::Bound => false,
         }
     }
 
     /// A manifest has no status. If its runtime is there, Fluid will bind the two.
-    async fn once_bound(&self, key: &Key, dataset: Arc<Dataset>) -> Result<Arc<Dataset>, Error> {
-        for (name, kind) in RUNTIME_TYPES {
+    async fn once_bound(&self, key: &Key, dataset: Arc<Dataset>) -> Result<Arc<Dataset>, CommandError> {
+        for runtime in RuntimeKind::ALL {
+            let kind = Kind::Runtime(runtime);
             if self.object(&Key { kind, ..key.clone() }).await?.is_some() {
-                render::complain(format_args!(
-                    "note: {key} is not bound yet; it is taken as bound to its {}",
-                    kind.name()
-                ));
-                return Ok(
-                    Dataset { phase: "Bound".into(), runtime_type: name.into(), ..Dataset::clone(&dataset) }.into()
+                render::complain(
+                    PLAIN,
+                    format_args!("note: {key} is not bound yet; it is taken as bound to its {}", kind.name()),
                 );
+                return Ok(Dataset {
+                    phase: DatasetPhase::Bound,
+                    binding: Binding::Known(runtime),
+                    ..Dataset::clone(&dataset)
+                }
+                .into());
             }
         }
         Ok(dataset)

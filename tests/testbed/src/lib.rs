@@ -30,6 +30,10 @@ pub use install::Installation;
 pub use penstock::{Admitted, Penstock, Server};
 pub use pki::{Authority, Pair};
 pub use process::{Process, Ran, free_port, memory_mib, run, tool};
+use proptest::{
+    prelude::*,
+    test_runner::{RngSeed, TestRunner},
+};
 pub use proxy::Proxy;
 pub use rest::Reply;
 
@@ -65,4 +69,15 @@ pub fn throughout(seconds: u64, what: &str, mut holds: impl FnMut() -> bool) {
 pub fn yaml(text: &str) -> Vec<serde_json::Value> {
     let documents: Vec<serde_json::Value> = serde_saphyr::from_multiple(text).unwrap();
     documents.into_iter().filter(|document| !document.is_null()).collect()
+}
+
+/// Tries a property on seeded cases.
+pub fn check<S: Strategy>(cases: u32, strategy: &S, property: impl Fn(S::Value)) {
+    let config =
+        ProptestConfig { cases, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::default() };
+    let result = TestRunner::new(config).run(strategy, |value| {
+        property(value);
+        Ok(())
+    });
+    result.unwrap();
 }

@@ -1,0 +1,109 @@
+//! Turns edits into one JSON Patch (RFC 6902). No other code writes a patch.
+//!
+//! A patch fails if it adds to a parent that is missing, and loses data if it creates one that is
+//! there. So this needs an [`Outline`] of the object, and creates each missing parent just once.
+
+mod affinity;
+mod operations;
+mod pod_spec;
+#[cfg(test)]
+mod tests;
+
+use crate::{
+    json::view::{Meta, Spec},
+    model::{
+        edit::{Edit, Owner},
+        index::handle::Handle,
+        kind::Kind,
+    },
+};
+use operations::{Content, Operations, Place};
+
+/// What a patch must know about the object that it changes.
+pub struct Outline<'a> {
+    pub has_labels: bool,
+    pub has_annotations: bool,
+    pub pod_spec: PodSpecAt<'a>,
+    /// The patch is to fail if the object no longer has this resource version.
+    pub version: Option<&'a str>,
+}
+
+/// Where an object keeps its pod spec.
+pub enum PodSpecAt<'a> {
+    Nowhere,
+    Pod(&'a Spec<'a>),
+    Template(&'a Spec<'a>),
+}
+
+impl<'a> Outline<'a> {
+    /// Outlines an object under review.
+    pub fn of_review(meta: &Meta, pod_spec: PodSpecAt<'a>) -> Self {
+        Self {
+            has_labels: !meta.labels.is_empty(),
+            has_annotations: !meta.annotations.is_empty(),
+            pod_spec,
+            version: None,
+        }
+    }
+
+    /// Outlines one version of a stored object.
+    pub fn of_stored(handle: &'a Handle, pod_spec: PodSpecAt<'a>) -> Self {
+        let Handle { has_labels, has_annotations, .. } = *handle;
+        Self { has_labels, has_annotations, pod_spec, version: Some(&handle.resource_version) }
+    }
+}
+
+/// A JSON Patch, as the text that goes on the wire.
+pub struct Patch(String);
+
+impl Patch {
+    pub fn new(outline: &Outline, edits: &[Edit]) -> Self {
+        let mut operations = Operations::default();
+        let metadata = Place::at("/metadata");
+        let mut spec_edits = Vec::new();
+        for edit in edits {
+            match edit {
+                Edit::SetLabel { key, value } => {
+                    operations.set(metadata.child("labels", outline.has_labels).member(key), Content::Text(value));
+                }
+                Edit::RemoveLabel { key } => operations.remove(metadata.member("labels").member(key)),
+                Edit::SetAnnotation { key, value } => {
+                    let annotations = metadata.child("annotations", outline.has_annotations);
+                    operations.set(annotations.member(key), Content::Text(value));
+                }
+                Edit::SetOwner(owner) => {
+                    operations.set(metadata.member("ownerReferences"), Content::List(vec![owner_reference(owner)]));
+                }
+                Edit::Spec(edit) => spec_edits.push(edit),
+            }
+        }
+        match outline.pod_spec {
+            PodSpecAt::Nowhere => {}
+            PodSpecAt::Pod(spec) => pod_spec::write(&mut operations, &Place::at("/spec"), spec, &spec_edits),
+            PodSpecAt::Template(spec) => {
+                pod_spec::write(&mut operations, &Place::at("/spec/template/spec"), spec, &spec_edits);
+            }
+        }
+        // The API server takes a resource version in a patch as a precondition.
+        if let Some(version) = outline.version {
+            operations.set(metadata.member("resourceVersion"), Content::Text(version));
+        }
+        Self(operations.into_json())
+    }
+
+    pub fn as_json(&self) -> &str {
+        &self.0
+    }
+}
+
+/// It has no `blockOwnerDeletion`, for which the object's creator might lack the right.
+fn owner_reference(Owner { key, uid }: &Owner) -> Content<'_> {
+    Content::object([
+        ("apiVersion", Content::Text(key.kind.api_version())),
+        ("kind", Content::Text(key.kind.name())),
+        ("name", Content::Text(&key.name)),
+        ("uid", Content::Text(uid)),
+        // A pod only outlasts its dependants. A runtime also manages them.
+        ("controller", Content::Flag(key.kind == Kind::CACHE_RUNTIME)),
+    ])
+}

@@ -1,0 +1,82 @@
+//! Writes the edits of a pod spec.
+
+use std::collections::BTreeMap;
+
+use super::{
+    affinity,
+    operations::{Content, Operations, Place},
+};
+use crate::{
+    json::view::{Requirements, Spec},
+    model::{
+        edit::SpecEdit,
+        kubernetes::resources::{Amount, Side},
+    },
+};
+
+/// What is to be set or, with no amount, removed in one container's requests or limits.
+type ResourceEdits<'a> = BTreeMap<&'a str, Option<&'a Amount>>;
+
+pub fn write<'a>(operations: &mut Operations<'a>, root: &Place<'a>, spec: &'a Spec<'a>, edits: &[&'a SpecEdit]) {
+    let mut resources: BTreeMap<(usize, Side), ResourceEdits> = BTreeMap::new();
+    let mut choices = Vec::new();
+    for edit in edits {
+        match edit {
+            SpecEdit::SetResource { container, side, name, amount } => {
+                resources.entry((*container, *side)).or_default().insert(name, amount.as_ref());
+            }
+            SpecEdit::AddTmpfs { name, size } => {
+                let source =
+                    Content::object([("medium", Content::Text("Memory")), ("sizeLimit", Content::Amount(size))]);
+                let volume = Content::object([("name", Content::Text(name)), ("emptyDir", source)]);
+                operations.push(&root.child("volumes", !spec.volumes.is_empty()), volume);
+            }
+            SpecEdit::ResizeTmpfs { volume, size } => {
+                let source = root.member("volumes").item(*volume).member("emptyDir");
+                operations.set(source.member("sizeLimit"), Content::Amount(size));
+            }
+            SpecEdit::AddMount { container, volume, path } => {
+                let has_mounts = spec.containers.get(*container).is_some_and(|own| !own.volume_mounts.is_empty());
+                let mounts = root.member("containers").item(*container).child("volumeMounts", has_mounts);
+                let mount = Content::object([("name", Content::Text(volume)), ("mountPath", Content::Text(path))]);
+                operations.push(&mounts, mount);
+            }
+            SpecEdit::PropagateMount { list, container, mount } => {
+                let mount = root.member(list.field()).item(*container).member("volumeMounts").item(*mount);
+                operations.set(mount.member("mountPropagation"), Content::Text("HostToContainer"));
+            }
+            SpecEdit::RequireNodes { any_of } => choices.push(any_of.as_slice()),
+            SpecEdit::PreferNodes { weight, expression } => {
+                affinity::prefer(operations, root, spec, *weight, expression);
+            }
+        }
+    }
+    for ((index, side), edits) in resources {
+        let own = spec.containers.get(index).and_then(|container| container.resources.as_ref());
+        let place = root.member("containers").item(index).child("resources", own.is_some());
+        write_resources(operations, &place, own, side, edits);
+    }
+    affinity::require(operations, root, spec, choices);
+}
+
+fn write_resources<'a>(
+    operations: &mut Operations<'a>,
+    resources: &Place<'a>,
+    own: Option<&Requirements>,
+    side: Side,
+    edits: ResourceEdits<'a>,
+) {
+    let is_removed = |name: &str| matches!(edits.get(name), Some(None));
+    let ends_empty = edits.values().all(Option::is_none) && side.entries(own).all(|(name, _)| is_removed(name));
+    // An empty map would read as declaring resources.
+    if ends_empty {
+        return operations.remove(resources.member(side.field()));
+    }
+    let amounts = resources.child(side.field(), side.entries(own).next().is_some());
+    for (name, amount) in edits {
+        match amount {
+            Some(amount) => operations.set(amounts.member(name), Content::Amount(amount)),
+            None => operations.remove(amounts.member(name)),
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! Why a command could not do its job. Each of these exits with 2.
+
+use std::io;
+
+use super::https::HttpsError;
+use crate::{
+    admission::review::BadReview,
+    cluster::{connect::ConnectError, error::ApiError},
+    config::error::ConfigError,
+    input::error::FileError,
+    rules::facts::Question,
+    server::certificate::CertificateError,
+};
+
+/// A failure of a command. Each message names its own cause.
+#[derive(Debug, thiserror::Error)]
+pub enum CommandError {
+    #[error(transparent)]
+    File(#[from] FileError),
+    /// The file was named by this flag.
+    #[error("{flag} {source}")]
+    FlagFile { flag: &'static str, source: FileError },
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    #[error("--namespace: {0:?} is not a namespace's name")]
+    Namespace(String),
+    #[error("{flag} {address}: {source}")]
+    Bind { flag: &'static str, address: String, source: io::Error },
+    #[error(transparent)]
+    Certificate(#[from] CertificateError),
+    #[error(transparent)]
+    Connect(Box<ConnectError>),
+    #[error("cannot reach the cluster: {0}")]
+    Unreachable(ApiError),
+    #[error("cannot list {what}: {source}")]
+    List { what: &'static str, source: ApiError },
+    #[error("cannot read {question}: {source}; to work from files alone, pass --objects")]
+    Read { question: Box<Question>, source: ApiError },
+    #[error(transparent)]
+    Review(#[from] BadReview),
+    #[error(transparent)]
+    Https(#[from] HttpsError),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error(transparent)]
+    Json(#[from] serde_json::Error),
+    #[error(transparent)]
+    Yaml(#[from] serde_saphyr::SerializeError),
+    #[error(transparent)]
+    Base64(#[from] base64::DecodeError),
+    #[error(transparent)]
+    Patch(#[from] json_patch::PatchError),
+}
+
+impl From<ConnectError> for CommandError {
+    fn from(error: ConnectError) -> Self {
+        Self::Connect(error.into())
+    }
+}

@@ -1,0 +1,61 @@
+//! What a preview found out about one object.
+
+use serde_json::Value;
+
+use crate::{
+    admission::patch::Patch,
+    rules::{reason::Effect, verdict::Verdict},
+};
+
+/// One object as admission would see it, and as it would leave.
+pub struct Preview {
+    pub title: String,
+    pub before: Value,
+    pub after: Value,
+    pub verdict: Verdict,
+    pub patch: Patch,
+    /// This is what to say if there is no patch.
+    pub unchanged: &'static str,
+    /// Admission would not say these: near misses, and what the loop would do to a running cache.
+    pub asides: Vec<Remark>,
+}
+
+/// One line under an object's diff.
+#[derive(Clone)]
+pub struct Remark {
+    pub weight: Weight,
+    pub text: String,
+}
+
+/// How much a remark matters.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Weight {
+    Why,
+    Note,
+    Warning,
+    Denied,
+}
+
+impl Weight {
+    pub fn says(self, text: String) -> Remark {
+        Remark { weight: self, text }
+    }
+}
+
+impl Preview {
+    /// Returns the remarks worth showing. A denied object's changes would never happen.
+    pub fn remarks(&self) -> impl Iterator<Item = Remark> {
+        let is_denied = self.verdict.is_denied();
+        let notes = self.verdict.notes.iter().filter_map(move |note| {
+            let weight = match note.reason.effect() {
+                Effect::Change if is_denied => return None,
+                Effect::Change => Weight::Why,
+                Effect::Remark => Weight::Note,
+                Effect::Skip => Weight::Warning,
+                Effect::Deny => Weight::Denied,
+            };
+            Some(weight.says(note.message.clone()))
+        });
+        notes.chain(self.asides.iter().cloned())
+    }
+}

@@ -1,0 +1,130 @@
+//! The cluster in memory: the index, and how fresh the watches behind it are.
+
+use std::{mem, sync::Arc};
+
+use parking_lot::{Mutex, RwLock};
+use prometheus::{GaugeVec, IntGaugeVec};
+use tokio::{sync::Notify, time::Instant};
+
+use crate::{
+    metrics::Metrics,
+    model::index::{query::Query, store::Index, table::Table},
+    rules::facts::Trust,
+};
+
+/// The state of one watch.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Freshness {
+    /// It has never finished a list.
+    Unsynced,
+    /// It is relisting or failing, so its table may lack anything.
+    Interrupted,
+    Current,
+}
+
+/// One watch, as the mirror knows it.
+pub(super) struct Feed {
+    pub query: Query,
+    freshness: Mutex<Freshness>,
+    last_heard: Mutex<Instant>,
+}
+
+impl Feed {
+    /// Records a sign of life. Returns whether that ends an interruption.
+    pub fn heard(&self) -> bool {
+        *self.last_heard.lock() = Instant::now();
+        mem::replace(&mut *self.freshness.lock(), Freshness::Current) != Freshness::Current
+    }
+
+    pub fn interrupt(&self) {
+        let mut freshness = self.freshness.lock();
+        if *freshness == Freshness::Current {
+            *freshness = Freshness::Interrupted;
+        }
+    }
+}
+
+/// Someone who wants to know when certain tables change.
+struct Subscriber {
+    tables: Vec<Table>,
+    changed: Arc<Notify>,
+}
+
+/// The index that reviews and the loop read.
+pub struct Mirror {
+    pub index: RwLock<Index>,
+    pub(super) feeds: Vec<Arc<Feed>>,
+    subscribers: Mutex<Vec<Subscriber>>,
+    objects: IntGaugeVec,
+    current: IntGaugeVec,
+    staleness: GaugeVec,
+}
+
+impl Mirror {
+    /// Makes a mirror that watches will fill.
+    pub fn watching(queries: Vec<Query>, metrics: &Metrics) -> Self {
+        let feed = |query| Feed { query, freshness: Freshness::Unsynced.into(), last_heard: Instant::now().into() };
+        Self { feeds: queries.into_iter().map(feed).map(Arc::new).collect(), ..Self::fixed(Index::default(), metrics) }
+    }
+
+    /// Makes a mirror of a cluster that is given whole, and never changes.
+    pub fn fixed(index: Index, metrics: &Metrics) -> Self {
+        let by_watch = &["watch"];
+        let staleness = "Time since the watch heard from the API server.";
+        Self {
+            index: RwLock::new(index),
+            feeds: Vec::new(),
+            subscribers: Mutex::default(),
+            objects: metrics.gauges("cache_objects", "Objects in the cache.", by_watch),
+            current: metrics.gauges("watch_current", "1 unless the watch is relisting or failing.", by_watch),
+            staleness: metrics.float_gauges("watch_staleness_seconds", staleness, by_watch),
+        }
+    }
+
+    /// Returns whether every watch has finished a list at least once.
+    pub fn is_synced(&self) -> bool {
+        self.feeds.iter().all(|feed| *feed.freshness.lock() != Freshness::Unsynced)
+    }
+
+    /// Returns whether no watch of these tables is relisting or failing.
+    pub fn is_current(&self, tables: &[Table]) -> bool {
+        self.feeds
+            .iter()
+            .all(|feed| !tables.contains(&feed.query.table) || *feed.freshness.lock() == Freshness::Current)
+    }
+
+    pub fn trust(&self) -> Trust {
+        if self.feeds.is_empty() {
+            Trust::Complete
+        } else if self.is_synced() {
+            Trust::Watched
+        } else {
+            Trust::LiveOnly
+        }
+    }
+
+    /// Returns a signal that fires when one of these tables changes, or becomes current again.
+    pub fn subscribe(&self, tables: &[Table]) -> Arc<Notify> {
+        let changed = Arc::new(Notify::new());
+        self.subscribers.lock().push(Subscriber { tables: tables.into(), changed: changed.clone() });
+        changed
+    }
+
+    pub(super) fn announce(&self, table: Table) {
+        for subscriber in self.subscribers.lock().iter().filter(|subscriber| subscriber.tables.contains(&table)) {
+            subscriber.changed.notify_one();
+        }
+    }
+
+    /// Brings the gauges up to date, for a scrape. With a watch for each namespace, the worst one counts.
+    pub fn measure(&self) {
+        for feeds in self.feeds.chunk_by(|left, right| left.query.table == right.query.table) {
+            let table = feeds[0].query.table;
+            let label = &[table.name()];
+            let silence = feeds.iter().map(|feed| feed.last_heard.lock().elapsed()).max();
+            self.staleness.with_label_values(label).set(silence.unwrap_or_default().as_secs_f64());
+            self.current.with_label_values(label).set(self.is_current(&[table]).into());
+            self.objects.with_label_values(label).set(self.index.read().count(table).try_into().unwrap_or(i64::MAX));
+        }
+    }
+}

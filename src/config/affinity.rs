@@ -1,0 +1,91 @@
+//! The `affinity` section.
+//!
+//! A *locality* is a way of being near a cache: on one of its nodes, on a node where its FUSE
+//! client runs, or sharing a label such as a zone with its nodes.
+
+use std::collections::BTreeSet;
+
+use serde::Deserialize;
+
+use super::error::{ConfigError, KeyFault};
+use crate::model::kubernetes::names;
+
+/// This locality is a node that holds the cache.
+pub const NODE_LOCALITY: &str = "fluid.io/node";
+/// This locality is a node that already runs the dataset's FUSE client.
+pub const FUSE_LOCALITY: &str = "fluid.io/fuse";
+
+/// The settings of the rule that places pods.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct AffinityConfig {
+    pub enabled: bool,
+    pub preferred: Vec<Preference>,
+    /// A pod that requires a dataset must have one of these localities.
+    pub required: Vec<String>,
+    /// With this on, Fluid's opt-in label counts beside penstock's own.
+    pub fluid_label: bool,
+    pub cache_locality: bool,
+    pub fuse_selector: bool,
+    pub mount_propagation: bool,
+    pub datasets_in_use: bool,
+    pub avoid_cache_nodes: bool,
+}
+
+/// A locality, and how much a pod would like it.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Preference {
+    pub name: String,
+    pub weight: i64,
+}
+
+impl Default for AffinityConfig {
+    fn default() -> Self {
+        let preferred =
+            [(NODE_LOCALITY, 100), ("topology.kubernetes.io/zone", 50), ("topology.kubernetes.io/region", 20)];
+        Self {
+            enabled: true,
+            preferred: preferred.map(|(name, weight)| Preference { name: name.into(), weight }).into(),
+            required: vec![NODE_LOCALITY.into()],
+            fluid_label: true,
+            cache_locality: true,
+            fuse_selector: true,
+            mount_propagation: true,
+            datasets_in_use: true,
+            avoid_cache_nodes: true,
+        }
+    }
+}
+
+impl AffinityConfig {
+    pub fn localities(&self) -> impl Iterator<Item = &str> {
+        self.preferred.iter().map(|preference| &*preference.name).chain(self.required.iter().map(|name| &**name))
+    }
+
+    /// Checks the localities. `prefix` is what comes before their keys in the user's file.
+    pub fn validate(&self, prefix: &str) -> Result<(), ConfigError> {
+        let preferred = self.preferred.iter().map(|preference| &preference.name);
+        check_localities(&format!("{prefix}preferred"), preferred)?;
+        check_localities(&format!("{prefix}required"), self.required.iter())?;
+        for (index, Preference { weight, .. }) in self.preferred.iter().enumerate() {
+            if !(1..=100).contains(weight) {
+                return Err(KeyFault::Weight(*weight).at(format!("{prefix}preferred[{index}].weight")));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn check_localities<'a>(key: &str, localities: impl Iterator<Item = &'a String>) -> Result<(), ConfigError> {
+    let mut seen = BTreeSet::new();
+    for (index, name) in localities.enumerate() {
+        if !names::is_label_key(name) {
+            return Err(KeyFault::NotALabelKey(name.clone()).at(format!("{key}[{index}]")));
+        }
+        if !seen.insert(name) {
+            return Err(KeyFault::Repeated(name.clone()).at(format!("{key}[{index}]")));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,40 @@
+//! Reads and checks the kinds of value that several keys have.
+
+use std::time::Duration;
+
+use jiff::SignedDuration;
+use serde::{Deserialize, Deserializer, de::Error};
+use serde_json::Value;
+
+use super::error::{ConfigError, KeyFault};
+use crate::model::kubernetes::{names, selector::Selector};
+
+/// Reads a duration such as `90s`.
+pub fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+    let value = Value::deserialize(deserializer)?;
+    let parsed = value.as_str().and_then(|text| text.parse::<SignedDuration>().ok()?.try_into().ok());
+    let sensible = Duration::from_secs(1)..=Duration::from_hours(24);
+    parsed
+        .filter(|duration| sensible.contains(duration))
+        .ok_or_else(|| D::Error::custom(format!("{value} is not a duration from 1s to 24h, such as 90s or 10m")))
+}
+
+/// Reads a label selector in the grammar of `kubectl -l`.
+pub fn selector<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Selector, D::Error> {
+    String::deserialize(deserializer)?.parse().map_err(D::Error::custom)
+}
+
+/// A key left blank in YAML is null, and means its default.
+pub fn drop_nulls(value: &mut Value) {
+    if let Value::Object(fields) = value {
+        fields.retain(|_, field| !field.is_null());
+        fields.values_mut().for_each(drop_nulls);
+    }
+}
+
+pub fn check_namespaces(key: &str, namespaces: &[String]) -> Result<(), ConfigError> {
+    match namespaces.iter().find(|name| !names::is_namespace(name)) {
+        Some(name) => Err(KeyFault::NotANamespace(name.clone()).at(key)),
+        None => Ok(()),
+    }
+}

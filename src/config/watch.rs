@@ -1,0 +1,85 @@
+//! The `watch` section, which narrows what penstock keeps in memory.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use serde::Deserialize;
+
+use super::{
+    error::{ConfigError, KeyFault},
+    values,
+};
+use crate::model::{index::query::Query, kind::Kind, kubernetes::selector::Selector};
+
+/// The settings of the watches.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct WatchConfig {
+    /// With none listed, every namespace is watched.
+    pub namespaces: Vec<String>,
+    /// The keys are resources, such as `pods`.
+    pub selectors: BTreeMap<String, Selectors>,
+    /// Each watch is renewed this often, which is how a silent one is noticed.
+    #[serde(deserialize_with = "values::duration")]
+    pub timeout: Duration,
+}
+
+/// The selectors that narrow the watch of one resource.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Selectors {
+    pub label: String,
+    pub field: String,
+}
+
+impl Default for WatchConfig {
+    fn default() -> Self {
+        Self { namespaces: Vec::new(), selectors: BTreeMap::new(), timeout: Duration::from_secs(30) }
+    }
+}
+
+impl WatchConfig {
+    /// Returns whether only some namespaces are watched.
+    pub fn is_partial(&self) -> bool {
+        !self.namespaces.is_empty()
+    }
+
+    pub fn covers(&self, namespace: &str) -> bool {
+        !self.is_partial() || self.namespaces.iter().any(|watched| watched == namespace)
+    }
+
+    /// Returns whether a selector may hide objects of this kind.
+    pub fn narrows(&self, kind: Kind) -> bool {
+        let selectors = self.selectors.get(kind.plural());
+        selectors.is_some_and(|selectors| !selectors.label.is_empty() || !selectors.field.is_empty())
+    }
+
+    /// Applies the selectors, and makes one query for each watched namespace.
+    pub fn narrow(&self, mut query: Query) -> Vec<Query> {
+        let kind = query.table.kind();
+        if let Some(selectors) = self.selectors.get(kind.plural()) {
+            query = query.with_labels(&selectors.label).with_fields(&selectors.field);
+        }
+        if kind.is_namespaced() && self.is_partial() {
+            self.namespaces.iter().map(|namespace| query.clone().within(namespace)).collect()
+        } else {
+            vec![query]
+        }
+    }
+
+    pub(super) fn validate(&self) -> Result<(), ConfigError> {
+        values::check_namespaces("watch.namespaces", &self.namespaces)?;
+        let known: Vec<_> = Kind::all().map(Kind::plural).collect();
+        for (resource, Selectors { label, field }) in &self.selectors {
+            let key = format!("watch.selectors.{resource}");
+            if !known.contains(&resource.as_str()) {
+                return Err(KeyFault::UnknownResource { known }.at(key));
+            }
+            label.parse::<Selector>().map_err(|error| KeyFault::LabelSelector(error).at(format!("{key}.label")))?;
+            let is_term = |term: &str| term.split_once('=').is_some_and(|(path, _)| !path.is_empty());
+            if !field.split_terminator(',').all(is_term) {
+                return Err(KeyFault::FieldSelector(field.clone()).at(format!("{key}.field")));
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,141 @@
+//! Every dataset's labels, and which node holds which cache.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
+
+use super::{
+    cache_labels::{CacheLabels, Standing},
+    label::{Label, OWN_PREFIXES},
+};
+use crate::{
+    config::Config,
+    model::{
+        fluid::{
+            component::Role,
+            dataset::{Binding, Dataset},
+            keys::{self, DatasetId},
+            runtimes::{kind::RuntimeKind, runtime::Runtime},
+        },
+        index::{
+            node::Node,
+            pod::{CachePod, Pod},
+            store::Index,
+            table::Table,
+        },
+        kind::{Key, Kind},
+    },
+};
+
+/// The tables that a catalog is made from.
+pub fn source_tables() -> impl Iterator<Item = Table> {
+    [Kind::Dataset, Kind::CACHE_RUNTIME].into_iter().chain(Kind::WORKLOADS).map(Table::Of).chain([Table::CachePods])
+}
+
+/// Returns whether selectors hide some of the sources, so that a catalog must be made from full lists.
+pub fn needs_full_lists(config: &Config) -> bool {
+    let is_narrowed = source_tables().any(|table| config.watch.narrows(table.kind()));
+    config.repair.node_labels && !config.watch.is_partial() && is_narrowed
+}
+
+/// One cache on one node.
+pub(super) struct Holding {
+    pub cache: Arc<CacheLabels>,
+    /// This is the worker that is there.
+    pub pod_uid: String,
+}
+
+/// What is needed to judge any node's labels.
+#[derive(Default)]
+pub struct Catalog {
+    /// These are the caches that could have written each label.
+    writers: HashMap<Label, Vec<Arc<CacheLabels>>>,
+    /// A dataset of another runtime kind could have written these.
+    foreign: HashSet<Label>,
+    /// This counts the Datasets that have each `fluid.io/s-` key.
+    datasets: HashMap<String, usize>,
+    holdings: HashMap<String, Vec<Holding>>,
+}
+
+impl Catalog {
+    pub fn new(index: &Index) -> Self {
+        let mut catalog = Self::default();
+        let mut running = HashMap::new();
+        for (key, runtime) in index.all::<Arc<Runtime>>(Kind::CACHE_RUNTIME) {
+            let dataset = index.dataset(&key.namespace, &key.name).map(Arc::as_ref);
+            let cache = catalog.add_cache(CacheLabels::new(&key, dataset, Some(runtime)));
+            if cache.standing == Standing::Running {
+                running.insert(key, cache);
+            }
+        }
+        for (key, dataset) in index.all::<Arc<Dataset>>(Kind::Dataset) {
+            catalog.add_dataset(index, &key, dataset);
+        }
+        for (key, pod) in index.all::<Arc<Pod>>(Table::CachePods) {
+            let Some(worker) = placed_worker(index, pod) else { continue };
+            if let Some(cache) = running.get(&Key::new(Kind::CACHE_RUNTIME, &key.namespace, &worker.component.runtime))
+            {
+                let holding = Holding { cache: cache.clone(), pod_uid: pod.handle.uid.clone() };
+                catalog.holdings.entry(worker.node.clone()).or_default().push(holding);
+            }
+        }
+        catalog
+    }
+
+    pub(super) fn holdings(&self, node: &str) -> &[Holding] {
+        self.holdings.get(node).map_or(&[], Vec::as_slice)
+    }
+
+    pub(super) fn writers(&self, label: &Label) -> &[Arc<CacheLabels>] {
+        self.writers.get(label).map_or(&[], Vec::as_slice)
+    }
+
+    /// Counts the Datasets that these label keys advertise.
+    pub(super) fn count_datasets<'a>(&self, keys: impl Iterator<Item = &'a String>) -> usize {
+        keys.filter_map(|key| self.datasets.get(key)).sum()
+    }
+
+    /// Returns whether a runtime of another kind has, or still advertises, this label's dataset.
+    pub(super) fn is_foreign(&self, node: &Node, label: &Label) -> bool {
+        let dataset = label.dataset();
+        let advertises = |kind: RuntimeKind| {
+            node.labels.contains_key(&format!("{}{}-{dataset}", keys::CACHE_PREFIX, kind.traits().runtime_type))
+        };
+        self.foreign.contains(label)
+            || RuntimeKind::ALL.into_iter().any(|kind| kind != RuntimeKind::Cache && advertises(kind))
+    }
+
+    fn add_cache(&mut self, cache: CacheLabels) -> Arc<CacheLabels> {
+        let cache = Arc::new(cache);
+        for (label, _) in &cache.labels {
+            self.writers.entry(label.clone()).or_default().push(cache.clone());
+        }
+        cache
+    }
+
+    fn add_dataset(&mut self, index: &Index, key: &Key, dataset: &Dataset) {
+        let id = DatasetId { namespace: &key.namespace, name: &key.name, uid: &dataset.uid };
+        if let Some(label) = id.key(keys::CACHE_PREFIX) {
+            *self.datasets.entry(label).or_default() += 1;
+        }
+        let other_kind =
+            dataset.binding.runtime_type().filter(|_| dataset.binding != Binding::Known(RuntimeKind::Cache));
+        if let Some(runtime_type) = other_kind {
+            let prefixes = OWN_PREFIXES.iter().map(|prefix| prefix.replace("cache", runtime_type));
+            let keyed = prefixes.chain([keys::CACHE_PREFIX.into()]).filter_map(|prefix| id.key(&prefix));
+            self.foreign.extend(keyed.map(Label::Keyed).chain(id.exclusive_value().map(Label::Exclusive)));
+        } else if index.cache_runtime(&key.namespace, &key.name).is_none() {
+            self.add_cache(CacheLabels::new(key, Some(dataset), None));
+        }
+    }
+}
+
+/// Returns the pod's place in its cache, if it is on a node and a worker workload controls it.
+fn placed_worker<'a>(index: &Index, pod: &'a Pod) -> Option<&'a CachePod> {
+    let worker = pod.cache.as_deref().filter(|pod| pod.component.role == Role::Worker && !pod.node.is_empty())?;
+    let controller = worker.controller.as_ref()?;
+    let workload = index.workload(&controller.key)?;
+    let is_its_own = controller.has_uid(&workload.handle.uid) && workload.component.as_ref() == Some(&worker.component);
+    is_its_own.then_some(worker)
+}

@@ -1,0 +1,158 @@
+//! Compares one node's labels with the caches that it holds.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use super::{
+    cache_labels::Want,
+    catalog::{self, Catalog, Holding},
+    label::Label,
+    leftovers::{Leftover, Tracer},
+};
+use crate::{
+    config::{Config, repair::OnlyReported},
+    drift::finding::{Addition, Finding, Remedy, Target},
+    model::{edit::Edit, fluid::keys, index::node::Node, kind::Key, progress},
+    rules::difference::Difference,
+};
+
+/// Returns `None` for a node that is right.
+pub fn node(catalog: &Catalog, config: &Config, key: &Key, node: &Arc<Node>) -> Option<Finding> {
+    let holdings = catalog.holdings(&key.name);
+    if node.ignored || holdings.is_empty() && node.labels.is_empty() {
+        return None;
+    }
+    let wanted = wanted_labels(holdings);
+    let mut draft = Draft { node, labels: node.labels.clone(), differences: Vec::new(), stale: Vec::new() };
+    draft.remove_leftovers(&Tracer::new(catalog, &config.watch, node), &wanted);
+    draft.add_missing(&wanted);
+    // With some namespaces out of sight, so are some of the Datasets to be counted.
+    if !config.watch.is_partial() {
+        draft.recount(catalog);
+    }
+    let Draft { differences, stale, .. } = draft;
+    if differences.is_empty() && stale.is_empty() {
+        return None;
+    }
+    let only_reported =
+        if config.watch.is_partial() { Some(OnlyReported::PartialView) } else { config.only_reports("") };
+    Some(Finding {
+        remedy: remedy(config, &differences),
+        revision: Some(revision(holdings, &differences)),
+        differences,
+        stale,
+        ..Finding::new(key.clone(), Target::Node(node.clone()), only_reported)
+    })
+}
+
+/// What each label should be, and the runtime that says so.
+type Wanted<'a> = BTreeMap<&'a Label, (&'a Want, &'a Key)>;
+
+/// Where two caches share a key, the first one's value stands.
+fn wanted_labels(holdings: &[Holding]) -> Wanted<'_> {
+    let mut wanted = Wanted::new();
+    for Holding { cache, .. } in holdings {
+        for (label, want) in cache.labels.iter().filter(|(_, want)| *want != Want::Absent) {
+            wanted.entry(label).or_insert((want, &cache.runtime));
+        }
+    }
+    wanted
+}
+
+/// A node's labels, with the changes so far.
+struct Draft<'a> {
+    node: &'a Node,
+    labels: BTreeMap<String, String>,
+    differences: Vec<Difference>,
+    stale: Vec<Difference>,
+}
+
+impl Draft<'_> {
+    fn remove_leftovers(&mut self, tracer: &Tracer, wanted: &Wanted) {
+        for (key, value) in &self.node.labels {
+            let label = Label::of(key, value);
+            match tracer.judge(&label).filter(|_| !wanted.contains_key(&label)) {
+                None => {}
+                // Fluid leaves an excluded node alone for as long as the runtime exists.
+                Some(why @ Leftover::Misplaced(_)) if self.node.excluded => self.report(key, None, &why.to_string()),
+                Some(why) => self.change(key, None, why.to_string()),
+            }
+        }
+    }
+
+    fn add_missing(&mut self, wanted: &Wanted) {
+        for (label, (want, runtime)) in wanted {
+            let (key, Want::Value(value)) = (label.key(), want) else { continue };
+            // Another dataset's exclusive claim to the node stays.
+            if self.labels.get(key).is_some_and(|present| present == value || key == keys::EXCLUSIVE) {
+                continue;
+            }
+            let why = format!("it holds a worker of {runtime}");
+            if !self.node.excluded {
+                self.change(key, Some(value.clone()), why);
+            } else if self.node.labels.contains_key(key) {
+                self.report(key, Some(value.clone()), &why);
+            }
+        }
+    }
+
+    fn recount(&mut self, catalog: &Catalog) {
+        let count = catalog.count_datasets(self.labels.keys());
+        let should = (count > 0).then(|| count.to_string());
+        // Labels that no Dataset accounts for are another controller's business.
+        let is_anothers = count == 0 && self.labels.keys().any(|key| key.starts_with(keys::CACHE_PREFIX));
+        let is_left_alone = self.labels == self.node.labels && (self.node.excluded || is_anothers);
+        if !is_left_alone && self.labels.get(keys::DATASET_NUM) != should.as_ref() {
+            self.change(keys::DATASET_NUM, should, "the Datasets that it has labels for".into());
+        }
+    }
+
+    fn change(&mut self, key: &str, should: Option<String>, why: String) {
+        // Only the exclusive label can change twice, as it passes from one dataset to another.
+        if key == keys::EXCLUSIVE {
+            self.differences.retain(|earlier| earlier.field != key);
+        }
+        match &should {
+            Some(value) => self.labels.insert(key.into(), value.clone()),
+            None => self.labels.remove(key),
+        };
+        self.differences.push(Difference { field: key.into(), is: self.node.labels.get(key).cloned(), should, why });
+    }
+
+    fn report(&mut self, key: &str, should: Option<String>, why: &str) {
+        let why = format!("{why}; the node is excluded");
+        self.stale.push(Difference { field: key.into(), is: self.node.labels.get(key).cloned(), should, why });
+    }
+}
+
+fn remedy(config: &Config, differences: &[Difference]) -> Remedy {
+    // No watch keeps a catalog of full lists current, so then even an addition needs confirming.
+    if !catalog::needs_full_lists(config)
+        && let Some(labels) = differences.iter().map(as_addition).collect::<Option<Vec<_>>>()
+    {
+        return Remedy::Add(Addition::of_labels(labels));
+    }
+    let edit = |Difference { field, should, .. }: &Difference| match should {
+        Some(value) => Edit::SetLabel { key: field.clone(), value: value.clone() },
+        None => Edit::RemoveLabel { key: field.clone() },
+    };
+    Remedy::NeedsLiveRead(differences.iter().map(edit).collect())
+}
+
+/// Returns the label to set, unless the change takes something away from a dataset.
+fn as_addition(Difference { field, is, should, .. }: &Difference) -> Option<(String, String)> {
+    let number = |value: &Option<String>| value.as_ref().and_then(|value| value.parse::<u64>().ok());
+    let takes_away = match field.as_str() {
+        keys::EXCLUSIVE => is.is_some(),
+        keys::DATASET_NUM => number(should) < number(is),
+        _ => false,
+    };
+    should.clone().filter(|_| !takes_away).map(|value| (field.clone(), value))
+}
+
+/// A new worker pod or a different change is a new revision, and so no revert. It is part of a stored format.
+fn revision(holdings: &[Holding], differences: &[Difference]) -> String {
+    let pods = holdings.iter().map(|holding| holding.pod_uid.clone());
+    let changes =
+        differences.iter().map(|change| format!(";{}={}", change.field, change.should.as_deref().unwrap_or_default()));
+    progress::fingerprint(&pods.chain(changes).collect::<String>())
+}

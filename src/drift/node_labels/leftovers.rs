@@ -1,0 +1,95 @@
+//! Decides whether a label that no cache on its node wants is penstock's to remove.
+
+use std::{collections::BTreeSet, fmt};
+
+use super::{
+    cache_labels::Standing,
+    catalog::Catalog,
+    label::{Label, PRESENCE_PREFIX},
+};
+use crate::{
+    config::watch::WatchConfig,
+    model::{
+        fluid::{keys, runtimes::kind::RuntimeKind},
+        index::node::Node,
+        kind::Key,
+    },
+};
+
+/// Why a label should go.
+pub enum Leftover<'a> {
+    /// The runtime runs, and has no worker here that calls for the label.
+    Misplaced(&'a Key),
+    RuntimeGone(&'a Key),
+    /// Neither the runtime nor its Dataset is left.
+    Orphaned,
+}
+
+impl fmt::Display for Leftover<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Misplaced(runtime) => write!(f, "no worker of {runtime} here calls for it"),
+            Self::RuntimeGone(runtime) => write!(f, "{runtime} is gone"),
+            Self::Orphaned => f.write_str("its CacheRuntime is gone"),
+        }
+    }
+}
+
+/// Traces the labels of one node.
+pub struct Tracer<'a> {
+    catalog: &'a Catalog,
+    node: &'a Node,
+    /// These are the suffixes of the node's CacheRuntime labels that no known dataset accounts for.
+    orphans: BTreeSet<String>,
+}
+
+impl<'a> Tracer<'a> {
+    pub fn new(catalog: &'a Catalog, watch: &WatchConfig, node: &'a Node) -> Self {
+        let labels = node.labels.iter().map(|(key, value)| Label::of(key, value));
+        let unknown = labels.filter(|label| catalog.writers(label).is_empty() && !catalog.is_foreign(node, label));
+        let is_in_view = |suffix: &String| {
+            !watch.is_partial() || watch.namespaces.iter().any(|namespace| suffix.starts_with(&format!("{namespace}-")))
+        };
+        let orphans = unknown.filter_map(|label| label.own_suffix().map(str::to_owned)).filter(is_in_view).collect();
+        Self { catalog, node, orphans }
+    }
+
+    /// Returns `None` for a label that stays.
+    pub fn judge(&self, label: &Label) -> Option<Leftover<'a>> {
+        if label.key() == keys::DATASET_NUM || self.catalog.is_foreign(self.node, label) {
+            return None;
+        }
+        let writers = self.catalog.writers(label);
+        if writers.is_empty() {
+            return self.is_orphan(label).then_some(Leftover::Orphaned);
+        }
+        let find = |standing| writers.iter().find(|cache| cache.standing == standing);
+        if find(Standing::Ignored).is_some() {
+            return None;
+        }
+        if let Some(cache) = find(Standing::Running) {
+            return Some(Leftover::Misplaced(&cache.runtime));
+        }
+        let gone = find(Standing::Gone).or(find(Standing::Unbound).filter(|cache| cache.has_marked(self.node)))?;
+        Some(Leftover::RuntimeGone(&gone.runtime))
+    }
+
+    /// Returns whether a label is one of a vanished runtime's own, or belongs with one.
+    fn is_orphan(&self, label: &Label) -> bool {
+        let dataset = label.dataset();
+        if label.own_suffix().is_some_and(|suffix| self.orphans.contains(suffix)) || self.orphans.contains(&dataset) {
+            return true;
+        }
+        // A name can fit after the short prefix and not after the longer ones, which then hold the uid.
+        // With the Dataset gone nothing links the two, except that both are left over and the name is that long.
+        let mut infixes = RuntimeKind::ALL.map(|kind| kind.traits().runtime_type).into_iter().chain(["h"]);
+        let is_another_kinds =
+            matches!(label, Label::Keyed(_)) && infixes.any(|infix| dataset.starts_with(&format!("{infix}-")));
+        let is_long = PRESENCE_PREFIX.len() + dataset.len() >= keys::NAME_LIMIT;
+        is_long && !is_another_kinds && self.orphans.iter().any(|suffix| is_uid(suffix))
+    }
+}
+
+fn is_uid(text: &str) -> bool {
+    text.split('-').map(str::len).eq([8, 4, 4, 4, 12])
+}

@@ -1,0 +1,115 @@
+//! What can be wrong with a file, and where.
+
+use std::{fmt, io, path::Path, sync::Arc};
+
+use crate::{config::error::ConfigError, json::Unreadable};
+
+/// A place in a file.
+#[derive(Clone, Debug)]
+pub struct Origin {
+    file: Arc<str>,
+    line: Option<u64>,
+}
+
+impl Origin {
+    /// Names a text that has no path, such as one inside a ConfigMap.
+    pub fn named(name: &str) -> Self {
+        Self { file: name.into(), line: None }
+    }
+
+    pub fn of(path: &Path) -> Self {
+        if path == "-" { Self::named("standard input") } else { Self::named(&path.display().to_string()) }
+    }
+
+    /// Line 0 means that the line is unknown.
+    pub fn at(&self, line: impl TryInto<u64>) -> Self {
+        Self { file: self.file.clone(), line: line.try_into().ok().filter(|line| *line > 0) }
+    }
+
+    pub fn error(&self, fault: impl Into<FileFault>) -> FileError {
+        FileError { origin: self.clone(), fault: Box::new(fault.into()) }
+    }
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.file)?;
+        self.line.map_or(Ok(()), |line| write!(f, ", line {line}"))
+    }
+}
+
+/// A fault at a place in a file.
+#[derive(Debug, thiserror::Error)]
+#[error("{origin}: {fault}")]
+pub struct FileError {
+    origin: Origin,
+    fault: Box<FileFault>,
+}
+
+/// What is wrong with a file or one of its documents.
+#[derive(Debug, thiserror::Error)]
+pub enum FileFault {
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error("the folder has no .yaml, .yml or .json file")]
+    NoManifests,
+    #[error("it is empty")]
+    Empty,
+    #[error("it is larger than the limit of {mebibytes} MiB")]
+    TooLarge { mebibytes: u64 },
+    #[error("this is not valid {0}; save the file as UTF-8")]
+    Encoding(&'static str),
+    #[error("it holds a NUL, as UTF-16 without a byte order mark does; save the file as UTF-8")]
+    Nul,
+    /// These are the parser's own words.
+    #[error("{0}")]
+    Syntax(String),
+    #[error("it is nested too deeply")]
+    TooDeep,
+    #[error("its aliases expand beyond the limit")]
+    AliasBomb,
+    #[error("expected one document, and this is a second")]
+    SecondDocument,
+    #[error("this is not a Kubernetes object: it has no {0}")]
+    NotAnObject(&'static str),
+    #[error("{0:?} is not a kind; check its spelling and case")]
+    NotAKind(String),
+    #[error("{title}: {fault}")]
+    InObject { title: String, fault: ObjectFault },
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    /// A key is unknown or missing, or its value has the wrong type.
+    #[error(transparent)]
+    Shape(#[from] serde_path_to_error::Error<serde_json::Error>),
+    /// The fault is in a text that this document embeds.
+    #[error(transparent)]
+    Embedded(#[from] FileError),
+    #[error("plugins.{0}: expected serverful or serverless, then withDataset or withoutDataset")]
+    UnknownPluginList(String),
+    #[error("pluginConfig has nothing for NodeAffinityWithCache, but has {0:?}, which is not a listed plugin")]
+    StrayPluginConfig(String),
+}
+
+impl FileFault {
+    /// Takes a parser's message without its position, which the origin already gives.
+    pub(super) fn syntax(message: &str) -> Self {
+        Self::Syntax(message.split_once(" at line ").map_or(message, |(cause, _)| cause).into())
+    }
+}
+
+/// What is wrong with one Kubernetes object in a file.
+#[derive(Debug, thiserror::Error)]
+pub enum ObjectFault {
+    #[error(transparent)]
+    Unreadable(#[from] Unreadable),
+    #[error("{field}.{cause}")]
+    UnreadableTemplate { field: String, cause: Unreadable },
+    #[error("items is not a list")]
+    ItemsNotAList,
+    #[error("it has no {0}")]
+    Lacks(String),
+    #[error("its name and namespace may hold only lower-case letters, digits, - and, in the name, dots")]
+    BadName,
+    #[error("it needs a name and a valid spec.runtimeClassName")]
+    NoClass,
+}

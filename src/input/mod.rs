@@ -1,0 +1,13 @@
+//! Reads YAML and JSON files as people save them. Every file that penstock is given comes through here.
+//!
+//! ```text
+//! files (bytes to text) -> documents (text to values) -> manifests (objects) -> objects (an index)
+//! ```
+
+pub mod documents;
+pub mod error;
+pub mod files;
+pub mod fluid_profile;
+pub mod manifests;
+pub mod objects;
+mod yaml;

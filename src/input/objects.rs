@@ -1,0 +1,53 @@
+//! An index of the objects in files, in place of a cluster's.
+
+use super::{
+    error::{FileError, ObjectFault},
+    manifests::Manifest,
+};
+use crate::{
+    config::Config,
+    json::view::Meta,
+    model::{
+        index::{query::Query, record::Stored, store::Index, table::Table},
+        kubernetes::names,
+    },
+};
+
+/// Indexes every object that a live read could find. A later one replaces an earlier namesake.
+pub fn index(manifests: &[Manifest], config: &Config) -> Result<Index, FileError> {
+    // A gang is always found by listing, and any other object can be read by name.
+    let query = |table| if table == Table::GangPods { config.full_query(table) } else { Query::new(table) };
+    select(manifests, config, &Table::all().map(query).collect::<Vec<_>>())
+}
+
+/// Indexes the objects that an API server would list for these queries.
+pub fn select(manifests: &[Manifest], config: &Config, queries: &[Query]) -> Result<Index, FileError> {
+    let mut index = Index::default();
+    for manifest in manifests {
+        let Some(kind) = manifest.kind() else { continue };
+        let text = manifest.value.to_string();
+        let stored = Stored::read(&text).map_err(|error| manifest.error(error))?;
+        check_names(&stored.meta).map_err(|fault| manifest.error(fault))?;
+        // An object with only a generateName cannot be looked up.
+        if stored.meta.name.is_empty() {
+            continue;
+        }
+        for query in queries.iter().filter(|query| query.table.kind() == kind) {
+            let record = stored.project(query.table, &config.repair.exclude_node_selector);
+            let record = record.map_err(|error| manifest.error(error))?.filter(|_| query.selects(&manifest.value));
+            if query.covers(&stored.meta.namespace) {
+                index.set(query.table, &stored.meta.namespace, &stored.meta.name, record);
+            }
+        }
+    }
+    Ok(index)
+}
+
+fn check_names(Meta { name, generate_name, namespace, .. }: &Meta) -> Result<(), ObjectFault> {
+    if name.is_empty() && generate_name.is_empty() {
+        return Err(ObjectFault::Lacks("metadata.name".into()));
+    }
+    let name_is_valid = name.is_empty() || names::is_object_name(name);
+    let namespace_is_valid = namespace.is_empty() || names::is_namespace(namespace);
+    if name_is_valid && namespace_is_valid { Ok(()) } else { Err(ObjectFault::BadName) }
+}

@@ -1,0 +1,69 @@
+//! The two ways to read a view, and the limit on what one read may keep.
+
+use std::{cell::Cell, fmt};
+
+use serde::{Deserialize, de::Error};
+
+use super::skim;
+
+/// One parse may keep this many list items and map entries. An entry costs far more memory than the
+/// `{},` that asks for it, so without this a review's size would not bound its cost.
+const MAX_ENTRIES: usize = 32_768;
+
+thread_local! {
+    static ENTRIES: Cell<usize> = const { Cell::new(0) };
+}
+
+/// Counts one more list item or map entry against the limit.
+pub(super) fn count_entry<E: Error>() -> Result<(), E> {
+    if ENTRIES.replace(ENTRIES.get() + 1) < MAX_ENTRIES {
+        Ok(())
+    } else {
+        Err(E::custom(format_args!("more than {MAX_ENTRIES} entries to read")))
+    }
+}
+
+/// Reads a view. The error names the path of the field at fault.
+pub fn parse<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, Unreadable> {
+    ENTRIES.set(0);
+    serde_json::from_str(text).map_err(|error| {
+        // Tracking paths is slow, so only a parse that is known to fail pays for it.
+        ENTRIES.set(0);
+        let tracked = serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_str(text));
+        let path = tracked.err().map(|error| error.path().to_string());
+        Unreadable { path: path.filter(|path| path != "." && path != "?"), error }
+    })
+}
+
+/// Reads a view as [`parse`] does, and is faster for compact JSON of which little is read.
+/// It does not notice a fault inside a string, array or object that it skips.
+pub fn parse_skimming<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, Unreadable> {
+    ENTRIES.set(0);
+    skim::read(text).map_or_else(|| parse(text), Ok)
+}
+
+/// The text is not JSON, or a field that the view names has another type.
+#[derive(Debug)]
+pub struct Unreadable {
+    path: Option<String>,
+    error: serde_json::Error,
+}
+
+impl Unreadable {
+    /// Returns the field at fault. Unlike the full message, it never quotes a value.
+    pub fn field(&self) -> &str {
+        self.path.as_deref().unwrap_or("the object")
+    }
+}
+
+impl fmt::Display for Unreadable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Some(path) = &self.path else { return self.error.fmt(f) };
+        // The position is within text that the user never saw; the path says it better.
+        let message = self.error.to_string();
+        let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
+        write!(f, "{path}: {cause}")
+    }
+}
+
+impl std::error::Error for Unreadable {}

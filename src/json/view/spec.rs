@@ -1,0 +1,141 @@
+//! A pod's spec, and the parts of a workload's spec that surround one.
+
+use serde::{Deserialize, Serialize, de::IgnoredAny};
+use serde_json::value::RawValue;
+
+use super::affinity::{AffinityView, NodeAffinity};
+use crate::json::values::{List, Map, Text, objects_only};
+
+/// The `spec` of a pod or of a workload. One view serves both, so that a review is read in one pass whatever its kind.
+///
+/// It serializes to the fields that the sizing rules read, which is what the index keeps of a workload.
+#[derive(Default, Deserialize, Serialize)]
+#[serde(remote = "Self", default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
+pub struct Spec<'a> {
+    pub containers: List<Container<'a>>,
+    pub init_containers: List<Container<'a>>,
+    pub volumes: List<Volume<'a>>,
+    pub resources: Option<Requirements<'a>>,
+    #[serde(skip_serializing)]
+    pub affinity: Option<AffinityView<'a>>,
+    #[serde(skip_serializing)]
+    pub node_selector: Map<'a, IgnoredAny>,
+    /// A workload's template stays as text, so that two versions can be compared in full.
+    #[serde(skip_serializing)]
+    pub template: Option<&'a RawValue>,
+    #[serde(skip_serializing)]
+    pub update_strategy: Option<UpdateStrategy<'a>>,
+}
+
+impl<'a> Spec<'a> {
+    pub fn node_affinity(&self) -> Option<&NodeAffinity<'a>> {
+        self.affinity.as_ref()?.node_affinity.as_ref()
+    }
+}
+
+/// How a workload replaces its pods when its template changes.
+#[derive(Default, Deserialize)]
+#[serde(remote = "Self", default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
+pub struct UpdateStrategy<'a> {
+    r#type: Text<'a>,
+    pub rolling_update: Option<RollingUpdate>,
+}
+
+impl UpdateStrategy<'_> {
+    /// With `OnDelete`, a changed template replaces no running pod.
+    pub fn is_on_delete(&self) -> bool {
+        self.r#type == *"OnDelete"
+    }
+}
+
+/// The settings of a rolling update.
+#[derive(Deserialize)]
+pub struct RollingUpdate {
+    /// Pods with a lower ordinal keep the old template.
+    pub partition: Option<i64>,
+}
+
+/// A container or an init container.
+#[derive(Default, Deserialize, Serialize)]
+#[serde(remote = "Self", default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
+pub struct Container<'a> {
+    pub name: Text<'a>,
+    pub resources: Option<Requirements<'a>>,
+    pub volume_mounts: List<Mount<'a>>,
+    pub volume_devices: List<Device<'a>>,
+    pub restart_policy: Text<'a>,
+}
+
+/// The `resources` of a container or a pod. Quantities stay as text, so that their spelling can be kept.
+#[derive(Default, Deserialize, Serialize)]
+#[serde(remote = "Self", default, bound(deserialize = "'de: 'a"))]
+pub struct Requirements<'a> {
+    pub requests: Option<Map<'a, &'a RawValue>>,
+    pub limits: Option<Map<'a, &'a RawValue>>,
+}
+
+/// One of a container's `volumeMounts`.
+#[derive(Default, Deserialize, Serialize)]
+#[serde(remote = "Self", default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
+#[expect(clippy::struct_field_names, reason = "they are the API's")]
+pub struct Mount<'a> {
+    pub name: Text<'a>,
+    pub mount_path: Text<'a>,
+    #[serde(skip_serializing)]
+    pub mount_propagation: Text<'a>,
+    #[serde(skip_serializing)]
+    pub recursive_read_only: Text<'a>,
+}
+
+/// One of a container's `volumeDevices`.
+#[derive(Default, Deserialize, Serialize)]
+#[serde(remote = "Self", default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
+pub struct Device<'a> {
+    pub device_path: Text<'a>,
+}
+
+/// One of a pod's `volumes`.
+#[derive(Default, Deserialize, Serialize)]
+#[serde(remote = "Self", default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
+pub struct Volume<'a> {
+    pub name: Text<'a>,
+    pub empty_dir: Option<EmptyDir<'a>>,
+    #[serde(skip_serializing)]
+    pub persistent_volume_claim: Option<ClaimSource<'a>>,
+}
+
+impl<'a> Volume<'a> {
+    /// Returns the volume's source, if it is held in memory.
+    pub fn tmpfs(&self) -> Option<&EmptyDir<'a>> {
+        self.empty_dir.as_ref().filter(|dir| dir.medium == *"Memory")
+    }
+}
+
+/// The source of a volume that lives as long as its pod.
+#[derive(Default, Deserialize, Serialize)]
+#[serde(remote = "Self", default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
+pub struct EmptyDir<'a> {
+    medium: Text<'a>,
+    pub size_limit: Option<&'a RawValue>,
+}
+
+/// The source of a volume that is a PersistentVolumeClaim.
+#[derive(Default, Deserialize)]
+#[serde(remote = "Self", default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
+pub struct ClaimSource<'a> {
+    pub claim_name: Text<'a>,
+}
+
+objects_only!(Spec, UpdateStrategy, Container, Requirements, Mount, Device, Volume, EmptyDir, ClaimSource);
+
+/// Implements `Serialize` for views derived with `#[serde(remote = "Self")]`.
+macro_rules! serialize_as_derived {
+    ($($view:ident),*) => {$(
+        impl Serialize for $view<'_> {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                $view::serialize(self, serializer)
+            }
+        }
+    )*};
+}
+serialize_as_derived!(Spec, Container, Requirements, Mount, Device, Volume, EmptyDir);

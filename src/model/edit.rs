@@ -1,0 +1,113 @@
+//! The changes that penstock can make to an object.
+//!
+//! An edit says what should be so, and nothing of how to write it. `admission::patch` turns the
+//! edits of all rules into one JSON Patch, so no rule has to know what another one added.
+
+use super::{
+    kind::Key,
+    kubernetes::{
+        expression::Expression,
+        resources::{Amount, Side},
+    },
+};
+use crate::json::view::{Container, Spec};
+
+/// One change to an object.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Edit {
+    SetLabel {
+        key: String,
+        value: String,
+    },
+    /// The object must have this label.
+    RemoveLabel {
+        key: String,
+    },
+    SetAnnotation {
+        key: &'static str,
+        value: String,
+    },
+    /// This becomes the object's only owner.
+    SetOwner(Owner),
+    /// This changes a pod's spec, or the pod spec in a workload's template.
+    Spec(SpecEdit),
+}
+
+/// One change to a pod spec. An index refers to the spec as it was before any edit.
+#[derive(Clone, Debug, PartialEq)]
+pub enum SpecEdit {
+    /// This sets one request or limit or, with no amount, removes it.
+    SetResource {
+        container: usize,
+        side: Side,
+        name: String,
+        amount: Option<Amount>,
+    },
+    /// This adds a memory-backed `emptyDir`.
+    AddTmpfs {
+        name: String,
+        size: Amount,
+    },
+    ResizeTmpfs {
+        volume: usize,
+        size: Amount,
+    },
+    AddMount {
+        container: usize,
+        volume: String,
+        path: String,
+    },
+    /// This gives a mount `HostToContainer` propagation.
+    PropagateMount {
+        list: ContainerList,
+        container: usize,
+        mount: usize,
+    },
+    /// The pod may run only on a node that meets one of these, besides what it required already.
+    RequireNodes {
+        any_of: Vec<Expression>,
+    },
+    PreferNodes {
+        weight: i64,
+        expression: Expression,
+    },
+}
+
+impl From<SpecEdit> for Edit {
+    fn from(edit: SpecEdit) -> Self {
+        Self::Spec(edit)
+    }
+}
+
+/// The two lists of containers in a pod spec.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ContainerList {
+    Init,
+    Main,
+}
+
+impl ContainerList {
+    pub const BOTH: [Self; 2] = [Self::Init, Self::Main];
+
+    /// Returns the list's key in a pod spec.
+    pub fn field(self) -> &'static str {
+        match self {
+            Self::Init => "initContainers",
+            Self::Main => "containers",
+        }
+    }
+
+    pub fn of<'s, 'a>(self, spec: &'s Spec<'a>) -> &'s [Container<'a>] {
+        match self {
+            Self::Init => &spec.init_containers,
+            Self::Main => &spec.containers,
+        }
+    }
+}
+
+/// An object whose deletion should delete another.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Owner {
+    pub key: Key,
+    pub uid: String,
+}

@@ -1,0 +1,8 @@
+//! Fluid's objects and conventions. `docs/concepts.md` explains the terms.
+
+pub mod class;
+pub mod component;
+pub mod dataset;
+pub mod keys;
+pub mod runtimes;
+pub mod tiers;

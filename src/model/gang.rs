@@ -1,0 +1,69 @@
+//! How YuniKorn marks the pods of a gang.
+//!
+//! A gang is a job whose pods must all fit before any of them starts. The scheduler reserves their
+//! room with placeholder pods. The pod that asked for the gang is its originator.
+
+use super::marks;
+use crate::json::view::Meta;
+
+const APP_ID: &str = "yunikorn.apache.org/app-id";
+
+/// A pod's place in its gang.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Membership {
+    pub application: String,
+    pub part: Part,
+}
+
+/// The parts that matter when a placeholder needs an owner.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Part {
+    /// The pod is a Spark driver, and so the originator.
+    Driver,
+    /// The pod is the originator if there is no driver and it is the oldest.
+    Member,
+    /// The pod is a placeholder that lacks its proper owner.
+    Stray {
+        /// These are its present owners, in words.
+        owners: String,
+    },
+}
+
+impl Membership {
+    /// Returns `None` for a pod that can neither be an originator nor need one.
+    pub fn of(pod: &Meta) -> Option<Self> {
+        let application = application(pod)?;
+        let part = if is_placeholder(pod) {
+            let has_proper_owner = pod.sole_owner_pod().is_some() || pod.controller().is_some();
+            if has_proper_owner || marks::is_ignored(pod) || pod.is_deleting() {
+                return None;
+            }
+            Part::Stray { owners: pod.describe_owners() }
+        } else {
+            match pod.label("spark-role") {
+                Some("driver") => Part::Driver,
+                Some("executor") => return None,
+                _ => Part::Member,
+            }
+        };
+        Some(Self { application, part })
+    }
+}
+
+/// Reads the marks that any version of the scheduler puts on a placeholder.
+pub fn is_placeholder(pod: &Meta) -> bool {
+    let annotation = pod
+        .annotation("internal.yunikorn.apache.org/placeholder")
+        .or_else(|| pod.annotation("yunikorn.apache.org/placeholder"));
+    // These are the spellings that Go's strconv.ParseBool takes for true.
+    matches!(annotation.as_deref().or(pod.label("placeholder")), Some("1" | "t" | "T" | "true" | "True" | "TRUE"))
+}
+
+/// Returns the id of the pod's gang. The scheduler's generated ids lump unrelated pods together, so they name none.
+pub fn application(pod: &Meta) -> Option<String> {
+    let annotation = pod.annotation(APP_ID);
+    let sources =
+        [pod.label(APP_ID), annotation.as_deref(), pod.label("applicationId"), pod.label("spark-app-selector")];
+    let id = sources.into_iter().flatten().find(|id| !id.is_empty())?;
+    (!id.ends_with("autogen")).then(|| id.to_owned())
+}

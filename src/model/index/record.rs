@@ -1,0 +1,88 @@
+//! An object of any kind, reduced to what penstock needs of it.
+
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+use super::{node::Node, pod::Pod, table::Table, workload::Workload};
+use crate::{
+    json::{self, Unreadable, view::Meta},
+    model::{
+        fluid::{
+            class::Class,
+            dataset::{Claim, Dataset},
+            runtimes::runtime::Runtime,
+        },
+        kind::Kind,
+        kubernetes::selector::Selector,
+    },
+};
+
+/// A projected object. It is cheap to clone, so that a reader holds the index's lock only for the lookup.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Record {
+    Claim(Claim),
+    Dataset(Arc<Dataset>),
+    Runtime(Arc<Runtime>),
+    Class(Arc<Class>),
+    Workload(Arc<Workload>),
+    Pod(Arc<Pod>),
+    Node(Arc<Node>),
+}
+
+/// One of the types that a [`Record`] holds.
+pub trait Projection: Clone {
+    /// Returns the record's content, if it has this type.
+    fn of(record: &Record) -> Option<&Self>;
+}
+
+macro_rules! projections {
+    ($($variant:ident: $type:ty),*) => {$(
+        impl Projection for $type {
+            fn of(record: &Record) -> Option<&Self> {
+                if let Record::$variant(inner) = record { Some(inner) } else { None }
+            }
+        }
+    )*};
+}
+projections!(Claim: Claim, Dataset: Arc<Dataset>, Runtime: Arc<Runtime>, Class: Arc<Class>);
+projections!(Workload: Arc<Workload>, Pod: Arc<Pod>, Node: Arc<Node>);
+
+/// An object's text with its metadata read, which is enough to name it if the rest cannot be.
+pub struct Stored<'a> {
+    pub meta: Meta<'a>,
+    text: &'a str,
+}
+
+impl<'a> Stored<'a> {
+    /// Reads only the metadata.
+    pub fn read(text: &'a str) -> Result<Self, Unreadable> {
+        #[derive(Deserialize)]
+        #[serde(bound(deserialize = "'de: 'a"))]
+        struct WithMeta<'a> {
+            metadata: Meta<'a>,
+        }
+        Ok(Self { meta: json::parse::<WithMeta>(text)?.metadata, text })
+    }
+
+    /// Reduces the object to its record. Returns `None` for one that `table` has no use for.
+    pub fn project(&self, table: Table, exclude_nodes: &Selector) -> Result<Option<Record>, Unreadable> {
+        let Self { meta, text } = self;
+        Ok(Some(match table.kind() {
+            Kind::Claim => Record::Claim(Claim::project(meta)),
+            Kind::Dataset => Record::Dataset(Dataset::project(meta, text)?.into()),
+            Kind::Runtime(kind) => Record::Runtime(Runtime::project(kind, meta, text)?.into()),
+            Kind::Class => Record::Class(Class::project(text)?.into()),
+            kind @ (Kind::AdvancedStatefulSet | Kind::StatefulSet | Kind::Deployment | Kind::DaemonSet) => {
+                Record::Workload(Workload::project(kind, meta, text)?.into())
+            }
+            Kind::Pod => match (table, Pod::project(meta, text)?) {
+                (Table::CachePods, Pod { cache: None, .. }) | (Table::GangPods, Pod { gang: None, .. }) => {
+                    return Ok(None);
+                }
+                (_, pod) => Record::Pod(pod.into()),
+            },
+            Kind::Node => Record::Node(Node::project(meta, exclude_nodes).into()),
+        }))
+    }
+}

@@ -1,0 +1,42 @@
+//! The tables of the index.
+
+use crate::model::kind::Kind;
+
+/// A set of objects that is filled by one kind of watch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Table {
+    /// This holds the objects of a kind. For pods it is filled only from files, as no watch takes them all.
+    Of(Kind),
+    /// This holds the pods of CacheRuntimes.
+    CachePods,
+    /// This holds the pods that may be a gang's originator, and the placeholders that lack their owner.
+    GangPods,
+}
+
+impl Table {
+    pub fn all() -> impl Iterator<Item = Self> {
+        Kind::all().map(Self::Of).chain([Self::CachePods, Self::GangPods])
+    }
+
+    pub fn kind(self) -> Kind {
+        match self {
+            Self::Of(kind) => kind,
+            Self::CachePods | Self::GangPods => Kind::Pod,
+        }
+    }
+
+    /// Returns the table's name in metrics and logs.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Of(kind) => kind.plural(),
+            Self::CachePods => "component-pods",
+            Self::GangPods => "gang-pods",
+        }
+    }
+}
+
+impl From<Kind> for Table {
+    fn from(kind: Kind) -> Self {
+        Self::Of(kind)
+    }
+}

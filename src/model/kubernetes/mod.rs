@@ -1,0 +1,8 @@
+//! Kubernetes' own value types, with the semantics that the API server and the scheduler give them.
+
+pub mod expression;
+pub mod names;
+pub mod quantity;
+pub mod required_terms;
+pub mod resources;
+pub mod selector;

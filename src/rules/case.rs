@@ -1,0 +1,41 @@
+//! Everything that a rule may look at.
+
+use super::{
+    cache_part::CachePart,
+    facts::Facts,
+    subject::Subject,
+    verdict::{Verdict, Wording},
+};
+use crate::config::{Config, Mode};
+
+/// What is known besides the object itself.
+pub struct Context<'a> {
+    pub config: &'a Config,
+    pub facts: &'a Facts<'a>,
+    pub source: Source,
+}
+
+/// Where the facts come from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    /// penstock serves a cluster, so work can be left to its loop.
+    Cluster,
+    /// It works from files, or previews, and no loop will follow up.
+    Offline,
+}
+
+/// One object, with its context.
+pub struct Case<'a> {
+    pub context: &'a Context<'a>,
+    pub subject: &'a Subject<'a>,
+    /// This is set if the object is a workload or pod of a CacheRuntime.
+    pub cache_part: Option<CachePart>,
+}
+
+impl Case<'_> {
+    /// Starts a rule's verdict. A person reads of each change only after a dry run or in report mode.
+    pub fn verdict(&self) -> Verdict {
+        let is_read = self.subject.dry_run || self.context.config.mode == Mode::Report;
+        Verdict::new(if is_read { Wording::Full } else { Wording::Terse })
+    }
+}

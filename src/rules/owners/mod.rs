@@ -1,0 +1,93 @@
+//! Objects get the owner whose end should be their end.
+//!
+//! The garbage collector waits for all of an object's owners, so they are replaced, not added to.
+//! It also deletes an object whose owner's uid is wrong, so every owner is confirmed by a live read.
+
+pub mod originator;
+mod usable;
+
+use std::{fmt, sync::Arc};
+
+use super::{
+    case::Case,
+    reason::Reason,
+    subject::Shape,
+    verdict::{Note, Verdict},
+};
+use crate::{
+    json::view::Meta,
+    model::{
+        edit::{Edit, Owner},
+        fluid::runtimes::runtime::Runtime,
+        gang,
+        index::{gangs::GangId, pod::Pod},
+        kind::{Key, Kind},
+        marks,
+    },
+};
+
+pub fn decide(case: &Case) -> Verdict {
+    let Case { context, subject, .. } = case;
+    let is_update = subject.stored.is_some();
+    if !context.config.owners.enabled || is_update {
+        return Verdict::default();
+    }
+    if let Shape::Workload(_) = subject.shape {
+        return own_by_runtime(case);
+    }
+    let is_placeholder = subject.shape == Shape::Pod && gang::is_placeholder(subject.meta);
+    let named_pod = subject.meta.label(marks::OWNER_POD);
+    if !is_placeholder && named_pod.is_none() {
+        return Verdict::default();
+    }
+    if let Some(controller) = subject.meta.controller() {
+        let message = format!("owners are left alone: {} {} is its controller", controller.kind, controller.name);
+        return Verdict::only(Reason::HasController, message);
+    }
+    let application = if is_placeholder { gang::application(subject.meta) } else { None };
+    match (application, named_pod) {
+        (None, Some(name)) => own_by_named_pod(case, name),
+        _ if subject.meta.sole_owner_pod().is_some() => Verdict::default(),
+        (Some(application), _) => {
+            let owner = originator::confirmed(context, &GangId::new(subject.namespace, &application));
+            let why = format!("the originator of application {application}");
+            give_owner(subject.meta, owner, Reason::OwnerOriginator, &why)
+        }
+        (None, None) => left_alone("the placeholder has no application id, or a generated one"),
+    }
+}
+
+/// A cache's workload that has no owner gets its runtime.
+fn own_by_runtime(Case { context, subject, cache_part }: &Case) -> Verdict {
+    let Some(part) = cache_part.as_ref().filter(|_| subject.meta.owner_references.is_empty()) else {
+        return Verdict::default();
+    };
+    let key = Key::new(Kind::CACHE_RUNTIME, subject.namespace, &part.component.runtime);
+    let runtime = context.facts.confirmed::<Arc<Runtime>>(key.kind, &key.namespace, &key.name);
+    let owner = usable::runtime(key, runtime.as_deref());
+    give_owner(subject.meta, owner, Reason::OwnerRuntime, "the runtime that it is a component of")
+}
+
+fn own_by_named_pod(Case { context, subject, .. }: &Case, name: &str) -> Verdict {
+    let pod = context.facts.confirmed::<Arc<Pod>>(Kind::Pod, subject.namespace, name);
+    let owner = usable::pod(Key::new(Kind::Pod, subject.namespace, name), pod.as_deref());
+    give_owner(subject.meta, owner, Reason::OwnerPod, &format!("named by the label {}", marks::OWNER_POD))
+}
+
+fn give_owner(meta: &Meta, owner: Result<Owner, impl fmt::Display>, reason: Reason, why: &str) -> Verdict {
+    let owner = match owner {
+        Ok(owner) => owner,
+        Err(cause) => return left_alone(cause),
+    };
+    if meta.sole_owner_pod().is_some_and(|present| present.uid == *owner.uid) {
+        return Verdict::default();
+    }
+    let message = format!("owner {} -> {} ({why})", meta.describe_owners(), owner.key);
+    let mut verdict = Verdict::from(Note { reason, message, overrules: !meta.owner_references.is_empty() });
+    verdict.edits.push(Edit::SetOwner(owner));
+    verdict
+}
+
+fn left_alone(cause: impl fmt::Display) -> Verdict {
+    Verdict::only(Reason::OwnerUnknown, format!("owners are left alone: {cause}"))
+}

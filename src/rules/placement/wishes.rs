@@ -1,0 +1,112 @@
+//! Where a pod's datasets would have it run, before its own affinity is looked at.
+
+use super::datasets::{Demand, Mounted, Usage};
+use crate::{
+    config::affinity::{AffinityConfig, FUSE_LOCALITY, NODE_LOCALITY, Preference},
+    model::{
+        fluid::keys::{self, DatasetId},
+        kubernetes::expression::Expression,
+    },
+    rules::{reason::Reason, verdict::Verdict},
+};
+
+/// The weight of the preference for nodes that hold no cache.
+const AVOID_WEIGHT: i64 = 100;
+
+/// What a pod's node affinity should say.
+#[derive(Default)]
+pub struct Wishes<'a> {
+    pub required: Vec<Requirement<'a>>,
+    pub preferred: Vec<Leaning<'a>>,
+}
+
+/// The pod must run on a node that meets one of these expressions.
+pub struct Requirement<'a> {
+    pub reason: Reason,
+    pub dataset: &'a str,
+    pub any_of: Vec<Expression>,
+}
+
+/// The pod would rather run on a node that meets this expression.
+pub struct Leaning<'a> {
+    /// With no dataset, this steers the pod away from all caches.
+    pub dataset: Option<&'a str>,
+    pub weight: i64,
+    pub expression: Expression,
+}
+
+pub fn gather<'a>(config: &AffinityConfig, namespace: &str, usage: &'a Usage, verdict: &mut Verdict) -> Wishes<'a> {
+    let mut wishes = Wishes::default();
+    for mounted in &usage.mounted {
+        let mut locator = Locator { namespace, mounted, verdict };
+        let dataset = &*mounted.name;
+        if config.fuse_selector {
+            for expression in locator.keep_valid(mounted.runtime.spec.fuse_selector.clone()) {
+                wishes.required.push(Requirement { reason: Reason::FuseRequired, dataset, any_of: vec![expression] });
+            }
+        }
+        match mounted.demand {
+            _ if !config.cache_locality => {}
+            Demand::Required => wishes.required.extend(locator.require(&config.required)),
+            Demand::Preferred => {
+                for Preference { name, weight } in &config.preferred {
+                    let leaning = |expression| Leaning { dataset: Some(dataset), weight: *weight, expression };
+                    wishes.preferred.extend(locator.locate(name).into_iter().map(leaning));
+                }
+            }
+        }
+    }
+    if usage.uses_none && config.avoid_cache_nodes {
+        let expression = Expression::absent(keys::DATASET_NUM);
+        wishes.preferred.push(Leaning { dataset: None, weight: AVOID_WEIGHT, expression });
+    }
+    wishes
+}
+
+/// Turns localities into expressions for one dataset, and notes those that cannot be used.
+struct Locator<'a, 'v> {
+    namespace: &'v str,
+    mounted: &'a Mounted<'a>,
+    verdict: &'v mut Verdict,
+}
+
+impl<'a> Locator<'a, '_> {
+    fn require(&mut self, localities: &[String]) -> Option<Requirement<'a>> {
+        let any_of: Vec<_> = localities.iter().flat_map(|locality| self.locate(locality)).collect();
+        if any_of.is_empty() {
+            let listed = localities.join(", ");
+            self.note_unusable(&format!(
+                "it cannot be required, since its cache has none of affinity.required [{listed}]"
+            ));
+            return None;
+        }
+        Some(Requirement { reason: Reason::CacheRequired, dataset: &self.mounted.name, any_of })
+    }
+
+    fn locate(&mut self, locality: &str) -> Vec<Expression> {
+        let expressions = match locality {
+            NODE_LOCALITY => vec![self.has_label(keys::CACHE_PREFIX)],
+            FUSE_LOCALITY => vec![self.has_label(keys::FUSE_PREFIX)],
+            label => self.mounted.runtime.cache_affinity.iter().filter(|found| found.key == label).cloned().collect(),
+        };
+        self.keep_valid(expressions)
+    }
+
+    fn has_label(&self, prefix: &str) -> Expression {
+        let id = DatasetId { namespace: self.namespace, name: &self.mounted.name, uid: &self.mounted.dataset.uid };
+        // A manifest has no uid yet. The stand-in makes an invalid key, which is reported.
+        Expression::equals(id.key(prefix).unwrap_or_else(|| format!("{prefix}<uid>")), "true")
+    }
+
+    fn keep_valid(&mut self, mut expressions: Vec<Expression>) -> Vec<Expression> {
+        for invalid in expressions.extract_if(.., |expression| !expression.is_valid()) {
+            self.note_unusable(&format!("{invalid} is left out, since it is not a valid node selector"));
+        }
+        expressions
+    }
+
+    fn note_unusable(&mut self, cause: &str) {
+        let message = format!("Dataset {}/{}: {cause}", self.namespace, self.mounted.name);
+        self.verdict.note(Reason::LocalityUnusable, message);
+    }
+}

@@ -1,0 +1,24 @@
+//! One edit of a component, with the words that explain it.
+
+use crate::{
+    model::edit::SpecEdit,
+    rules::{difference::Difference, reason::Reason, verdict::Note},
+};
+
+/// This explains a change of spelling alone.
+pub const RESPELLED: &str = "the stored spelling, so that no pod restarts";
+
+/// An edit, and the difference that it puts right.
+#[derive(Clone, Debug)]
+pub struct Change {
+    pub edit: SpecEdit,
+    pub reason: Reason,
+    pub difference: Difference,
+}
+
+impl Change {
+    pub fn note(&self) -> Note {
+        let overrules = self.difference.is.is_some() && self.reason != Reason::SpellingKept;
+        Note { reason: self.reason, message: self.difference.to_string(), overrules }
+    }
+}

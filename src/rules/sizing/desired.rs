@@ -1,0 +1,96 @@
+//! The one derivation of a component's desired state.
+
+use super::{
+    baseline::{Base, Baseline},
+    sources::{Declarer, Scope, Sources},
+    tiers::{self, Charge},
+};
+use crate::{
+    config::Config,
+    json::view::Spec,
+    model::{
+        fluid::tiers::MemoryTier,
+        kubernetes::{
+            quantity::Quantity,
+            resources::{MEMORY, Resources, Side},
+        },
+        progress,
+    },
+    rules::{reason::Reason, verdict::Note},
+};
+
+/// What a component's container and memory volumes should be.
+pub struct Desired<'a> {
+    pub sources: &'a Sources<'a>,
+    /// This is the index of the component's own container.
+    pub container: usize,
+    pub scope: Scope,
+    /// Each of these needs a tmpfs.
+    pub tiers: &'a [MemoryTier],
+    /// These warnings do not stop the rule.
+    pub notes: Vec<Note>,
+    baseline: Option<Baseline>,
+    charges: Vec<Charge>,
+}
+
+impl<'a> Desired<'a> {
+    /// Works from the runtime's spec. Of `spec` it reads the containers' names and leftover volumes,
+    /// and never the resources, so that a second review cannot add the tiers again.
+    pub fn derive(config: &Config, sources: &'a Sources<'a>, spec: &Spec) -> Result<Self, Note> {
+        let container = sources.container(spec).ok_or_else(|| {
+            Note::new(Reason::ComponentMissing, format!("the {} of {} has no container", sources.role, sources.runtime))
+        })?;
+        let declared_tiers = sources.spec.tiers.as_ref().map_err(|fault| sources.invalid(fault))?;
+        let mut desired = Self {
+            sources,
+            container,
+            scope: sources.scope(config, spec),
+            tiers: &[],
+            notes: Vec::new(),
+            baseline: Baseline::of(sources, config.resources.merge)?,
+            charges: Vec::new(),
+        };
+        if config.quota.enabled {
+            desired.tiers = &declared_tiers.memory;
+            desired.charges = tiers::charges(desired.tiers, spec, &mut desired.notes);
+        }
+        Ok(desired)
+    }
+
+    /// Returns the requests and limits that are penstock's to set, or `None` to leave them all alone.
+    pub fn resources(&self) -> Option<Resources> {
+        let in_scope = self.baseline.as_ref()?.values.iter().filter(|(_, name, _)| self.scope.covers(name));
+        let charged = |name, base| base + self.charges_on(name, base).iter().map(|charge| charge.amount).sum();
+        Some(in_scope.map(|(side, name, base)| (side, name, charged(name, base.value))).collect())
+    }
+
+    /// Says where a value comes from, with its arithmetic. Returns `None` if it is not a desired one.
+    pub fn explain(&self, side: Side, name: &str) -> Option<(Reason, String)> {
+        let Base { value, declarer } = *self.baseline.as_ref()?.values[side].get(name)?;
+        let source = self.sources.name_of(declarer);
+        let charges = self.charges_on(name, value);
+        if charges.is_empty() {
+            return Some((Reason::TemplateResources, format!("from {source}")));
+        }
+        let sums: Vec<_> = charges.iter().map(|Charge { amount, what }| format!("{amount} {what}")).collect();
+        Some((Reason::MemoryQuota, format!("{value} from {source} + {}", sums.join(" + "))))
+    }
+
+    pub fn explain_absence(&self) -> String {
+        let declarer = self.baseline.as_ref().map_or(Declarer::Class, |baseline| baseline.last_word);
+        format!("{} does not set it", self.sources.name_of(declarer))
+    }
+
+    /// Returns a hash that changes when, and only when, the desired state does. It is part of a stored format.
+    pub fn revision(&self) -> String {
+        let resources = self.resources().unwrap_or_default();
+        let amounts = resources.iter().map(|(side, name, value)| format!("{}.{name}={value};", side.field()));
+        let volumes = self.tiers.iter().map(|tier| format!("{}={};", tier.volume(), tier.quota));
+        progress::fingerprint(&amounts.chain(volumes).collect::<String>())
+    }
+
+    /// A memory value of zero means unlimited, and stays so.
+    fn charges_on(&self, name: &str, base: Quantity) -> &[Charge] {
+        if name == MEMORY && base > Quantity::ZERO { &self.charges } else { &[] }
+    }
+}

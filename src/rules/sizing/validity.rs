@@ -1,0 +1,121 @@
+//! The API server's checks on container resources. A patch that failed one would fail the user's request.
+
+use crate::{
+    json::view::{Container, Spec},
+    model::kubernetes::{
+        names,
+        quantity::Quantity,
+        resources::{MEMORY, Resources, Side},
+    },
+};
+
+/// A request or limit that the API server would refuse.
+#[derive(Debug, thiserror::Error)]
+#[error("the {name} {} {value} {fault}", side.name())]
+pub struct InvalidResource {
+    name: String,
+    side: Side,
+    value: Quantity,
+    fault: ResourceFault,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum ResourceFault {
+    #[error("is not for a resource that containers have")]
+    UnknownName,
+    #[error("is negative")]
+    Negative,
+    #[error("is not a whole number")]
+    Fractional,
+    #[error("needs whole pages, and cpu or memory beside it")]
+    HugePages,
+    #[error("is above its limit {0}")]
+    AboveLimit(Quantity),
+    #[error("needs an equal limit")]
+    Overcommitted,
+}
+
+/// A pod's own `spec.resources` leaves no room for its container's.
+#[derive(Debug, thiserror::Error)]
+pub enum AbovePodLevel {
+    #[error("the {name} limit {limit} would exceed the pod-level limit {bound}")]
+    Limit { name: String, limit: Quantity, bound: Quantity },
+    #[error("the containers' {name} requests {total} would exceed the pod-level {bound}")]
+    Requests { name: String, total: Quantity, bound: Quantity },
+}
+
+pub fn check_container(resources: &Resources) -> Result<(), InvalidResource> {
+    for (side, name, &value) in resources.iter() {
+        check_entry(resources, name, value).map_err(|fault| InvalidResource {
+            name: name.into(),
+            side,
+            value,
+            fault,
+        })?;
+    }
+    Ok(())
+}
+
+fn check_entry(resources: &Resources, name: &str, value: Quantity) -> Result<(), ResourceFault> {
+    let page_size = name.strip_prefix("hugepages-");
+    let is_extended = name.contains('/') && !name.contains("kubernetes.io/");
+    let is_known = ["cpu", MEMORY, "ephemeral-storage"].contains(&name) || page_size.is_some() || name.contains('/');
+    if !is_known || !names::is_label_key(name) || is_extended && name.starts_with("requests.") {
+        return Err(ResourceFault::UnknownName);
+    }
+    if value < Quantity::ZERO {
+        return Err(ResourceFault::Negative);
+    }
+    if is_extended && !value.is_whole() {
+        return Err(ResourceFault::Fractional);
+    }
+    if let Some(size) = page_size {
+        let has_compute =
+            Side::BOTH.iter().any(|side| ["cpu", MEMORY].iter().any(|name| resources[*side].contains_key(*name)));
+        if !has_compute || !size.parse().is_ok_and(|size| value.is_multiple_of(size)) {
+            return Err(ResourceFault::HugePages);
+        }
+    }
+    match resources[Side::Limit].get(name) {
+        Some(&limit) if value > limit => Err(ResourceFault::AboveLimit(limit)),
+        limit if (is_extended || page_size.is_some()) && limit != Some(&value) => Err(ResourceFault::Overcommitted),
+        _ => Ok(()),
+    }
+}
+
+/// Checks that the pod's own `spec.resources` leaves room for `resources` in the container at `index`.
+pub fn check_pod_level(spec: &Spec, index: usize, resources: &Resources) -> Result<(), AbovePodLevel> {
+    let pod = spec.resources.as_ref();
+    let bounded = Side::BOTH.into_iter().flat_map(|side| side.entries(pod)).map(|(name, _)| name);
+    for name in bounded.filter(|name| Side::BOTH.iter().any(|side| resources[*side].contains_key(*name))) {
+        let (limit, pod_limit) = (resources[Side::Limit].get(name).copied(), Side::Limit.value(pod, name));
+        if let Some((limit, bound)) = limit.zip(pod_limit).filter(|(limit, bound)| limit > bound) {
+            return Err(AbovePodLevel::Limit { name: name.into(), limit, bound });
+        }
+        // A missing request defaults to the limit, for a container and, at most, for the pod.
+        let own = resources[Side::Request].get(name).copied().or(limit).unwrap_or_default();
+        let total = total_request(spec, index, name, own);
+        if let Some(bound) = Side::Request.value(pod, name).or(pod_limit).filter(|bound| total > *bound) {
+            return Err(AbovePodLevel::Requests { name: name.into(), total, bound });
+        }
+    }
+    Ok(())
+}
+
+/// Containers and sidecars run together; an init container runs with the sidecars before it.
+fn total_request(spec: &Spec, index: usize, name: &str, own: Quantity) -> Quantity {
+    let request = |container: &Container| {
+        let value = |side: Side| side.value(container.resources.as_ref(), name);
+        value(Side::Request).or_else(|| value(Side::Limit)).unwrap_or_default()
+    };
+    let (mut sidecars, mut init_peak) = (Quantity::ZERO, Quantity::ZERO);
+    for container in spec.init_containers.iter() {
+        init_peak = init_peak.max(sidecars + request(container));
+        if container.restart_policy == *"Always" {
+            sidecars = sidecars + request(container);
+        }
+    }
+    let containers = spec.containers.iter().enumerate();
+    let running = containers.map(|(at, container)| if at == index { own } else { request(container) });
+    init_peak.max(sidecars + running.sum())
+}

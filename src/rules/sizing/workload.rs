@@ -1,0 +1,79 @@
+//! When a cache's workload is patched at admission, and to what.
+//!
+//! Any change to a workload's template restarts the cache, and Fluid resends its overwrite at
+//! every sync. So on an update the first aim is to leave the stored template as it is.
+
+use super::{
+    desired::Desired,
+    plan::Plan,
+    sources::Sources,
+    target::{self, Amounts, Form},
+    volumes::Volumes,
+};
+use crate::{
+    json::view::{self, Spec},
+    model::{index::workload::RolloutStrategy, kind::Kind},
+    rules::{
+        case::{Context, Source},
+        reason::Reason,
+        subject::Subject,
+        verdict::Note,
+    },
+};
+
+pub fn plan(context: &Context, subject: &Subject, kind: Kind, sources: &Sources) -> Result<Plan, Note> {
+    let spec = match subject.spec.template.map(view::template_spec).transpose() {
+        Ok(spec) => spec.unwrap_or_default(),
+        Err(error) => {
+            let message = format!("resources are left alone: cannot read {} in spec.template", error.field());
+            return Err(Note::new(Reason::Unreadable, message));
+        }
+    };
+    let desired = Desired::derive(context.config, sources, &spec);
+    let Some(stored) = subject.stored.and_then(|stored| view::template_spec(stored.template?).ok()) else {
+        return Plan::converge(&desired?, Form::Template, &spec);
+    };
+    let planned = desired.and_then(|desired| {
+        if can_defer(context, subject, kind, &desired) {
+            plan_resource_update(&desired, &spec, &stored)
+        } else {
+            Plan::converge_update(&desired, Form::Template, &spec, Some(&stored), Volumes::Resize)
+        }
+    });
+    // A typo in the runtime must not let the overwrite through.
+    Ok(planned.unwrap_or_else(|skip| {
+        let scope = sources.scope(context.config, &spec);
+        let why = "the stored value, since the desired one cannot be applied";
+        Plan { notes: vec![skip], ..Plan::restore(sources, scope, &spec, &stored, Reason::ResourcesKept, why) }
+    }))
+}
+
+/// Returns whether this update changes only resources, on a workload that the loop would repair.
+fn can_defer(context: &Context, subject: &Subject, kind: Kind, desired: &Desired) -> bool {
+    let Context { config, facts, source } = context;
+    let sources = desired.sources;
+    let strategy = RolloutStrategy::of(subject.spec.update_strategy.as_ref());
+    // The loop cannot make a move for what a narrowed watch hides from it.
+    let is_seen = |kind, namespace, name| !config.watch.narrows(kind) || facts.is_watched(kind, namespace, name);
+    *source == Source::Cluster
+        && is_seen(kind, subject.namespace, &subject.meta.name)
+        && is_seen(Kind::CACHE_RUNTIME, subject.namespace, &sources.runtime.name)
+        && is_seen(Kind::Class, "", sources.class)
+        && config.only_reports_workload(subject.namespace, sources.role, strategy).is_none()
+        && subject.keeps_template_except(&["spec", "containers", &desired.container.to_string(), "resources"])
+}
+
+/// Leaves any rollout to the loop and its budget, unless the writer itself asks for the desired resources.
+fn plan_resource_update(desired: &Desired, spec: &Spec, stored: &Spec) -> Result<Plan, Note> {
+    let holds = |spec| target::held(spec, desired.sources.container(spec));
+    let is_desired = |amounts: &Amounts| target::of(desired, amounts, Form::Template) == *amounts;
+    let (asked, before) = (holds(spec), holds(stored));
+    let rolls_anyway = is_desired(&asked) && target::values(&asked) != target::values(&before);
+    let volumes = if rolls_anyway { Volumes::Resize } else { Volumes::KeepSizes };
+    let plan = Plan::converge_update(desired, Form::Template, spec, Some(stored), volumes)?;
+    if is_desired(&asked) || is_desired(&before) {
+        return Ok(plan);
+    }
+    let why = "the stored value; the repair loop will make the move within its rollout budget";
+    Ok(Plan::restore(desired.sources, desired.scope, spec, stored, Reason::RolloutDeferred, why))
+}

@@ -1,0 +1,51 @@
+//! The object under review.
+
+use crate::{
+    json::{
+        self,
+        view::{Meta, Spec},
+    },
+    model::kind::Kind,
+};
+
+/// The kinds of object that some rule acts on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shape {
+    Pod,
+    Workload(Kind),
+    /// Only the `owner-pod` label applies to it.
+    Ownable,
+}
+
+impl Shape {
+    pub fn of(group: &str, kind: &str) -> Option<Self> {
+        match (group, kind) {
+            ("", "Pod") => Some(Self::Pod),
+            ("", "ConfigMap" | "Secret" | "Service" | "PersistentVolumeClaim") => Some(Self::Ownable),
+            _ => Kind::workload(group, kind).map(Self::Workload),
+        }
+    }
+}
+
+/// An object as someone asks to store it.
+pub struct Subject<'a> {
+    pub shape: Shape,
+    pub dry_run: bool,
+    pub namespace: &'a str,
+    pub meta: &'a Meta<'a>,
+    pub spec: &'a Spec<'a>,
+    /// An update also has the spec that it would replace.
+    pub stored: Option<&'a Spec<'a>>,
+}
+
+impl Subject<'_> {
+    /// Returns whether this is an update that leaves a workload's template as it is, apart from the path `except`.
+    pub fn keeps_template_except(&self, except: &[&str]) -> bool {
+        let templates = self.spec.template.zip(self.stored.and_then(|stored| stored.template));
+        templates.is_some_and(|(new, stored)| json::same_except(new, stored, except))
+    }
+
+    pub fn keeps_template(&self) -> bool {
+        self.keeps_template_except(&[])
+    }
+}

@@ -1,0 +1,84 @@
+//! Where pods are sent.
+
+use serde_json::json;
+use testbed::objects::*;
+
+use crate::{
+    model::{
+        edit::{ContainerList, Edit, SpecEdit},
+        fluid::keys,
+        kubernetes::expression::Expression,
+    },
+    testing::Fixture,
+};
+
+const REQUIRED: &str = "/spec/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution/nodeSelectorTerms";
+
+#[test]
+fn each_use_of_a_dataset_has_its_edits() {
+    let cached_here = Expression::equals("fluid.io/s-ml-images".into(), "true");
+    let prefer = |expression| Edit::from(SpecEdit::PreferNodes { weight: 100, expression });
+    let require = Edit::from(SpecEdit::RequireNodes { any_of: vec![cached_here.clone()] });
+    let propagate = Edit::from(SpecEdit::PropagateMount { list: ContainerList::Main, container: 0, mount: 0 });
+    let in_use = Edit::SetAnnotation { key: keys::DATASETS_IN_USE, value: "images".into() };
+    let reads = reader("app", &["images"]);
+    let pinned = with(reads.clone(), &json!({"spec": {"nodeSelector": {"topology.kubernetes.io/zone": "a"}}}));
+    let fixture = Fixture::new(&[&cached("images")[..], &[claim("scratch")]].concat(), &json!({}));
+    for (pod, edits) in [
+        (reads.clone(), vec![prefer(cached_here), propagate.clone(), in_use.clone()]),
+        (requiring(reads.clone(), "images"), vec![require, propagate.clone(), in_use.clone()]),
+        (pinned, vec![propagate, in_use]),
+        (reader("app", &["scratch"]), vec![prefer(Expression::absent(keys::DATASET_NUM))]),
+        (reader("app", &["not-yet"]), vec![]),
+        (labelled(reads, "serverless.fluid.io/inject", "true"), vec![]),
+        (pod("not-opted-in"), vec![]),
+    ] {
+        assert_eq!(fixture.edits(&pod), edits, "{pod}");
+    }
+}
+
+#[test]
+fn more_than_256_required_terms_are_denied() {
+    let objects = cached("images");
+    let fixture = Fixture::new(&objects, &json!({"affinity": {"required": ["fluid.io/node", "fluid.io/fuse"]}}));
+    for (own, allowed) in [(128, true), (129, false)] {
+        let terms: Vec<_> =
+            (0..own).map(|n| json!({"matchExpressions": [{"key": format!("k{n}"), "operator": "Exists"}]})).collect();
+        let affinity =
+            json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}});
+        let admitted = fixture
+            .admit(&with(requiring(reader("app", &["images"]), "images"), &json!({"spec": {"affinity": affinity}})));
+        assert_eq!(admitted.allowed(), allowed);
+        assert_eq!(
+            admitted.object.pointer(REQUIRED).unwrap().as_array().unwrap().len(),
+            if allowed { 256 } else { own }
+        );
+    }
+}
+
+#[test]
+fn skip_precheck_waives_the_phase_but_not_a_required_runtime() {
+    let [dataset, runtime, claim] = cached("slow");
+    let [orphan, _, orphan_claim] = cached("orphan");
+    let fixture = Fixture::new(
+        &[with(dataset, &json!({"status": {"phase": "NotBound"}})), runtime, claim, orphan, orphan_claim],
+        &json!({}),
+    );
+    let waived = |pod| with(pod, &json!({"metadata": {"annotations": {"sidecar.fluid.io/skip-precheck": "true"}}}));
+    assert!(!fixture.admit(&reader("app", &["slow"])).allowed());
+    assert_eq!(preferred_keys(&fixture.admit(&waived(reader("app", &["slow"]))).object), ["fluid.io/s-ml-slow"]);
+    assert!(!fixture.admit(&reader("app", &["orphan"])).allowed());
+    let skipped = fixture.admit(&waived(reader("app", &["orphan"])));
+    assert!(skipped.allowed() && skipped.patch.is_empty());
+    assert!(!fixture.admit(&waived(requiring(reader("app", &["orphan"]), "orphan"))).allowed());
+}
+
+#[test]
+fn a_sched_label_that_does_not_require_says_so() {
+    let fixture = Fixture::new(&cached("images"), &json!({}));
+    for (value, warnings) in [("true", 1), ("Required", 1), ("", 1), ("preferred", 0)] {
+        let admitted = fixture.admit(&labelled(reader("app", &["images"]), "fluid.io/dataset.images.sched", value));
+        assert_eq!((admitted.warnings().len(), preferred_keys(&admitted.object).len()), (warnings, 1), "{value}");
+        assert_eq!(admitted.reason("sched-value-unknown").contains("only \"required\""), warnings == 1);
+    }
+}

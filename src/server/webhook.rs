@@ -1,0 +1,45 @@
+//! What the handlers share.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
+};
+
+use super::{body::BodyPools, counters::Counters};
+use crate::{
+    cluster::{live::Live, mirror::Mirror},
+    config::Config,
+    metrics::Metrics,
+    rules::case::Source,
+};
+
+/// The state behind both ports.
+pub struct Webhook {
+    pub(super) config: Arc<Config>,
+    pub(super) mirror: Arc<Mirror>,
+    /// There is no live reader when the cluster comes from files.
+    pub(super) live: Option<Arc<Live>>,
+    pub(super) metrics: Metrics,
+    pub(super) counters: Counters,
+    pub(super) bodies: BodyPools,
+    draining: AtomicBool,
+}
+
+impl Webhook {
+    pub fn new(config: Arc<Config>, mirror: Arc<Mirror>, live: Option<Arc<Live>>, metrics: Metrics) -> Self {
+        let counters = Counters::new(&metrics);
+        Self { config, mirror, live, metrics, counters, bodies: BodyPools::default(), draining: AtomicBool::new(false) }
+    }
+
+    pub(super) fn source(&self) -> Source {
+        if self.live.is_some() { Source::Cluster } else { Source::Offline }
+    }
+
+    pub(super) fn begin_draining(&self) {
+        self.draining.store(true, Ordering::Relaxed);
+    }
+
+    pub(super) fn is_draining(&self) -> bool {
+        self.draining.load(Ordering::Relaxed)
+    }
+}

@@ -1,0 +1,70 @@
+//! Runs the rules in process, against objects that stand for a whole cluster.
+
+use parking_lot::RwLock;
+use serde_json::{Value, json};
+use testbed::{
+    Admitted,
+    objects::{cache_runtime, class, review, with},
+};
+
+use crate::{
+    admission::{self, Evaluation},
+    config::Config,
+    drift::{self, finding::Finding, node_labels::catalog::Catalog},
+    input::{manifests, objects},
+    model::{edit::Edit, index::store::Index},
+    rules::{
+        case::{Context, Source},
+        facts::{Facts, Learnt, Trust},
+    },
+};
+
+/// A cluster and a configuration.
+pub struct Fixture {
+    config: Config,
+    index: RwLock<Index>,
+}
+
+impl Fixture {
+    pub fn new(cluster: &[Value], config: &Value) -> Self {
+        let config = Config::from_value(config.clone()).unwrap();
+        let cluster = manifests::from_text("the cluster", &json!(cluster).to_string()).unwrap();
+        Self { index: objects::index(&cluster, &config).unwrap().into(), config }
+    }
+
+    fn evaluate<T>(&self, review: &str, look: impl FnOnce(Evaluation) -> T) -> T {
+        let learnt = Learnt::new(Trust::Complete);
+        let context =
+            Context { config: &self.config, facts: &Facts::new(&self.index, &learnt), source: Source::Cluster };
+        look(admission::evaluate(&context, review.as_bytes()).unwrap())
+    }
+
+    /// Returns the edits that creating the object would get.
+    pub fn edits(&self, object: &Value) -> Vec<Edit> {
+        self.evaluate(&review(object, None).to_string(), |evaluation| evaluation.verdict.edits)
+    }
+
+    pub fn reply(&self, review: &str) -> String {
+        self.evaluate(review, |evaluation| String::from_utf8(evaluation.reply()).unwrap())
+    }
+
+    /// Answers a review, and applies the patch as the API server would.
+    pub fn review(&self, review: &Value) -> Admitted {
+        Admitted::read(review, &self.reply(&review.to_string()))
+    }
+
+    pub fn admit(&self, object: &Value) -> Admitted {
+        self.review(&review(object, None))
+    }
+
+    /// Returns what `drift` would find.
+    pub fn findings(&self) -> Vec<Finding> {
+        let index = self.index.read();
+        drift::survey(&index, &Catalog::new(&index), &self.config)
+    }
+}
+
+/// Returns the class `capped`, and its runtime `demo` with this worker.
+pub fn cache(worker: &Value) -> [Value; 2] {
+    [class("capped", "2Gi"), with(cache_runtime("demo", worker), &json!({"metadata": {"uid": "runtime-uid"}}))]
+}
