@@ -44,3 +44,8 @@ impl Metrics {
         registered.expect("metric names are distinct, valid constants")
     }
 }
+
+/// Converts a count for a gauge.
+pub fn level(count: usize) -> i64 {
+    count.try_into().unwrap_or(i64::MAX)
+}

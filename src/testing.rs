@@ -60,7 +60,7 @@ impl Fixture {
     /// Returns what `drift` would find.
     pub fn findings(&self) -> Vec<Finding> {
         let index = self.index.read();
-        drift::survey(&index, &Catalog::new(&index), &self.config)
+        drift::survey(&index, &Catalog::new(&index), &self.config, &[])
     }
 }
 

@@ -1,5 +1,6 @@
 //! One AdmissionReview, from bytes to bytes, without I/O.
 
+mod edits;
 pub mod patch;
 pub mod reply;
 pub mod review;
@@ -39,7 +40,11 @@ pub fn evaluate<'a>(context: &Context, body: &'a [u8]) -> Result<Evaluation<'a>,
     Ok(Evaluation { review, verdict, mode: context.config.mode })
 }
 
-fn judge(context: &Context, Review { request, unreadable, .. }: &Review) -> Verdict {
+fn judge(context: &Context, review: &Review) -> Verdict {
+    let Review { request, unreadable, .. } = review;
+    if let Some(kind) = request.edited_kind() {
+        return edits::judge(context, review, kind).unwrap_or_default();
+    }
     let Some(shape) = request.shape() else { return Verdict::default() };
     if let Some(field) = unreadable {
         return Verdict::only(Reason::Unreadable, format!("left alone: {field} has an unexpected type or size"));
@@ -49,7 +54,7 @@ fn judge(context: &Context, Review { request, unreadable, .. }: &Review) -> Verd
     let spec = request.spec().or((shape == Shape::Ownable).then_some(&empty));
     let stored = (request.operation() == Operation::Update).then(|| request.stored_spec().unwrap_or(&empty));
     let (dry_run, namespace) = (request.is_dry_run(), request.namespace());
-    let subject = spec.map(|spec| Subject { shape, dry_run, namespace, meta, spec, stored });
+    let subject = spec.map(|spec| Subject { shape, sender: request.sender(), dry_run, namespace, meta, spec, stored });
     let mut verdict = subject.map(|subject| rules::evaluate(context, &subject)).unwrap_or_default();
     if dry_run && meta.annotation_is_true(marks::PROBE) {
         verdict.note(Reason::Probe, PROBE_ANSWER.into());

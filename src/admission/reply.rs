@@ -12,6 +12,7 @@ use super::{
 };
 use crate::{
     config::Mode,
+    model::text,
     rules::{
         reason::Effect,
         verdict::{Note, Verdict},
@@ -105,7 +106,8 @@ pub(super) fn write(review: &Review, verdict: &Verdict, outcome: Outcome, patch:
 }
 
 fn denial(verdict: &Verdict) -> Value {
-    let causes: Vec<_> = verdict.denials().take(MAX_NOTES).map(|note| &*note.message).collect();
+    let causes: Vec<_> =
+        verdict.denials().take(MAX_NOTES).map(|note| text::printable(cut(&note.message, MAX_AUDIT_MESSAGE))).collect();
     json!({"code": 403, "reason": "Forbidden", "message": causes.join("; ")})
 }
 
@@ -114,7 +116,7 @@ fn audit_annotations(notes: &[Note], outcome: Outcome) -> BTreeMap<&'static str,
     let mut annotations: BTreeMap<_, String> = BTreeMap::new();
     for Note { reason, message, .. } in notes {
         let joined = annotations.entry(reason.code()).or_default();
-        joined.extend([if joined.is_empty() { "" } else { "; " }, cut(message, MAX_AUDIT_MESSAGE)]);
+        joined.extend([if joined.is_empty() { "" } else { "; " }, &text::printable(cut(message, MAX_AUDIT_MESSAGE))]);
     }
     if outcome == Outcome::Reported {
         annotations.insert("mode", "report".into());
@@ -132,8 +134,8 @@ fn warning(note: &Note, outcome: Outcome, request: &ReviewRequest) -> Option<Str
         (Effect::Remark, _) if request.is_dry_run() => "",
         _ => return None,
     };
-    let message = cut(&note.message, MAX_WARNING - prefix.len()).replace(char::is_control, " ");
-    Some([prefix, &message].concat())
+    let message = text::printable(cut(&note.message, MAX_WARNING));
+    Some([prefix, cut(&message, MAX_WARNING - prefix.len())].concat())
 }
 
 fn cut(text: &str, limit: usize) -> &str {

@@ -1,15 +1,18 @@
 //! The request half of an AdmissionReview, borrowed from the body.
 
 use serde::{Deserialize, de::IgnoredAny};
-use serde_json::{Value, json};
+use serde_json::{Value, json, value::RawValue};
 
 use crate::{
     json::{
         self, Text, Unreadable,
         view::{Meta, Object, Spec},
     },
-    model::kind,
-    rules::subject::Shape,
+    model::{
+        kind::{self, Kind},
+        marks,
+    },
+    rules::subject::{Sender, Shape},
 };
 
 const VERSIONS: [&str; 2] = ["admission.k8s.io/v1", "admission.k8s.io/v1beta1"];
@@ -39,6 +42,7 @@ pub struct Review<'a> {
     pub request: ReviewRequest<'a>,
     /// This field kept the objects from being read. The request then has none.
     pub unreadable: Option<String>,
+    text: &'a str,
 }
 
 /// The operations that a rule may act on.
@@ -83,6 +87,8 @@ pub struct ReviewRequest<'a, O = Box<Object<'a>>> {
     #[serde(default)]
     namespace: Text<'a>,
     dry_run: Option<bool>,
+    user_info: Option<UserInfo<'a>>,
+    options: Option<WriteOptions<'a>>,
     object: Option<O>,
     old_object: Option<O>,
 }
@@ -94,7 +100,47 @@ struct GroupKind<'a> {
     kind: Text<'a>,
 }
 
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct UserInfo<'a> {
+    username: Text<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
+struct WriteOptions<'a> {
+    field_manager: Text<'a>,
+}
+
+/// The text of a review's object, and of the one that it would replace.
+pub struct RawObjects<'a> {
+    pub object: &'a RawValue,
+    pub stored: Option<&'a RawValue>,
+}
+
 impl<'a> ReviewRequest<'a> {
+    /// Anyone can name penstock's field manager, and gains only what a person's edit of the same workload has.
+    pub fn sender(&self) -> Sender {
+        if self.options.as_ref().is_some_and(|options| options.field_manager == *marks::FIELD_MANAGER) {
+            Sender::Penstock
+        } else if self.user_info.as_ref().is_some_and(|user| user.username.starts_with("system:serviceaccount:")) {
+            Sender::Controller
+        } else {
+            Sender::Person
+        }
+    }
+
+    /// Returns the kind, if this is a write to a runtime or a class.
+    pub fn edited_kind(&self) -> Option<Kind> {
+        if !self.kind.group.ends_with("fluid.io")
+            || !self.sub_resource.is_empty()
+            || self.operation() == Operation::Other
+        {
+            return None;
+        }
+        Kind::named(&self.kind.group, &self.kind.kind).filter(|kind| matches!(kind, Kind::Runtime(_) | Kind::Class))
+    }
+
     pub fn operation(&self) -> Operation {
         match &*self.operation {
             "CREATE" => Operation::Create,
@@ -166,7 +212,13 @@ impl<'a> Review<'a> {
         if request.uid.is_empty() {
             return Err(ReviewFault::NoUid);
         }
-        Ok(Self { api_version, request, unreadable })
+        Ok(Self { api_version, request, unreadable, text })
+    }
+
+    /// Reads the review again, for the kinds that have no view of their own.
+    pub fn raw_objects(&self) -> Option<RawObjects<'a>> {
+        let request = json::parse_skimming::<Envelope<&RawValue>>(self.text).ok()?.request;
+        Some(RawObjects { object: request.object?, stored: request.old_object })
     }
 }
 
@@ -180,6 +232,8 @@ fn without_objects(text: &str) -> Result<Envelope<'_, Box<Object<'_>>>, Unreadab
         name: request.name,
         namespace: request.namespace,
         dry_run: request.dry_run,
+        user_info: request.user_info,
+        options: request.options,
         object: None,
         old_object: None,
     };

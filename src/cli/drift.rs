@@ -1,31 +1,34 @@
 //! `penstock drift`.
 
-use std::{path::PathBuf, process::ExitCode, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashSet},
+    io, iter,
+    process::ExitCode,
+    sync::Arc,
+};
 
 use serde::Serialize;
 
 use super::{
     error::CommandError,
     options::{ClusterFlags, ConfigFlags},
-    render::{self, PLAIN, Page},
+    render::{self, PLAIN, Page, YELLOW},
+    snapshot::{self, ReportFormat, Snapshot},
 };
 use crate::{
-    cluster::{api::Api, live::Live},
-    config::{Config, repair::RepairMode},
+    config::{Config, checks::HeadroomMode},
     drift::{
         self,
+        approach::{Wait, Way},
         finding::{Finding, Target},
         node_labels::catalog::{self, Catalog},
     },
-    input::{
-        error::{FileFault, Origin},
-        manifests::{self, DEFAULT_NAMESPACE, Loaded},
-        objects,
-    },
-    metrics::Metrics,
+    input::objects,
     model::{
-        index::{query::Query, store::Index},
-        kind::Kind,
+        fluid::runtimes::{kind::RuntimeKind, runtime::Runtime},
+        index::{pod::Pod, store::Index, table::Table},
+        kind::{Key, Kind},
+        text,
     },
     rules::difference::Difference,
 };
@@ -33,6 +36,9 @@ use crate::{
 /// The flags of `drift`.
 #[derive(clap::Args)]
 pub struct DriftArgs {
+    /// Check only this namespace, and no nodes [default: all]
+    #[arg(short, long, value_name = "NAME")]
+    namespace: Option<String>,
     #[command(flatten)]
     config: ConfigFlags,
     #[command(flatten)]
@@ -40,12 +46,6 @@ pub struct DriftArgs {
     /// Output format
     #[arg(short, long, value_name = "FORMAT", default_value = "table")]
     output: ReportFormat,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum ReportFormat {
-    Table,
-    Json,
 }
 
 /// One difference. `-o json` prints these keys.
@@ -60,91 +60,145 @@ struct Row<'a> {
     difference: &'a Difference,
     /// This says why the loop leaves it as it is.
     not_repaired: Option<String>,
+    /// This says what its repair does to running pods.
+    repair: Option<&'static str>,
+    waits_for: Option<String>,
 }
 
 pub async fn run(args: DriftArgs) -> Result<ExitCode, CommandError> {
-    let config = Arc::new(args.config.load()?);
-    let findings = if args.cluster.objects.is_empty() {
-        survey_cluster(Api::new(args.cluster.kube.connect().await?, &config), config).await?
-    } else {
-        survey_files(&args.cluster.objects, &config)?
-    };
-    let skipped: Vec<_> =
-        findings.iter().filter_map(|finding| Some((&finding.key, finding.skipped.as_ref()?))).collect();
-    for (key, skip) in &skipped {
-        render::complain(PLAIN, format_args!("warning: {key} was not checked: {}", skip.message));
-    }
-    let rows: Vec<_> = findings.iter().flat_map(rows).collect();
-    let mut page = Page::default();
-    match args.output {
-        ReportFormat::Json => render::print(&(serde_json::to_string_pretty(&rows)? + "\n"))?,
-        ReportFormat::Table if !rows.is_empty() => {
-            page.table(["OBJECT", "FIELD", "IS", "SHOULD BE", "WHY"], rows.iter().map(Row::cells));
+    let mut config = args.config.load()?;
+    let queries = snapshot::loop_queries(&config, args.namespace.as_deref())?;
+    // A node's labels can be judged only by the caches of every namespace.
+    config.repair.node_labels &= args.namespace.is_none();
+    let config = Arc::new(config);
+    let snapshot = Snapshot::take(&args.cluster, &config, &queries).await?;
+    let findings = survey(&snapshot, &config).await?;
+
+    let (mut rows, mut outlooks) = (Vec::new(), Page::default());
+    for finding in &findings {
+        let wait = snapshot.wait_of(&config, finding).await?;
+        if finding.is_drifted() && finding.workload().is_some() && finding.course().is_some() {
+            outlooks.line(PLAIN, format_args!("{} will {}.", finding.key, finding.outlook()));
         }
-        ReportFormat::Table if skipped.is_empty() => page.line(PLAIN, "No drift."),
-        ReportFormat::Table => page.line(PLAIN, "No drift in what was checked."),
+        if let Some(wait) = &wait {
+            outlooks.line(YELLOW, format_args!("  It waits for {wait}"));
+        }
+        rows.extend(rows_of(finding, wait.as_ref()));
     }
-    page.print()?;
+    let unchecked = unchecked(&snapshot.index, &findings);
+    for cause in &unchecked {
+        render::complain(PLAIN, format_args!("warning: {cause}"));
+    }
+    if args.output == ReportFormat::Json {
+        render::print_json(&rows)?;
+    } else {
+        print_table(&rows, outlooks, &coverage(&snapshot.index, &config, &findings), unchecked.len())?;
+    }
     Ok(render::exit_code(!rows.is_empty()))
 }
 
-/// Returns what the loop would watch, even where it is off.
-fn queries(config: &Config) -> Vec<Query> {
-    let mut config = config.clone();
-    config.repair.mode = RepairMode::Report;
-    config.watched_queries().into_iter().filter(|query| query.table.kind() != Kind::Claim).collect()
+async fn survey(snapshot: &Snapshot, config: &Config) -> Result<Vec<Finding>, CommandError> {
+    let against = |catalog: &Catalog| drift::survey(&snapshot.index, catalog, config, &snapshot.ledger.stops);
+    Ok(match &snapshot.live {
+        _ if !catalog::needs_full_lists(config) => against(&Catalog::new(&snapshot.index)),
+        Some(live) => {
+            against(&*live.confirm_catalog().await.map_err(|source| CommandError::List { what: "the caches", source })?)
+        }
+        None => against(&Catalog::new(&objects::index(&snapshot.manifests, config)?)),
+    })
 }
 
-async fn survey_cluster(api: Api, config: Arc<Config>) -> Result<Vec<Finding>, CommandError> {
-    let mut index = Index::default();
-    for query in queries(&config) {
-        let listed = api.list(&query, |item| match item.record {
-            Ok(record) => _ = index.set(query.table, &item.key.namespace, &item.key.name, record),
-            Err(error) => render::complain(PLAIN, format_args!("warning: {error}")),
-        });
-        listed.await.map_err(|source| CommandError::List { what: query.table.kind().plural(), source })?;
-    }
-    if !catalog::needs_full_lists(&config) {
-        return Ok(drift::survey(&index, &Catalog::new(&index), &config));
-    }
-    let catalog = Live::new(api, config.clone(), &Metrics::default()).confirm_catalog().await;
-    let catalog = catalog.map_err(|source| CommandError::List { what: "the caches", source })?;
-    Ok(drift::survey(&index, &catalog, &config))
-}
-
-fn survey_files(paths: &[PathBuf], config: &Config) -> Result<Vec<Finding>, CommandError> {
-    let Loaded { manifests, empty } = manifests::read(paths, DEFAULT_NAMESPACE)?;
-    // "No drift" must not be the answer to a failed export.
-    if let Some(path) = empty.first() {
-        return Err(CommandError::FlagFile { flag: "--objects", source: Origin::of(path).error(FileFault::Empty) });
-    }
-    let index = objects::select(&manifests, config, &queries(config))?;
-    let catalog = if catalog::needs_full_lists(config) {
-        Catalog::new(&objects::index(&manifests, config)?)
+fn print_table(rows: &[Row], outlooks: Page, coverage: &str, unchecked: usize) -> io::Result<()> {
+    let mut page = Page::default();
+    if !rows.is_empty() {
+        page.table(["OBJECT", "FIELD", "IS", "SHOULD BE", "WHY"], rows.iter().map(Row::cells));
+        page.blank();
+        page.append(outlooks);
+    } else if unchecked == 0 {
+        page.part(PLAIN, "No drift. ");
     } else {
-        Catalog::new(&index)
-    };
-    Ok(drift::survey(&index, &catalog, config))
+        page.part(PLAIN, "No drift in what was checked. ");
+    }
+    page.line(PLAIN, coverage);
+    page.print()
 }
 
-fn rows(finding: &Finding) -> impl Iterator<Item = Row<'_>> {
+/// Names each object that could not be checked, and why.
+fn unchecked(index: &Index, findings: &[Finding]) -> Vec<String> {
+    let skipped = findings
+        .iter()
+        .filter_map(|finding| Some(format!("{} was not checked: {}", finding.key, finding.skipped.as_ref()?.message)));
+    let opaque = Table::all().flat_map(|table| index.opaque(table));
+    skipped.chain(opaque.map(|key| format!("{key} was not checked: it is too large, or cannot be decoded"))).collect()
+}
+
+/// Says how many caches of which kinds were looked at, and which were not.
+fn coverage(index: &Index, config: &Config, findings: &[Finding]) -> String {
+    let with_workloads = findings
+        .iter()
+        .filter(|finding| finding.workload().is_some() && finding.skipped.is_none())
+        .filter_map(Finding::runtime_key);
+    let pods = index
+        .all::<Arc<Pod>>(Table::EnginePods)
+        .into_iter()
+        .filter_map(|(key, pod)| Some(pod.cache.as_ref()?.runtime_key(&key.namespace)));
+    let seen: HashSet<_> = with_workloads.chain(pods).collect();
+    let mut checked: BTreeMap<&str, usize> = BTreeMap::new();
+    let mut left_out: BTreeMap<&str, Vec<Key>> = BTreeMap::new();
+    for kind in RuntimeKind::ALL {
+        let is_on =
+            if kind == RuntimeKind::Cache { config.sizes_caches() } else { config.headroom.mode != HeadroomMode::Off };
+        for (key, runtime) in index.all::<Arc<Runtime>>(Kind::Runtime(kind)) {
+            let why_not = if !kind.labels_nodes() {
+                "no cache of its own"
+            } else if runtime.ignored {
+                "ignored"
+            } else if !is_on {
+                "its rule is off"
+            } else if !seen.contains(&key) {
+                "no workload or pod of it could be checked"
+            } else {
+                *checked.entry(key.kind.name()).or_default() += 1;
+                continue;
+            };
+            left_out.entry(why_not).or_default().push(key);
+        }
+    }
+    let kinds: Vec<_> = checked.iter().map(|(kind, count)| format!("{count} {kind}")).collect();
+    let kinds = if kinds.is_empty() { String::new() } else { format!(": {}", kinds.join(", ")) };
+    let left_out = left_out.iter().map(|(why, keys)| format!(" Not checked ({why}): {}.", text::first_few(keys)));
+    iter::once(format!("Checked {}{kinds}.", text::counted(checked.values().sum(), "cache"))).chain(left_out).collect()
+}
+
+fn rows_of<'a>(finding: &'a Finding, wait: Option<&Wait>) -> Vec<Row<'a>> {
     let key = &finding.key;
-    let held = finding.is_held().then(|| "its repair is held after three attempts".into());
-    let not_repaired = finding.only_reported.map(|why| why.to_string()).or(held);
-    let needs_a_person = match finding.target {
-        Target::Workload(_) => "it needs an edit of the runtime, its class or this workload",
-        _ => "it is stale, and only reported",
-    };
-    let drifted = finding.differences.iter().map(move |difference| (difference, not_repaired.clone()));
-    let stale = finding.stale.iter().map(move |difference| (difference, Some(needs_a_person.into())));
-    drifted.chain(stale).map(|(difference, not_repaired)| Row {
+    let row = |difference, not_repaired| Row {
         object: key.to_string(),
         kind: key.kind.name(),
         namespace: &key.namespace,
         name: &key.name,
         difference,
         not_repaired,
-    })
+        repair: None,
+        waits_for: None,
+    };
+    let repair = finding.course().map(|approach| match approach.way {
+        Way::InPlace => "inPlace",
+        Way::Restart(_) => "restart",
+        Way::TemplateOnly => "templateOnly",
+    });
+    let needs_a_person = match &finding.target {
+        Target::Workload(workload) if workload.hold().is_some() => "the leader ends it",
+        Target::Workload(_) => "it needs an edit of the runtime, its class or this workload",
+        Target::Worker(_) => "it needs an edit of the runtime",
+        _ => "it is stale, and only reported",
+    };
+    let drifted = finding.differences.iter().map(|difference| Row {
+        repair,
+        waits_for: wait.map(ToString::to_string),
+        ..row(difference, finding.why_not_repaired())
+    });
+    drifted.chain(finding.stale.iter().map(|difference| row(difference, Some(needs_a_person.into())))).collect()
 }
 
 impl Row<'_> {

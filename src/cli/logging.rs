@@ -10,6 +10,8 @@ use tracing_subscriber::{
     util::SubscriberInitExt,
 };
 
+use crate::model::text;
+
 /// Beyond this many unwritten lines, new ones are dropped.
 const MAX_PENDING_LINES: usize = 4096;
 
@@ -20,9 +22,22 @@ pub enum LogFormat {
     Json,
 }
 
+/// Standard error, with the characters escaped that JSON lets through and a terminal acts on.
+struct Printable;
+
+impl io::Write for Printable {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        io::stderr().write_all(text::printable_lines(&String::from_utf8_lossy(line)).as_bytes()).map(|()| line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
 /// Starts logging. Dropping the guard writes what is still pending.
 pub fn start(format: LogFormat, level: LevelFilter) -> WorkerGuard {
-    let (writer, guard) = NonBlockingBuilder::default().buffered_lines_limit(MAX_PENDING_LINES).finish(io::stderr());
+    let (writer, guard) = NonBlockingBuilder::default().buffered_lines_limit(MAX_PENDING_LINES).finish(Printable);
     let lines = tracing_subscriber::fmt::layer().with_writer(writer).with_target(false);
     let lines = match format {
         LogFormat::Text => lines.boxed(),

@@ -11,6 +11,7 @@ mod options;
 mod preview;
 mod render;
 mod serve;
+mod snapshot;
 
 use std::process::ExitCode;
 
@@ -75,7 +76,7 @@ fn execute(command: Command) -> Result<ExitCode, CommandError> {
             Command::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Cli::command(), "penstock", &mut script);
-                render::print(&String::from_utf8_lossy(&script))?;
+                render::write_out(&String::from_utf8_lossy(&script))?;
                 Ok(ExitCode::SUCCESS)
             }
         }

@@ -8,6 +8,9 @@ use std::{
 };
 
 use anstyle::{AnsiColor, Style};
+use serde::Serialize;
+
+use crate::model::text;
 
 pub const PLAIN: Style = Style::new();
 pub const BOLD: Style = Style::new().bold();
@@ -21,8 +24,10 @@ pub const YELLOW: Style = AnsiColor::Yellow.on_default();
 pub struct Page(String);
 
 impl Page {
-    /// Adds the start of a line.
+    /// Adds the start of a line. Whatever a tenant wrote in it stays text.
     pub fn part(&mut self, style: Style, text: impl fmt::Display) {
+        let text = text.to_string();
+        let text = text::printable(&text);
         // Writing to a String cannot fail.
         let _ = write!(self.0, "{style}{text}{style:#}");
     }
@@ -36,10 +41,14 @@ impl Page {
         self.0.push('\n');
     }
 
+    pub fn append(&mut self, other: Self) {
+        self.0.extend([other.0]);
+    }
+
     /// Adds rows in aligned columns, under a bold heading.
     pub fn table<const N: usize>(&mut self, heading: [&str; N], rows: impl IntoIterator<Item = [String; N]>) {
         let rows: Vec<_> = iter::once(heading.map(String::from)).chain(rows).collect();
-        let width = |cell: &String| cell.chars().count();
+        let width = |cell: &String| text::printable(cell).chars().count();
         let widths: [usize; N] =
             std::array::from_fn(|column| rows.iter().map(|row| width(&row[column])).max().unwrap_or(0));
         for (index, row) in rows.iter().enumerate() {
@@ -49,12 +58,21 @@ impl Page {
     }
 
     pub fn print(self) -> io::Result<()> {
-        print(&self.0)
+        write_out(&self.0)
     }
 }
 
+/// Prints JSON or YAML. Their own escapes leave out some characters that a terminal acts on.
+pub fn print(data: &str) -> io::Result<()> {
+    write_out(&text::printable_lines(data))
+}
+
+pub fn print_json(data: &impl Serialize) -> io::Result<()> {
+    print(&(serde_json::to_string_pretty(data)? + "\n"))
+}
+
 /// Writes to standard output. A reader that stops early, such as `head`, is not an error.
-pub fn print(text: &str) -> io::Result<()> {
+pub fn write_out(text: &str) -> io::Result<()> {
     match anstream::stdout().write_all(text.as_bytes()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         other => other,

@@ -17,7 +17,7 @@ use super::{
     options::{ClusterFlags, ConfigFlags, ProfileFlag},
 };
 use crate::{
-    cluster::{api::Api, live::Live, mirror::Mirror, watch},
+    cluster::{live::Live, lookups::Lookups, mirror::Mirror, watch},
     config::{Config, repair::RepairMode},
     input::{
         error::FileError,
@@ -86,14 +86,14 @@ pub async fn run(args: ServeArgs) -> Result<ExitCode, CommandError> {
     };
 
     let mut tasks = Tasks::default();
-    let Backend { mirror, live, repairer } = if args.cluster.objects.is_empty() {
+    let Backend { mirror, lookups, repairer } = if args.cluster.objects.is_empty() {
         Backend::of_cluster(args.cluster.kube.connect().await?, &config, &metrics, &mut tasks)
     } else {
         Backend::of_files(&args.cluster.objects, &config, &metrics)?
     };
     let (listen, admin_listen) = (listeners.webhook.local_addr()?, listeners.admin.local_addr()?);
     info!(version = env!("CARGO_PKG_VERSION"), %listen, %admin_listen, "serving");
-    let serving = server::start(Webhook::new(config, mirror, live, metrics), listeners, certificate, &mut tasks);
+    let serving = server::start(Webhook::new(config, mirror, lookups, metrics), listeners, certificate, &mut tasks);
 
     // The loop runs on this thread, so that a long pass never takes one from the reviews.
     let repairs = async {
@@ -129,20 +129,18 @@ pub async fn run(args: ServeArgs) -> Result<ExitCode, CommandError> {
 /// What stands behind the webhook.
 struct Backend {
     mirror: Arc<Mirror>,
-    live: Option<Arc<Live>>,
+    lookups: Option<Lookups>,
     repairer: Option<Repairer>,
 }
 
 impl Backend {
     fn of_cluster(client: Client, config: &Arc<Config>, metrics: &Metrics, tasks: &mut Tasks) -> Self {
-        let api = Api::new(client, config);
+        let live = Arc::new(Live::new(client, config.clone()));
         let mirror = Arc::new(Mirror::watching(config.watched_queries(), metrics));
-        watch::start(&api, &mirror, config.watch.timeout, metrics, tasks);
-        let live = Arc::new(Live::new(api.clone(), config.clone(), metrics));
-        let repairer = (config.repair.mode != RepairMode::Off).then(|| {
-            Repairer::start(config.clone(), api, mirror.clone(), live.clone(), Timestamp::now, metrics, tasks)
-        });
-        Self { mirror, live: Some(live), repairer }
+        watch::start(&live.api, &mirror, config.watch.timeout, metrics, tasks);
+        let has_loop = config.repair.mode != RepairMode::Off;
+        let repairer = has_loop.then(|| Repairer::start(live.clone(), mirror.clone(), Timestamp::now, metrics, tasks));
+        Self { lookups: Some(Lookups::new(live, mirror.clone(), metrics)), mirror, repairer }
     }
 
     fn of_files(paths: &[PathBuf], config: &Config, metrics: &Metrics) -> Result<Self, FileError> {
@@ -152,7 +150,7 @@ impl Backend {
         }
         Ok(Self {
             mirror: Mirror::fixed(objects::index(&manifests, config)?, metrics).into(),
-            live: None,
+            lookups: None,
             repairer: None,
         })
     }

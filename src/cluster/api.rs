@@ -85,6 +85,10 @@ impl Api {
         let record = Stored::read(text).and_then(|stored| stored.project(table, &self.exclude_nodes));
         // Errors are logged, so this names the field and leaves out the message, which may quote a value.
         let record = record.map_err(|error| ApiError::Undecodable(format!("{} of {key}", error.field())));
+        let record = record.and_then(|record| match record {
+            Some(record) if record.is_oversized() => Err(ApiError::Undecodable(format!("{key}: it is too large"))),
+            record => Ok(record),
+        });
         Item { key, resource_version: names.resource_version, record }
     }
 
@@ -149,7 +153,7 @@ fn collection_of(query: &Query) -> Request {
     requests::collection(query.table.kind(), query.namespace.as_deref().unwrap_or_default())
 }
 
-/// Of these kinds penstock needs only the metadata, so it asks for no more.
+/// Of a claim penstock needs only the metadata, so it asks for no more.
 fn is_metadata_only(kind: Kind) -> bool {
-    matches!(kind, Kind::Claim | Kind::Node)
+    kind == Kind::Claim
 }

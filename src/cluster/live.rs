@@ -1,46 +1,35 @@
 //! Reads straight from the API server, for what the mirror lacks or must not be trusted with.
 
-use std::{collections::HashMap, ops::Deref, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, iter, ops::Deref, sync::Arc};
 
-use parking_lot::Mutex;
-use prometheus::IntCounterVec;
-use tokio::{sync::Semaphore, time::Instant};
+use kube::Client;
 
-use super::{api::Api, error::ApiError, mirror::Mirror};
+use super::{
+    api::{Api, Item, Listed},
+    error::ApiError,
+    mirror::Mirror,
+};
 use crate::{
     config::Config,
-    drift::node_labels::catalog::{self, Catalog},
-    metrics::Metrics,
+    drift::{
+        idle,
+        node_labels::catalog::{self, Catalog},
+    },
     model::{
-        fluid::runtimes::runtime::Runtime,
+        fluid::{component::Component, keys},
         index::{
-            gangs::{Candidate, Candidates, GangId},
+            gangs::{CandidatesByGang, GangId, GangPod},
+            query::{Query, UNFINISHED},
             record::Record,
             store::Index,
             table::Table,
+            workload::Workload,
         },
         kind::{Key, Kind},
+        kubernetes::names,
     },
-    rules::{
-        facts::{Answer, Question},
-        owners::originator,
-    },
+    rules::facts::{Answer, Question},
 };
-
-/// This keeps a burst of misses from becoming a burst on the API server.
-const MAX_CONCURRENT_READS: usize = 32;
-/// "This gang has no clear originator" stands this long while the watch agrees, so that a thousand
-/// placeholders do not each list the others. Being wrong only leaves a placeholder to the loop.
-/// An owner is never reused like this: a watch lags enough to miss that a driver was replaced.
-const GANG_REUSE: Duration = Duration::from_secs(10);
-
-struct Reading {
-    started: Instant,
-    result: Result<Answer, ApiError>,
-}
-
-/// The latest reading for one question. Whoever holds the lock is reading.
-type Latest = Arc<tokio::sync::Mutex<Option<Reading>>>;
 
 /// Something that was read live. Only this module can make one, so code that asks for one
 /// cannot be given the mirror's word instead.
@@ -56,116 +45,119 @@ impl<T> Deref for Confirmed<T> {
 
 /// The reader that goes past the mirror.
 pub struct Live {
-    api: Api,
-    config: Arc<Config>,
-    latest: Mutex<HashMap<Question, Latest>>,
-    permits: Semaphore,
-    reads: IntCounterVec,
+    pub api: Api,
+    pub config: Arc<Config>,
 }
 
 impl Live {
-    pub fn new(api: Api, config: Arc<Config>, metrics: &Metrics) -> Self {
-        let reads =
-            metrics.counters("live_reads_total", "Reads that went to the API server past the cache.", &["result"]);
-        Self { api, config, latest: Mutex::default(), permits: Semaphore::new(MAX_CONCURRENT_READS), reads }
-    }
-
-    /// Answers a question for a review that arrived at `arrived`.
-    ///
-    /// Reviews queue behind one read and share the next. A read that began before a review arrived
-    /// cannot serve it: it may have missed an object that the sender had just created.
-    pub async fn answer(&self, question: &Question, arrived: Instant, mirror: &Mirror) -> Result<Answer, ApiError> {
-        let latest = self.latest(question);
-        let mut latest = latest.lock().await;
-        if let Some(reading) = &*latest
-            && (reading.started >= arrived || reading.is_still_leaderless(question, mirror))
-        {
-            return reading.result.clone();
-        }
-        let started = Instant::now();
-        let result = self.read(question).await;
-        *latest = Some(Reading { started, result: result.clone() });
-        result
+    pub fn new(client: Client, config: Arc<Config>) -> Self {
+        Self { api: Api::new(client, &config), config }
     }
 
     pub async fn read(&self, question: &Question) -> Result<Answer, ApiError> {
-        let _permit = self.permits.acquire().await;
-        let result = match question {
+        match question {
             Question::Object(key) => self.api.get(key).await.map(Answer::Object),
-            Question::Gang(gang) => self.confirm_gang(gang).await.map(|candidates| Answer::Gang(candidates.0)),
-        };
-        let outcome = match &result {
-            Ok(Answer::Object(None)) => "absent",
-            Ok(_) => "found",
-            Err(_) => "failed",
-        };
-        self.reads.with_label_values(&[outcome]).inc();
-        result
-    }
-
-    pub async fn confirm_gang(&self, gang: &GangId) -> Result<Confirmed<Candidates>, ApiError> {
-        let mut candidates = Candidates::default();
-        let query = self.config.full_query(Table::GangPods).within(&gang.namespace);
-        let listed = self.api.list(&query, |item| {
-            if let Ok(Some(Record::Pod(pod))) = item.record
-                && pod.candidate_for() == Some(&gang.application)
-            {
-                candidates.offer(Candidate { name: item.key.name, pod });
+            Question::Gang(GangId { namespace, application }) => {
+                Ok(Answer::Gang(self.confirm_gangs(namespace).await?.get(application).cloned().unwrap_or_default()))
             }
-        });
-        listed.await?;
-        Ok(Confirmed(candidates))
+        }
     }
 
-    /// Lists everything that node labels depend on, however the watches are narrowed.
+    /// Adds the objects of a query to an index.
+    pub async fn list_into(&self, index: &mut Index, query: &Query) -> Result<Listed, ApiError> {
+        let store = |Item { key, record, .. }| {
+            index.set(query.table, &key.namespace, &key.name, record.unwrap_or(Some(Record::Opaque)));
+        };
+        self.api.list(query, store).await
+    }
+
+    /// Lists whole tables, however the watches are narrowed.
+    pub async fn confirm_tables(&self, tables: impl Iterator<Item = Table>) -> Result<Confirmed<Index>, ApiError> {
+        let mut index = Index::default();
+        for table in tables {
+            self.list_into(&mut index, &self.config.full_query(table)).await?;
+        }
+        Ok(Confirmed(index))
+    }
+
+    /// Lists everything that node labels depend on.
     pub async fn confirm_catalog(&self) -> Result<Confirmed<Catalog>, ApiError> {
-        let (mut index, mut undecodable) = (Index::default(), Vec::new());
-        for table in catalog::source_tables() {
-            let query = self.config.full_query(table);
-            let listed = self.api.list(&query, |item| match item.record {
-                Ok(record) => _ = index.set(table, &item.key.namespace, &item.key.name, record),
-                Err(_) => undecodable.push(item.key),
-            });
-            listed.await?;
+        Ok(Confirmed(Catalog::new(&*self.confirm_tables(catalog::source_tables()).await?)))
+    }
+
+    /// No selector can pick out one gang, so this reads all of a namespace's at once.
+    pub async fn confirm_gangs(&self, namespace: &str) -> Result<Confirmed<CandidatesByGang>, ApiError> {
+        let mut gangs = CandidatesByGang::new();
+        let query = self.config.full_query(Table::GangPods).within(namespace);
+        let offer = |item: Item| {
+            if let Ok(Some(Record::Pod(pod))) = item.record
+                && let Some(application) = pod.candidate_for()
+            {
+                gangs.entry(application.into()).or_default().offer(GangPod { name: item.key.name.into(), pod });
+            }
+        };
+        self.api.list(&query, offer).await?;
+        Ok(Confirmed(gangs))
+    }
+
+    /// One that cannot be read counts as gone, since nothing could be learnt from it later either.
+    pub async fn confirm_workload(&self, key: &Key) -> Result<Option<Arc<Workload>>, ApiError> {
+        match self.api.get(key).await {
+            Ok(Some(Record::Workload(workload))) => Ok(Some(workload)),
+            Ok(_) | Err(ApiError::Undecodable(_)) => Ok(None),
+            Err(error) => Err(error),
         }
-        // What cannot be read is not gone: its labels stay, as an ignored runtime's do.
-        for Key { kind, namespace, name } in undecodable {
-            let runtime = if kind.is_workload() { name.strip_suffix("-worker") } else { Some(&*name) };
-            if let Some(runtime) = runtime {
-                let frozen = Runtime { ignored: true, ..Runtime::default() };
-                index.set(Kind::CACHE_RUNTIME, &namespace, runtime, Some(Record::Runtime(frozen.into())));
+    }
+
+    /// Reads a workload, its pods, its runtime and its class. The nodes are the mirror's.
+    pub async fn confirm_with_pods(&self, key: &Key, mirror: &Mirror) -> Result<Confirmed<Index>, ApiError> {
+        let mut index = mirror.index.read().snapshot(&[Kind::Node.into()]);
+        let Some(workload) = self.confirm_workload(key).await? else { return Ok(Confirmed(index)) };
+        if let Some(Component { runtime, role, .. }) = &workload.component {
+            let own = format!("{}={runtime}-{role}", keys::COMPONENT_NAME);
+            self.list_into(
+                &mut index,
+                &self.config.full_query(Table::CachePods).within(&key.namespace).with_labels(&own),
+            )
+            .await?;
+            self.get_into(&mut index, &Key::new(Kind::CACHE_RUNTIME, &key.namespace, runtime)).await?;
+            let cache = index.cache_runtime(&key.namespace, runtime).and_then(|runtime| runtime.cache());
+            if let Some(class) = cache.map(|cache| Key::new(Kind::Class, "", &cache.class)) {
+                self.get_into(&mut index, &class).await?;
             }
         }
-        Ok(Confirmed(Catalog::new(&index)))
+        index.set(key.kind, &key.namespace, &key.name, Some(Record::Workload(workload)));
+        Ok(Confirmed(index))
     }
 
-    fn latest(&self, question: &Question) -> Latest {
-        let mut all = self.latest.lock();
-        // The map is tidied only when it would grow, which spreads the cost.
-        if all.len() == all.capacity() {
-            let is_reusable = |latest: &Latest| {
-                latest.try_lock().is_ok_and(|last| last.as_ref().is_some_and(Reading::is_recent_gang))
+    /// Reads every unfinished pod that might mount a dataset, with the aliases and references that lead to it.
+    pub async fn confirm_users(&self, dataset: &Key) -> Result<Confirmed<Index>, ApiError> {
+        let Confirmed(mut index) = self.confirm_tables(iter::once(Kind::Dataset.into())).await?;
+        let namespaces: BTreeSet<_> =
+            idle::with_references(&index, dataset).into_iter().map(|key| key.namespace).collect();
+        for namespace in &namespaces {
+            let within = |kind: Kind| Query::new(kind.into()).within(namespace);
+            for alias in [keys::MANAGED_BY, keys::WRAPPED_BY] {
+                self.list_into(&mut index, &within(Kind::Claim).with_labels(alias)).await?;
+            }
+            let keep_mounting = |Item { key, record, .. }| {
+                let mounts = |record: &Record| !matches!(record, Record::Pod(pod) if pod.claims.is_empty());
+                index.set(Kind::Pod, &key.namespace, &key.name, record.unwrap_or(Some(Record::Opaque)).filter(mounts));
             };
-            all.retain(|_, latest| Arc::strong_count(latest) > 1 || is_reusable(latest));
-            let in_use = all.len();
-            all.shrink_to(2 * in_use + 16);
-            all.reserve(in_use + 16);
+            self.api.list(&within(Kind::Pod).with_fields(UNFINISHED), keep_mounting).await?;
         }
-        all.entry(question.clone()).or_default().clone()
-    }
-}
-
-impl Reading {
-    fn is_recent_gang(&self) -> bool {
-        matches!(self.result, Ok(Answer::Gang(_))) && self.started.elapsed() < GANG_REUSE
+        Ok(Confirmed(index))
     }
 
-    /// Returns whether this found no originator, and a healthy watch shows the same pods now.
-    fn is_still_leaderless(&self, question: &Question, mirror: &Mirror) -> bool {
-        let (Question::Gang(gang), Ok(Answer::Gang(read))) = (question, &self.result) else { return false };
-        self.is_recent_gang()
-            && mirror.is_current(&[Table::GangPods])
-            && originator::choose(gang, read).is_err()
-            && mirror.index.read().candidates(gang).agrees_with(read)
+    /// Adds one object to an index, if it exists. Its name may come from a tenant.
+    pub async fn get_into(&self, index: &mut Index, key: &Key) -> Result<(), ApiError> {
+        if names::is_object_name(&key.name) {
+            let record = match self.api.get(key).await {
+                Err(ApiError::Undecodable(_)) => Some(Record::Opaque),
+                other => other?,
+            };
+            index.set(key.kind, &key.namespace, &key.name, record);
+        }
+        Ok(())
     }
 }

@@ -7,7 +7,7 @@ use prometheus::{GaugeVec, IntGaugeVec};
 use tokio::{sync::Notify, time::Instant};
 
 use crate::{
-    metrics::Metrics,
+    metrics::{self, Metrics},
     model::index::{query::Query, store::Index, table::Table},
     rules::facts::Trust,
 };
@@ -106,7 +106,9 @@ impl Mirror {
     /// Returns a signal that fires when one of these tables changes, or becomes current again.
     pub fn subscribe(&self, tables: &[Table]) -> Arc<Notify> {
         let changed = Arc::new(Notify::new());
-        self.subscribers.lock().push(Subscriber { tables: tables.into(), changed: changed.clone() });
+        let mut subscribers = self.subscribers.lock();
+        subscribers.retain(|subscriber| Arc::strong_count(&subscriber.changed) > 1);
+        subscribers.push(Subscriber { tables: tables.into(), changed: changed.clone() });
         changed
     }
 
@@ -124,7 +126,7 @@ impl Mirror {
             let silence = feeds.iter().map(|feed| feed.last_heard.lock().elapsed()).max();
             self.staleness.with_label_values(label).set(silence.unwrap_or_default().as_secs_f64());
             self.current.with_label_values(label).set(self.is_current(&[table]).into());
-            self.objects.with_label_values(label).set(self.index.read().count(table).try_into().unwrap_or(i64::MAX));
+            self.objects.with_label_values(label).set(metrics::level(self.index.read().count(table)));
         }
     }
 }

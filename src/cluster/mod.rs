@@ -4,6 +4,7 @@ pub mod api;
 pub mod connect;
 pub mod error;
 pub mod live;
+pub mod lookups;
 pub mod mirror;
 pub mod requests;
 pub mod watch;

@@ -20,7 +20,11 @@ use super::{
     mirror::{Feed, Mirror},
     requests,
 };
-use crate::{metrics::Metrics, model::index::table::Table, tasks::Tasks};
+use crate::{
+    metrics::Metrics,
+    model::index::{record::Record, table::Table},
+    tasks::Tasks,
+};
 
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 /// This is short, because the mirror serves stale answers for this long after an outage ends.
@@ -200,7 +204,7 @@ impl Watch {
         let record = record.unwrap_or_else(|error| {
             self.counters.undecodable.with_label_values(&[self.name()]).inc();
             warn!(watch = self.name(), error = error.to_string(), "object left out of the cache");
-            None
+            Some(Record::Opaque)
         });
         let changed = self.mirror.index.write().set(self.table(), &key.namespace, &key.name, record);
         if changed {

@@ -1,6 +1,7 @@
 //! The configuration file: its keys, defaults and validation.
 
 pub mod affinity;
+pub mod checks;
 pub mod error;
 pub mod repair;
 mod values;
@@ -10,12 +11,13 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::model::{
-    fluid::{component::Role, keys},
+    fluid::{component, keys, role::Role},
     index::{query::Query, table::Table, workload::RolloutStrategy},
     kind::Kind,
     kubernetes::names,
 };
 use affinity::AffinityConfig;
+use checks::{EditsConfig, HeadroomConfig};
 use error::{ConfigError, KeyFault};
 use repair::{OnlyReported, RepairConfig, RepairMode};
 use watch::WatchConfig;
@@ -29,6 +31,8 @@ pub struct Config {
     pub quota: QuotaConfig,
     pub affinity: AffinityConfig,
     pub owners: OwnersConfig,
+    pub headroom: HeadroomConfig,
+    pub edits: EditsConfig,
     pub repair: RepairConfig,
     pub watch: WatchConfig,
 }
@@ -101,8 +105,10 @@ impl Config {
         }
         values::drop_nulls(&mut value);
         // YAML 1.1 reads a bare `off` as false.
-        if let Some(mode @ Value::Bool(false)) = value.pointer_mut("/repair/mode") {
-            *mode = "off".into();
+        for key in ["/repair/mode", "/headroom/mode", "/edits/mode"] {
+            if let Some(mode @ Value::Bool(false)) = value.pointer_mut(key) {
+                *mode = "off".into();
+            }
         }
         let mut config: Self = serde_path_to_error::deserialize(value)?;
         config.watch.namespaces.sort();
@@ -150,8 +156,13 @@ impl Config {
         role: Role,
         strategy: RolloutStrategy,
     ) -> Option<OnlyReported> {
-        let would_break_mounts = role == Role::Client && strategy != RolloutStrategy::OnDelete;
-        self.only_reports(namespace).or(would_break_mounts.then_some(OnlyReported::ServesMounts))
+        self.only_reports(namespace).or(match strategy {
+            RolloutStrategy::OnDelete => None,
+            _ if role == Role::Client => Some(OnlyReported::ServesMounts),
+            RolloutStrategy::Paused => Some(OnlyReported::Paused),
+            RolloutStrategy::InPlaceOnly => Some(OnlyReported::InPlaceOnly),
+            RolloutStrategy::Rolling => None,
+        })
     }
 
     /// Selects every object that belongs in a table, however the watches are narrowed.
@@ -159,6 +170,10 @@ impl Config {
         let query = Query::new(table);
         match table {
             Table::GangPods => query.with_fields(&format!("spec.schedulerName={}", self.owners.scheduler_name)),
+            Table::EnginePods => {
+                let roles: Vec<_> = component::engine_roles().map(|(.., label)| label).collect();
+                query.with_labels(&format!("{}=fluid,{} in ({})", keys::MANAGED_BY, keys::ROLE, roles.join(",")))
+            }
             _ if table == Table::CachePods || table.kind().is_workload() => {
                 query.with_labels(keys::RUNTIME_NAME).with_labels(keys::COMPONENT_NAME)
             }
@@ -174,7 +189,7 @@ impl Config {
             Table::Of(Kind::Node) => has_loop && self.repair.node_labels,
             Table::Of(Kind::Claim) => self.affinity.enabled,
             Table::Of(_) => true,
-            Table::CachePods => has_loop,
+            Table::CachePods | Table::EnginePods => has_loop,
             Table::GangPods => self.owners.enabled,
         };
         Table::all().filter(is_needed).flat_map(|table| self.watch.narrow(self.full_query(table))).collect()

@@ -8,7 +8,7 @@ use super::{
     error::{ConfigError, KeyFault},
     values,
 };
-use crate::model::kubernetes::selector::Selector;
+use crate::model::{fluid::runtimes::overrides::RestartPolicy, kubernetes::selector::Selector};
 
 /// Fluid's controller takes its exclude selector from this variable.
 pub const EXCLUDE_SELECTOR_ENV: &str = "FLUID_SCHEDULE_INFO_EXCLUDE_NODE_SELECTOR";
@@ -18,12 +18,18 @@ pub const EXCLUDE_SELECTOR_ENV: &str = "FLUID_SCHEDULE_INFO_EXCLUDE_NODE_SELECTO
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct RepairConfig {
     pub mode: RepairMode,
+    /// With this on, running pods are resized where that is enough.
+    pub in_place: bool,
+    pub restart: RestartPolicy,
     pub max_rollouts: usize,
     #[serde(deserialize_with = "values::duration")]
     pub rollout_deadline: Duration,
     /// This is the wait after a first failure. It doubles after the second.
     #[serde(deserialize_with = "values::duration")]
     pub backoff: Duration,
+    /// An Event about a standing fault is written again this often, so that it does not expire.
+    #[serde(deserialize_with = "values::duration")]
+    pub event_renewal: Duration,
     pub exclude_namespaces: Vec<String>,
     pub node_labels: bool,
     #[serde(deserialize_with = "values::selector")]
@@ -55,12 +61,21 @@ pub enum OnlyReported {
     PartialView,
     #[error("a client serves live mounts, and its update strategy is not OnDelete")]
     ServesMounts,
+    #[error("its owner has paused its rollout")]
+    Paused,
+    #[error("its podUpdatePolicy is InPlaceOnly")]
+    InPlaceOnly,
+    #[error("headroom.mode is not enforce")]
+    HeadroomNotEnforced,
 }
 
 impl Default for RepairConfig {
     fn default() -> Self {
         Self {
             mode: RepairMode::Enforce,
+            in_place: true,
+            restart: RestartPolicy::Always,
+            event_renewal: Duration::from_mins(30),
             max_rollouts: 1,
             rollout_deadline: Duration::from_mins(10),
             backoff: Duration::from_mins(1),

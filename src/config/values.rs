@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer, de::Error};
 use serde_json::Value;
 
 use super::error::{ConfigError, KeyFault};
-use crate::model::kubernetes::{names, selector::Selector};
+use crate::model::kubernetes::{names, quantity::Quantity, selector::Selector};
 
 /// Reads a duration such as `90s`.
 pub fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
@@ -37,4 +37,14 @@ pub fn check_namespaces(key: &str, namespaces: &[String]) -> Result<(), ConfigEr
         Some(name) => Err(KeyFault::NotANamespace(name.clone()).at(key)),
         None => Ok(()),
     }
+}
+
+/// Reads a size in bytes, such as `500Mi`.
+pub fn size<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Quantity, D::Error> {
+    let value = Value::deserialize(deserializer)?;
+    let parsed = value.as_str().map_or_else(|| value.to_string().parse(), str::parse::<Quantity>);
+    parsed
+        .ok()
+        .filter(|size| size.is_byte_count())
+        .ok_or_else(|| D::Error::custom(format!("{value} is not a size in bytes, such as 500Mi")))
 }

@@ -3,10 +3,10 @@
 use jiff::Timestamp;
 
 use crate::model::{
-    fluid::{runtimes::runtime::Runtime, tiers::Tiers},
+    fluid::runtimes::runtime::Runtime,
     index::{
-        pod::CachePod,
-        pod_status::{Exit, PodHealth, Trouble},
+        cache_pod::CachePod,
+        pod_status::{Exit, OomKill, PodHealth, Trouble},
     },
     kubernetes::quantity::Quantity,
 };
@@ -31,6 +31,8 @@ pub struct Diagnosis {
     pub out_of_memory: bool,
     /// This is when the kubelet saw it, if it says.
     pub time: Option<Timestamp>,
+    /// The container has started again since.
+    pub is_past: bool,
     /// This stays the same for as long as it is the same failure, however the pod's status moves on.
     pub identity: String,
 }
@@ -58,39 +60,68 @@ fn stuck(health: &PodHealth) -> Option<Diagnosis> {
         let reason = waiting.as_deref().filter(|reason| STUCK.contains(reason))?;
         let cause = format!("container {container} is stuck in {reason}");
         // The identity leaves the reason out, since the kubelet alternates between an error and its backoff.
-        Some(Diagnosis { cause, out_of_memory: false, time: None, identity: container.clone() })
+        Some(Diagnosis { cause, out_of_memory: false, time: None, is_past: false, identity: container.clone() })
     })
 }
 
 fn own_reason(PodHealth { reason, message, .. }: &PodHealth) -> Option<Diagnosis> {
     let cause = format!("{reason}: {message}").trim_end_matches([':', ' ']).into();
-    (!reason.is_empty()).then(|| Diagnosis { cause, out_of_memory: false, time: None, identity: reason.clone() })
+    (!reason.is_empty()).then(|| Diagnosis {
+        cause,
+        out_of_memory: false,
+        time: None,
+        is_past: false,
+        identity: reason.clone(),
+    })
 }
 
 fn exited(pod: &CachePod, runtime: &Runtime, trouble: &Trouble, exit: &Exit) -> Diagnosis {
     let container = &trouble.container;
-    let out_of_memory = exit.reason == "OOMKilled";
-    let cause = if out_of_memory {
-        explain_kill(pod, runtime, trouble)
-    } else {
-        format!("container {container} exited with code {} {}", exit.code, exit.reason).trim_end().into()
+    let is_past = trouble.exit.is_none() && trouble.waiting.is_none();
+    let Some(kill) = exit.oom else {
+        let cause = format!("container {container} exited with code {} {}", exit.code, exit.reason).trim_end().into();
+        let identity = format!("{container} {} {:?}", exit.code, exit.finished_at);
+        return Diagnosis { cause, out_of_memory: false, time: exit.finished_at, is_past, identity };
     };
-    let identity = format!("{container} {} {:?}", exit.code, exit.finished_at);
-    Diagnosis { cause, out_of_memory, time: exit.finished_at, identity }
+    // The failed starts that follow a kill are the same kill, so they have its identity and no time of their own.
+    let time = exit.finished_at.filter(|_| kill == OomKill::WhileRunning);
+    Diagnosis {
+        cause: explain_kill(pod, runtime, trouble, kill),
+        out_of_memory: true,
+        time,
+        is_past,
+        identity: container.clone(),
+    }
 }
 
-fn explain_kill(pod: &CachePod, runtime: &Runtime, Trouble { container, memory_limit, .. }: &Trouble) -> String {
-    let words = |size: Option<Quantity>| size.map_or("none".into(), |size| size.to_string());
-    let quota = runtime.tiers(pod.component.role).and_then(Tiers::memory_total);
-    let advice = if memory_limit.is_some() && pod.tmpfs >= *memory_limit {
-        "A full tmpfs leaves no room under that limit; `penstock drift` shows what it should be"
-    } else {
+fn explain_kill(pod: &CachePod, runtime: &Runtime, trouble: &Trouble, kill: OomKill) -> String {
+    let Trouble { container, memory_limit, .. } = trouble;
+    let (tmpfs, quota) = (mounted_tmpfs(pod, container), runtime.memory_quota(pod.component.role));
+    let is_tight = memory_limit.is_some() && tmpfs.max(quota) >= *memory_limit;
+    let advice = if kill == OomKill::AtStart {
+        "It cannot start again: the full tmpfs outlives the container, so the pod needs more memory or replacing"
+    } else if runtime.ignored || pod.ignored {
+        "penstock is told to ignore it, so raise its memory limit yourself, to above the quota"
+    } else if is_tight {
+        "A full tier leaves no room under that limit; `penstock drift` shows what it should be"
+    } else if runtime.cache().is_some() {
         "Raise the component's memory limit, to which the quota is added"
+    } else {
+        "Raise the component's memory limit, which must cover the quota too"
     };
-    let (limit, tmpfs, quota) = (words(*memory_limit), words(pod.tmpfs), words(quota));
+    let [limit, tmpfs, quota] =
+        [*memory_limit, tmpfs, quota].map(|size| size.map_or("none".into(), |size| size.to_string()));
     format!(
         "container {container} was OOMKilled: memory limit {limit}, tmpfs size {tmpfs}, memory quota {quota}. {advice}"
     )
+}
+
+/// Adds up the memory volumes that a container mounts, at the sizes that the kubelet gave them.
+fn mounted_tmpfs(pod: &CachePod, container: &str) -> Option<Quantity> {
+    let spec = pod.spec();
+    let mounts = &spec.all_containers().find(|own| own.name == *container)?.volume_mounts;
+    let mounted = spec.volumes.iter().filter(|volume| mounts.iter().any(|mount| mount.name == volume.name));
+    mounted.filter_map(|volume| pod.mounted_size(volume)).reduce(|sum, size| sum + size)
 }
 
 #[cfg(test)]
@@ -98,13 +129,13 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::model::index::{pod::Pod, record::Stored};
+    use crate::model::index::{pod::Pod, record::Stored, table::Table};
 
     fn cause(status: &Value) -> Option<String> {
         let labels =
             json!({"cacheruntime.fluid.io/name": "demo", "cacheruntime.fluid.io/component-name": "demo-worker"});
         let text = json!({"metadata": {"labels": labels}, "status": status}).to_string();
-        let pod = Pod::project(&Stored::read(&text).unwrap().meta, &text).unwrap();
+        let pod = Pod::project(Table::CachePods, &Stored::read(&text).unwrap().meta, &text).unwrap().unwrap();
         diagnose(&pod.cache.unwrap(), &Runtime::default()).map(|diagnosis| diagnosis.cause)
     }
 

@@ -2,17 +2,13 @@
 
 use std::sync::Arc;
 
+use super::approach::{Approach, Wait, Way};
 use crate::{
     config::repair::OnlyReported,
     model::{
         edit::{Edit, SpecEdit},
-        index::{
-            handle::Handle,
-            node::Node,
-            pod::Pod,
-            workload::{RolloutStrategy, Workload},
-        },
-        kind::Key,
+        index::{handle::Handle, node::Node, pod::Pod, workload::Workload},
+        kind::{Key, Kind},
     },
     rules::{difference::Difference, verdict::Note},
 };
@@ -21,18 +17,21 @@ use crate::{
 #[derive(Clone)]
 pub enum Target {
     Workload(Arc<Workload>),
+    /// This is a worker or FUSE pod of a runtime that has no class.
+    Worker(Arc<Pod>),
     Placeholder(Arc<Pod>),
     Node(Arc<Node>),
 }
 
 impl Target {
     /// These are the values of the `target` label in metrics.
-    pub const NAMES: [&str; 3] = ["workload", "placeholder", "node"];
+    pub const NAMES: [&str; 4] = ["workload", "worker", "placeholder", "node"];
 
     pub fn name(&self) -> &'static str {
-        let [workload, placeholder, node] = Self::NAMES;
+        let [workload, worker, placeholder, node] = Self::NAMES;
         match self {
             Self::Workload(_) => workload,
+            Self::Worker(_) => worker,
             Self::Placeholder(_) => placeholder,
             Self::Node(_) => node,
         }
@@ -41,7 +40,7 @@ impl Target {
     pub fn handle(&self) -> &Handle {
         match self {
             Self::Workload(workload) => &workload.handle,
-            Self::Placeholder(pod) => &pod.handle,
+            Self::Worker(pod) | Self::Placeholder(pod) => &pod.handle,
             Self::Node(node) => &node.handle,
         }
     }
@@ -85,6 +84,8 @@ pub struct Finding {
     /// The remedy would put these right.
     pub differences: Vec<Difference>,
     pub remedy: Remedy,
+    /// A drifted workload or worker has this.
+    pub approach: Option<Approach>,
     /// These are wrong too, and only a person can put them right.
     pub stale: Vec<Difference>,
     /// This is a fingerprint of the desired state, if there is one.
@@ -102,6 +103,7 @@ impl Finding {
             target,
             differences: Vec::new(),
             remedy: Remedy::Add(Addition::default()),
+            approach: None,
             stale: Vec::new(),
             revision: None,
             only_reported,
@@ -118,8 +120,45 @@ impl Finding {
         self.revision.as_ref().is_some_and(|revision| self.target.handle().is_held(revision))
     }
 
-    /// Returns whether repairing the object restarts a cache.
-    pub fn rolls(&self) -> bool {
-        matches!(&self.target, Target::Workload(workload) if workload.strategy != RolloutStrategy::OnDelete)
+    pub fn workload(&self) -> Option<&Arc<Workload>> {
+        if let Target::Workload(workload) = &self.target { Some(workload) } else { None }
+    }
+
+    /// Returns the runtime that a workload or worker belongs to.
+    pub fn runtime_key(&self) -> Option<Key> {
+        let component = match &self.target {
+            Target::Workload(workload) => workload.component.as_ref()?,
+            Target::Worker(pod) => &pod.cache.as_ref()?.component,
+            Target::Placeholder(_) | Target::Node(_) => return None,
+        };
+        Some(Key::new(Kind::Runtime(component.kind), &self.key.namespace, &component.runtime))
+    }
+
+    /// Returns the course of the repair, unless the loop will leave the object alone.
+    pub fn course(&self) -> Option<&Approach> {
+        self.approach.as_ref().filter(|_| self.only_reported.is_none() && !self.is_held())
+    }
+
+    pub fn wait(&self) -> Option<&Wait> {
+        self.course()?.wait.as_ref()
+    }
+
+    pub fn will_restart(&self) -> bool {
+        self.course().is_some_and(|approach| matches!(approach.way, Way::Restart(_)))
+    }
+
+    /// Returns why the loop leaves a drifted object as it is.
+    pub fn why_not_repaired(&self) -> Option<String> {
+        let held = self.is_held().then(|| "its repair is held after three attempts".into());
+        self.only_reported.map(|why| why.to_string()).or(held)
+    }
+
+    /// Says what the loop does with a drifted object. The words follow "would" or "will".
+    pub fn outlook(&self) -> String {
+        match (self.why_not_repaired(), &self.approach) {
+            (Some(why), _) => format!("be left as it is, because {why}"),
+            (None, Some(approach)) => approach.way.to_string(),
+            (None, None) => "be repaired".into(),
+        }
     }
 }

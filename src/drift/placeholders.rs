@@ -9,13 +9,11 @@ use crate::{
         edit::Edit,
         gang::{Membership, Part},
         index::{
-            gangs::{Candidates, GangId},
+            gangs::{Candidates, GangId, GangPod, StrayGang},
             pod::Pod,
-            store::Index,
-            table::Table,
         },
-        kind::Key,
-        progress,
+        kind::{Key, Kind},
+        text,
     },
     rules::{
         difference::Difference,
@@ -23,24 +21,24 @@ use crate::{
     },
 };
 
-pub fn survey(index: &Index, config: &Config) -> Vec<Finding> {
+pub fn survey(gangs: &[StrayGang], config: &Config) -> Vec<Finding> {
     if !config.owners.enabled {
         return Vec::new();
     }
-    let pods = index.all::<Arc<Pod>>(Table::GangPods).into_iter();
-    pods.filter_map(|(key, pod)| check(config, &key, pod, &index.candidates(&gang_of(&key, pod)?))).collect()
-}
-
-/// Returns the gang of a stray, and `None` for any other pod.
-pub fn gang_of(key: &Key, pod: &Pod) -> Option<GangId> {
-    Some(GangId::new(&key.namespace, pod.stray_of()?))
+    let mut findings = Vec::new();
+    for StrayGang { id, strays, candidates } in gangs {
+        let check =
+            |GangPod { name, pod }: &GangPod| check(config, &Key::new(Kind::Pod, &id.namespace, name), pod, candidates);
+        findings.extend(strays.iter().filter_map(check));
+    }
+    findings
 }
 
 /// Returns `None` for a pod that is not a stray.
 pub fn check(config: &Config, key: &Key, pod: &Arc<Pod>, candidates: &Candidates) -> Option<Finding> {
     let Some(Membership { application, part: Part::Stray { owners } }) = &pod.gang else { return None };
     let mut finding = Finding::new(key.clone(), Target::Placeholder(pod.clone()), config.only_reports(&key.namespace));
-    let difference = |should, why| Difference { field: "owner".into(), is: Some(owners.clone()), should, why };
+    let difference = |should, why| Difference { field: "owner".into(), is: Some(owners.to_string()), should, why };
     match originator::choose(&GangId::new(&key.namespace, application), candidates) {
         // A later run that reuses the application's id did not make this placeholder.
         Ok(later) if later.pod.created > pod.created => {
@@ -50,7 +48,7 @@ pub fn check(config: &Config, key: &Key, pod: &Arc<Pod>, candidates: &Candidates
         Ok(Originator { owner, .. }) => {
             let why = format!("the originator of application {application}");
             finding.differences.push(difference(Some(owner.key.to_string()), why));
-            finding.revision = Some(progress::fingerprint(&owner.uid));
+            finding.revision = Some(text::fingerprint(&owner.uid));
             finding.remedy = Remedy::NeedsLiveRead(vec![Edit::SetOwner(owner)]);
         }
         Err(cause) => finding.stale.push(difference(None, cause.to_string())),

@@ -1,65 +1,187 @@
 //! Checks a cache's workloads against their runtime and class.
 
-use std::sync::Arc;
+use std::{cell::OnceCell, collections::HashMap, sync::Arc};
 
-use super::finding::{Addition, Finding, Remedy, Target};
+use serde_json::json;
+
+use super::{
+    approach::{self, Approach, Situation},
+    finding::{Addition, Finding, Remedy, Target},
+};
 use crate::{
     config::Config,
     model::{
-        fluid::component::Role,
-        index::{store::Index, workload::Workload},
+        fluid::{class::Class, component::Component, role::Role, runtimes::runtime::Runtime},
+        index::{pod::Pod, store::Index, table::Table, workload::Workload},
         kind::{Key, Kind},
+        ledger::{ClassRevision, ClassStop},
+        marks,
+        progress::Hold,
     },
     rules::{
         difference::Difference,
         reason::Reason,
-        sizing::{desired::Desired, plan::Plan, sources::Sources, target::Form},
+        sizing::{
+            capacity::Capacity,
+            layout::{self, Relayout},
+            plan::Plan,
+            sources::Sources,
+        },
         verdict::Note,
     },
 };
 
-/// Finds every workload, since one that is right may still be rolling out.
-pub fn survey(index: &Index, config: &Config) -> Vec<Finding> {
-    if !config.sizes_caches() {
-        return Vec::new();
-    }
-    let workloads = Kind::WORKLOADS.into_iter().flat_map(|kind| index.all(kind));
-    workloads.filter_map(|(key, workload)| check(index, config, key, workload)).collect()
+/// The tables that a survey of workloads reads.
+pub fn tables() -> Vec<Table> {
+    let kinds = [Kind::CACHE_RUNTIME, Kind::Class, Kind::Dataset, Kind::Node].into_iter().chain(Kind::WORKLOADS);
+    kinds.map(Table::Of).chain([Table::CachePods]).collect()
 }
 
-/// Returns `None` for a workload that is not penstock's business.
-pub fn check(index: &Index, config: &Config, key: Key, workload: &Arc<Workload>) -> Option<Finding> {
-    let component = workload.component.as_ref()?;
-    let runtime = index.cache_runtime(&key.namespace, &component.runtime).map(Arc::as_ref);
-    if workload.ignored || workload.deleting || runtime.is_some_and(|runtime| runtime.ignored || runtime.deleting) {
-        return None;
-    }
-    let class = runtime.and_then(|runtime| index.class_of(runtime)).map(Arc::as_ref);
-    let sources = Sources::find(&key.namespace, component, runtime, class);
-    let only_reported = config.only_reports_workload(&key.namespace, component.role, workload.strategy);
-    let mut finding = Finding::new(key, Target::Workload(workload.clone()), only_reported);
-    match sources.and_then(|sources| compare(config, &sources, workload, &mut finding)) {
-        Ok(()) => {}
-        // The runtime is out of sight, perhaps only for a moment.
-        Err(skip) if skip.reason == Reason::RuntimeMissing => finding.skipped = Some(skip),
-        Err(skip) => finding.stale.push(unfixable(component.role, skip)),
-    }
-    Some(finding)
+/// Some pods, each with its key.
+pub type Pods = Vec<(Key, Arc<Pod>)>;
+
+/// Checks workloads against one state of the cluster. What only a drifted one needs is worked out on demand.
+pub struct Surveyor<'a> {
+    index: &'a Index,
+    config: &'a Config,
+    stops: &'a [ClassStop],
+    pods: OnceCell<HashMap<Key, Pods>>,
+    capacity: OnceCell<Capacity>,
 }
 
-fn compare(config: &Config, sources: &Sources, workload: &Workload, finding: &mut Finding) -> Result<(), Note> {
-    let spec = workload.pod_spec();
-    let desired = Desired::derive(config, sources, &spec)?;
-    let Plan { changes, notes } = Plan::converge(&desired, Form::Template, &spec)?;
-    finding.differences = changes.iter().map(|change| change.difference.clone()).collect();
-    finding.remedy = Remedy::Add(Addition::to_pod_spec(changes.into_iter().map(|change| change.edit)));
-    finding.stale = notes.into_iter().map(|note| unfixable(sources.role, note)).collect();
-    finding.revision = Some(desired.revision());
-    Ok(())
+impl<'a> Surveyor<'a> {
+    pub fn new(index: &'a Index, config: &'a Config, stops: &'a [ClassStop]) -> Self {
+        Self { index, config, stops, pods: OnceCell::new(), capacity: OnceCell::new() }
+    }
+
+    /// Finds every workload, since one that is right may still be rolling out.
+    pub fn survey(&self) -> Vec<Finding> {
+        let workloads = Kind::WORKLOADS.into_iter().flat_map(|kind| self.index.all(kind));
+        workloads.filter_map(|(key, workload)| self.check(key, workload)).collect()
+    }
+
+    /// Returns `None` for a workload that is not penstock's business.
+    pub fn check(&self, key: Key, workload: &Arc<Workload>) -> Option<Finding> {
+        let component = workload.component.as_ref()?;
+        let runtime = self.index.cache_runtime(&key.namespace, &component.runtime).map(Arc::as_ref);
+        let only_reported = self.config.only_reports_workload(&key.namespace, component.role, workload.strategy);
+        let mut finding = Finding::new(key, Target::Workload(workload.clone()), only_reported);
+        // A hold must be ended whatever has become of the runtime.
+        if let Some(hold) = workload.hold() {
+            finding.stale.push(describe_hold(&finding.key, hold));
+            return Some(finding);
+        }
+        let is_left =
+            workload.ignored || workload.deleting || runtime.is_some_and(|runtime| runtime.ignored || runtime.deleting);
+        if is_left || !self.config.sizes_caches() {
+            return None;
+        }
+        if let Err(skip) = self.compare(component, runtime, workload, &mut finding) {
+            match self.why_unseen(&finding.key, component, runtime, &skip) {
+                Some(message) => finding.skipped = Some(Note { message, ..skip }),
+                None => finding.stale.push(unfixable(component.role, skip)),
+            }
+        }
+        Some(finding)
+    }
+
+    /// Returns the pods that a workload controls, without those that are being deleted.
+    pub fn pods_of(&self, key: &Key, workload: &Workload) -> impl Iterator<Item = &(Key, Arc<Pod>)> {
+        let controller = |pod: &Pod| pod.cache.as_ref()?.controller.clone();
+        let by_workload = self.pods.get_or_init(|| {
+            let mut by_workload: HashMap<Key, Pods> = HashMap::new();
+            for (key, pod) in self.index.all::<Arc<Pod>>(Table::CachePods).into_iter().filter(|(_, pod)| !pod.deleting)
+            {
+                if let Some(controller) = controller(pod) {
+                    by_workload.entry(controller.key).or_default().push((key, pod.clone()));
+                }
+            }
+            by_workload
+        });
+        let pods = by_workload.get(key).into_iter().flatten();
+        pods.filter(move |(_, pod)| controller(pod).is_some_and(|controller| controller.has_uid(&workload.handle.uid)))
+    }
+
+    fn compare(
+        &self,
+        component: &Component,
+        runtime: Option<&Runtime>,
+        workload: &Workload,
+        finding: &mut Finding,
+    ) -> Result<(), Note> {
+        let class = runtime.and_then(|runtime| self.index.class_of(runtime)).map(Arc::as_ref);
+        let sources = Sources::find(&finding.key.namespace, component, runtime, class)?;
+        let relayout = layout::plan(self.config, &sources, workload)?;
+        if let (Some(runtime), Some(class), false) = (runtime, class, relayout.plan.changes.is_empty()) {
+            let situation = Situation {
+                config: self.config,
+                key: &finding.key,
+                workload,
+                runtime,
+                sources: &sources,
+                relayout: &relayout,
+            };
+            finding.approach = Some(self.approach(&situation, class));
+        }
+        let Relayout { plan: Plan { changes, notes }, revision, .. } = relayout;
+        finding.differences = changes.iter().map(|change| change.difference.clone()).collect();
+        finding.remedy = Remedy::Add(Addition::to_pod_spec(changes.into_iter().map(|change| change.edit)));
+        finding.stale = notes.into_iter().map(|note| unfixable(sources.role, note)).collect();
+        finding.revision = Some(revision);
+        Ok(())
+    }
+
+    fn approach(&self, situation: &Situation, class: &Class) -> Approach {
+        let Situation { key, workload, runtime, sources, relayout, .. } = *situation;
+        let pods: Vec<_> = self.pods_of(key, workload).filter_map(|(key, pod)| situation.pod_move(key, pod)).collect();
+        let way = situation.way(&pods);
+        let from_class =
+            relayout.takes_from_class.then(|| ClassRevision { name: sources.class.into(), revision: class.revision() });
+        let stops_this =
+            |stop: &&ClassStop| Some(&stop.class) == from_class.as_ref() && *stop.uid != *workload.handle.uid;
+        let stop = self.stops.iter().find(stops_this).filter(|stop| !class.approvals.contains(&stop.class.revision));
+        let too_large = self.capacity.get_or_init(|| Capacity::of(self.index)).check(&relayout.resources);
+        // The runtime's other components may have approvals of their own, which the command must keep.
+        let revisions = runtime.overrides.approvals.iter().take(2).chain([relayout.revision.as_str()]);
+        let wait = situation.wait(&way, too_large, stop, approach::approval_command(&sources.runtime, revisions));
+        Approach { way, wait, pods, class: from_class }
+    }
+
+    /// Tells an object that is out of sight from one that is known to be missing.
+    fn why_unseen(&self, key: &Key, component: &Component, runtime: Option<&Runtime>, skip: &Note) -> Option<String> {
+        let source = match skip.reason {
+            Reason::RuntimeMissing => Key::new(Kind::CACHE_RUNTIME, &key.namespace, &component.runtime),
+            Reason::ClassMissing => Key::new(Kind::Class, "", &runtime?.cache()?.class),
+            _ => return None,
+        };
+        if self.index.is_opaque(&source) {
+            Some(format!("{source} cannot be read"))
+        } else if self.config.watch.narrows(source.kind) {
+            Some(format!("{source} is hidden by watch.selectors, or does not exist"))
+        } else {
+            // A runtime is often gone a moment before its workloads.
+            (skip.reason == Reason::RuntimeMissing).then(|| skip.message.clone())
+        }
+    }
 }
 
 fn unfixable(role: Role, note: Note) -> Difference {
     let is_volume = matches!(note.reason, Reason::TierVolumeTaken | Reason::TierVolumeUnwanted);
     let field = format!("{role} {}", if is_volume { "volumes" } else { "resources" });
     Difference { field, is: None, should: None, why: note.message }
+}
+
+fn describe_hold(key: &Key, hold: &Hold) -> Difference {
+    let operations = [
+        json!({"op": "add", "path": "/spec/updateStrategy", "value": hold.strategy.clone().unwrap_or_else(|| json!({}))}),
+        json!({"op": "remove", "path": format!("/metadata/annotations/{}", marks::REPAIR.replace('/', "~1"))}),
+    ];
+    // A tenant can write the recorded strategy, so it must not be able to close the quotes.
+    let patch = json!(operations).to_string().replace('\'', "\\u0027");
+    let why = format!(
+        "a repair in place holds its rollout, which should last seconds. If no penstock is running to end it, this does, \
+         and restarts the pods that were not yet relabelled: kubectl patch {} --type json -p '{patch}'",
+        key.for_kubectl()
+    );
+    Difference { field: "updateStrategy".into(), is: Some("held".into()), should: Some("as it was".into()), why }
 }

@@ -46,13 +46,13 @@ pub fn read_text(path: &Path) -> Result<String, FileError> {
     let bytes = read_bounded(path).map_err(|fault| origin.error(fault))?;
     let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
     let line_of = |position: usize| origin.at(text[..position].split('\n').count());
-    if is_malformed {
-        let position = text.find(char::REPLACEMENT_CHARACTER).unwrap_or_default();
-        return Err(line_of(position).error(FileFault::Encoding(encoding.name())));
-    }
     // The YAML parser takes a NUL for the end of the file, and would lose the rest.
     if let Some(position) = text.find('\0') {
         return Err(line_of(position).error(FileFault::Nul));
+    }
+    if is_malformed {
+        let position = text.find(char::REPLACEMENT_CHARACTER).unwrap_or_default();
+        return Err(line_of(position).error(FileFault::Encoding(encoding.name())));
     }
     // Files joined by `cat` keep each one's byte order mark.
     Ok(text.replace("\n\u{feff}", "\n"))

@@ -8,7 +8,12 @@ use crate::{
     config::Config,
     json::view::Meta,
     model::{
-        index::{query::Query, record::Stored, store::Index, table::Table},
+        index::{
+            query::Query,
+            record::{Record, Stored},
+            store::Index,
+            table::Table,
+        },
         kubernetes::names,
     },
 };
@@ -35,6 +40,7 @@ pub fn select(manifests: &[Manifest], config: &Config, queries: &[Query]) -> Res
         for query in queries.iter().filter(|query| query.table.kind() == kind) {
             let record = stored.project(query.table, &config.repair.exclude_node_selector);
             let record = record.map_err(|error| manifest.error(error))?.filter(|_| query.selects(&manifest.value));
+            let record = record.map(|record| if record.is_oversized() { Record::Opaque } else { record });
             if query.covers(&stored.meta.namespace) {
                 index.set(query.table, &stored.meta.namespace, &stored.meta.name, record);
             }

@@ -40,6 +40,19 @@ fn same_within(left: &str, right: &str, except: &[&str], depth: usize) -> bool {
     })
 }
 
+/// Returns a value's text without whatever is at a path, in which `*` stands for any key. It is for hashing.
+pub fn text_without(value: &RawValue, path: &[&str]) -> String {
+    let (Some((step, rest)), Some(members)) = (path.split_first(), members(value.get())) else {
+        return value.get().into();
+    };
+    let texts = members.iter().filter_map(|(key, member)| match (*step == "*" || step == key, rest) {
+        (true, []) => None,
+        (true, _) => Some(format!("{key}:{{{}}}", text_without(member, rest))),
+        (false, _) => Some(format!("{key}:{member}")),
+    });
+    texts.collect::<Vec<_>>().join(",")
+}
+
 /// Returns the members of an object by key, or of an array by index, without the null ones.
 fn members(text: &str) -> Option<BTreeMap<String, &RawValue>> {
     let mut members: BTreeMap<_, _> = if text.starts_with('{') {

@@ -12,7 +12,7 @@ mod skim;
 mod values;
 pub mod view;
 
-pub use compare::same_except;
+pub use compare::{same_except, text_without};
 pub use items::ItemSplitter;
-pub use read::{Unreadable, parse, parse_skimming};
+pub use read::{Unreadable, parse, parse_skimming, parse_spec};
 pub use values::{List, Map, Sourced, Text};

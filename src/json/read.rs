@@ -67,3 +67,12 @@ impl fmt::Display for Unreadable {
 }
 
 impl std::error::Error for Unreadable {}
+
+/// Reads only an object's `spec`.
+pub fn parse_spec<'a, T: Deserialize<'a>>(text: &'a str) -> Result<Option<T>, Unreadable> {
+    #[derive(Deserialize)]
+    struct WithSpec<T> {
+        spec: Option<T>,
+    }
+    Ok(parse_skimming::<WithSpec<T>>(text)?.spec)
+}

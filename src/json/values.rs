@@ -1,5 +1,6 @@
 //! The strings, lists and maps that views are made of.
 
+use std::ops::DerefMut;
 use std::{borrow::Cow, fmt, marker::PhantomData, ops::Deref};
 
 use serde::{
@@ -74,6 +75,18 @@ impl<T> Deref for List<T> {
 
     fn deref(&self) -> &[T] {
         &self.0
+    }
+}
+
+impl<T> DerefMut for List<T> {
+    fn deref_mut(&mut self) -> &mut [T] {
+        &mut self.0
+    }
+}
+
+impl<T> List<T> {
+    pub fn remove(&mut self, index: usize) {
+        self.0.remove(index);
     }
 }
 

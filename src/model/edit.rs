@@ -3,14 +3,19 @@
 //! An edit says what should be so, and nothing of how to write it. `admission::patch` turns the
 //! edits of all rules into one JSON Patch, so no rule has to know what another one added.
 
+use std::iter;
+
+use serde_json::Value;
+
 use super::{
+    fluid::tiers::DiskTier,
     kind::Key,
     kubernetes::{
         expression::Expression,
         resources::{Amount, Side},
     },
 };
-use crate::json::view::{Container, Spec};
+use crate::json::view::{Container, Mount, Spec};
 
 /// One change to an object.
 #[derive(Clone, Debug, PartialEq)]
@@ -29,6 +34,11 @@ pub enum Edit {
     },
     /// This becomes the object's only owner.
     SetOwner(Owner),
+    RemoveAnnotation {
+        key: &'static str,
+    },
+    /// This replaces a workload's `spec.updateStrategy` or, given none, removes it.
+    SetUpdateStrategy(Option<Value>),
     /// This changes a pod's spec, or the pod spec in a workload's template.
     Spec(SpecEdit),
 }
@@ -57,12 +67,16 @@ pub enum SpecEdit {
         volume: String,
         path: String,
     },
-    /// This gives a mount `HostToContainer` propagation.
-    PropagateMount {
-        list: ContainerList,
-        container: usize,
-        mount: usize,
+    AddDisk {
+        name: String,
+        disk: DiskTier,
     },
+    RemoveVolume {
+        volume: usize,
+    },
+    RemoveMount(MountAt),
+    /// This gives a mount `HostToContainer` propagation.
+    PropagateMount(MountAt),
     /// The pod may run only on a node that meets one of these, besides what it required already.
     RequireNodes {
         any_of: Vec<Expression>,
@@ -76,6 +90,25 @@ pub enum SpecEdit {
 impl From<SpecEdit> for Edit {
     fn from(edit: SpecEdit) -> Self {
         Self::Spec(edit)
+    }
+}
+
+/// Where one of a pod's mounts is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MountAt {
+    pub list: ContainerList,
+    pub container: usize,
+    pub mount: usize,
+}
+
+impl MountAt {
+    /// Returns every mount of every container.
+    pub fn all<'a>(spec: &'a Spec) -> impl Iterator<Item = (Self, &'a Mount<'a>)> {
+        let containers =
+            ContainerList::BOTH.into_iter().flat_map(|list| iter::repeat(list).zip(list.of(spec).iter().enumerate()));
+        containers.flat_map(|(list, (container, own))| {
+            own.volume_mounts.iter().enumerate().map(move |(mount, view)| (Self { list, container, mount }, view))
+        })
     }
 }
 

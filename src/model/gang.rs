@@ -3,15 +3,19 @@
 //! A gang is a job whose pods must all fit before any of them starts. The scheduler reserves their
 //! room with placeholder pods. The pod that asked for the gang is its originator.
 
-use super::marks;
+use super::{
+    marks,
+    text::{self, MAX_NAME_BYTES},
+};
 use crate::json::view::Meta;
 
-const APP_ID: &str = "yunikorn.apache.org/app-id";
+const MAX_ID_BYTES: usize = 63;
+pub const APP_ID: &str = "yunikorn.apache.org/app-id";
 
 /// A pod's place in its gang.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Membership {
-    pub application: String,
+    pub application: Box<str>,
     pub part: Part,
 }
 
@@ -25,20 +29,20 @@ pub enum Part {
     /// The pod is a placeholder that lacks its proper owner.
     Stray {
         /// These are its present owners, in words.
-        owners: String,
+        owners: Box<str>,
     },
 }
 
 impl Membership {
     /// Returns `None` for a pod that can neither be an originator nor need one.
     pub fn of(pod: &Meta) -> Option<Self> {
-        let application = application(pod)?;
+        let application = application(&pod.namespace, pod)?;
         let part = if is_placeholder(pod) {
             let has_proper_owner = pod.sole_owner_pod().is_some() || pod.controller().is_some();
             if has_proper_owner || marks::is_ignored(pod) || pod.is_deleting() {
                 return None;
             }
-            Part::Stray { owners: pod.describe_owners() }
+            Part::Stray { owners: text::abbreviate(&pod.describe_owners(), MAX_NAME_BYTES).into() }
         } else {
             match pod.label("spark-role") {
                 Some("driver") => Part::Driver,
@@ -46,7 +50,7 @@ impl Membership {
                 _ => Part::Member,
             }
         };
-        Some(Self { application, part })
+        Some(Self { application: application.into(), part })
     }
 }
 
@@ -60,10 +64,16 @@ pub fn is_placeholder(pod: &Meta) -> bool {
 }
 
 /// Returns the id of the pod's gang. The scheduler's generated ids lump unrelated pods together, so they name none.
-pub fn application(pod: &Meta) -> Option<String> {
+pub fn application(namespace: &str, pod: &Meta) -> Option<String> {
     let annotation = pod.annotation(APP_ID);
     let sources =
         [pod.label(APP_ID), annotation.as_deref(), pod.label("applicationId"), pod.label("spark-app-selector")];
     let id = sources.into_iter().flatten().find(|id| !id.is_empty())?;
-    (!id.ends_with("autogen")).then(|| id.to_owned())
+    (!is_generated(id, namespace)).then(|| text::abbreviate(id, MAX_NAME_BYTES))
+}
+
+/// The scheduler generates `yunikorn-<namespace>-autogen`, and cuts it to the length of a label's value.
+fn is_generated(id: &str, namespace: &str) -> bool {
+    let is_cut = id.len() == MAX_ID_BYTES && format!("yunikorn-{namespace}-autogen").starts_with(id);
+    id.ends_with("autogen") || is_cut
 }

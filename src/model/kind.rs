@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
 use super::fluid::runtimes::kind::RuntimeKind;
 
 const FLUID_API: &str = "data.fluid.io/v1alpha1";
@@ -105,7 +107,7 @@ pub fn group_of(api_version: &str) -> &str {
 }
 
 /// The name of one object. The namespace is empty for a kind that has none.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Deserialize, Serialize)]
 pub struct Key {
     pub namespace: String,
     pub name: String,
@@ -115,6 +117,25 @@ pub struct Key {
 impl Key {
     pub fn new(kind: Kind, namespace: &str, name: &str) -> Self {
         Self { kind, namespace: namespace.into(), name: name.into() }
+    }
+
+    /// Returns the arguments by which kubectl names the object.
+    pub fn for_kubectl(&self) -> String {
+        let object = format!("{}.{}/{}", self.kind.plural(), self.kind.group(), self.name).replace("./", "/");
+        if self.namespace.is_empty() { object } else { format!("-n {} {object}", self.namespace) }
+    }
+}
+
+impl Serialize for Kind {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.name().serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Kind {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let name = String::deserialize(deserializer)?;
+        Self::all().find(|kind| kind.name() == name).ok_or_else(|| serde::de::Error::custom("unknown kind"))
     }
 }
 

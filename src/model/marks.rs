@@ -12,6 +12,20 @@ pub const OWNER_POD: &str = "penstock.dev/owner-pod";
 pub const PROBE: &str = "penstock.dev/probe";
 /// This annotation records how far the object's repair has got.
 pub const REPAIR: &str = "penstock.dev/repair";
+/// This annotation of the Lease records the rollout budget.
+pub const BUDGET: &str = "penstock.dev/budget";
+/// This annotation of a runtime overrides `repair.restart`.
+pub const RESTART: &str = "penstock.dev/restart";
+/// This annotation of a runtime or a class lists the revisions that may go ahead.
+pub const APPROVE: &str = "penstock.dev/approve";
+/// This annotation of a runtime overrides `headroom.size`.
+pub const HEADROOM: &str = "penstock.dev/headroom";
+/// This annotation of a resized pod keeps the memory limit that capped its tmpfs when it was created.
+pub const TMPFS_CAP: &str = "penstock.dev/tmpfs-cap";
+/// This annotation of an Event says when it was last written.
+pub const RENEWED: &str = "penstock.dev/renewed";
+/// penstock's own writes name this field manager.
+pub const FIELD_MANAGER: &str = "penstock";
 
 pub fn is_ignored(meta: &Meta) -> bool {
     meta.label_is_true(IGNORE) || meta.annotation_is_true(IGNORE)

@@ -9,5 +9,7 @@ pub mod gang;
 pub mod index;
 pub mod kind;
 pub mod kubernetes;
+pub mod ledger;
 pub mod marks;
 pub mod progress;
+pub mod text;

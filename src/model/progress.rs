@@ -4,23 +4,62 @@
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use super::marks;
+use super::{
+    marks,
+    text::{self, MAX_MESSAGE_BYTES},
+};
 use crate::json::view::Meta;
 
 /// A repair is held after this many attempts at one desired state.
 pub const MAX_ATTEMPTS: u32 = 3;
-const MAX_REVISION_BYTES: usize = 64;
+/// A longer annotation was not written by penstock.
+const MAX_BYTES: usize = 2048;
 
 /// The value of the annotation `penstock.dev/repair`.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub struct Progress {
-    /// This is a [`fingerprint`] of the desired state that the attempts were made for.
+    /// This is a fingerprint of the desired state that the attempts were made for.
     pub revision: String,
     pub phase: Phase,
     pub attempts: u32,
     /// This is the deadline of a repair in flight, the end of a failed one's backoff, or when it converged.
     pub until: Timestamp,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resize: Option<Resize>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hold: Option<Hold>,
+}
+
+/// How the attempt to resize the running pods stands.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+pub struct Resize {
+    pub state: ResizeState,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub cause: String,
+}
+
+/// The stages of a resize that are worth recording.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+pub enum ResizeState {
+    /// The API server would not take it, so the repair needs a restart.
+    Refused,
+    /// A node had no room for it, and it was taken back.
+    Infeasible,
+    #[serde(other)]
+    Started,
+}
+
+/// A rollout that penstock has paused, while it marks the resized pods as having the new template.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+pub struct Hold {
+    /// The resized pods have this revision hash.
+    pub from: String,
+    /// This is the hash of the template without its resources. If it changes, someone wants a real rollout.
+    pub template: String,
+    /// This is the `spec.updateStrategy` to put back.
+    pub strategy: Option<Value>,
 }
 
 /// The stage that the latest attempt has reached.
@@ -43,8 +82,20 @@ pub enum Phase {
 impl Progress {
     /// Reads the annotation. Tenants can write it, so a malformed one counts as absent.
     pub fn of(meta: &Meta) -> Option<Self> {
-        let progress: Self = serde_json::from_str(&meta.annotation(marks::REPAIR)?).ok()?;
-        (progress.revision.len() <= MAX_REVISION_BYTES).then_some(progress)
+        serde_json::from_str(&meta.annotation(marks::REPAIR).filter(|text| text.len() <= MAX_BYTES)?).ok()
+    }
+
+    pub fn new(revision: &str, phase: Phase, attempts: u32, until: Timestamp) -> Self {
+        Self { revision: revision.into(), phase, attempts, until, resize: None, hold: None }
+    }
+
+    /// Records how a resize stands.
+    pub fn with_resize(self, state: ResizeState, cause: &str) -> Self {
+        Self { resize: Some(Resize { state, cause: text::abbreviate(cause, MAX_MESSAGE_BYTES) }), ..self }
+    }
+
+    pub fn is_resizing(&self) -> bool {
+        self.resize.as_ref().is_some_and(|resize| resize.state == ResizeState::Started)
     }
 
     pub fn to_annotation(&self) -> String {
@@ -67,14 +118,6 @@ impl Progress {
     }
 }
 
-/// Hashes with FNV-1a. The result is stored, so it cannot be the standard library's hash, which may change.
-pub fn fingerprint(text: &str) -> String {
-    let hash = text
-        .bytes()
-        .fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3));
-    format!("{hash:016x}")
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -89,8 +132,17 @@ mod tests {
     fn the_stored_format_is_stable() {
         let stored = r#"{"revision":"85944171f73967e8","phase":"Failed","attempts":3,"until":"2026-01-01T00:02:00Z"}"#;
         let progress = read(stored).unwrap();
-        assert!(progress.holds(&fingerprint("foobar")));
+        assert!(progress.holds(&text::fingerprint("foobar")));
         assert_eq!(progress.to_annotation(), stored);
+    }
+
+    #[test]
+    fn the_fields_of_a_repair_in_place_are_stable() {
+        let stored = concat!(
+            r#"{"revision":"r","phase":"Patched","attempts":1,"until":"2026-01-01T00:02:00Z","#,
+            r#""resize":{"state":"Infeasible","cause":"no room"},"hold":{"from":"a-1","template":"t","strategy":null}}"#
+        );
+        assert_eq!(read(stored).unwrap().to_annotation(), stored);
     }
 
     #[test]

@@ -1,154 +1,176 @@
-//! Leader election. Leadership is a time until which this replica may write, so it ends by itself
-//! when renewals fail, whatever the reason.
+//! Leader election, and the ledger that is kept on the Lease.
+//!
+//! Leadership is a time until which this replica may write, so it ends by itself when renewals
+//! fail, whatever the reason. No crate fits: kube-lease-manager goes on reporting "leader" through
+//! API errors, and none can store the ledger under the same compare-and-swap as the holder.
 
-use std::{
-    hash::{BuildHasher, RandomState},
-    time::{Duration, Instant},
-};
+use std::{sync::Arc, time::Duration};
 
+use http::StatusCode;
 use k8s_openapi::{api::coordination::v1 as coordination, apimachinery::pkg::apis::meta::v1::MicroTime};
-use kube::{
-    Api, Client,
-    api::{ObjectMeta, PostParams},
-};
+use kube::{Client, ResourceExt, api::PostParams};
 use parking_lot::Mutex;
+use serde_json::json;
+use tokio::{sync::watch, time::Instant};
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
-use super::Clock;
-use crate::{cluster::error::ApiError, config::repair::RepairConfig};
+use super::steps::Clock;
+use crate::{
+    cluster::error::ApiError,
+    config::repair::RepairConfig,
+    model::{
+        ledger::{LEASE_NAME, Ledger},
+        marks,
+    },
+};
 
-pub const LEASE_NAME: &str = "penstock";
+/// One unbroken time as leader.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Tenure {
+    began: Instant,
+    ends: Instant,
+}
 
+/// This replica's side of the election.
 pub struct Lease {
-    api: Api<coordination::Lease>,
+    api: kube::Api<coordination::Lease>,
     identity: String,
     duration: Duration,
     clock: Clock,
-    /// When the present unbroken term began, and when it runs out.
-    term: Mutex<Option<(Instant, Instant)>>,
+    tenure: watch::Sender<Option<Tenure>>,
+    /// This is the ledger as of the latest renewal, unless it is absent or out of date.
+    ledger: Mutex<Option<Ledger>>,
+    /// Renewals and the ledger's writes take turns, so that they do not conflict with each other.
+    writing: tokio::sync::Mutex<()>,
     resigned: CancellationToken,
+}
+
+/// A version of the Lease, and when this replica first saw it. Expiry goes by that and not by the
+/// holder's timestamps, so that the replicas' clocks need not agree.
+struct Sighting {
+    version: Option<String>,
+    since: Instant,
+}
+
+/// Who has the lease after an attempt to take it.
+enum Holder {
+    Us,
+    Another,
 }
 
 impl Lease {
     pub fn new(client: Client, config: &RepairConfig, clock: Clock) -> Self {
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| LEASE_NAME.into());
-        // A restarted container keeps its host name, and must not inherit the lease with it.
-        let identity = format!("{host}_{:016x}", RandomState::new().hash_one(()));
         Self {
-            api: Api::namespaced(client, &config.lease_namespace),
-            identity,
+            api: kube::Api::namespaced(client, &config.lease_namespace),
+            // A restarted container keeps its host name, and must not inherit the lease with it.
+            identity: format!("{host}_{:016x}", fastrand::u64(..)),
             duration: config.lease_duration,
             clock,
-            term: Mutex::default(),
+            tenure: watch::Sender::new(None),
+            ledger: Mutex::default(),
+            writing: tokio::sync::Mutex::default(),
             resigned: CancellationToken::new(),
         }
     }
 
-    fn term(&self) -> Option<(Instant, Instant)> {
-        self.term.lock().filter(|(_, end)| Instant::now() < *end)
+    fn tenure(&self) -> Option<Tenure> {
+        self.tenure.borrow().filter(|tenure| Instant::now() < tenure.ends)
     }
 
-    /// When the present term began, while this replica leads.
-    pub fn held_since(&self) -> Option<Instant> {
-        self.term().map(|(start, _)| start)
+    /// Waits until this replica leads.
+    pub async fn next_term(&self) -> Tenure {
+        let mut changes = self.tenure.subscribe();
+        loop {
+            if let Some(tenure) = self.tenure() {
+                return tenure;
+            }
+            let _ = changes.changed().await;
+        }
+    }
+
+    /// Waits until a term is over.
+    pub async fn end_of(&self, term: Tenure) {
+        let mut changes = self.tenure.subscribe();
+        while let Some(tenure) = self.tenure().filter(|tenure| tenure.began == term.began) {
+            let _ = tokio::time::timeout_at(tenure.ends, changes.changed()).await;
+        }
     }
 
     /// Runs a write only while leading, and abandons it when the term ends.
     pub async fn guard<T>(&self, write: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
-        let ended = async {
-            while let Some((_, end)) = self.term() {
-                tokio::time::sleep_until(end.into()).await;
-            }
-        };
+        let term = self.tenure().ok_or_else(not_leading)?;
         tokio::select! {
             biased;
-            () = ended => Err(ApiError::Unanswered("this replica no longer holds the lease".into())),
+            () = self.end_of(term) => Err(not_leading()),
             result = write => result,
         }
     }
 
-    /// Takes the lease when it is free and renews it when it is ours, for ever.
-    pub async fn contend(&self) {
-        self.resigned.run_until_cancelled(self.keep_trying()).await;
+    /// Returns `None` if the last leader kept no ledger.
+    pub fn ledger(&self) -> Option<Ledger> {
+        self.ledger.lock().clone()
     }
 
-    async fn keep_trying(&self) {
-        let (mut observed, mut failing) = (None, false);
-        loop {
-            let (started, leading) = (Instant::now(), self.term().is_some());
-            let attempt = tokio::time::timeout(self.duration / 3, self.attempt(&mut observed)).await;
-            let attempt = attempt.map_err(|_| ApiError::timeout()).and_then(|result| Ok(result?));
+    /// Stores the ledger, if this replica is still the holder.
+    pub async fn store(&self, ledger: &Ledger) -> Result<(), ApiError> {
+        let _turn = self.writing.lock().await;
+        let write = async {
+            let mut lease = self.api.get(LEASE_NAME).await?;
+            if !self.holds(&lease) {
+                return Err(not_leading());
+            }
+            write_ledger(&mut lease, ledger.clone());
+            Ok(self.api.replace(LEASE_NAME, &PostParams::default(), &lease).await?)
+        };
+        let stored = self.guard(self.bounded(write)).await?;
+        *self.ledger.lock() = Ledger::on(&stored);
+        Ok(())
+    }
+
+    /// Takes the lease when it is free and renews it when it is ours, until this replica resigns.
+    pub async fn contend(self: Arc<Self>) {
+        let (mut sighting, mut was_failing) = (None, false);
+        while !self.resigned.is_cancelled() {
+            let turn = self.writing.lock().await;
+            let (started, before) = (Instant::now(), self.tenure());
+            let attempt = self.bounded(self.attempt(&mut sighting)).await;
             match &attempt {
                 // Others wait the whole duration, so the last third is the margin for a write in flight.
-                Ok(true) => {
-                    *self.term.lock() = Some((self.held_since().unwrap_or(started), started + self.duration * 2 / 3));
+                Ok(Holder::Us) => {
+                    let began = self.tenure().map_or(started, |tenure| tenure.began);
+                    self.tenure.send_replace(Some(Tenure { began, ends: started + self.duration * 2 / 3 }));
                 }
-                Ok(false) => *self.term.lock() = None,
-                // Another replica got there first.
-                Err(error) if code_of(error) == Some(409) => {}
-                Err(error) if !failing => {
-                    warn!(%error, "cannot take or renew the lease; repairs stop until that is possible");
+                Ok(Holder::Another) => _ = self.tenure.send_replace(None),
+                Err(error) if was_failing || error.is(StatusCode::CONFLICT) => {}
+                Err(error) => {
+                    warn!(
+                        error = error.to_string(),
+                        "cannot take or renew the lease; repairs stop until that is possible"
+                    );
                 }
-                Err(_) => {}
             }
-            failing = attempt.is_err();
-            if leading != self.term().is_some() {
-                info!(leader = !leading, identity = self.identity, "leadership changed");
+            drop(turn);
+            was_failing = attempt.is_err();
+            if before.is_some() != self.tenure().is_some() {
+                info!(leader = before.is_none(), identity = self.identity, "leadership changed");
             }
             tokio::time::sleep(self.duration / 6).await;
         }
     }
 
-    /// `observed` is the version last seen and when it first was. Expiry goes by that and not by
-    /// the holder's timestamps, so that the replicas' clocks need not agree.
-    async fn attempt(&self, observed: &mut Option<(Option<String>, Instant)>) -> kube::Result<bool> {
-        let stored = self.api.get_opt(LEASE_NAME).await?;
-        let exists = stored.is_some();
-        let named = || coordination::Lease {
-            metadata: ObjectMeta { name: Some(LEASE_NAME.into()), ..ObjectMeta::default() },
-            spec: None,
-        };
-        let mut lease = stored.unwrap_or_else(named);
-        let version = &lease.metadata.resource_version;
-        // A lease that vanishes may have had a holder, who has yet to notice.
-        let vanished = !exists && observed.is_some() && self.term().is_none();
-        let since = observed.take().filter(|(seen, _)| seen == version).map_or_else(Instant::now, |(_, since)| since);
-        *observed = (exists || vanished).then(|| (version.clone(), since));
-
-        let spec = lease.spec.get_or_insert_default();
-        let now = Some(MicroTime((self.clock)()));
-        if spec.holder_identity.as_ref() != Some(&self.identity) {
-            let theirs =
-                spec.lease_duration_seconds.and_then(|seconds| seconds.try_into().ok()).map(Duration::from_secs);
-            let taken = vanished || spec.holder_identity.as_ref().is_some_and(|holder| !holder.is_empty());
-            if taken && since.elapsed() < theirs.unwrap_or(self.duration) {
-                return Ok(false);
-            }
-            spec.holder_identity = Some(self.identity.clone());
-            spec.acquire_time.clone_from(&now);
-            spec.lease_transitions = Some(spec.lease_transitions.map_or(0, |count| count.saturating_add(1)));
-        }
-        spec.renew_time = now;
-        spec.lease_duration_seconds = self.duration.as_millis().div_ceil(1000).try_into().ok();
-        let params = PostParams::default();
-        if exists {
-            self.api.replace(LEASE_NAME, &params, &lease).await
-        } else {
-            self.api.create(&params, &lease).await
-        }?;
-        Ok(true)
-    }
-
     /// Hands the lease back, so that the next leader need not wait for it to expire.
     pub async fn release(&self) {
         self.resigned.cancel();
-        if self.term.lock().take().is_none() {
-            return;
-        }
         let release = async {
+            let _turn = self.writing.lock().await;
+            if self.tenure.send_replace(None).is_none() {
+                return Ok(());
+            }
             let mut lease = self.api.get(LEASE_NAME).await?;
-            if lease.spec.as_mut().and_then(|spec| spec.holder_identity.take()).as_ref() == Some(&self.identity) {
+            if self.holds(&lease) {
+                lease.spec.get_or_insert_default().holder_identity = None;
                 self.api.replace(LEASE_NAME, &PostParams::default(), &lease).await?;
             }
             kube::Result::<()>::Ok(())
@@ -157,8 +179,73 @@ impl Lease {
             warn!("cannot release the lease; it will expire");
         }
     }
+
+    async fn bounded<T>(&self, call: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
+        tokio::time::timeout(self.duration / 3, call).await.map_err(|_| ApiError::timeout())?
+    }
+
+    fn holds(&self, lease: &coordination::Lease) -> bool {
+        lease.spec.as_ref().is_some_and(|spec| spec.holder_identity.as_ref() == Some(&self.identity))
+    }
+
+    async fn attempt(&self, sighting: &mut Option<Sighting>) -> Result<Holder, ApiError> {
+        let stored = self.api.get_opt(LEASE_NAME).await?;
+        if !self.may_take(stored.as_ref(), sighting) {
+            return Ok(Holder::Another);
+        }
+        let exists = stored.is_some();
+        let mut lease = stored.unwrap_or_default();
+        // If the Lease is deleted under a leader, that leader still knows what the ledger said.
+        let ledger = if exists { Ledger::on(&lease) } else { self.tenure().and_then(|_| self.ledger()) };
+        self.claim(&mut lease);
+        if let Some(ledger) = ledger {
+            write_ledger(&mut lease, ledger);
+        }
+        let params = PostParams::default();
+        let written = if exists {
+            self.api.replace(LEASE_NAME, &params, &lease).await
+        } else {
+            self.api.create(&params, &lease).await
+        }?;
+        *self.ledger.lock() = Ledger::on(&written);
+        Ok(Holder::Us)
+    }
+
+    fn may_take(&self, stored: Option<&coordination::Lease>, sighting: &mut Option<Sighting>) -> bool {
+        if stored.is_none() && (sighting.is_none() || self.tenure().is_some()) {
+            return true;
+        }
+        let version = stored.and_then(ResourceExt::resource_version);
+        let seen = sighting.take().filter(|seen| seen.version == version);
+        let unchanged_for =
+            sighting.insert(seen.unwrap_or(Sighting { version, since: Instant::now() })).since.elapsed();
+        // A lease that has vanished may have had a holder, who has yet to notice.
+        let Some(lease) = stored else { return unchanged_for >= self.duration };
+        let spec = lease.spec.clone().unwrap_or_default();
+        let duration = spec.lease_duration_seconds.and_then(|seconds| seconds.try_into().ok()).map(Duration::from_secs);
+        let is_free = spec.holder_identity.is_none_or(|holder| holder.is_empty());
+        is_free || self.holds(lease) || unchanged_for >= duration.unwrap_or(self.duration)
+    }
+
+    fn claim(&self, lease: &mut coordination::Lease) {
+        let (is_renewal, now) = (self.holds(lease), Some(MicroTime((self.clock)())));
+        lease.metadata.name = Some(LEASE_NAME.into());
+        let spec = lease.spec.get_or_insert_default();
+        if !is_renewal {
+            spec.holder_identity = Some(self.identity.clone());
+            spec.acquire_time.clone_from(&now);
+            spec.lease_transitions = Some(spec.lease_transitions.map_or(0, |count| count.wrapping_add(1)));
+        }
+        spec.renew_time = now;
+        spec.lease_duration_seconds = self.duration.as_millis().div_ceil(1000).try_into().ok();
+    }
 }
 
-pub fn code_of(error: &ApiError) -> Option<u16> {
-    if let ApiError::Refused { code, .. } = error { Some(code.as_u16()) } else { None }
+fn not_leading() -> ApiError {
+    ApiError::Unanswered("this replica no longer holds the lease".into())
+}
+
+fn write_ledger(lease: &mut coordination::Lease, ledger: Ledger) {
+    let term = lease.spec.as_ref().and_then(|spec| spec.lease_transitions).unwrap_or_default();
+    lease.annotations_mut().insert(marks::BUDGET.into(), json!(Ledger { term, ..ledger }).to_string());
 }

@@ -1,150 +1,75 @@
 //! The repair loop: puts right what admission missed, without ever fighting another writer.
+//!
+//! The replica that holds the [`lease`] runs each of the [`duties`] side by side. A duty sleeps
+//! until one of its tables changes or its next deadline comes, and then makes one pass.
+//!
+//! ```text
+//! drift (what differs) -> steps (what is due) -> budget (may it restart?) -> writer, events
+//! ```
 
+mod approved;
 mod attempts;
-mod decide;
-pub mod lease;
-mod memory;
-mod notices;
-mod pass;
+mod budget;
+mod duties;
+mod events;
+mod leader;
+mod lease;
+mod meters;
+mod steps;
+#[cfg(test)]
+mod tests;
+mod turn;
 mod writer;
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
-use jiff::Timestamp;
-use kube::Client;
-use prometheus::{IntCounterVec, IntGauge, IntGaugeVec};
+use parking_lot::Mutex;
 
 use crate::{
-    cluster::{api::Api, live::Live, mirror::Mirror},
-    config::Config,
-    drift::finding::{Finding, Target},
+    cluster::{live::Live, mirror::Mirror},
     metrics::Metrics,
-    model::{index::table::Table, kind::Kind},
     tasks::Tasks,
 };
+use leader::Leader;
 use lease::Lease;
-use pass::{Pass, State};
+use meters::Meters;
 
-pub type Clock = fn() -> Timestamp;
+pub use steps::Clock;
 
-/// The least time between passes, which turns a burst of changes into one.
-const PAUSE: Duration = Duration::from_millis(500);
-/// The most, when nothing changes and nothing is waiting for a time.
-const RESYNC: Duration = Duration::from_mins(1);
-/// A new leader's cache needs a moment to show the last leader's final write.
-const HANDOVER: Duration = Duration::from_secs(1);
-
+/// The loop of one replica.
 pub struct Repairer {
-    config: Arc<Config>,
-    client: Client,
-    mirror: Arc<Mirror>,
-    live: Arc<Live>,
-    clock: Clock,
-    lease: Arc<Lease>,
-    meters: Meters,
+    leader: Leader,
 }
 
 impl Repairer {
     /// Starts contending for the lease, in a task of its own so that a long pass cannot delay a renewal.
-    pub fn start(
-        config: Arc<Config>,
-        api: Api,
-        mirror: Arc<Mirror>,
-        live: Arc<Live>,
-        clock: Clock,
-        metrics: &Metrics,
-        tasks: &mut Tasks,
-    ) -> Self {
-        let lease = Arc::new(Lease::new(api.client.clone(), &config.repair, clock));
-        let contender = lease.clone();
-        tasks.spawn("the lease", async move { contender.contend().await });
-        Self { config, client: api.client, mirror, live, clock, lease, meters: Meters::new(metrics) }
+    pub fn start(live: Arc<Live>, mirror: Arc<Mirror>, clock: Clock, metrics: &Metrics, tasks: &mut Tasks) -> Self {
+        let config = live.config.clone();
+        let lease = Arc::new(Lease::new(live.api.client.clone(), &config.repair, clock));
+        tasks.spawn("the lease", lease.clone().contend());
+        let meters = Meters::new(metrics);
+        Self { leader: Leader { config, mirror, live, clock, lease, meters, holding: Mutex::default() } }
     }
 
+    /// Runs the duties during each term of leadership, for ever. Nothing is carried over between terms.
     pub async fn run(&self) {
-        let changed = self.mirror.subscribe(&Vec::from_iter(Table::all().filter(|table| table.kind() != Kind::Claim)));
-        let (mut term, mut state) = (None, State::default());
+        let Leader { lease, meters, .. } = &self.leader;
         loop {
-            tokio::time::sleep(PAUSE).await;
-            if term != self.lease.held_since() {
-                (term, state) = (self.lease.held_since(), State::default());
-                self.meters.leader.set(term.is_some().into());
-                self.meters.set(&[], &[]);
-            }
-            if !self.may_write() || Pass::new(self, &mut state).run().await {
-                continue;
-            }
-            let term_ends = async {
-                while term == self.lease.held_since() {
-                    tokio::time::sleep(PAUSE).await;
-                }
-            };
+            let term = lease.next_term().await;
+            meters.leader.set(1);
             tokio::select! {
-                _ = tokio::time::timeout(RESYNC, changed.notified()) => {}
-                () = term_ends => {}
+                biased;
+                () = lease.end_of(term) => {}
+                () = duties::run_all(&self.leader) => return,
             }
+            meters.clear();
         }
     }
 
-    /// A watch that is relisting or failing may lack anything, so nothing is concluded from it.
-    fn may_write(&self) -> bool {
-        self.lease.held_since().is_some_and(|since| since.elapsed() >= HANDOVER)
-            && self.mirror.is_current(&Vec::from_iter(Table::all()))
-    }
-
-    /// Call once [`Self::run`] has been dropped.
+    /// Ends the holds that this replica began, and hands the lease back. Call it once [`Self::run`] has been dropped.
     pub async fn resign(&self) {
-        self.meters.leader.set(0);
-        self.lease.release().await;
-    }
-}
-
-/// Only the leader's gauges are other than zero.
-struct Meters {
-    leader: IntGauge,
-    drifted: IntGaugeVec,
-    held: IntGaugeVec,
-    stale: IntGaugeVec,
-    repairs: IntCounterVec,
-}
-
-impl Meters {
-    fn new(metrics: &Metrics) -> Self {
-        let meters = Self {
-            leader: metrics.gauge("leader", "1 on the replica that runs the repair loop."),
-            drifted: metrics.gauges("drifted_objects", "Objects that differ from their desired state.", &["target"]),
-            held: metrics.gauges("held_objects", "Objects whose repair is held after three attempts.", &["target"]),
-            stale: metrics.gauges(
-                "stale_objects",
-                "Objects with a fault that only a person can put right.",
-                &["target"],
-            ),
-            repairs: metrics.counters(
-                "repairs_total",
-                "Repairs made, and those that were refused, reverted or stalled.",
-                &["target", "result"],
-            ),
-        };
-        meters.set(&[], &[]);
-        for target in Target::NAMES {
-            meters.repairs.with_label_values(&[target, "repaired"]);
-            meters.repairs.with_label_values(&[target, "failed"]);
-        }
-        meters
-    }
-
-    fn set(&self, findings: &[Finding], held: &[&Finding]) {
-        let among = |wanted: fn(&&Finding) -> bool| findings.iter().filter(wanted).collect::<Vec<_>>();
-        let (drifted, stale) = (among(|finding| finding.is_drifted()), among(|finding| !finding.stale.is_empty()));
-        for (gauge, findings) in [(&self.drifted, &*drifted), (&self.held, held), (&self.stale, &*stale)] {
-            for target in Target::NAMES {
-                let count = findings.iter().filter(|finding| finding.target.name() == target).count();
-                gauge.with_label_values(&[target]).set(count.try_into().unwrap_or(i64::MAX));
-            }
-        }
-    }
-
-    fn count(&self, finding: &Finding, result: &str) {
-        self.repairs.with_label_values(&[finding.target.name(), result]).inc();
+        duties::finish_holds(&self.leader).await;
+        self.leader.meters.clear();
+        self.leader.lease.release().await;
     }
 }

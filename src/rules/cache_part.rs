@@ -8,7 +8,7 @@ use super::{
 };
 use crate::model::{
     fluid::{component::Component, runtimes::runtime::Runtime},
-    index::{pod::Controller, workload::Workload},
+    index::{cache_pod::Controller, workload::Workload},
     kind::{Key, Kind},
 };
 

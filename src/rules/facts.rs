@@ -22,6 +22,9 @@ use crate::model::{
     kubernetes::names,
 };
 
+/// One review may make this many live reads.
+pub const MAX_QUESTIONS: usize = 256;
+
 /// Something that must be read from the API server.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Question {
@@ -103,7 +106,17 @@ impl<'a> Facts<'a> {
 
     /// Returns whether a watch shows the object, as it must for the loop to see it.
     pub fn is_watched(&self, kind: Kind, namespace: &str, name: &str) -> bool {
-        self.index.read().record(kind, namespace, name).is_some()
+        !matches!(self.index.read().record(kind, namespace, name), None | Some(Record::Opaque))
+    }
+
+    /// Lends the whole index, for what no live read of one object could answer.
+    pub fn with_index<T>(&self, look: impl FnOnce(&Index) -> T) -> T {
+        look(&self.index.read())
+    }
+
+    /// Returns whether the evaluation has asked for more than a review may read. It then needs nothing more.
+    pub fn is_exhausted(&self) -> bool {
+        self.learnt.answers.len() + self.questions.borrow().len() > MAX_QUESTIONS
     }
 
     /// Never takes a watch's word. This is for a uid that is about to become an owner reference.
@@ -150,6 +163,9 @@ impl<'a> Facts<'a> {
     }
 
     pub fn into_need(self) -> Option<Need> {
+        if self.is_exhausted() {
+            return None;
+        }
         if self.is_waiting() {
             return Some(Need::Answers(self.questions.into_inner()));
         }
@@ -158,7 +174,7 @@ impl<'a> Facts<'a> {
 
     fn ask(&self, question: Question) -> Option<&'a Answer> {
         let answer = self.learnt.answers.get(&question);
-        if answer.is_none() {
+        if answer.is_none() && !self.is_exhausted() {
             self.questions.borrow_mut().insert(question);
         }
         answer

@@ -7,6 +7,7 @@ pub mod cache_part;
 pub mod case;
 pub mod difference;
 pub mod facts;
+pub mod headroom;
 pub mod owners;
 pub mod placement;
 pub mod reason;
@@ -26,7 +27,7 @@ use verdict::Verdict;
 type Rule = fn(&Case) -> Verdict;
 
 /// Template resources and memory quota are one rule here, since both decide a container's memory.
-const RULES: [Rule; 3] = [sizing::decide, placement::decide, owners::decide];
+const RULES: [Rule; 4] = [sizing::decide, headroom::decide, placement::decide, owners::decide];
 
 /// Runs every rule. The verdict stands only if the context's facts have no need left.
 pub fn evaluate(context: &Context, subject: &Subject) -> Verdict {
@@ -44,6 +45,9 @@ pub fn evaluate(context: &Context, subject: &Subject) -> Verdict {
     let mut verdict = Verdict::default();
     for rule in RULES {
         verdict.merge(rule(&case));
+    }
+    if context.facts.is_exhausted() {
+        return placement::give_up(subject);
     }
     if verdict.is_denied() {
         context.facts.distrust_watches();

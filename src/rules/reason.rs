@@ -48,6 +48,7 @@ reasons! {
     OwnerOriginator = "owner-originator", Change;
     OwnerPod = "owner-pod", Change;
     OwnerRuntime = "owner-runtime", Change;
+    Headroom = "headroom", Change;
     RuntimeMissing = "runtime-missing", Skip;
     ClassMissing = "class-missing", Skip;
     ComponentMissing = "component-missing", Skip;
@@ -66,10 +67,21 @@ reasons! {
     HasController = "has-controller", Skip;
     Unreadable = "unreadable", Skip;
     LookupFailed = "lookup-failed", Skip;
+    ValueCannotRun = "value-cannot-run", Skip;
+    FitsNoNode = "fits-no-node", Skip;
+    LimitLost = "limit-lost", Skip;
+    HeadroomShort = "headroom-short", Skip;
+    AnnotationInvalid = "annotation-invalid", Skip;
+    LookupsSkipped = "lookups-skipped", Skip;
+    TooManyLookups = "too-many-lookups", Deny;
+    PatchTooLarge = "patch-too-large", Deny;
+    EditRefused = "edit-refused", Deny;
     DatasetNotBound = "dataset-not-bound", Deny;
     DatasetMissing = "dataset-missing", Deny;
     TooManyTerms = "too-many-terms", Deny;
     Ignored = "ignored", Remark;
     OwnLocality = "own-locality", Remark;
+    EditArithmetic = "edit-arithmetic", Remark;
+    EditForecast = "edit-forecast", Remark;
     Probe = "probe", Remark;
 }

@@ -27,9 +27,20 @@ impl Shape {
     }
 }
 
+/// Who makes a write.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sender {
+    Person,
+    /// This is any service account, such as Fluid's.
+    Controller,
+    /// This is the repair loop.
+    Penstock,
+}
+
 /// An object as someone asks to store it.
 pub struct Subject<'a> {
     pub shape: Shape,
+    pub sender: Sender,
     pub dry_run: bool,
     pub namespace: &'a str,
     pub meta: &'a Meta<'a>,

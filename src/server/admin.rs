@@ -11,6 +11,7 @@ use axum::{
 };
 
 use super::webhook::Webhook;
+use crate::metrics;
 
 pub fn routes(webhook: Arc<Webhook>) -> Router {
     Router::new()
@@ -34,6 +35,6 @@ fn readiness(webhook: &Webhook) -> (StatusCode, &'static str) {
 
 fn metrics(webhook: &Webhook) -> impl IntoResponse + use<> {
     webhook.mirror.measure();
-    webhook.counters.bytes_in_flight.set(webhook.bodies.in_flight().try_into().unwrap_or(i64::MAX));
+    webhook.counters.bytes_in_flight.set(metrics::level(webhook.bodies.in_flight()));
     ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], webhook.metrics.render())
 }

@@ -73,6 +73,7 @@ struct Pending<'a> {
     arrived: Instant,
     /// This is the URL's query, in which the API server says how long it will wait.
     query: Option<&'a str>,
+    namespace: String,
     learnt: Learnt,
     failed: Option<FailedLookup>,
     span: Span,
@@ -115,8 +116,16 @@ async fn respond(webhook: &Webhook, request: Request, arrived: Instant) -> Resul
         }
     };
     let (learnt, query) = (Learnt::new(webhook.mirror.trust()), head.uri.query());
-    let mut pending =
-        Pending { webhook, body: &received.bytes, arrived, query, learnt, failed: None, span: Span::none() };
+    let mut pending = Pending {
+        webhook,
+        body: &received.bytes,
+        arrived,
+        query,
+        namespace: String::new(),
+        learnt,
+        failed: None,
+        span: Span::none(),
+    };
     loop {
         match pending.evaluate()? {
             Round::Answered(reply) => return Ok(reply),
@@ -152,6 +161,7 @@ impl Pending<'_> {
             }
             evaluation.verdict = Verdict::only(Reason::LookupFailed, failed.to_string());
         } else if let Some(need) = facts.into_need() {
+            self.namespace = namespace.into();
             return Ok(Round::Needs(need));
         }
         self.webhook.counters.count_review(evaluation.outcome(), &evaluation.verdict.notes);
@@ -161,13 +171,14 @@ impl Pending<'_> {
 
     async fn learn(&mut self, questions: BTreeSet<Question>) -> Result<(), FailedLookup> {
         let (webhook, arrived) = (self.webhook, self.arrived);
+        let namespace = &self.namespace;
         // The rest of the time is for the reply to get there, and for the rounding up in `?timeout=`.
         let deadline = arrived + timeout(self.query).mul_f32(0.8);
         let reads = stream::iter(questions).map(|question| async move {
             let read = async {
-                let live =
-                    webhook.live.as_ref().ok_or(ApiError::Unanswered("there is no cluster to read from".into()))?;
-                live.answer(&question, arrived, &webhook.mirror).await
+                let lookups =
+                    webhook.lookups.as_ref().ok_or(ApiError::Unanswered("there is no cluster to read from".into()))?;
+                lookups.answer(namespace, &question, arrived).await
             };
             match tokio::time::timeout_at(deadline, read).await.unwrap_or_else(|_| Err(ApiError::timeout())) {
                 Ok(answer) => Ok((question, answer)),

@@ -7,7 +7,7 @@ use std::sync::{
 
 use super::{body::BodyPools, counters::Counters};
 use crate::{
-    cluster::{live::Live, mirror::Mirror},
+    cluster::{lookups::Lookups, mirror::Mirror},
     config::Config,
     metrics::Metrics,
     rules::case::Source,
@@ -17,8 +17,8 @@ use crate::{
 pub struct Webhook {
     pub(super) config: Arc<Config>,
     pub(super) mirror: Arc<Mirror>,
-    /// There is no live reader when the cluster comes from files.
-    pub(super) live: Option<Arc<Live>>,
+    /// There are no live reads when the cluster comes from files.
+    pub(super) lookups: Option<Lookups>,
     pub(super) metrics: Metrics,
     pub(super) counters: Counters,
     pub(super) bodies: BodyPools,
@@ -26,13 +26,21 @@ pub struct Webhook {
 }
 
 impl Webhook {
-    pub fn new(config: Arc<Config>, mirror: Arc<Mirror>, live: Option<Arc<Live>>, metrics: Metrics) -> Self {
+    pub fn new(config: Arc<Config>, mirror: Arc<Mirror>, lookups: Option<Lookups>, metrics: Metrics) -> Self {
         let counters = Counters::new(&metrics);
-        Self { config, mirror, live, metrics, counters, bodies: BodyPools::default(), draining: AtomicBool::new(false) }
+        Self {
+            config,
+            mirror,
+            lookups,
+            metrics,
+            counters,
+            bodies: BodyPools::default(),
+            draining: AtomicBool::new(false),
+        }
     }
 
     pub(super) fn source(&self) -> Source {
-        if self.live.is_some() { Source::Cluster } else { Source::Offline }
+        if self.lookups.is_some() { Source::Cluster } else { Source::Offline }
     }
 
     pub(super) fn begin_draining(&self) {

@@ -123,11 +123,11 @@ fn encodings_and_line_endings_make_no_difference() {
         marked.replace("---\r\napiVersion: v1", "---\r\n\u{feff}apiVersion: v1").into_bytes(),
         utf16(&marked, u16::to_le_bytes),
         utf16(&marked, u16::to_be_bytes),
-        utf16(&windows, u16::to_le_bytes),
         testbed::yaml(CACHE).iter().map(|document| format!("{document:#}")).collect::<Vec<_>>().join("\n").into_bytes(),
     ] {
         assert_eq!(preview_file(&bytes).exits(0).stdout, plain.stdout);
     }
+    preview_file(&utf16(&windows, u16::to_le_bytes)).exits(2).says("UTF-16 without a byte order mark");
 }
 
 #[test]

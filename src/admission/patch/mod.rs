@@ -19,6 +19,8 @@ use crate::{
 };
 use operations::{Content, Operations, Place};
 
+const UPDATE_STRATEGY: &str = "/spec/updateStrategy";
+
 /// What a patch must know about the object that it changes.
 pub struct Outline<'a> {
     pub has_labels: bool,
@@ -74,6 +76,11 @@ impl Patch {
                 Edit::SetOwner(owner) => {
                     operations.set(metadata.member("ownerReferences"), Content::List(vec![owner_reference(owner)]));
                 }
+                Edit::RemoveAnnotation { key } => operations.remove(metadata.member("annotations").member(key)),
+                Edit::SetUpdateStrategy(Some(strategy)) => {
+                    operations.set(Place::at(UPDATE_STRATEGY), Content::Json(strategy))
+                }
+                Edit::SetUpdateStrategy(None) => operations.remove(Place::at(UPDATE_STRATEGY)),
                 Edit::Spec(edit) => spec_edits.push(edit),
             }
         }

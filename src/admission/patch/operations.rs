@@ -1,11 +1,11 @@
 //! A list of patch operations that creates each missing parent once.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
-use serde_json::value::RawValue;
+use serde_json::{Value, value::RawValue};
 
-use crate::model::kubernetes::{expression::Expression, resources::Amount};
+use crate::model::kubernetes::{expression::Expression, quantity::Quantity, resources::Amount};
 
 /// A value that a patch adds. It borrows from the edits, since a `serde_json::Value` would copy them.
 #[derive(Serialize)]
@@ -14,10 +14,12 @@ pub enum Content<'a> {
     Text(&'a str),
     Number(i64),
     Flag(bool),
+    Size(Quantity),
     Amount(&'a Amount),
     Expression(&'a Expression),
     /// This is a part of the object itself, with any fields that penstock does not know.
     Copied(&'a RawValue),
+    Json(&'a Value),
     List(Vec<Self>),
     Object(BTreeMap<&'a str, Self>),
 }
@@ -95,6 +97,8 @@ pub struct Operations<'a> {
     direct: Vec<PatchOperation<'a>>,
     /// These are the parents to create, by pointer, each with all that goes into it.
     created: BTreeMap<String, Content<'a>>,
+    /// These list items go last and from the end, so that every index keeps its meaning.
+    removed_items: BTreeSet<(String, usize)>,
 }
 
 impl<'a> Operations<'a> {
@@ -120,9 +124,15 @@ impl<'a> Operations<'a> {
         self.direct.push(PatchOperation::Remove { path: place.pointer });
     }
 
-    /// Created parents go last, because one may lie inside a list item that a direct operation appends.
+    pub fn remove_item(&mut self, list: Place, index: usize) {
+        self.removed_items.insert((list.pointer, index));
+    }
+
+    /// Created parents go late, because one may lie inside a list item that a direct operation appends.
     pub fn into_json(mut self) -> String {
         self.direct.extend(self.created.into_iter().map(|(path, value)| PatchOperation::Add { path, value }));
+        let removals = self.removed_items.into_iter().rev().map(|(list, index)| format!("{list}/{index}"));
+        self.direct.extend(removals.map(|path| PatchOperation::Remove { path }));
         // Plain data with string keys always serializes.
         serde_json::to_string(&self.direct).unwrap_or_default()
     }

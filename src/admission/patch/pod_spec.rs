@@ -9,7 +9,8 @@ use super::{
 use crate::{
     json::view::{Requirements, Spec},
     model::{
-        edit::SpecEdit,
+        edit::{MountAt, SpecEdit},
+        fluid::tiers::{DiskSource, DiskTier},
         kubernetes::resources::{Amount, Side},
     },
 };
@@ -41,8 +42,13 @@ pub fn write<'a>(operations: &mut Operations<'a>, root: &Place<'a>, spec: &'a Sp
                 let mount = Content::object([("name", Content::Text(volume)), ("mountPath", Content::Text(path))]);
                 operations.push(&mounts, mount);
             }
-            SpecEdit::PropagateMount { list, container, mount } => {
-                let mount = root.member(list.field()).item(*container).member("volumeMounts").item(*mount);
+            SpecEdit::AddDisk { name, disk } => {
+                operations.push(&root.child("volumes", !spec.volumes.is_empty()), disk_volume(name, disk))
+            }
+            SpecEdit::RemoveVolume { volume } => operations.remove_item(root.member("volumes"), *volume),
+            SpecEdit::RemoveMount(place) => operations.remove_item(mounts(root, *place), place.mount),
+            SpecEdit::PropagateMount(place) => {
+                let mount = mounts(root, *place).item(place.mount);
                 operations.set(mount.member("mountPropagation"), Content::Text("HostToContainer"));
             }
             SpecEdit::RequireNodes { any_of } => choices.push(any_of.as_slice()),
@@ -57,6 +63,21 @@ pub fn write<'a>(operations: &mut Operations<'a>, root: &Place<'a>, spec: &'a Sp
         write_resources(operations, &place, own, side, edits);
     }
     affinity::require(operations, root, spec, choices);
+}
+
+fn mounts<'a>(root: &Place<'a>, MountAt { list, container, .. }: MountAt) -> Place<'a> {
+    root.member(list.field()).item(container).member("volumeMounts")
+}
+
+fn disk_volume<'a>(name: &'a str, disk: &'a DiskTier) -> Content<'a> {
+    let source = match &disk.source {
+        DiskSource::EmptyDir => ("emptyDir", Content::object([("sizeLimit", Content::Size(disk.quota))])),
+        DiskSource::HostPath { path, path_type } => {
+            let path_type = Content::Text(path_type.as_deref().unwrap_or_default());
+            ("hostPath", Content::object([("path", Content::Text(path)), ("type", path_type)]))
+        }
+    };
+    Content::object([("name", Content::Text(name)), source])
 }
 
 fn write_resources<'a>(

@@ -12,12 +12,12 @@ use super::{
 };
 use crate::{
     cluster::{error::ApiError, requests},
-    config::{Config, repair::RepairMode},
+    config::{Config, checks::HeadroomMode, repair::RepairMode},
     model::{
         index::{query::Query, table::Table},
         kind::Kind,
+        ledger::LEASE_NAME,
     },
-    repair::lease,
 };
 
 /// A fault names this many of the missing rights.
@@ -45,12 +45,18 @@ fn needed(config: &Config) -> BTreeSet<Right> {
         need(verbs, kind.group(), kind.plural(), &namespace);
         let is_repaired =
             kind.is_workload() || table == Table::GangPods || kind == Kind::Node && !config.watch.is_partial();
-        if enforces && is_repaired {
+        let resizes = table == Table::CachePods && config.repair.in_place && config.sizes_caches()
+            || table == Table::EnginePods && config.headroom.mode == HeadroomMode::Enforce;
+        if enforces && resizes {
+            need(&["patch"], "", "pods/resize", &namespace);
+        }
+        if enforces && (is_repaired || resizes) {
             need(&["patch"], kind.group(), kind.plural(), &namespace);
         }
     }
     if config.repair.mode != RepairMode::Off {
-        need(&["create"], "", "events", "");
+        need(&["create", "get", "update"], "", "events", "");
+        need(&["list"], "", Kind::Claim.plural(), "");
         need(&["get", "create", "update"], "coordination.k8s.io", "leases", &config.repair.lease_namespace);
     }
     rights
@@ -84,7 +90,7 @@ async fn is_allowed(client: &Client, home: &str, account: &str, right: &Right) -
         subresource: Some(subresource.into()),
         namespace: Some(right.namespace.clone()),
         // The role grants the one Lease by name, which RBAC cannot do for `create`.
-        name: (resource == "leases" && right.verb != "create").then(|| lease::LEASE_NAME.into()),
+        name: (resource == "leases" && right.verb != "create").then(|| LEASE_NAME.into()),
         ..ResourceAttributes::default()
     };
     let groups =

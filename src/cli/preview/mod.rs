@@ -14,8 +14,16 @@ use super::{
     options::{ClusterFlags, ConfigFlags, ProfileFlag},
     render::{self, PLAIN},
 };
-use crate::{config::Mode, drift::finding::Finding, input::manifests::Manifest, model::kind::Kind};
-use outcome::{Preview, Remark, Weight};
+use crate::{
+    config::Mode,
+    input::manifests::Manifest,
+    model::kind::{Key, Kind},
+    rules::{
+        reason::Reason,
+        verdict::{Note, Verdict},
+    },
+};
+use outcome::{Preview, Weight};
 use output::PreviewFormat;
 use subjects::Arrival;
 use world::World;
@@ -57,10 +65,9 @@ pub async fn run(args: PreviewArgs) -> Result<ExitCode, CommandError> {
 
     let mut previews = Vec::new();
     for manifest in &manifests {
-        previews.extend(if manifest.kind() == Some(Kind::CACHE_RUNTIME) {
-            preview_components(&mut world, manifest).await?
-        } else {
-            preview_with_pods(&mut world, manifest).await?
+        previews.extend(match manifest.kind() {
+            Some(kind @ (Kind::Runtime(_) | Kind::Class)) => preview_edit(&mut world, manifest, kind).await?,
+            _ => preview_with_pods(&mut world, manifest).await?,
         });
     }
     if previews.is_empty() {
@@ -71,20 +78,26 @@ pub async fn run(args: PreviewArgs) -> Result<ExitCode, CommandError> {
     Ok(render::exit_code(previews.iter().flat_map(Preview::remarks).any(|remark| remark.weight >= failing)))
 }
 
-async fn preview_components(world: &mut World, runtime: &Manifest) -> Result<Vec<Preview>, CommandError> {
+/// A runtime or a class is never patched. What counts is its components, and what becomes of running caches.
+async fn preview_edit(world: &mut World, manifest: &Manifest, kind: Kind) -> Result<Vec<Preview>, CommandError> {
     let mut previews = Vec::new();
-    for (role, container) in world.components(runtime).await? {
-        let mut preview = admit(world, runtime, subjects::component(runtime, role, &container)).await?;
-        if preview.verdict.notes.is_empty() {
-            preview.unchanged = "no resources to set: neither the runtime nor its class declares any";
+    if kind == Kind::CACHE_RUNTIME {
+        for (role, container) in world.components(manifest).await? {
+            let mut preview = admit(world, manifest, subjects::component(manifest, role, &container)).await?;
+            if preview.verdict.notes.is_empty() {
+                preview.unchanged = "no resources to set: neither the runtime nor its class declares any";
+            }
+            previews.push(preview);
         }
-        match world.running(runtime, role).await {
-            Ok(running) => preview.asides.extend(running.iter().flat_map(describe_repair)),
-            // A tenant may be allowed to read runtimes and not Fluid's workloads.
-            Err(error) => preview.asides.push(Weight::Note.says(format!("the running {role} is unknown: {error}"))),
-        }
-        previews.push(preview);
     }
+    let mut verdict = Verdict::default();
+    verdict.notes = world.judge_edit(Key::new(kind, manifest.namespace(), manifest.name())).await?;
+    // The components have shown their own arithmetic and faults.
+    let is_shown = |note: &Note| {
+        previews.iter().flat_map(|preview| &preview.verdict.notes).any(|shown| shown.reason == note.reason)
+    };
+    verdict.notes.retain(|note| !is_shown(note) && note.reason != Reason::EditArithmetic);
+    previews.push(Preview::remarks_only(subjects::title(manifest), verdict));
     Ok(previews)
 }
 
@@ -115,20 +128,5 @@ async fn admit(world: &mut World, manifest: &Manifest, arrival: Arrival) -> Resu
     }
     let (verdict, patch) = world.admit(&object, controller).await?;
     let after = if verdict.is_denied() { object.clone() } else { diff::patched(&object, patch.as_json().as_bytes())? };
-    Ok(Preview { title, before: object, after, verdict, patch, unchanged: "no change", asides })
-}
-
-/// Says what the loop would do to a cache that is running already.
-fn describe_repair(finding: &Finding) -> Vec<Remark> {
-    let effect = match finding.only_reported {
-        Some(why) => format!("would be left as it is, because {why}"),
-        None if finding.rolls() => "would restart".into(),
-        None => "would change, with no restart".into(),
-    };
-    let running = format!("the running {}", finding.key);
-    let changes =
-        finding.differences.iter().map(|difference| Weight::Why.says(format!("{running} {effect}: {difference}")));
-    // With no desired state at all, the component's own warning has said why.
-    let faults = finding.stale.iter().filter(|_| finding.revision.is_some());
-    changes.chain(faults.map(|fault| Weight::Warning.says(format!("{running} needs an edit: {}", fault.why)))).collect()
+    Ok(Preview { title, before: object, after, verdict, patch: Some(patch), unchanged: "no change", asides })
 }

@@ -13,10 +13,11 @@ pub struct Preview {
     pub before: Value,
     pub after: Value,
     pub verdict: Verdict,
-    pub patch: Patch,
+    /// A runtime or a class has none, and is not among the objects that are printed as data.
+    pub patch: Option<Patch>,
     /// This is what to say if there is no patch.
     pub unchanged: &'static str,
-    /// Admission would not say these: near misses, and what the loop would do to a running cache.
+    /// Admission would not say these: they are near misses, and doubts about the input.
     pub asides: Vec<Remark>,
 }
 
@@ -43,6 +44,10 @@ impl Weight {
 }
 
 impl Preview {
+    pub fn remarks_only(title: String, verdict: Verdict) -> Self {
+        Self { title, before: Value::Null, after: Value::Null, verdict, patch: None, unchanged: "", asides: Vec::new() }
+    }
+
     /// Returns the remarks worth showing. A denied object's changes would never happen.
     pub fn remarks(&self) -> impl Iterator<Item = Remark> {
         let is_denied = self.verdict.is_denied();

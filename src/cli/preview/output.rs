@@ -30,11 +30,16 @@ fn look(weight: Weight) -> (Style, &'static str) {
 
 /// In a format for tools, only data goes to standard output, and a denied object is not among it.
 pub fn print(previews: &[Preview], format: PreviewFormat) -> Result<(), CommandError> {
-    let admitted: Vec<_> = previews.iter().filter(|preview| !preview.verdict.is_denied()).collect();
+    let admitted: Vec<_> =
+        previews.iter().filter(|preview| preview.patch.is_some() && !preview.verdict.is_denied()).collect();
     let objects: Vec<_> = admitted.iter().map(|preview| &preview.after).collect();
     let data = match (format, &*objects) {
         (PreviewFormat::Diff, _) => return print_diffs(previews),
-        (PreviewFormat::Patch, _) => admitted.iter().flat_map(|preview| [preview.patch.as_json(), "\n"]).collect(),
+        (PreviewFormat::Patch, _) => admitted
+            .iter()
+            .filter_map(|preview| preview.patch.as_ref())
+            .flat_map(|patch| [patch.as_json(), "\n"])
+            .collect(),
         (PreviewFormat::Json, [only]) => format!("{only:#}\n"),
         (PreviewFormat::Json, _) => format!("{:#}\n", json!({"apiVersion": "v1", "kind": "List", "items": objects})),
         (PreviewFormat::Yaml, _) => {
@@ -58,7 +63,7 @@ fn print_diffs(previews: &[Preview]) -> Result<(), CommandError> {
         }
         page.line(BOLD, &preview.title);
         diff::show(&mut page, &preview.before, &preview.after)?;
-        if preview.before == preview.after && !preview.verdict.is_denied() {
+        if preview.patch.is_some() && preview.before == preview.after && !preview.verdict.is_denied() {
             page.line(DIM, format_args!("  {}", preview.unchanged));
         }
         for Remark { weight, text } in preview.remarks() {

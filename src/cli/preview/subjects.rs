@@ -9,7 +9,7 @@ use crate::{
     },
     json::{self, Unreadable, view::Object},
     model::{
-        fluid::{component::Role, keys},
+        fluid::{keys, role::Role},
         kind::Kind,
         marks,
     },
@@ -84,7 +84,8 @@ fn name(manifest: &Manifest) -> &str {
 }
 
 pub fn title(manifest: &Manifest) -> String {
-    format!("{} {}/{}", manifest.kind_name(), manifest.namespace(), name(manifest))
+    let slash = if manifest.namespace().is_empty() { "" } else { "/" };
+    format!("{} {}{slash}{}", manifest.kind_name(), manifest.namespace(), name(manifest))
 }
 
 fn controller(manifest: &Manifest) -> Value {

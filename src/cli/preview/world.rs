@@ -13,29 +13,32 @@ use crate::{
         options::ClusterFlags,
         render::{self, PLAIN},
     },
-    cluster::{api::Api, connect::ConnectError, live::Live},
+    cluster::{connect::ConnectError, live::Live},
     config::Config,
-    drift::{finding::Finding, workloads},
+    drift::{
+        edits::{self, Depth, Proposal},
+        headroom, workloads,
+    },
     input::{
         error::{FileError, ObjectFault},
         manifests::{self, DEFAULT_NAMESPACE, Loaded, Manifest},
         objects,
     },
-    metrics::Metrics,
     model::{
         fluid::{
-            component::Role,
             dataset::{Binding, Claim, Dataset, DatasetPhase},
+            role::Role,
             runtimes::{kind::RuntimeKind, runtime::Runtime},
         },
-        index::{record::Record, store::Index},
+        index::{record::Record, store::Index, table::Table},
         kind::{Key, Kind},
         kubernetes::names,
     },
     rules::{
         case::{Context, Source},
         facts::{Answer, Facts, Learnt, Need, Question, Trust},
-        verdict::Verdict,
+        reason::Reason,
+        verdict::{Note, Verdict},
     },
 };
 
@@ -103,6 +106,17 @@ async fn find_cluster(flags: &ClusterFlags) -> Result<Option<Client>, ConnectErr
     }
 }
 
+/// Returns whether an edit of this kind can lead to anything in a table.
+fn bears_on(table: Table, edited: Kind) -> bool {
+    let has_class = matches!(edited, Kind::Class | Kind::CACHE_RUNTIME);
+    match table {
+        Table::Of(Kind::Node) => true,
+        Table::Of(Kind::CACHE_RUNTIME) => edited == Kind::Class,
+        Table::EnginePods => !has_class,
+        _ => has_class && (table == Table::CachePods || table.kind().is_workload()),
+    }
+}
+
 impl World {
     pub async fn open(config: Config, flags: &ClusterFlags, namespace: Option<String>) -> Result<Self, CommandError> {
         let (config, client) = (Arc::new(config), find_cluster(flags).await?);
@@ -113,7 +127,7 @@ impl World {
         }
         let existing = match client {
             Some(client) => {
-                let live = Live::new(Api::new(client, &config), config.clone(), &Metrics::default());
+                let live = Live::new(client, config.clone());
                 Existing::Cluster(live.into(), RefCell::default())
             }
             None => Existing::Saved(objects::index(&read(&flags.objects, &namespace)?, &config)?),
@@ -170,23 +184,40 @@ impl World {
         Ok(enabled.filter_map(|role| Some((role, class.template(role)?.container.clone()))).collect())
     }
 
-    /// Returns what the repair loop would find of a component's existing workload, once `runtime` is applied.
-    pub async fn running(&self, runtime: &Manifest, role: Role) -> Result<Option<Finding>, CommandError> {
-        let (namespace, mut index) = (runtime.namespace(), Index::default());
-        let applied = self.object(&Key::new(Kind::CACHE_RUNTIME, namespace, runtime.name())).await?;
-        if let Some(Record::Runtime(applied)) = &applied
-            && let Some(cache) = applied.cache()
+    /// Says what is wrong with a runtime or a class in the input, and what applying it would lead to.
+    pub async fn judge_edit(&self, key: Key) -> Result<Vec<Note>, CommandError> {
+        let Some(record) = self.object(&key).await? else { return Ok(Vec::new()) };
+        let (mut index, mut notes) = (Index::default(), Vec::new());
+        let tables = [workloads::tables(), headroom::tables()].concat();
+        match &self.existing {
+            Existing::Saved(saved) => index = saved.snapshot(&tables),
+            Existing::Cluster(live, _) => {
+                for table in tables.iter().filter(|table| bears_on(**table, key.kind)) {
+                    let mut query = self.config.full_query(*table);
+                    query.namespace =
+                        (table.kind().is_namespaced() && key.kind.is_namespaced()).then(|| key.namespace.clone());
+                    // A tenant may be allowed to read runtimes, and not nodes or Fluid's workloads.
+                    if let Err(error) = live.list_into(&mut index, &query).await {
+                        let message =
+                            format!("this leaves out the {}, which cannot be listed: {error}", table.kind().plural());
+                        notes.push(Note::new(Reason::EditForecast, message));
+                    }
+                }
+            }
+        }
+        for (other, _) in
+            self.input.all::<Arc<Runtime>>(Kind::CACHE_RUNTIME).into_iter().filter(|_| key.kind == Kind::Class)
+        {
+            index.set(other.kind, &other.namespace, &other.name, self.object(&other).await?);
+        }
+        if let Record::Runtime(runtime) = &record
+            && let Some(cache) = runtime.cache().filter(|cache| names::is_object_name(&cache.class))
         {
             index.set(Kind::Class, "", &cache.class, self.object(&Key::new(Kind::Class, "", &cache.class)).await?);
         }
-        index.set(Kind::CACHE_RUNTIME, namespace, runtime.name(), applied);
-        for kind in Kind::WORKLOADS {
-            let key = Key::new(kind, namespace, &format!("{}-{role}", runtime.name()));
-            if let Some(Record::Workload(workload)) = self.existing.object(&key).await? {
-                return Ok(workloads::check(&index, &self.config, key, &workload));
-            }
-        }
-        Ok(None)
+        let proposal = Proposal { stored: self.existing.object(&key).await?, key, record };
+        notes.extend(edits::judge(index, &self.config, &proposal, Depth::Forecast));
+        Ok(notes)
     }
 
     async fn answer(&self, question: &Question) -> Result<Answer, CommandError> {

@@ -3,15 +3,14 @@
 use super::label::{DISK_PREFIX, Label, MEMORY_PREFIX, PRESENCE_PREFIX, TOTAL_PREFIX};
 use crate::model::{
     fluid::{
-        component::Role,
         dataset::{Binding, Dataset, Sharing},
         keys::{self, DatasetId},
         runtimes::runtime::Runtime,
-        tiers::Tiers,
+        tiers::{self, Tiers, tmpfs_size},
     },
-    index::node::Node,
+    index::{cache_pod::CachePod, node::Node},
     kind::{Key, Kind},
-    kubernetes::quantity::Quantity,
+    kubernetes::{names, quantity::Quantity},
 };
 
 /// How a dataset's CacheRuntime stands.
@@ -29,9 +28,48 @@ pub enum Standing {
 #[derive(Clone, PartialEq, Eq)]
 pub enum Want {
     Value(String),
+    /// The value is the size of the tiers that the worker on that node has mounted.
+    Capacity(Medium),
     Absent,
     /// The label stays as it is.
     Unknown,
+}
+
+/// The tiers that one capacity label counts.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Medium {
+    Memory,
+    Disk,
+    Any,
+}
+
+/// The sizes of the tiers for which a worker has volumes.
+#[derive(Clone, Copy)]
+pub struct MountedTiers {
+    memory: Option<Quantity>,
+    disk: Option<Quantity>,
+}
+
+impl MountedTiers {
+    pub fn of(tiers: &Tiers, worker: &CachePod) -> Self {
+        let spec = worker.spec();
+        let volume = |name: String| spec.volumes.iter().find(|volume| volume.name == *name);
+        let memory = tiers.memory.iter().filter_map(|tier| tmpfs_size(volume(tier.volume())?));
+        let disk = tiers.disks.iter().filter_map(|disk| {
+            let volume = volume(disk.volume()).filter(|volume| volume.tmpfs().is_none())?;
+            Some(tiers::size_limit(volume).unwrap_or(disk.quota))
+        });
+        Self { memory: memory.reduce(|sum, size| sum + size), disk: disk.reduce(|sum, size| sum + size) }
+    }
+
+    pub fn want(self, medium: Medium) -> Want {
+        let size = match medium {
+            Medium::Memory => self.memory,
+            Medium::Disk => self.disk,
+            Medium::Any => Some(self.memory.into_iter().chain(self.disk).sum()),
+        };
+        size.map_or(Want::Absent, |size| Want::Value(size.capacity_label()))
+    }
 }
 
 /// A dataset that has or had a CacheRuntime, with its labels.
@@ -43,23 +81,21 @@ pub struct CacheLabels {
 
 impl CacheLabels {
     pub fn new(key: &Key, dataset: Option<&Dataset>, runtime: Option<&Runtime>) -> Self {
-        let uid = dataset.map(|dataset| &*dataset.uid).or(runtime.map(|runtime| &*runtime.dataset_uid));
-        let id = DatasetId { namespace: &key.namespace, name: &key.name, uid: uid.unwrap_or_default() };
-        let tiers = runtime.and_then(|runtime| runtime.tiers(Role::Worker));
-        let capacity = |size: fn(&Tiers) -> Option<Quantity>| match tiers.map(size) {
-            Some(Some(size)) => Want::Value(size.capacity_label()),
-            Some(None) => Want::Absent,
-            None => Want::Unknown,
-        };
+        // Only the Dataset itself can vouch for a uid. A tenant can write anything in an owner reference.
+        let id =
+            DatasetId { namespace: &key.namespace, name: &key.name, uid: dataset.map_or("", |dataset| &dataset.uid) };
+        let present = || Want::Value("true".into());
         let by_prefix = [
-            (keys::CACHE_PREFIX, Want::Value("true".into())),
-            (PRESENCE_PREFIX, Want::Value("true".into())),
-            (MEMORY_PREFIX, capacity(Tiers::memory_total)),
-            (DISK_PREFIX, capacity(|tiers| tiers.disk)),
-            (TOTAL_PREFIX, capacity(|tiers| Some(tiers.memory_total().into_iter().chain(tiers.disk).sum()))),
+            (keys::CACHE_PREFIX, present()),
+            (PRESENCE_PREFIX, present()),
+            (MEMORY_PREFIX, Want::Capacity(Medium::Memory)),
+            (DISK_PREFIX, Want::Capacity(Medium::Disk)),
+            (TOTAL_PREFIX, Want::Capacity(Medium::Any)),
         ];
-        let keyed = by_prefix.into_iter().filter_map(|(prefix, want)| Some((Label::Keyed(id.key(prefix)?), want)));
-        let exclusive = id.exclusive_value().map(|value| {
+        // One invalid label would get the whole patch of a node refused.
+        let label = |prefix| id.key(prefix).filter(|key| names::is_label_key(key)).map(Label::Keyed);
+        let keyed = by_prefix.into_iter().filter_map(|(prefix, want)| Some((label(prefix)?, want)));
+        let exclusive = id.exclusive_value().filter(|value| names::is_label_value(value)).map(|value| {
             let want = match dataset.map(|dataset| dataset.sharing) {
                 Some(Sharing::Exclusive) => Want::Value(value.clone()),
                 Some(Sharing::Shared) => Want::Absent,

@@ -6,24 +6,19 @@ use std::{
 };
 
 use super::{
-    cache_labels::{CacheLabels, Standing},
+    cache_labels::{CacheLabels, MountedTiers, Standing, Want},
     label::{Label, OWN_PREFIXES},
 };
 use crate::{
     config::Config,
     model::{
         fluid::{
-            component::Role,
             dataset::{Binding, Dataset},
             keys::{self, DatasetId},
+            role::Role,
             runtimes::{kind::RuntimeKind, runtime::Runtime},
         },
-        index::{
-            node::Node,
-            pod::{CachePod, Pod},
-            store::Index,
-            table::Table,
-        },
+        index::{cache_pod::CachePod, node::Node, pod::Pod, store::Index, table::Table},
         kind::{Key, Kind},
     },
 };
@@ -44,6 +39,18 @@ pub(super) struct Holding {
     pub cache: Arc<CacheLabels>,
     /// This is the worker that is there.
     pub pod_uid: String,
+    /// This is unknown while the runtime's tiers are invalid.
+    mounted: Option<MountedTiers>,
+}
+
+impl Holding {
+    /// Returns what each of the cache's labels should be on this node.
+    pub fn labels(&self) -> impl Iterator<Item = (&Label, Want)> {
+        self.cache.labels.iter().map(|(label, want)| match want {
+            Want::Capacity(medium) => (label, self.mounted.map_or(Want::Unknown, |mounted| mounted.want(*medium))),
+            other => (label, other.clone()),
+        })
+    }
 }
 
 /// What is needed to judge any node's labels.
@@ -55,6 +62,8 @@ pub struct Catalog {
     foreign: HashSet<Label>,
     /// This counts the Datasets that have each `fluid.io/s-` key.
     datasets: HashMap<String, usize>,
+    /// These are the values of `fluid_exclusive` that name a Dataset which exists.
+    exclusive_values: HashSet<String>,
     holdings: HashMap<String, Vec<Holding>>,
 }
 
@@ -66,17 +75,30 @@ impl Catalog {
             let dataset = index.dataset(&key.namespace, &key.name).map(Arc::as_ref);
             let cache = catalog.add_cache(CacheLabels::new(&key, dataset, Some(runtime)));
             if cache.standing == Standing::Running {
-                running.insert(key, cache);
+                running.insert(key, (cache, runtime));
             }
+        }
+        // What cannot be read is not gone: its labels stay, as an ignored runtime's do.
+        let frozen = Runtime { ignored: true, ..Runtime::default() };
+        for Key { kind, namespace, name } in source_tables().flat_map(|table| index.opaque(table)) {
+            let name = if kind.is_workload() || kind == Kind::Pod {
+                name.rsplit_once("-worker").unwrap_or_default().0
+            } else {
+                &name
+            };
+            let dataset = index.dataset(&namespace, name).map(Arc::as_ref);
+            catalog.add_cache(CacheLabels::new(&Key::new(kind, &namespace, name), dataset, Some(&frozen)));
         }
         for (key, dataset) in index.all::<Arc<Dataset>>(Kind::Dataset) {
             catalog.add_dataset(index, &key, dataset);
         }
         for (key, pod) in index.all::<Arc<Pod>>(Table::CachePods) {
             let Some(worker) = placed_worker(index, pod) else { continue };
-            if let Some(cache) = running.get(&Key::new(Kind::CACHE_RUNTIME, &key.namespace, &worker.component.runtime))
+            if let Some((cache, runtime)) =
+                running.get(&Key::new(Kind::CACHE_RUNTIME, &key.namespace, &worker.component.runtime))
             {
-                let holding = Holding { cache: cache.clone(), pod_uid: pod.handle.uid.clone() };
+                let mounted = runtime.tiers(Role::Worker).map(|tiers| MountedTiers::of(tiers, worker));
+                let holding = Holding { cache: cache.clone(), pod_uid: pod.handle.uid.to_string(), mounted };
                 catalog.holdings.entry(worker.node.clone()).or_default().push(holding);
             }
         }
@@ -89,6 +111,10 @@ impl Catalog {
 
     pub(super) fn writers(&self, label: &Label) -> &[Arc<CacheLabels>] {
         self.writers.get(label).map_or(&[], Vec::as_slice)
+    }
+
+    pub(super) fn names_a_dataset(&self, exclusive_value: &str) -> bool {
+        self.exclusive_values.contains(exclusive_value)
     }
 
     /// Counts the Datasets that these label keys advertise.
@@ -116,6 +142,7 @@ impl Catalog {
 
     fn add_dataset(&mut self, index: &Index, key: &Key, dataset: &Dataset) {
         let id = DatasetId { namespace: &key.namespace, name: &key.name, uid: &dataset.uid };
+        self.exclusive_values.extend(id.exclusive_value());
         if let Some(label) = id.key(keys::CACHE_PREFIX) {
             *self.datasets.entry(label).or_default() += 1;
         }

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     config::{Config, repair::OnlyReported},
     drift::finding::{Addition, Finding, Remedy, Target},
-    model::{edit::Edit, fluid::keys, index::node::Node, kind::Key, progress},
+    model::{edit::Edit, fluid::keys, index::node::Node, kind::Key, text},
     rules::difference::Difference,
 };
 
@@ -45,14 +45,14 @@ pub fn node(catalog: &Catalog, config: &Config, key: &Key, node: &Arc<Node>) -> 
 }
 
 /// What each label should be, and the runtime that says so.
-type Wanted<'a> = BTreeMap<&'a Label, (&'a Want, &'a Key)>;
+type Wanted<'a> = BTreeMap<&'a Label, (Want, &'a Key)>;
 
 /// Where two caches share a key, the first one's value stands.
 fn wanted_labels(holdings: &[Holding]) -> Wanted<'_> {
     let mut wanted = Wanted::new();
-    for Holding { cache, .. } in holdings {
-        for (label, want) in cache.labels.iter().filter(|(_, want)| *want != Want::Absent) {
-            wanted.entry(label).or_insert((want, &cache.runtime));
+    for holding in holdings {
+        for (label, want) in holding.labels().filter(|(_, want)| *want != Want::Absent) {
+            wanted.entry(label).or_insert((want, &holding.cache.runtime));
         }
     }
     wanted
@@ -154,5 +154,5 @@ fn revision(holdings: &[Holding], differences: &[Difference]) -> String {
     let pods = holdings.iter().map(|holding| holding.pod_uid.clone());
     let changes =
         differences.iter().map(|change| format!(";{}={}", change.field, change.should.as_deref().unwrap_or_default()));
-    progress::fingerprint(&pods.chain(changes).collect::<String>())
+    text::fingerprint(&pods.chain(changes).collect::<String>())
 }

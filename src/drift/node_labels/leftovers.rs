@@ -23,6 +23,8 @@ pub enum Leftover<'a> {
     RuntimeGone(&'a Key),
     /// Neither the runtime nor its Dataset is left.
     Orphaned,
+    /// The node is reserved for a Dataset that no longer exists.
+    DatasetGone,
 }
 
 impl fmt::Display for Leftover<'_> {
@@ -31,6 +33,7 @@ impl fmt::Display for Leftover<'_> {
             Self::Misplaced(runtime) => write!(f, "no worker of {runtime} here calls for it"),
             Self::RuntimeGone(runtime) => write!(f, "{runtime} is gone"),
             Self::Orphaned => f.write_str("its CacheRuntime is gone"),
+            Self::DatasetGone => f.write_str("it names a Dataset that is gone"),
         }
     }
 }
@@ -41,17 +44,18 @@ pub struct Tracer<'a> {
     node: &'a Node,
     /// These are the suffixes of the node's CacheRuntime labels that no known dataset accounts for.
     orphans: BTreeSet<String>,
+    watch: &'a WatchConfig,
 }
 
 impl<'a> Tracer<'a> {
-    pub fn new(catalog: &'a Catalog, watch: &WatchConfig, node: &'a Node) -> Self {
+    pub fn new(catalog: &'a Catalog, watch: &'a WatchConfig, node: &'a Node) -> Self {
         let labels = node.labels.iter().map(|(key, value)| Label::of(key, value));
         let unknown = labels.filter(|label| catalog.writers(label).is_empty() && !catalog.is_foreign(node, label));
         let is_in_view = |suffix: &String| {
             !watch.is_partial() || watch.namespaces.iter().any(|namespace| suffix.starts_with(&format!("{namespace}-")))
         };
         let orphans = unknown.filter_map(|label| label.own_suffix().map(str::to_owned)).filter(is_in_view).collect();
-        Self { catalog, node, orphans }
+        Self { catalog, node, orphans, watch }
     }
 
     /// Returns `None` for a label that stays.
@@ -61,7 +65,11 @@ impl<'a> Tracer<'a> {
         }
         let writers = self.catalog.writers(label);
         if writers.is_empty() {
-            return self.is_orphan(label).then_some(Leftover::Orphaned);
+            return if self.is_orphan(label) {
+                Some(Leftover::Orphaned)
+            } else {
+                self.is_lone_claim(label).then_some(Leftover::DatasetGone)
+            };
         }
         let find = |standing| writers.iter().find(|cache| cache.standing == standing);
         if find(Standing::Ignored).is_some() {
@@ -72,6 +80,14 @@ impl<'a> Tracer<'a> {
         }
         let gone = find(Standing::Gone).or(find(Standing::Unbound).filter(|cache| cache.has_marked(self.node)))?;
         Some(Leftover::RuntimeGone(&gone.runtime))
+    }
+
+    /// Returns whether this is an exclusive label that no Dataset, and no other label, stands behind.
+    fn is_lone_claim(&self, label: &Label) -> bool {
+        let Label::Exclusive(value) = label else { return false };
+        let is_in_view = self.watch.covers(value.split_once('_').map_or("", |(namespace, _)| namespace));
+        let has_company = self.node.labels.contains_key(&format!("{}{}", keys::CACHE_PREFIX, label.dataset()));
+        is_in_view && !has_company && !self.catalog.names_a_dataset(value)
     }
 
     /// Returns whether a label is one of a vanished runtime's own, or belongs with one.

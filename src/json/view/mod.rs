@@ -8,4 +8,4 @@ mod spec;
 pub use affinity::{MatchExpression, NodeAffinity, Term};
 pub use meta::Meta;
 pub use object::{Object, template_spec};
-pub use spec::{Container, Requirements, Spec, UpdateStrategy, Volume};
+pub use spec::{Container, Mount, Requirements, Spec, UpdateStrategy, Volume};

@@ -19,6 +19,8 @@ pub struct Spec<'a> {
     #[serde(skip_serializing)]
     pub affinity: Option<AffinityView<'a>>,
     #[serde(skip_serializing)]
+    pub node_name: Text<'a>,
+    #[serde(skip_serializing)]
     pub node_selector: Map<'a, IgnoredAny>,
     /// A workload's template stays as text, so that two versions can be compared in full.
     #[serde(skip_serializing)]
@@ -28,6 +30,16 @@ pub struct Spec<'a> {
 }
 
 impl<'a> Spec<'a> {
+    /// Returns the containers, and then the init containers.
+    pub fn all_containers(&self) -> impl Iterator<Item = &Container<'a>> {
+        self.containers.iter().chain(self.init_containers.iter())
+    }
+
+    /// Returns the names of the claims that the pod mounts.
+    pub fn claims(&self) -> impl Iterator<Item = &str> {
+        self.volumes.iter().filter_map(|volume| Some(&*volume.persistent_volume_claim.as_ref()?.claim_name))
+    }
+
     pub fn node_affinity(&self) -> Option<&NodeAffinity<'a>> {
         self.affinity.as_ref()?.node_affinity.as_ref()
     }
@@ -50,9 +62,13 @@ impl UpdateStrategy<'_> {
 
 /// The settings of a rolling update.
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct RollingUpdate {
     /// Pods with a lower ordinal keep the old template.
-    pub partition: Option<i64>,
+    pub partition: Option<i32>,
+    /// Only an AdvancedStatefulSet has this and the next.
+    pub paused: Option<bool>,
+    pub pod_update_policy: Option<String>,
 }
 
 /// A container or an init container.
@@ -62,8 +78,27 @@ pub struct Container<'a> {
     pub name: Text<'a>,
     pub resources: Option<Requirements<'a>>,
     pub volume_mounts: List<Mount<'a>>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
     pub volume_devices: List<Device<'a>>,
+    #[serde(skip_serializing_if = "str::is_empty")]
     pub restart_policy: Text<'a>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    resize_policy: List<ResizePolicy<'a>>,
+}
+
+impl Container<'_> {
+    pub fn restarts_on_resize_of(&self, resource: &str) -> bool {
+        self.resize_policy
+            .iter()
+            .any(|policy| policy.resource_name == *resource && policy.restart_policy == *"RestartContainer")
+    }
+}
+
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
+struct ResizePolicy<'a> {
+    resource_name: Text<'a>,
+    restart_policy: Text<'a>,
 }
 
 /// The `resources` of a container or a pod. Quantities stay as text, so that their spelling can be kept.
@@ -99,7 +134,10 @@ pub struct Device<'a> {
 #[serde(remote = "Self", default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
 pub struct Volume<'a> {
     pub name: Text<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub empty_dir: Option<EmptyDir<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host_path: Option<HostPath<'a>>,
     #[serde(skip_serializing)]
     pub persistent_volume_claim: Option<ClaimSource<'a>>,
 }
@@ -117,6 +155,13 @@ impl<'a> Volume<'a> {
 pub struct EmptyDir<'a> {
     medium: Text<'a>,
     pub size_limit: Option<&'a RawValue>,
+}
+
+/// The source of a volume that is a folder of the node.
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+pub struct HostPath<'a> {
+    pub path: Text<'a>,
 }
 
 /// The source of a volume that is a PersistentVolumeClaim.

@@ -2,15 +2,23 @@
 
 use serde::Deserialize;
 
-use super::component::{PerRole, Role};
+use super::{
+    role::{PerRole, Role},
+    runtimes::overrides::Approvals,
+};
 use crate::{
-    json::{self, Unreadable, view::Object},
-    model::kubernetes::resources::Declared,
+    json::{
+        self, Unreadable,
+        view::{Meta, Object},
+    },
+    model::{kubernetes::resources::Declared, text},
 };
 
 /// The templates from which Fluid makes the components of each CacheRuntime of this class.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Class {
+    pub uid: String,
+    pub approvals: Approvals,
     templates: [Option<ClassTemplate>; 3],
 }
 
@@ -34,7 +42,7 @@ struct ComponentView<'a> {
 }
 
 impl Class {
-    pub fn project(text: &str) -> Result<Self, Unreadable> {
+    pub fn project(meta: &Meta, text: &str) -> Result<Self, Unreadable> {
         let topology = json::parse::<ClassView>(text)?.topology;
         let templates = Role::ALL.map(|role| {
             let component = topology.as_ref()?.get(role)?;
@@ -45,7 +53,26 @@ impl Class {
                 resources: Declared::read(first.and_then(|container| container.resources.as_ref())),
             })
         });
-        Ok(Self { templates })
+        Ok(Self { uid: meta.uid.to_string(), approvals: Approvals::of(meta), templates })
+    }
+
+    /// Makes a class that has every component, and declares nothing for any.
+    pub fn blank() -> Self {
+        let template = |_| Some(ClassTemplate { container: String::new(), resources: Declared::Nothing });
+        Self { uid: String::new(), approvals: Approvals::default(), templates: Role::ALL.map(template) }
+    }
+
+    /// Returns a hash of the resources that the class declares. It is stored in the ledger.
+    pub fn revision(&self) -> String {
+        let mut amounts = Vec::new();
+        for role in Role::ALL {
+            if let Some(ClassTemplate { resources: Declared::Values(values), .. }) = self.template(role) {
+                amounts.extend(
+                    values.iter().map(|(side, name, value)| format!("{role}.{}.{name}={value};", side.field())),
+                );
+            }
+        }
+        text::fingerprint(&amounts.concat())
     }
 
     /// Returns `None` if caches of this class have no such component.

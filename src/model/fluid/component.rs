@@ -1,72 +1,39 @@
-//! Which part of which CacheRuntime an object is.
+//! Which part of which runtime an object is.
 
-use std::fmt;
-
-use serde::Deserialize;
-
-use super::keys;
+use super::{keys, role::Role, runtimes::kind::RuntimeKind};
 use crate::json::view::Meta;
 
-/// The job that a component does in its cache.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
-    /// It keeps the cache's metadata.
-    Master,
-    /// It holds cached data.
-    Worker,
-    /// It serves the mounts of the pods on its node.
-    Client,
-}
-
-impl Role {
-    pub const ALL: [Self; 3] = [Self::Master, Self::Worker, Self::Client];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Master => "master",
-            Self::Worker => "worker",
-            Self::Client => "client",
-        }
-    }
-}
-
-impl fmt::Display for Role {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
-    }
-}
-
-/// One role of one CacheRuntime, such as the worker of `demo`.
+/// One role of one runtime, such as the worker of the CacheRuntime `demo`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Component {
+    pub kind: RuntimeKind,
     pub runtime: String,
     pub role: Role,
 }
 
 impl Component {
-    /// Reads the two labels that Fluid puts on a component's workload and pods.
+    /// Reads the two labels that Fluid puts on a CacheRuntime's workloads and pods.
     pub fn of(meta: &Meta) -> Option<Self> {
         let runtime = meta.label(keys::RUNTIME_NAME)?;
         let suffix = meta.label(keys::COMPONENT_NAME)?.strip_prefix(runtime)?.strip_prefix('-')?;
         let role = Role::ALL.into_iter().find(|role| role.name() == suffix)?;
-        Some(Self { runtime: runtime.into(), role })
+        Some(Self { kind: RuntimeKind::Cache, runtime: runtime.into(), role })
     }
-}
 
-/// An object with a key for each role, as in a runtime's spec and a class's topology.
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
-pub struct PerRole<T> {
-    master: Option<T>,
-    worker: Option<T>,
-    client: Option<T>,
-}
-
-impl<T> PerRole<T> {
-    pub fn get(&self, role: Role) -> Option<&T> {
-        match role {
-            Role::Master => self.master.as_ref(),
-            Role::Worker => self.worker.as_ref(),
-            Role::Client => self.client.as_ref(),
+    /// Reads the labels that Fluid's charts put on the worker and FUSE pods of the other kinds.
+    pub fn of_engine_pod(meta: &Meta) -> Option<Self> {
+        if meta.label(keys::MANAGED_BY) != Some("fluid") {
+            return None;
         }
+        let label = meta.label(keys::ROLE)?;
+        let (kind, role, _) = engine_roles().find(|(.., known)| known == label)?;
+        Some(Self { kind, runtime: meta.label(keys::RELEASE)?.into(), role })
     }
+}
+
+/// Returns each `role` label of a worker or FUSE pod, with what it stands for.
+pub fn engine_roles() -> impl Iterator<Item = (RuntimeKind, Role, String)> {
+    let of_kind =
+        |kind: RuntimeKind| Role::ALL.into_iter().filter_map(move |role| Some((kind, role, kind.role_label(role)?)));
+    RuntimeKind::ALL.into_iter().flat_map(of_kind)
 }

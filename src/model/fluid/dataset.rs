@@ -5,7 +5,10 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use super::{keys, runtimes::kind::RuntimeKind};
-use crate::json::{self, List, Text, Unreadable, view::Meta};
+use crate::{
+    json::{self, List, Text, Unreadable, view::Meta},
+    model::text::{self, MAX_NAME_BYTES},
+};
 
 /// Which Dataset, if any, a PersistentVolumeClaim belongs to.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -20,7 +23,7 @@ pub enum Claim {
 
 impl Claim {
     pub fn project(meta: &Meta) -> Self {
-        let owner = ["fluid.io/managed-by", "fluid.io/wrapped-by"].iter().find_map(|key| meta.label(key));
+        let owner = [keys::MANAGED_BY, keys::WRAPPED_BY].iter().find_map(|key| meta.label(key));
         match owner {
             Some(dataset) => Self::Alias(dataset.into()),
             None if meta.labels.iter().any(|(key, _)| key.starts_with(keys::CACHE_PREFIX)) => Self::Namesake,
@@ -36,6 +39,28 @@ pub struct Dataset {
     pub phase: DatasetPhase,
     pub binding: Binding,
     pub sharing: Sharing,
+    /// A reference has no cache of its own, and is served by this dataset's.
+    pub reference: Option<Referent>,
+}
+
+/// The dataset that another one mounts.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Referent {
+    pub namespace: String,
+    pub name: String,
+}
+
+impl Referent {
+    /// Reads `dataset://<namespace>/<name>`, which a path inside the dataset may follow.
+    fn of(mount_point: &str) -> Option<Self> {
+        let mut parts = mount_point.strip_prefix("dataset://")?.split('/');
+        let mut next = || parts.next().map(|part| text::abbreviate(part, MAX_NAME_BYTES));
+        Some(Self { namespace: next()?, name: next()? })
+    }
+
+    pub fn is(&self, namespace: &str, name: &str) -> bool {
+        self.namespace == namespace && self.name == name
+    }
 }
 
 /// A Dataset's `status.phase`.
@@ -76,6 +101,13 @@ struct DatasetView<'a> {
 #[serde(default, bound(deserialize = "'de: 'a"))]
 struct SpecView<'a> {
     placement: Text<'a>,
+    mounts: List<MountView<'a>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
+struct MountView<'a> {
+    mount_point: Text<'a>,
 }
 
 #[derive(Default, Deserialize)]
@@ -105,9 +137,10 @@ impl Dataset {
             "" => Binding::None,
             name => RuntimeKind::of_type(name).map_or_else(|| Binding::Unknown(name.into()), Binding::Known),
         };
-        let is_shared = view.spec.is_some_and(|spec| spec.placement == *"Shared");
-        let sharing = if is_shared { Sharing::Shared } else { Sharing::Exclusive };
-        Ok(Self { uid: meta.uid.to_string(), phase, binding, sharing })
+        let spec = view.spec.unwrap_or_default();
+        let reference = spec.mounts.iter().find_map(|mount| Referent::of(&mount.mount_point));
+        let sharing = if spec.placement == *"Shared" { Sharing::Shared } else { Sharing::Exclusive };
+        Ok(Self { uid: meta.uid.to_string(), phase, binding, sharing, reference })
     }
 }
 

@@ -8,6 +8,13 @@ pub const DATASETS_IN_USE: &str = "fluid.io/datasets-in-use";
 pub const RUNTIME_NAME: &str = "cacheruntime.fluid.io/name";
 /// This label holds `<runtime>-<role>`.
 pub const COMPONENT_NAME: &str = "cacheruntime.fluid.io/component-name";
+/// On a claim this label names its dataset. On the pods of Fluid's charts it is `fluid`.
+pub const MANAGED_BY: &str = "fluid.io/managed-by";
+/// This is an older name for a claim's [`MANAGED_BY`].
+pub const WRAPPED_BY: &str = "fluid.io/wrapped-by";
+/// On the pods of Fluid's charts, these two labels name the runtime and the component.
+pub const RELEASE: &str = "release";
+pub const ROLE: &str = "role";
 /// This node label counts the datasets that are cached on the node.
 pub const DATASET_NUM: &str = "fluid.io/dataset-num";
 /// This node label names the dataset that has the node to itself.

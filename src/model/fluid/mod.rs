@@ -4,5 +4,6 @@ pub mod class;
 pub mod component;
 pub mod dataset;
 pub mod keys;
+pub mod role;
 pub mod runtimes;
 pub mod tiers;

@@ -15,8 +15,44 @@ pub const VOLUME_PREFIX: &str = "tiered-store-level-";
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Tiers {
     pub memory: Vec<MemoryTier>,
-    /// This is the sum of the levels on disk, if there are any.
-    pub disk: Option<Quantity>,
+    pub disks: Vec<DiskTier>,
+}
+
+/// One volume of a level that is on disk. A `hostPath` level has one for each of its paths.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DiskTier {
+    pub level: usize,
+    index: usize,
+    pub quota: Quantity,
+    pub source: DiskSource,
+}
+
+/// Where a level on disk keeps its data.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum DiskSource {
+    EmptyDir,
+    HostPath { path: String, path_type: Option<String> },
+}
+
+impl DiskTier {
+    /// Returns the name that Fluid gives the volume.
+    pub fn volume(&self) -> String {
+        format!("{VOLUME_PREFIX}{}-index-{}", self.level, self.index)
+    }
+
+    /// Returns where Fluid mounts the volume.
+    pub fn mount_path(&self) -> String {
+        let medium = if self.source == DiskSource::EmptyDir { "emptydir" } else { "hostpath" };
+        format!("/etc/fluid/mount/tiered-store/level-{}-index-{}-{medium}", self.level, self.index)
+    }
+
+    /// Returns whether a volume is what Fluid would make for this tier.
+    pub fn is_served_by(&self, volume: &Volume) -> bool {
+        match &self.source {
+            DiskSource::EmptyDir => volume.tmpfs().is_none() && size_limit(volume) == Some(self.quota),
+            DiskSource::HostPath { path, .. } => volume.host_path.as_ref().is_some_and(|own| own.path == **path),
+        }
+    }
 }
 
 /// A level that is held in a tmpfs, and so counts against its container's memory limit.
@@ -69,6 +105,8 @@ struct LevelView<'a> {
 struct StorageView<'a> {
     quota: Option<&'a RawValue>,
     quotas: List<&'a RawValue>,
+    paths: List<Text<'a>>,
+    r#type: Option<String>,
     medium: Text<'a>,
 }
 
@@ -105,11 +143,11 @@ impl Tiers {
                 (None, Some(dir), None) if dir.medium == *"Memory" => {
                     tiers.add_memory(level, dir, MemoryMedium::EmptyDir)?;
                 }
-                (None, Some(dir), None) => tiers.add_disk(quota(level, dir.quota)?),
-                (None, None, Some(host)) => {
-                    let quotas = host.quotas.iter().map(|raw| quota(level, Some(raw)));
-                    tiers.add_disk(quotas.sum::<Result<_, _>>()?);
+                (None, Some(dir), None) => {
+                    let quota = quota(level, dir.quota)?;
+                    tiers.disks.push(DiskTier { level, index: 0, quota, source: DiskSource::EmptyDir });
                 }
+                (None, None, Some(host)) => tiers.add_host_paths(level, host)?,
                 _ => return Err(BadTier::SeveralMedia { level }),
             }
         }
@@ -129,8 +167,15 @@ impl Tiers {
         Ok(())
     }
 
-    fn add_disk(&mut self, quota: Quantity) {
-        self.disk = Some(self.disk.unwrap_or_default() + quota);
+    fn add_host_paths(&mut self, level: usize, storage: &StorageView) -> Result<(), BadTier> {
+        for (index, (path, raw)) in storage.paths.iter().zip(storage.quotas.iter()).enumerate() {
+            // Fluid takes a quota of zero here, and nowhere else.
+            let quota =
+                if Quantity::from_json(raw) == Ok(Quantity::ZERO) { Quantity::ZERO } else { quota(level, Some(raw))? };
+            let source = DiskSource::HostPath { path: path.to_string(), path_type: storage.r#type.clone() };
+            self.disks.push(DiskTier { level, index, quota, source });
+        }
+        Ok(())
     }
 }
 
@@ -150,5 +195,10 @@ pub fn is_tier_tmpfs(volume: &Volume) -> bool {
 
 /// Returns the `sizeLimit` of a tmpfs.
 pub fn tmpfs_size(volume: &Volume) -> Option<Quantity> {
-    Quantity::from_json(volume.tmpfs()?.size_limit?).ok()
+    size_limit(volume).filter(|_| volume.tmpfs().is_some())
+}
+
+/// Returns the `sizeLimit` of an `emptyDir`, in memory or on disk.
+pub fn size_limit(volume: &Volume) -> Option<Quantity> {
+    Quantity::from_json(volume.empty_dir.as_ref()?.size_limit?).ok()
 }

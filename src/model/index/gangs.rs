@@ -1,8 +1,15 @@
 //! The pods that might be each gang's originator, kept in order so that no lookup walks a gang.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    cmp::Ordering,
+    collections::{BTreeMap, BTreeSet, HashMap},
+    sync::Arc,
+};
 
-use super::pod::{Pod, Rank};
+use jiff::Timestamp;
+
+use super::pod::Pod;
+use crate::model::gang::{Membership, Part};
 
 /// The name of one gang.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -17,70 +24,121 @@ impl GangId {
     }
 }
 
-/// A pod that might be its gang's originator.
+/// A pod of a gang, with its name. They sort by application, rank and name.
 #[derive(Clone, Debug)]
-pub struct Candidate {
-    pub name: String,
+pub struct GangPod {
+    pub name: Arc<str>,
     pub pod: Arc<Pod>,
 }
+
+impl GangPod {
+    fn application(&self) -> &str {
+        self.pod.gang.as_ref().map_or("", |gang| &gang.application)
+    }
+
+    /// Makes a stand-in that sorts before every pod of an application.
+    fn before_all(application: &str) -> Self {
+        let gang = Membership { application: application.into(), part: Part::Driver };
+        Self { name: "".into(), pod: Pod { created: Timestamp::MIN, gang: Some(gang), ..Pod::default() }.into() }
+    }
+}
+
+impl Ord for GangPod {
+    fn cmp(&self, other: &Self) -> Ordering {
+        (self.application(), self.pod.rank(), &self.name).cmp(&(other.application(), other.pod.rank(), &other.name))
+    }
+}
+
+impl PartialOrd for GangPod {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for GangPod {
+    fn eq(&self, other: &Self) -> bool {
+        self.cmp(other).is_eq()
+    }
+}
+
+impl Eq for GangPod {}
 
 /// A gang's two best candidates. The second matters only if it ties with the first.
 #[derive(Clone, Debug, Default)]
 pub struct Candidates {
-    pub first: Option<Candidate>,
-    pub second: Option<Candidate>,
+    pub first: Option<GangPod>,
+    pub second: Option<GangPod>,
 }
 
 impl Candidates {
-    pub fn iter(&self) -> impl Iterator<Item = &Candidate> {
+    pub fn iter(&self) -> impl Iterator<Item = &GangPod> {
         self.first.iter().chain(&self.second)
     }
 
     /// Takes in one more candidate. It replaces one of the same name.
-    pub fn offer(&mut self, candidate: Candidate) {
+    pub fn offer(&mut self, candidate: GangPod) {
         let others = [self.first.take(), self.second.take()].into_iter().flatten();
-        let mut all: Vec<_> = others.filter(|other| other.name != candidate.name).collect();
-        all.push(candidate);
-        all.sort_by(|left, right| (left.pod.rank(), &left.name).cmp(&(right.pod.rank(), &right.name)));
-        let mut best = all.into_iter();
-        (self.first, self.second) = (best.next(), best.next());
+        let mut all: BTreeSet<_> = others.filter(|other| other.name != candidate.name).collect();
+        all.insert(candidate);
+        (self.first, self.second) = (all.pop_first(), all.pop_first());
     }
 
     /// Returns whether two readings of a gang would lead to the same choice.
     pub fn agrees_with(&self, other: &Self) -> bool {
-        let same = |(own, other): (&Candidate, &Candidate)| own.name == other.name && own.pod.stands_as(&other.pod);
+        let same = |(own, other): (&GangPod, &GangPod)| own.name == other.name && own.pod.stands_as(&other.pod);
         self.iter().count() == other.iter().count() && self.iter().zip(other.iter()).all(same)
     }
 }
 
-/// One gang's candidates, in order of rank and name.
-type Ranked = BTreeMap<(Rank, Box<str>), Arc<Pod>>;
+/// The best candidates of each gang in one namespace, by application.
+pub type CandidatesByGang = HashMap<String, Candidates>;
 
-/// The candidates of every gang.
-#[derive(Clone, Default)]
-pub struct Gangs(BTreeMap<GangId, Ranked>);
+/// The strays of one gang, oldest first, and the pods that might own them.
+pub struct StrayGang {
+    pub id: GangId,
+    pub strays: Vec<GangPod>,
+    pub candidates: Candidates,
+}
+
+/// Every gang's candidates and strays, by namespace.
+#[derive(Default)]
+pub struct Gangs {
+    candidates: BTreeMap<String, BTreeSet<GangPod>>,
+    strays: BTreeMap<String, BTreeSet<GangPod>>,
+}
 
 impl Gangs {
     pub fn candidates(&self, gang: &GangId) -> Candidates {
-        let ranked = self.0.get(gang).into_iter().flatten();
-        let mut best = ranked.map(|((_, name), pod)| Candidate { name: name.to_string(), pod: pod.clone() });
+        let Some(pods) = self.candidates.get(&gang.namespace) else { return Candidates::default() };
+        let from_first = pods.range(GangPod::before_all(&gang.application)..);
+        let mut best = from_first.take_while(|pod| pod.application() == gang.application).cloned();
         Candidates { first: best.next(), second: best.next() }
     }
 
-    /// Does nothing for a pod that is no candidate.
-    pub fn insert(&mut self, namespace: &str, name: &str, pod: &Arc<Pod>) {
-        if let Some(application) = pod.candidate_for() {
-            let ranked = self.0.entry(GangId::new(namespace, application)).or_default();
-            ranked.insert((pod.rank(), name.into()), pod.clone());
+    pub fn with_strays(&self) -> Vec<StrayGang> {
+        let mut gangs = Vec::new();
+        for (namespace, strays) in &self.strays {
+            let strays: Vec<_> = strays.iter().cloned().collect();
+            for strays in strays.chunk_by(|left, right| left.application() == right.application()) {
+                let id = GangId::new(namespace, strays[0].application());
+                gangs.push(StrayGang { candidates: self.candidates(&id), id, strays: strays.into() });
+            }
+        }
+        gangs
+    }
+
+    pub fn insert(&mut self, namespace: &str, member: GangPod) {
+        self.side_of(&member.pod).entry(namespace.into()).or_default().replace(member);
+    }
+
+    pub fn remove(&mut self, namespace: &str, member: &GangPod) {
+        let side = self.side_of(&member.pod);
+        if side.get_mut(namespace).is_some_and(|pods| pods.remove(member) && pods.is_empty()) {
+            side.remove(namespace);
         }
     }
 
-    pub fn remove(&mut self, namespace: &str, name: &str, pod: &Pod) {
-        let Some(gang) = pod.candidate_for().map(|application| GangId::new(namespace, application)) else { return };
-        let Some(ranked) = self.0.get_mut(&gang) else { return };
-        ranked.remove(&(pod.rank(), name.into()));
-        if ranked.is_empty() {
-            self.0.remove(&gang);
-        }
+    fn side_of(&mut self, pod: &Pod) -> &mut BTreeMap<String, BTreeSet<GangPod>> {
+        if pod.stray_of().is_some() { &mut self.strays } else { &mut self.candidates }
     }
 }

@@ -3,24 +3,36 @@
 use crate::{json::view::Meta, model::progress::Progress};
 
 /// Identifies one version of an object that the loop may repair.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, Eq)]
 pub struct Handle {
-    pub uid: String,
-    pub resource_version: String,
+    pub uid: Box<str>,
+    pub resource_version: Box<str>,
     pub has_labels: bool,
     pub has_annotations: bool,
-    pub progress: Option<Progress>,
+    pub progress: Option<Box<Progress>>,
+}
+
+/// The resource version is left out, so that a change which no rule reads does not count as one.
+impl PartialEq for Handle {
+    fn eq(&self, other: &Self) -> bool {
+        self.uid == other.uid && self.progress == other.progress
+    }
 }
 
 impl Handle {
     pub fn of(meta: &Meta) -> Self {
         Self {
-            uid: meta.uid.to_string(),
-            resource_version: meta.resource_version.to_string(),
+            uid: (*meta.uid).into(),
+            resource_version: (*meta.resource_version).into(),
             has_labels: !meta.labels.is_empty(),
             has_annotations: !meta.annotations.is_empty(),
-            progress: Progress::of(meta),
+            progress: Progress::of(meta).map(Box::new),
         }
+    }
+
+    /// Returns the progress of the repair towards this desired state.
+    pub fn progress_at(&self, revision: &str) -> Option<&Progress> {
+        self.progress.as_deref().filter(|progress| progress.revision == revision)
     }
 
     /// Returns whether the repair towards this desired state has used up its attempts.

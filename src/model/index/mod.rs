@@ -7,8 +7,10 @@
 //! an object's JSON -> record::Stored -> record::Record -> store::Index[table][namespace][name]
 //! ```
 
+pub mod cache_pod;
 pub mod gangs;
 pub mod handle;
+mod kept_spec;
 pub mod node;
 pub mod pod;
 pub mod pod_status;

@@ -1,27 +1,22 @@
-//! What is kept of a pod: its place in a gang, or in a cache.
+//! What is kept of a pod: its place in a gang or in a cache, or the claims that it mounts.
 
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use super::{
-    handle::Handle,
-    pod_status::{PodHealth, PodStatusView},
-};
+use super::{cache_pod::CachePod, handle::Handle, table::Table};
 use crate::{
     json::{
-        self, List, Text, Unreadable,
-        view::{Container, Meta, Volume},
+        self, Text, Unreadable,
+        view::{Meta, Spec},
     },
     model::{
-        fluid::{component::Component, tiers},
+        fluid::component::Component,
         gang::{Membership, Part},
-        kind::{self, Key, Kind},
-        kubernetes::quantity::Quantity,
     },
 };
 
-/// A pod that matters to the owner rule or to a cache.
-#[derive(Debug, PartialEq, Eq)]
+/// A pod that matters to some rule. Each table keeps only the part that it is for.
+#[derive(Debug, Default, PartialEq, Eq)]
 pub struct Pod {
     pub handle: Handle,
     pub created: Timestamp,
@@ -29,6 +24,8 @@ pub struct Pod {
     /// A pod that has finished is in no gang.
     pub gang: Option<Membership>,
     pub cache: Option<Box<CachePod>>,
+    /// A pod that has finished mounts none.
+    pub claims: Box<[String]>,
 }
 
 /// A pod's claim to be its gang's originator. The least is the best: a driver, and then the oldest.
@@ -38,55 +35,52 @@ pub enum Rank {
     Member(Timestamp),
 }
 
-/// What is known of a pod that runs a component of a cache.
-#[derive(Debug, PartialEq, Eq)]
-pub struct CachePod {
-    pub component: Component,
-    pub controller: Option<Controller>,
-    /// This is empty until the pod is scheduled.
-    pub node: String,
-    pub health: PodHealth,
-    /// This is the sum of the sizes of its memory tiers' volumes.
-    pub tmpfs: Option<Quantity>,
-}
-
-/// The workload that controls a pod.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Controller {
-    pub key: Key,
-    /// It is unknown for a Deployment, which the pod names only through its ReplicaSet.
-    uid: Option<String>,
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct WithPhase<'a> {
+    status: Option<PhaseView<'a>>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
-struct PodView<'a> {
-    spec: Option<SpecView<'a>>,
-    status: Option<PodStatusView<'a>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
-struct SpecView<'a> {
-    node_name: Text<'a>,
-    containers: List<Container<'a>>,
-    init_containers: List<Container<'a>>,
-    volumes: List<Volume<'a>>,
+struct PhaseView<'a> {
+    phase: Text<'a>,
 }
 
 impl Pod {
-    pub fn project(meta: &Meta, text: &str) -> Result<Self, Unreadable> {
-        let view: PodView = json::parse(text)?;
-        let spec = view.spec.unwrap_or_default();
-        let status = view.status.unwrap_or_default();
-        Ok(Self {
+    /// Returns `None` for a pod that the table has no use for.
+    pub fn project(table: Table, meta: &Meta, text: &str) -> Result<Option<Self>, Unreadable> {
+        let mut pod = Self {
             handle: Handle::of(meta),
             // A manifest has no time yet: it will be the youngest.
             created: meta.creation_timestamp.parse().unwrap_or(Timestamp::MAX),
             deleting: meta.is_deleting(),
-            gang: if status.is_finished() { None } else { Membership::of(meta) },
-            cache: CachePod::project(meta, &spec, &status).map(Box::new),
-        })
+            ..Self::default()
+        };
+        let is_unfinished = || {
+            let status = json::parse_skimming::<WithPhase>(text)?.status.unwrap_or_default();
+            Ok(!matches!(&*status.phase, "Succeeded" | "Failed"))
+        };
+        match table {
+            Table::CachePods | Table::EnginePods => {
+                let component =
+                    if table == Table::CachePods { Component::of(meta) } else { Component::of_engine_pod(meta) };
+                let Some(component) = component else { return Ok(None) };
+                pod.cache = Some(CachePod::project(component, meta, text)?.into());
+            }
+            Table::GangPods => {
+                pod.gang = Membership::of(meta);
+                if pod.gang.is_none() || !is_unfinished()? {
+                    return Ok(None);
+                }
+            }
+            Table::Of(_) if is_unfinished()? => {
+                pod.gang = Membership::of(meta);
+                pod.claims = json::parse_spec::<Spec>(text)?.unwrap_or_default().claims().map(Into::into).collect();
+            }
+            Table::Of(_) => {}
+        }
+        Ok(Some(pod))
     }
 
     /// Returns whether two readings are of the same pod, with the same claim to be an originator.
@@ -109,39 +103,5 @@ impl Pod {
     pub fn stray_of(&self) -> Option<&str> {
         let gang = self.gang.as_ref()?;
         matches!(gang.part, Part::Stray { .. }).then_some(&*gang.application)
-    }
-}
-
-impl CachePod {
-    fn project(meta: &Meta, spec: &SpecView, status: &PodStatusView) -> Option<Self> {
-        let component = Component::of(meta)?;
-        let sizes = spec.volumes.iter().filter(|volume| tiers::is_tier_tmpfs(volume)).filter_map(tiers::tmpfs_size);
-        let containers: Vec<_> = spec.containers.iter().chain(spec.init_containers.iter()).collect();
-        Some(Self {
-            component,
-            controller: Controller::of(&meta.namespace, meta),
-            node: spec.node_name.to_string(),
-            health: PodHealth::read(status, &containers),
-            tmpfs: sizes.reduce(|sum, size| sum + size),
-        })
-    }
-}
-
-impl Controller {
-    pub fn of(namespace: &str, pod: &Meta) -> Option<Self> {
-        let owner = pod.controller()?;
-        let group = kind::group_of(&owner.api_version);
-        if group == "apps" && owner.kind == *"ReplicaSet" {
-            // A Deployment names its ReplicaSets <name>-<hash>, which saves watching them all.
-            let (name, _hash) = owner.name.rsplit_once('-')?;
-            return Some(Self { key: Key::new(Kind::Deployment, namespace, name), uid: None });
-        }
-        let key = Key::new(Kind::workload(group, &owner.kind)?, namespace, &owner.name);
-        Some(Self { key, uid: Some(owner.uid.to_string()) })
-    }
-
-    /// Returns false for a namesake that has replaced the pod's workload.
-    pub fn has_uid(&self, uid: &str) -> bool {
-        uid.is_empty() || self.uid.as_ref().is_none_or(|own| own == uid)
     }
 }

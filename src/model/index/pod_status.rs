@@ -1,19 +1,32 @@
-//! What the kubelet reports about a pod that is in trouble.
+//! What the kubelet reports about a cache's pod.
+
+use std::collections::HashMap;
 
 use jiff::Timestamp;
 use serde::Deserialize;
 
 use crate::{
-    json::{List, Text, view::Container},
-    model::kubernetes::{
-        quantity::Quantity,
-        resources::{MEMORY, Side},
+    json::{
+        List, Text,
+        view::{Requirements, Spec},
+    },
+    model::{
+        kubernetes::{
+            quantity::Quantity,
+            resources::{MEMORY, Resources, Side},
+            totals::COMPUTE,
+        },
+        text::{self, MAX_MESSAGE_BYTES},
     },
 };
+
+/// A pod's failure is explained from this many of its containers.
+const MAX_TROUBLES: usize = 8;
 
 /// The parts of a pod's status that can explain a failure.
 #[derive(Debug, PartialEq, Eq)]
 pub struct PodHealth {
+    pub ready: bool,
     /// The pod's phase is `Failed`.
     pub failed: bool,
     /// This is the pod's own `status.reason`, such as `Evicted`, or empty.
@@ -35,13 +48,39 @@ pub struct Trouble {
 }
 
 /// How one run of a container ended.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Exit {
-    #[serde(rename = "exitCode")]
     pub code: i32,
     pub reason: String,
+    pub oom: Option<OomKill>,
     pub finished_at: Option<Timestamp>,
+}
+
+/// The two ways in which a container shows that it ran out of memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OomKill {
+    WhileRunning,
+    /// It could not even start, since a full tmpfs outlives the container that filled it.
+    AtStart,
+}
+
+/// How far the kubelet has got with the resources in a pod's spec.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Resizing {
+    Done,
+    Pending(Box<PendingResize>),
+}
+
+/// A resize that has not been carried out.
+#[derive(Debug, PartialEq, Eq)]
+pub struct PendingResize {
+    /// The kubelet will never carry it out.
+    pub infeasible: bool,
+    /// This is the kubelet's reason and message, if it has given them.
+    pub cause: String,
+    pub container: usize,
+    /// The container still has these.
+    pub actual: Resources,
 }
 
 /// A pod's `status`.
@@ -51,57 +90,127 @@ pub(super) struct PodStatusView<'a> {
     phase: Text<'a>,
     reason: Text<'a>,
     message: Text<'a>,
-    init_container_statuses: List<ContainerStatus>,
-    container_statuses: List<ContainerStatus>,
+    conditions: List<Condition<'a>>,
+    init_container_statuses: List<ContainerStatus<'a>>,
+    container_statuses: List<ContainerStatus<'a>>,
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct ContainerStatus {
-    name: String,
-    state: ContainerState,
-    last_state: ContainerState,
+#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
+struct Condition<'a> {
+    r#type: Text<'a>,
+    status: Text<'a>,
+    reason: Text<'a>,
+    message: Text<'a>,
+    observed_generation: Option<i64>,
 }
 
 #[derive(Default, Deserialize)]
-struct ContainerState {
-    terminated: Option<Exit>,
-    waiting: Option<Waiting>,
+#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
+struct ContainerStatus<'a> {
+    name: Text<'a>,
+    state: ContainerState<'a>,
+    last_state: ContainerState<'a>,
+    resources: Option<Requirements<'a>>,
 }
 
-#[derive(Deserialize)]
-struct Waiting {
-    reason: Option<String>,
+#[derive(Default, Deserialize)]
+#[serde(bound(deserialize = "'de: 'a"))]
+struct ContainerState<'a> {
+    terminated: Option<StateDetail<'a>>,
+    waiting: Option<StateDetail<'a>>,
 }
 
-impl PodStatusView<'_> {
-    pub fn is_finished(&self) -> bool {
-        matches!(&*self.phase, "Succeeded" | "Failed")
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
+struct StateDetail<'a> {
+    exit_code: i32,
+    reason: Text<'a>,
+    message: Text<'a>,
+    finished_at: Option<Timestamp>,
+}
+
+fn kept(words: &str) -> String {
+    text::abbreviate(words, MAX_MESSAGE_BYTES)
+}
+
+impl<'a> PodStatusView<'a> {
+    fn condition(&self, name: &str) -> Option<&Condition<'a>> {
+        self.conditions.iter().find(|condition| condition.r#type == *name && condition.status == *"True")
     }
 }
 
 impl PodHealth {
-    pub(super) fn read(status: &PodStatusView, containers: &[&Container]) -> Self {
-        let statuses = status.init_container_statuses.iter().chain(status.container_statuses.iter());
+    pub(super) fn read(status: &PodStatusView, spec: &Spec) -> Self {
+        let statuses = status.container_statuses.iter().chain(status.init_container_statuses.iter());
         Self {
+            ready: status.condition("Ready").is_some(),
             failed: status.phase == *"Failed",
-            reason: status.reason.to_string(),
-            message: status.message.to_string(),
-            troubles: statuses.filter_map(|status| Trouble::read(status, containers)).collect(),
+            reason: kept(&status.reason),
+            message: kept(&status.message),
+            troubles: statuses.filter_map(|status| Trouble::read(status, spec)).take(MAX_TROUBLES).collect(),
         }
     }
 }
 
 impl Trouble {
-    fn read(status: &ContainerStatus, containers: &[&Container]) -> Option<Self> {
-        let exit = status.state.terminated.clone();
-        let last_exit = status.last_state.terminated.clone();
-        let waiting = status.state.waiting.as_ref().and_then(|waiting| waiting.reason.clone());
+    fn read(status: &ContainerStatus, spec: &Spec) -> Option<Self> {
+        let exit = status.state.terminated.as_ref().map(Exit::read);
+        let last_exit = status.last_state.terminated.as_ref().map(Exit::read);
+        let waiting = status.state.waiting.as_ref().map(|waiting| kept(&waiting.reason));
         if exit.is_none() && last_exit.is_none() && waiting.is_none() {
             return None;
         }
-        let container = containers.iter().find(|container| container.name == *status.name);
+        let container = spec.all_containers().find(|container| container.name == status.name);
         let memory_limit = Side::Limit.value(container.and_then(|container| container.resources.as_ref()), MEMORY);
-        Some(Self { container: status.name.clone(), memory_limit, exit, last_exit, waiting })
+        Some(Self { container: kept(&status.name), memory_limit, exit, last_exit, waiting })
+    }
+}
+
+impl Exit {
+    fn read(detail: &StateDetail) -> Self {
+        let oom = match &*detail.reason {
+            "OOMKilled" => Some(OomKill::WhileRunning),
+            "StartError" if detail.message.contains("OOM-killed") => Some(OomKill::AtStart),
+            _ => None,
+        };
+        Self { code: detail.exit_code, reason: kept(&detail.reason), oom, finished_at: detail.finished_at }
+    }
+}
+
+impl Resizing {
+    pub(super) fn read(status: &PodStatusView, spec: &Spec, generation: Option<i64>) -> Self {
+        // A container that has not been created reports no resources, and will start with its spec's.
+        let reported: HashMap<&str, _> = status
+            .container_statuses
+            .iter()
+            .filter_map(|status| Some((&*status.name, status.resources.as_ref()?)))
+            .collect();
+        for (index, container) in spec.containers.iter().enumerate() {
+            let Some(actual) = reported.get(&*container.name).map(|actual| Resources::read(Some(actual))) else {
+                continue;
+            };
+            let wanted = Resources::read(container.resources.as_ref());
+            let mut compute =
+                wanted.iter().filter(|(_, name, value)| COMPUTE.contains(name) && **value > Quantity::ZERO);
+            if compute.all(|(side, name, value)| actual[side].get(name) == Some(value)) {
+                continue;
+            }
+            // A condition from before the latest change speaks of another resize.
+            let is_fresh =
+                |condition: &&Condition| condition.observed_generation.is_none_or(|seen| Some(seen) >= generation);
+            let pending = status.condition("PodResizePending").filter(is_fresh);
+            let cause =
+                pending.or(status.condition("PodResizeInProgress")).filter(|condition| !condition.reason.is_empty());
+            return Self::Pending(Box::new(PendingResize {
+                infeasible: pending.is_some_and(|condition| condition.reason == *"Infeasible"),
+                cause: cause
+                    .map(|condition| kept(&format!("{}: {}", condition.reason, condition.message)))
+                    .unwrap_or_default(),
+                container: index,
+                actual,
+            }));
+        }
+        Self::Done
     }
 }

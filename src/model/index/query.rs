@@ -8,6 +8,9 @@ use serde_json::Value;
 use super::table::Table;
 use crate::model::kubernetes::selector::Selector;
 
+/// This field selector leaves out the pods that have finished.
+pub const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
+
 /// A set of objects to list or watch.
 #[derive(Clone, Debug)]
 pub struct Query {

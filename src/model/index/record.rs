@@ -18,6 +18,9 @@ use crate::{
     },
 };
 
+/// Real records are under a tenth of this.
+const MAX_RECORD_BYTES: usize = 32 << 10;
+
 /// A projected object. It is cheap to clone, so that a reader holds the index's lock only for the lookup.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Record {
@@ -28,6 +31,20 @@ pub enum Record {
     Workload(Arc<Workload>),
     Pod(Arc<Pod>),
     Node(Arc<Node>),
+    /// The object exists, and is too large or too odd to be kept. It must not be taken for gone.
+    Opaque,
+}
+
+impl Record {
+    /// Returns whether a record is beyond the limit on what one tenant's object may cost.
+    pub fn is_oversized(&self) -> bool {
+        // The Debug text shows all that a record holds, so its length is a fair measure.
+        match self {
+            Self::Pod(pod) if pod.cache.is_some() => format!("{pod:?}").len() > MAX_RECORD_BYTES,
+            Self::Dataset(_) | Self::Runtime(_) | Self::Workload(_) => format!("{self:?}").len() > MAX_RECORD_BYTES,
+            _ => false,
+        }
+    }
 }
 
 /// One of the types that a [`Record`] holds.
@@ -62,7 +79,7 @@ impl<'a> Stored<'a> {
         struct WithMeta<'a> {
             metadata: Meta<'a>,
         }
-        Ok(Self { meta: json::parse::<WithMeta>(text)?.metadata, text })
+        Ok(Self { meta: json::parse_skimming::<WithMeta>(text)?.metadata, text })
     }
 
     /// Reduces the object to its record. Returns `None` for one that `table` has no use for.
@@ -72,17 +89,12 @@ impl<'a> Stored<'a> {
             Kind::Claim => Record::Claim(Claim::project(meta)),
             Kind::Dataset => Record::Dataset(Dataset::project(meta, text)?.into()),
             Kind::Runtime(kind) => Record::Runtime(Runtime::project(kind, meta, text)?.into()),
-            Kind::Class => Record::Class(Class::project(text)?.into()),
+            Kind::Class => Record::Class(Class::project(meta, text)?.into()),
             kind @ (Kind::AdvancedStatefulSet | Kind::StatefulSet | Kind::Deployment | Kind::DaemonSet) => {
                 Record::Workload(Workload::project(kind, meta, text)?.into())
             }
-            Kind::Pod => match (table, Pod::project(meta, text)?) {
-                (Table::CachePods, Pod { cache: None, .. }) | (Table::GangPods, Pod { gang: None, .. }) => {
-                    return Ok(None);
-                }
-                (_, pod) => Record::Pod(pod.into()),
-            },
-            Kind::Node => Record::Node(Node::project(meta, exclude_nodes).into()),
+            Kind::Pod => return Ok(Pod::project(table, meta, text)?.map(|pod| Record::Pod(pod.into()))),
+            Kind::Node => Record::Node(Node::project(meta, text, exclude_nodes)?.into()),
         }))
     }
 }

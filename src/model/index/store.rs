@@ -1,11 +1,11 @@
 //! The index itself: records by table, namespace and name.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use foldhash::HashMap;
 
 use super::{
-    gangs::{Candidates, GangId, Gangs},
+    gangs::{Candidates, GangId, GangPod, Gangs},
     query::Query,
     record::{Projection, Record},
     table::Table,
@@ -16,7 +16,7 @@ use crate::model::{
     kind::{Key, Kind},
 };
 
-type ByName = HashMap<Box<str>, Entry>;
+type ByName = HashMap<Arc<str>, Entry>;
 type ByNamespace = HashMap<Box<str>, ByName>;
 
 #[derive(Clone)]
@@ -31,7 +31,7 @@ struct Entry {
 pub struct Index {
     tables: HashMap<Table, Arc<ByNamespace>>,
     /// Candidates are also kept by gang, so that a placeholder's review does not walk every pod.
-    gangs: Arc<Gangs>,
+    pub gangs: Gangs,
 }
 
 impl Index {
@@ -67,19 +67,66 @@ impl Index {
 
     /// Returns every record of a table, in order of namespace and name.
     pub fn all<T: Projection>(&self, table: impl Into<Table>) -> Vec<(Key, &T)> {
+        self.matching(table, |_| true)
+    }
+
+    /// Returns the records of a table that pass a test, in order of namespace and name.
+    pub fn matching<T: Projection>(&self, table: impl Into<Table>, passes: impl Fn(&T) -> bool) -> Vec<(Key, &T)> {
         let table = table.into();
         let mut all = Vec::new();
         for (namespace, entries) in self.namespaces(table) {
             for (name, entry) in entries {
-                all.extend(T::of(&entry.record).map(|content| (Key::new(table.kind(), namespace, name), content)));
+                all.extend(
+                    T::of(&entry.record)
+                        .filter(|content| passes(content))
+                        .map(|content| (Key::new(table.kind(), namespace, name), content)),
+                );
             }
         }
         all.sort_unstable_by(|(left, _), (right, _)| left.cmp(right));
         all
     }
 
+    /// Returns every record of a table, in no order and with no names.
+    pub fn values<'a, T: Projection + 'a>(&'a self, table: impl Into<Table>) -> impl Iterator<Item = &'a T> {
+        self.namespaces(table.into()).flat_map(|(_, entries)| entries.values()).filter_map(|entry| T::of(&entry.record))
+    }
+
+    /// Returns the records of one namespace, opaque ones included.
+    pub fn records_in<'a>(
+        &'a self,
+        table: impl Into<Table>,
+        namespace: &'a str,
+    ) -> impl Iterator<Item = (Key, &'a Record)> {
+        let table = table.into();
+        let entries = self.tables.get(&table).and_then(|namespaces| namespaces.get(namespace)).into_iter().flatten();
+        entries.map(move |(name, entry)| (Key::new(table.kind(), namespace, name), &entry.record))
+    }
+
+    /// Returns the objects of a table that could not be kept, in order.
+    pub fn opaque(&self, table: impl Into<Table>) -> BTreeSet<Key> {
+        let table = table.into();
+        let mut keys = BTreeSet::new();
+        for (namespace, entries) in self.namespaces(table) {
+            let opaque = entries.iter().filter(|(_, entry)| matches!(entry.record, Record::Opaque));
+            keys.extend(opaque.map(|(name, _)| Key::new(table.kind(), namespace, name)));
+        }
+        keys
+    }
+
+    pub fn is_opaque(&self, key: &Key) -> bool {
+        matches!(self.record(key.kind, &key.namespace, &key.name), Some(Record::Opaque))
+    }
+
+    pub fn runtime(&self, key: &Key) -> Option<&Arc<Runtime>> {
+        self.get(key.kind, &key.namespace, &key.name)
+    }
+
     pub fn count(&self, table: Table) -> usize {
-        self.namespaces(table).map(|(_, entries)| entries.len()).sum()
+        self.namespaces(table)
+            .flat_map(|(_, entries)| entries.values())
+            .filter(|entry| !matches!(entry.record, Record::Opaque))
+            .count()
     }
 
     /// Stores a record or, given none, removes it. Returns whether anything changed.
@@ -90,14 +137,16 @@ impl Index {
             return false;
         }
         let changed = before != record;
-        if changed && table == Table::GangPods {
-            self.move_candidate(namespace, name, before.as_ref(), record.as_ref());
+        // The table and the gangs share one copy of the name.
+        let name = self.stored_name(table, namespace, name).unwrap_or_else(|| name.into());
+        if table == Table::GangPods {
+            self.move_in_gangs(namespace, &name, before, record.clone());
         }
         let namespaces = self.table_mut(table);
         let entries = namespaces.entry(namespace.into()).or_default();
         match record {
-            Some(record) => entries.insert(name.into(), Entry { record, doubted: false }),
-            None => entries.remove(name),
+            Some(record) => entries.insert(name, Entry { record, doubted: false }),
+            None => entries.remove(&name),
         };
         if entries.is_empty() {
             namespaces.remove(namespace);
@@ -129,11 +178,14 @@ impl Index {
         }
     }
 
-    /// Takes a snapshot for the repair loop. It has no claims: they change most, and the loop never reads them.
-    pub fn without_claims(&self) -> Self {
-        let mut tables = self.tables.clone();
-        tables.remove(&Table::Of(Kind::Claim));
-        Self { tables, gangs: self.gangs.clone() }
+    /// Takes a snapshot of some tables, without the gangs. While it lives, a watch must copy a table to change it.
+    pub fn snapshot(&self, tables: &[Table]) -> Self {
+        let kept = self.tables.iter().filter(|(table, _)| tables.contains(table));
+        Self { tables: kept.map(|(table, records)| (*table, records.clone())).collect(), gangs: Gangs::default() }
+    }
+
+    fn stored_name(&self, table: Table, namespace: &str, name: &str) -> Option<Arc<str>> {
+        Some(self.tables.get(&table)?.get(namespace)?.get_key_value(name)?.0.clone())
     }
 
     fn namespaces(&self, table: Table) -> impl Iterator<Item = (&str, &ByName)> {
@@ -146,12 +198,12 @@ impl Index {
     }
 
     /// Keeps `gangs` in step with one pod's change from one record to another.
-    fn move_candidate(&mut self, namespace: &str, name: &str, from: Option<&Record>, to: Option<&Record>) {
+    fn move_in_gangs(&mut self, namespace: &str, name: &Arc<str>, from: Option<Record>, to: Option<Record>) {
         if let Some(Record::Pod(pod)) = from {
-            Arc::make_mut(&mut self.gangs).remove(namespace, name, pod);
+            self.gangs.remove(namespace, &GangPod { name: name.clone(), pod });
         }
         if let Some(Record::Pod(pod)) = to {
-            Arc::make_mut(&mut self.gangs).insert(namespace, name, pod);
+            self.gangs.insert(namespace, GangPod { name: name.clone(), pod });
         }
     }
 }

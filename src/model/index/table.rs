@@ -9,19 +9,21 @@ pub enum Table {
     Of(Kind),
     /// This holds the pods of CacheRuntimes.
     CachePods,
+    /// This holds the worker and FUSE pods of the other kinds of runtime.
+    EnginePods,
     /// This holds the pods that may be a gang's originator, and the placeholders that lack their owner.
     GangPods,
 }
 
 impl Table {
     pub fn all() -> impl Iterator<Item = Self> {
-        Kind::all().map(Self::Of).chain([Self::CachePods, Self::GangPods])
+        Kind::all().map(Self::Of).chain([Self::CachePods, Self::EnginePods, Self::GangPods])
     }
 
     pub fn kind(self) -> Kind {
         match self {
             Self::Of(kind) => kind,
-            Self::CachePods | Self::GangPods => Kind::Pod,
+            _ => Kind::Pod,
         }
     }
 
@@ -30,6 +32,7 @@ impl Table {
         match self {
             Self::Of(kind) => kind.plural(),
             Self::CachePods => "component-pods",
+            Self::EnginePods => "engine-pods",
             Self::GangPods => "gang-pods",
         }
     }

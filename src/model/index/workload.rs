@@ -1,14 +1,15 @@
 //! What is kept of a cache's workloads.
 
 use serde::Deserialize;
+use serde_json::Value;
 
-use super::handle::Handle;
+use super::{handle::Handle, kept_spec::KeptSpec};
 use crate::{
     json::{
-        self, Unreadable,
+        self, Sourced, Text, Unreadable,
         view::{Meta, Object, Spec, UpdateStrategy},
     },
-    model::{fluid::component::Component, kind::Kind, marks},
+    model::{fluid::component::Component, kind::Kind, marks, progress::Hold, text},
 };
 
 /// A StatefulSet, AdvancedStatefulSet, Deployment or DaemonSet that may be a component of a cache.
@@ -18,11 +19,17 @@ pub struct Workload {
     pub component: Option<Component>,
     pub ignored: bool,
     pub deleting: bool,
+    pub generation: i64,
     pub strategy: RolloutStrategy,
+    /// This is `spec.updateStrategy` as it is written, so that it can be put back.
+    pub written_strategy: Option<Value>,
     pub rollout: Rollout,
-    /// This is the part of the pod spec that the sizing rules read. It is kept as JSON, so that the
-    /// loop sees it through the same view as admission does.
-    pod_spec: Box<str>,
+    pub counts: PodCounts,
+    /// This is the revision hash of the pods that have the present template.
+    pub update_revision: String,
+    /// This is a fingerprint of the template without its containers' resources.
+    pub template_hash: String,
+    spec: KeptSpec,
 }
 
 /// What a change to a workload's template does to its running pods.
@@ -32,6 +39,10 @@ pub enum RolloutStrategy {
     Rolling,
     /// They stay until someone deletes them.
     OnDelete,
+    /// Its owner has paused it, or set a partition that covers every pod.
+    Paused,
+    /// The controller refuses any change that would need a new pod.
+    InPlaceOnly,
 }
 
 /// How far the controller has got with the present template.
@@ -43,83 +54,144 @@ pub enum Rollout {
     Complete,
 }
 
+/// How many pods a workload has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PodCounts {
+    pub wanted: i64,
+    /// This many are kept on the old template.
+    pub partition: i64,
+    pub existing: i64,
+    pub ready: i64,
+    /// At least this many are both updated and ready.
+    pub updated_and_ready: i64,
+}
+
 #[derive(Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
 struct WorkloadView<'a> {
     spec: Option<SpecView<'a>>,
-    status: Option<StatusView>,
+    status: Option<StatusView<'a>>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
 struct SpecView<'a> {
-    replicas: Option<i64>,
+    replicas: Option<i32>,
+    paused: Option<bool>,
     template: Object<'a>,
-    update_strategy: Option<UpdateStrategy<'a>>,
+    update_strategy: Option<Sourced<'a, UpdateStrategy<'a>>>,
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct StatusView {
+#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
+struct StatusView<'a> {
     observed_generation: i64,
-    replicas: i64,
-    updated_replicas: i64,
-    ready_replicas: i64,
+    update_revision: Text<'a>,
+    replicas: i32,
+    updated_replicas: i32,
+    ready_replicas: i32,
     /// Only an AdvancedStatefulSet has this. Its in-place update leaves a pod ready for a moment.
-    updated_ready_replicas: Option<i64>,
+    updated_ready_replicas: Option<i32>,
     // A DaemonSet has its own names for the counts.
-    desired_number_scheduled: i64,
-    updated_number_scheduled: i64,
-    number_ready: i64,
+    desired_number_scheduled: i32,
+    updated_number_scheduled: i32,
+    number_ready: i32,
 }
 
 impl RolloutStrategy {
     pub fn of(strategy: Option<&UpdateStrategy>) -> Self {
-        if strategy.is_some_and(UpdateStrategy::is_on_delete) { Self::OnDelete } else { Self::Rolling }
+        match strategy.and_then(|strategy| strategy.rolling_update.as_ref()) {
+            _ if strategy.is_some_and(UpdateStrategy::is_on_delete) => Self::OnDelete,
+            Some(rolling) if rolling.paused == Some(true) => Self::Paused,
+            Some(rolling) if rolling.pod_update_policy.as_deref() == Some("InPlaceOnly") => Self::InPlaceOnly,
+            _ => Self::Rolling,
+        }
     }
 }
 
 impl Workload {
     pub fn project(kind: Kind, meta: &Meta, text: &str) -> Result<Self, Unreadable> {
         let view: WorkloadView = json::parse(text)?;
-        let spec = view.spec.unwrap_or_default();
-        let status = view.status.unwrap_or_default();
-        let strategy = RolloutStrategy::of(spec.update_strategy.as_ref());
+        let (spec, status) = (view.spec.unwrap_or_default(), view.status.unwrap_or_default());
+        let (handle, counts) = (Handle::of(meta), PodCounts::read(kind, &spec, &status));
+        let generation = meta.generation.unwrap_or(0);
+        let strategy = match RolloutStrategy::of(spec.update_strategy.as_ref().map(|strategy| &strategy.view)) {
+            RolloutStrategy::Rolling if spec.paused == Some(true) || counts.partition >= counts.wanted.max(1) => {
+                RolloutStrategy::Paused
+            }
+            strategy => strategy,
+        };
         let rollout = if strategy == RolloutStrategy::OnDelete {
             Rollout::Complete
-        } else if status.observed_generation < meta.generation.unwrap_or(0) {
+        } else if status.observed_generation < generation {
             Rollout::Unobserved
-        } else if has_rolled_out(kind, &spec, &status) {
+        } else if counts.has_rolled_out() {
             Rollout::Complete
         } else {
             Rollout::UnderWay
         };
         Ok(Self {
-            handle: Handle::of(meta),
+            handle,
             component: Component::of(meta),
             ignored: marks::is_ignored(meta),
             deleting: meta.is_deleting(),
+            generation,
             strategy,
+            written_strategy: spec
+                .update_strategy
+                .and_then(|strategy| serde_json::from_str(strategy.source.get()).ok()),
             rollout,
-            pod_spec: serde_json::to_string(&spec.template.spec.unwrap_or_default()).unwrap_or_default().into(),
+            counts,
+            update_revision: status.update_revision.to_string(),
+            template_hash: template_hash(text)?,
+            spec: KeptSpec::of(&spec.template.spec.unwrap_or_default()),
         })
     }
 
     /// Returns the pod spec of its template.
     pub fn pod_spec(&self) -> Spec<'_> {
-        // The text was written from a view, so it reads back.
-        json::parse(&self.pod_spec).unwrap_or_default()
+        self.spec.view()
+    }
+
+    /// Returns penstock's own hold on its rollout, during a repair in place.
+    pub fn hold(&self) -> Option<&Hold> {
+        self.handle.progress.as_ref()?.hold.as_ref()
     }
 }
 
-fn has_rolled_out(kind: Kind, spec: &SpecView, status: &StatusView) -> bool {
-    if kind == Kind::DaemonSet {
-        return status.updated_number_scheduled.min(status.number_ready) >= status.desired_number_scheduled;
+impl PodCounts {
+    fn read(kind: Kind, spec: &SpecView, status: &StatusView) -> Self {
+        let [wanted, existing, updated, ready] = if kind == Kind::DaemonSet {
+            [
+                status.desired_number_scheduled,
+                status.desired_number_scheduled,
+                status.updated_number_scheduled,
+                status.number_ready,
+            ]
+        } else {
+            [spec.replicas.unwrap_or(1), status.replicas, status.updated_replicas, status.ready_replicas]
+        }
+        .map(i64::from);
+        let partition =
+            spec.update_strategy.as_ref().and_then(|strategy| strategy.view.rolling_update.as_ref()?.partition);
+        // In the worst case every pod that is not ready is an updated one.
+        let updated_and_ready = status.updated_ready_replicas.map_or(updated - (existing - ready).max(0), i64::from);
+        Self { wanted, partition: partition.unwrap_or(0).into(), existing, ready, updated_and_ready }
     }
-    let replicas = spec.replicas.unwrap_or(1);
-    let partition = spec.update_strategy.as_ref().and_then(|strategy| strategy.rolling_update.as_ref()?.partition);
-    let updated = status.updated_ready_replicas.unwrap_or(status.updated_replicas);
-    let all_updated = updated >= replicas.saturating_sub(partition.unwrap_or(0));
-    let no_old_pod_left = status.replicas <= replicas;
-    all_updated && status.ready_replicas >= replicas && no_old_pod_left
+
+    pub fn all_ready(self) -> bool {
+        self.ready >= self.wanted
+    }
+
+    fn has_rolled_out(self) -> bool {
+        let no_old_pod_left = self.existing <= self.wanted;
+        self.updated_and_ready >= self.wanted - self.partition && self.all_ready() && no_old_pod_left
+    }
+}
+
+/// Hashes all that a resize cannot give a running pod.
+fn template_hash(text: &str) -> Result<String, Unreadable> {
+    let template = json::parse_spec::<Spec>(text)?.and_then(|spec| spec.template);
+    let path = ["spec", "containers", "*", "resources"];
+    Ok(text::fingerprint(&template.map(|template| json::text_without(template, &path)).unwrap_or_default()))
 }

@@ -44,6 +44,12 @@ impl Expression {
             && self.values.iter().all(|value| names::is_label_value(value))
     }
 
+    /// Returns about how much it adds to a patch, with the operation around it.
+    pub fn patch_bytes(&self) -> usize {
+        const OPERATION: usize = 180;
+        OPERATION + self.key.len() + self.values.iter().map(|value| value.len() + 3).sum::<usize>()
+    }
+
     /// Returns whether a pod's own expression says just the same.
     pub fn is(&self, view: &MatchExpression) -> bool {
         view.key == *self.key

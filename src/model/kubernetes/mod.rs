@@ -6,3 +6,4 @@ pub mod quantity;
 pub mod required_terms;
 pub mod resources;
 pub mod selector;
+pub mod totals;

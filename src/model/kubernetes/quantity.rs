@@ -5,6 +5,8 @@ use std::{fmt, str::FromStr};
 use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
 
+use crate::json::Text;
+
 const NANOS: i128 = 1_000_000_000;
 const DECIMAL: [&str; 10] = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"];
 const BINARY: [&str; 6] = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
@@ -32,7 +34,21 @@ impl Quantity {
 
     /// Reads a JSON string or number: custom resources may hold either.
     pub fn from_json(raw: &RawValue) -> Result<Self, QuantityError> {
-        raw.get().trim_matches('"').trim().parse()
+        serde_json::from_str::<Text>(raw.get()).as_deref().unwrap_or(raw.get()).trim().parse()
+    }
+
+    pub const fn mebibytes(count: u32) -> Self {
+        Self(((count as i128) << 20) * NANOS)
+    }
+
+    /// Returns one of `parts` equal shares, in whole units.
+    pub fn share_of(self, parts: usize) -> Self {
+        Self(self.0 / NANOS / i128::try_from(parts.max(1)).unwrap_or(1) * NANOS)
+    }
+
+    /// Returns whether this could be a size in bytes.
+    pub fn is_byte_count(self) -> bool {
+        self >= Self::ZERO && self.is_whole()
     }
 
     /// Rounds as the API server's defaulting does for requests and limits.
@@ -70,6 +86,14 @@ impl std::ops::Add for Quantity {
 
     fn add(self, other: Self) -> Self {
         Self(self.0.saturating_add(other.0))
+    }
+}
+
+impl std::ops::Sub for Quantity {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        Self(self.0.saturating_sub(other.0))
     }
 }
 

@@ -44,12 +44,13 @@ pub struct RequiredTerms<'a> {
     branches: Vec<Branch<'a>>,
     /// Empty terms match no node. They are counted and left alone, since adding to one would widen it.
     empty_terms: usize,
+    copied_bytes: usize,
 }
 
 impl<'a> RequiredTerms<'a> {
     pub fn of(spec: &'a Spec<'a>) -> Self {
         let Some(selector) = spec.node_affinity().and_then(|affinity| affinity.required.as_ref()) else {
-            return Self { branches: vec![Branch::default()], empty_terms: 0 };
+            return Self { branches: vec![Branch::default()], empty_terms: 0, copied_bytes: 0 };
         };
         let terms = &selector.node_selector_terms;
         let branches: Vec<_> = terms
@@ -58,7 +59,7 @@ impl<'a> RequiredTerms<'a> {
             .filter(|(_, term)| !term.view.match_expressions.is_empty() || !term.view.match_fields.is_empty())
             .map(|(index, term)| Branch { own: Some(OwnTerm { index, term }), added: Vec::new() })
             .collect();
-        Self { empty_terms: terms.len() - branches.len(), branches }
+        Self { empty_terms: terms.len() - branches.len(), branches, copied_bytes: 0 }
     }
 
     /// Returns whether every term already requires one of these.
@@ -72,11 +73,27 @@ impl<'a> RequiredTerms<'a> {
         self.empty_terms + forks.sum::<usize>()
     }
 
+    /// Returns about how many bytes would have been added after [`Self::require`].
+    pub fn bytes_with(&self, any_of: &[Expression]) -> usize {
+        let choice: usize = any_of.iter().map(Expression::patch_bytes).sum();
+        let of_branch = |branch: &Branch| {
+            let added: usize = branch.added.iter().map(|expression| expression.patch_bytes()).sum();
+            let copy = branch.own.map_or(0, |own| own.term.source.get().len());
+            if branch.meets(any_of) {
+                added
+            } else {
+                added * any_of.len() + choice + copy * any_of.len().saturating_sub(1)
+            }
+        };
+        self.copied_bytes + self.branches.iter().map(of_branch).sum::<usize>()
+    }
+
     /// Makes every term require one of these.
     pub fn require(&mut self, any_of: &'a [Expression]) {
         for mut branch in mem::take(&mut self.branches) {
             if let Some((last, others)) = any_of.split_last().filter(|_| !branch.meets(any_of)) {
                 for expression in others {
+                    self.copied_bytes += branch.own.map_or(0, |own| own.term.source.get().len());
                     let mut fork = branch.clone();
                     fork.added.push(expression);
                     self.branches.push(fork);

@@ -76,6 +76,16 @@ impl<T> Resources<T> {
     }
 }
 
+impl Resources {
+    /// Reads the amounts that are quantities, and passes over any others.
+    pub fn read(requirements: Option<&Requirements>) -> Self {
+        let of_side = |side: Side| {
+            side.entries(requirements).filter_map(move |(name, raw)| Some((side, name, Quantity::from_json(raw).ok()?)))
+        };
+        Side::BOTH.into_iter().flat_map(of_side).collect()
+    }
+}
+
 impl<T> Default for Resources<T> {
     fn default() -> Self {
         Self([BTreeMap::new(), BTreeMap::new()])

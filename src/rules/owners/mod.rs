@@ -23,6 +23,7 @@ use crate::{
         index::{gangs::GangId, pod::Pod},
         kind::{Key, Kind},
         marks,
+        text::{self, MAX_NAME_BYTES},
     },
 };
 
@@ -44,7 +45,7 @@ pub fn decide(case: &Case) -> Verdict {
         let message = format!("owners are left alone: {} {} is its controller", controller.kind, controller.name);
         return Verdict::only(Reason::HasController, message);
     }
-    let application = if is_placeholder { gang::application(subject.meta) } else { None };
+    let application = if is_placeholder { gang::application(subject.namespace, subject.meta) } else { None };
     match (application, named_pod) {
         (None, Some(name)) => own_by_named_pod(case, name),
         _ if subject.meta.sole_owner_pod().is_some() => Verdict::default(),
@@ -82,7 +83,8 @@ fn give_owner(meta: &Meta, owner: Result<Owner, impl fmt::Display>, reason: Reas
     if meta.sole_owner_pod().is_some_and(|present| present.uid == *owner.uid) {
         return Verdict::default();
     }
-    let message = format!("owner {} -> {} ({why})", meta.describe_owners(), owner.key);
+    let message =
+        format!("owner {} -> {} ({why})", text::abbreviate(&meta.describe_owners(), MAX_NAME_BYTES), owner.key);
     let mut verdict = Verdict::from(Note { reason, message, overrules: !meta.owner_references.is_empty() });
     verdict.edits.push(Edit::SetOwner(owner));
     verdict

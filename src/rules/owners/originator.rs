@@ -45,7 +45,7 @@ pub fn choose<'a>(gang: &GangId, candidates: &'a Candidates) -> Result<Originato
         return Err(unclear(Unclear::NoCandidate { namespace: gang.namespace.clone() }));
     };
     if let Some(twin) = candidates.second.as_ref().filter(|second| second.pod.rank() == first.pod.rank()) {
-        return Err(unclear(Unclear::Tie(first.name.clone(), twin.name.clone())));
+        return Err(unclear(Unclear::Tie(first.name.to_string(), twin.name.to_string())));
     }
     match usable::pod(Key::new(Kind::Pod, &gang.namespace, &first.name), Some(&first.pod)) {
         Ok(owner) => Ok(Originator { owner, pod: &first.pod }),

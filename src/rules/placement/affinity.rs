@@ -11,6 +11,9 @@ use crate::{
 /// Choices multiply terms, and the scheduler tries each term on each node.
 const MAX_TERMS: usize = 256;
 
+/// The requirements may add this much to a patch, counting each copy of a term that a choice makes.
+const MAX_ADDED_BYTES: usize = 256 << 10;
+
 pub fn grant(config: &AffinityConfig, spec: &Spec, wishes: Wishes, verdict: &mut Verdict) {
     let Wishes { required, mut preferred } = wishes;
     let leans_to_a_cache = preferred.iter().any(|leaning| leaning.dataset.is_some());
@@ -37,6 +40,13 @@ fn require(spec: &Spec, mut requirements: Vec<Requirement>, verdict: &mut Verdic
                 "with Dataset {dataset}, the pod would have more than {MAX_TERMS} required node selector terms"
             );
             return verdict.note(Reason::TooManyTerms, message);
+        }
+        if terms.bytes_with(any_of) > MAX_ADDED_BYTES {
+            let message = format!(
+                "with Dataset {dataset}, the pod's node affinity would grow by more than {} KiB",
+                MAX_ADDED_BYTES >> 10
+            );
+            return verdict.note(Reason::PatchTooLarge, message);
         }
         terms.require(any_of);
         verdict.change(SpecEdit::RequireNodes { any_of: any_of.clone() }, *reason, dataset, || {

@@ -9,7 +9,14 @@ mod mounts;
 pub mod opt_in;
 mod wishes;
 
-use super::{case::Case, subject::Shape, verdict::Verdict};
+use super::{
+    case::Case,
+    facts::MAX_QUESTIONS,
+    reason::Reason,
+    subject::{Shape, Subject},
+    verdict::Verdict,
+};
+use crate::model::fluid::keys;
 
 pub fn decide(case: &Case) -> Verdict {
     let Case { context, subject, .. } = case;
@@ -31,4 +38,14 @@ pub fn decide(case: &Case) -> Verdict {
         mounts::record_use(subject.meta, &usage.mounted, &mut verdict);
     }
     verdict
+}
+
+/// Answers for a pod whose claims would take more live reads than a review may make.
+pub fn give_up(pod: &Subject) -> Verdict {
+    let cause = format!("it would take more than {MAX_QUESTIONS} reads to look up its claims");
+    if pod.meta.labels.iter().any(|(key, value)| keys::scheduled_dataset(key).is_some() && value == "required") {
+        Verdict::only(Reason::TooManyLookups, format!("the pod requires a dataset, and {cause}"))
+    } else {
+        Verdict::only(Reason::LookupsSkipped, format!("left alone: {cause}"))
+    }
 }

@@ -6,7 +6,7 @@ use super::datasets::Mounted;
 use crate::{
     json::view::{Meta, Spec},
     model::{
-        edit::{ContainerList, Edit, SpecEdit},
+        edit::{Edit, MountAt, SpecEdit},
         fluid::keys,
     },
     rules::{reason::Reason, verdict::Verdict},
@@ -15,21 +15,16 @@ use crate::{
 /// Lets each container see a dataset's mount come back when the FUSE client restarts.
 pub fn propagate(spec: &Spec, datasets: &[Mounted], verdict: &mut Verdict) {
     let volumes: BTreeSet<&str> = datasets.iter().flat_map(|mounted| mounted.volumes.iter().copied()).collect();
-    for list in ContainerList::BOTH {
-        for (container_index, container) in list.of(spec).iter().enumerate() {
-            for (mount_index, mount) in container.volume_mounts.iter().enumerate() {
-                // The API server refuses propagation on a recursively read-only mount.
-                let is_recursive = matches!(&*mount.recursive_read_only, "Enabled" | "IfPossible");
-                if is_recursive || !mount.mount_propagation.is_empty() || !volumes.contains(&*mount.name) {
-                    continue;
-                }
-                let edit = SpecEdit::PropagateMount { list, container: container_index, mount: mount_index };
-                verdict.change(edit, Reason::MountPropagation, &mount.name, || {
-                    let (volume, container) = (&mount.name, &container.name);
-                    format!("volume {volume} in {container} gets HostToContainer (to outlive a FUSE restart)")
-                });
-            }
+    for (place, mount) in MountAt::all(spec) {
+        // The API server refuses propagation on a recursively read-only mount.
+        let is_recursive = matches!(&*mount.recursive_read_only, "Enabled" | "IfPossible");
+        if is_recursive || !mount.mount_propagation.is_empty() || !volumes.contains(&*mount.name) {
+            continue;
         }
+        verdict.change(SpecEdit::PropagateMount(place), Reason::MountPropagation, &mount.name, || {
+            let container = &place.list.of(spec)[place.container].name;
+            format!("volume {} in {container} gets HostToContainer (to outlive a FUSE restart)", mount.name)
+        });
     }
 }
 

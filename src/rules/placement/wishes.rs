@@ -4,7 +4,10 @@ use super::datasets::{Demand, Mounted, Usage};
 use crate::{
     config::affinity::{AffinityConfig, FUSE_LOCALITY, NODE_LOCALITY, Preference},
     model::{
-        fluid::keys::{self, DatasetId},
+        fluid::{
+            keys::{self, DatasetId},
+            runtimes::spec::{FuseSelector, MAX_SELECTOR_BYTES},
+        },
         kubernetes::expression::Expression,
     },
     rules::{reason::Reason, verdict::Verdict},
@@ -41,7 +44,7 @@ pub fn gather<'a>(config: &AffinityConfig, namespace: &str, usage: &'a Usage, ve
         let mut locator = Locator { namespace, mounted, verdict };
         let dataset = &*mounted.name;
         if config.fuse_selector {
-            for expression in locator.keep_valid(mounted.runtime.spec.fuse_selector.clone()) {
+            for expression in locator.fuse_selector() {
                 wishes.required.push(Requirement { reason: Reason::FuseRequired, dataset, any_of: vec![expression] });
             }
         }
@@ -81,6 +84,20 @@ impl<'a> Locator<'a, '_> {
             return None;
         }
         Some(Requirement { reason: Reason::CacheRequired, dataset: &self.mounted.name, any_of })
+    }
+
+    fn fuse_selector(&mut self) -> Vec<Expression> {
+        match &self.mounted.runtime.spec.fuse_selector {
+            FuseSelector::Requires(expressions) => self.keep_valid(expressions.clone()),
+            FuseSelector::TooLarge => {
+                let (name, limit) = (&self.mounted.name, MAX_SELECTOR_BYTES >> 10);
+                let message = format!(
+                    "the FUSE node selector of Dataset {name} would add more than {limit} KiB to each term of the patch"
+                );
+                self.verdict.note(Reason::PatchTooLarge, message);
+                Vec::new()
+            }
+        }
     }
 
     fn locate(&mut self, locality: &str) -> Vec<Expression> {

@@ -2,6 +2,7 @@
 
 use super::{
     baseline::{Base, Baseline},
+    runnable::{self, CannotRun},
     sources::{Declarer, Scope, Sources},
     tiers::{self, Charge},
 };
@@ -9,12 +10,13 @@ use crate::{
     config::Config,
     json::view::Spec,
     model::{
-        fluid::tiers::MemoryTier,
+        edit::SpecEdit,
+        fluid::tiers::{DiskSource, MemoryTier},
         kubernetes::{
             quantity::Quantity,
             resources::{MEMORY, Resources, Side},
         },
-        progress,
+        text,
     },
     rules::{reason::Reason, verdict::Note},
 };
@@ -54,7 +56,32 @@ impl<'a> Desired<'a> {
             desired.tiers = &declared_tiers.memory;
             desired.charges = tiers::charges(desired.tiers, spec, &mut desired.notes);
         }
+        desired.check_runnable().map_err(|fault| {
+            Note::new(
+                Reason::ValueCannotRun,
+                format!("the {} of {} cannot run: {fault}", sources.role, sources.runtime),
+            )
+        })?;
         Ok(desired)
+    }
+
+    /// Looks at each declared amount by itself, since a tier would hide a typo that it is added to.
+    fn check_runnable(&self) -> Result<(), CannotRun> {
+        let declared = self.baseline.iter().flat_map(|baseline| baseline.values.iter());
+        for (side, _, base) in declared.filter(|(_, name, _)| *name == MEMORY && self.scope.covers(MEMORY)) {
+            runnable::check_amount(&format!("memory {}", side.name()), base.value)?;
+        }
+        for tier in self.tiers {
+            runnable::check_amount(&format!("quota of tier {}", tier.level), tier.quota)?;
+        }
+        let limit = self.resources().and_then(|resources| resources[Side::Limit].get(MEMORY).copied());
+        limit.map_or(Ok(()), runnable::check_limit)
+    }
+
+    /// Returns whether an edit sets or removes a value on the class's word.
+    pub fn is_from_class(&self, edit: &SpecEdit) -> bool {
+        let (SpecEdit::SetResource { side, name, .. }, Some(baseline)) = (edit, &self.baseline) else { return false };
+        baseline.values[*side].get(name).map_or(baseline.last_word, |base| base.declarer) == Declarer::Class
     }
 
     /// Returns the requests and limits that are penstock's to set, or `None` to leave them all alone.
@@ -86,7 +113,17 @@ impl<'a> Desired<'a> {
         let resources = self.resources().unwrap_or_default();
         let amounts = resources.iter().map(|(side, name, value)| format!("{}.{name}={value};", side.field()));
         let volumes = self.tiers.iter().map(|tier| format!("{}={};", tier.volume(), tier.quota));
-        progress::fingerprint(&amounts.chain(volumes).collect::<String>())
+        text::fingerprint(&amounts.chain(volumes).collect::<String>())
+    }
+
+    /// Returns a revision that covers the levels on disk too. With none, it is [`Self::revision`].
+    pub fn revision_with_disks(&self) -> String {
+        let disks = self.sources.spec.tiers.iter().flat_map(|tiers| &tiers.disks).map(|disk| match &disk.source {
+            DiskSource::EmptyDir => format!("{}={};", disk.volume(), disk.quota),
+            DiskSource::HostPath { path, .. } => format!("{}={path};", disk.volume()),
+        });
+        let disks: String = disks.collect();
+        if disks.is_empty() { self.revision() } else { text::fingerprint(&(self.revision() + &disks)) }
     }
 
     /// A memory value of zero means unlimited, and stays so.

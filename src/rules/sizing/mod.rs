@@ -7,13 +7,16 @@
 //! Admission, the repair loop, `drift` and `preview` all take this path, so they cannot disagree.
 
 mod baseline;
-mod change;
+pub mod capacity;
+pub mod change;
 pub mod desired;
+pub mod layout;
 pub mod plan;
+pub mod runnable;
 pub mod sources;
 pub mod target;
 mod tiers;
-mod validity;
+pub mod validity;
 mod volumes;
 mod workload;
 
@@ -27,6 +30,7 @@ use super::{
     verdict::{Note, Verdict},
 };
 use crate::model::{fluid::class::Class, kind::Kind, marks};
+use capacity::Capacity;
 use desired::Desired;
 use plan::Plan;
 use sources::Sources;
@@ -48,11 +52,20 @@ fn plan_for(Case { context, subject, .. }: &Case, part: &CachePart) -> Result<Pl
     }
     let desired = Desired::derive(context.config, &sources, subject.spec)?;
     if let Some((key, workload)) = &part.workload
-        && workload.handle.is_held(&desired.revision())
+        && (workload.handle.is_held(&desired.revision()) || workload.handle.is_held(&desired.revision_with_disks()))
     {
         let message =
             format!("resources are left alone: the repair of {key} is held; see its {} annotation", marks::REPAIR);
         return Err(Note::new(Reason::RepairHeld, message));
     }
-    Plan::converge(&desired, Form::Pod, subject.spec)
+    let plan = Plan::converge(&desired, Form::Pod, subject.spec)?;
+    // The loop has not applied such a value, and a pod that is replaced meanwhile must still be able to run.
+    if !plan.changes.is_empty()
+        && let Some(resources) = desired.resources()
+        && !runtime.is_some_and(|runtime| runtime.overrides.approvals.contains(&desired.revision()))
+        && let Some(too_large) = context.facts.with_index(Capacity::of).check(&resources)
+    {
+        return Err(Note::new(Reason::FitsNoNode, format!("{} resources are left alone: {too_large}", sources.role)));
+    }
+    Ok(plan)
 }

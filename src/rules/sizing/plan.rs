@@ -14,7 +14,7 @@ use crate::{
     json::view::Spec,
     model::{
         edit::SpecEdit,
-        fluid::component::Role,
+        fluid::role::Role,
         kubernetes::resources::{Amount, MEMORY, Side},
     },
     rules::{

@@ -8,7 +8,8 @@ use crate::{
     model::{
         fluid::{
             class::{Class, ClassTemplate},
-            component::{Component, Role},
+            component::Component,
+            role::Role,
             runtimes::{runtime::Runtime, spec::ComponentSpec},
             tiers::is_tier_tmpfs,
         },

@@ -1,11 +1,12 @@
 //! The API server's checks on container resources. A patch that failed one would fail the user's request.
 
 use crate::{
-    json::view::{Container, Spec},
+    json::view::Spec,
     model::kubernetes::{
         names,
         quantity::Quantity,
         resources::{MEMORY, Resources, Side},
+        totals,
     },
 };
 
@@ -94,28 +95,16 @@ pub fn check_pod_level(spec: &Spec, index: usize, resources: &Resources) -> Resu
         }
         // A missing request defaults to the limit, for a container and, at most, for the pod.
         let own = resources[Side::Request].get(name).copied().or(limit).unwrap_or_default();
-        let total = total_request(spec, index, name, own);
+        let total = totals::total(spec, |container| {
+            if std::ptr::eq(container, &raw const spec.containers[index]) {
+                own
+            } else {
+                totals::request(container, name)
+            }
+        });
         if let Some(bound) = Side::Request.value(pod, name).or(pod_limit).filter(|bound| total > *bound) {
             return Err(AbovePodLevel::Requests { name: name.into(), total, bound });
         }
     }
     Ok(())
-}
-
-/// Containers and sidecars run together; an init container runs with the sidecars before it.
-fn total_request(spec: &Spec, index: usize, name: &str, own: Quantity) -> Quantity {
-    let request = |container: &Container| {
-        let value = |side: Side| side.value(container.resources.as_ref(), name);
-        value(Side::Request).or_else(|| value(Side::Limit)).unwrap_or_default()
-    };
-    let (mut sidecars, mut init_peak) = (Quantity::ZERO, Quantity::ZERO);
-    for container in spec.init_containers.iter() {
-        init_peak = init_peak.max(sidecars + request(container));
-        if container.restart_policy == *"Always" {
-            sidecars = sidecars + request(container);
-        }
-    }
-    let containers = spec.containers.iter().enumerate();
-    let running = containers.map(|(at, container)| if at == index { own } else { request(container) });
-    init_peak.max(sidecars + running.sum())
 }

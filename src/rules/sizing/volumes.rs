@@ -9,7 +9,10 @@ use crate::{
     json::view::{Container, Spec, Volume},
     model::{
         edit::SpecEdit,
-        fluid::tiers::{MemoryTier, tmpfs_size},
+        fluid::{
+            role::Role,
+            tiers::{MemoryTier, tmpfs_size},
+        },
         kubernetes::{quantity::Quantity, resources::Amount},
     },
     rules::{difference::Difference, reason::Reason, verdict::Note},
@@ -25,13 +28,19 @@ pub enum Volumes {
 
 /// Something else has a tier's volume name or mount path.
 #[derive(Debug, thiserror::Error)]
-enum Taken {
+pub enum Taken {
     #[error("{0} is not a memory emptyDir")]
     Name(String),
     #[error("{0} is taken by a device")]
     PathByDevice(String),
     #[error("{path} is taken by the volume {volume}")]
     PathByVolume { path: String, volume: String },
+}
+
+impl Taken {
+    pub fn note(&self, role: Role, level: usize) -> Note {
+        Note::new(Reason::TierVolumeTaken, format!("the volume of {role} tier {level} is left as it is: {self}"))
+    }
 }
 
 /// One tier's volume, as a pod spec has it.
@@ -68,9 +77,7 @@ pub fn changes(
     for tier in desired.tiers {
         let present = Present::find(spec, tier);
         if let Err(taken) = check_free(container, tier, present.as_ref()) {
-            let message =
-                format!("the volume of {} tier {} is left as it is: {taken}", desired.sources.role, tier.level);
-            notes.push(Note::new(Reason::TierVolumeTaken, message));
+            notes.push(taken.note(desired.sources.role, tier.level));
             continue;
         }
         let stored = stored.and_then(|stored| Present::find(stored, tier));
@@ -129,21 +136,25 @@ fn explain(sources: &Sources, tier: &MemoryTier) -> String {
 }
 
 /// Returns the name of the volume that is mounted at `path`.
-fn mounted_at<'a>(container: &'a Container, path: &str) -> Option<&'a str> {
+pub fn mounted_at<'a>(container: &'a Container, path: &str) -> Option<&'a str> {
     let mount = container.volume_mounts.iter().find(|mount| mount.mount_path.trim_end_matches('/') == path)?;
     Some(&mount.name)
 }
 
 fn check_free(container: &Container, tier: &MemoryTier, present: Option<&Present>) -> Result<(), Taken> {
-    let (name, path) = (tier.volume(), tier.mount_path());
     if present.is_some_and(|present| present.volume.tmpfs().is_none()) {
-        return Err(Taken::Name(name));
+        return Err(Taken::Name(tier.volume()));
     }
+    check_path(container, &tier.volume(), &tier.mount_path())
+}
+
+/// Checks that nothing but the volume `name` is mounted at `path`.
+pub fn check_path(container: &Container, name: &str, path: &str) -> Result<(), Taken> {
     if container.volume_devices.iter().any(|device| device.device_path == *path) {
-        return Err(Taken::PathByDevice(path));
+        return Err(Taken::PathByDevice(path.into()));
     }
-    match mounted_at(container, &path) {
-        Some(volume) if volume != name => Err(Taken::PathByVolume { path, volume: volume.into() }),
+    match mounted_at(container, path) {
+        Some(volume) if volume != name => Err(Taken::PathByVolume { path: path.into(), volume: volume.into() }),
         _ => Ok(()),
     }
 }

@@ -11,12 +11,13 @@ use super::{
     volumes::Volumes,
 };
 use crate::{
+    config::repair::RepairMode,
     json::view::{self, Spec},
     model::{index::workload::RolloutStrategy, kind::Kind},
     rules::{
         case::{Context, Source},
         reason::Reason,
-        subject::Subject,
+        subject::{Sender, Subject},
         verdict::Note,
     },
 };
@@ -34,7 +35,11 @@ pub fn plan(context: &Context, subject: &Subject, kind: Kind, sources: &Sources)
         return Plan::converge(&desired?, Form::Template, &spec);
     };
     let planned = desired.and_then(|desired| {
-        if can_defer(context, subject, kind, &desired) {
+        if !is_resize_beside_a_loop(context, subject, &desired) {
+            Plan::converge_update(&desired, Form::Template, &spec, Some(&stored), Volumes::Resize)
+        } else if subject.sender == Sender::Controller {
+            keep_stored(&desired, &spec, &stored)
+        } else if loop_would_repair(context, subject, kind, sources) {
             plan_resource_update(&desired, &spec, &stored)
         } else {
             Plan::converge_update(&desired, Form::Template, &spec, Some(&stored), Volumes::Resize)
@@ -48,22 +53,40 @@ pub fn plan(context: &Context, subject: &Subject, kind: Kind, sources: &Sources)
     }))
 }
 
-/// Returns whether this update changes only resources, on a workload that the loop would repair.
-fn can_defer(context: &Context, subject: &Subject, kind: Kind, desired: &Desired) -> bool {
-    let Context { config, facts, source } = context;
-    let sources = desired.sources;
-    let strategy = RolloutStrategy::of(subject.spec.update_strategy.as_ref());
-    // The loop cannot make a move for what a narrowed watch hides from it.
-    let is_seen = |kind, namespace, name| !config.watch.narrows(kind) || facts.is_watched(kind, namespace, name);
-    *source == Source::Cluster
-        && is_seen(kind, subject.namespace, &subject.meta.name)
-        && is_seen(Kind::CACHE_RUNTIME, subject.namespace, &sources.runtime.name)
-        && is_seen(Kind::Class, "", sources.class)
-        && config.only_reports_workload(subject.namespace, sources.role, strategy).is_none()
+/// Returns whether someone other than a running loop changes only the container's resources.
+fn is_resize_beside_a_loop(context: &Context, subject: &Subject, desired: &Desired) -> bool {
+    context.source == Source::Cluster
+        && context.config.repair.mode != RepairMode::Off
+        && subject.sender != Sender::Penstock
         && subject.keeps_template_except(&["spec", "containers", &desired.container.to_string(), "resources"])
 }
 
-/// Leaves any rollout to the loop and its budget, unless the writer itself asks for the desired resources.
+/// Some Fluid builds send exactly the desired value after a class edit, which would restart every cache at once.
+fn keep_stored(desired: &Desired, spec: &Spec, stored: &Spec) -> Result<Plan, Note> {
+    let before = target::held(stored, desired.sources.container(stored));
+    if desired.resources().is_some() && target::of(desired, &before, Form::Template) == before {
+        return Plan::converge_update(desired, Form::Template, spec, Some(stored), Volumes::KeepSizes);
+    }
+    let why = "the stored value; only the repair loop or a person may start a rollout";
+    Ok(Plan::restore(desired.sources, desired.scope, spec, stored, Reason::RolloutDeferred, why))
+}
+
+fn loop_would_repair(
+    Context { config, facts, .. }: &Context,
+    subject: &Subject,
+    kind: Kind,
+    sources: &Sources,
+) -> bool {
+    let strategy = RolloutStrategy::of(subject.spec.update_strategy.as_ref());
+    // The loop cannot make a move for what a narrowed watch hides from it.
+    let is_seen = |kind, namespace, name| !config.watch.narrows(kind) || facts.is_watched(kind, namespace, name);
+    is_seen(kind, subject.namespace, &subject.meta.name)
+        && is_seen(Kind::CACHE_RUNTIME, subject.namespace, &sources.runtime.name)
+        && is_seen(Kind::Class, "", sources.class)
+        && config.only_reports_workload(subject.namespace, sources.role, strategy).is_none()
+}
+
+/// Leaves any rollout to the loop and its budget, unless the person asks for the desired resources.
 fn plan_resource_update(desired: &Desired, spec: &Spec, stored: &Spec) -> Result<Plan, Note> {
     let holds = |spec| target::held(spec, desired.sources.container(spec));
     let is_desired = |amounts: &Amounts| target::of(desired, amounts, Form::Template) == *amounts;

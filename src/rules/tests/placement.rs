@@ -5,7 +5,7 @@ use testbed::objects::*;
 
 use crate::{
     model::{
-        edit::{ContainerList, Edit, SpecEdit},
+        edit::{ContainerList, Edit, MountAt, SpecEdit},
         fluid::keys,
         kubernetes::expression::Expression,
     },
@@ -19,7 +19,7 @@ fn each_use_of_a_dataset_has_its_edits() {
     let cached_here = Expression::equals("fluid.io/s-ml-images".into(), "true");
     let prefer = |expression| Edit::from(SpecEdit::PreferNodes { weight: 100, expression });
     let require = Edit::from(SpecEdit::RequireNodes { any_of: vec![cached_here.clone()] });
-    let propagate = Edit::from(SpecEdit::PropagateMount { list: ContainerList::Main, container: 0, mount: 0 });
+    let propagate = Edit::from(SpecEdit::PropagateMount(MountAt { list: ContainerList::Main, container: 0, mount: 0 }));
     let in_use = Edit::SetAnnotation { key: keys::DATASETS_IN_USE, value: "images".into() };
     let reads = reader("app", &["images"]);
     let pinned = with(reads.clone(), &json!({"spec": {"nodeSelector": {"topology.kubernetes.io/zone": "a"}}}));

@@ -7,7 +7,7 @@ use crate::{
     model::{
         edit::{Edit, SpecEdit},
         kubernetes::resources::{Amount, Side},
-        progress,
+        text,
     },
     testing::{Fixture, cache},
 };
@@ -63,7 +63,7 @@ fn a_memory_tier_is_charged_once_and_gets_its_volume() {
 fn the_revision_of_an_unchanged_cache_is_what_earlier_releases_stored() {
     let spec = with(tiered("4Gi", "8Gi"), &json!({"resources": {"requests": {"cpu": "0.5"}}}));
     let fixture = Fixture::new(&[&cache(&spec)[..], &[worker("demo", "1Gi")]].concat(), &json!({}));
-    let released = progress::fingerprint("requests.cpu=500m;limits.memory=12Gi;tiered-store-level-0-memory=8Gi;");
+    let released = text::fingerprint("requests.cpu=500m;limits.memory=12Gi;tiered-store-level-0-memory=8Gi;");
     assert_eq!(fixture.findings()[0].revision, Some(released));
 }
 

@@ -4,7 +4,8 @@ use serde::Deserialize;
 
 use super::{
     kind::RuntimeKind,
-    spec::{CacheSpec, RuntimeSpec},
+    overrides::Overrides,
+    spec::{CacheSpec, EngineMemory, RuntimeSpec, Sizing},
 };
 use crate::{
     json::{
@@ -12,20 +13,22 @@ use crate::{
         view::{Meta, NodeAffinity},
     },
     model::{
-        fluid::{component::Role, tiers::Tiers},
-        kubernetes::expression::Expression,
+        fluid::{role::Role, tiers::Tiers},
+        kubernetes::{expression::Expression, quantity::Quantity},
         marks,
     },
 };
+
+/// This many expressions of `status.cacheAffinity` are read.
+const MAX_EXPRESSIONS: usize = 256;
 
 /// The object that runs one Dataset's cache. It has the Dataset's name.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Runtime {
     pub uid: String,
-    /// This comes from its owner reference, for when the Dataset is already gone.
-    pub dataset_uid: String,
     pub deleting: bool,
     pub ignored: bool,
+    pub overrides: Overrides,
     pub spec: RuntimeSpec,
     /// These are the distinct expressions in the required terms of `status.cacheAffinity`.
     pub cache_affinity: Vec<Expression>,
@@ -45,10 +48,9 @@ struct StatusView<'a> {
 
 impl Runtime {
     pub fn project(kind: RuntimeKind, meta: &Meta, text: &str) -> Result<Self, Unreadable> {
-        let dataset = meta.owner_references.iter().find(|owner| owner.kind == *"Dataset");
         Ok(Self {
             uid: meta.uid.to_string(),
-            dataset_uid: dataset.map(|owner| owner.uid.to_string()).unwrap_or_default(),
+            overrides: Overrides::of(meta),
             deleting: meta.is_deleting(),
             ignored: marks::is_ignored(meta),
             spec: (kind.traits().read_spec)(text)?,
@@ -58,7 +60,17 @@ impl Runtime {
 
     /// Returns the class and components, if this is a CacheRuntime.
     pub fn cache(&self) -> Option<&CacheSpec> {
-        self.spec.cache.as_deref()
+        if let Sizing::Components(cache) = &self.spec.sizing { Some(cache) } else { None }
+    }
+
+    /// Returns the memory that a runtime of another kind caches in, if it has any.
+    pub fn engine_memory(&self) -> Option<&EngineMemory> {
+        if let Sizing::Inside(memory) = &self.spec.sizing { Some(memory) } else { None }
+    }
+
+    /// Returns what a component's memory tiers can hold, whatever the runtime's kind.
+    pub fn memory_quota(&self, role: Role) -> Option<Quantity> {
+        self.tiers(role).and_then(Tiers::memory_total).or_else(|| self.engine_memory()?.tiers(role))
     }
 
     /// Returns the tiers of one of a CacheRuntime's components, if they are valid.
@@ -71,7 +83,7 @@ fn cache_affinity(text: &str) -> Result<Vec<Expression>, Unreadable> {
     let status = json::parse::<WithStatus>(text)?.status;
     let affinity = status.and_then(|status| status.cache_affinity).unwrap_or_default();
     let mut distinct: Vec<Expression> = Vec::new();
-    for view in affinity.required_terms().flat_map(|term| term.match_expressions.iter()) {
+    for view in affinity.required_terms().flat_map(|term| term.match_expressions.iter()).take(MAX_EXPRESSIONS) {
         if !distinct.iter().any(|known| known.is(view)) {
             distinct.push(Expression::copy_of(view));
         }

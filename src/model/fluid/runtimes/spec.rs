@@ -1,20 +1,84 @@
 //! What the rules need from a runtime's spec, in one shape for every kind.
 
-use crate::model::{
-    fluid::{
-        component::Role,
-        tiers::{BadTier, Tiers},
+use crate::{
+    json::{Map, Text},
+    model::{
+        fluid::{
+            role::Role,
+            tiers::{BadTier, Tiers},
+        },
+        kubernetes::{expression::Expression, quantity::Quantity, resources::Declared},
     },
-    kubernetes::{expression::Expression, resources::Declared},
 };
+
+/// A FUSE client's node selector may hold this much text. Real ones have a few entries.
+pub const MAX_SELECTOR_BYTES: usize = 8 << 10;
 
 /// The settings of one runtime.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct RuntimeSpec {
-    /// The FUSE client, which serves the mounts, runs only on nodes that meet all of these.
-    pub fuse_selector: Vec<Expression>,
-    /// Only a CacheRuntime has this.
-    pub cache: Option<Box<CacheSpec>>,
+    pub fuse_selector: FuseSelector,
+    pub sizing: Sizing,
+}
+
+/// The nodes on which a runtime's FUSE client, which serves the mounts, may run.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum FuseSelector {
+    /// A node must meet all of these.
+    Requires(Vec<Expression>),
+    /// It is beyond [`MAX_SELECTOR_BYTES`], and was not kept.
+    TooLarge,
+}
+
+impl Default for FuseSelector {
+    fn default() -> Self {
+        Self::Requires(Vec::new())
+    }
+}
+
+impl FuseSelector {
+    pub(super) fn read(node_selector: &Map<Text>) -> Self {
+        // Each entry costs a patch about this much besides its key and value.
+        const OVERHEAD: usize = 40;
+        if node_selector.iter().map(|(key, value)| key.len() + value.len() + OVERHEAD).sum::<usize>()
+            > MAX_SELECTOR_BYTES
+        {
+            return Self::TooLarge;
+        }
+        Self::Requires(node_selector.iter().map(|(key, value)| Expression::equals(key.into(), value)).collect())
+    }
+}
+
+/// How a runtime's memory is worked out.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Sizing {
+    /// The runtime caches nothing in memory.
+    #[default]
+    Nothing,
+    /// A CacheRuntime's tiers are added to its components' resources.
+    Components(Box<CacheSpec>),
+    /// The other kinds count their tiers inside the limit, which must leave headroom above them.
+    Inside(Box<EngineMemory>),
+}
+
+/// What the pods of an Alluxio, Jindo or similar runtime can fill with cached data.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct EngineMemory {
+    pub worker_tiers: Option<Quantity>,
+    /// This is the limit that Fluid gives a new worker.
+    pub worker_limit: Option<Quantity>,
+    /// This is set where the FUSE client writes the tier itself.
+    pub fuse_tiers: Option<Quantity>,
+}
+
+impl EngineMemory {
+    pub fn tiers(&self, role: Role) -> Option<Quantity> {
+        match role {
+            Role::Master => None,
+            Role::Worker => self.worker_tiers,
+            Role::Client => self.fuse_tiers,
+        }
+    }
 }
 
 /// A CacheRuntime's class, and what it sets for each component.

@@ -1,0 +1,45 @@
+//! Hands a write to a runtime or a class to the checks on edits.
+
+use serde_json::value::RawValue;
+
+use super::review::{RawObjects, Review};
+use crate::{
+    config::checks::EditsMode,
+    drift::{
+        self,
+        edits::{Depth, Proposal},
+        headroom, workloads,
+    },
+    model::{
+        index::record::{Record, Stored},
+        kind::{Key, Kind},
+        kubernetes::selector::Selector,
+    },
+    rules::{case::Context, verdict::Verdict},
+};
+
+/// Returns `None` for a request that has nothing to check.
+pub fn judge(Context { config, facts, .. }: &Context, review: &Review, kind: Kind) -> Option<Verdict> {
+    let RawObjects { object, stored } = review.raw_objects().filter(|_| config.edits.mode != EditsMode::Off)?;
+    let project = |object: &RawValue| {
+        let record = Stored::read(object.get()).and_then(|stored| stored.project(kind.into(), &Selector::default()));
+        record.ok().flatten().filter(|record| !record.is_oversized()).unwrap_or(Record::Opaque)
+    };
+    let meta = Stored::read(object.get()).ok()?.meta;
+    let namespace = if kind.is_namespaced() { review.request.namespace() } else { "" };
+    let name = if meta.name.is_empty() { &meta.generate_name } else { &meta.name };
+    let proposal =
+        Proposal { key: Key::new(kind, namespace, name), record: project(object), stored: stored.map(project) };
+
+    let mut index = facts.with_index(|index| index.snapshot(&[workloads::tables(), headroom::tables()].concat()));
+    // A class that was created a moment ago must not be called missing.
+    if let Record::Runtime(runtime) = &proposal.record
+        && let Some(cache) = runtime.cache()
+    {
+        index.set(Kind::Class, "", &cache.class, facts.get(Kind::Class, "", &cache.class).map(Record::Class));
+    }
+    let depth = if review.request.is_dry_run() { Depth::Forecast } else { Depth::Faults };
+    let mut verdict = Verdict::default();
+    verdict.notes = drift::edits::judge(index, config, &proposal, depth);
+    Some(verdict)
+}

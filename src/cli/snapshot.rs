@@ -1,0 +1,128 @@
+//! One reading of a cluster, or of the files that stand for one, for the commands that report on it.
+
+use std::{path::PathBuf, sync::Arc};
+
+use http::StatusCode;
+
+use super::{error::CommandError, options::ClusterFlags};
+use crate::{
+    cluster::{live::Live, requests},
+    config::{Config, repair::RepairMode},
+    drift::{approach::Wait, finding::Finding, idle},
+    input::{
+        error::{FileFault, Origin},
+        manifests::{self, DEFAULT_NAMESPACE, Loaded, Manifest},
+        objects,
+    },
+    model::{
+        index::{query::Query, store::Index},
+        kind::{Key, Kind},
+        kubernetes::names,
+        ledger::{LEASE_NAME, Ledger},
+    },
+};
+
+/// What a command has read.
+pub struct Snapshot {
+    pub index: Index,
+    /// With a cluster, more can be read on demand.
+    pub live: Option<Live>,
+    pub manifests: Vec<Manifest>,
+    pub ledger: Ledger,
+}
+
+impl Snapshot {
+    /// Reads the objects that these queries select.
+    pub async fn take(flags: &ClusterFlags, config: &Arc<Config>, queries: &[Query]) -> Result<Self, CommandError> {
+        if !flags.objects.is_empty() {
+            return Self::of_files(&flags.objects, config, queries);
+        }
+        let (live, mut index) = (Live::new(flags.kube.connect().await?, config.clone()), Index::default());
+        for query in queries {
+            let kind = query.table.kind();
+            match live.list_into(&mut index, query).await {
+                // Someone who asks about one namespace may well not be allowed to list nodes.
+                Err(error)
+                    if error.is(StatusCode::FORBIDDEN)
+                        && kind == Kind::Node
+                        && queries.iter().any(|query| query.namespace.is_some()) => {}
+                result => _ = result.map_err(|source| CommandError::List { what: kind.plural(), source })?,
+            }
+        }
+        // Without the right to read the Lease, only the waits for a slot or a stopped class go unmentioned.
+        let leases = kube::Api::namespaced(live.api.client.clone(), &config.repair.lease_namespace);
+        let ledger = requests::bounded(leases.get(LEASE_NAME)).await.ok().and_then(|lease| Ledger::on(&lease));
+        Ok(Self { index, live: Some(live), manifests: Vec::new(), ledger: ledger.unwrap_or_default() })
+    }
+
+    fn of_files(paths: &[PathBuf], config: &Config, queries: &[Query]) -> Result<Self, CommandError> {
+        let Loaded { manifests, empty } = manifests::read(paths, DEFAULT_NAMESPACE)?;
+        // "Nothing found" must not be the answer to a failed export.
+        if let Some(path) = empty.first() {
+            return Err(CommandError::FlagFile { flag: "--objects", source: Origin::of(path).error(FileFault::Empty) });
+        }
+        let is_lease = |manifest: &&Manifest| {
+            manifest.kind_name() == "Lease"
+                && manifest.name() == LEASE_NAME
+                && manifest.namespace() == config.repair.lease_namespace
+        };
+        let ledger = manifests
+            .iter()
+            .find(is_lease)
+            .and_then(|lease| Ledger::on(&serde_json::from_value(lease.value.clone()).ok()?));
+        Ok(Self {
+            index: objects::select(&manifests, config, queries)?,
+            live: None,
+            manifests,
+            ledger: ledger.unwrap_or_default(),
+        })
+    }
+
+    /// Works out what a repair waits for, which may take a look at its dataset's users.
+    pub async fn wait_of(&self, config: &Config, finding: &Finding) -> Result<Option<Wait>, CommandError> {
+        if let (Some(Wait::Idle { command, .. }), Some(runtime)) = (finding.wait(), finding.runtime_key()) {
+            let dataset = Key { kind: Kind::Dataset, ..runtime };
+            let users = match &self.live {
+                Some(live) => {
+                    let index = live
+                        .confirm_users(&dataset)
+                        .await
+                        .map_err(|source| CommandError::List { what: "a dataset's users", source })?;
+                    idle::users(&index, &dataset)
+                }
+                None => idle::users(&objects::index(&self.manifests, config)?, &dataset),
+            };
+            if !users.is_empty() {
+                return Ok(Some(Wait::Idle {
+                    users: Some(idle::describe(&dataset, &users)),
+                    command: command.clone(),
+                }));
+            }
+        } else if let Some(wait) = finding.wait() {
+            return Ok(Some(wait.clone()));
+        }
+        let is_full = self.ledger.slots.len() >= config.repair.max_rollouts
+            && self.ledger.slot(&finding.target.handle().uid).is_none();
+        Ok((finding.will_restart() && is_full).then_some(Wait::FreeSlot))
+    }
+}
+
+/// Returns what the loop would watch, even where it is off, in one namespace or in all.
+pub fn loop_queries(config: &Config, namespace: Option<&str>) -> Result<Vec<Query>, CommandError> {
+    let mut config = config.clone();
+    config.repair.mode = RepairMode::Report;
+    if let Some(namespace) = namespace {
+        if !names::is_namespace(namespace) {
+            return Err(CommandError::Namespace(namespace.into()));
+        }
+        config.watch.namespaces = vec![namespace.into()];
+    }
+    Ok(config.watched_queries().into_iter().filter(|query| query.table.kind() != Kind::Claim).collect())
+}
+
+/// The values of `--output` for a report.
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum ReportFormat {
+    Table,
+    Json,
+}

@@ -1,0 +1,162 @@
+//! Answers the questions of reviews, sharing reads between them and giving each namespace its share.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+use prometheus::IntCounterVec;
+use tokio::{sync::Semaphore, time::Instant};
+
+use super::{
+    error::ApiError,
+    live::{Confirmed, Live},
+    mirror::Mirror,
+};
+use crate::{
+    metrics::Metrics,
+    model::{
+        index::{
+            gangs::{Candidates, CandidatesByGang, GangId},
+            record::Record,
+            table::Table,
+        },
+        kind::Key,
+    },
+    rules::{
+        facts::{Answer, Question},
+        owners::originator,
+    },
+};
+
+/// This keeps a burst of misses from becoming a burst on the API server.
+const MAX_READS: usize = 32;
+/// One namespace's reviews may have this many of those, so that they cannot crowd out another's.
+const MAX_READS_PER_NAMESPACE: usize = 8;
+/// "This gang has no clear originator" stands this long while the watch agrees, so that a thousand
+/// placeholders do not each list the others. Being wrong only leaves a placeholder to the loop.
+/// An owner is never reused like this: a watch lags enough to miss that a driver was replaced.
+const GANG_REUSE: Duration = Duration::from_secs(10);
+
+/// The result of one read.
+struct Reading<T> {
+    started: Instant,
+    result: Result<T, ApiError>,
+}
+
+/// The latest reading of one thing. Whoever holds the lock is reading.
+type Latest<T> = tokio::sync::Mutex<Option<Reading<T>>>;
+
+/// Values that live while someone is using them, or a while longer.
+struct Shared<K, V>(Mutex<HashMap<K, Arc<V>>>);
+
+impl<K: Eq + std::hash::Hash, V: Default> Shared<K, V> {
+    fn get(&self, key: K, is_worth_keeping: impl Fn(&V) -> bool) -> Arc<V> {
+        let mut all = self.0.lock();
+        // The map is tidied only when it would grow, which spreads the cost.
+        if all.len() == all.capacity() {
+            all.retain(|_, value| Arc::strong_count(value) > 1 || is_worth_keeping(value));
+            let in_use = all.len();
+            all.shrink_to(2 * in_use + 16);
+            all.reserve(in_use + 16);
+        }
+        all.entry(key).or_default().clone()
+    }
+}
+
+/// The reads of one namespace's reviews.
+struct Tenant {
+    permits: Semaphore,
+    objects: Shared<Key, Latest<Option<Record>>>,
+    gangs: Latest<Confirmed<CandidatesByGang>>,
+}
+
+impl Default for Tenant {
+    fn default() -> Self {
+        Self {
+            permits: Semaphore::new(MAX_READS_PER_NAMESPACE),
+            objects: Shared(Mutex::default()),
+            gangs: Latest::default(),
+        }
+    }
+}
+
+impl Tenant {
+    fn has_recent_gangs(&self) -> bool {
+        self.gangs
+            .try_lock()
+            .is_ok_and(|latest| latest.as_ref().is_some_and(|reading| reading.started.elapsed() < GANG_REUSE))
+    }
+}
+
+/// The live reads of admission.
+///
+/// Reviews queue behind one read and share the next. A read that began before a review arrived
+/// cannot serve it: it may have missed an object that the sender had just created.
+pub struct Lookups {
+    live: Arc<Live>,
+    mirror: Arc<Mirror>,
+    tenants: Shared<String, Tenant>,
+    permits: Semaphore,
+    reads: IntCounterVec,
+}
+
+impl Lookups {
+    pub fn new(live: Arc<Live>, mirror: Arc<Mirror>, metrics: &Metrics) -> Self {
+        let reads =
+            metrics.counters("live_reads_total", "Reads that went to the API server past the cache.", &["result"]);
+        Self { live, mirror, tenants: Shared(Mutex::default()), permits: Semaphore::new(MAX_READS), reads }
+    }
+
+    /// Answers a question for a review in `namespace` that arrived at `arrived`.
+    pub async fn answer(&self, namespace: &str, question: &Question, arrived: Instant) -> Result<Answer, ApiError> {
+        let tenant = self.tenants.get(namespace.into(), Tenant::has_recent_gangs);
+        match question {
+            Question::Object(key) => self.object(&tenant, key, arrived).await.map(Answer::Object),
+            Question::Gang(gang) => self.gang(&tenant, gang, arrived).await.map(Answer::Gang),
+        }
+    }
+
+    async fn object(&self, tenant: &Tenant, key: &Key, arrived: Instant) -> Result<Option<Record>, ApiError> {
+        let latest = tenant.objects.get(key.clone(), |_| false);
+        let mut latest = latest.lock().await;
+        match &mut *latest {
+            Some(reading) if reading.started >= arrived => reading.result.clone(),
+            stale => stale.insert(self.read(tenant, self.live.api.get(key), Option::is_some).await).result.clone(),
+        }
+    }
+
+    async fn gang(&self, tenant: &Tenant, gang: &GangId, arrived: Instant) -> Result<Candidates, ApiError> {
+        let of_gang = |reading: &Reading<Confirmed<CandidatesByGang>>| match &reading.result {
+            Ok(gangs) => Ok(gangs.get(&gang.application).cloned().unwrap_or_default()),
+            Err(error) => Err(error.clone()),
+        };
+        let is_reusable = |reading: &Reading<_>| {
+            reading.started.elapsed() < GANG_REUSE
+                && of_gang(reading).is_ok_and(|read| self.is_still_leaderless(gang, &read))
+        };
+        match &mut *tenant.gangs.lock().await {
+            Some(reading) if reading.started >= arrived || is_reusable(reading) => of_gang(reading),
+            stale => of_gang(stale.insert(self.read(tenant, self.live.confirm_gangs(&gang.namespace), |_| true).await)),
+        }
+    }
+
+    /// Returns whether a read found no originator, and a healthy watch shows the same pods now.
+    fn is_still_leaderless(&self, gang: &GangId, read: &Candidates) -> bool {
+        self.mirror.is_current(&[Table::GangPods])
+            && originator::choose(gang, read).is_err()
+            && self.mirror.index.read().candidates(gang).agrees_with(read)
+    }
+
+    async fn read<T>(
+        &self,
+        tenant: &Tenant,
+        read: impl Future<Output = Result<T, ApiError>>,
+        is_found: fn(&T) -> bool,
+    ) -> Reading<T> {
+        let _permits = (tenant.permits.acquire().await, self.permits.acquire().await);
+        let started = Instant::now();
+        let result = read.await;
+        let outcome = result.as_ref().map_or("failed", |value| if is_found(value) { "found" } else { "absent" });
+        self.reads.with_label_values(&[outcome]).inc();
+        Reading { started, result }
+    }
+}

@@ -1,0 +1,47 @@
+//! The `headroom` and `edits` sections. By default both only warn.
+
+use serde::Deserialize;
+
+use super::values;
+use crate::model::kubernetes::quantity::Quantity;
+
+/// The settings of the rule that keeps a worker's limit above its memory tiers.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct HeadroomConfig {
+    pub mode: HeadroomMode,
+    #[serde(deserialize_with = "values::size")]
+    pub size: Quantity,
+}
+
+/// What is done about a worker that lacks headroom.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum HeadroomMode {
+    Report,
+    Enforce,
+    Off,
+}
+
+impl Default for HeadroomConfig {
+    fn default() -> Self {
+        Self { mode: HeadroomMode::Report, size: Quantity::mebibytes(500) }
+    }
+}
+
+/// The settings of the checks on writes to runtimes and classes.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct EditsConfig {
+    pub mode: EditsMode,
+}
+
+/// What is done about an edit that cannot work.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum EditsMode {
+    #[default]
+    Warn,
+    Deny,
+    Off,
+}

@@ -1,0 +1,219 @@
+//! What is wrong with a runtime or a class, whether or not a cache is running.
+
+use std::{collections::HashSet, fmt, sync::Arc};
+
+use crate::{
+    config::{Config, checks::HeadroomMode},
+    json::{self, view::Spec},
+    model::{
+        fluid::{
+            class::Class,
+            component::Component,
+            role::Role,
+            runtimes::{kind::RuntimeKind, overrides::Setting, runtime::Runtime},
+        },
+        index::{record::Record, store::Index},
+        kind::{Key, Kind},
+        kubernetes::{
+            quantity::Quantity,
+            resources::{Declared, MEMORY, Resources, Side},
+        },
+        marks,
+    },
+    rules::{
+        headroom,
+        reason::Reason,
+        sizing::{
+            capacity::Capacity,
+            desired::Desired,
+            plan::Plan,
+            runnable::{self, CannotRun},
+            sources::Sources,
+            target::Form,
+            validity,
+        },
+        verdict::Note,
+    },
+};
+
+/// Returns the CacheRuntimes that an object decides about: itself, or those of its class.
+pub fn runtimes_of<'a>(index: &'a Index, key: &Key) -> Vec<(Key, &'a Arc<Runtime>)> {
+    if key.kind != Kind::Class {
+        return index
+            .runtime(key)
+            .filter(|runtime| runtime.cache().is_some())
+            .map(|runtime| (key.clone(), runtime))
+            .into_iter()
+            .collect();
+    }
+    let all = index.all::<Arc<Runtime>>(Kind::CACHE_RUNTIME).into_iter();
+    all.filter(|(_, runtime)| !runtime.ignored && runtime.cache().is_some_and(|cache| cache.class == key.name))
+        .collect()
+}
+
+/// Derives the desired state of each component that a CacheRuntime would have, and looks at it.
+pub fn each_component<T>(
+    index: &Index,
+    config: &Config,
+    key: &Key,
+    runtime: &Runtime,
+    look: impl Fn(&Desired, Plan) -> T,
+) -> Vec<Result<T, Note>> {
+    let Some(cache) = runtime.cache().filter(|_| config.sizes_caches()) else { return Vec::new() };
+    // Without its class, a runtime's own values can still be checked.
+    let blank = Class::blank();
+    let class = index.class_of(runtime).map_or(&blank, Arc::as_ref);
+    let bare: Spec = json::parse(r#"{"containers": [{}]}"#).unwrap_or_default();
+    let roles =
+        Role::ALL.into_iter().filter(|role| !cache.component(*role).disabled && class.template(*role).is_some());
+    let derive = |role| {
+        let component = Component { kind: RuntimeKind::Cache, runtime: key.name.clone(), role };
+        let sources = Sources::find(&key.namespace, &component, Some(runtime), Some(class))?;
+        let desired = Desired::derive(config, &sources, &bare)?;
+        Ok(look(&desired, Plan::converge(&desired, Form::Template, &bare)?))
+    };
+    roles.map(derive).collect()
+}
+
+pub fn of(index: &Index, config: &Config, key: &Key) -> Vec<Note> {
+    let capacity = Capacity::of(index);
+    match index.record(key.kind, &key.namespace, &key.name) {
+        Some(Record::Class(class)) if config.sizes_caches() => of_class(key, class, &capacity),
+        Some(Record::Runtime(runtime)) => {
+            let mut notes = of_annotations(runtime);
+            notes.extend(of_components(index, config, key, runtime, &capacity));
+            notes.extend(of_headroom(config, key, runtime, &capacity));
+            notes
+        }
+        Some(Record::Opaque) => vec![Note::new(
+            Reason::Unreadable,
+            format!("{key} is too large, or has a field of the wrong type, so penstock cannot look after it"),
+        )],
+        _ => Vec::new(),
+    }
+}
+
+fn of_class(key: &Key, class: &Class, capacity: &Capacity) -> Vec<Note> {
+    let check = |role: Role| {
+        let note = |reason, fault: &dyn fmt::Display| Some(Note::new(reason, format!("the {role} of {key}: {fault}")));
+        let resources = match &class.template(role)?.resources {
+            Declared::Nothing => return None,
+            Declared::Invalid(fault) => return note(Reason::InvalidSpec, fault),
+            Declared::Values(resources) => resources,
+        };
+        if let Err(fault) = validity::check_container(resources) {
+            return note(Reason::InvalidSpec, &fault);
+        }
+        if let Err(fault) = check_runnable(resources) {
+            return note(Reason::ValueCannotRun, &fault);
+        }
+        note(Reason::FitsNoNode, &capacity.check(resources)?)
+    };
+    Role::ALL.into_iter().filter_map(check).collect()
+}
+
+fn check_runnable(resources: &Resources) -> Result<(), CannotRun> {
+    for (side, _, value) in resources.iter().filter(|(_, name, _)| *name == MEMORY) {
+        runnable::check_amount(&format!("memory {}", side.name()), *value)?;
+    }
+    resources[Side::Limit].get(MEMORY).map_or(Ok(()), |limit| runnable::check_limit(*limit))
+}
+
+fn of_annotations(runtime: &Runtime) -> Vec<Note> {
+    let mut messages = Vec::new();
+    if runtime.overrides.restart == Setting::Malformed {
+        messages.push(format!("{} must be always, whenIdle or onApproval; it is taken as onApproval", marks::RESTART));
+    }
+    if runtime.overrides.headroom == Setting::Malformed {
+        messages.push(format!("{} must be a size such as 500Mi; headroom.size is used instead", marks::HEADROOM));
+    }
+    messages.into_iter().map(|message| Note::new(Reason::AnnotationInvalid, message)).collect()
+}
+
+fn of_components(index: &Index, config: &Config, key: &Key, runtime: &Runtime, capacity: &Capacity) -> Vec<Note> {
+    let mut notes = Vec::new();
+    if let Some(cache) = runtime.cache().filter(|_| index.class_of(runtime).is_none()) {
+        notes.push(Note::new(
+            Reason::ClassMissing,
+            format!("CacheRuntimeClass {} of {key} does not exist", cache.class),
+        ));
+    }
+    let fit = |desired: &Desired, _| {
+        let too_large = capacity.check(&desired.resources()?)?;
+        Some(Note::new(Reason::FitsNoNode, format!("the {} of {key}: {too_large}", desired.sources.role)))
+    };
+    notes.extend(
+        each_component(index, config, key, runtime, fit).into_iter().filter_map(|result| result.unwrap_or_else(Some)),
+    );
+    notes
+}
+
+fn of_headroom(config: &Config, key: &Key, runtime: &Runtime, capacity: &Capacity) -> Option<Note> {
+    let memory = runtime.engine_memory().filter(|_| config.headroom.mode != HeadroomMode::Off)?;
+    let (tiers, headroom) = (memory.worker_tiers?, headroom::size(&config.headroom, runtime));
+    let note = |reason, fault: &dyn fmt::Display| Some(Note::new(reason, format!("the worker of {key}: {fault}")));
+    let limited: Resources = memory.worker_limit.map(|limit| (Side::Limit, MEMORY, limit)).into_iter().collect();
+    if let Err(fault) = check_runnable(&limited).and_then(|()| runnable::check_amount("memory quota", tiers)) {
+        return note(Reason::ValueCannotRun, &fault);
+    }
+    if let Some(too_large) = capacity.check(&[(Side::Request, MEMORY, tiers)].into_iter().collect()) {
+        return note(Reason::FitsNoNode, &too_large);
+    }
+    let needed = tiers + headroom;
+    let limit = memory.worker_limit.filter(|limit| *limit < needed)?;
+    let outcome = if config.headroom.mode == HeadroomMode::Enforce {
+        "its pods will get"
+    } else {
+        "a full cache may be OOM-killed, so raise it to"
+    };
+    let fault = format!(
+        "its memory limit {limit} leaves too little headroom; {outcome} {needed} ({tiers} of memory tiers + {headroom})"
+    );
+    note(Reason::HeadroomShort, &fault)
+}
+
+/// One component of one CacheRuntime, by the runtime's key and the role's name.
+type ComponentId = (Key, &'static str);
+
+/// Returns the components that would have a memory limit.
+pub fn limited_components(index: &Index, config: &Config, key: &Key) -> HashSet<ComponentId> {
+    let mut limited = HashSet::new();
+    for (key, runtime) in runtimes_of(index, key) {
+        let id = |desired: &Desired, _| has_limit(desired).then(|| (key.clone(), desired.sources.role.name()));
+        limited.extend(each_component(index, config, &key, runtime, id).into_iter().flatten().flatten());
+    }
+    limited
+}
+
+fn has_limit(desired: &Desired) -> bool {
+    desired.resources().is_some_and(|resources| resources[Side::Limit].get(MEMORY) > Some(&Quantity::ZERO))
+}
+
+/// Warns of a component that had a memory limit and loses it, or whose memory tier goes without its class's.
+pub fn lost_limits(index: &Index, config: &Config, key: &Key, limited_before: &HashSet<ComponentId>) -> Vec<Note> {
+    let mut notes = Vec::new();
+    for (runtime_key, runtime) in runtimes_of(index, key) {
+        let check = |desired: &Desired, _| {
+            let Sources { role, template, .. } = desired.sources;
+            let class_has_one =
+                matches!(&template.resources, Declared::Values(values) if values[Side::Limit].contains_key(MEMORY));
+            let had_one = limited_before.contains(&(runtime_key.clone(), role.name()));
+            let is_lost = desired.scope.covers(MEMORY)
+                && !has_limit(desired)
+                && (had_one || class_has_one && !desired.tiers.is_empty());
+            let advice = if class_has_one {
+                ": a runtime's resources replace its class's whole, so repeat the limit there"
+            } else {
+                ""
+            };
+            is_lost.then(|| {
+                Note::new(
+                    Reason::LimitLost,
+                    format!("the memory limit of the {role} of {runtime_key} would go{advice}"),
+                )
+            })
+        };
+        notes.extend(each_component(index, config, &runtime_key, runtime, check).into_iter().flatten().flatten());
+    }
+    notes
+}

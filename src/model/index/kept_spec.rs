@@ -1,0 +1,18 @@
+//! The part of a pod spec that the sizing rules read.
+
+use crate::json::{self, view::Spec};
+
+/// It is kept as JSON, so that the loop sees it through the same view as admission does.
+#[derive(Debug, PartialEq, Eq)]
+pub struct KeptSpec(Box<str>);
+
+impl KeptSpec {
+    pub fn of(spec: &Spec) -> Self {
+        Self(serde_json::to_string(spec).unwrap_or_default().into())
+    }
+
+    pub fn view(&self) -> Spec<'_> {
+        // The text was written from a view, so it reads back.
+        json::parse_skimming(&self.0).unwrap_or_default()
+    }
+}

@@ -1,0 +1,60 @@
+//! Text that a tenant chose: how much of it is kept, and how it is shown.
+
+use std::{
+    borrow::Cow,
+    fmt::{self, Write},
+};
+
+/// No name in Kubernetes is longer than this.
+pub const MAX_NAME_BYTES: usize = 253;
+/// This much of a message is kept.
+pub const MAX_MESSAGE_BYTES: usize = 512;
+
+/// Cuts a text to about `limit` bytes. A cut one ends in a hash of the whole, so that two texts stay distinct.
+pub fn abbreviate(text: &str, limit: usize) -> String {
+    if text.len() <= limit {
+        return text.into();
+    }
+    format!("{}...{}", &text[..text.floor_char_boundary(limit)], fingerprint(text))
+}
+
+/// Hashes with FNV-1a. The result is stored, so it cannot be the standard library's hash, which may change.
+pub fn fingerprint(text: &str) -> String {
+    let step = |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3);
+    format!("{:016x}", text.bytes().fold(0xcbf2_9ce4_8422_2325, step))
+}
+
+/// Escapes whatever could move a cursor, start a line or reorder text. The escapes are JSON's,
+/// so a line of JSON keeps its meaning.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let is_unsafe = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    if !text.contains(is_unsafe) {
+        return text.into();
+    }
+    let mut escaped = String::with_capacity(text.len());
+    for c in text.chars() {
+        // Writing to a String cannot fail.
+        let _ = if is_unsafe(c) { write!(escaped, "\\u{:04x}", u32::from(c)) } else { escaped.write_char(c) };
+    }
+    escaped.into()
+}
+
+/// Escapes as [`printable`] does, but keeps the line breaks.
+pub fn printable_lines(text: &str) -> String {
+    text.split('\n').map(printable).collect::<Vec<_>>().join("\n")
+}
+
+/// Lists the first few items, and counts the rest.
+pub fn first_few(items: impl IntoIterator<Item = impl fmt::Display>) -> String {
+    let mut items = items.into_iter();
+    let shown = items.by_ref().take(3).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");
+    match items.count() {
+        0 => shown,
+        more => format!("{shown} and {more} more"),
+    }
+}
+
+/// Writes a number with its noun, such as `1 cache` or `2 caches`.
+pub fn counted(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}

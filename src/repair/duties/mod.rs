@@ -1,0 +1,30 @@
+//! The loop's jobs. Each has its own tables and its own pace, so that none waits for another.
+
+mod diagnosis;
+mod headroom;
+mod idleness;
+mod nodes;
+mod placeholders;
+mod pod_resize;
+mod warm;
+mod workloads;
+
+use super::{leader::Leader, turn};
+use diagnosis::DiagnosisDuty;
+use headroom::HeadroomDuty;
+use nodes::NodeDuty;
+use placeholders::PlaceholderDuty;
+use workloads::WorkloadDuty;
+
+pub use warm::finish_holds;
+
+/// Runs every duty, for ever.
+pub async fn run_all(leader: &Leader) {
+    tokio::join!(
+        turn::run(leader, WorkloadDuty::default()),
+        turn::run(leader, HeadroomDuty::default()),
+        turn::run(leader, PlaceholderDuty::default()),
+        turn::run(leader, NodeDuty::default()),
+        turn::run(leader, DiagnosisDuty::default()),
+    );
+}

@@ -1,0 +1,42 @@
+//! Whether any node is large enough for a container.
+
+use std::sync::Arc;
+
+use crate::model::{
+    index::{node::Node, store::Index},
+    kind::Kind,
+    kubernetes::{
+        quantity::Quantity,
+        resources::{Resources, Side},
+        totals::COMPUTE,
+    },
+};
+
+/// A request that no node could ever meet.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("its {name} request {request} is more than any node's allocatable, the largest being {largest}")]
+pub struct TooLarge {
+    name: &'static str,
+    request: Quantity,
+    largest: Quantity,
+}
+
+/// The most that any one node offers of each resource in [`COMPUTE`].
+#[derive(Default)]
+pub struct Capacity([Option<Quantity>; 2]);
+
+impl Capacity {
+    pub fn of(index: &Index) -> Self {
+        let largest =
+            |which: usize| index.values::<Arc<Node>>(Kind::Node).filter_map(|node| node.allocatable[which]).max();
+        Self([largest(0), largest(1)])
+    }
+
+    /// With no nodes known, everything fits.
+    pub fn check(&self, resources: &Resources) -> Option<TooLarge> {
+        COMPUTE.into_iter().zip(self.0).find_map(|(name, largest)| {
+            let request = *resources[Side::Request].get(name).or(resources[Side::Limit].get(name))?;
+            largest.filter(|largest| request > *largest).map(|largest| TooLarge { name, request, largest })
+        })
+    }
+}
