@@ -117,7 +117,9 @@ pub fn loop_queries(config: &Config, namespace: Option<&str>) -> Result<Vec<Quer
         }
         config.watch.namespaces = vec![namespace.into()];
     }
-    Ok(config.watched_queries().into_iter().filter(|query| query.table.kind() != Kind::Claim).collect())
+    // What only placement reads has no bearing on repairs.
+    config.affinity.enabled = false;
+    Ok(config.watched_queries())
 }
 
 /// The values of `--output` for a report.

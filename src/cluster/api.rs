@@ -94,17 +94,26 @@ impl Api {
 
     /// Returns `None` only when the API server says that there is no such object, or no such kind.
     pub async fn get(&self, key: &Key) -> Result<Option<Record>, ApiError> {
+        self.get_text(key).await?.map_or(Ok(None), |text| self.item(key.kind.into(), &text).record)
+    }
+
+    /// Gets an object's JSON, as [`Self::get`] does its record.
+    pub async fn get_text(&self, key: &Key) -> Result<Option<String>, ApiError> {
         let build = if is_metadata_only(key.kind) { Request::get_metadata } else { Request::get };
         let call = build(&requests::collection(key.kind, &key.namespace), &key.name, &GetParams::default())?;
         match requests::fetch(&self.client, call).await {
-            Ok(text) => self.item(key.kind.into(), &text).record,
             Err(error) if error.is(StatusCode::NOT_FOUND) => Ok(None),
-            Err(error) => Err(error),
+            text => text.map(Some),
         }
     }
 
     /// Hands over each object as it arrives. One may come twice, if its page has to be read again.
     pub async fn list(&self, query: &Query, mut each: impl FnMut(Item)) -> Result<Listed, ApiError> {
+        self.list_texts(query, |text| each(self.item(query.table, text))).await
+    }
+
+    /// Hands over each object's JSON, as [`Self::list`] does its record.
+    pub async fn list_texts(&self, query: &Query, mut each: impl FnMut(&str)) -> Result<Listed, ApiError> {
         let mut params =
             ListParams::default().labels(&query.label_selector).fields(&query.field_selector).limit(PAGE_SIZE);
         let mut tries = 0;
@@ -125,14 +134,14 @@ impl Api {
         }
     }
 
-    async fn page(&self, query: &Query, params: &ListParams, each: &mut impl FnMut(Item)) -> Result<Names, ApiError> {
+    async fn page(&self, query: &Query, params: &ListParams, each: &mut impl FnMut(&str)) -> Result<Names, ApiError> {
         let kind = query.table.kind();
         let build = if is_metadata_only(kind) { Request::list_metadata } else { Request::list };
         let mut body = requests::open(&self.client, build(&collection_of(query), params)?).await?;
         let mut splitter = ItemSplitter::default();
         while let Some(frame) = requests::bounded(async { body.frame().await.transpose() }).await? {
             let bytes = frame.into_data().unwrap_or_default();
-            splitter.feed(&bytes, |object| each(self.item(query.table, &String::from_utf8_lossy(object))));
+            splitter.feed(&bytes, |object| each(&String::from_utf8_lossy(object)));
             // Reviews share these threads.
             tokio::task::yield_now().await;
         }

@@ -141,7 +141,7 @@ impl Live {
                 self.list_into(&mut index, &within(Kind::Claim).with_labels(alias)).await?;
             }
             let keep_mounting = |Item { key, record, .. }| {
-                let mounts = |record: &Record| !matches!(record, Record::Pod(pod) if pod.claims.is_empty());
+                let mounts = |record: &Record| !matches!(record, Record::Pod(pod) if pod.claims().is_empty());
                 index.set(Kind::Pod, &key.namespace, &key.name, record.unwrap_or(Some(Record::Opaque)).filter(mounts));
             };
             self.api.list(&within(Kind::Pod).with_fields(UNFINISHED), keep_mounting).await?;

@@ -8,7 +8,11 @@ use tokio::{sync::Notify, time::Instant};
 
 use crate::{
     metrics::{self, Metrics},
-    model::index::{query::Query, store::Index, table::Table},
+    model::{
+        fluid::runtimes::kind::RuntimeKind,
+        index::{query::Query, store::Index, table::Table},
+        kind::Kind,
+    },
     rules::facts::Trust,
 };
 
@@ -81,9 +85,13 @@ impl Mirror {
         }
     }
 
-    /// Returns whether every watch has finished a list at least once.
+    /// Returns whether every watch that reviews need has finished a list at least once.
     pub fn is_synced(&self) -> bool {
-        self.feeds.iter().all(|feed| *feed.freshness.lock() != Freshness::Unsynced)
+        // A role that was written for 0.1.0 does not cover these kinds, and must still let a replica become ready.
+        let is_optional = |kind| matches!(kind, Kind::DataLoad | Kind::Runtime(RuntimeKind::GooseFs));
+        self.feeds
+            .iter()
+            .all(|feed| is_optional(feed.query.table.kind()) || *feed.freshness.lock() != Freshness::Unsynced)
     }
 
     /// Returns whether no watch of these tables is relisting or failing.

@@ -3,11 +3,14 @@
 //! A *locality* is a way of being near a cache: on one of its nodes, on a node where its FUSE
 //! client runs, or sharing a label such as a zone with its nodes.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, time::Duration};
 
 use serde::Deserialize;
 
-use super::error::{ConfigError, KeyFault};
+use super::{
+    error::{ConfigError, KeyFault},
+    values,
+};
 use crate::model::kubernetes::names;
 
 /// This locality is a node that holds the cache.
@@ -30,6 +33,20 @@ pub struct AffinityConfig {
     pub mount_propagation: bool,
     pub datasets_in_use: bool,
     pub avoid_cache_nodes: bool,
+    pub unbound: WhenUnbound,
+    /// A gated pod is let go this long after its creation.
+    #[serde(deserialize_with = "values::duration")]
+    pub wait_timeout: Duration,
+    /// These schedulers take no notice of preferred affinity.
+    pub unscored_schedulers: Vec<String>,
+}
+
+/// What becomes of a pod whose dataset is not bound.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum WhenUnbound {
+    Deny,
+    Wait,
 }
 
 /// A locality, and how much a pod would like it.
@@ -54,6 +71,9 @@ impl Default for AffinityConfig {
             mount_propagation: true,
             datasets_in_use: true,
             avoid_cache_nodes: true,
+            unbound: WhenUnbound::Deny,
+            wait_timeout: Duration::from_mins(30),
+            unscored_schedulers: vec!["yunikorn".into()],
         }
     }
 }

@@ -12,9 +12,14 @@ use serde_json::Value;
 
 use crate::model::{
     fluid::{component, keys, role::Role},
-    index::{query::Query, table::Table, workload::RolloutStrategy},
+    index::{
+        query::{Query, UNFINISHED},
+        table::Table,
+        workload::RolloutStrategy,
+    },
     kind::Kind,
     kubernetes::names,
+    marks,
 };
 use affinity::AffinityConfig;
 use checks::{EditsConfig, HeadroomConfig};
@@ -35,6 +40,15 @@ pub struct Config {
     pub edits: EditsConfig,
     pub repair: RepairConfig,
     pub watch: WatchConfig,
+    pub metrics: MetricsConfig,
+}
+
+/// The settings of the metrics.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct MetricsConfig {
+    /// With this on, the series about pods have `namespace` and `dataset` labels.
+    pub per_dataset: bool,
 }
 
 /// Whether penstock acts, or only says what it would do.
@@ -174,6 +188,11 @@ impl Config {
                 let roles: Vec<_> = component::engine_roles().map(|(.., label)| label).collect();
                 query.with_labels(&format!("{}=fluid,{} in ({})", keys::MANAGED_BY, keys::ROLE, roles.join(",")))
             }
+            Table::OptedPods => query.with_labels(&format!("{}=true", marks::INJECT)).with_fields(UNFINISHED),
+            Table::FluidOptedPods => {
+                let labels = format!("{}=true,{}!=true", keys::FLUID_INJECT, marks::INJECT);
+                query.with_labels(&labels).with_fields(UNFINISHED)
+            }
             _ if table == Table::CachePods || table.kind().is_workload() => {
                 query.with_labels(keys::RUNTIME_NAME).with_labels(keys::COMPONENT_NAME)
             }
@@ -188,6 +207,8 @@ impl Config {
             Table::Of(Kind::Pod) => false,
             Table::Of(Kind::Node) => has_loop && self.repair.node_labels,
             Table::Of(Kind::Claim) => self.affinity.enabled,
+            Table::Of(Kind::DataLoad) | Table::OptedPods => has_loop && self.affinity.enabled,
+            Table::FluidOptedPods => has_loop && self.affinity.enabled && self.affinity.fluid_label,
             Table::Of(_) => true,
             Table::CachePods | Table::EnginePods => has_loop,
             Table::GangPods => self.owners.enabled,

@@ -32,7 +32,8 @@ pub fn users(index: &Index, dataset: &Key) -> Vec<Key> {
     let mut users = Vec::new();
     for Key { namespace, name, .. } in with_references(index, dataset) {
         for (key, record) in index.records_in(Kind::Pod, &namespace) {
-            let mounts = |pod: &Pod| pod.claims.iter().any(|claim| dataset_of(index, &namespace, claim) == Some(&name));
+            let mounts =
+                |pod: &Pod| pod.claims().iter().any(|claim| dataset_of(index, &namespace, claim) == Some(&name));
             // A pod that cannot be read may mount anything.
             if !matches!(record, Record::Pod(pod) if !mounts(pod)) {
                 users.push(key);

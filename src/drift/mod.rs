@@ -6,6 +6,7 @@ pub mod edits;
 pub mod finding;
 pub mod headroom;
 pub mod idle;
+pub mod locality;
 pub mod node_labels;
 pub mod placeholders;
 pub mod resize;

@@ -22,7 +22,8 @@ use crate::{
 pub fn index(manifests: &[Manifest], config: &Config) -> Result<Index, FileError> {
     // A gang is always found by listing, and any other object can be read by name.
     let query = |table| if table == Table::GangPods { config.full_query(table) } else { Query::new(table) };
-    select(manifests, config, &Table::all().map(query).collect::<Vec<_>>())
+    let tables = Table::all().filter(|table| !Table::OPTED.contains(table));
+    select(manifests, config, &tables.map(query).collect::<Vec<_>>())
 }
 
 /// Indexes the objects that an API server would list for these queries.

@@ -12,6 +12,7 @@ use super::{
     kind::Key,
     kubernetes::{
         expression::Expression,
+        required_terms::Withdrawal,
         resources::{Amount, Side},
     },
 };
@@ -84,6 +85,16 @@ pub enum SpecEdit {
     PreferNodes {
         weight: i64,
         expression: Expression,
+    },
+    /// This takes out requirements that penstock added earlier.
+    WithdrawRequired(Withdrawal),
+    WithdrawPreferred {
+        term: usize,
+    },
+    /// This adds penstock's scheduling gate.
+    AddGate,
+    RemoveGate {
+        gate: usize,
     },
 }
 

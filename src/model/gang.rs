@@ -11,6 +11,8 @@ use crate::json::view::Meta;
 
 const MAX_ID_BYTES: usize = 63;
 pub const APP_ID: &str = "yunikorn.apache.org/app-id";
+/// A placeholder stands for a pod that has the same value of this annotation.
+pub const TASK_GROUP: &str = "yunikorn.apache.org/task-group-name";
 
 /// A pod's place in its gang.
 #[derive(Debug, PartialEq, Eq)]

@@ -13,6 +13,8 @@ const FLUID_API: &str = "data.fluid.io/v1alpha1";
 pub enum Kind {
     Claim,
     Dataset,
+    /// This asks Fluid to fill a dataset's cache.
+    DataLoad,
     Runtime(RuntimeKind),
     /// This is a CacheRuntimeClass, which holds the templates of a CacheRuntime's components.
     Class,
@@ -39,7 +41,7 @@ impl Kind {
 
     pub fn all() -> impl Iterator<Item = Self> {
         let runtimes = RuntimeKind::ALL.map(Self::Runtime);
-        let fluids = [Self::Claim, Self::Dataset].into_iter().chain(runtimes).chain([Self::Class]);
+        let fluids = [Self::Claim, Self::Dataset, Self::DataLoad].into_iter().chain(runtimes).chain([Self::Class]);
         fluids.chain(Self::WORKLOADS).chain([Self::Pod, Self::Node])
     }
 
@@ -57,6 +59,7 @@ impl Kind {
         let (api_version, name, plural) = match self {
             Self::Claim => ("v1", "PersistentVolumeClaim", "persistentvolumeclaims"),
             Self::Dataset => (FLUID_API, "Dataset", "datasets"),
+            Self::DataLoad => (FLUID_API, "DataLoad", "dataloads"),
             Self::Runtime(runtime) => (FLUID_API, runtime.traits().name, runtime.traits().plural),
             Self::Class => (FLUID_API, "CacheRuntimeClass", "cacheruntimeclasses"),
             Self::AdvancedStatefulSet => ("workload.fluid.io/v1alpha1", "AdvancedStatefulSet", "advancedstatefulsets"),

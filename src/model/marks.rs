@@ -24,6 +24,12 @@ pub const HEADROOM: &str = "penstock.dev/headroom";
 pub const TMPFS_CAP: &str = "penstock.dev/tmpfs-cap";
 /// This annotation of an Event says when it was last written.
 pub const RENEWED: &str = "penstock.dev/renewed";
+/// This annotation of a pod records the node affinity that penstock added.
+pub const TERMS: &str = "penstock.dev/terms";
+/// This annotation of a pod lists the DataLoads that it waits for.
+pub const WAIT_FOR: &str = "penstock.dev/wait-for";
+/// This scheduling gate holds a pod back until its datasets are ready.
+pub const GATE: &str = "penstock.dev/dataset";
 /// penstock's own writes name this field manager.
 pub const FIELD_MANAGER: &str = "penstock";
 

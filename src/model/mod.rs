@@ -12,4 +12,6 @@ pub mod kubernetes;
 pub mod ledger;
 pub mod marks;
 pub mod progress;
+pub mod terms;
 pub mod text;
+pub mod wants;

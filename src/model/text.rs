@@ -19,9 +19,12 @@ pub fn abbreviate(text: &str, limit: usize) -> String {
 }
 
 /// Hashes with FNV-1a. The result is stored, so it cannot be the standard library's hash, which may change.
+pub fn stable_hash(bytes: impl Iterator<Item = u8>) -> u64 {
+    bytes.fold(0xcbf2_9ce4_8422_2325, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3))
+}
+
 pub fn fingerprint(text: &str) -> String {
-    let step = |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3);
-    format!("{:016x}", text.bytes().fold(0xcbf2_9ce4_8422_2325, step))
+    format!("{:016x}", stable_hash(text.bytes()))
 }
 
 /// Escapes whatever could move a cursor, start a line or reorder text. The escapes are JSON's,

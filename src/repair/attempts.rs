@@ -64,8 +64,12 @@ pub struct Attempts {
 impl Attempts {
     /// Forgets the objects that are no longer among the findings.
     pub fn keep_only(&mut self, findings: &[Finding]) {
-        let uids: HashSet<_> = findings.iter().map(|finding| &finding.target.handle().uid).collect();
-        self.memos.retain(|uid, _| uids.contains(uid));
+        self.keep_uids(findings.iter().map(|finding| &*finding.target.handle().uid));
+    }
+
+    pub fn keep_uids<'a>(&mut self, uids: impl Iterator<Item = &'a str>) {
+        let uids: HashSet<_> = uids.collect();
+        self.memos.retain(|uid, _| uids.contains(&**uid));
     }
 
     /// Returns whether the object may be written to now. If not, a pass is arranged for when it may.

@@ -2,17 +2,19 @@
 
 use prometheus::{IntCounterVec, IntGauge, IntGaugeVec};
 
+use super::pod_meters::PodMeters;
 use crate::{
+    config::MetricsConfig,
     drift::finding::{Finding, Target},
     metrics::{self, Metrics},
-    model::{fluid::runtimes::kind::RuntimeKind, index::workload::Rollout},
+    model::index::workload::Rollout,
 };
 
 /// The series that the duties write.
 pub struct Meters {
     pub leader: IntGauge,
     pub stopped_classes: IntGauge,
-    pub oom_kills: IntCounterVec,
+    pub pods: PodMeters,
     drifted: IntGaugeVec,
     held: IntGaugeVec,
     stale: IntGaugeVec,
@@ -36,13 +38,13 @@ impl RepairResult {
 }
 
 impl Meters {
-    pub fn new(metrics: &Metrics) -> Self {
+    pub fn new(metrics: &Metrics, config: &MetricsConfig) -> Self {
         let repairs = "Repairs made, and those that were refused, reverted or stalled.";
         let meters = Self {
             leader: metrics.gauge("leader", "1 on the replica that runs the repair loop."),
             stopped_classes: metrics
                 .gauge("stopped_classes", "Classes whose values stalled a cache, and go to no other."),
-            oom_kills: metrics.counters("oom_kills_total", "OOM kills of caches' containers.", &["kind"]),
+            pods: PodMeters::new(metrics, config),
             drifted: metrics.gauges("drifted_objects", "Objects that differ from their desired state.", &["target"]),
             held: metrics.gauges("held_objects", "Objects whose repair is held after three attempts.", &["target"]),
             stale: metrics.gauges(
@@ -59,15 +61,13 @@ impl Meters {
                 meters.repairs.with_label_values(&[target, result.label()]);
             }
         }
-        for kind in RuntimeKind::ALL {
-            meters.oom_kills.with_label_values(&[kind.traits().name]);
-        }
         meters
     }
 
     pub fn clear(&self) {
         self.leader.set(0);
         self.stopped_classes.set(0);
+        self.pods.show_waiting(&[]);
         for target in Target::NAMES {
             self.show(target, &[]);
         }

@@ -15,6 +15,7 @@ mod events;
 mod leader;
 mod lease;
 mod meters;
+mod pod_meters;
 mod steps;
 #[cfg(test)]
 mod tests;
@@ -47,7 +48,7 @@ impl Repairer {
         let config = live.config.clone();
         let lease = Arc::new(Lease::new(live.api.client.clone(), &config.repair, clock));
         tasks.spawn("the lease", lease.clone().contend());
-        let meters = Meters::new(metrics);
+        let meters = Meters::new(metrics, &config.metrics);
         Self { leader: Leader { config, mirror, live, clock, lease, meters, holding: Mutex::default() } }
     }
 
@@ -60,7 +61,7 @@ impl Repairer {
             tokio::select! {
                 biased;
                 () = lease.end_of(term) => {}
-                () = duties::run_all(&self.leader) => return,
+                () = Box::pin(duties::run_all(&self.leader)) => return,
             }
             meters.clear();
         }

@@ -9,6 +9,7 @@ use crate::{
     admission::patch::{Outline, Patch, PodSpecAt},
     cluster::{error::ApiError, requests},
     drift::{finding::Finding, resize::PodMove},
+    json::view::{Meta, Spec},
     model::{
         edit::{Edit, SpecEdit},
         index::{cache_pod::CachePod, handle::Handle, record::Stored},
@@ -69,6 +70,18 @@ pub async fn resize(leader: &Leader, pod: &PodMove, handle: &Handle, edits: Vec<
     let spec = pod.cache().map(CachePod::spec).unwrap_or_default();
     let edits: Vec<_> = edits.into_iter().map(Edit::Spec).collect();
     send(leader, &pod.key, "/resize", &Patch::new(&Outline::of_stored(handle, PodSpecAt::Pod(&spec)), &edits)).await
+}
+
+/// Gives a gated pod its terms, and removes its gate.
+pub async fn ungate(
+    leader: &Leader,
+    key: &Key,
+    meta: &Meta<'_>,
+    spec: &Spec<'_>,
+    edits: &[Edit],
+) -> Result<(), ApiError> {
+    let handle = Handle::of(meta);
+    send(leader, key, "", &Patch::new(&Outline::of_stored(&handle, PodSpecAt::Pod(spec)), edits)).await.map(drop)
 }
 
 async fn send(leader: &Leader, key: &Key, subresource: &str, patch: &Patch) -> Result<Handle, ApiError> {

@@ -20,8 +20,10 @@ pub struct Context<'a> {
 pub enum Source {
     /// penstock serves a cluster, so work can be left to its loop.
     Cluster,
-    /// It works from files, or previews, and no loop will follow up.
+    /// It serves from files, and no loop will follow up.
     Offline,
+    /// It shows what a cluster with this configuration would do.
+    Preview,
 }
 
 /// One object, with its context.

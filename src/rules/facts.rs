@@ -172,6 +172,30 @@ impl<'a> Facts<'a> {
         (self.distrusted.get() && self.learnt.trust == Trust::Watched).then_some(Need::Confirmation)
     }
 
+    /// Decides again and again, answering each round's questions, until the decision needs nothing more.
+    pub async fn settle<T, E>(
+        index: &RwLock<Index>,
+        trust: Trust,
+        mut answer: impl AsyncFnMut(&Question) -> Result<Answer, E>,
+        decide: impl Fn(&Facts) -> T,
+    ) -> Result<T, E> {
+        let mut learnt = Learnt::new(trust);
+        loop {
+            let facts = Facts::new(index, &learnt);
+            let decision = decide(&facts);
+            match facts.into_need() {
+                None => return Ok(decision),
+                Some(Need::Confirmation) => learnt.trust = Trust::LiveOnly,
+                Some(Need::Answers(questions)) => {
+                    for question in questions {
+                        let answer = answer(&question).await?;
+                        learnt.answers.insert(question, answer);
+                    }
+                }
+            }
+        }
+    }
+
     fn ask(&self, question: Question) -> Option<&'a Answer> {
         let answer = self.learnt.answers.get(&question);
         if answer.is_none() && !self.is_exhausted() {

@@ -97,9 +97,12 @@ pub fn shortfall(
     let mut raises =
         vec![(Side::Limit, limit, needed, format!("{tiers} of memory tiers in {key} + {headroom} headroom"))];
     // A request that follows its limit keeps the pod's QoS class, which a resize cannot change.
-    raises.extend(request.map(|request| match request == limit {
-        true => (Side::Request, request, needed, "follows the limit".into()),
-        false => (Side::Request, request, tiers.rounded_up_to_milli(), format!("the memory tiers in {key}")),
+    raises.extend(request.map(|request| {
+        if request == limit {
+            (Side::Request, request, needed, "follows the limit".into())
+        } else {
+            (Side::Request, request, tiers.rounded_up_to_milli(), format!("the memory tiers in {key}"))
+        }
     }));
     let mut changes = Vec::new();
     for (side, is, should, why) in raises.into_iter().filter(|(_, is, should, _)| is < should) {

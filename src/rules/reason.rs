@@ -49,6 +49,9 @@ reasons! {
     OwnerPod = "owner-pod", Change;
     OwnerRuntime = "owner-runtime", Change;
     Headroom = "headroom", Change;
+    TermsWithdrawn = "terms-withdrawn", Change;
+    Gated = "gated", Change;
+    GateRemoved = "gate-removed", Change;
     RuntimeMissing = "runtime-missing", Skip;
     ClassMissing = "class-missing", Skip;
     ComponentMissing = "component-missing", Skip;
@@ -73,6 +76,11 @@ reasons! {
     HeadroomShort = "headroom-short", Skip;
     AnnotationInvalid = "annotation-invalid", Skip;
     LookupsSkipped = "lookups-skipped", Skip;
+    NoCacheNode = "no-cache-node", Skip;
+    PinnedOffCache = "pinned-off-cache", Skip;
+    ForeignCache = "foreign-cache", Skip;
+    CannotWait = "cannot-wait", Skip;
+    PlaceholderUnplaced = "placeholder-unplaced", Skip;
     TooManyLookups = "too-many-lookups", Deny;
     PatchTooLarge = "patch-too-large", Deny;
     EditRefused = "edit-refused", Deny;
@@ -81,6 +89,7 @@ reasons! {
     TooManyTerms = "too-many-terms", Deny;
     Ignored = "ignored", Remark;
     OwnLocality = "own-locality", Remark;
+    PreferenceUnscored = "preference-unscored", Remark;
     EditArithmetic = "edit-arithmetic", Remark;
     EditForecast = "edit-forecast", Remark;
     Probe = "probe", Remark;

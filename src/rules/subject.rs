@@ -49,7 +49,13 @@ pub struct Subject<'a> {
     pub stored: Option<&'a Spec<'a>>,
 }
 
-impl Subject<'_> {
+impl<'a> Subject<'a> {
+    /// Presents a pod that is already stored, for the loop or a command to ask the rules about.
+    pub fn stored_pod(meta: &'a Meta<'a>, spec: &'a Spec<'a>) -> Self {
+        let namespace = &meta.namespace;
+        Self { shape: Shape::Pod, sender: Sender::Penstock, dry_run: false, namespace, meta, spec, stored: None }
+    }
+
     /// Returns whether this is an update that leaves a workload's template as it is, apart from the path `except`.
     pub fn keeps_template_except(&self, except: &[&str]) -> bool {
         let templates = self.spec.template.zip(self.stored.and_then(|stored| stored.template));

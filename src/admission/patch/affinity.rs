@@ -1,11 +1,13 @@
 //! Writes the edits of a pod's node affinity, keeping what the pod came with.
 
+use std::collections::BTreeSet;
+
 use super::operations::{Content, Operations, Place};
 use crate::{
     json::view::Spec,
     model::kubernetes::{
         expression::Expression,
-        required_terms::{Branch, OwnTerm, RequiredTerms},
+        required_terms::{Branch, RequiredTerms, Withdrawal},
     },
 };
 
@@ -21,52 +23,79 @@ fn term<'a>(expressions: impl IntoIterator<Item = &'a Expression>) -> Content<'a
     Content::object([("matchExpressions", Content::List(expressions))])
 }
 
-pub fn prefer<'a>(
-    operations: &mut Operations<'a>,
-    root: &Place<'a>,
-    spec: &Spec,
-    weight: i64,
-    expression: &'a Expression,
-) {
-    let has_preferred = spec.node_affinity().is_some_and(|own| !own.preferred.is_empty());
-    let preferred = Content::object([("weight", Content::Number(weight)), ("preference", term([expression]))]);
-    operations.push(&node_affinity(root, spec).child(PREFERRED, has_preferred), preferred);
+/// The edits of one pod's node affinity.
+#[derive(Default)]
+pub struct AffinityEdits<'a> {
+    /// The pod is to require one expression out of each of these.
+    pub choices: Vec<&'a [Expression]>,
+    pub preferences: Vec<(i64, &'a Expression)>,
+    pub withdrawn_required: Option<&'a Withdrawal>,
+    pub withdrawn_preferred: Vec<usize>,
 }
 
-/// Makes the pod require one expression out of each choice.
-pub fn require<'a>(
+impl<'a> AffinityEdits<'a> {
+    pub fn write(self, operations: &mut Operations<'a>, root: &Place<'a>, spec: &'a Spec<'a>) {
+        static NOTHING: Withdrawal = Withdrawal { expressions: BTreeSet::new(), terms: BTreeSet::new() };
+        if !self.preferences.is_empty() || !self.withdrawn_preferred.is_empty() {
+            self.write_preferred(operations, &node_affinity(root, spec), spec.preferred_terms().len());
+        }
+        if !self.choices.is_empty() || self.withdrawn_required.is_some() {
+            let required = node_affinity(root, spec).child(REQUIRED, spec.required_terms().is_some());
+            write_required(operations, required, spec, self.choices, self.withdrawn_required.unwrap_or(&NOTHING));
+        }
+    }
+
+    fn write_preferred(&self, operations: &mut Operations<'a>, affinity: &Place<'a>, present: usize) {
+        let list = affinity.child(PREFERRED, present > 0);
+        if self.preferences.is_empty() && self.withdrawn_preferred.len() == present {
+            return operations.remove(list);
+        }
+        for (weight, expression) in &self.preferences {
+            let preferred = [("weight", Content::Number(*weight)), ("preference", term([*expression]))];
+            operations.push(&list, Content::object(preferred));
+        }
+        for index in &self.withdrawn_preferred {
+            operations.remove_item(list.clone(), *index);
+        }
+    }
+}
+
+fn write_required<'a>(
     operations: &mut Operations<'a>,
-    root: &Place<'a>,
+    selector: Place<'a>,
     spec: &'a Spec<'a>,
     mut choices: Vec<&'a [Expression]>,
+    withdrawal: &'a Withdrawal,
 ) {
-    if choices.is_empty() {
-        return;
+    // The API server refuses a selector that has no terms.
+    if choices.is_empty() && withdrawal.terms.len() == spec.required_terms().unwrap_or_default().len() {
+        return operations.remove(selector);
     }
     // Plain requirements go first, since one may settle a later choice and so save terms.
     choices.sort_by_key(|any_of| any_of.len() > 1);
-    let mut required = RequiredTerms::of(spec);
+    let mut required = RequiredTerms::of(spec, withdrawal);
     for any_of in choices {
         required.require(any_of);
     }
-    let own_selector = spec.node_affinity().and_then(|own| own.required.as_ref());
-    let terms = node_affinity(root, spec).child(REQUIRED, own_selector.is_some()).member("nodeSelectorTerms");
-    let mut length = own_selector.map_or(0, |selector| selector.node_selector_terms.len());
-    let mut previous = None;
-    for Branch { own, added } in required.into_branches() {
-        let Some(OwnTerm { mut index, term: own }) = own else {
+    let terms = selector.member("nodeSelectorTerms");
+    for (index, Branch { own, added, is_copy }) in required.into_branches() {
+        let Some(own) = own else {
             operations.push(&terms, term(added));
             continue;
         };
-        // A term's first branch edits it in place. The others each edit a copy.
-        if previous.replace(index) == Some(index) {
-            operations.push(&terms, Content::Copied(own.source));
-            index = length;
-            length += 1;
+        if is_copy {
+            operations.push(&terms, Content::Copied(own.term.source));
         }
-        let expressions = terms.item(index).child("matchExpressions", !own.view.match_expressions.is_empty());
+        let present = own.term.view.match_expressions.len();
+        let expressions = terms.item(index).child("matchExpressions", present > 0);
         for expression in added {
             operations.push(&expressions, Content::Expression(expression));
         }
+        for withdrawn in withdrawal.within(own.index) {
+            operations.remove_item(expressions.clone(), withdrawn);
+        }
+    }
+    for index in &withdrawal.terms {
+        operations.remove_item(terms.clone(), *index);
     }
 }

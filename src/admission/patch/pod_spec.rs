@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{
-    affinity,
+    affinity::AffinityEdits,
     operations::{Content, Operations, Place},
 };
 use crate::{
@@ -12,6 +12,7 @@ use crate::{
         edit::{MountAt, SpecEdit},
         fluid::tiers::{DiskSource, DiskTier},
         kubernetes::resources::{Amount, Side},
+        marks,
     },
 };
 
@@ -20,7 +21,7 @@ type ResourceEdits<'a> = BTreeMap<&'a str, Option<&'a Amount>>;
 
 pub fn write<'a>(operations: &mut Operations<'a>, root: &Place<'a>, spec: &'a Spec<'a>, edits: &[&'a SpecEdit]) {
     let mut resources: BTreeMap<(usize, Side), ResourceEdits> = BTreeMap::new();
-    let mut choices = Vec::new();
+    let mut affinity = AffinityEdits::default();
     for edit in edits {
         match edit {
             SpecEdit::SetResource { container, side, name, amount } => {
@@ -51,10 +52,18 @@ pub fn write<'a>(operations: &mut Operations<'a>, root: &Place<'a>, spec: &'a Sp
                 let mount = mounts(root, *place).item(place.mount);
                 operations.set(mount.member("mountPropagation"), Content::Text("HostToContainer"));
             }
-            SpecEdit::RequireNodes { any_of } => choices.push(any_of.as_slice()),
-            SpecEdit::PreferNodes { weight, expression } => {
-                affinity::prefer(operations, root, spec, *weight, expression);
+            SpecEdit::RequireNodes { any_of } => affinity.choices.push(any_of),
+            SpecEdit::PreferNodes { weight, expression } => affinity.preferences.push((*weight, expression)),
+            SpecEdit::WithdrawRequired(withdrawal) => affinity.withdrawn_required = Some(withdrawal),
+            SpecEdit::WithdrawPreferred { term } => affinity.withdrawn_preferred.push(*term),
+            SpecEdit::AddGate => {
+                let gates = root.child("schedulingGates", !spec.scheduling_gates.is_empty());
+                operations.push(&gates, Content::object([("name", Content::Text(marks::GATE))]));
             }
+            SpecEdit::RemoveGate { .. } if spec.scheduling_gates.len() == 1 => {
+                operations.remove(root.member("schedulingGates"));
+            }
+            SpecEdit::RemoveGate { gate } => operations.remove_item(root.member("schedulingGates"), *gate),
         }
     }
     for ((index, side), edits) in resources {
@@ -62,7 +71,7 @@ pub fn write<'a>(operations: &mut Operations<'a>, root: &Place<'a>, spec: &'a Sp
         let place = root.member("containers").item(index).child("resources", own.is_some());
         write_resources(operations, &place, own, side, edits);
     }
-    affinity::require(operations, root, spec, choices);
+    affinity.write(operations, root, spec);
 }
 
 fn mounts<'a>(root: &Place<'a>, MountAt { list, container, .. }: MountAt) -> Place<'a> {

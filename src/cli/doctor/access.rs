@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     cluster::{error::ApiError, requests},
-    config::{Config, checks::HeadroomMode, repair::RepairMode},
+    config::{Config, Mode, checks::HeadroomMode, repair::RepairMode},
     model::{
         index::{query::Query, table::Table},
         kind::Kind,
@@ -45,6 +45,10 @@ fn needed(config: &Config) -> BTreeSet<Right> {
         need(verbs, kind.group(), kind.plural(), &namespace);
         let is_repaired =
             kind.is_workload() || table == Table::GangPods || kind == Kind::Node && !config.watch.is_partial();
+        // Letting a gated pod go is no repair.
+        if table == Table::OptedPods && config.mode == Mode::Enforce {
+            need(&["patch"], "", "pods", &namespace);
+        }
         let resizes = table == Table::CachePods && config.repair.in_place && config.sizes_caches()
             || table == Table::EnginePods && config.headroom.mode == HeadroomMode::Enforce;
         if enforces && resizes {

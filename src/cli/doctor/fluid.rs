@@ -13,32 +13,48 @@ use super::{
 use crate::{
     cluster::requests,
     config::{Mode, repair::RepairMode},
-    model::{fluid::keys, kind::Kind, kubernetes::selector::Selector, marks},
+    model::{
+        fluid::{keys, runtimes::kind::RuntimeKind},
+        kind::Kind,
+        kubernetes::selector::Selector,
+        marks,
+    },
 };
 
 pub async fn crds(installation: &Installation) -> Check {
     let kinds: Vec<_> = Kind::all().filter(|kind| kind.is_fluids()).collect();
-    let mut missing = Vec::new();
+    let mut missing: Vec<Kind> = Vec::new();
     for same_group in kinds.chunk_by(|a, b| a.api_version() == b.api_version()) {
         let served =
             match requests::bounded(installation.client.list_api_group_resources(same_group[0].api_version())).await {
                 Err(error) if error.is(StatusCode::NOT_FOUND) => Vec::new(),
                 other => other?.resources,
             };
-        missing.extend(
-            same_group
-                .iter()
-                .map(|kind| kind.plural())
-                .filter(|plural| served.iter().all(|resource| resource.name != *plural)),
-        );
+        missing.extend(same_group.iter().filter(|kind| served.iter().all(|resource| resource.name != kind.plural())));
     }
     if missing.is_empty() {
         return Ok(format!("all {} of Fluid's that penstock reads are served", kinds.len()));
     }
-    fault(
-        format!("the cluster does not serve {}", missing.join(", ")),
-        "install or upgrade Fluid's CRDs; penstock picks them up as they arrive",
-    )
+    let absent = missing.iter().map(|kind| kind.plural()).collect::<Vec<_>>().join(", ");
+    let has_runtimes = RuntimeKind::ALL.into_iter().any(|kind| !missing.contains(&Kind::Runtime(kind)));
+    if missing.contains(&Kind::Dataset) || !has_runtimes {
+        let remedy = "install Fluid's CRDs; penstock picks them up as they arrive";
+        return fault(format!("the cluster does not serve {absent}"), remedy);
+    }
+    let served = kinds.len() - missing.len();
+    Ok(format!("{served} of {} are served, and not {absent}{}", kinds.len(), idle_rules(&missing)))
+}
+
+/// Says which rules have nothing to act on without these kinds.
+fn idle_rules(missing: &[Kind]) -> String {
+    let has_engine = |kind: RuntimeKind| kind.traits().role_prefix.is_some() && !missing.contains(&Kind::Runtime(kind));
+    let idle = [
+        (missing.contains(&Kind::CACHE_RUNTIME) || missing.contains(&Kind::Class), "template resources, memory quota"),
+        (!RuntimeKind::ALL.into_iter().any(has_engine), "headroom"),
+        (missing.contains(&Kind::DataLoad), marks::WAIT_FOR),
+    ];
+    let idle: Vec<_> = idle.into_iter().filter_map(|(is_idle, rule)| is_idle.then_some(rule)).collect();
+    if idle.is_empty() { String::new() } else { format!("; so these rules are idle: {}", idle.join(", ")) }
 }
 
 pub async fn webhook(installation: &Installation) -> Check {

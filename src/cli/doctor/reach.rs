@@ -73,7 +73,7 @@ pub async fn probe(installation: &Installation, namespace: &str) -> Check {
         return Ok(format!("a dry run in {namespace} reached penstock"));
     }
     let remedy = "fix any fault above, or name an intercepted namespace with -n; then look for the probe in penstock's log \
-                  and, if it is not there, check that the API server can reach the pods' port 9443";
+                  and, if it is not there, check that the API server can reach the pods' HTTPS port";
     if head.status.is_success() {
         return fault(format!("a dry run in {namespace} was admitted without an answer from penstock"), remedy);
     }

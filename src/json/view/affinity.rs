@@ -1,6 +1,6 @@
 //! A pod's node affinity.
 
-use serde::{Deserialize, de::IgnoredAny};
+use serde::Deserialize;
 
 use crate::json::values::{List, Sourced, Text, objects_only};
 
@@ -48,7 +48,7 @@ pub struct PreferredTerm<'a> {
 #[serde(remote = "Self", default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
 pub struct Term<'a> {
     pub match_expressions: List<MatchExpression<'a>>,
-    pub match_fields: List<IgnoredAny>,
+    pub match_fields: List<MatchExpression<'a>>,
 }
 
 /// One test of a node's label, as an object spells it.
@@ -58,6 +58,13 @@ pub struct MatchExpression<'a> {
     pub key: Text<'a>,
     pub operator: Text<'a>,
     pub values: List<Text<'a>>,
+}
+
+impl MatchExpression<'_> {
+    /// Returns its key, its operator and then its values.
+    pub fn words(&self) -> impl Iterator<Item = &str> {
+        [&self.key, &self.operator].into_iter().chain(self.values.iter()).map(|word| &**word)
+    }
 }
 
 objects_only!(AffinityView, NodeAffinity, NodeSelector, PreferredTerm, Term, MatchExpression);

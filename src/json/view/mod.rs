@@ -5,7 +5,7 @@ mod meta;
 mod object;
 mod spec;
 
-pub use affinity::{MatchExpression, NodeAffinity, Term};
+pub use affinity::{MatchExpression, NodeAffinity, PreferredTerm, Term};
 pub use meta::Meta;
 pub use object::{Object, template_spec};
 pub use spec::{Container, Mount, Requirements, Spec, UpdateStrategy, Volume};

@@ -1,10 +1,10 @@
 //! A pod's spec, and the parts of a workload's spec that surround one.
 
-use serde::{Deserialize, Serialize, de::IgnoredAny};
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::affinity::{AffinityView, NodeAffinity};
-use crate::json::values::{List, Map, Text, objects_only};
+use super::affinity::{AffinityView, NodeAffinity, PreferredTerm, Term};
+use crate::json::values::{List, Map, Sourced, Text, objects_only};
 
 /// The `spec` of a pod or of a workload. One view serves both, so that a review is read in one pass whatever its kind.
 ///
@@ -21,7 +21,11 @@ pub struct Spec<'a> {
     #[serde(skip_serializing)]
     pub node_name: Text<'a>,
     #[serde(skip_serializing)]
-    pub node_selector: Map<'a, IgnoredAny>,
+    pub node_selector: Map<'a, Text<'a>>,
+    #[serde(skip_serializing)]
+    pub scheduler_name: Text<'a>,
+    #[serde(skip_serializing)]
+    pub scheduling_gates: List<Gate<'a>>,
     /// A workload's template stays as text, so that two versions can be compared in full.
     #[serde(skip_serializing)]
     pub template: Option<&'a RawValue>,
@@ -43,6 +47,27 @@ impl<'a> Spec<'a> {
     pub fn node_affinity(&self) -> Option<&NodeAffinity<'a>> {
         self.affinity.as_ref()?.node_affinity.as_ref()
     }
+
+    /// Returns the terms of the pod's required node affinity, or `None` if it has no such affinity.
+    pub fn required_terms(&self) -> Option<&[Sourced<'a, Term<'a>>]> {
+        Some(&self.node_affinity()?.required.as_ref()?.node_selector_terms)
+    }
+
+    pub fn preferred_terms(&self) -> &[PreferredTerm<'a>] {
+        self.node_affinity().map_or(&[], |affinity| &affinity.preferred)
+    }
+
+    /// Returns the position of a scheduling gate, if the pod has it.
+    pub fn gate(&self, name: &str) -> Option<usize> {
+        self.scheduling_gates.iter().position(|gate| gate.name == *name)
+    }
+}
+
+/// No scheduler looks at a pod while it has one of these.
+#[derive(Default, Deserialize)]
+#[serde(remote = "Self", default, bound(deserialize = "'de: 'a"))]
+pub struct Gate<'a> {
+    pub name: Text<'a>,
 }
 
 /// How a workload replaces its pods when its template changes.
@@ -171,7 +196,7 @@ pub struct ClaimSource<'a> {
     pub claim_name: Text<'a>,
 }
 
-objects_only!(Spec, UpdateStrategy, Container, Requirements, Mount, Device, Volume, EmptyDir, ClaimSource);
+objects_only!(Spec, Gate, UpdateStrategy, Container, Requirements, Mount, Device, Volume, EmptyDir, ClaimSource);
 
 /// Implements `Serialize` for views derived with `#[serde(remote = "Self")]`.
 macro_rules! serialize_as_derived {

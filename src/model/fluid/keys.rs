@@ -51,6 +51,12 @@ impl DatasetId<'_> {
         }
     }
 
+    /// Returns whether a node label is one of this dataset's, whatever its prefix.
+    pub fn is_named_by(&self, label: &str) -> bool {
+        label.ends_with(&format!("-{}-{}", self.namespace, self.name))
+            || !self.uid.is_empty() && label.ends_with(self.uid)
+    }
+
     /// Returns the value of [`EXCLUSIVE`] on a node that this dataset has to itself.
     pub fn exclusive_value(&self) -> Option<String> {
         let value = [self.namespace, "_", self.name].concat();

@@ -4,6 +4,7 @@ pub mod class;
 pub mod component;
 pub mod dataset;
 pub mod keys;
+pub mod load;
 pub mod role;
 pub mod runtimes;
 pub mod tiers;

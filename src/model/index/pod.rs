@@ -11,7 +11,10 @@ use crate::{
     },
     model::{
         fluid::component::Component,
-        gang::{Membership, Part},
+        gang::{self, Membership, Part},
+        marks,
+        text::{self, MAX_NAME_BYTES},
+        wants::Wants,
     },
 };
 
@@ -24,8 +27,43 @@ pub struct Pod {
     /// A pod that has finished is in no gang.
     pub gang: Option<Membership>,
     pub cache: Option<Box<CachePod>>,
-    /// A pod that has finished mounts none.
-    pub claims: Box<[String]>,
+    /// A pod that has finished uses nothing.
+    pub consumer: Option<Box<Consumer>>,
+}
+
+/// A pod as a user of datasets.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Consumer {
+    pub wants: Wants,
+    /// This is empty until the pod is scheduled.
+    pub node: Box<str>,
+    /// It has penstock's scheduling gate.
+    pub is_gated: bool,
+    /// A member of a gang has this if penstock gave it some affinity, which its placeholders then need too.
+    pub placed_group: Option<Box<str>>,
+}
+
+impl Consumer {
+    fn project(meta: &Meta, text: &str) -> Result<Self, Unreadable> {
+        let spec = json::parse_spec::<Spec>(text)?.unwrap_or_default();
+        Ok(Self {
+            wants: Wants::of(meta, &spec),
+            node: (*spec.node_name).into(),
+            is_gated: spec.gate(marks::GATE).is_some(),
+            placed_group: placed_group(meta),
+        })
+    }
+
+    /// Projects a pod that a watch keeps, at a cost that its author cannot raise.
+    fn project_bounded(meta: &Meta, text: &str) -> Result<Self, Unreadable> {
+        let whole = Self::project(meta, text)?;
+        Ok(Self { wants: whole.wants.bounded(), ..whole })
+    }
+}
+
+fn placed_group(pod: &Meta) -> Option<Box<str>> {
+    pod.annotations.get(marks::TERMS)?;
+    Some(text::abbreviate(&pod.annotation(gang::TASK_GROUP)?, MAX_NAME_BYTES).into())
 }
 
 /// A pod's claim to be its gang's originator. The least is the best: a driver, and then the oldest.
@@ -73,14 +111,28 @@ impl Pod {
                 if pod.gang.is_none() || !is_unfinished()? {
                     return Ok(None);
                 }
+                if placed_group(meta).is_some() {
+                    pod.consumer = Some(Consumer::project_bounded(meta, text)?.into());
+                }
+            }
+            Table::OptedPods | Table::FluidOptedPods => {
+                let consumer = Consumer::project_bounded(meta, text)?;
+                if consumer.wants.claims.is_empty() && !consumer.is_gated {
+                    return Ok(None);
+                }
+                pod.consumer = Some(consumer.into());
             }
             Table::Of(_) if is_unfinished()? => {
                 pod.gang = Membership::of(meta);
-                pod.claims = json::parse_spec::<Spec>(text)?.unwrap_or_default().claims().map(Into::into).collect();
+                pod.consumer = Some(Consumer::project(meta, text)?.into());
             }
             Table::Of(_) => {}
         }
         Ok(Some(pod))
+    }
+
+    pub fn claims(&self) -> &[Box<str>] {
+        self.consumer.as_ref().map_or(&[], |consumer| &consumer.wants.claims)
     }
 
     /// Returns whether two readings are of the same pod, with the same claim to be an originator.

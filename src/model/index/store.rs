@@ -6,6 +6,7 @@ use foldhash::HashMap;
 
 use super::{
     gangs::{Candidates, GangId, GangPod, Gangs},
+    node::Node,
     query::Query,
     record::{Projection, Record},
     table::Table,
@@ -32,6 +33,8 @@ pub struct Index {
     tables: HashMap<Table, Arc<ByNamespace>>,
     /// Candidates are also kept by gang, so that a placeholder's review does not walk every pod.
     pub gangs: Gangs,
+    /// This counts the nodes that have each cache label, so that a pod's review does not walk every node.
+    labelled_nodes: HashMap<String, usize>,
 }
 
 impl Index {
@@ -122,6 +125,15 @@ impl Index {
         self.get(key.kind, &key.namespace, &key.name)
     }
 
+    pub fn has_any(&self, table: impl Into<Table>) -> bool {
+        self.namespaces(table.into()).next().is_some()
+    }
+
+    /// Returns whether some node has this one of Fluid's labels.
+    pub fn is_on_a_node(&self, label: &str) -> bool {
+        self.labelled_nodes.contains_key(label)
+    }
+
     pub fn count(&self, table: Table) -> usize {
         self.namespaces(table)
             .flat_map(|(_, entries)| entries.values())
@@ -140,7 +152,10 @@ impl Index {
         // The table and the gangs share one copy of the name.
         let name = self.stored_name(table, namespace, name).unwrap_or_else(|| name.into());
         if table == Table::GangPods {
-            self.move_in_gangs(namespace, &name, before, record.clone());
+            self.move_in_gangs(namespace, &name, before.clone(), record.clone());
+        }
+        if changed {
+            self.count_labels(before.as_ref(), record.as_ref());
         }
         let namespaces = self.table_mut(table);
         let entries = namespaces.entry(namespace.into()).or_default();
@@ -178,10 +193,11 @@ impl Index {
         }
     }
 
-    /// Takes a snapshot of some tables, without the gangs. While it lives, a watch must copy a table to change it.
+    /// Takes a snapshot of some tables, without the gangs or the counts of labels.
+    /// While it lives, a watch must copy a table to change it.
     pub fn snapshot(&self, tables: &[Table]) -> Self {
         let kept = self.tables.iter().filter(|(table, _)| tables.contains(table));
-        Self { tables: kept.map(|(table, records)| (*table, records.clone())).collect(), gangs: Gangs::default() }
+        Self { tables: kept.map(|(table, records)| (*table, records.clone())).collect(), ..Self::default() }
     }
 
     fn stored_name(&self, table: Table, namespace: &str, name: &str) -> Option<Arc<str>> {
@@ -195,6 +211,19 @@ impl Index {
 
     fn table_mut(&mut self, table: Table) -> &mut ByNamespace {
         Arc::make_mut(self.tables.entry(table).or_default())
+    }
+
+    /// Keeps `labelled_nodes` in step with one node's change from one record to another.
+    fn count_labels(&mut self, from: Option<&Record>, to: Option<&Record>) {
+        for label in to.and_then(Arc::<Node>::of).into_iter().flat_map(|node| node.labels.keys()) {
+            *self.labelled_nodes.entry(label.clone()).or_default() += 1;
+        }
+        for label in from.and_then(Arc::<Node>::of).into_iter().flat_map(|node| node.labels.keys()) {
+            match self.labelled_nodes.get_mut(label) {
+                Some(count @ 2..) => *count -= 1,
+                _ => _ = self.labelled_nodes.remove(label),
+            }
+        }
     }
 
     /// Keeps `gangs` in step with one pod's change from one record to another.

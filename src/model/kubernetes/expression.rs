@@ -50,11 +50,30 @@ impl Expression {
         OPERATION + self.key.len() + self.values.iter().map(|value| value.len() + 3).sum::<usize>()
     }
 
+    /// Returns its key, its operator and then its values.
+    pub fn words(&self) -> impl Iterator<Item = &str> {
+        [&*self.key, &*self.operator].into_iter().chain(self.values.iter().map(String::as_str))
+    }
+
+    /// Tests the value that a node has for the key, as the scheduler does.
+    pub fn holds(&self, value: Option<&str>) -> bool {
+        let is_listed = value.is_some_and(|value| self.values.iter().any(|listed| listed == value));
+        let number = |text: Option<&str>| text?.parse::<i64>().ok();
+        let numbers = number(value).zip(number(self.values.first().map(String::as_str)));
+        match &*self.operator {
+            "In" => is_listed,
+            "NotIn" => !is_listed,
+            "Exists" => value.is_some(),
+            "DoesNotExist" => value.is_none(),
+            "Gt" => numbers.is_some_and(|(own, bound)| own > bound),
+            "Lt" => numbers.is_some_and(|(own, bound)| own < bound),
+            _ => false,
+        }
+    }
+
     /// Returns whether a pod's own expression says just the same.
     pub fn is(&self, view: &MatchExpression) -> bool {
-        view.key == *self.key
-            && view.operator == *self.operator
-            && view.values.iter().map(|value| &**value).eq(&self.values)
+        self.words().eq(view.words())
     }
 }
 

@@ -59,7 +59,7 @@ fn pod_failed(leader: &Leader, index: &Index, key: &Key, pod: &Pod) -> Option<No
     let message = format!("The {} pod {}: {}", cache.component.role, key.name, diagnosis.cause);
     Some(Notice {
         time: diagnosis.time,
-        counter: diagnosis.out_of_memory.then(|| leader.meters.oom_kills.with_label_values(&[about.kind.name()])),
+        counter: diagnosis.out_of_memory.then(|| leader.meters.pods.oom_kills(&about)),
         ..Notice::new(&about, &runtime.uid, reason, &format!("{} {}", pod.handle.uid, diagnosis.identity), message)
     })
 }

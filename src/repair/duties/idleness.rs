@@ -24,7 +24,7 @@ const POLL: Duration = Duration::from_secs(3);
 /// One pod that was found to use a dataset. While it runs, nothing else need be read.
 struct Blocker {
     pod: Key,
-    claims: Box<[String]>,
+    claims: Vec<Box<str>>,
     users: String,
     next_look: Timestamp,
 }
@@ -46,7 +46,7 @@ impl Idleness {
         let next_look = steps::after(leader.now(), POLL);
         if let Some(blocker) = self.0.get_mut(uid) {
             let is_due = blocker.next_look <= leader.now();
-            let still_runs = |record| matches!(record, Some(Record::Pod(pod)) if !pod.claims.is_empty() && pod.claims == blocker.claims);
+            let still_runs = |record| matches!(record, Some(Record::Pod(pod)) if !pod.claims().is_empty() && pod.claims() == blocker.claims);
             if !is_due || still_runs(leader.live.api.get(&blocker.pod).await?) {
                 blocker.next_look = if is_due { next_look } else { blocker.next_look };
                 turn.wake_at(blocker.next_look);
@@ -61,7 +61,7 @@ impl Idleness {
         let Some(pod) = users.first().cloned() else { return Ok(None) };
         let claims = index
             .get::<Arc<Pod>>(Kind::Pod, &pod.namespace, &pod.name)
-            .map(|pod| pod.claims.clone())
+            .map(|pod| pod.claims().into())
             .unwrap_or_default();
         let users = idle::describe(&dataset, &users);
         self.0.insert(uid.clone(), Blocker { pod, claims, users: users.clone(), next_look });

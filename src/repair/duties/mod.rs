@@ -1,6 +1,8 @@
 //! The loop's jobs. Each has its own tables and its own pace, so that none waits for another.
 
+mod bindings;
 mod diagnosis;
+mod gates;
 mod headroom;
 mod idleness;
 mod nodes;
@@ -10,7 +12,9 @@ mod warm;
 mod workloads;
 
 use super::{leader::Leader, turn};
+use bindings::BindingDuty;
 use diagnosis::DiagnosisDuty;
+use gates::GateDuty;
 use headroom::HeadroomDuty;
 use nodes::NodeDuty;
 use placeholders::PlaceholderDuty;
@@ -24,6 +28,8 @@ pub async fn run_all(leader: &Leader) {
         turn::run(leader, WorkloadDuty::default()),
         turn::run(leader, HeadroomDuty::default()),
         turn::run(leader, PlaceholderDuty::default()),
+        turn::run(leader, GateDuty::default()),
+        turn::run(leader, BindingDuty::default()),
         turn::run(leader, NodeDuty::default()),
         turn::run(leader, DiagnosisDuty::default()),
     );

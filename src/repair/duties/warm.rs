@@ -119,8 +119,8 @@ async fn write_template(
     let key = &approved.finding().key;
     // A StatefulSet cannot be paused, but a partition above every ordinal does the same.
     let pause = if key.kind == Kind::StatefulSet { json!({"partition": i32::MAX}) } else { json!({"paused": true}) };
-    let mut held = workload.written_strategy.clone().unwrap_or_default();
-    json_patch::merge(&mut held, &json!({"type": "RollingUpdate", "rollingUpdate": pause}));
+    let mut strategy = workload.written_strategy.clone().unwrap_or_default();
+    json_patch::merge(&mut strategy, &json!({"type": "RollingUpdate", "rollingUpdate": pause}));
     let hold = Hold {
         from: workload.update_revision.clone(),
         template: workload.template_hash.clone(),
@@ -128,7 +128,7 @@ async fn write_template(
     };
     turn.leader.holding.lock().insert(key.clone());
     attempts
-        .repair(turn, approved, Progress { hold: Some(hold), ..attempt }, &[Edit::SetUpdateStrategy(Some(held))])
+        .repair(turn, approved, Progress { hold: Some(hold), ..attempt }, &[Edit::SetUpdateStrategy(Some(strategy))])
         .await;
 }
 
@@ -136,9 +136,9 @@ async fn write_template(
 pub async fn end_hold(turn: &mut Turn<'_>, attempts: &mut Attempts, key: &Key) -> Result<(), ApiError> {
     let leader = turn.leader;
     let index = leader.live.confirm_with_pods(key, &leader.mirror).await?;
-    let held =
+    let found =
         index.workload(key).and_then(|workload| Some((workload, workload.handle.progress.as_ref()?, workload.hold()?)));
-    let Some((workload, progress, hold)) = held else {
+    let Some((workload, progress, hold)) = found else {
         leader.holding.lock().remove(key);
         return Ok(());
     };

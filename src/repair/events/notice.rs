@@ -42,6 +42,6 @@ impl Notice {
     }
 
     pub fn is_good_news(&self) -> bool {
-        matches!(self.reason, "Repaired" | "RepairWaiting" | "WaitEnded")
+        matches!(self.reason, "Repaired" | "RepairWaiting")
     }
 }

@@ -1,85 +1,198 @@
-//! Grants the wishes that a pod's own node affinity does not already meet.
+//! Makes a pod's node affinity what it would be had the pod never been reviewed before.
+//!
+//! What penstock added earlier is set aside, the wishes that the rest does not meet are worked
+//! out afresh, and only the difference is edited.
+
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::wishes::{Leaning, Requirement, Wishes};
 use crate::{
     config::affinity::AffinityConfig,
-    json::view::{Spec, Term},
-    model::{edit::SpecEdit, kubernetes::required_terms::RequiredTerms},
-    rules::{reason::Reason, verdict::Verdict},
+    json::view::{MatchExpression, Meta, PreferredTerm, Spec},
+    model::{
+        edit::{Edit, SpecEdit},
+        kubernetes::{
+            expression::Expression,
+            required_terms::{RequiredTerms, Withdrawal},
+        },
+        marks,
+        terms::{AddedToTerm, Ours, Print, TermsRecord},
+    },
+    rules::{
+        reason::Reason,
+        subject::Subject,
+        verdict::{Note, Verdict},
+    },
 };
 
 /// Choices multiply terms, and the scheduler tries each term on each node.
 const MAX_TERMS: usize = 256;
-
 /// The requirements may add this much to a patch, counting each copy of a term that a choice makes.
 const MAX_ADDED_BYTES: usize = 256 << 10;
+/// The API server refuses an object whose annotations are larger than this.
+const MAX_ANNOTATION_BYTES: usize = 256 << 10;
 
-pub fn grant(config: &AffinityConfig, spec: &Spec, wishes: Wishes, verdict: &mut Verdict) {
-    let Wishes { required, mut preferred } = wishes;
-    let leans_to_a_cache = preferred.iter().any(|leaning| leaning.dataset.is_some());
-    if leans_to_a_cache && let Some(key) = config.localities().find(|locality| selects_by(spec, locality)) {
-        verdict.note(Reason::OwnLocality, format!("no cache preference is added: the pod already selects by {key}"));
-        preferred.retain(|leaning| leaning.dataset.is_none());
+/// When a pod is given its terms.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Stage {
+    Creation,
+    /// The pod is stored, and its gate is about to go. Its required terms can only be added to.
+    Release,
+}
+
+/// One pod's affinity, divided into the user's part and penstock's.
+pub struct Granter<'a> {
+    meta: &'a Meta<'a>,
+    spec: &'a Spec<'a>,
+    stage: Stage,
+    pub ours: Ours,
+}
+
+impl<'a> Granter<'a> {
+    pub fn new(Subject { meta, spec, .. }: &Subject<'a>, stage: Stage) -> Self {
+        Self { meta, spec, stage, ours: Ours::of(meta, spec) }
     }
-    require(spec, required, verdict);
-    for leaning in preferred.into_iter().filter(|leaning| !already_prefers(spec, leaning)) {
-        prefer(leaning, verdict);
+
+    /// Returns the record of what the pod has from penstock once the verdict's edits are made.
+    pub fn grant(&self, config: &AffinityConfig, wishes: Wishes, verdict: &mut Verdict) -> TermsRecord {
+        let Wishes { required, mut preferred } = wishes;
+        let leans_to_a_cache = preferred.iter().any(|leaning| leaning.dataset.is_some());
+        if leans_to_a_cache && let Some(key) = config.localities().find(|locality| self.selects_by(locality)) {
+            verdict
+                .note(Reason::OwnLocality, format!("no cache preference is added: the pod already selects by {key}"));
+            preferred.retain(|leaning| leaning.dataset.is_none());
+        }
+        preferred.retain(|leaning| !self.already_prefers(leaning));
+        let required = self.require(required, verdict);
+        let record = TermsRecord { required, preferred: self.prefer(preferred, verdict) };
+        self.store(&record, verdict);
+        record
+    }
+
+    /// Returns the expressions in the required terms that the user wrote.
+    pub fn own_requirements(&self) -> impl Iterator<Item = &MatchExpression<'a>> {
+        let terms = self.spec.required_terms().unwrap_or_default().iter().enumerate();
+        terms.flat_map(|(index, term)| self.ours.required.kept(index, &term.view))
+    }
+
+    /// Returns whether the user wrote any required term.
+    pub fn has_own_required_terms(&self) -> bool {
+        self.spec.required_terms().is_some_and(|terms| terms.len() > self.ours.required.terms.len())
+    }
+
+    fn own_preferences(&self) -> impl Iterator<Item = &PreferredTerm<'a>> {
+        let terms = self.spec.preferred_terms().iter().enumerate();
+        terms.filter(|(index, _)| !self.ours.preferred.contains_key(index)).map(|(_, term)| term)
+    }
+
+    fn selects_by(&self, key: &str) -> bool {
+        let preferred = self.own_preferences().flat_map(|term| term.preference.match_expressions.iter());
+        self.own_requirements().chain(preferred).any(|own| own.key == *key)
+            || self.spec.node_selector.get(key).is_some()
+    }
+
+    fn already_prefers(&self, leaning: &Leaning) -> bool {
+        self.own_preferences().any(|own| {
+            own.weight == leaning.weight
+                && own.preference.match_fields.is_empty()
+                && matches!(&*own.preference.match_expressions, [only] if leaning.expression.is(only))
+        })
+    }
+
+    fn require(&self, mut requirements: Vec<Requirement>, verdict: &mut Verdict) -> BTreeMap<usize, AddedToTerm> {
+        let (nothing, earlier) = (Withdrawal::default(), &self.ours.record.required);
+        let (withdrawal, mut record) = match self.stage {
+            Stage::Creation => (&self.ours.required, BTreeMap::new()),
+            Stage::Release => (&nothing, earlier.clone()),
+        };
+        let mut terms = RequiredTerms::of(self.spec, withdrawal);
+        // No term can be added to a stored pod that has some, so a choice is narrowed to its first way.
+        if self.stage == Stage::Release && self.spec.required_terms().is_some() {
+            requirements.retain(|requirement| !terms.already_require(&requirement.any_of));
+            requirements.iter_mut().for_each(|requirement| requirement.any_of.truncate(1));
+        }
+        // Plain requirements go first, since one may settle a later choice and so save terms.
+        requirements.sort_by_key(|requirement| requirement.any_of.len() > 1);
+        let mut unmet = Vec::new();
+        for requirement in &requirements {
+            if terms.already_require(&requirement.any_of) {
+                continue;
+            }
+            if let Err(denial) = check_size(&terms, requirement) {
+                verdict.notes.push(denial);
+                return record;
+            }
+            terms.require(&requirement.any_of);
+            unmet.push(requirement);
+        }
+        for (index, branch) in terms.into_branches().filter(|(_, branch)| !branch.added.is_empty()) {
+            let added = record.entry(index - withdrawal.terms.range(..index).count()).or_default();
+            added.is_copy |= branch.is_copy;
+            added.expressions.extend(branch.added.iter().map(|expression| Print::of(expression.words())));
+        }
+        if record == *earlier {
+            return record;
+        }
+        if !withdrawal.expressions.is_empty() {
+            let edit = SpecEdit::WithdrawRequired(withdrawal.clone());
+            verdict.change(edit, Reason::TermsWithdrawn, "required", || {
+                "the requirements that penstock added earlier are withdrawn (they no longer fit the pod)".into()
+            });
+        }
+        for requirement in unmet {
+            let edit = SpecEdit::RequireNodes { any_of: requirement.any_of.clone() };
+            verdict.change(edit, requirement.reason, requirement.dataset, || requirement.to_string());
+        }
+        record
+    }
+
+    fn prefer(&self, leanings: Vec<Leaning>, verdict: &mut Verdict) -> Vec<Print> {
+        let mut unwanted: BTreeSet<_> = self.ours.preferred.iter().map(|(term, print)| (*print, *term)).collect();
+        let mut record = Vec::new();
+        for leaning in leanings {
+            let print = leaning.print();
+            record.push(print);
+            if let Some(kept) = unwanted.range((print, 0)..=(print, usize::MAX)).next().copied() {
+                unwanted.remove(&kept);
+                continue;
+            }
+            let reason = if leaning.dataset.is_some() { Reason::CachePreferred } else { Reason::CacheAvoided };
+            let edit = SpecEdit::PreferNodes { weight: leaning.weight, expression: leaning.expression.clone() };
+            verdict.change(edit, reason, &leaning.expression.key, || leaning.to_string());
+        }
+        for (_, term) in unwanted {
+            let expression = Expression::copy_of(&self.spec.preferred_terms()[term].preference.match_expressions[0]);
+            verdict.change(SpecEdit::WithdrawPreferred { term }, Reason::TermsWithdrawn, &expression.key, || {
+                format!("no longer prefers {expression} (penstock added that earlier, and it no longer fits the pod)")
+            });
+        }
+        record
+    }
+
+    fn store(&self, record: &TermsRecord, verdict: &mut Verdict) {
+        let key = marks::TERMS;
+        if record.is_empty() {
+            verdict.edits.extend(self.meta.annotations.get(key).map(|_| Edit::RemoveAnnotation { key }));
+        } else if *record != self.ours.record {
+            let value = record.to_string();
+            // Escapes make this an overestimate, which only ever costs the record.
+            let present: usize = self.meta.annotations.iter().map(|(key, value)| key.len() + value.get().len()).sum();
+            let fits = present + key.len() + value.len() <= MAX_ANNOTATION_BYTES;
+            verdict.edits.extend(fits.then_some(Edit::SetAnnotation { key, value }));
+        }
     }
 }
 
-fn require(spec: &Spec, mut requirements: Vec<Requirement>, verdict: &mut Verdict) {
-    // Plain requirements go first, since one may settle a later choice and so save terms.
-    requirements.sort_by_key(|requirement| requirement.any_of.len() > 1);
-    let mut terms = RequiredTerms::of(spec);
-    for Requirement { reason, dataset, any_of } in &requirements {
-        if terms.already_require(any_of) {
-            continue;
-        }
-        if terms.count_with(any_of) > MAX_TERMS {
-            let message = format!(
-                "with Dataset {dataset}, the pod would have more than {MAX_TERMS} required node selector terms"
-            );
-            return verdict.note(Reason::TooManyTerms, message);
-        }
-        if terms.bytes_with(any_of) > MAX_ADDED_BYTES {
-            let message = format!(
-                "with Dataset {dataset}, the pod's node affinity would grow by more than {} KiB",
-                MAX_ADDED_BYTES >> 10
-            );
-            return verdict.note(Reason::PatchTooLarge, message);
-        }
-        terms.require(any_of);
-        verdict.change(SpecEdit::RequireNodes { any_of: any_of.clone() }, *reason, dataset, || {
-            let choice = any_of.iter().map(ToString::to_string).collect::<Vec<_>>().join(" or ");
-            let what = if *reason == Reason::FuseRequired { "FUSE client" } else { "cache" };
-            format!("requires {choice} (the {what} of Dataset {dataset})")
-        });
+fn check_size(terms: &RequiredTerms, Requirement { dataset, any_of, .. }: &Requirement) -> Result<(), Note> {
+    if terms.count_with(any_of) > MAX_TERMS {
+        let message =
+            format!("with Dataset {dataset}, the pod would have more than {MAX_TERMS} required node selector terms");
+        return Err(Note::new(Reason::TooManyTerms, message));
     }
-}
-
-fn prefer(Leaning { dataset, weight, expression }: Leaning, verdict: &mut Verdict) {
-    let reason = if dataset.is_some() { Reason::CachePreferred } else { Reason::CacheAvoided };
-    let edit = SpecEdit::PreferNodes { weight, expression: expression.clone() };
-    verdict.change(edit, reason, &expression.key, || {
-        let why = dataset.map_or("it mounts no dataset".into(), |dataset| format!("the cache of Dataset {dataset}"));
-        format!("prefers {expression}, weight {weight} ({why})")
-    });
-}
-
-/// Returns whether the pod's own node affinity or `nodeSelector` has this key.
-fn selects_by(spec: &Spec, key: &str) -> bool {
-    let has_key = |term: &Term| term.match_expressions.iter().any(|own| own.key == *key);
-    let in_affinity = spec.node_affinity().is_some_and(|affinity| {
-        affinity.required_terms().any(has_key) || affinity.preferred.iter().any(|own| has_key(&own.preference))
-    });
-    in_affinity || spec.node_selector.get(key).is_some()
-}
-
-fn already_prefers(spec: &Spec, leaning: &Leaning) -> bool {
-    let mut preferred = spec.node_affinity().into_iter().flat_map(|affinity| affinity.preferred.iter());
-    preferred.any(|own| {
-        own.weight == leaning.weight
-            && own.preference.match_fields.is_empty()
-            && matches!(&*own.preference.match_expressions, [only] if leaning.expression.is(only))
-    })
+    if terms.bytes_with(any_of) > MAX_ADDED_BYTES {
+        let limit = MAX_ADDED_BYTES >> 10;
+        let message = format!("with Dataset {dataset}, the pod's node affinity would grow by more than {limit} KiB");
+        return Err(Note::new(Reason::PatchTooLarge, message));
+    }
+    Ok(())
 }

@@ -1,22 +1,19 @@
-//! Which datasets a pod mounts, and whether it may be admitted yet.
+//! Which datasets a pod mounts, and which of them are ready to be scheduled for.
 
 use std::{collections::BTreeSet, sync::Arc};
 
 use crate::{
-    json::view::Meta,
     model::{
         fluid::{
-            dataset::{Binding, Claim, Dataset, DatasetPhase},
-            keys,
+            dataset::{Binding, Claim, Dataset, DatasetPhase, Referent},
+            keys::DatasetId,
             runtimes::runtime::Runtime,
         },
-        kind::Kind,
+        kind::{Key, Kind},
+        wants::Wants,
     },
-    rules::{facts::Facts, reason::Reason, subject::Subject, verdict::Verdict},
+    rules::{facts::Facts, reason::Reason, verdict::Verdict},
 };
-
-/// A pod with this annotation is admitted although a dataset that it prefers is not bound.
-const SKIP_PRECHECK: &str = "sidecar.fluid.io/skip-precheck";
 
 /// How much a pod wants to be near a dataset's cache.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -29,157 +26,183 @@ pub enum Demand {
 pub struct Mounted<'a> {
     pub name: String,
     pub demand: Demand,
-    pub volumes: Vec<&'a str>,
+    pub claims: Vec<&'a str>,
+    pub cache: Cache,
+}
+
+/// The Dataset whose cache serves a mount. For a reference, it is the one referred to.
+pub struct Cache {
+    pub key: Key,
     pub dataset: Arc<Dataset>,
     pub runtime: Arc<Runtime>,
 }
 
+impl Cache {
+    pub fn id(&self) -> DatasetId<'_> {
+        DatasetId { namespace: &self.key.namespace, name: &self.key.name, uid: &self.dataset.uid }
+    }
+}
+
+/// A dataset that the pod cannot be placed without, and that is missing or not bound.
+#[derive(Clone)]
+pub struct Unready {
+    pub name: String,
+    pub demand: Demand,
+    /// This is the reason for which the pod is denied, if it does not wait.
+    pub reason: Reason,
+    pub state: String,
+}
+
 /// A pod's use of datasets.
+#[derive(Default)]
 pub struct Usage<'a> {
     /// These are in order of name, each once.
     pub mounted: Vec<Mounted<'a>>,
+    pub unready: Vec<Unready>,
+    /// These claims are not those of a mounted dataset, and may yet be.
+    pub open_claims: Vec<&'a str>,
+    /// A `.sched` label requires each of these, and the pod does not mount it.
+    pub unmounted: BTreeSet<&'a str>,
     /// The pod is known to use no dataset, not even one that is missing.
     pub uses_none: bool,
 }
 
-/// One volume whose claim is a dataset's, or might become one's.
-struct DatasetVolume<'a> {
+/// One claim that is a dataset's, or might become one's.
+struct DatasetClaim<'a> {
     dataset: String,
     demand: Demand,
-    claim_exists: bool,
-    volume: &'a str,
+    exists: bool,
+    claim: &'a str,
 }
 
-/// Why a Dataset that exists cannot be used yet. Each message follows the Dataset's name.
+/// Why a Dataset cannot be used. Each message follows the Dataset's name.
 #[derive(thiserror::Error, Debug)]
-enum Unbound {
+enum Unusable {
+    #[error("does not exist")]
+    Missing,
     #[error("is not bound yet")]
     Phase,
     #[error("is not bound to a runtime yet")]
     NoBinding,
     #[error("is not bound: its runtime does not exist")]
     NoRuntime,
+    #[error("is a reference too, which Fluid does not follow")]
+    Chained,
+    #[error("refers to {0}, which {1}")]
+    Target(Key, Box<Self>),
 }
 
-pub fn resolve<'a>(facts: &Facts, pod: &Subject<'a>, verdict: &mut Verdict) -> Usage<'a> {
-    let mut volumes = dataset_volumes(facts, pod, verdict);
-    volumes.sort_unstable_by(|left, right| left.dataset.cmp(&right.dataset));
-    let by_dataset = volumes.chunk_by(|left, right| left.dataset == right.dataset);
-    let mounted = by_dataset.filter_map(|volumes| check(facts, pod, volumes, verdict)).collect();
-    Usage { mounted, uses_none: volumes.is_empty() }
-}
-
-fn dataset_volumes<'a>(facts: &Facts, pod: &Subject<'a>, verdict: &mut Verdict) -> Vec<DatasetVolume<'a>> {
-    let required = required_names(pod.meta, verdict);
-    let mut unmounted = required.clone();
-    let mut volumes = Vec::new();
-    for volume in pod.spec.volumes.iter() {
-        let Some(source) = &volume.persistent_volume_claim else { continue };
-        let claim = facts.get::<Claim>(Kind::Claim, pod.namespace, &source.claim_name);
-        let dataset = match &claim {
-            Some(Claim::Ordinary) => continue,
-            Some(Claim::Alias(dataset)) => dataset,
-            Some(Claim::Namesake) | None => &*source.claim_name,
-        };
-        // A label may name either the dataset or the claim.
-        let names = [dataset, &source.claim_name];
-        for name in names {
-            unmounted.remove(name);
-        }
-        let demand =
-            if names.iter().any(|name| required.contains(name)) { Demand::Required } else { Demand::Preferred };
-        volumes.push(DatasetVolume {
-            dataset: dataset.into(),
-            demand,
-            claim_exists: claim.is_some(),
-            volume: &volume.name,
-        });
-    }
-    for name in unmounted {
-        let message =
-            format!("the label fluid.io/dataset.{name}.sched has no effect: the pod mounts no dataset named {name}");
-        verdict.note(Reason::RequiredNotMounted, message);
-    }
-    volumes
-}
-
-/// Returns the names that the pod's `.sched` labels require.
-fn required_names<'a>(pod: &'a Meta, verdict: &mut Verdict) -> BTreeSet<&'a str> {
-    let mut names = BTreeSet::new();
-    for (key, value) in pod.labels.iter() {
-        let Some(name) = keys::scheduled_dataset(key) else { continue };
-        match &**value {
-            "required" => _ = names.insert(name),
-            "preferred" => {}
-            other => {
-                let message =
-                    format!("the label {key} has no effect: its value is {other:?}, and only \"required\" requires");
-                verdict.note(Reason::SchedValueUnknown, message);
-            }
+impl Unusable {
+    fn is_missing(&self) -> bool {
+        match self {
+            Self::Target(_, cause) => cause.is_missing(),
+            cause => matches!(cause, Self::Missing | Self::Chained),
         }
     }
-    names
 }
 
-/// Looks up the dataset that these volumes share. Where it cannot be used, the verdict says why.
-fn check<'a>(
-    facts: &Facts,
-    pod: &Subject,
-    volumes: &[DatasetVolume<'a>],
-    verdict: &mut Verdict,
-) -> Option<Mounted<'a>> {
-    let namespace = pod.namespace;
-    let name = &volumes.first()?.dataset;
-    let demand = volumes.iter().map(|volume| volume.demand).max()?;
-    let Some(dataset) = facts.get::<Arc<Dataset>>(Kind::Dataset, namespace, name) else {
-        if demand == Demand::Required {
-            verdict.note(Reason::DatasetMissing, format!("the required Dataset {namespace}/{name} does not exist"));
-        } else {
-            let missing = if volumes.iter().any(|volume| volume.claim_exists) { "Dataset" } else { "claim" };
-            let message = format!("{missing} {namespace}/{name} does not exist, so it adds no cache affinity");
-            verdict.note(Reason::DatasetUnknown, message);
+/// Looks up the datasets of a pod in `namespace`. The verdict hears of those that are passed over.
+pub fn resolve<'a>(facts: &Facts, namespace: &str, wants: &'a Wants, verdict: &mut Verdict) -> Usage<'a> {
+    let mut usage = Usage { unmounted: wants.required.iter().map(AsRef::as_ref).collect(), ..Usage::default() };
+    let mut claims: Vec<_> =
+        wants.claims.iter().filter_map(|claim| dataset_claim(facts, namespace, wants, claim)).collect();
+    claims.sort_unstable_by(|left, right| left.dataset.cmp(&right.dataset));
+    usage.uses_none = claims.is_empty();
+    let mut finder = Finder { facts, wants, verdict };
+    for shared in claims.chunk_by(|left, right| left.dataset == right.dataset) {
+        for claim in shared {
+            usage.unmounted.remove(claim.claim);
+            usage.unmounted.remove(&*claim.dataset);
         }
-        return None;
+        finder.add(&mut usage, Key::new(Kind::Dataset, namespace, &shared[0].dataset), shared);
+    }
+    usage
+}
+
+fn dataset_claim<'a>(facts: &Facts, namespace: &str, wants: &Wants, claim: &'a str) -> Option<DatasetClaim<'a>> {
+    let stored = facts.get::<Claim>(Kind::Claim, namespace, claim);
+    let dataset = match &stored {
+        Some(Claim::Ordinary) => return None,
+        Some(Claim::Alias(dataset)) => dataset,
+        Some(Claim::Namesake) | None => claim,
     };
-    match runtime_of(facts, pod, name, &dataset, verdict) {
-        Ok(runtime) => {
-            let volumes = volumes.iter().map(|volume| volume.volume).collect();
-            return Some(Mounted { name: name.clone(), demand, volumes, dataset, runtime });
-        }
-        Err(state) if demand == Demand::Preferred && pod.meta.annotation_is_true(SKIP_PRECHECK) => {
-            facts.distrust_watches();
-            let message = format!("Dataset {namespace}/{name} {state}, so it adds no cache affinity");
-            verdict.note(Reason::PrecheckSkipped, message);
-        }
-        Err(state) => {
-            let message = format!("Dataset {namespace}/{name} {state}; create the pod again once it is bound");
-            verdict.note(Reason::DatasetNotBound, message);
-        }
-    }
-    None
+    // A label may name either the dataset or the claim.
+    let demand = if wants.requires(dataset) || wants.requires(claim) { Demand::Required } else { Demand::Preferred };
+    Some(DatasetClaim { dataset: dataset.into(), demand, exists: stored.is_some(), claim })
 }
 
-fn runtime_of(
-    facts: &Facts,
-    pod: &Subject,
-    name: &str,
-    dataset: &Dataset,
-    verdict: &mut Verdict,
-) -> Result<Arc<Runtime>, Unbound> {
-    let namespace = pod.namespace;
-    let is_early = matches!(dataset.phase, DatasetPhase::Unset | DatasetPhase::NotBound);
-    if is_early && !pod.meta.annotation_is_true(SKIP_PRECHECK) {
-        return Err(Unbound::Phase);
-    }
-    match &dataset.binding {
-        Binding::None => Err(Unbound::NoBinding),
-        Binding::Known(kind) => facts.get(Kind::Runtime(*kind), namespace, name).ok_or(Unbound::NoRuntime),
-        Binding::Unknown(kind) => {
-            let message = format!(
-                "Dataset {namespace}/{name} has the unknown runtime type {kind}, so only its node labels are used"
-            );
-            verdict.note(Reason::LocalityUnusable, message);
-            Ok(Arc::default())
+/// Follows a Dataset to its cache.
+struct Finder<'f> {
+    facts: &'f Facts<'f>,
+    wants: &'f Wants,
+    verdict: &'f mut Verdict,
+}
+
+impl Finder<'_> {
+    /// Adds the dataset that these claims share to the right part of `usage`.
+    fn add<'a>(&mut self, usage: &mut Usage<'a>, key: Key, shared: &[DatasetClaim<'a>]) {
+        let demand = shared.iter().map(|claim| claim.demand).max().unwrap_or(Demand::Preferred);
+        let claims = shared.iter().map(|claim| claim.claim);
+        let name = key.name.clone();
+        let cause = match self.cache_of(&key) {
+            Ok(cache) => return usage.mounted.push(Mounted { name, demand, claims: claims.collect(), cache }),
+            Err(cause) => cause,
+        };
+        usage.open_claims.extend(claims);
+        let mut pass_over = |reason, what: String| {
+            self.verdict.note(reason, format!("{what}, so it adds no cache affinity"));
+        };
+        match (demand, &cause) {
+            (Demand::Preferred, Unusable::Missing) if !shared.iter().any(|claim| claim.exists) => {
+                pass_over(Reason::DatasetUnknown, format!("claim {}/{name} {cause}", key.namespace));
+            }
+            (Demand::Preferred, _) if cause.is_missing() => pass_over(Reason::DatasetUnknown, format!("{key} {cause}")),
+            (Demand::Preferred, _) if self.wants.skips_precheck => {
+                self.facts.distrust_watches();
+                pass_over(Reason::PrecheckSkipped, format!("{key} {cause}"));
+            }
+            _ if cause.is_missing() => {
+                let state = format!("the required {key} {cause}");
+                usage.unready.push(Unready { name, demand, reason: Reason::DatasetMissing, state });
+            }
+            _ => usage.unready.push(Unready {
+                name,
+                demand,
+                reason: Reason::DatasetNotBound,
+                state: format!("{key} {cause}"),
+            }),
         }
+    }
+
+    fn cache_of(&mut self, key: &Key) -> Result<Cache, Unusable> {
+        let dataset = self.bound(key)?;
+        let Some(Referent { namespace, name }) = &dataset.reference else { return self.with_runtime(key, dataset) };
+        let target = Key::new(Kind::Dataset, namespace, name);
+        let cache = self.bound(&target).and_then(|dataset| match dataset.reference {
+            Some(_) => Err(Unusable::Chained),
+            None => self.with_runtime(&target, dataset),
+        });
+        cache.map_err(|cause| Unusable::Target(target, cause.into()))
+    }
+
+    fn bound(&self, key: &Key) -> Result<Arc<Dataset>, Unusable> {
+        let dataset: Arc<Dataset> = self.facts.get(key.kind, &key.namespace, &key.name).ok_or(Unusable::Missing)?;
+        let is_early = matches!(dataset.phase, DatasetPhase::Unset | DatasetPhase::NotBound);
+        if is_early && !self.wants.skips_precheck { Err(Unusable::Phase) } else { Ok(dataset) }
+    }
+
+    fn with_runtime(&mut self, key: &Key, dataset: Arc<Dataset>) -> Result<Cache, Unusable> {
+        let runtime = match &dataset.binding {
+            Binding::None => return Err(Unusable::NoBinding),
+            Binding::Known(kind) => {
+                self.facts.get(Kind::Runtime(*kind), &key.namespace, &key.name).ok_or(Unusable::NoRuntime)?
+            }
+            Binding::Unknown(kind) => {
+                let message = format!("{key} has the unknown runtime type {kind}, so only its node labels are used");
+                self.verdict.note(Reason::LocalityUnusable, message);
+                Arc::default()
+            }
+        };
+        Ok(Cache { key: key.clone(), dataset, runtime })
     }
 }

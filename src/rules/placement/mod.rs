@@ -1,13 +1,17 @@
 //! A pod that mounts a dataset goes to its cache, and one that does not stays off cache nodes.
 //!
 //! [`datasets`] finds what the pod mounts, [`wishes`] says where that should put it, and
-//! [`affinity`] turns the wishes that the pod does not already meet into edits.
+//! [`affinity`] turns the wishes that the pod does not already meet into edits. A pod whose
+//! datasets are not ready is denied, or left [`waiting`] until the loop calls [`release`].
 
-mod affinity;
-mod datasets;
+pub mod affinity;
+pub mod datasets;
+pub mod effect;
 mod mounts;
 pub mod opt_in;
-mod wishes;
+mod placeholders;
+pub mod waiting;
+pub mod wishes;
 
 use super::{
     case::Case,
@@ -16,34 +20,113 @@ use super::{
     subject::{Shape, Subject},
     verdict::Verdict,
 };
-use crate::model::fluid::keys;
+use crate::{
+    config::affinity::WhenUnbound,
+    model::{
+        gang, marks,
+        wants::{self, MAX_LOADS, Wants},
+    },
+};
+use affinity::{Granter, Stage};
+use datasets::{Unready, Usage};
+use waiting::Waiting;
+use wishes::Wishes;
 
 pub fn decide(case: &Case) -> Verdict {
     let Case { context, subject, .. } = case;
     let config = &context.config.affinity;
     let mut verdict = case.verdict();
-    if subject.shape != Shape::Pod || !config.enabled || !opt_in::is_opted_in(config, subject.meta) {
+    if subject.shape != Shape::Pod || !config.enabled {
         return verdict;
     }
-    let usage = datasets::resolve(context.facts, subject, &mut verdict);
+    let granter = Granter::new(subject, Stage::Creation);
+    if gang::is_placeholder(subject.meta) {
+        return placeholders::decide(case, &granter);
+    }
+    if !opt_in::is_opted_in(config, subject.meta) {
+        granter.grant(config, Wishes::default(), &mut verdict);
+        waiting::set_gate(subject.spec, None, &mut verdict);
+        return verdict;
+    }
+    let wants = Wants::of(subject.meta, subject.spec);
+    let usage = datasets::resolve(context.facts, subject.namespace, &wants, &mut verdict);
+    effect::check_labels(subject.meta, &usage, &mut verdict);
+    let waiting = wait_or_deny(case, &granter, &wants, &usage, &mut verdict);
     if verdict.is_denied() {
         return verdict;
     }
-    let wishes = wishes::gather(config, subject.namespace, &usage, &mut verdict);
-    affinity::grant(config, subject.spec, wishes, &mut verdict);
-    if config.mount_propagation {
-        mounts::propagate(subject.spec, &usage.mounted, &mut verdict);
+    waiting::set_gate(subject.spec, waiting.as_ref(), &mut verdict);
+    if waiting.is_some() && !usage.open_claims.is_empty() {
+        // Terms can be set later only where there are none, so all of them wait for the last dataset.
+        granter.grant(config, Wishes::default(), &mut verdict);
+    } else {
+        place(case, &granter, &usage, &mut verdict);
     }
-    if config.datasets_in_use {
-        mounts::record_use(subject.meta, &usage.mounted, &mut verdict);
+    if config.mount_propagation {
+        // A stored pod's mounts cannot be changed, so one that waits gets this for its open claims too.
+        let open = usage.open_claims.iter().filter(|_| waiting.is_some());
+        let claims = usage.mounted.iter().flat_map(|mounted| &mounted.claims).chain(open).copied().collect();
+        mounts::propagate(subject.spec, &claims, &mut verdict);
     }
     verdict
+}
+
+/// Returns the edits that let a stored, gated pod go, with the terms of the datasets that are ready.
+pub fn release(case: &Case) -> Verdict {
+    let Case { context, subject, .. } = case;
+    let mut verdict = case.verdict();
+    if opt_in::is_opted_in(&context.config.affinity, subject.meta) && !marks::is_ignored(subject.meta) {
+        let wants = Wants::of(subject.meta, subject.spec);
+        let usage = datasets::resolve(context.facts, subject.namespace, &wants, &mut verdict);
+        place(case, &Granter::new(subject, Stage::Release), &usage, &mut verdict);
+    }
+    waiting::set_gate(subject.spec, None, &mut verdict);
+    verdict
+}
+
+fn place(case: &Case, granter: &Granter, usage: &Usage, verdict: &mut Verdict) {
+    let (config, pod) = (&case.context.config.affinity, case.subject);
+    let wishes = wishes::gather(config, usage, verdict);
+    effect::check_nodes(case, usage, &wishes, verdict);
+    let record = granter.grant(config, wishes, verdict);
+    effect::check_scheduler(config, pod.spec, usage, &record, verdict);
+    effect::check_own_terms(granter, usage, verdict);
+    if config.datasets_in_use {
+        mounts::record_use(pod.meta, &usage.mounted, verdict);
+    }
+}
+
+/// Returns what the pod is to be gated for. If it is not, the verdict denies it for each dataset that is not ready.
+fn wait_or_deny(
+    case: &Case,
+    granter: &Granter,
+    wants: &Wants,
+    usage: &Usage,
+    verdict: &mut Verdict,
+) -> Option<Waiting> {
+    let Case { context, subject, .. } = case;
+    if wants.loads.is_empty() && wants::awaited_loads(subject.meta).is_none() {
+        let message = format!("{} is disregarded: it must list at most {MAX_LOADS} DataLoads' names", marks::WAIT_FOR);
+        verdict.note(Reason::AnnotationInvalid, message);
+    }
+    let waiting = Waiting::of(context.facts, subject.namespace, wants, usage);
+    let mut because = String::new();
+    if !waiting.is_over() && (context.config.affinity.unbound == WhenUnbound::Wait || !wants.loads.is_empty()) {
+        let Err(obstacle) = waiting::check_gate(case, granter, wants, usage) else { return Some(waiting) };
+        verdict.note(Reason::CannotWait, format!("the pod cannot wait, because {obstacle}: {waiting}"));
+        because = format!(" (it cannot wait, because {obstacle})");
+    }
+    for Unready { reason, state, .. } in &usage.unready {
+        let remedy = if *reason == Reason::DatasetNotBound { "; create the pod again once it is bound" } else { "" };
+        verdict.note(*reason, format!("{state}{remedy}{because}"));
+    }
+    None
 }
 
 /// Answers for a pod whose claims would take more live reads than a review may make.
 pub fn give_up(pod: &Subject) -> Verdict {
     let cause = format!("it would take more than {MAX_QUESTIONS} reads to look up its claims");
-    if pod.meta.labels.iter().any(|(key, value)| keys::scheduled_dataset(key).is_some() && value == "required") {
+    if wants::sched_labels(pod.meta).any(|(_, value)| value == "required") && !gang::is_placeholder(pod.meta) {
         Verdict::only(Reason::TooManyLookups, format!("the pod requires a dataset, and {cause}"))
     } else {
         Verdict::only(Reason::LookupsSkipped, format!("left alone: {cause}"))

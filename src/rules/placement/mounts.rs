@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::datasets::Mounted;
 use crate::{
-    json::view::{Meta, Spec},
+    json::view::{Meta, Spec, Volume},
     model::{
         edit::{Edit, MountAt, SpecEdit},
         fluid::keys,
@@ -13,8 +13,11 @@ use crate::{
 };
 
 /// Lets each container see a dataset's mount come back when the FUSE client restarts.
-pub fn propagate(spec: &Spec, datasets: &[Mounted], verdict: &mut Verdict) {
-    let volumes: BTreeSet<&str> = datasets.iter().flat_map(|mounted| mounted.volumes.iter().copied()).collect();
+pub fn propagate(spec: &Spec, claims: &BTreeSet<&str>, verdict: &mut Verdict) {
+    let is_datasets = |volume: &&Volume| {
+        volume.persistent_volume_claim.as_ref().is_some_and(|source| claims.contains(&*source.claim_name))
+    };
+    let volumes: BTreeSet<&str> = spec.volumes.iter().filter(is_datasets).map(|volume| &*volume.name).collect();
     for (place, mount) in MountAt::all(spec) {
         // The API server refuses propagation on a recursively read-only mount.
         let is_recursive = matches!(&*mount.recursive_read_only, "Enabled" | "IfPossible");

@@ -1,14 +1,17 @@
 //! Where a pod's datasets would have it run, before its own affinity is looked at.
 
+use std::fmt;
+
 use super::datasets::{Demand, Mounted, Usage};
 use crate::{
     config::affinity::{AffinityConfig, FUSE_LOCALITY, NODE_LOCALITY, Preference},
     model::{
         fluid::{
-            keys::{self, DatasetId},
+            keys,
             runtimes::spec::{FuseSelector, MAX_SELECTOR_BYTES},
         },
         kubernetes::expression::Expression,
+        terms::Print,
     },
     rules::{reason::Reason, verdict::Verdict},
 };
@@ -38,11 +41,33 @@ pub struct Leaning<'a> {
     pub expression: Expression,
 }
 
-pub fn gather<'a>(config: &AffinityConfig, namespace: &str, usage: &'a Usage, verdict: &mut Verdict) -> Wishes<'a> {
+impl fmt::Display for Requirement<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let choice = self.any_of.iter().map(ToString::to_string).collect::<Vec<_>>().join(" or ");
+        let what = if self.reason == Reason::FuseRequired { "FUSE client" } else { "cache" };
+        write!(f, "requires {choice} (the {what} of Dataset {})", self.dataset)
+    }
+}
+
+impl Leaning<'_> {
+    pub fn print(&self) -> Print {
+        Print::weighted(self.weight, self.expression.words())
+    }
+}
+
+impl fmt::Display for Leaning<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let why =
+            self.dataset.map_or("it mounts no dataset".into(), |dataset| format!("the cache of Dataset {dataset}"));
+        write!(f, "prefers {}, weight {} ({why})", self.expression, self.weight)
+    }
+}
+
+pub fn gather<'a>(config: &AffinityConfig, usage: &'a Usage, verdict: &mut Verdict) -> Wishes<'a> {
     let mut wishes = Wishes::default();
     for mounted in &usage.mounted {
-        let mut locator = Locator { namespace, mounted, verdict };
-        let dataset = &*mounted.name;
+        let mut locator = Locator { mounted, verdict };
+        let dataset = mounted.name.as_str();
         if config.fuse_selector {
             for expression in locator.fuse_selector() {
                 wishes.required.push(Requirement { reason: Reason::FuseRequired, dataset, any_of: vec![expression] });
@@ -68,7 +93,6 @@ pub fn gather<'a>(config: &AffinityConfig, namespace: &str, usage: &'a Usage, ve
 
 /// Turns localities into expressions for one dataset, and notes those that cannot be used.
 struct Locator<'a, 'v> {
-    namespace: &'v str,
     mounted: &'a Mounted<'a>,
     verdict: &'v mut Verdict,
 }
@@ -87,7 +111,7 @@ impl<'a> Locator<'a, '_> {
     }
 
     fn fuse_selector(&mut self) -> Vec<Expression> {
-        match &self.mounted.runtime.spec.fuse_selector {
+        match &self.mounted.cache.runtime.spec.fuse_selector {
             FuseSelector::Requires(expressions) => self.keep_valid(expressions.clone()),
             FuseSelector::TooLarge => {
                 let (name, limit) = (&self.mounted.name, MAX_SELECTOR_BYTES >> 10);
@@ -104,13 +128,15 @@ impl<'a> Locator<'a, '_> {
         let expressions = match locality {
             NODE_LOCALITY => vec![self.has_label(keys::CACHE_PREFIX)],
             FUSE_LOCALITY => vec![self.has_label(keys::FUSE_PREFIX)],
-            label => self.mounted.runtime.cache_affinity.iter().filter(|found| found.key == label).cloned().collect(),
+            label => {
+                self.mounted.cache.runtime.cache_affinity.iter().filter(|found| found.key == label).cloned().collect()
+            }
         };
         self.keep_valid(expressions)
     }
 
     fn has_label(&self, prefix: &str) -> Expression {
-        let id = DatasetId { namespace: self.namespace, name: &self.mounted.name, uid: &self.mounted.dataset.uid };
+        let id = self.mounted.cache.id();
         // A manifest has no uid yet. The stand-in makes an invalid key, which is reported.
         Expression::equals(id.key(prefix).unwrap_or_else(|| format!("{prefix}<uid>")), "true")
     }
@@ -123,7 +149,7 @@ impl<'a> Locator<'a, '_> {
     }
 
     fn note_unusable(&mut self, cause: &str) {
-        let message = format!("Dataset {}/{}: {cause}", self.namespace, self.mounted.name);
+        let message = format!("{}: {cause}", self.mounted.cache.key);
         self.verdict.note(Reason::LocalityUnusable, message);
     }
 }

@@ -98,12 +98,12 @@ impl<'a> EngineView<'a> {
         Side::Limit.value(self.worker.as_ref()?.resources.as_ref(), MEMORY).filter(|limit| *limit > Quantity::ZERO)
     }
 
-    fn finish(&self, memory: EngineMemory) -> RuntimeSpec {
+    fn finish(&self, memory: &EngineMemory) -> RuntimeSpec {
         let positive = |size: Option<Quantity>| size.filter(|size| *size > Quantity::ZERO);
         let memory = EngineMemory {
             worker_tiers: positive(memory.worker_tiers),
             fuse_tiers: positive(memory.fuse_tiers),
-            ..memory
+            ..*memory
         };
         RuntimeSpec {
             fuse_selector: self.fuse.as_ref().map(|fuse| FuseSelector::read(&fuse.node_selector)).unwrap_or_default(),
@@ -116,7 +116,7 @@ impl<'a> EngineView<'a> {
     }
 
     fn with_worker_tiers(&self, worker_tiers: Option<Quantity>) -> RuntimeSpec {
-        self.finish(EngineMemory { worker_tiers, worker_limit: self.limit(), fuse_tiers: None })
+        self.finish(&EngineMemory { worker_tiers, worker_limit: self.limit(), fuse_tiers: None })
     }
 }
 
@@ -136,7 +136,7 @@ pub fn goosefs(text: &str) -> Result<RuntimeSpec, Unreadable> {
     let view = EngineView::read(text)?;
     let worker_tiers: Option<Quantity> = view.memory_levels().map(LevelView::total).sum();
     let worker_limit = view.limit().map(|limit| limit + worker_tiers.unwrap_or_default());
-    Ok(view.finish(EngineMemory { worker_tiers, worker_limit, fuse_tiers: None }))
+    Ok(view.finish(&EngineMemory { worker_tiers, worker_limit, fuse_tiers: None }))
 }
 
 /// Jindo uses only the first level.
@@ -157,14 +157,14 @@ pub fn vineyard(text: &str) -> Result<RuntimeSpec, Unreadable> {
     let view = EngineView::read(text)?;
     let worker_tiers = view.memory_levels().next().and_then(LevelView::quota);
     let worker_limit = view.limit().max(worker_tiers.map(|tiers| tiers + VINEYARD_RESERVE));
-    Ok(view.finish(EngineMemory { worker_tiers, worker_limit, fuse_tiers: None }))
+    Ok(view.finish(&EngineMemory { worker_tiers, worker_limit, fuse_tiers: None }))
 }
 
 /// JuiceFS uses only the first level's `quota`, in its workers and in its FUSE clients alike.
 pub fn juicefs(text: &str) -> Result<RuntimeSpec, Unreadable> {
     let view = EngineView::read(text)?;
     let tiers = |part: &Option<PartView>| juicefs_cache(view.levels().first()?, part.as_ref());
-    Ok(view.finish(EngineMemory {
+    Ok(view.finish(&EngineMemory {
         worker_tiers: tiers(&view.worker),
         worker_limit: view.limit(),
         fuse_tiers: tiers(&view.fuse),

@@ -1,0 +1,63 @@
+//! What a pod asks of datasets, before anything is looked up.
+
+use super::{fluid::keys, kubernetes::names, marks, text::MAX_NAME_BYTES};
+use crate::json::view::{Meta, Spec};
+
+/// A pod with this annotation is admitted although a dataset that it prefers is not bound.
+const SKIP_PRECHECK: &str = "sidecar.fluid.io/skip-precheck";
+/// A pod may wait for this many DataLoads.
+pub const MAX_LOADS: usize = 16;
+/// A watch keeps this many of a pod's claims, and of its `.sched` labels.
+const MAX_KEPT: usize = 64;
+
+/// All that placement reads of a pod, apart from its own affinity.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Wants {
+    pub claims: Vec<Box<str>>,
+    /// These datasets or claims are named by a `.sched` label with the value `required`. They are in order.
+    pub required: Vec<Box<str>>,
+    /// These are the DataLoads that it waits for.
+    pub loads: Vec<Box<str>>,
+    pub skips_precheck: bool,
+}
+
+impl Wants {
+    pub fn of(pod: &Meta, spec: &Spec) -> Self {
+        let required = sched_labels(pod).filter(|(_, value)| *value == "required");
+        let mut required: Vec<Box<str>> = required.map(|(name, _)| name.into()).collect();
+        required.sort_unstable();
+        Self {
+            claims: spec.claims().map(Into::into).collect(),
+            required,
+            loads: awaited_loads(pod).unwrap_or_default(),
+            skips_precheck: pod.annotation_is_true(SKIP_PRECHECK),
+        }
+    }
+
+    pub fn requires(&self, name: &str) -> bool {
+        self.required.binary_search_by(|required| (**required).cmp(name)).is_ok()
+    }
+
+    /// Leaves out what no real pod has, so that keeping the rest costs little.
+    pub fn bounded(mut self) -> Self {
+        for names in [&mut self.claims, &mut self.required] {
+            names.retain(|name| name.len() <= MAX_NAME_BYTES);
+            names.truncate(MAX_KEPT);
+            names.shrink_to_fit();
+        }
+        self
+    }
+}
+
+/// Returns the dataset or claim that each of a pod's `.sched` labels names, with the label's value.
+pub fn sched_labels<'m>(pod: &'m Meta) -> impl Iterator<Item = (&'m str, &'m str)> {
+    pod.labels.iter().filter_map(|(key, value)| Some((keys::scheduled_dataset(key)?, &**value)))
+}
+
+/// Reads a pod's list of DataLoads. Returns `None` if it has one that is too long, or holds something other than names.
+pub fn awaited_loads(pod: &Meta) -> Option<Vec<Box<str>>> {
+    let list = pod.annotation(marks::WAIT_FOR).unwrap_or_default();
+    let listed = list.split(',').map(str::trim).filter(|name| !name.is_empty());
+    let loads: Vec<Box<str>> = listed.take(MAX_LOADS + 1).map(Into::into).collect();
+    (loads.len() <= MAX_LOADS && loads.iter().all(|name| names::is_object_name(name))).then_some(loads)
+}

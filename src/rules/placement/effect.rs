@@ -1,0 +1,129 @@
+//! Says so when a pod's labels or terms will not do what they seem to.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use super::{
+    affinity::Granter,
+    datasets::{Demand, Mounted, Usage},
+    wishes::{Requirement, Wishes},
+};
+use crate::{
+    config::affinity::AffinityConfig,
+    json::view::{Meta, Spec},
+    model::{
+        fluid::{dataset::Binding, keys},
+        index::node::Node,
+        kind::Kind,
+        kubernetes::expression::Expression,
+        terms::TermsRecord,
+        wants,
+    },
+    rules::{
+        case::Case,
+        reason::Reason,
+        verdict::{Note, Verdict},
+    },
+};
+
+const HOSTNAME: &str = "kubernetes.io/hostname";
+
+/// Warns of `.sched` labels that require nothing.
+pub fn check_labels(pod: &Meta, usage: &Usage, verdict: &mut Verdict) {
+    for (name, value) in wants::sched_labels(pod).filter(|(_, value)| !matches!(*value, "required" | "preferred")) {
+        let message = format!(
+            "the label fluid.io/dataset.{name}.sched has no effect: its value is {value:?}, and only \"required\" requires"
+        );
+        verdict.note(Reason::SchedValueUnknown, message);
+    }
+    for name in &usage.unmounted {
+        let message =
+            format!("the label fluid.io/dataset.{name}.sched has no effect: the pod mounts no dataset named {name}");
+        verdict.note(Reason::RequiredNotMounted, message);
+    }
+}
+
+/// Warns of a required cache that no node holds, or that the pod's own node does not.
+pub fn check_nodes(Case { context, subject, .. }: &Case, usage: &Usage, wishes: &Wishes, verdict: &mut Verdict) {
+    for Requirement { reason, dataset, any_of } in &wishes.required {
+        // Of a node's labels the index keeps only those of caches, so no other choice can be judged.
+        let (Reason::CacheRequired, [Expression { key: label, .. }]) = (reason, &**any_of) else { continue };
+        if !label.starts_with(keys::CACHE_PREFIX) {
+            continue;
+        }
+        let is_never_labelled = usage
+            .mounted
+            .iter()
+            .filter(|mounted| mounted.name == *dataset)
+            .any(|mounted| matches!(mounted.cache.dataset.binding, Binding::Known(kind) if !kind.labels_nodes()));
+        let required = || format!("the pod requires the cache of Dataset {dataset} ({label})");
+        let note = context.facts.with_index(|index| {
+            let knows_nodes = index.has_any(Kind::Node) && !context.config.watch.narrows(Kind::Node);
+            let pinned =
+                pinned_node(subject.spec).and_then(|name| Some((name, index.get::<Arc<Node>>(Kind::Node, "", name)?)));
+            let (reason, cause) = match pinned {
+                _ if is_never_labelled => (Reason::NoCacheNode, "Fluid labels no node for a ThinRuntime".into()),
+                Some((name, node)) if !node.labels.contains_key(label) => {
+                    (Reason::PinnedOffCache, format!("it is pinned to node {name}, which does not hold that"))
+                }
+                _ if knows_nodes && !index.is_on_a_node(label) => {
+                    (Reason::NoCacheNode, "no node holds that now".into())
+                }
+                _ => return None,
+            };
+            Some(Note::new(reason, format!("{}, and {cause}", required())))
+        });
+        verdict.notes.extend(note);
+    }
+}
+
+/// Returns the one node that a pod names, as a DaemonSet's pods do through their affinity.
+fn pinned_node<'s>(spec: &'s Spec) -> Option<&'s str> {
+    let by_field = || match &*spec.required_terms()?.first()?.view.match_fields {
+        [field] if field.operator == *"In" && spec.required_terms()?.len() == 1 => field.values.first(),
+        _ => None,
+    };
+    let by_name = Some(&spec.node_name).filter(|name| !name.is_empty());
+    Some(by_name.or_else(|| spec.node_selector.get(HOSTNAME)).or_else(by_field)?)
+}
+
+/// Says that the preferences in `record` do nothing under the pod's scheduler, if that is so.
+pub fn check_scheduler(
+    config: &AffinityConfig,
+    spec: &Spec,
+    usage: &Usage,
+    record: &TermsRecord,
+    verdict: &mut Verdict,
+) {
+    let scheduler = &spec.scheduler_name;
+    if record.preferred.is_empty() || !config.unscored_schedulers.iter().any(|unscored| *scheduler == **unscored) {
+        return;
+    }
+    let remedy = match usage.mounted.iter().find(|mounted| mounted.demand == Demand::Preferred) {
+        Some(Mounted { name, .. }) => {
+            format!("To run on the cache, require it with the label fluid.io/dataset.{name}.sched: required")
+        }
+        None => "The pod may land on a cache node".into(),
+    };
+    verdict.note(
+        Reason::PreferenceUnscored,
+        format!("a preference has no effect under the scheduler {scheduler}. {remedy}"),
+    );
+}
+
+/// Warns of a cache that the pod's own terms require, and that it does not mount. A restored pod may have those.
+pub fn check_own_terms(granter: &Granter, usage: &Usage, verdict: &mut Verdict) {
+    if !granter.ours.record.is_empty() || !usage.open_claims.is_empty() {
+        return;
+    }
+    let required = granter.own_requirements().filter(|own| matches!(&*own.operator, "In" | "Exists"));
+    let labels: BTreeSet<&str> =
+        required.map(|own| &*own.key).filter(|key| key.starts_with(keys::CACHE_PREFIX)).collect();
+    for label in
+        labels.into_iter().filter(|label| !usage.mounted.iter().any(|mounted| mounted.cache.id().is_named_by(label)))
+    {
+        let message = format!(
+            "the pod requires {label}, the cache of a dataset that it does not mount; remove that term if it was copied"
+        );
+        verdict.note(Reason::ForeignCache, message);
+    }
+}

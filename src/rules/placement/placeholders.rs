@@ -1,0 +1,79 @@
+//! A placeholder reserves room where the pod that it stands for can run.
+//!
+//! It is never denied or gated, since one refusal ends its whole gang's reservation.
+
+use std::sync::Arc;
+
+use super::{
+    affinity::Granter,
+    datasets, effect, opt_in, waiting,
+    wishes::{self, Wishes},
+};
+use crate::{
+    model::{
+        edit::Owner,
+        gang,
+        index::{gangs::GangId, pod::Pod, table::Table},
+        kind::Kind,
+        text::{self, MAX_NAME_BYTES},
+        wants::{self, Wants},
+    },
+    rules::{
+        case::Case,
+        owners::originator,
+        reason::Reason,
+        subject::Subject,
+        verdict::{Note, Verdict},
+    },
+};
+
+pub fn decide(case: &Case, granter: &Granter) -> Verdict {
+    let Case { context, subject, .. } = case;
+    let (config, mut verdict) = (&context.config.affinity, case.verdict());
+    let wants = wants_of(case).unwrap_or_default();
+    let usage = datasets::resolve(context.facts, subject.namespace, &wants, &mut verdict);
+    for unready in &usage.unready {
+        verdict.notes.push(unplaced(&unready.state));
+    }
+    let wishes = Wishes { preferred: Vec::new(), ..wishes::gather(config, &usage, &mut verdict) };
+    effect::check_nodes(case, &usage, &wishes, &mut verdict);
+    granter.grant(config, wishes, &mut verdict);
+    waiting::set_gate(subject.spec, None, &mut verdict);
+    let refusal = verdict.denials().next().map(|denial| unplaced(&denial.message));
+    refusal.map_or(verdict, Verdict::from)
+}
+
+fn unplaced(cause: &str) -> Note {
+    Note::new(Reason::PlaceholderUnplaced, format!("the placeholder may reserve room away from the cache: {cause}"))
+}
+
+/// A placeholder mounts nothing, so its `.sched` labels stand in for claims. With none, it follows its originator.
+fn wants_of(case: &Case) -> Option<Wants> {
+    let Subject { meta, spec, .. } = case.subject;
+    let mut own = Wants::of(meta, spec);
+    own.claims.extend(wants::sched_labels(meta).map(|(name, _)| name.into()));
+    if opt_in::is_opted_out(meta) {
+        None
+    } else if own.claims.is_empty() {
+        wants_of_originator(case)
+    } else {
+        opt_in::is_opted_in(&case.context.config.affinity, meta).then_some(own)
+    }
+}
+
+fn wants_of_originator(Case { context, subject, .. }: &Case) -> Option<Wants> {
+    let Subject { meta, namespace, .. } = subject;
+    let group = text::abbreviate(&meta.annotation(gang::TASK_GROUP)?, MAX_NAME_BYTES);
+    let (name, uid) = if let Some(owner) = meta.sole_owner_pod() {
+        (owner.name.to_string(), owner.uid.to_string())
+    } else {
+        let gang = GangId::new(namespace, &gang::application(namespace, meta)?);
+        let Owner { key, uid } = originator::confirmed(context, &gang).ok()?;
+        (key.name, uid)
+    };
+    let is_the_owner = |pod: &Arc<Pod>| *pod.handle.uid == *uid;
+    let watched = context.facts.with_index(|index| index.get(Table::GangPods, namespace, &name).cloned());
+    let originator = watched.filter(is_the_owner).or_else(|| context.facts.confirmed(Kind::Pod, namespace, &name));
+    let consumer = originator.as_ref().filter(|pod| is_the_owner(pod))?.consumer.as_ref()?;
+    (consumer.placed_group.as_deref() == Some(&group)).then(|| consumer.wants.clone())
+}
