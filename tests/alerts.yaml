@@ -12,6 +12,10 @@ tests:
       - {series: 'penstock_held_objects{target="workload"}', values: 0x30 1x120}
       - {series: 'penstock_stale_objects{target="workload"}', values: 0x30 1x120}
       - {series: 'penstock_stale_objects{target="node"}', values: 1x150}
+      - {series: penstock_stopped_classes, values: 0x30 1x120}
+      - {series: 'penstock_oom_kills_total{kind="AlluxioRuntime"}', values: 0x90 1x60}
+      - {series: 'penstock_waiting_pods{state="waiting"}', values: 9x150}
+      - {series: 'penstock_waiting_pods{state="overdue"}', values: 0x30 1x120}
     promql_expr_test:
       - expr: count(ALERTS{alertstate="firing"})
         eval_time: 30m
@@ -26,3 +30,6 @@ tests:
           - {labels: '{alertname="PenstockDriftLasting"}', value: 1}
           - {labels: '{alertname="PenstockRepairHeld"}', value: 1}
           - {labels: '{alertname="PenstockCacheNeedsEdit"}', value: 1}
+          - {labels: '{alertname="PenstockClassStopped"}', value: 1}
+          - {labels: '{alertname="PenstockCacheOutOfMemory"}', value: 1}
+          - {labels: '{alertname="PenstockPodsWaitingTooLong"}', value: 1}

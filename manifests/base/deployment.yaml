@@ -53,10 +53,11 @@ spec:
       serviceAccountName: penstock
       enableServiceLinks: false
       securityContext:
+        runAsGroup: 65532
         runAsNonRoot: true
         runAsUser: 65532
-        runAsGroup: 65532
-        seccompProfile: {type: RuntimeDefault}
+        seccompProfile:
+          type: RuntimeDefault
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1
@@ -78,6 +79,8 @@ spec:
           imagePullPolicy: IfNotPresent
           args:
             - serve
+            - --listen=:9443
+            - --admin-listen=:8080
             - --tls-cert=/etc/penstock/tls/tls.crt
             - --tls-key=/etc/penstock/tls/tls.key
             - --config=/etc/penstock/config/config.yaml
@@ -101,8 +104,10 @@ spec:
               memory: 64Mi
           securityContext:
             allowPrivilegeEscalation: false
+            capabilities:
+              drop:
+              - ALL
             readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
           volumeMounts:
             # No subPath: such a mount would never see a renewed certificate.
             - {name: tls, mountPath: /etc/penstock/tls, readOnly: true}

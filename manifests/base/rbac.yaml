@@ -18,7 +18,9 @@ rules:
   - apiGroups: [data.fluid.io]
     resources:
       - datasets
+      - dataloads
       - alluxioruntimes
+      - goosefsruntimes
       - jindoruntimes
       - juicefsruntimes
       - thinruntimes
@@ -37,6 +39,9 @@ rules:
     resources: [pods]
     verbs: [get, list, watch, patch]
   - apiGroups: [""]
+    resources: [pods/resize]
+    verbs: [patch]
+  - apiGroups: [""]
     resources: [persistentvolumeclaims]
     verbs: [get, list, watch]
   - apiGroups: [""]
@@ -44,7 +49,7 @@ rules:
     verbs: [list, watch, patch]
   - apiGroups: [""]
     resources: [events]
-    verbs: [create]
+    verbs: [create, get, update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

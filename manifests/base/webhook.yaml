@@ -21,17 +21,15 @@ webhooks:
       matchExpressions:
         - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["penstock-system","kube-system","cert-manager"]}
     matchConditions:
-      - name: not-ignored
+      - name: cache-workloads
         expression: >-
-          object.metadata.?labels[?'penstock.dev/ignore'].orValue('') != 'true' &&
+          (request.operation == 'CREATE' ||
+          !has(object.metadata.deletionTimestamp) && object.?spec.?template != oldObject.?spec.?template &&
+          object.metadata.?labels[?'penstock.dev/ignore'].orValue('') != 'true') &&
           object.metadata.?annotations[?'penstock.dev/ignore'].orValue('') != 'true'
-      # So that scaling, finalizers and deletion all work while penstock is down.
-      - name: template-changes
-        expression: >-
-          request.operation == 'CREATE' ||
-          !has(object.metadata.deletionTimestamp) && object.?spec.?template != oldObject.?spec.?template
     objectSelector:
       matchExpressions:
+        - {key: penstock.dev/ignore, operator: NotIn, values: ["true"]}
         - {key: cacheruntime.fluid.io/name, operator: Exists}
         - {key: cacheruntime.fluid.io/component-name, operator: Exists}
     rules:
@@ -54,17 +52,77 @@ webhooks:
     namespaceSelector:
       matchExpressions:
         - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["penstock-system","kube-system","cert-manager"]}
-    matchConditions:
-      - name: not-ignored
-        expression: >-
-          object.metadata.?labels[?'penstock.dev/ignore'].orValue('') != 'true' &&
-          object.metadata.?annotations[?'penstock.dev/ignore'].orValue('') != 'true'
     objectSelector:
       matchExpressions:
+        - {key: penstock.dev/ignore, operator: NotIn, values: ["true"]}
         - {key: cacheruntime.fluid.io/name, operator: Exists}
         - {key: cacheruntime.fluid.io/component-name, operator: Exists}
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+  - name: engine-pods.penstock.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    reinvocationPolicy: IfNeeded
+    failurePolicy: Ignore
+    timeoutSeconds: 10
+    clientConfig:
+      service: {name: penstock, namespace: penstock-system, path: /mutate}
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["penstock-system","kube-system","cert-manager"]}
+    objectSelector:
+      matchExpressions:
+        - {key: penstock.dev/ignore, operator: NotIn, values: ["true"]}
+        - {key: fluid.io/managed-by, operator: In, values: [fluid]}
+        - key: role
+          operator: In
+          values:
+            - alluxio-worker
+            - alluxio-fuse
+            - goosefs-worker
+            - goosefs-fuse
+            - jindofs-worker
+            - jindofs-fuse
+            - juicefs-worker
+            - juicefs-fuse
+            - efc-worker
+            - efc-fuse
+            - vineyard-worker
+            - vineyard-fuse
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+  - name: edits.penstock.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    reinvocationPolicy: IfNeeded
+    failurePolicy: Ignore
+    timeoutSeconds: 10
+    clientConfig:
+      service: {name: penstock, namespace: penstock-system, path: /mutate}
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["penstock-system","kube-system","cert-manager"]}
+    matchConditions:
+      - name: edits
+        expression: >-
+          (request.operation == 'CREATE' || object.?spec != oldObject.?spec || object.?topology != oldObject.?topology)
+    objectSelector:
+      matchExpressions:
+        - {key: penstock.dev/ignore, operator: NotIn, values: ["true"]}
+    rules:
+      - apiGroups: [data.fluid.io]
+        apiVersions: [v1alpha1]
+        resources:
+          - alluxioruntimes
+          - goosefsruntimes
+          - jindoruntimes
+          - juicefsruntimes
+          - thinruntimes
+          - efcruntimes
+          - vineyardruntimes
+          - cacheruntimes
+          - cacheruntimeclasses
+        operations: [CREATE, UPDATE]
   - name: required-datasets.penstock.dev
     admissionReviewVersions: [v1]
     sideEffects: None
@@ -77,16 +135,18 @@ webhooks:
       matchExpressions:
         - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["penstock-system","kube-system","cert-manager"]}
     matchConditions:
-      - name: not-ignored
-        expression: >-
-          object.metadata.?labels[?'penstock.dev/ignore'].orValue('') != 'true' &&
-          object.metadata.?annotations[?'penstock.dev/ignore'].orValue('') != 'true'
-      - name: requires-a-dataset
+      - name: required-datasets
         expression: >-
           object.metadata.labels.exists(key, key.startsWith('fluid.io/dataset.') &&
-          key.endsWith('.sched') && object.metadata.labels[key] == 'required')
+          key.endsWith('.sched') && object.metadata.labels[key] == 'required') &&
+          !(object.metadata.?annotations[?'internal.yunikorn.apache.org/placeholder']
+          .or(object.metadata.?annotations[?'yunikorn.apache.org/placeholder'])
+          .or(object.metadata.?labels[?'placeholder'])
+          .orValue('') in ['1', 't', 'T', 'true', 'True', 'TRUE']) &&
+          object.metadata.?annotations[?'penstock.dev/ignore'].orValue('') != 'true'
     objectSelector:
       matchExpressions:
+        - {key: penstock.dev/ignore, operator: NotIn, values: ["true"]}
         - {key: penstock.dev/inject, operator: In, values: ["true"]}
         - {key: fluid.io/enable-injection, operator: NotIn, values: ["false"]}
         - {key: done.sidecar.fluid.io/inject, operator: NotIn, values: ["true"]}
@@ -105,17 +165,9 @@ webhooks:
     namespaceSelector:
       matchExpressions:
         - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["penstock-system","kube-system","cert-manager"]}
-    matchConditions:
-      - name: not-ignored
-        expression: >-
-          object.metadata.?labels[?'penstock.dev/ignore'].orValue('') != 'true' &&
-          object.metadata.?annotations[?'penstock.dev/ignore'].orValue('') != 'true'
-      - name: requires-no-dataset
-        expression: >-
-          !object.metadata.labels.exists(key, key.startsWith('fluid.io/dataset.') &&
-          key.endsWith('.sched') && object.metadata.labels[key] == 'required')
     objectSelector:
       matchExpressions:
+        - {key: penstock.dev/ignore, operator: NotIn, values: ["true"]}
         - {key: penstock.dev/inject, operator: In, values: ["true"]}
         - {key: fluid.io/enable-injection, operator: NotIn, values: ["false"]}
         - {key: done.sidecar.fluid.io/inject, operator: NotIn, values: ["true"]}
@@ -135,16 +187,18 @@ webhooks:
       matchExpressions:
         - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["penstock-system","kube-system","cert-manager"]}
     matchConditions:
-      - name: not-ignored
-        expression: >-
-          object.metadata.?labels[?'penstock.dev/ignore'].orValue('') != 'true' &&
-          object.metadata.?annotations[?'penstock.dev/ignore'].orValue('') != 'true'
-      - name: requires-a-dataset
+      - name: required-datasets-fluid-label
         expression: >-
           object.metadata.labels.exists(key, key.startsWith('fluid.io/dataset.') &&
-          key.endsWith('.sched') && object.metadata.labels[key] == 'required')
+          key.endsWith('.sched') && object.metadata.labels[key] == 'required') &&
+          !(object.metadata.?annotations[?'internal.yunikorn.apache.org/placeholder']
+          .or(object.metadata.?annotations[?'yunikorn.apache.org/placeholder'])
+          .or(object.metadata.?labels[?'placeholder'])
+          .orValue('') in ['1', 't', 'T', 'true', 'True', 'TRUE']) &&
+          object.metadata.?annotations[?'penstock.dev/ignore'].orValue('') != 'true'
     objectSelector:
       matchExpressions:
+        - {key: penstock.dev/ignore, operator: NotIn, values: ["true"]}
         - {key: fuse.serverful.fluid.io/inject, operator: In, values: ["true"]}
         - {key: penstock.dev/inject, operator: NotIn, values: ["true"]}
         - {key: fluid.io/enable-injection, operator: NotIn, values: ["false"]}
@@ -164,17 +218,9 @@ webhooks:
     namespaceSelector:
       matchExpressions:
         - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["penstock-system","kube-system","cert-manager"]}
-    matchConditions:
-      - name: not-ignored
-        expression: >-
-          object.metadata.?labels[?'penstock.dev/ignore'].orValue('') != 'true' &&
-          object.metadata.?annotations[?'penstock.dev/ignore'].orValue('') != 'true'
-      - name: requires-no-dataset
-        expression: >-
-          !object.metadata.labels.exists(key, key.startsWith('fluid.io/dataset.') &&
-          key.endsWith('.sched') && object.metadata.labels[key] == 'required')
     objectSelector:
       matchExpressions:
+        - {key: penstock.dev/ignore, operator: NotIn, values: ["true"]}
         - {key: fuse.serverful.fluid.io/inject, operator: In, values: ["true"]}
         - {key: penstock.dev/inject, operator: NotIn, values: ["true"]}
         - {key: fluid.io/enable-injection, operator: NotIn, values: ["false"]}
@@ -195,17 +241,41 @@ webhooks:
       matchExpressions:
         - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["penstock-system","kube-system","cert-manager"]}
     matchConditions:
-      - name: not-ignored
-        expression: >-
-          object.metadata.?labels[?'penstock.dev/ignore'].orValue('') != 'true' &&
-          object.metadata.?annotations[?'penstock.dev/ignore'].orValue('') != 'true'
-      # The marker is usually an annotation, which no selector can see.
-      - name: is-a-placeholder
+      - name: placeholders
         expression: >-
           object.metadata.?annotations[?'internal.yunikorn.apache.org/placeholder']
           .or(object.metadata.?annotations[?'yunikorn.apache.org/placeholder'])
           .or(object.metadata.?labels[?'placeholder'])
           .orValue('') in ['1', 't', 'T', 'true', 'True', 'TRUE']
+    objectSelector:
+      matchExpressions:
+        - {key: penstock.dev/ignore, operator: NotIn, values: ["true"]}
+        - {key: yunikorn.apache.org/app-id, operator: Exists}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+  - name: placeholders-legacy-label.penstock.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    reinvocationPolicy: IfNeeded
+    failurePolicy: Ignore
+    timeoutSeconds: 10
+    clientConfig:
+      service: {name: penstock, namespace: penstock-system, path: /mutate}
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["penstock-system","kube-system","cert-manager"]}
+    matchConditions:
+      - name: placeholders-legacy-label
+        expression: >-
+          object.metadata.?annotations[?'internal.yunikorn.apache.org/placeholder']
+          .or(object.metadata.?annotations[?'yunikorn.apache.org/placeholder'])
+          .or(object.metadata.?labels[?'placeholder'])
+          .orValue('') in ['1', 't', 'T', 'true', 'True', 'TRUE']
+    objectSelector:
+      matchExpressions:
+        - {key: penstock.dev/ignore, operator: NotIn, values: ["true"]}
+        - {key: yunikorn.apache.org/app-id, operator: DoesNotExist}
+        - {key: applicationId, operator: Exists}
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
   - name: owner-pod.penstock.dev
@@ -219,13 +289,9 @@ webhooks:
     namespaceSelector:
       matchExpressions:
         - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["penstock-system","kube-system","cert-manager"]}
-    matchConditions:
-      - name: not-ignored
-        expression: >-
-          object.metadata.?labels[?'penstock.dev/ignore'].orValue('') != 'true' &&
-          object.metadata.?annotations[?'penstock.dev/ignore'].orValue('') != 'true'
     objectSelector:
       matchExpressions:
+        - {key: penstock.dev/ignore, operator: NotIn, values: ["true"]}
         - {key: penstock.dev/owner-pod, operator: Exists}
     rules:
       - apiGroups: [""]

@@ -19,6 +19,20 @@ tolerations: []
 affinity: {}
 podAnnotations: {}
 podLabels: {}
+# These are added to the arguments and the environment of `penstock serve`.
+extraArgs: []
+extraEnv: []
+
+# Turn this on where the API server cannot reach pods' addresses. Each replica then needs a node of its own.
+hostNetwork: false
+ports:
+  https: 9443
+  admin: 8080
+# Fields set here replace the defaults of the same name, which meet the restricted profile. A null removes one.
+podSecurityContext: {}
+securityContext: {}
+# Turn this on to set no user or group id, as OpenShift requires.
+platformAssignsUser: false
 
 log:
   format: json
@@ -44,14 +58,20 @@ webhook:
     other: Ignore
   # Never intercepted, beside the release's own namespace, kube-system and cert-manager.
   excludeNamespaces: []
+  # Turn this on if your placeholders have no application id label. Every pod's creation then pays for a condition.
+  unlabelledPlaceholders: false
   annotations: {}
 
-# Both need the Prometheus Operator's CRDs.
 monitoring:
+  # This and the alerts need the Prometheus Operator's CRDs.
   serviceMonitor:
     enabled: false
     interval: 30s
     labels: {}
   alerts:
+    enabled: false
+    labels: {}
+  # This is a ConfigMap with the label that Grafana's sidecar looks for.
+  dashboard:
     enabled: false
     labels: {}

@@ -52,3 +52,23 @@ groups:
         annotations:
           summary: A cache has a fault that penstock cannot repair.
           description: Run `penstock drift`, or read the workload's RepairSkipped Event.
+      - alert: PenstockClassStopped
+        expr: max(penstock_stopped_classes) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A class's values took a cache down, and go to no other.
+          description: The class's ClassStopped Event names the cache, and the command that lifts the stop.
+      - alert: PenstockCacheOutOfMemory
+        expr: sum by (kind) (increase(penstock_oom_kills_total[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A pod of a {{ $labels.kind }} was OOM-killed.
+          description: The runtime's CacheOutOfMemory Event gives the limit and the tiers. `penstock caches` shows the headroom.
+      - alert: PenstockPodsWaitingTooLong
+        expr: sum(penstock_waiting_pods{state="overdue"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Some pods have waited past affinity.waitTimeout for a dataset that they require.
+          description: Their WaitTimedOut Events name the dataset. `penstock explain` says more about one pod.

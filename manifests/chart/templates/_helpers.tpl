@@ -28,6 +28,7 @@ labels:
 
 {{/* The loop must not repair what admission does not guard. */}}
 {{- define "penstock.config" -}}
+{{- include "penstock.checkConfig" . }}
 {{- $config := deepCopy .Values.config }}
 {{- $repair := $config.repair | default dict }}
 {{- $excluded := concat (include "penstock.notIntercepted" . | fromJsonArray) ($repair.excludeNamespaces | default list) }}
@@ -44,4 +45,37 @@ labels:
 {{- /* YAML reads a bare off as false. */}}
 {{- $mode := dig "repair" "mode" "enforce" .Values.config | default "off" }}
 {{- if and (eq $mode "enforce") (eq (dig "mode" "" .Values.config) "report") }}report{{ else }}{{ $mode }}{{ end }}
+{{- end }}
+
+{{- define "penstock.headroomMode" -}}
+{{ dig "headroom" "mode" "report" .Values.config | default "off" }}
+{{- end }}
+
+{{/* This is empty unless one of the two rules that size a CacheRuntime is on. */}}
+{{- define "penstock.sizesCaches" -}}
+{{ if or (dig "resources" "enabled" true .Values.config) (dig "quota" "enabled" true .Values.config) }}true{{ end }}
+{{- end }}
+
+{{- define "penstock.runtimeResources" -}}
+- alluxioruntimes
+- goosefsruntimes
+- jindoruntimes
+- juicefsruntimes
+- thinruntimes
+- efcruntimes
+- vineyardruntimes
+- cacheruntimes
+- cacheruntimeclasses
+{{- end }}
+
+{{/*
+Prints a security context: the defaults, under the user's fields. A field that is null is left out.
+The defaults are here and not in values.yaml, since `helm upgrade --reuse-values` skips a newer chart's.
+*/}}
+{{- define "penstock.overlaid" -}}
+{{- $merged := .defaults }}
+{{- range $key, $value := .own }}
+{{- $merged = kindIs "invalid" $value | ternary (omit $merged $key) (set (deepCopy $merged) $key $value) }}
+{{- end }}
+{{- toYaml $merged }}
 {{- end }}

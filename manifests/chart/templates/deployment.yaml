@@ -1,3 +1,12 @@
+{{- $ports := merge (deepCopy (.Values.ports | default dict)) (dict "https" 9443 "admin" 8080) }}
+{{- if eq (int $ports.https) (int $ports.admin) }}
+{{- fail "ports.https and ports.admin must differ" }}
+{{- end }}
+{{- $podSecurity := dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault") }}
+{{- if not .Values.platformAssignsUser }}
+{{- $podSecurity = merge $podSecurity (dict "runAsUser" 65532 "runAsGroup" 65532) }}
+{{- end }}
+{{- $security := dict "allowPrivilegeEscalation" false "readOnlyRootFilesystem" true "capabilities" (dict "drop" (list "ALL")) -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -5,7 +14,12 @@ metadata:
 spec:
   replicas: {{ .Values.replicas }}
   strategy:
+    {{- if .Values.hostNetwork }}
+    # A node's ports fit one pod, so with as many replicas as nodes a new pod must wait for an old one to go.
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
+    {{- else }}
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+    {{- end }}
   selector:
     matchLabels:
       {{- include "penstock.labels" . | nindent 6 }}
@@ -22,11 +36,12 @@ spec:
     spec:
       serviceAccountName: penstock
       enableServiceLinks: false
+      {{- if .Values.hostNetwork }}
+      hostNetwork: true
+      dnsPolicy: ClusterFirstWithHostNet
+      {{- end }}
       securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        seccompProfile: {type: RuntimeDefault}
+        {{- include "penstock.overlaid" (dict "defaults" $podSecurity "own" .Values.podSecurityContext) | nindent 8 }}
       topologySpreadConstraints:
         {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
         - topologyKey: {{ . }}
@@ -48,6 +63,8 @@ spec:
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - serve
+            - --listen=:{{ $ports.https }}
+            - --admin-listen=:{{ $ports.admin }}
             - --tls-cert=/etc/penstock/tls/tls.crt
             - --tls-key=/etc/penstock/tls/tls.key
             - --config=/etc/penstock/config/config.yaml
@@ -56,9 +73,16 @@ spec:
             {{- end }}
             - --log-format={{ .Values.log.format }}
             - --log-level={{ .Values.log.level }}
+            {{- range .Values.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          {{- with .Values.extraEnv }}
+          env:
+            {{- toYaml . | nindent 12 }}
+          {{- end }}
           ports:
-            - {name: https, containerPort: 9443}
-            - {name: admin, containerPort: 8080}
+            - {name: https, containerPort: {{ $ports.https }}}
+            - {name: admin, containerPort: {{ $ports.admin }}}
           readinessProbe:
             httpGet: {path: /readyz, port: admin}
             periodSeconds: 2
@@ -69,9 +93,7 @@ spec:
           resources:
             {{- toYaml .Values.resources | nindent 12 }}
           securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
+            {{- include "penstock.overlaid" (dict "defaults" $security "own" .Values.securityContext) | nindent 12 }}
           volumeMounts:
             # No subPath: such a mount would never see a renewed certificate.
             - {name: tls, mountPath: /etc/penstock/tls, readOnly: true}

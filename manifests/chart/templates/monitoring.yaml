@@ -30,3 +30,18 @@ spec:
   {{- $.Files.Get "files/alerts.yaml" | trim | nindent 2 }}
 {{- end }}
 {{- end }}
+{{- with .Values.monitoring.dashboard }}
+{{- if .enabled }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: penstock-dashboard
+  namespace: {{ $.Release.Namespace }}
+  labels:
+    {{- merge (include "penstock.labels" $ | fromYaml) (.labels | default dict) (dict "grafana_dashboard" "1") | toYaml | nindent 4 }}
+data:
+  penstock.json: |
+    {{- $.Files.Get "files/dashboard.json" | trim | nindent 4 }}
+{{- end }}
+{{- end }}

@@ -1,6 +1,12 @@
 {{- $config := .Values.config }}
 {{- $repair := include "penstock.repairMode" . }}
-{{- $enforce := eq $repair "enforce" -}}
+{{- $enforce := eq $repair "enforce" }}
+{{- $places := dig "affinity" "enabled" true $config }}
+{{- $inPlace := and (include "penstock.sizesCaches" .) (dig "repair" "inPlace" true $config) }}
+{{- $resizes := and $enforce (or $inPlace (eq (include "penstock.headroomMode" .) "enforce")) }}
+{{- $reowns := and $enforce (dig "owners" "enabled" true $config) }}
+{{- /* Letting a gated pod go is no repair, so it needs only a loop. */}}
+{{- $ungates := and $places (ne $repair "off") (ne (dig "mode" "" $config) "report") -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -16,14 +22,10 @@ rules:
   - apiGroups: [data.fluid.io]
     resources:
       - datasets
-      - alluxioruntimes
-      - jindoruntimes
-      - juicefsruntimes
-      - thinruntimes
-      - efcruntimes
-      - vineyardruntimes
-      - cacheruntimes
-      - cacheruntimeclasses
+      {{- if $places }}
+      - dataloads
+      {{- end }}
+      {{- include "penstock.runtimeResources" . | nindent 6 }}
     verbs: [get, list, watch]
   - apiGroups: [workload.fluid.io]
     resources: [advancedstatefulsets]
@@ -33,11 +35,16 @@ rules:
     verbs: [get, list, watch{{ if $enforce }}, patch{{ end }}]
   - apiGroups: [""]
     resources: [pods]
-    verbs: [get, list, watch{{ if and $enforce (dig "owners" "enabled" true $config) }}, patch{{ end }}]
-  {{- if dig "affinity" "enabled" true $config }}
+    verbs: [get, list, watch{{ if or $resizes $reowns $ungates }}, patch{{ end }}]
+  {{- if $resizes }}
+  - apiGroups: [""]
+    resources: [pods/resize]
+    verbs: [patch]
+  {{- end }}
+  {{- if or $places (ne $repair "off") }}
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
-    verbs: [get, list, watch]
+    verbs: [{{ $places | ternary "get, list, watch" "list" }}]
   {{- end }}
   {{- if ne $repair "off" }}
   {{- if dig "repair" "nodeLabels" true $config }}
@@ -47,7 +54,7 @@ rules:
   {{- end }}
   - apiGroups: [""]
     resources: [events]
-    verbs: [create]
+    verbs: [create, get, update]
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

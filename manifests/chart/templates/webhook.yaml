@@ -1,29 +1,43 @@
+{{- /*
+The API server checks selectors at no cost, and each matchCondition at a cost that a pod's creation feels.
+So a webhook has conditions only if it fails closed, or if no label can tell its objects from others.
+*/}}
+
 {{- define "penstock.webhook" }}
-{{- $root := .root }}
-{{- $values := $root.Values }}
+{{- $values := .root.Values }}
+{{- /* Report mode denies nothing, so its outages must not either. */}}
+{{- $policy := get $values.webhook.failurePolicy (.policy | default "") | default "Ignore" }}
+{{- $policy = eq (dig "mode" "" $values.config) "report" | ternary "Ignore" $policy }}
+{{- $conditions := .conditions | default list }}
+{{- if eq $policy "Fail" }}
+{{- $conditions = append $conditions "object.metadata.?annotations[?'penstock.dev/ignore'].orValue('') != 'true'" }}
+{{- end }}
   - name: {{ .name }}.penstock.dev
     admissionReviewVersions: [v1]
     sideEffects: None
     reinvocationPolicy: IfNeeded
-    {{- /* Report mode denies nothing, so its outages must not either. */}}
-    failurePolicy: {{ eq (dig "mode" "" $values.config) "report" | ternary "Ignore" (get $values.webhook.failurePolicy .policy) }}
+    failurePolicy: {{ $policy }}
     timeoutSeconds: {{ $values.webhook.timeoutSeconds }}
     clientConfig:
-      service: {name: penstock, namespace: {{ $root.Release.Namespace }}, path: /mutate}
+      service: {name: penstock, namespace: {{ .root.Release.Namespace }}, path: /mutate}
       {{- with $values.tls.caBundle }}
       caBundle: {{ b64enc . }}
       {{- end }}
     namespaceSelector:
       matchExpressions:
-        - {key: kubernetes.io/metadata.name, operator: NotIn, values: {{ include "penstock.notIntercepted" $root }}}
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: {{ include "penstock.notIntercepted" .root }}}
         {{- with dig "watch" "namespaces" list $values.config }}
         - {key: kubernetes.io/metadata.name, operator: In, values: {{ toJson . }}}
         {{- end }}
+    {{- with $conditions }}
     matchConditions:
-      - name: not-ignored
+      - name: {{ $.name }}
         expression: >-
-          object.metadata.?labels[?'penstock.dev/ignore'].orValue('') != 'true' &&
-          object.metadata.?annotations[?'penstock.dev/ignore'].orValue('') != 'true'
+          {{- join " &&\n" . | nindent 10 }}
+    {{- end }}
+    objectSelector:
+      matchExpressions:
+        - {key: penstock.dev/ignore, operator: NotIn, values: ["true"]}
 {{- end }}
 
 {{- define "penstock.podCreation" }}
@@ -32,15 +46,34 @@
 {{- end }}
 
 {{- define "penstock.components" }}
-    objectSelector:
-      matchExpressions:
         - {key: cacheruntime.fluid.io/name, operator: Exists}
         - {key: cacheruntime.fluid.io/component-name, operator: Exists}
 {{- end }}
 
+{{- define "penstock.isPlaceholder" -}}
+object.metadata.?annotations[?'internal.yunikorn.apache.org/placeholder']
+.or(object.metadata.?annotations[?'yunikorn.apache.org/placeholder'])
+.or(object.metadata.?labels[?'placeholder'])
+.orValue('') in ['1', 't', 'T', 'true', 'True', 'TRUE']
+{{- end }}
+
+{{- define "penstock.requiresDataset" -}}
+object.metadata.labels.exists(key, key.startsWith('fluid.io/dataset.') &&
+key.endsWith('.sched') && object.metadata.labels[key] == 'required')
+{{- end }}
+
+{{- /* Without this, scaling, finalizers and deletion would all fail while penstock is down. */}}
+{{- define "penstock.changesTemplate" -}}
+(request.operation == 'CREATE' ||
+!has(object.metadata.deletionTimestamp) && object.?spec.?template != oldObject.?spec.?template &&
+object.metadata.?labels[?'penstock.dev/ignore'].orValue('') != 'true')
+{{- end }}
+
 {{- $config := .Values.config }}
-{{- $sizes := or (dig "resources" "enabled" true $config) (dig "quota" "enabled" true $config) }}
-{{- $owners := dig "owners" "enabled" true $config -}}
+{{- $sizes := include "penstock.sizesCaches" . }}
+{{- $owners := dig "owners" "enabled" true $config }}
+{{- $affinity := dig "affinity" "enabled" true $config }}
+{{- $placeholder := include "penstock.isPlaceholder" . -}}
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
@@ -57,12 +90,9 @@ metadata:
   {{- end }}
 webhooks:
 {{- if or $sizes $owners }}
-{{- include "penstock.webhook" (dict "root" . "name" "cache-workloads" "policy" ($sizes | ternary "guarded" "other")) }}
-      # So that scaling, finalizers and deletion all work while penstock is down.
-      - name: template-changes
-        expression: >-
-          request.operation == 'CREATE' ||
-          !has(object.metadata.deletionTimestamp) && object.?spec.?template != oldObject.?spec.?template
+{{- $policy := empty $sizes | ternary "other" "guarded" }}
+{{- $conditions := list (include "penstock.changesTemplate" .) }}
+{{- include "penstock.webhook" (dict "root" . "name" "cache-workloads" "policy" $policy "conditions" $conditions) }}
 {{- include "penstock.components" . }}
     rules:
       - apiGroups: [workload.fluid.io]
@@ -79,18 +109,41 @@ webhooks:
 {{- include "penstock.components" . }}
 {{- include "penstock.podCreation" . }}
 {{- end }}
-{{- if dig "affinity" "enabled" true $config }}
+{{- if ne (include "penstock.headroomMode" .) "off" }}
+{{- include "penstock.webhook" (dict "root" . "name" "engine-pods") }}
+        - {key: fluid.io/managed-by, operator: In, values: [fluid]}
+        - key: role
+          operator: In
+          values:
+            {{- range list "alluxio" "goosefs" "jindofs" "juicefs" "efc" "vineyard" }}
+            - {{ . }}-worker
+            - {{ . }}-fuse
+            {{- end }}
+{{- include "penstock.podCreation" . }}
+{{- end }}
+{{- if ne (dig "edits" "mode" "warn" $config | default "off") "off" }}
+{{- /* Fluid's controllers write these objects often, for their finalizers and labels. */}}
+{{- $conditions := list "(request.operation == 'CREATE' || object.?spec != oldObject.?spec || object.?topology != oldObject.?topology)" }}
+{{- include "penstock.webhook" (dict "root" . "name" "edits" "conditions" $conditions) }}
+    rules:
+      - apiGroups: [data.fluid.io]
+        apiVersions: [v1alpha1]
+        resources:
+          {{- include "penstock.runtimeResources" . | nindent 10 }}
+        operations: [CREATE, UPDATE]
+{{- end }}
+{{- if $affinity }}
+{{- /* One refused placeholder ends its whole gang's reservation, so those never fail closed. */}}
+{{- $guarded := list (include "penstock.requiresDataset" .) (printf "!(%s)" $placeholder) }}
 {{- /* A selector cannot say "or", so each opt-in label has its own pair of webhooks. */}}
 {{- range $fluid := dig "affinity" "fluidLabel" true $config | ternary (list false true) (list false) }}
 {{- range $required := list true false }}
 {{- $name := printf "%s-datasets%s" ($required | ternary "required" "preferred") ($fluid | ternary "-fluid-label" "") }}
-{{- include "penstock.webhook" (dict "root" $ "name" $name "policy" ($required | ternary "guarded" "other")) }}
-      - name: {{ $required | ternary "requires-a-dataset" "requires-no-dataset" }}
-        expression: >-
-          {{ $required | ternary "" "!" }}object.metadata.labels.exists(key, key.startsWith('fluid.io/dataset.') &&
-          key.endsWith('.sched') && object.metadata.labels[key] == 'required')
-    objectSelector:
-      matchExpressions:
+{{- $conditions := $required | ternary $guarded list }}
+{{- if and (not $required) (eq $.Values.webhook.failurePolicy.other "Fail") (ne $.Values.webhook.failurePolicy.guarded "Fail") }}
+{{- $conditions = list (printf "!%s" (include "penstock.requiresDataset" .)) }}
+{{- end }}
+{{- include "penstock.webhook" (dict "root" $ "name" $name "policy" ($required | ternary "guarded" "other") "conditions" $conditions) }}
         {{- if $fluid }}
         - {key: fuse.serverful.fluid.io/inject, operator: In, values: ["true"]}
         {{- end }}
@@ -103,19 +156,21 @@ webhooks:
 {{- end }}
 {{- end }}
 {{- end }}
-{{- if $owners }}
-{{- include "penstock.webhook" (dict "root" . "name" "placeholders" "policy" "other") }}
-      # The marker is usually an annotation, which no selector can see.
-      - name: is-a-placeholder
-        expression: >-
-          object.metadata.?annotations[?'internal.yunikorn.apache.org/placeholder']
-          .or(object.metadata.?annotations[?'yunikorn.apache.org/placeholder'])
-          .or(object.metadata.?labels[?'placeholder'])
-          .orValue('') in ['1', 't', 'T', 'true', 'True', 'TRUE']
+{{- if or $owners $affinity }}
+{{- /* Every pod of an application has its id, and the marker is usually an annotation, which no selector can see. */}}
+{{- $hook := dict "root" . "name" "placeholders" "policy" "other" "conditions" (list $placeholder) }}
+{{- include "penstock.webhook" $hook }}
+{{- if not .Values.webhook.unlabelledPlaceholders }}
+        - {key: yunikorn.apache.org/app-id, operator: Exists}
 {{- include "penstock.podCreation" . }}
+{{- include "penstock.webhook" (set $hook "name" "placeholders-legacy-label") }}
+        - {key: yunikorn.apache.org/app-id, operator: DoesNotExist}
+        - {key: applicationId, operator: Exists}
+{{- end }}
+{{- include "penstock.podCreation" . }}
+{{- end }}
+{{- if $owners }}
 {{- include "penstock.webhook" (dict "root" . "name" "owner-pod" "policy" "other") }}
-    objectSelector:
-      matchExpressions:
         - {key: penstock.dev/owner-pod, operator: Exists}
     rules:
       - apiGroups: [""]

@@ -12,7 +12,7 @@ const GROUPS: [(&str, &str, &[&str]); 4] = [
         "v1alpha1",
         &[
             "Dataset",
-            "AlluxioRuntime",
+            "DataLoad", "AlluxioRuntime", "GooseFSRuntime",
             "JindoRuntime",
             "JuiceFSRuntime",
             "ThinRuntime",
