@@ -17,7 +17,7 @@ use crate::{
     cluster::mirror::Mirror,
     config::Config,
     input::{
-        manifests::{self, Manifest},
+        manifests::{self, Manifest, Packed},
         objects,
     },
     metrics::Metrics,
@@ -65,7 +65,7 @@ pub async fn run() -> Result<ExitCode, CommandError> {
     for (title, text) in EXAMPLES {
         page.blank();
         page.line(BOLD, title);
-        for example in manifests::from_text(title, text)? {
+        for example in manifests::from_text(title, text)?.iter().map(Packed::open) {
             let reply = https::post_review(address, &trusted, &review::dry_run_of(&example.value)).await?;
             show(&mut page, &example, &reply["response"])?;
         }

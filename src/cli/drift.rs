@@ -42,7 +42,7 @@ pub struct DriftArgs {
     #[command(flatten)]
     config: ConfigFlags,
     #[command(flatten)]
-    cluster: ClusterFlags,
+    pub(super) cluster: ClusterFlags,
     /// Output format
     #[arg(short, long, value_name = "FORMAT", default_value = "table")]
     output: ReportFormat,

@@ -8,6 +8,8 @@ use crate::{
     cluster::{connect::ConnectError, error::ApiError},
     config::error::ConfigError,
     input::error::FileError,
+    json::Unreadable,
+    model::kind::Key,
     rules::facts::Question,
     server::certificate::CertificateError,
 };
@@ -36,6 +38,10 @@ pub enum CommandError {
     List { what: &'static str, source: ApiError },
     #[error("cannot read {question}: {source}; to work from files alone, pass --objects")]
     Read { question: Box<Question>, source: ApiError },
+    #[error("{0} does not exist; check its name, and its namespace with -n")]
+    NotFound(Key),
+    #[error("cannot read {key}: {source}")]
+    Unreadable { key: Key, source: Unreadable },
     #[error(transparent)]
     Review(#[from] BadReview),
     #[error(transparent)]

@@ -1,10 +1,12 @@
 //! The command line: wiring and printing.
 
+mod caches;
 mod demo;
 mod diff;
 mod doctor;
 mod drift;
 mod error;
+mod explain;
 mod https;
 mod logging;
 mod options;
@@ -13,13 +15,16 @@ mod render;
 mod serve;
 mod snapshot;
 
-use std::process::ExitCode;
+use std::{path::Path, process::ExitCode};
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, error::ErrorKind};
 
+use caches::CachesArgs;
 use doctor::DoctorArgs;
 use drift::DriftArgs;
 use error::CommandError;
+use explain::ExplainArgs;
+use options::ClusterFlags;
 use preview::PreviewArgs;
 use render::PLAIN;
 use serve::ServeArgs;
@@ -45,6 +50,10 @@ enum Command {
     Preview(PreviewArgs),
     /// List what differs from its desired state, changing nothing; exits 1 on drift
     Drift(DriftArgs),
+    /// Say what penstock gave a pod, whether it is on its cache, and why it is Pending
+    Explain(ExplainArgs),
+    /// List each dataset with its workers, headroom, pods and repairs
+    Caches(CachesArgs),
     /// Check an installation, with a remedy for each fault; exits 1 on a fault
     Doctor(DoctorArgs),
     /// Print a completion script for a shell
@@ -54,11 +63,35 @@ enum Command {
 /// Runs the `penstock` command with the process's arguments.
 #[must_use]
 pub fn run() -> ExitCode {
-    match execute(Cli::parse().command) {
+    match execute(parse()) {
         Ok(code) => code,
         Err(error) => {
             render::complain(PLAIN, format_args!("error: {error}"));
             ExitCode::from(2)
+        }
+    }
+}
+
+fn parse() -> Command {
+    let is_plugin = std::env::args_os().next().is_some_and(|path| Path::new(&path).ends_with("kubectl-penstock"));
+    let mut grammar = Cli::command().bin_name(if is_plugin { "kubectl penstock" } else { "penstock" });
+    let matches = grammar.get_matches_mut();
+    let mut command = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command;
+    if let (Some(flags), Some((_, given))) = (command.cluster_flags(), matches.subcommand()) {
+        flags.settle(given).unwrap_or_else(|conflict| grammar.error(ErrorKind::ArgumentConflict, conflict).exit());
+    }
+    command
+}
+
+impl Command {
+    fn cluster_flags(&mut self) -> Option<&mut ClusterFlags> {
+        match self {
+            Self::Serve(args) => Some(&mut args.cluster),
+            Self::Preview(args) => Some(&mut args.cluster),
+            Self::Drift(args) => Some(&mut args.cluster),
+            Self::Explain(args) => Some(&mut args.cluster),
+            Self::Caches(args) => Some(&mut args.cluster),
+            Self::Demo | Self::Doctor(_) | Self::Completions { .. } => None,
         }
     }
 }
@@ -72,6 +105,8 @@ fn execute(command: Command) -> Result<ExitCode, CommandError> {
             Command::Demo => demo::run().await,
             Command::Preview(args) => preview::run(args).await,
             Command::Drift(args) => drift::run(args).await,
+            Command::Explain(args) => explain::run(args).await,
+            Command::Caches(args) => caches::run(args).await,
             Command::Doctor(args) => doctor::run(args).await,
             Command::Completions { shell } => {
                 let mut script = Vec::new();

@@ -11,6 +11,8 @@ use crate::{
     input::{documents, fluid_profile},
 };
 
+use clap::{ArgMatches, parser::ValueSource};
+
 /// `--config`.
 #[derive(clap::Args)]
 pub struct ConfigFlags {
@@ -45,8 +47,20 @@ pub struct ClusterFlags {
     pub kube: KubeFlags,
     /// Read the cluster from these YAML or JSON files and folders instead
     #[arg(long, value_name = "PATH", num_args = 1.., env = "PENSTOCK_OBJECTS", value_delimiter = ',')]
-    #[arg(conflicts_with_all = ["kubeconfig", "context"])]
     pub objects: Vec<PathBuf>,
+}
+
+impl ClusterFlags {
+    /// Decides between files and a cluster: a flag wins over the environment, and otherwise files win.
+    pub fn settle(&mut self, given: &ArgMatches) -> Result<(), &'static str> {
+        let is_flag = |id| given.value_source(id) == Some(ValueSource::CommandLine);
+        match (is_flag("objects"), is_flag("kubeconfig") || is_flag("context")) {
+            (true, true) => return Err("--objects cannot be used with --kubeconfig or --context"),
+            (false, true) => self.objects.clear(),
+            _ => {}
+        }
+        Ok(())
+    }
 }
 
 impl KubeFlags {

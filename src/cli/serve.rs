@@ -21,7 +21,7 @@ use crate::{
     config::{Config, repair::RepairMode},
     input::{
         error::FileError,
-        manifests::{self, DEFAULT_NAMESPACE, Loaded},
+        manifests::{self, DEFAULT_NAMESPACE},
         objects,
     },
     metrics::Metrics,
@@ -54,7 +54,7 @@ pub struct ServeArgs {
     #[command(flatten)]
     profile: ProfileFlag,
     #[command(flatten)]
-    cluster: ClusterFlags,
+    pub(super) cluster: ClusterFlags,
     /// Format of the log, which goes to standard error
     #[arg(long, value_name = "FORMAT", default_value = "text", env = "PENSTOCK_LOG_FORMAT")]
     log_format: LogFormat,
@@ -144,12 +144,15 @@ impl Backend {
     }
 
     fn of_files(paths: &[PathBuf], config: &Config, metrics: &Metrics) -> Result<Self, FileError> {
-        let Loaded { manifests, empty } = manifests::read(paths, DEFAULT_NAMESPACE)?;
-        for path in empty {
+        let loaded = manifests::read(paths, DEFAULT_NAMESPACE)?;
+        for warning in loaded.warnings() {
+            warn!(warning, "--objects");
+        }
+        for path in &loaded.empty {
             warn!(?path, "--objects: it is empty");
         }
         Ok(Self {
-            mirror: Mirror::fixed(objects::index(&manifests, config)?, metrics).into(),
+            mirror: Mirror::fixed(objects::index(&loaded.manifests, config)?, metrics).into(),
             lookups: None,
             repairer: None,
         })

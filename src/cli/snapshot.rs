@@ -3,23 +3,30 @@
 use std::{path::PathBuf, sync::Arc};
 
 use http::StatusCode;
+use parking_lot::RwLock;
 
-use super::{error::CommandError, options::ClusterFlags};
+use super::{
+    error::CommandError,
+    options::ClusterFlags,
+    render::{self, YELLOW},
+};
 use crate::{
-    cluster::{live::Live, requests},
+    cluster::{error::ApiError, live::Live, requests},
     config::{Config, repair::RepairMode},
     drift::{approach::Wait, finding::Finding, idle},
     input::{
         error::{FileFault, Origin},
-        manifests::{self, DEFAULT_NAMESPACE, Loaded, Manifest},
+        manifests::{self, DEFAULT_NAMESPACE, Loaded, Manifest, Packed},
         objects,
     },
     model::{
-        index::{query::Query, store::Index},
+        fluid::dataset::{Dataset, Referent},
+        index::{query::Query, record::Record, store::Index},
         kind::{Key, Kind},
         kubernetes::names,
         ledger::{LEASE_NAME, Ledger},
     },
+    rules::facts::{Facts, Learnt, Question, Trust},
 };
 
 /// What a command has read.
@@ -27,7 +34,7 @@ pub struct Snapshot {
     pub index: Index,
     /// With a cluster, more can be read on demand.
     pub live: Option<Live>,
-    pub manifests: Vec<Manifest>,
+    pub manifests: Vec<Packed>,
     pub ledger: Ledger,
 }
 
@@ -56,26 +63,90 @@ impl Snapshot {
     }
 
     fn of_files(paths: &[PathBuf], config: &Config, queries: &[Query]) -> Result<Self, CommandError> {
-        let Loaded { manifests, empty } = manifests::read(paths, DEFAULT_NAMESPACE)?;
+        let loaded = manifests::read(paths, DEFAULT_NAMESPACE)?;
+        for warning in loaded.warnings() {
+            render::complain(YELLOW, format_args!("warning: {warning}"));
+        }
+        let Loaded { manifests, empty, .. } = loaded;
         // "Nothing found" must not be the answer to a failed export.
         if let Some(path) = empty.first() {
             return Err(CommandError::FlagFile { flag: "--objects", source: Origin::of(path).error(FileFault::Empty) });
         }
-        let is_lease = |manifest: &&Manifest| {
+        let is_lease = |manifest: &Manifest| {
             manifest.kind_name() == "Lease"
                 && manifest.name() == LEASE_NAME
                 && manifest.namespace() == config.repair.lease_namespace
         };
         let ledger = manifests
             .iter()
+            .filter(|packed| packed.kind.is_none())
+            .map(Packed::open)
             .find(is_lease)
-            .and_then(|lease| Ledger::on(&serde_json::from_value(lease.value.clone()).ok()?));
+            .and_then(|lease| Ledger::on(&serde_json::from_value(lease.value).ok()?));
         Ok(Self {
             index: objects::select(&manifests, config, queries)?,
             live: None,
             manifests,
             ledger: ledger.unwrap_or_default(),
         })
+    }
+
+    pub fn default_namespace(&self) -> &str {
+        self.live.as_ref().map_or(DEFAULT_NAMESPACE, |live| live.api.client.default_namespace())
+    }
+
+    /// Hands over the JSON of each object that a query selects. One may come twice.
+    pub async fn texts(&self, query: &Query, mut each: impl FnMut(&str)) -> Result<(), ApiError> {
+        if let Some(live) = &self.live {
+            return live.api.list_texts(query, each).await.map(drop);
+        }
+        let of_kind = self.manifests.iter().filter(|packed| packed.kind == Some(query.table.kind()));
+        of_kind.filter(|packed| query.selects(&packed.open().value)).for_each(|packed| each(&packed.json));
+        Ok(())
+    }
+
+    /// Returns one object's JSON, if it exists.
+    pub async fn text_of(&self, key: &Key) -> Result<Option<String>, CommandError> {
+        if !names::is_object_name(&key.name) || !names::is_namespace(&key.namespace) {
+            return Ok(None);
+        }
+        let Some(live) = &self.live else {
+            let is_it = |manifest: Manifest| manifest.name() == key.name && manifest.namespace() == key.namespace;
+            let found = self.manifests.iter().rfind(|packed| packed.kind == Some(key.kind) && is_it(packed.open()));
+            return Ok(found.map(|packed| packed.json.to_string()));
+        };
+        live.api
+            .get_text(key)
+            .await
+            .map_err(|source| CommandError::Read { question: Question::Object(key.clone()).into(), source })
+    }
+
+    /// Makes a decision that may look up any object, whatever the queries were.
+    pub async fn settle<T>(&self, config: &Config, decide: impl Fn(&Facts) -> T) -> Result<T, CommandError> {
+        let Some(live) = &self.live else {
+            let index = RwLock::new(objects::index(&self.manifests, config)?);
+            return Ok(decide(&Facts::new(&index, &Learnt::new(Trust::Complete))));
+        };
+        let answer = async |question: &Question| {
+            live.read(question).await.map_err(|source| CommandError::Read { question: question.clone().into(), source })
+        };
+        Facts::settle(&RwLock::default(), Trust::LiveOnly, answer, decide).await
+    }
+
+    /// Adds the Datasets in other namespaces that references lead to, where they can be read.
+    pub async fn add_referents(&mut self, config: &Config) -> Result<(), CommandError> {
+        let references =
+            self.index.values::<Arc<Dataset>>(Kind::Dataset).filter_map(|dataset| dataset.reference.clone());
+        let missing: Vec<_> =
+            references.filter(|target| self.index.dataset(&target.namespace, &target.name).is_none()).collect();
+        for Referent { namespace, name } in &missing {
+            let found = match self.settle(config, |facts| facts.get(Kind::Dataset, namespace, name)).await {
+                Err(CommandError::Read { source, .. }) if source.is(StatusCode::FORBIDDEN) => None,
+                other => other?,
+            };
+            self.index.set(Kind::Dataset, namespace, name, found.map(Record::Dataset));
+        }
+        Ok(())
     }
 
     /// Works out what a repair waits for, which may take a look at its dataset's users.

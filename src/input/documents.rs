@@ -3,29 +3,50 @@
 use std::path::Path;
 
 use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::{Value, value::RawValue};
 
 use super::{
     error::{FileError, FileFault, Origin},
-    files, yaml,
+    files,
+    yaml::{self, Converted},
 };
 use crate::config::Config;
 
-/// One document, and where it starts.
+/// Helm prints lines that begin with these before a chart's first document.
+const HELM_CHATTER: [&str; 7] = ["Pulled: ", "Digest: ", "NAME: ", "Release \"", "REVISION: ", "WARNING: ", "level="];
+
+/// One document, and where it starts. It is kept as text, since a tree would take ten times the room.
 pub struct Document {
     pub origin: Origin,
-    pub value: Value,
+    pub json: String,
+    /// A later value replaced an earlier one at each of these keys.
+    pub repeated: Vec<FileError>,
 }
 
 impl Document {
+    pub fn value(&self) -> Result<Value, FileError> {
+        value_of(&self.origin, &self.json)
+    }
+
     /// Reads the document as a `T`.
     pub fn typed<T: DeserializeOwned>(self) -> Result<T, FileError> {
-        serde_path_to_error::deserialize(self.value).map_err(|error| self.origin.error(error))
+        serde_path_to_error::deserialize(self.value()?).map_err(|error| self.origin.error(error))
     }
 
     pub fn into_config(self) -> Result<Config, FileError> {
-        Config::from_value(self.value).map_err(|error| self.origin.error(error))
+        Config::from_value(self.value()?).map_err(|error| self.origin.error(error))
     }
+
+    /// In settings a repeated key is a mistake, and no chart has written it.
+    fn into_settings(mut self, origin: Origin) -> Result<Self, FileError> {
+        let first = self.repeated.drain(..).next();
+        first.map_or(Ok(Self { origin, ..self }), Err)
+    }
+}
+
+/// Builds the tree of some JSON from a file.
+pub(super) fn value_of(origin: &Origin, json: &str) -> Result<Value, FileError> {
+    serde_json::from_str(json).map_err(|error| origin.error(FileFault::syntax(&error.to_string())))
 }
 
 /// Returns the documents of a file that are not empty.
@@ -35,24 +56,27 @@ pub fn read(path: &Path) -> Result<Vec<Document>, FileError> {
 
 /// Reads a file of settings. An empty one is an empty document, and a second document is refused and not lost.
 pub fn read_single(path: &Path) -> Result<Document, FileError> {
-    let mut documents = read(path)?.into_iter();
-    let value = documents.next().map_or_else(|| json!({}), |first| first.value);
-    match documents.next() {
-        Some(second) => Err(second.origin.error(FileFault::SecondDocument)),
-        None => Ok(Document { origin: Origin::of(path), value }),
+    let (origin, mut documents) = (Origin::of(path), read(path)?.into_iter());
+    match (documents.next(), documents.next()) {
+        (_, Some(second)) => Err(second.origin.error(FileFault::SecondDocument)),
+        (Some(only), None) => only.into_settings(origin),
+        (None, None) => Ok(Document { origin, json: "{}".into(), repeated: Vec::new() }),
     }
 }
 
-/// Returns the first document of a text that is embedded in another object, under `name`.
+/// Returns the first document of settings that are embedded in another object, under `name`.
 pub fn embedded(name: &str, text: &str) -> Result<Option<Document>, FileError> {
     let origin = Origin::named(name);
-    Ok(parse(&origin, text)?.into_iter().next().map(|first| Document { origin, ..first }))
+    parse(&origin, text)?.into_iter().next().map(|first| first.into_settings(origin)).transpose()
 }
 
 pub fn parse(origin: &Origin, text: &str) -> Result<Vec<Document>, FileError> {
+    if HELM_CHATTER.iter().any(|start| text.starts_with(start)) {
+        return Err(origin.at(1).error(FileFault::HelmChatter));
+    }
     let parse_yaml = || {
-        let values = yaml::parse(origin, text)?.into_iter();
-        Ok(values.map(|(origin, value)| Document { origin, value }).collect())
+        let converted = yaml::convert(origin, text)?.into_iter();
+        Ok(converted.map(|Converted { origin, json, repeated }| Document { origin, json, repeated }).collect())
     };
     let mut documents = if text.trim_start().starts_with(['{', '[']) {
         // It may be YAML in flow style. If it is neither, JSON's complaint is the clearer one.
@@ -60,12 +84,12 @@ pub fn parse(origin: &Origin, text: &str) -> Result<Vec<Document>, FileError> {
     } else {
         parse_yaml()?
     };
-    documents.retain(|document| !document.value.is_null());
+    documents.retain(|document| document.json != "null");
     Ok(documents)
 }
 
 fn parse_json(origin: &Origin, text: &str) -> Result<Vec<Document>, FileError> {
-    let mut stream = serde_json::Deserializer::from_str(text).into_iter();
+    let mut stream = serde_json::Deserializer::from_str(text).into_iter::<&RawValue>();
     let mut documents = Vec::new();
     let (mut line, mut counted) = (1, 0);
     loop {
@@ -73,7 +97,9 @@ fn parse_json(origin: &Origin, text: &str) -> Result<Vec<Document>, FileError> {
         line += text[counted..start].matches('\n').count();
         counted = start;
         match stream.next() {
-            Some(Ok(value)) => documents.push(Document { origin: origin.at(line), value }),
+            Some(Ok(raw)) => {
+                documents.push(Document { origin: origin.at(line), json: raw.get().into(), repeated: Vec::new() })
+            }
             Some(Err(error)) => return Err(origin.at(error.line()).error(FileFault::syntax(&error.to_string()))),
             None => return Ok(documents),
         }

@@ -68,6 +68,20 @@ pub enum FileFault {
     TooDeep,
     #[error("its aliases expand beyond the limit")]
     AliasBomb,
+    #[error("an alias is inside its own anchor")]
+    AliasInItself,
+    #[error("<< needs a mapping, or a list of mappings")]
+    BadMerge,
+    #[error("duplicate key {0:?}")]
+    RepeatedKey(String),
+    #[error(transparent)]
+    Scalar(#[from] ScalarFault),
+    #[error(
+        "this is Helm's own output, and no manifest; use `helm template`, and keep from the first --- on: sed -n '/^---/,$p'"
+    )]
+    HelmChatter,
+    #[error("these are not finished manifests; build them first: {command} | penstock preview -f -")]
+    Unfinished { command: String },
     #[error("expected one document, and this is a second")]
     SecondDocument,
     #[error("this is not a Kubernetes object: it has no {0}")]
@@ -112,4 +126,15 @@ pub enum ObjectFault {
     BadName,
     #[error("it needs a name and a valid spec.runtimeClassName")]
     NoClass,
+}
+
+/// What keeps a YAML scalar from becoming JSON. kubectl refuses the same.
+#[derive(Debug, thiserror::Error)]
+pub enum ScalarFault {
+    #[error("this is not a finite number; quote it if it is text")]
+    NotFinite,
+    #[error("this value is not a valid !!{0}")]
+    NotOfItsTag(String),
+    #[error("a key is null, a list or a mapping; a template such as {{{{ name }}}} must be rendered first")]
+    BadKey,
 }

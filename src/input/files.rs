@@ -16,24 +16,31 @@ pub fn expand(path: &Path) -> Result<Vec<PathBuf>, FileError> {
     if !path.is_dir() {
         return Ok(vec![path.into()]);
     }
-    let files = manifests_under(path).map_err(|error| Origin::of(path).error(error))?;
+    let mut files = under(path)?;
+    files
+        .retain(|file| EXTENSIONS.iter().any(|known| file.extension().unwrap_or_default().eq_ignore_ascii_case(known)));
     if files.is_empty() {
         return Err(Origin::of(path).error(FileFault::NoManifests));
     }
     Ok(files)
 }
 
-fn manifests_under(folder: &Path) -> io::Result<Vec<PathBuf>> {
+/// Returns every file under a folder that is not hidden, in order of name.
+pub fn under(folder: &Path) -> Result<Vec<PathBuf>, FileError> {
+    walk(folder).map_err(|error| Origin::of(folder).error(error))
+}
+
+fn walk(folder: &Path) -> io::Result<Vec<PathBuf>> {
     let mut entries = fs::read_dir(folder)?.collect::<Result<Vec<_>, _>>()?;
     entries.sort_by_key(fs::DirEntry::file_name);
     let mut files = Vec::new();
     // Hidden entries are editors' leftovers, or a mounted ConfigMap's second copy of everything.
     for entry in entries.iter().filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b".")) {
         let path = entry.path();
-        let extension = path.extension().unwrap_or_default();
+
         if entry.file_type()?.is_dir() {
-            files.extend(manifests_under(&path)?);
-        } else if EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known)) {
+            files.extend(walk(&path)?);
+        } else {
             files.push(path);
         }
     }

@@ -48,7 +48,7 @@ struct Listed {
 /// Takes the profile, or the ConfigMap that holds it. Returns the plugins that stay with Fluid.
 pub fn apply(document: Document, affinity: &mut AffinityConfig) -> Result<Vec<String>, FileError> {
     let origin = document.origin.clone();
-    let profile: Profile = match document.value.pointer("/data/pluginsProfile").and_then(Value::as_str) {
+    let profile: Profile = match document.value()?.pointer("/data/pluginsProfile").and_then(Value::as_str) {
         Some(text) => unwrap_config_map(text).map_err(|error| origin.error(error))?,
         None => document.typed()?,
     };

@@ -1,8 +1,8 @@
 //! Kubernetes objects from files, with lists unpacked and namespaces filled in.
 
-use std::path::PathBuf;
+use std::{collections::BTreeMap, path::PathBuf};
 
-use serde_json::Value;
+use serde_json::{Value, value::RawValue};
 
 use super::{
     documents::{self, Document},
@@ -12,6 +12,8 @@ use super::{
 use crate::model::kind::{self, Kind};
 
 pub const DEFAULT_NAMESPACE: &str = "default";
+/// Lists may hold lists to this depth.
+const MAX_LIST_DEPTH: usize = 8;
 
 /// An object that has an `apiVersion`, a `kind` and, where its kind has one, a namespace.
 pub struct Manifest {
@@ -19,11 +21,48 @@ pub struct Manifest {
     pub value: Value,
 }
 
+/// A [`Manifest`] as text, which is how many are kept at once.
+pub struct Packed {
+    origin: Origin,
+    /// There is none for a kind that the index has no table for.
+    pub kind: Option<Kind>,
+    pub json: Box<str>,
+}
+
 /// What some paths held.
+#[derive(Default)]
 pub struct Loaded {
-    pub manifests: Vec<Manifest>,
+    pub manifests: Vec<Packed>,
     /// These paths held nothing, as a failed export leaves them.
     pub empty: Vec<PathBuf>,
+    /// A later value replaced an earlier one at each of these keys.
+    pub repeated: Vec<FileError>,
+}
+
+impl Packed {
+    pub fn open(&self) -> Manifest {
+        // The text was written from a tree, so it reads back.
+        Manifest { origin: self.origin.clone(), value: serde_json::from_str(&self.json).unwrap_or_default() }
+    }
+}
+
+impl Loaded {
+    /// Words the repeated keys as warnings, and counts all but the first few.
+    pub fn warnings(&self) -> Vec<String> {
+        const SHOWN: usize = 10;
+        let shown = self.repeated.iter().take(SHOWN).map(|repeat| format!("{repeat}; the last value counts"));
+        let more =
+            (self.repeated.len() > SHOWN).then(|| format!("{} more keys are repeated", self.repeated.len() - SHOWN));
+        shown.chain(more).collect()
+    }
+
+    fn add(&mut self, documents: Vec<Document>, namespace: &str) -> Result<(), FileError> {
+        for Document { origin, json, repeated } in documents {
+            self.repeated.extend(repeated);
+            Unpacker { origin, namespace, into: &mut self.manifests }.unpack(&json, &Head::default(), 0)?;
+        }
+        Ok(())
+    }
 }
 
 impl Manifest {
@@ -58,32 +97,11 @@ impl Manifest {
         self.origin.error(FileFault::InObject { title, fault: fault.into() })
     }
 
-    fn is_list(&self) -> bool {
-        self.value.is_array() || self.kind_name().ends_with("List") && self.value.get("items").is_some()
-    }
-
-    fn into_items(mut self) -> Result<Vec<Self>, FileError> {
-        let item_kind = self.kind_name().strip_suffix("List").unwrap_or_default().to_owned();
-        let api_version = self.text("/apiVersion").to_owned();
-        let items = if self.value.is_array() { self.value.take() } else { self.value["items"].take() };
-        let mut items = match items {
-            Value::Array(items) => items,
-            Value::Null => Vec::new(),
-            _ => return Err(self.error(ObjectFault::ItemsNotAList)),
-        };
-        // The API server leaves both out of the items of a typed list.
-        for fields in items.iter_mut().filter_map(Value::as_object_mut).filter(|_| !item_kind.is_empty()) {
-            fields.entry("kind").or_insert(item_kind.as_str().into());
-            fields.entry("apiVersion").or_insert(api_version.as_str().into());
-        }
-        Ok(items.into_iter().map(|value| Self { origin: self.origin.clone(), value }).collect())
-    }
-
     fn check_kind(&self) -> Result<(), FileFault> {
         if let Some(missing) = ["apiVersion", "kind"].iter().find(|field| self.text(&format!("/{field}")).is_empty()) {
             return Err(FileFault::NotAnObject(missing));
         }
-        // Other kinds are passed over in silence, so a mistyped one must not pass for one of those.
+        // Other kinds are passed over, so a mistyped one must not pass for one of those.
         let name = self.kind_name();
         let is_word = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
         let resembles = |known: Kind| known.group() == self.group() && known.name().eq_ignore_ascii_case(name);
@@ -105,38 +123,72 @@ impl Manifest {
 
 /// Reads files and folders. An object without a namespace gets `namespace`, as with `kubectl -n`.
 pub fn read(paths: &[PathBuf], namespace: &str) -> Result<Loaded, FileError> {
-    let (mut all, mut empty) = (Vec::new(), Vec::new());
+    let mut loaded = Loaded::default();
     for path in paths {
-        let before = all.len();
+        let mut is_empty = true;
         for file in files::expand(path)? {
-            all.extend(documents::read(&file)?);
+            let documents = documents::read(&file)?;
+            is_empty &= documents.is_empty();
+            loaded.add(documents, namespace)?;
         }
-        if all.len() == before {
-            empty.push(path.clone());
-        }
+        loaded.empty.extend(is_empty.then(|| path.clone()));
     }
-    Ok(Loaded { manifests: from_documents(all, namespace)?, empty })
+    Ok(loaded)
 }
 
 /// Reads manifests that are compiled into the program.
-pub fn from_text(name: &str, text: &str) -> Result<Vec<Manifest>, FileError> {
-    from_documents(documents::parse(&Origin::named(name), text)?, DEFAULT_NAMESPACE)
+pub fn from_text(name: &str, text: &str) -> Result<Vec<Packed>, FileError> {
+    let mut loaded = Loaded::default();
+    loaded.add(documents::parse(&Origin::named(name), text)?, DEFAULT_NAMESPACE)?;
+    Ok(loaded.manifests)
 }
 
-fn from_documents(documents: Vec<Document>, namespace: &str) -> Result<Vec<Manifest>, FileError> {
-    let mut manifests = Vec::new();
-    for Document { origin, value } in documents {
-        unpack(Manifest { origin, value }, namespace, &mut manifests)?;
-    }
-    Ok(manifests)
+/// What the items of a typed list are, since the API server leaves that out of each.
+#[derive(Default)]
+struct Head {
+    api_version: String,
+    kind: String,
 }
 
-fn unpack(mut manifest: Manifest, namespace: &str, into: &mut Vec<Manifest>) -> Result<(), FileError> {
-    if manifest.is_list() {
-        return manifest.into_items()?.into_iter().try_for_each(|item| unpack(item, namespace, into));
+/// Takes the objects out of one document.
+struct Unpacker<'a> {
+    origin: Origin,
+    namespace: &'a str,
+    into: &'a mut Vec<Packed>,
+}
+
+impl Unpacker<'_> {
+    /// A list is cut up as text, so that only one object at a time is a tree.
+    fn unpack(&mut self, json: &str, head: &Head, depth: usize) -> Result<(), FileError> {
+        let fields: BTreeMap<String, &RawValue> = serde_json::from_str(json).unwrap_or_default();
+        let text = |key: &str| fields.get(key).and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default();
+        let (api_version, kind): (String, String) = (text("apiVersion"), text("kind"));
+        let (items, head) = match (kind.strip_suffix("List"), fields.get("items")) {
+            (Some(kind), Some(items)) => (items.get(), Head { api_version, kind: kind.into() }),
+            _ if json.starts_with('[') => (json, Head::default()),
+            _ => return self.keep(json, head),
+        };
+        if depth == MAX_LIST_DEPTH {
+            return Err(self.origin.error(FileFault::TooDeep));
+        }
+        let items: Option<Vec<&RawValue>> = serde_json::from_str(items)
+            .map_err(|_| self.origin.error(FileFault::InObject { title: kind, fault: ObjectFault::ItemsNotAList }))?;
+        items.into_iter().flatten().try_for_each(|item| self.unpack(item.get(), &head, depth + 1))
     }
-    manifest.check_kind().map_err(|fault| manifest.origin.error(fault))?;
-    manifest.settle_namespace(namespace);
-    into.push(manifest);
-    Ok(())
+
+    fn keep(&mut self, json: &str, head: &Head) -> Result<(), FileError> {
+        let mut manifest = Manifest { origin: self.origin.clone(), value: documents::value_of(&self.origin, json)? };
+        if let Some(fields) = manifest.value.as_object_mut().filter(|_| !head.kind.is_empty()) {
+            fields.entry("kind").or_insert(head.kind.as_str().into());
+            fields.entry("apiVersion").or_insert(head.api_version.as_str().into());
+        }
+        manifest.check_kind().map_err(|fault| self.origin.error(fault))?;
+        manifest.settle_namespace(self.namespace);
+        self.into.push(Packed {
+            kind: manifest.kind(),
+            json: manifest.value.to_string().into(),
+            origin: manifest.origin,
+        });
+        Ok(())
+    }
 }

@@ -1,7 +1,7 @@
 //! Reads YAML and JSON files as people save them. Every file that penstock is given comes through here.
 //!
 //! ```text
-//! files (bytes to text) -> documents (text to values) -> manifests (objects) -> objects (an index)
+//! files (bytes to text) -> documents (text to JSON) -> manifests (objects) -> objects (an index)
 //! ```
 
 pub mod documents;
@@ -10,4 +10,5 @@ pub mod files;
 pub mod fluid_profile;
 pub mod manifests;
 pub mod objects;
+pub mod unfinished;
 mod yaml;

@@ -2,7 +2,7 @@
 
 use super::{
     error::{FileError, ObjectFault},
-    manifests::Manifest,
+    manifests::Packed,
 };
 use crate::{
     config::Config,
@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// Indexes every object that a live read could find. A later one replaces an earlier namesake.
-pub fn index(manifests: &[Manifest], config: &Config) -> Result<Index, FileError> {
+pub fn index(manifests: &[Packed], config: &Config) -> Result<Index, FileError> {
     // A gang is always found by listing, and any other object can be read by name.
     let query = |table| if table == Table::GangPods { config.full_query(table) } else { Query::new(table) };
     let tables = Table::all().filter(|table| !Table::OPTED.contains(table));
@@ -27,12 +27,12 @@ pub fn index(manifests: &[Manifest], config: &Config) -> Result<Index, FileError
 }
 
 /// Indexes the objects that an API server would list for these queries.
-pub fn select(manifests: &[Manifest], config: &Config, queries: &[Query]) -> Result<Index, FileError> {
+pub fn select(manifests: &[Packed], config: &Config, queries: &[Query]) -> Result<Index, FileError> {
     let mut index = Index::default();
-    for manifest in manifests {
-        let Some(kind) = manifest.kind() else { continue };
-        let text = manifest.value.to_string();
-        let stored = Stored::read(&text).map_err(|error| manifest.error(error))?;
+    for packed in manifests {
+        let Some(kind) = packed.kind else { continue };
+        let manifest = packed.open();
+        let stored = Stored::read(&packed.json).map_err(|error| manifest.error(error))?;
         check_names(&stored.meta).map_err(|fault| manifest.error(fault))?;
         // An object with only a generateName cannot be looked up.
         if stored.meta.name.is_empty() {

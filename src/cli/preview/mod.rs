@@ -3,26 +3,35 @@
 mod hints;
 mod outcome;
 mod output;
+mod spark;
 mod subjects;
 mod world;
 
-use std::{path::PathBuf, process::ExitCode};
+use std::{collections::BTreeMap, path::PathBuf, process::ExitCode};
 
 use super::{
-    diff,
     error::CommandError,
     options::{ClusterFlags, ConfigFlags, ProfileFlag},
     render::{self, PLAIN},
 };
 use crate::{
     config::Mode,
-    input::manifests::Manifest,
-    model::kind::{Key, Kind},
+    input::manifests::{Manifest, Packed},
+    json::{
+        self,
+        view::{Object, Spec},
+    },
+    model::{
+        kind::{Key, Kind},
+        wants,
+    },
     rules::{
+        facts::MAX_QUESTIONS,
         reason::Reason,
         verdict::{Note, Verdict},
     },
 };
+use hints::Misplaced;
 use outcome::{Preview, Weight};
 use output::PreviewFormat;
 use subjects::Arrival;
@@ -42,7 +51,7 @@ pub struct PreviewArgs {
     #[command(flatten)]
     profile: ProfileFlag,
     #[command(flatten)]
-    cluster: ClusterFlags,
+    pub(super) cluster: ClusterFlags,
     /// Output format
     #[arg(short, long, value_name = "FORMAT", default_value = "diff")]
     output: PreviewFormat,
@@ -61,21 +70,31 @@ pub async fn run(args: PreviewArgs) -> Result<ExitCode, CommandError> {
         config.mode = Mode::Enforce;
     }
     let mut world = World::open(config, &args.cluster, args.namespace).await?;
-    let manifests = world.apply(&args.filename)?;
-
-    let mut previews = Vec::new();
-    for manifest in &manifests {
-        previews.extend(match manifest.kind() {
-            Some(kind @ (Kind::Runtime(_) | Kind::Class)) => preview_edit(&mut world, manifest, kind).await?,
-            _ => preview_with_pods(&mut world, manifest).await?,
-        });
-    }
-    if previews.is_empty() {
-        render::complain(PLAIN, "note: the input has no pod, workload or CacheRuntime to preview");
+    let input = world.apply(&args.filename)?;
+    let (mut previews, mut skipped) = (Vec::new(), BTreeMap::<String, usize>::new());
+    for manifest in input.manifests.iter().map(Packed::open) {
+        let own = match manifest.kind() {
+            Some(kind @ (Kind::Runtime(_) | Kind::Class)) => preview_edit(&mut world, &manifest, kind).await?,
+            _ => preview_with_pods(&mut world, &manifest).await?,
+        };
+        if own.is_empty() {
+            *skipped.entry(manifest.kind_name().into()).or_default() += 1;
+        }
+        previews.extend(own);
     }
     output::print(&previews, args.output)?;
-    let failing = if args.warnings_as_errors { Weight::Warning } else { Weight::Denied };
-    Ok(render::exit_code(previews.iter().flat_map(Preview::remarks).any(|remark| remark.weight >= failing)))
+    if !skipped.is_empty() {
+        let kinds: Vec<_> = skipped.iter().map(|(kind, count)| format!("{count} {kind}")).collect();
+        render::complain(
+            PLAIN,
+            format_args!("note: not previewed, since no pod was found in them: {}", kinds.join(", ")),
+        );
+    } else if previews.is_empty() {
+        render::complain(PLAIN, "note: the input has nothing to preview");
+    }
+    let weights = previews.iter().flat_map(Preview::remarks).map(|remark| remark.weight);
+    let worst = weights.chain(input.repeated.first().map(|_| Weight::Warning)).max();
+    Ok(render::exit_code(worst >= Some(if args.warnings_as_errors { Weight::Warning } else { Weight::Denied })))
 }
 
 /// A runtime or a class is never patched. What counts is its components, and what becomes of running caches.
@@ -83,7 +102,7 @@ async fn preview_edit(world: &mut World, manifest: &Manifest, kind: Kind) -> Res
     let mut previews = Vec::new();
     if kind == Kind::CACHE_RUNTIME {
         for (role, container) in world.components(manifest).await? {
-            let mut preview = admit(world, manifest, subjects::component(manifest, role, &container)).await?;
+            let mut preview = admit(world, manifest, subjects::component(manifest, role, &container), &[]).await?;
             if preview.verdict.notes.is_empty() {
                 preview.unchanged = "no resources to set: neither the runtime nor its class declares any";
             }
@@ -102,31 +121,48 @@ async fn preview_edit(world: &mut World, manifest: &Manifest, kind: Kind) -> Res
 }
 
 async fn preview_with_pods(world: &mut World, manifest: &Manifest) -> Result<Vec<Preview>, CommandError> {
+    let misplaced = hints::misplaced(&manifest.value, &subjects::reaching_pods(manifest));
     let mut previews = Vec::new();
     let mut admitted = manifest.value.clone();
     if subjects::is_reviewed(manifest) {
-        let preview = admit(world, manifest, subjects::itself(manifest)).await?;
-        admitted.clone_from(&preview.after);
+        let preview = admit(world, manifest, subjects::itself(manifest), &misplaced).await?;
+        (_, admitted) = preview.before_and_after()?;
         previews.push(preview);
     }
     for pod in subjects::pods(manifest, &admitted)? {
         world.assume_claims(manifest.namespace(), &pod.claims);
-        previews.push(admit(world, manifest, pod).await?);
+        previews.push(admit(world, manifest, pod, &misplaced).await?);
+    }
+    let asides: Vec<_> = hints::without_pods(&misplaced).into_iter().map(|hint| Weight::Warning.says(hint)).collect();
+    if previews.is_empty() && !asides.is_empty() {
+        previews.push(Preview { asides, ..Preview::remarks_only(subjects::title(manifest), Verdict::default()) });
     }
     Ok(previews)
 }
 
-async fn admit(world: &mut World, manifest: &Manifest, arrival: Arrival) -> Result<Preview, CommandError> {
+async fn admit(
+    world: &mut World,
+    manifest: &Manifest,
+    arrival: Arrival,
+    misplaced: &[Misplaced],
+) -> Result<Preview, CommandError> {
     let Arrival { title, object, controller, .. } = arrival;
-    subjects::check(&object).map_err(|error| manifest.error(error))?;
+    let text = object.to_string();
+    // The webhook would admit an unreadable object with a warning. In a file it is a mistake to name.
+    let Object { metadata, spec } = json::parse(&text).map_err(|error| manifest.error(error))?;
     let mut asides = Vec::new();
-    if object["kind"] == "Pod" {
-        let workload = controller.is_some().then_some(&manifest.value);
-        asides.extend(
-            hints::of(&world.config.affinity, &object, workload).into_iter().map(|hint| Weight::Warning.says(hint)),
-        );
+    if let (Some(pod), true) = (metadata, object["kind"] == "Pod") {
+        let hints = hints::of(&world.config.affinity, &pod, misplaced);
+        asides.extend(hints.into_iter().map(|hint| Weight::Warning.says(hint)));
+        if asides.is_empty() && hints::is_undecided(&world.config.affinity, &pod) {
+            for claim in spec.iter().flat_map(Spec::claims).take(MAX_QUESTIONS) {
+                asides.extend(world.missed_through(manifest.namespace(), claim).await?);
+            }
+        }
+        if wants::sched_labels(&pod).next().is_some() {
+            world.learn_nodes().await;
+        }
     }
     let (verdict, patch) = world.admit(&object, controller).await?;
-    let after = if verdict.is_denied() { object.clone() } else { diff::patched(&object, patch.as_json().as_bytes())? };
-    Ok(Preview { title, before: object, after, verdict, patch: Some(patch), unchanged: "no change", asides })
+    Ok(Preview { title, before: text.into(), verdict, patch: Some(patch), unchanged: "no change", asides })
 }

@@ -4,14 +4,15 @@ use serde_json::Value;
 
 use crate::{
     admission::patch::Patch,
+    cli::{diff, error::CommandError},
     rules::{reason::Effect, verdict::Verdict},
 };
 
 /// One object as admission would see it, and as it would leave.
 pub struct Preview {
     pub title: String,
-    pub before: Value,
-    pub after: Value,
+    /// This is the object before its patch. It is kept as text, since an input may have thousands.
+    pub before: Box<str>,
     pub verdict: Verdict,
     /// A runtime or a class has none, and is not among the objects that are printed as data.
     pub patch: Option<Patch>,
@@ -33,6 +34,8 @@ pub struct Remark {
 pub enum Weight {
     Why,
     Note,
+    /// Something that bears on the result could not be looked up.
+    Doubt,
     Warning,
     Denied,
 }
@@ -45,7 +48,15 @@ impl Weight {
 
 impl Preview {
     pub fn remarks_only(title: String, verdict: Verdict) -> Self {
-        Self { title, before: Value::Null, after: Value::Null, verdict, patch: None, unchanged: "", asides: Vec::new() }
+        Self { title, before: "null".into(), verdict, patch: None, unchanged: "", asides: Vec::new() }
+    }
+
+    /// Returns the object as it is given, and as it would be stored.
+    pub fn before_and_after(&self) -> Result<(Value, Value), CommandError> {
+        let before: Value = serde_json::from_str(&self.before)?;
+        let patch = self.patch.as_ref().filter(|_| !self.verdict.is_denied()).map_or("[]", Patch::as_json);
+        let after = diff::patched(&before, patch.as_bytes())?;
+        Ok((before, after))
     }
 
     /// Returns the remarks worth showing. A denied object's changes would never happen.

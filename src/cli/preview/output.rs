@@ -1,7 +1,6 @@
 //! Prints previews as a diff for people, or as data for tools.
 
 use anstyle::Style;
-use serde_json::json;
 
 use super::outcome::{Preview, Remark, Weight};
 use crate::cli::{
@@ -22,7 +21,7 @@ pub enum PreviewFormat {
 fn look(weight: Weight) -> (Style, &'static str) {
     match weight {
         Weight::Why => (PLAIN, "why"),
-        Weight::Note => (DIM, "note"),
+        Weight::Note | Weight::Doubt => (DIM, "note"),
         Weight::Warning => (YELLOW, "warning"),
         Weight::Denied => (RED, "denied"),
     }
@@ -30,46 +29,56 @@ fn look(weight: Weight) -> (Style, &'static str) {
 
 /// In a format for tools, only data goes to standard output, and a denied object is not among it.
 pub fn print(previews: &[Preview], format: PreviewFormat) -> Result<(), CommandError> {
-    let admitted: Vec<_> =
-        previews.iter().filter(|preview| preview.patch.is_some() && !preview.verdict.is_denied()).collect();
-    let objects: Vec<_> = admitted.iter().map(|preview| &preview.after).collect();
-    let data = match (format, &*objects) {
-        (PreviewFormat::Diff, _) => return print_diffs(previews),
-        (PreviewFormat::Patch, _) => admitted
-            .iter()
-            .filter_map(|preview| preview.patch.as_ref())
-            .flat_map(|patch| [patch.as_json(), "\n"])
-            .collect(),
-        (PreviewFormat::Json, [only]) => format!("{only:#}\n"),
-        (PreviewFormat::Json, _) => format!("{:#}\n", json!({"apiVersion": "v1", "kind": "List", "items": objects})),
-        (PreviewFormat::Yaml, _) => {
-            objects.iter().map(serde_saphyr::to_string).collect::<Result<Vec<_>, _>>()?.join("---\n")
-        }
-    };
+    if format == PreviewFormat::Diff {
+        return previews.iter().enumerate().try_for_each(|(index, preview)| print_diff(index, preview));
+    }
     for preview in previews {
         for Remark { weight, text } in preview.remarks() {
             let (style, label) = look(weight);
             render::complain(style, format_args!("{}: {label}: {text}", preview.title));
         }
     }
-    Ok(render::print(&data)?)
+    let admitted: Vec<_> =
+        previews.iter().filter(|preview| preview.patch.is_some() && !preview.verdict.is_denied()).collect();
+    let is_list = format == PreviewFormat::Json && admitted.len() != 1;
+    if is_list {
+        render::print("{\n  \"apiVersion\": \"v1\",\n  \"items\": [")?;
+    }
+    // Each object is printed as it is made, so that they are never all trees at once.
+    for (index, preview) in admitted.iter().enumerate() {
+        let (_, object) = preview.before_and_after()?;
+        let between = |separator| if index == 0 { "" } else { separator };
+        render::print(&match format {
+            PreviewFormat::Json if is_list => {
+                between(",").to_owned() + &format!("\n{object:#}").replace('\n', "\n    ")
+            }
+            PreviewFormat::Json => format!("{object:#}\n"),
+            PreviewFormat::Yaml => between("---\n").to_owned() + &serde_saphyr::to_string(&object)?,
+            _ => preview.patch.iter().flat_map(|patch| [patch.as_json(), "\n"]).collect(),
+        })?;
+    }
+    if is_list {
+        render::print("\n  ],\n  \"kind\": \"List\"\n}\n")?;
+    }
+    Ok(())
 }
 
-fn print_diffs(previews: &[Preview]) -> Result<(), CommandError> {
+fn print_diff(index: usize, preview: &Preview) -> Result<(), CommandError> {
     let mut page = Page::default();
-    for (index, preview) in previews.iter().enumerate() {
-        if index > 0 {
-            page.blank();
-        }
-        page.line(BOLD, &preview.title);
-        diff::show(&mut page, &preview.before, &preview.after)?;
-        if preview.patch.is_some() && preview.before == preview.after && !preview.verdict.is_denied() {
-            page.line(DIM, format_args!("  {}", preview.unchanged));
-        }
-        for Remark { weight, text } in preview.remarks() {
-            let (style, label) = look(weight);
-            page.line(style, format_args!("  {label}: {text}"));
-        }
+    if index > 0 {
+        page.blank();
+    }
+    page.line(BOLD, &preview.title);
+    let (before, after) = preview.before_and_after()?;
+    // With a doubt or a warning, "no change" would pass for "all is well".
+    if before != after {
+        diff::show(&mut page, &before, &after)?;
+    } else if preview.patch.is_some() && preview.remarks().all(|remark| remark.weight < Weight::Doubt) {
+        page.line(DIM, format_args!("  {}", preview.unchanged));
+    }
+    for Remark { weight, text } in preview.remarks() {
+        let (style, label) = look(weight);
+        page.line(style, format_args!("  {label}: {text}"));
     }
     Ok(page.print()?)
 }

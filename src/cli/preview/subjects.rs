@@ -2,12 +2,13 @@
 
 use serde_json::{Value, json};
 
+use super::spark;
 use crate::{
     input::{
         error::{FileError, ObjectFault},
         manifests::Manifest,
     },
-    json::{self, Unreadable, view::Object},
+    json::{self, view::Object},
     model::{
         fluid::{keys, role::Role},
         kind::Kind,
@@ -37,11 +38,6 @@ pub fn is_reviewed(manifest: &Manifest) -> bool {
     }
 }
 
-/// The webhook would admit an unreadable object with a warning. In a file it is a mistake to name.
-pub fn check(object: &Value) -> Result<(), Unreadable> {
-    json::parse::<Object>(&object.to_string()).map(drop)
-}
-
 pub fn itself(manifest: &Manifest) -> Arrival {
     Arrival { title: title(manifest), object: manifest.value.clone(), controller: None, claims: Vec::new() }
 }
@@ -67,16 +63,45 @@ pub fn component(runtime: &Manifest, role: Role, container: &str) -> Arrival {
 
 /// Makes one pod from each template in `admitted`, which is the manifest as admission leaves it.
 pub fn pods(manifest: &Manifest, admitted: &Value) -> Result<Vec<Arrival>, FileError> {
+    let mut templates = Vec::new();
+    if let Some(path) = spark::spec_path(manifest) {
+        let application = admitted.pointer(path).unwrap_or(&Value::Null);
+        for (role, which) in [("driver", "driver"), ("executor", "executors")] {
+            let field = format!("{}.{role}", dotted(path));
+            templates.push((which.into(), field, spark::template(manifest, application, role)));
+        }
+    }
     let paths = template_paths(manifest);
-    let mut pods = Vec::new();
     for path in &paths {
-        let mut object = pod(manifest, admitted, path)?;
+        let field = path.join(".");
+        let which = if paths.len() > 1 { format!("pods from {field}") } else { "pods".into() };
+        templates.push((which, field, at(admitted, path).clone()));
+    }
+    let mut pods = Vec::new();
+    for (which, field, template) in templates {
+        let mut object = pod(manifest, &template, field)?;
         let claims = add_claim_templates(&mut object, manifest, admitted);
-        let which = if paths.len() > 1 { format!(" from {}", path.join(".")) } else { String::new() };
-        let title = format!("{}: its pods{which}", title(manifest));
+        let title = format!("{}: its {which}", title(manifest));
         pods.push(Arrival { title, object, controller: Some(controller(manifest)), claims });
     }
     Ok(pods)
+}
+
+/// Returns the paths of the fields whose labels and annotations end up on pods.
+pub fn reaching_pods(manifest: &Manifest) -> Vec<String> {
+    if let Some(path) = spark::spec_path(manifest).map(dotted) {
+        let of_role =
+            |role| ["labels", "annotations", "template.metadata"].map(|field| format!("{path}.{role}.{field}"));
+        return [&of_role("driver")[..], &of_role("executor"), &["metadata.labels".into()]].concat();
+    }
+    if manifest.kind() == Some(Kind::Pod) {
+        return vec!["metadata".into()];
+    }
+    template_paths(manifest).iter().map(|path| path.join(".") + ".metadata").collect()
+}
+
+fn dotted(pointer: &str) -> String {
+    pointer.trim_start_matches('/').replace('/', ".")
 }
 
 fn name(manifest: &Manifest) -> &str {
@@ -110,7 +135,8 @@ fn template_paths(manifest: &Manifest) -> Vec<FieldPath> {
     let only = |dotted: &str| vec![dotted.split('.').map(String::from).collect()];
     match (manifest.group(), manifest.kind_name(), manifest.kind()) {
         ("batch", "CronJob", _) => only("spec.jobTemplate.spec.template"),
-        ("batch", "Job", _) | ("apps", "ReplicaSet", _) => only("spec.template"),
+        _ if spark::spec_path(manifest).is_some() => Vec::new(),
+        ("batch", "Job", _) | ("apps", "ReplicaSet", _) | ("", "ReplicationController", _) => only("spec.template"),
         (.., Some(kind)) if kind.is_workload() => only("spec.template"),
         (.., Some(_)) => Vec::new(),
         // Operators' kinds, such as PyTorchJob and JobSet, embed theirs wherever they like.
@@ -134,16 +160,19 @@ fn search(value: &Value, path: &[String]) -> Vec<FieldPath> {
     }
 }
 
-fn pod(manifest: &Manifest, admitted: &Value, path: &[String]) -> Result<Value, FileError> {
-    let template = path.iter().fold(admitted, |parent, step| match step.parse::<usize>() {
+fn at<'v>(root: &'v Value, path: &[String]) -> &'v Value {
+    path.iter().fold(root, |parent, step| match step.parse::<usize>() {
         Ok(index) if parent.is_array() => &parent[index],
         _ => &parent[step],
-    });
-    let field = path.join(".");
+    })
+}
+
+fn pod(manifest: &Manifest, template: &Value, field: String) -> Result<Value, FileError> {
     if !template["spec"].is_object() {
         return Err(manifest.error(ObjectFault::Lacks(format!("{field}.spec"))));
     }
-    check(template).map_err(|cause| manifest.error(ObjectFault::UnreadableTemplate { field, cause }))?;
+    json::parse::<Object>(&template.to_string())
+        .map_err(|cause| manifest.error(ObjectFault::UnreadableTemplate { field, cause }))?;
     let mut pod =
         json!({"apiVersion": "v1", "kind": "Pod", "metadata": template["metadata"], "spec": template["spec"]});
     let prefix = format!("{}-", name(manifest).trim_end_matches('-'));

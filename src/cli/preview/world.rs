@@ -6,12 +6,13 @@ use kube::Client;
 use parking_lot::RwLock;
 use serde_json::{Value, json};
 
+use super::outcome::{Remark, Weight};
 use crate::{
     admission::{self, patch::Patch, review},
     cli::{
         error::CommandError,
         options::ClusterFlags,
-        render::{self, PLAIN},
+        render::{self, PLAIN, YELLOW},
     },
     cluster::{connect::ConnectError, live::Live},
     config::Config,
@@ -22,7 +23,7 @@ use crate::{
     input::{
         error::{FileError, ObjectFault},
         manifests::{self, DEFAULT_NAMESPACE, Loaded, Manifest},
-        objects,
+        objects, unfinished,
     },
     model::{
         fluid::{
@@ -30,9 +31,10 @@ use crate::{
             role::Role,
             runtimes::{kind::RuntimeKind, runtime::Runtime},
         },
-        index::{record::Record, store::Index, table::Table},
+        index::{query::Query, record::Record, store::Index, table::Table},
         kind::{Key, Kind},
         kubernetes::names,
+        marks,
     },
     rules::{
         case::{Context, Source},
@@ -49,6 +51,8 @@ pub struct World {
     input: Index,
     existing: Existing,
     learnt: Learnt,
+    /// This holds the nodes, once a pod has required a dataset.
+    nodes: Option<RwLock<Index>>,
 }
 
 /// What is there before the input is applied.
@@ -84,12 +88,15 @@ impl Existing {
     }
 }
 
-fn read(paths: &[PathBuf], namespace: &str) -> Result<Vec<Manifest>, FileError> {
-    let Loaded { manifests, empty } = manifests::read(paths, namespace)?;
-    for path in empty {
+fn read(paths: &[PathBuf], namespace: &str) -> Result<Loaded, FileError> {
+    let loaded = manifests::read(paths, namespace)?;
+    for path in &loaded.empty {
         render::complain(PLAIN, format_args!("note: {} is empty", path.display()));
     }
-    Ok(manifests)
+    for warning in loaded.warnings() {
+        render::complain(YELLOW, format_args!("warning: {warning}"));
+    }
+    Ok(loaded)
 }
 
 /// Returns `None` when files stand in for the cluster, or when there is none and none was asked for.
@@ -130,16 +137,69 @@ impl World {
                 let live = Live::new(client, config.clone());
                 Existing::Cluster(live.into(), RefCell::default())
             }
-            None => Existing::Saved(objects::index(&read(&flags.objects, &namespace)?, &config)?),
+            None => Existing::Saved(objects::index(&read(&flags.objects, &namespace)?.manifests, &config)?),
         };
-        Ok(Self { namespace, config, input: Index::default(), existing, learnt: Learnt::new(Trust::LiveOnly) })
+        Ok(Self {
+            namespace,
+            config,
+            input: Index::default(),
+            existing,
+            nodes: None,
+            learnt: Learnt::new(Trust::LiveOnly),
+        })
     }
 
     /// Reads the input, and takes it as applied.
-    pub fn apply(&mut self, paths: &[PathBuf]) -> Result<Vec<Manifest>, FileError> {
-        let manifests = read(paths, &self.namespace)?;
-        self.input = objects::index(&manifests, &self.config)?;
-        Ok(manifests)
+    pub fn apply(&mut self, paths: &[PathBuf]) -> Result<Loaded, FileError> {
+        paths.iter().try_for_each(|path| unfinished::check(path))?;
+        let loaded = read(paths, &self.namespace)?;
+        self.input = objects::index(&loaded.manifests, &self.config)?;
+        Ok(loaded)
+    }
+
+    /// Reads the nodes, unless the input brings a cache whose labels they cannot have yet.
+    pub async fn learn_nodes(&mut self) {
+        let brings_a_cache = RuntimeKind::ALL.into_iter().any(|kind| self.input.has_any(Kind::Runtime(kind)));
+        if brings_a_cache || self.nodes.is_some() {
+            return;
+        }
+        let mut nodes = Index::default();
+        match &self.existing {
+            Existing::Saved(saved) => {
+                for (key, node) in saved.records_in(Kind::Node, "") {
+                    nodes.set(Kind::Node, "", &key.name, Some(node.clone()));
+                }
+            }
+            Existing::Cluster(live, _) => {
+                if let Err(error) = live.list_into(&mut nodes, &Query::new(Kind::Node.into())).await {
+                    render::complain(
+                        PLAIN,
+                        format_args!("note: whether any node holds a required cache is not checked: {error}"),
+                    );
+                    nodes = Index::default();
+                }
+            }
+        }
+        self.nodes = Some(nodes.into());
+    }
+
+    /// Says what a pod that has not opted in is missing because of one claim, if anything.
+    pub async fn missed_through(&self, namespace: &str, claim: &str) -> Result<Option<Remark>, CommandError> {
+        if !names::is_object_name(claim) {
+            return Ok(None);
+        }
+        let remedy = format!("the label {}: \"true\" on the pod would send it to the cache", marks::INJECT);
+        let dataset = match self.object(&Key::new(Kind::Claim, namespace, claim)).await? {
+            Some(Record::Claim(Claim::Ordinary)) => return Ok(None),
+            Some(Record::Claim(Claim::Alias(dataset))) => dataset.to_string(),
+            None if self.object(&Key::new(Kind::Dataset, namespace, claim)).await?.is_none() => {
+                return Ok(Some(
+                    Weight::Doubt.says(format!("claim {claim} was not found; if it is a dataset's, {remedy}")),
+                ));
+            }
+            _ => claim.into(),
+        };
+        Ok(Some(Weight::Warning.says(format!("it mounts Dataset {dataset} and has not opted in; {remedy}"))))
     }
 
     pub fn assume_claims(&mut self, namespace: &str, claims: &[String]) {
@@ -157,8 +217,8 @@ impl World {
         let body = review::dry_run_of(&object).to_string();
         let no_index = RwLock::default();
         loop {
-            let facts = Facts::new(&no_index, &self.learnt);
-            let context = Context { config: &self.config, facts: &facts, source: Source::Offline };
+            let facts = Facts::new(self.nodes.as_ref().unwrap_or(&no_index), &self.learnt);
+            let context = Context { config: &self.config, facts: &facts, source: Source::Preview };
             let evaluation = admission::evaluate(&context, body.as_bytes())?;
             let Some(Need::Answers(questions)) = facts.into_need() else {
                 let patch = evaluation.patch();
@@ -243,7 +303,9 @@ impl World {
         let input = self.input.record(key.kind, &key.namespace, &key.name).cloned();
         Ok(match (input, self.existing.object(key).await?) {
             (Some(Record::Dataset(new)), Some(Record::Dataset(old))) if new.phase == DatasetPhase::Unset => {
-                Some(Record::Dataset(Dataset { sharing: new.sharing, ..Dataset::clone(&old) }.into()))
+                Some(Record::Dataset(
+                    Dataset { sharing: new.sharing, reference: new.reference.clone(), ..Dataset::clone(&old) }.into(),
+                ))
             }
             (Some(Record::Runtime(new)), Some(Record::Runtime(old))) if new.uid.is_empty() => {
                 let (uid, cache_affinity) = (old.uid.clone(), old.cache_affinity.clone());
@@ -268,6 +330,11 @@ impl World {
 
     /// A manifest has no status. If its runtime is there, Fluid will bind the two.
     async fn once_bound(&self, key: &Key, dataset: Arc<Dataset>) -> Result<Arc<Dataset>, CommandError> {
+        // Fluid makes a reference's runtime itself.
+        if dataset.reference.is_some() {
+            let binding = Binding::Known(RuntimeKind::Thin);
+            return Ok(Dataset { phase: DatasetPhase::Bound, binding, ..Dataset::clone(&dataset) }.into());
+        }
         for runtime in RuntimeKind::ALL {
             let kind = Kind::Runtime(runtime);
             if self.object(&Key { kind, ..key.clone() }).await?.is_some() {

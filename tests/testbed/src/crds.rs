@@ -12,7 +12,9 @@ const GROUPS: [(&str, &str, &[&str]); 4] = [
         "v1alpha1",
         &[
             "Dataset",
-            "DataLoad", "AlluxioRuntime", "GooseFSRuntime",
+            "DataLoad",
+            "AlluxioRuntime",
+            "GooseFSRuntime",
             "JindoRuntime",
             "JuiceFSRuntime",
             "ThinRuntime",

@@ -1,0 +1,217 @@
+//! `penstock caches`: one row for each dataset.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    process::ExitCode,
+    sync::Arc,
+};
+
+use serde::Serialize;
+
+use super::{
+    error::CommandError,
+    options::{ClusterFlags, ConfigFlags},
+    render::{self, PLAIN, Page},
+    snapshot::{self, ReportFormat, Snapshot},
+};
+use crate::{
+    drift::{self, locality, workloads::Surveyor},
+    json::view::Spec,
+    model::{
+        fluid::{dataset::Dataset, role::Role, runtimes::kind::RuntimeKind},
+        index::{
+            pod::Pod,
+            query::{Query, UNFINISHED},
+            store::Index,
+            table::Table,
+        },
+        kind::{Key, Kind},
+        kubernetes::{
+            quantity::Quantity,
+            resources::{MEMORY, Side},
+        },
+    },
+};
+
+/// The flags of `caches`.
+#[derive(clap::Args)]
+pub struct CachesArgs {
+    /// List only this namespace [default: all]
+    #[arg(short, long, value_name = "NAME")]
+    namespace: Option<String>,
+    /// List every namespace, which is the default
+    #[arg(short = 'A', long, conflicts_with = "namespace")]
+    all_namespaces: bool,
+    #[command(flatten)]
+    config: ConfigFlags,
+    #[command(flatten)]
+    pub(super) cluster: ClusterFlags,
+    /// Output format
+    #[arg(short, long, value_name = "FORMAT", default_value = "table")]
+    output: ReportFormat,
+}
+
+/// One dataset. `-o json` prints these keys.
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Row {
+    namespace: String,
+    name: String,
+    runtime: Option<&'static str>,
+    /// A reference names the dataset that serves it, whose row has the workers and their memory.
+    refers_to: Option<String>,
+    ready_workers: usize,
+    workers: usize,
+    memory_tiers: Option<Quantity>,
+    /// This is the lowest limit of any worker.
+    memory_limit: Option<Quantity>,
+    headroom: Option<Quantity>,
+    pods: usize,
+    /// This is unknown if the nodes cannot be read, or Fluid labels none for the runtime.
+    pods_on_cache: Option<usize>,
+    repairs: Vec<String>,
+}
+
+/// The rows, by their datasets' namespaces and names.
+type Rows = BTreeMap<(String, String), Row>;
+
+fn row_of<'r>(rows: &'r mut Rows, key: &Key) -> Option<&'r mut Row> {
+    rows.get_mut(&(key.namespace.clone(), key.name.clone()))
+}
+
+pub async fn run(args: CachesArgs) -> Result<ExitCode, CommandError> {
+    let config = Arc::new(args.config.load()?);
+    let mut queries = snapshot::loop_queries(&config, args.namespace.as_deref())?;
+    queries.retain(|query| ![Table::GangPods, Kind::Node.into()].contains(&query.table));
+    let in_scope = |query| Query { namespace: args.namespace.clone(), ..query };
+    queries
+        .extend([Query::new(Kind::Claim.into()), Query::new(Kind::Pod.into()).with_fields(UNFINISHED)].map(in_scope));
+    queries.push(Query::new(Kind::Node.into()));
+    let mut snapshot = Snapshot::take(&args.cluster, &config, &queries).await?;
+
+    let datasets = snapshot.index.all::<Arc<Dataset>>(Kind::Dataset).into_iter();
+    let mut rows: Rows = datasets
+        .map(|(key, dataset)| ((key.namespace.clone(), key.name.clone()), Row::new(&snapshot.index, key, dataset)))
+        .collect();
+    snapshot.add_referents(&config).await?;
+    count_workers(&snapshot.index, &mut rows);
+    count_pods(&snapshot.index, &mut rows);
+    let mut findings = Surveyor::new(&snapshot.index, &config, &snapshot.ledger.stops).survey();
+    findings.extend(drift::headroom::survey(&snapshot.index, &config));
+    for finding in findings.iter().filter(|finding| finding.is_drifted() || !finding.stale.is_empty()) {
+        let Some(row) = finding.runtime_key().and_then(|runtime| row_of(&mut rows, &runtime)) else { continue };
+        let name = &finding.key.name;
+        row.repairs.push(match snapshot.wait_of(&config, finding).await? {
+            Some(wait) => format!("{name} waits for {wait}"),
+            None if finding.is_drifted() => format!("{name} will {}", finding.outlook()),
+            None => format!("{name} needs an edit; `penstock drift` says which"),
+        });
+    }
+
+    let rows: Vec<_> = rows.into_values().map(Row::with_headroom).collect();
+    if args.output == ReportFormat::Json {
+        render::print_json(&rows)?;
+    } else {
+        page(&rows).print()?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn count_workers(index: &Index, rows: &mut Rows) {
+    let mut limits = HashMap::<Key, Option<Quantity>>::new();
+    for (key, pod) in [Table::CachePods, Table::EnginePods].into_iter().flat_map(|table| index.all::<Arc<Pod>>(table)) {
+        let Some(worker) = pod.cache.as_ref().filter(|cache| cache.component.role == Role::Worker) else { continue };
+        let runtime = worker.runtime_key(&key.namespace);
+        let Some(row) = row_of(rows, &runtime) else { continue };
+        row.workers += 1;
+        row.ready_workers += usize::from(worker.health.ready && !pod.deleting);
+        let lowest = limits.entry(runtime.clone()).or_default();
+        *lowest = lowest.iter().copied().chain(worker_limit(index, &runtime, &worker.spec())).min();
+        row.memory_limit = *lowest;
+    }
+}
+
+/// Returns the memory limit of the container that holds the cache.
+fn worker_limit(index: &Index, runtime: &Key, spec: &Spec) -> Option<Quantity> {
+    let name = match runtime.kind {
+        Kind::Runtime(kind) if kind != RuntimeKind::Cache => kind.role_label(Role::Worker),
+        _ => index
+            .runtime(runtime)
+            .and_then(|found| Some(index.class_of(found)?.template(Role::Worker)?.container.clone())),
+    };
+    let named = spec.containers.iter().find(|container| Some(&*container.name) == name.as_deref());
+    let limit = Side::Limit.value(named.or(spec.containers.first())?.resources.as_ref(), MEMORY);
+    limit.filter(|limit| *limit > Quantity::ZERO)
+}
+
+fn count_pods(index: &Index, rows: &mut Rows) {
+    let mut labels = HashMap::new();
+    for row in rows.values_mut().filter(|_| index.has_any(Kind::Node)) {
+        let key = Key::new(Kind::Dataset, &row.namespace, &row.name);
+        if let Some(label) = locality::cache_label(index, &key) {
+            row.pods_on_cache = Some(0);
+            labels.insert(key, label);
+        }
+    }
+    for (key, pod) in index.matching::<Arc<Pod>>(Kind::Pod, |pod| !pod.claims().is_empty()) {
+        let node = pod.consumer.as_ref().map_or("", |consumer| &consumer.node);
+        for dataset in locality::datasets_of(index, &key.namespace, pod) {
+            let Some(row) = row_of(rows, &dataset) else { continue };
+            let is_on = labels.get(&dataset).and_then(|label| locality::holds(index, node, label)) == Some(true);
+            row.pods += 1;
+            row.pods_on_cache = row.pods_on_cache.map(|count| count + usize::from(is_on));
+        }
+    }
+}
+
+fn page(rows: &[Row]) -> Page {
+    let mut page = Page::default();
+    if rows.is_empty() {
+        page.line(PLAIN, "There are no datasets.");
+        return page;
+    }
+    let heading =
+        ["NAMESPACE", "NAME", "RUNTIME", "WORKERS", "MEMORY TIERS", "LIMIT", "HEADROOM", "PODS", "ON CACHE", "REPAIR"];
+    page.table(heading, rows.iter().map(Row::cells));
+    page
+}
+
+impl Row {
+    fn new(index: &Index, key: Key, dataset: &Dataset) -> Self {
+        let of_kind =
+            |kind| Some((Kind::Runtime(kind), index.runtime(&Key { kind: Kind::Runtime(kind), ..key.clone() })?));
+        let runtime = RuntimeKind::ALL.into_iter().find_map(of_kind);
+        Self {
+            runtime: runtime.map(|(kind, _)| kind.name()),
+            refers_to: dataset.reference.as_ref().map(|target| format!("{}/{}", target.namespace, target.name)),
+            memory_tiers: runtime.and_then(|(_, runtime)| runtime.memory_quota(Role::Worker)),
+            memory_limit: runtime.and_then(|(_, runtime)| runtime.engine_memory()?.worker_limit),
+            namespace: key.namespace,
+            name: key.name,
+            ..Self::default()
+        }
+    }
+
+    fn with_headroom(self) -> Self {
+        Self { headroom: self.memory_limit.zip(self.memory_tiers).map(|(limit, tiers)| limit - tiers), ..self }
+    }
+
+    fn cells(&self) -> [String; 10] {
+        let or_dash = |value: Option<String>| value.unwrap_or_else(|| "-".into());
+        let size = |size: Option<Quantity>| or_dash(size.map(|size| size.to_string()));
+        let more =
+            if self.repairs.len() > 1 { format!(" (and {} more)", self.repairs.len() - 1) } else { String::new() };
+        [
+            self.namespace.clone(),
+            self.name.clone(),
+            or_dash(self.refers_to.as_ref().map(|target| format!("-> {target}")).or(self.runtime.map(Into::into))),
+            or_dash(self.refers_to.is_none().then(|| format!("{}/{}", self.ready_workers, self.workers))),
+            size(self.memory_tiers),
+            size(self.memory_limit),
+            size(self.headroom),
+            self.pods.to_string(),
+            or_dash(self.pods_on_cache.map(|count| count.to_string())),
+            or_dash(self.repairs.first().map(|first| format!("{first}{more}"))),
+        ]
+    }
+}

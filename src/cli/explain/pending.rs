@@ -1,0 +1,195 @@
+//! Which condition leaves a Pending pod with no node. Each test is made on the nodes that passed the one before.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use k8s_openapi::api::core::v1::{PodCondition, Toleration};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    fit::{self, NodeFacts, Room},
+    given::Placement,
+};
+use crate::{
+    cli::snapshot::Snapshot,
+    cluster::error::ApiError,
+    json::{
+        self,
+        view::{MatchExpression, Object, Spec},
+    },
+    model::{
+        fluid::keys,
+        index::query::{Query, UNFINISHED},
+        kind::Kind,
+        kubernetes::expression::Expression,
+        marks,
+        terms::Ours,
+        text,
+    },
+    rules::subject::Subject,
+};
+
+/// Why a pod has no node.
+#[derive(Serialize)]
+pub struct Obstacle {
+    /// Users match on this.
+    cause: &'static str,
+    /// This follows "because".
+    pub detail: String,
+}
+
+/// The parts of a pod that only `explain` reads.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Scheduling {
+    spec: WithTolerations,
+    status: WithConditions,
+}
+
+#[derive(Default, Deserialize)]
+struct WithTolerations {
+    tolerations: Option<Vec<Toleration>>,
+}
+
+#[derive(Default, Deserialize)]
+struct WithConditions {
+    conditions: Option<Vec<PodCondition>>,
+}
+
+/// The nodes that are still in question, or the obstacle that leaves none.
+type Remaining<'n> = Result<Vec<&'n NodeFacts>, Obstacle>;
+
+pub async fn obstacle(
+    snapshot: &Snapshot,
+    pod: &Subject<'_>,
+    scheduling: &Scheduling,
+    placement: &Placement,
+    nodes: &Result<Vec<NodeFacts>, ApiError>,
+) -> Obstacle {
+    let narrow = async {
+        check_gates(pod.spec, placement)?;
+        let nodes =
+            nodes.as_ref().map_err(|error| scheduling.unknown(&format!("the nodes cannot be listed ({error})")))?;
+        if nodes.is_empty() {
+            return Err(scheduling.unknown("no node is known"));
+        }
+        let (nodes, noun) = with_cache(pod, nodes)?;
+        let nodes = selected(pod.spec, nodes, noun)?;
+        let nodes = tolerated(scheduling.spec.tolerations.as_deref().unwrap_or_default(), &nodes, noun)?;
+        let taken = taken(snapshot, &nodes).await;
+        let taken = taken.map_err(|error| scheduling.unknown(&format!("room cannot be checked ({error})")))?;
+        with_room(pod.spec, &nodes, &taken, noun)
+    };
+    match narrow.await {
+        Ok(nodes) => {
+            let names = text::first_few(nodes.iter().map(|node| node.name()));
+            scheduling.unknown(&format!("labels, taints and room all allow {names}"))
+        }
+        Err(obstacle) => obstacle,
+    }
+}
+
+impl Scheduling {
+    /// Passes on the scheduler's own word.
+    fn unknown(&self, finding: &str) -> Obstacle {
+        let condition = self.status.conditions.iter().flatten().find(|condition| condition.type_ == "PodScheduled");
+        let word = match condition.and_then(|condition| condition.message.as_ref()) {
+            Some(message) => format!("The scheduler says: {}", message.trim_end_matches('.')),
+            None => "No scheduler has said why".into(),
+        };
+        Obstacle { cause: "unknown", detail: format!("of something that penstock cannot see: {finding}. {word}") }
+    }
+}
+
+fn check_gates(spec: &Spec, placement: &Placement) -> Result<(), Obstacle> {
+    let detail = match (spec.gate(marks::GATE), &placement.awaited) {
+        _ if spec.scheduling_gates.is_empty() => return Ok(()),
+        (Some(_), Some(awaited)) => format!("it waits behind the gate {}: {awaited}", marks::GATE),
+        (Some(_), None) => {
+            format!("it has the gate {}, though all is ready; if that lasts, run `penstock doctor`", marks::GATE)
+        }
+        (None, _) => {
+            let names = text::first_few(spec.scheduling_gates.iter().map(|gate| &gate.name));
+            format!("it waits behind another controller's gate: {names}")
+        }
+    };
+    Err(Obstacle { cause: "gate", detail })
+}
+
+/// Keeps the nodes that meet what the pod's datasets require. Also returns what to call one of them.
+fn with_cache<'n>(pod: &Subject, nodes: &'n [NodeFacts]) -> Result<(Vec<&'n NodeFacts>, &'static str), Obstacle> {
+    let ours = Ours::of(pod.meta, pod.spec).required;
+    let mut by_term = Vec::new();
+    for (index, term) in pod.spec.required_terms().unwrap_or_default().iter().enumerate() {
+        // A pod that an earlier release admitted has no record.
+        let is_for_a_cache = |(at, expression): &(usize, &MatchExpression)| {
+            ours.expressions.contains(&(index, *at)) || expression.key.starts_with(keys::CACHE_PREFIX)
+        };
+        let expressions = term.view.match_expressions.iter().enumerate().filter(is_for_a_cache);
+        by_term.push(expressions.map(|(_, expression)| expression).collect::<Vec<_>>());
+    }
+    if by_term.iter().all(Vec::is_empty) {
+        return Ok((nodes.iter().collect(), "node"));
+    }
+    let holds = |node: &&NodeFacts| by_term.iter().any(|term| term.iter().all(|expression| node.meets(expression)));
+    let kept: Vec<_> = nodes.iter().filter(holds).collect();
+    if kept.is_empty() {
+        let words = |term: &Vec<&MatchExpression>| text::first_few(term.iter().map(|own| Expression::copy_of(own)));
+        let choices = Vec::from_iter(by_term.iter().map(words).collect::<BTreeSet<_>>()).join(" or ");
+        return Err(Obstacle {
+            cause: "no-cache-node",
+            detail: format!("no node has what its datasets require: {choices}"),
+        });
+    }
+    Ok((kept, "cache node"))
+}
+
+fn selected<'n>(spec: &Spec, nodes: Vec<&'n NodeFacts>, noun: &str) -> Remaining<'n> {
+    let (kept, refused): (Vec<_>, Vec<_>) = nodes.into_iter().partition(|node| node.is_selected_by(spec));
+    if kept.is_empty() {
+        let names = text::first_few(refused.iter().map(|node| node.name()));
+        let detail = format!("its own nodeSelector or node affinity rules out every {noun}: {names}");
+        return Err(Obstacle { cause: "own-selector", detail });
+    }
+    Ok(kept)
+}
+
+fn tolerated<'n>(tolerations: &[Toleration], nodes: &[&'n NodeFacts], noun: &str) -> Remaining<'n> {
+    without_fault(nodes, |node| node.untolerated(tolerations)).map_err(|faults| Obstacle {
+        cause: "taint",
+        detail: format!("every {noun} that it could use has a taint that it does not tolerate: {faults}"),
+    })
+}
+
+fn with_room<'n>(spec: &Spec, nodes: &[&'n NodeFacts], taken: &HashMap<String, Room>, noun: &str) -> Remaining<'n> {
+    let wanted = fit::requests(spec);
+    without_fault(nodes, |node| node.shortage(&wanted, taken.get(node.name())?))
+        .map_err(|faults| Obstacle { cause: "room", detail: format!("no {noun} that it could use has room: {faults}") })
+}
+
+/// Keeps the nodes that have no fault. If that leaves none, the error lists the faults.
+fn without_fault<'n>(
+    nodes: &[&'n NodeFacts],
+    fault: impl Fn(&NodeFacts) -> Option<String>,
+) -> Result<Vec<&'n NodeFacts>, String> {
+    let kept: Vec<_> = nodes.iter().copied().filter(|node| fault(node).is_none()).collect();
+    let faults = nodes.iter().filter_map(|node| Some(format!("{} has {}", node.name(), fault(node)?)));
+    if kept.is_empty() { Err(text::first_few(faults)) } else { Ok(kept) }
+}
+
+/// Adds up what the unfinished pods on each of these nodes have asked for.
+async fn taken(snapshot: &Snapshot, nodes: &[&NodeFacts]) -> Result<HashMap<String, Room>, ApiError> {
+    let mut taken: HashMap<_, _> = nodes.iter().map(|node| (node.name().to_owned(), Room::new())).collect();
+    let mut counted = HashSet::new();
+    let add = |text: &str| {
+        let Ok(Object { metadata: Some(meta), spec: Some(spec) }) = json::parse_skimming(text) else { return };
+        // A page that is read again repeats its pods.
+        let is_new = |_: &&mut Room| counted.insert((meta.namespace.to_string(), meta.name.to_string()));
+        let Some(room) = taken.get_mut(&*spec.node_name).filter(is_new) else { return };
+        for (name, amount) in fit::requests(&spec) {
+            let sum = room.entry(name).or_default();
+            *sum = *sum + amount;
+        }
+    };
+    snapshot.texts(&Query::new(Kind::Pod.into()).with_fields(UNFINISHED), add).await?;
+    Ok(taken)
+}
