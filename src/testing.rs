@@ -57,6 +57,10 @@ impl Fixture {
         self.review(&review(object, None))
     }
 
+    pub fn with_index<T>(&self, look: impl FnOnce(&Index) -> T) -> T {
+        look(&self.index.read())
+    }
+
     /// Returns what `drift` would find.
     pub fn findings(&self) -> Vec<Finding> {
         let index = self.index.read();

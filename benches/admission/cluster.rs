@@ -3,7 +3,7 @@
 use std::{ops::Range, time::Instant};
 
 use serde_json::{Value, json};
-use testbed::{Cluster, Penstock, eventually, memory_mib, objects};
+use testbed::{Cluster, Penstock, eventually, in_parallel, memory_mib, objects};
 
 use crate::{
     cost::{ratio, side_by_side},
@@ -11,17 +11,6 @@ use crate::{
     load::Target,
     report::{Report, figure, median, percentile},
 };
-
-const CREATORS: usize = 16;
-
-fn in_parallel(range: Range<usize>, act: impl Fn(usize) + Sync) {
-    std::thread::scope(|scope| {
-        for lane in 0..CREATORS {
-            let (range, act) = (range.clone(), &act);
-            scope.spawn(move || range.skip(lane).step_by(CREATORS).for_each(act));
-        }
-    });
-}
 
 /// For each number, a dataset with its runtime and claim, and nineteen ordinary claims.
 fn populate(cluster: &Cluster, penstock: &Penstock, range: Range<usize>) {

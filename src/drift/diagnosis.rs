@@ -130,6 +130,7 @@ mod tests {
 
     use super::*;
     use crate::model::index::{pod::Pod, record::Stored, table::Table};
+    use testbed::objects::*;
 
     fn cause(status: &Value) -> Option<String> {
         let labels =
@@ -137,6 +138,26 @@ mod tests {
         let text = json!({"metadata": {"labels": labels}, "status": status}).to_string();
         let pod = Pod::project(Table::CachePods, &Stored::read(&text).unwrap().meta, &text).unwrap().unwrap();
         diagnose(&pod.cache.unwrap(), &Runtime::default()).map(|diagnosis| diagnosis.cause)
+    }
+
+    #[test]
+    fn an_oom_kill_has_the_mounted_size_and_the_failed_starts_after_it_are_the_same_kill() {
+        let diagnosed = |terminated: Value, runtime: &Runtime| {
+            let status =
+                json!({"status": {"containerStatuses": [{"name": "worker", "state": {"terminated": terminated}}]}});
+            let text = with(pod_of(&with_tmpfs(worker("demo", "64Mi"), "128Mi"), "demo-worker-0"), &status).to_string();
+            let pod = Pod::project(Table::CachePods, &Stored::read(&text).unwrap().meta, &text).unwrap().unwrap();
+            diagnose(&pod.cache.unwrap(), runtime).unwrap()
+        };
+        let killed = json!({"exitCode": 137, "reason": "OOMKilled"});
+        let first = diagnosed(killed.clone(), &Runtime::default());
+        assert!(first.cause.contains("memory limit 64Mi, tmpfs size 64Mi") && first.cause.contains("penstock drift"));
+        assert!(!diagnosed(killed, &Runtime { ignored: true, ..Runtime::default() }).cause.contains("penstock drift"));
+        let start = json!({"exitCode": 128, "reason": "StartError", "message": "container init was OOM-killed"});
+        let next = diagnosed(start, &Runtime::default());
+        assert!(
+            next.out_of_memory && next.identity == first.identity && next.cause.contains("more memory or replacing")
+        );
     }
 
     #[test]

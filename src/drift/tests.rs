@@ -1,1 +1,107 @@
-//! Tests.
+//! Which way a drifted workload is repaired, and what it waits for.
+
+use serde_json::{Value, json};
+use testbed::objects::*;
+
+use super::{approach::Way, finding::Finding, idle, resize::Cold};
+use crate::{
+    config::repair::OnlyReported,
+    model::{
+        fluid::keys,
+        index::cache_pod::REVISION_LABEL,
+        kind::{Key, Kind},
+        marks,
+    },
+    testing::{Fixture, cache},
+};
+
+/// A running cache, whose runtime then changes to `worker_spec`.
+fn running(worker_spec: &Value, stored: Value) -> Vec<Value> {
+    let stored = with(stored, &json!({"metadata": {"uid": "w"}, "status": {"updateRevision": "r1"}}));
+    let pod = labelled(pod_of(&stored, "demo-worker-0"), REVISION_LABEL, "r1");
+    [&cache(worker_spec)[..], &[stored, pod]].concat()
+}
+
+fn finding(objects: &[Value], config: &Value) -> Finding {
+    Fixture::new(objects, config).findings().remove(0)
+}
+
+#[test]
+fn a_repair_is_warm_only_where_a_resize_is_enough() {
+    let tmpfs = |limit, size| with_tmpfs(worker("demo", limit), size);
+    let of_kind = |kind| with_tmpfs(workload(kind, "demo", "worker", &limits("12Gi")), "8Gi");
+    let mut touchy = tmpfs("12Gi", "8Gi");
+    touchy["spec"]["template"]["spec"]["containers"][0]["resizePolicy"] =
+        json!([{"resourceName": "memory", "restartPolicy": "RestartContainer"}]);
+    let wiped = with_tmpfs(workload("StatefulSet", "demo", "worker", &json!({})), "8Gi");
+    for (stored, way) in [
+        (tmpfs("12Gi", "8Gi"), Way::InPlace),
+        (of_kind("StatefulSet"), Way::InPlace),
+        (of_kind("Deployment"), Way::Restart(Cold::OtherKind(Kind::Deployment))),
+        (tmpfs("14Gi", "8Gi"), Way::Restart(Cold::LimitFalls)),
+        (wiped, Way::Restart(Cold::LimitFalls)),
+        (tmpfs("12Gi", "4Gi"), Way::Restart(Cold::VolumeChanges)),
+        (tmpfs("4Gi", "8Gi"), Way::Restart(Cold::Capped)),
+        (touchy, Way::Restart(Cold::ResizePolicy)),
+    ] {
+        let objects = running(&tiered("5Gi", "8Gi"), stored);
+        assert_eq!(finding(&objects, &json!({})).approach.unwrap().way, way);
+        assert!(finding(&objects, &json!({"repair": {"inPlace": false}})).will_restart());
+    }
+}
+
+#[test]
+fn a_policy_holds_only_a_restart_and_an_approval_of_its_revision_overrides_it() {
+    let annotated = |quota, annotations: Value| {
+        let mut objects = running(&tiered("5Gi", quota), with_tmpfs(worker("demo", "12Gi"), "8Gi"));
+        merge(&mut objects[1], &json!({"metadata": {"annotations": annotations}}));
+        finding(&objects, &json!({"repair": {"restart": "onApproval"}}))
+    };
+    assert_eq!(annotated("8Gi", json!({})).wait(), None);
+    let revision = annotated("9Gi", json!({})).revision.unwrap();
+    for (annotations, waits_for) in [
+        (json!({}), "an approval"),
+        (json!({marks::RESTART: "whenIdle"}), "its dataset to be idle"),
+        (json!({marks::RESTART: "when-idle"}), "an approval"),
+        (json!({marks::APPROVE: "0123456789abcdef"}), "an approval"),
+        (json!({marks::RESTART: "always"}), "nothing"),
+        (json!({marks::RESTART: "whenIdle", marks::APPROVE: format!("0123456789abcdef,{revision}")}), "nothing"),
+    ] {
+        let wait = annotated("9Gi", annotations).wait().map_or("nothing".into(), ToString::to_string);
+        assert!(wait.starts_with(waits_for), "{wait}");
+    }
+}
+
+#[test]
+fn a_workload_that_its_owner_has_paused_is_only_reported() {
+    for (rolling, why) in [
+        (json!({"paused": true}), OnlyReported::Paused),
+        (json!({"partition": 1}), OnlyReported::Paused),
+        (json!({"podUpdatePolicy": "InPlaceOnly"}), OnlyReported::InPlaceOnly),
+    ] {
+        let stored = with(worker("demo", "3Gi"), &json!({"spec": {"updateStrategy": {"rollingUpdate": rolling}}}));
+        let found = finding(&running(&json!({}), stored), &json!({}));
+        assert_eq!((found.only_reported, found.will_restart()), (Some(why), false));
+    }
+}
+
+#[test]
+fn a_class_that_a_selector_hides_is_not_a_fault_of_the_workload() {
+    let objects = [cache_runtime("demo", &json!({})), worker("demo", "2Gi")];
+    assert_eq!(finding(&objects, &json!({})).stale.len(), 1);
+    let hidden = finding(&objects, &json!({"watch": {"selectors": {"cacheruntimeclasses": {"label": "team=a"}}}}));
+    assert!(hidden.stale.is_empty() && hidden.skipped.unwrap().message.contains("hidden by watch.selectors"));
+}
+
+#[test]
+fn a_dataset_is_used_through_its_aliases_and_references_by_pods_that_have_not_finished() {
+    let alias = labelled(claim("alias"), keys::MANAGED_BY, "demo");
+    let finished = with(reader("finished", &["demo"]), &json!({"status": {"phase": "Succeeded"}}));
+    let mut objects = vec![dataset("demo", "cache"), alias, claim("scratch"), finished];
+    objects.extend([reader("direct", &["demo"]), reader("aliased", &["alias"]), reader("other", &["scratch"])]);
+    let elsewhere = reference("shared", "dataset://ml/demo").into_iter().chain([reader("private", &["shared"])]);
+    objects.extend(elsewhere.map(|object| in_namespace(object, "team")));
+    let dataset = Key::new(Kind::Dataset, "ml", "demo");
+    let users = Fixture::new(&objects, &json!({})).with_index(|index| idle::users(index, &dataset));
+    assert_eq!(idle::describe(&dataset, &users), "pod aliased, pod direct, and 1 pod in other namespaces");
+}

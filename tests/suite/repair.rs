@@ -54,11 +54,6 @@ pub fn writes(cluster: &Cluster) -> Vec<String> {
     writes.map(|(verb, resource, _)| format!("{verb} {resource}")).collect()
 }
 
-fn message(cluster: &Cluster, reason: &str) -> String {
-    eventually(&format!("there is a {reason} Event"), || !cluster.events(reason).is_empty());
-    cluster.events(reason)[0]["message"].as_str().unwrap().into()
-}
-
 #[test]
 fn a_stuck_worker_is_repaired_in_one_generation_and_a_quota_edit_moves_tmpfs_and_limit_together() {
     let cluster = Cluster::start();
@@ -75,7 +70,8 @@ fn a_stuck_worker_is_repaired_in_one_generation_and_a_quota_edit_moves_tmpfs_and
     };
     eventually("the worker is repaired", || state() == json!(["12Gi", "8Gi", 2]));
     assert!(
-        message(&cluster, "Repaired")
+        cluster
+            .told("Repaired")
             .contains("worker memory limit 4Gi -> 12Gi (4Gi from CacheRuntime ml/demo + 8Gi tier 0)")
     );
     for (ready, phase) in [(false, "Rolling"), (true, "Converged")] {
@@ -83,7 +79,7 @@ fn a_stuck_worker_is_repaired_in_one_generation_and_a_quota_edit_moves_tmpfs_and
         eventually(phase, || block(&cluster.get(&worker))["phase"] == phase);
     }
     cluster.set_status(&dataset("demo", "cache"), &json!({"phase": "Failed"}));
-    assert!(message(&cluster, "DatasetFailedAfterRollout").contains("demo-worker"));
+    assert!(cluster.told("DatasetFailedAfterRollout").contains("demo-worker"));
 
     cluster.patch(&runtime, &cache_runtime("demo", &tiered("4Gi", "16Gi")));
     eventually("the quota has moved", || state() == json!(["20Gi", "16Gi", 3]));
@@ -98,7 +94,7 @@ fn a_tier_that_cannot_have_its_volume_is_told_until_the_old_volume_goes() {
     let worker = with_tmpfs(worker("demo", "28Gi"), "8Gi");
     create_all(&cluster, &[class("capped", "2Gi"), cache_runtime("demo", &moved), worker.clone()]);
     let penstock = protect(&cluster, &json!({}));
-    let told = message(&cluster, "RepairSkipped");
+    let told = cluster.told("RepairSkipped");
     assert!(told.contains("no tier wants") && told.contains("/dev/shm is taken"), "{told}");
     let stale = || penstock.metric(r#"penstock_stale_objects{target="workload"}"#);
     assert_eq!(stale(), 1);
@@ -140,7 +136,7 @@ fn five_runtimes_roll_one_at_a_time(overwriting: bool) {
         done.store(true, Relaxed);
     });
     assert!(workers.iter().all(|worker| cluster.get(worker)["metadata"]["generation"] == 2));
-    assert!(message(&cluster, "RepairFailed").contains("rolloutDeadline"));
+    assert!(cluster.told("RepairFailed").contains("rolloutDeadline"));
     assert_eq!(cluster.events("RepairFailed").len(), 1);
     assert_eq!(penstock.metric(r#"penstock_admission_reasons_total{reason="rollout-deferred"}"#) > 0, overwriting);
 }
@@ -180,7 +176,7 @@ fn what_admission_does_not_guard_or_would_cut_mounts_is_only_reported() {
     let _penstock = protect(&cluster, &json!({}));
 
     eventually("the OnDelete client is repaired", || memory_limit(&cluster.get(&on_delete)) == "2Gi");
-    assert!(message(&cluster, "Repaired").contains("only once it is deleted"));
+    assert!(cluster.told("Repaired").contains("only once it is deleted"));
     eventually("the others are reported", || cluster.events("DriftDetected").len() == 2);
     let events = json!(cluster.events("DriftDetected")).to_string();
     assert!(events.contains("serves live mounts") && events.contains("repair.excludeNamespaces"), "{events}");
@@ -209,7 +205,7 @@ fn a_reverted_repair_is_held_after_three_attempts_across_a_restart_until_the_des
             .extend((attempt == 2).then(|| json!({"op": "remove", "path": "/metadata/annotations"})));
         cluster.patch(worker, &revert);
     }
-    assert!(message(&cluster, "RepairHeld").contains("reverted"));
+    assert!(cluster.told("RepairHeld").contains("reverted"));
     assert_eq!(cluster.events("Repaired").len(), 3);
 
     let penstock = penstock.kill().start();
@@ -245,7 +241,7 @@ fn a_refused_repair_is_held_until_its_annotation_is_removed() {
     eventually("the policy is active", &mut is_frozen);
     let _penstock = protect(&cluster, &json!({"repair": {"backoff": "1s"}}));
     edit_class(&cluster, "3Gi");
-    assert!(message(&cluster, "RepairHeld").contains("change freeze"));
+    assert!(cluster.told("RepairHeld").contains("change freeze"));
 
     cluster.delete(&policy);
     eventually("the policy is gone", || !is_frozen());
@@ -272,7 +268,7 @@ fn a_missed_placeholder_is_re_owned_but_never_to_a_younger_pod() {
     eventually("it is re-owned", || {
         cluster.get(&missed)["metadata"]["ownerReferences"] == json!([owner_reference(&originator, false)])
     });
-    assert!(message(&cluster, "OriginatorGone").contains("rerun-driver is younger"));
+    assert!(cluster.told("OriginatorGone").contains("rerun-driver is younger"));
     assert!(cluster.get(&leftover)["metadata"]["ownerReferences"].is_null());
     assert_eq!(penstock.metric(r#"penstock_stale_objects{target="placeholder"}"#), 1);
 }
@@ -283,7 +279,7 @@ fn a_cluster_that_forbids_re_owning_is_told_once() {
     cluster.install_crds(&Crds::from_environment());
     let (missed, _) = stray_placeholder(&cluster);
     let _penstock = protect(&cluster, &json!({"repair": {"backoff": "1s"}}));
-    assert!(message(&cluster, "RepairForbidden").contains("403"));
+    assert!(cluster.told("RepairForbidden").contains("403"));
     cluster.patch(&missed, &json!({"metadata": {"labels": {"touched": "again"}}}));
     throughout(4, "it is not retried", || cluster.count_requests("patch", "pods") == 1);
     assert_eq!(cluster.events("RepairForbidden").len(), 1);
@@ -301,7 +297,7 @@ fn an_oom_kill_gives_one_event_with_the_limit_the_tmpfs_and_the_quota() {
         cluster.set_status(&pod, &json!({"phase": "Running", "containerStatuses": [status]}));
     };
     report(&killed, &json!({}));
-    assert!(message(&cluster, "CacheOutOfMemory").contains("memory limit 4Gi, tmpfs size 6Gi, memory quota 8Gi"));
+    assert!(cluster.told("CacheOutOfMemory").contains("memory limit 4Gi, tmpfs size 6Gi, memory quota 8Gi"));
 
     let posted = cluster.count_requests("create", "events");
     report(&json!({"waiting": {"reason": "CrashLoopBackOff"}}), &killed);

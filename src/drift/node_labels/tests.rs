@@ -28,8 +28,16 @@ fn held(name: &str, worker_spec: &Value, placement: &str) -> Vec<Value> {
 fn capacities_are_summed_by_medium_and_datasets_of_every_kind_are_counted() {
     let levels = json!([{"processMemory": {"quota": "1Gi"}}, {"emptyDir": {"medium": "Memory", "quota": "512Mi"}},
         {"emptyDir": {"quota": "100G"}}, {"hostPath": {"paths": ["/a", "/b"], "quotas": ["1Ti", "1Ti"]}}]);
-    let objects =
+    let mut objects =
         [held("demo", &json!({"tieredStore": {"levels": levels}}), "Exclusive"), cached("images").into()].concat();
+    assert_eq!(label_changes(&json!({}), &objects)["fluid.io/s-h-cache-t-ml-demo"], "0B", "no tier is mounted yet");
+    objects[3]["spec"]["volumes"] = json!([
+        {"name": "tiered-store-level-0-memory", "emptyDir": {"medium": "Memory", "sizeLimit": "1Gi"}},
+        {"name": "tiered-store-level-1-index-0", "emptyDir": {"medium": "Memory", "sizeLimit": "512Mi"}},
+        {"name": "tiered-store-level-2-index-0", "emptyDir": {"sizeLimit": "100G"}},
+        {"name": "tiered-store-level-3-index-0", "hostPath": {"path": "/a"}},
+        {"name": "tiered-store-level-3-index-1", "hostPath": {"path": "/b"}},
+    ]);
     let theirs = json!({"fluid.io/s-ml-images": "true", "fluid_exclusive": "ml_images", "fluid.io/dataset-num": "7"});
     assert_eq!(
         label_changes(&theirs, &objects),
@@ -103,4 +111,23 @@ fn labels_that_another_dataset_could_own_stay() {
 
     let ignored = labelled(cache_runtime("demo", &json!({})), "penstock.dev/ignore", "true");
     assert_eq!(label_changes(&json!({"fluid.io/s-cache-ml-demo": "true"}), &[ignored]), json!({}));
+}
+
+#[test]
+fn a_uid_is_taken_only_from_the_real_dataset() {
+    for uid in ["ml-data", "not a label!"] {
+        let mut objects = held(&"n".repeat(50), &json!({}), "Shared").split_off(1);
+        objects[0]["metadata"]["ownerReferences"] =
+            json!([{"apiVersion": "data.fluid.io/v1alpha1", "kind": "Dataset", "name": "x", "uid": uid}]);
+        objects.extend(held("demo", &json!({}), "Shared"));
+        let changes = label_changes(&json!({}), &objects);
+        assert!(changes["fluid.io/s-ml-demo"] == "true" && !changes.to_string().contains(uid), "{changes}");
+    }
+}
+
+#[test]
+fn a_lone_exclusive_label_goes_with_its_dataset() {
+    let lone = json!({"fluid_exclusive": "ml_images"});
+    assert_eq!(label_changes(&lone, &cached("images")), json!({}));
+    assert_eq!(label_changes(&lone, &[]), json!({"fluid_exclusive": null}));
 }

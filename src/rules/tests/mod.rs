@@ -1,9 +1,13 @@
 //! The rules, in process: objects in, and edits out.
 
+mod headroom;
 mod owners;
 mod placement;
 mod properties;
+mod references;
 mod sizing;
+mod terms;
+mod waiting;
 
 use serde_json::json;
 use testbed::objects::*;

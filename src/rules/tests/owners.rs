@@ -57,3 +57,15 @@ fn an_owner_without_a_uid_is_not_guessed() {
     let admitted = Fixture::new(&[driver("etl")], &json!({})).admit(&placeholder("tg-0", "etl"));
     assert!(admitted.patch.is_empty() && admitted.reason("owner-unknown").contains("no uid"));
 }
+
+#[test]
+fn a_generated_id_names_no_gang_even_when_it_was_cut_short() {
+    let namespace = "n".repeat(52);
+    let cut = format!("yunikorn-{namespace}-autogen")[..63].to_owned();
+    for (application, is_a_gang) in [(cut, false), ("x".repeat(63), true)] {
+        let originator = in_namespace(with_uid(driver(&application), "uid", "01"), &namespace);
+        let edits =
+            Fixture::new(&[originator], &json!({})).edits(&in_namespace(placeholder("tg", &application), &namespace));
+        assert_eq!(edits.len(), usize::from(is_a_gang), "{application}");
+    }
+}

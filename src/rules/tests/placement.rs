@@ -1,5 +1,7 @@
 //! Where pods are sent.
 
+use std::collections::BTreeMap;
+
 use serde_json::json;
 use testbed::objects::*;
 
@@ -8,6 +10,7 @@ use crate::{
         edit::{ContainerList, Edit, MountAt, SpecEdit},
         fluid::keys,
         kubernetes::expression::Expression,
+        marks,
     },
     testing::Fixture,
 };
@@ -33,7 +36,9 @@ fn each_use_of_a_dataset_has_its_edits() {
         (labelled(reads, "serverless.fluid.io/inject", "true"), vec![]),
         (pod("not-opted-in"), vec![]),
     ] {
-        assert_eq!(fixture.edits(&pod), edits, "{pod}");
+        let mut given = fixture.edits(&pod);
+        given.retain(|edit| !matches!(edit, Edit::SetAnnotation { key: marks::TERMS, .. }));
+        assert_eq!(given, edits, "{pod}");
     }
 }
 
@@ -80,5 +85,24 @@ fn a_sched_label_that_does_not_require_says_so() {
         let admitted = fixture.admit(&labelled(reader("app", &["images"]), "fluid.io/dataset.images.sched", value));
         assert_eq!((admitted.warnings().len(), preferred_keys(&admitted.object).len()), (warnings, 1), "{value}");
         assert_eq!(admitted.reason("sched-value-unknown").contains("only \"required\""), warnings == 1);
+    }
+}
+
+#[test]
+fn a_fuse_selector_that_would_swell_the_patch_is_denied() {
+    let term = json!({"matchExpressions": [{"key": "gpu", "operator": "Exists"}]});
+    for (entries, terms, allowed) in [(5, 100, true), (2000, 1, false), (100, 256, false)] {
+        let [dataset, runtime, claim] = cached("images");
+        let selector: BTreeMap<_, _> = (0..entries).map(|index| (format!("key-{index}"), "value")).collect();
+        let runtime = with(runtime, &json!({"spec": {"fuse": {"nodeSelector": selector}}}));
+        let required =
+            json!({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": vec![&term; terms]}});
+        let pod = with(reader("app", &["images"]), &json!({"spec": {"affinity": {"nodeAffinity": required}}}));
+        let admitted = Fixture::new(&[dataset, runtime, claim], &json!({})).admit(&pod);
+        assert_eq!(
+            (admitted.allowed(), admitted.reason("patch-too-large").is_empty()),
+            (allowed, allowed),
+            "{entries}"
+        );
     }
 }

@@ -228,10 +228,13 @@ fn injected_affinity_admits_just_the_nodes_that_suit_both_the_pod_and_its_datase
     let node = btree_map(select(&NODE_KEYS[..]), select(&NODE_VALUES[..]), 0..=5).prop_map(|labels| json!(labels));
     check(800, &(any_pod(), vec(node, 20)), |(pod, nodes)| {
         let mutated = fixture.admit(&pod).object;
-        let mounts = |claim: &str| pod["spec"]["volumes"].to_string().contains(&format!("\"{claim}\""));
-        let requires = |claim: &str| {
-            mounts(claim) && pod["metadata"]["labels"][format!("fluid.io/dataset.{claim}.sched")].is_string()
+        let is_named = |claim: &str| pod["metadata"]["labels"][format!("fluid.io/dataset.{claim}.sched")].is_string();
+        // A placeholder's labels stand in for its claims.
+        let is_placeholder = pod["metadata"]["labels"]["placeholder"] == "true";
+        let mounts = |claim: &str| {
+            pod["spec"]["volumes"].to_string().contains(&format!("\"{claim}\"")) || is_placeholder && is_named(claim)
         };
+        let requires = |claim: &str| mounts(claim) && is_named(claim);
         for node in nodes {
             let suits_datasets =
                 (!requires("images") || node["fluid.io/s-ml-images"] == "true" || node[NODE_KEYS[0]] == "a")

@@ -142,3 +142,33 @@ fn a_limit_from_elsewhere_that_the_tiers_would_fill_is_a_warning() {
         );
     }
 }
+
+#[test]
+fn a_host_path_may_have_no_quota_and_a_quantity_may_have_escapes() {
+    let levels = json!([{"processMemory": {"quota": "8Gi"}}, {"hostPath": {"paths": ["/a"], "quotas": ["0"]}}]);
+    let fixture = Fixture::new(
+        &cache(&with(tiered("4Gi", "8Gi"), &json!({"tieredStore": {"levels": levels}}))),
+        &json!({"owners": {"enabled": false}}),
+    );
+    assert_eq!(memory_limit(&fixture.admit(&worker("demo", "4Gi")).object), "12Gi");
+    let review = review(&with_tmpfs(worker("demo", "12Gi"), "8Gi"), None);
+    let escaped = review.to_string().replace("12Gi", r"12\u0047i");
+    assert!(testbed::Admitted::read(&review, &fixture.reply(&escaped)).patch.is_empty());
+}
+
+#[test]
+fn only_a_person_or_the_loop_may_start_a_rollout_to_the_desired_value() {
+    let controller = json!({"userInfo": {"username": "system:serviceaccount:fluid-system:controller"}});
+    let the_loop = with(controller.clone(), &json!({"options": {"fieldManager": "penstock"}}));
+    for (mode, sender, stored) in [
+        ("enforce", &controller, "1Gi"),
+        ("report", &controller, "1Gi"),
+        ("off", &controller, "2Gi"),
+        ("enforce", &the_loop, "2Gi"),
+        ("enforce", &json!({"userInfo": {"username": "admin"}}), "2Gi"),
+    ] {
+        let update = with(review(&worker("demo", "2Gi"), Some(&worker("demo", "1Gi"))), &json!({"request": sender}));
+        let admitted = Fixture::new(&cache(&json!({})), &json!({"repair": {"mode": mode}})).review(&update);
+        assert_eq!(memory_limit(&admitted.object), stored, "{mode} {sender}");
+    }
+}

@@ -1,4 +1,4 @@
-//! The control plane's processes. There is no kubelet, so pods are scheduled and never run.
+//! The control plane's processes. Without a kubelet, pods are scheduled and never run.
 
 use std::{fs, path::PathBuf};
 
@@ -24,6 +24,10 @@ pub struct Cluster {
 impl Cluster {
     /// etcd and the API server, with the namespace `ml` and no CRDs. `flags` go to the API server.
     pub fn bare(flags: &[&str]) -> Self {
+        Self::on_port(free_port(), flags)
+    }
+
+    pub fn on_port(port: u16, flags: &[&str]) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let authority = Authority::default();
         authority.issue().mount(folder.path());
@@ -51,7 +55,7 @@ impl Cluster {
             api_server: None,
             etcd: Process::start(&mut etcd, folder.path().join("etcd.log")),
             etcd_port,
-            port: free_port(),
+            port,
             client: authority.client("h2"),
             flags: flags.iter().map(ToString::to_string).collect(),
             folder,
@@ -118,7 +122,8 @@ impl Cluster {
     /// The garbage collector, and the controllers named.
     pub fn start_controllers(&mut self, more: &[&str]) {
         let controllers = format!("--controllers=garbage-collector-controller,{}", more.join(","));
-        self.start_component("kube-controller-manager", &[controllers.trim_end_matches(',')]);
+        let trusted = format!("--root-ca-file={}", self.path("ca.crt").display());
+        self.start_component("kube-controller-manager", &[controllers.trim_end_matches(','), &trusted]);
     }
 
     pub fn start_scheduler(&mut self) {
@@ -144,6 +149,13 @@ impl Cluster {
 
     pub fn admin_kubeconfig(&self) -> PathBuf {
         self.path("admin.kubeconfig")
+    }
+
+    /// The administrator's kubeconfig, for a client that reaches the API server at another address.
+    pub fn kubeconfig_at(&self, host: &str) -> PathBuf {
+        let path = self.path(&format!("{host}.kubeconfig"));
+        fs::write(&path, fs::read_to_string(self.admin_kubeconfig()).unwrap().replace("127.0.0.1", host)).unwrap();
+        path
     }
 
     pub(crate) fn kubeconfig(&self, user: &str, token: &str, port: u16) -> PathBuf {

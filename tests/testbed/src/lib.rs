@@ -10,6 +10,7 @@
 
 mod cluster;
 mod crds;
+mod hook;
 mod install;
 pub mod objects;
 mod penstock;
@@ -26,6 +27,7 @@ use std::{
 
 pub use cluster::Cluster;
 pub use crds::Crds;
+pub use hook::patching_webhook;
 pub use install::Installation;
 pub use penstock::{Admitted, Penstock, Server};
 pub use pki::{Authority, Pair};
@@ -63,6 +65,17 @@ pub fn throughout(seconds: u64, what: &str, mut holds: impl FnMut() -> bool) {
         assert!(holds(), "it stopped being true that {what}");
         sleep(Duration::from_millis(200));
     }
+}
+
+/// Does something for each number, on sixteen threads.
+pub fn in_parallel(range: std::ops::Range<usize>, act: impl Fn(usize) + Sync) {
+    const LANES: usize = 16;
+    std::thread::scope(|scope| {
+        for lane in 0..LANES {
+            let (range, act) = (range.clone(), &act);
+            scope.spawn(move || range.skip(lane).step_by(LANES).for_each(act));
+        }
+    });
 }
 
 /// The non-empty documents of some YAML.

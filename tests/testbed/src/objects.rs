@@ -17,6 +17,10 @@ pub fn labelled(object: Value, key: &str, value: &str) -> Value {
     with(object, &json!({"metadata": {"labels": {key: value}}}))
 }
 
+pub fn in_namespace(object: Value, namespace: &str) -> Value {
+    with(object, &json!({"metadata": {"namespace": namespace}}))
+}
+
 pub fn object(api_version: &str, kind: &str, name: &str, rest: &Value) -> Value {
     with(json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name, "namespace": "ml"}}), rest)
 }
@@ -124,6 +128,31 @@ pub fn cached(name: &str) -> [Value; 3] {
     [dataset(name, "alluxio"), fluid("AlluxioRuntime", name, &json!({"spec": {}})), claim]
 }
 
+/// A bound Dataset that mounts another, with the runtime and claim that Fluid makes for it.
+pub fn reference(name: &str, mount_point: &str) -> [Value; 3] {
+    let mounts = json!({"spec": {"mounts": [{"name": "data", "mountPoint": mount_point}]}});
+    let [.., claim] = cached(name);
+    [with(dataset(name, "thin"), &mounts), fluid("ThinRuntime", name, &json!({"spec": {}})), claim]
+}
+
+/// A runtime of a released kind, with one memory tier.
+pub fn engine(kind: &str, name: &str, quota: &str) -> Value {
+    let level = json!({"mediumtype": "MEM", "path": "/dev/shm", "quota": quota});
+    fluid(kind, name, &json!({"spec": {"tieredstore": {"levels": [level]}}}))
+}
+
+/// A pod of such a runtime. `role` is a label such as `alluxio-worker`.
+pub fn engine_pod(runtime: &str, role: &str, resources: &Value) -> Value {
+    let labels = json!({"fluid.io/managed-by": "fluid", "release": runtime, "role": role});
+    let spec = json!({"containers": [{"name": role, "image": "cache", "resources": resources}]});
+    object("v1", "Pod", &format!("{runtime}-{role}-0"), &json!({"metadata": {"labels": labels}, "spec": spec}))
+}
+
+pub fn data_load(name: &str, phase: &str) -> Value {
+    let status = json!({"phase": phase, "duration": "1s", "conditions": []});
+    fluid("DataLoad", name, &json!({"spec": {"dataset": {"name": "images"}}, "status": status}))
+}
+
 pub fn pod(name: &str) -> Value {
     object("v1", "Pod", name, &json!({"spec": {"containers": [{"name": "app", "image": "app"}]}}))
 }
@@ -151,6 +180,21 @@ pub fn requiring(pod: Value, dataset: &str) -> Value {
 pub fn preferred_keys(pod: &Value) -> Vec<&str> {
     let terms = pod["spec"]["affinity"]["nodeAffinity"]["preferredDuringSchedulingIgnoredDuringExecution"].as_array();
     terms.into_iter().flatten().filter_map(|term| term["preference"]["matchExpressions"][0]["key"].as_str()).collect()
+}
+
+/// The keys in a pod's first required term.
+pub fn required_keys(pod: &Value) -> Vec<&str> {
+    let required = &pod["spec"]["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
+    let expressions = required["nodeSelectorTerms"][0]["matchExpressions"].as_array();
+    expressions.into_iter().flatten().filter_map(|expression| expression["key"].as_str()).collect()
+}
+
+pub fn waiting_for(pod: Value, loads: &str) -> Value {
+    with(pod, &json!({"metadata": {"annotations": {"penstock.dev/wait-for": loads}}}))
+}
+
+pub fn gates(pod: &Value) -> Vec<&str> {
+    pod["spec"]["schedulingGates"].as_array().into_iter().flatten().filter_map(|gate| gate["name"].as_str()).collect()
 }
 
 fn gang_pod(name: &str, application: &str) -> Value {
@@ -187,6 +231,6 @@ pub fn review(object: &Value, old: Option<&Value>) -> Value {
         object["apiVersion"].as_str().and_then(|version| version.split_once('/')).map_or("", |(group, _)| group);
     json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {
         "uid": "6c1a9a3e-0000-4000-8000-000000000000", "kind": {"group": group, "version": "v1", "kind": object["kind"]},
-        "namespace": "ml", "operation": if old.is_some() { "UPDATE" } else { "CREATE" }, "object": object, "oldObject": old,
+        "namespace": object["metadata"]["namespace"].as_str().unwrap_or("ml"), "operation": if old.is_some() { "UPDATE" } else { "CREATE" }, "object": object, "oldObject": old,
     }})
 }

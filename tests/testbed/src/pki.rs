@@ -39,14 +39,15 @@ impl Authority {
         )
     }
 
-    /// A serving certificate for loopback and for the chart's Service.
+    /// A serving certificate for loopback, the chart's Service and the API server's own.
     pub fn issue(&self) -> Pair {
         self.issue_with(&KeyPair::generate().unwrap(), |_| {})
     }
 
     pub fn issue_with(&self, key: &KeyPair, adjust: impl FnOnce(&mut CertificateParams)) -> Pair {
         let mut params =
-            CertificateParams::new(["127.0.0.1", "penstock.penstock-system.svc"].map(String::from)).unwrap();
+            CertificateParams::new(["127.0.0.1", "penstock.penstock-system.svc", "10.0.0.1"].map(String::from))
+                .unwrap();
         adjust(&mut params);
         Pair { certificate: params.signed_by(key, &self.0).unwrap().pem(), key: key.serialize_pem() }
     }

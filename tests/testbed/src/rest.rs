@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::{Cluster, cluster::ADMIN_TOKEN};
+use crate::{Cluster, cluster::ADMIN_TOKEN, eventually, free_port};
 
 #[derive(Debug)]
 pub struct Reply {
@@ -133,8 +133,34 @@ impl Cluster {
         self.patch(&crate::objects::claim(name), &bound);
     }
 
+    pub fn list(&self, path: &str) -> Vec<Value> {
+        serde_json::from_value(self.request("GET", path, None).ok()["items"].take()).unwrap()
+    }
+
     pub fn events(&self, reason: &str) -> Vec<Value> {
-        let mut list = self.request("GET", &format!("/api/v1/events?fieldSelector=reason={reason}"), None).ok();
-        serde_json::from_value(list["items"].take()).unwrap()
+        self.list(&format!("/api/v1/events?fieldSelector=reason={reason}"))
+    }
+
+    /// Waits for an Event with this reason, and returns its message.
+    #[track_caller]
+    pub fn told(&self, reason: &str) -> String {
+        eventually(&format!("there is a {reason} Event"), || !self.events(reason).is_empty());
+        self.events(reason)[0]["message"].as_str().unwrap().into()
+    }
+
+    /// Answers 500 to each update of a resource that meets a CEL condition, until the result is deleted.
+    pub fn fail_updates(&self, resource: &str, condition: &str) -> Value {
+        let (name, url) = (format!("outage-{}", free_port()), format!("https://127.0.0.1:{}/", free_port()));
+        let webhook = |name: &str, resource: &str, operation: &str, condition: &str| {
+            json!({"name": format!("{name}.example.com"), "admissionReviewVersions": ["v1"], "sideEffects": "None",
+            "clientConfig": {"url": url}, "matchConditions": [{"name": name, "expression": condition}],
+            "rules": [{"apiGroups": ["*"], "apiVersions": ["*"], "resources": [resource], "operations": [operation]}]})
+        };
+        let probe = webhook("probe", "configmaps", "CREATE", &format!("object.metadata.name == '{name}'"));
+        let outage = self
+            .create(&json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration",
+        "metadata": {"name": name}, "webhooks": [webhook("outage", resource, "UPDATE", condition), probe]}));
+        eventually("the outage has begun", || self.dry_run(&crate::objects::config_map(&name)).status == 500);
+        outage
     }
 }

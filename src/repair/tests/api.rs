@@ -1,0 +1,159 @@
+//! An API server in memory. It keeps versions and generations as a real one does, and fails as one can.
+
+use std::{collections::BTreeMap, io, sync::Arc, time::Duration};
+
+use axum::{
+    Router,
+    body::Body,
+    extract::State,
+    response::{IntoResponse, Response},
+};
+use http::{Method, StatusCode, Uri};
+use kube::Client;
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio::{
+    sync::Notify,
+    time::{Instant, sleep, sleep_until},
+};
+
+use crate::repair::writer::PATCH_TIMEOUT;
+
+/// The objects of a cluster, with every change that was made to them.
+#[derive(Default)]
+pub struct FakeApi {
+    /// The keys are resources and names. Everything is in one namespace.
+    objects: Mutex<BTreeMap<(String, String), Value>>,
+    history: Mutex<Vec<(Instant, String, Value)>>,
+    changed: Notify,
+}
+
+type Outcome = Result<Value, StatusCode>;
+
+fn resource_of(object: &Value) -> String {
+    let kind = object["kind"].as_str().unwrap().to_lowercase();
+    if kind.ends_with('s') { kind + "es" } else { kind + "s" }
+}
+
+impl FakeApi {
+    /// Makes a client whose watches are this far behind.
+    pub fn client(self: &Arc<Self>, lag: Duration) -> Client {
+        Client::new(Router::new().fallback(handle).with_state((self.clone(), lag)), "ml")
+    }
+
+    pub fn all(&self, resource: &str) -> Vec<Value> {
+        self.objects.lock().iter().filter(|((own, _), _)| own == resource).map(|(_, object)| object.clone()).collect()
+    }
+
+    /// Stores an object, whatever version it names.
+    pub fn put(&self, mut object: Value) -> Value {
+        let id = (resource_of(&object), object["metadata"]["name"].as_str().unwrap().to_owned());
+        let (mut objects, mut history) = (self.objects.lock(), self.history.lock());
+        let stored = objects.get(&id).unwrap_or(&Value::Null);
+        if *stored == object {
+            return object;
+        }
+        let generation =
+            stored["metadata"]["generation"].as_u64().unwrap_or(0) + u64::from(stored["spec"] != object["spec"]);
+        let fresh = json!({"uid": format!("{}-{}", id.0, id.1), "resourceVersion": (history.len() + 1).to_string(), "generation": generation});
+        json_patch::merge(&mut object["metadata"], &fresh);
+        history.push((Instant::now(), id.0.clone(), object.clone()));
+        objects.insert(id, object.clone());
+        self.changed.notify_waiters();
+        object
+    }
+
+    fn execute(&self, method: &Method, resource: &str, name: Option<&str>, body: &str) -> Outcome {
+        let sent: Value = serde_json::from_str(body).unwrap_or_default();
+        let name = name.or(sent["metadata"]["name"].as_str());
+        let stored = name.and_then(|name| self.objects.lock().get(&(resource.into(), name.into())).cloned());
+        let replace = |new: Value, stored: &Value| {
+            let is_current = new["metadata"]["resourceVersion"] == stored["metadata"]["resourceVersion"];
+            if is_current { Ok(self.put(new)) } else { Err(StatusCode::CONFLICT) }
+        };
+        match (method.as_str(), stored) {
+            ("GET", None) if name.is_none() => {
+                let version = self.history.lock().len().to_string();
+                Ok(json!({"metadata": {"resourceVersion": version}, "items": self.all(resource)}))
+            }
+            ("POST", None) => Ok(self.put(sent)),
+            ("POST", Some(_)) => Err(StatusCode::CONFLICT),
+            (_, None) => Err(StatusCode::NOT_FOUND),
+            ("GET", Some(stored)) => Ok(stored),
+            ("PUT", Some(stored)) => replace(sent, &stored),
+            (_, Some(stored)) => {
+                let (mut patched, patch) = (stored.clone(), serde_json::from_str::<json_patch::Patch>(body).unwrap());
+                json_patch::patch(&mut patched, &patch).map_err(|_| StatusCode::UNPROCESSABLE_ENTITY)?;
+                replace(patched, &stored)
+            }
+        }
+    }
+
+    /// Waits for the next change of a resource after `version`, and then for the lag.
+    async fn next_change(&self, resource: &str, version: &mut usize, lag: Duration) -> String {
+        loop {
+            let changed = self.changed.notified();
+            let entry = self.history.lock().get(*version).cloned();
+            let Some((time, own, object)) = entry else {
+                changed.await;
+                continue;
+            };
+            *version += 1;
+            if own == resource {
+                sleep_until(time + lag).await;
+                return format!("{}\n", json!({"type": "MODIFIED", "object": object}));
+            }
+        }
+    }
+}
+
+fn watch(api: Arc<FakeApi>, resource: String, query: &str, lag: Duration) -> Response {
+    let number = |key| query.split('&').find_map(|pair| pair.strip_prefix(key)?.parse::<usize>().ok()).unwrap();
+    let end = Instant::now() + Duration::from_secs(number("timeoutSeconds=") as u64);
+    let lines = futures::stream::unfold(
+        (api, resource, number("resourceVersion=")),
+        move |(api, resource, mut version)| async move {
+            let line = tokio::time::timeout_at(end, api.next_change(&resource, &mut version, lag)).await.ok()?;
+            Some((Ok::<_, io::Error>(line), (api, resource, version)))
+        },
+    );
+    Body::from_stream(lines).into_response()
+}
+
+async fn handle(
+    State((api, lag)): State<(Arc<FakeApi>, Duration)>,
+    method: Method,
+    uri: Uri,
+    body: String,
+) -> Response {
+    let after_version = uri.path().split('/').skip_while(|step| !step.starts_with("v1")).skip(1);
+    let steps: Vec<_> =
+        after_version.skip(if uri.path().contains("/namespaces/") { 2 } else { 0 }).map(String::from).collect();
+    if let Some(query) = uri.query().filter(|query| query.contains("watch=true")) {
+        return watch(api, steps[0].clone(), query, lag);
+    }
+    let is_patch = method == Method::PATCH;
+    let execute = move || api.execute(&method, &steps[0], steps.get(1).map(String::as_str), &body);
+    sleep(Duration::from_millis(fastrand::u64(..200))).await;
+    // A patch fails far more often than the rest, since it is what the budget must survive.
+    let outcome = match fastrand::u32(..if is_patch { 8 } else { 100 }) {
+        0 => Err(StatusCode::TOO_MANY_REQUESTS),
+        1 => execute().and(Err(StatusCode::GATEWAY_TIMEOUT)),
+        2 if is_patch => {
+            tokio::spawn(async move {
+                sleep(PATCH_TIMEOUT.mul_f64(fastrand::f64())).await;
+                execute()
+            });
+            Err(StatusCode::GATEWAY_TIMEOUT)
+        }
+        _ => execute(),
+    };
+    match outcome {
+        Ok(object) => object.to_string().into_response(),
+        Err(code) => {
+            let reason = code.canonical_reason().unwrap().replace(' ', "");
+            (code, json!({"status": "Failure", "code": code.as_u16(), "reason": reason, "message": reason}).to_string())
+                .into_response()
+        }
+    }
+}
