@@ -1,4 +1,6 @@
-FROM rust:1.95-bookworm AS build
+# Any image with Rust 1.95, a C compiler and a static C library will do.
+ARG BUILD_IMAGE=rust:1.95-bookworm
+FROM $BUILD_IMAGE AS build
 WORKDIR /penstock
 
 # A static binary needs nothing else in the image. Naming the target keeps the flag off build scripts.
@@ -8,8 +10,8 @@ ENV RUSTFLAGS="-C target-feature=+crt-static" CARGO_BUILD_TARGET=host-tuple
 COPY Cargo.toml Cargo.lock ./
 COPY fuzz/Cargo.toml fuzz/
 COPY tests/testbed/Cargo.toml tests/testbed/
-RUN mkdir -p src benches/admission tests/testbed/src \
- && touch src/lib.rs tests/testbed/src/lib.rs benches/admission/main.rs \
+RUN mkdir -p src benches/admission tests/on_node tests/testbed/src \
+ && touch src/lib.rs tests/testbed/src/lib.rs benches/admission/main.rs tests/on_node/main.rs \
  && echo 'fn main() {}' > src/main.rs \
  && cargo build --profile dist --locked
 

@@ -1,6 +1,6 @@
 //! How penstock fares as the cluster grows, and what the cluster pays for it.
 
-use std::{ops::Range, time::Instant};
+use std::ops::Range;
 
 use serde_json::{Value, json};
 use testbed::{Cluster, Penstock, eventually, in_parallel, memory_mib, objects};
@@ -9,7 +9,7 @@ use crate::{
     cost::{ratio, side_by_side},
     fixtures, floor,
     load::Target,
-    report::{Report, figure, median, percentile},
+    report::Report,
 };
 
 /// For each number, a dataset with its runtime and claim, and nineteen ordinary claims.
@@ -87,37 +87,4 @@ pub fn gang(report: &mut Report) {
         let reads = penstock.measure("penstock_live_reads_total") - before;
         report.at_most(&format!("live reads for 1,000 placeholders {name} an originator"), reads, "reads", 1000.0);
     }
-}
-
-pub fn creation() {
-    let (cluster, installation, penstock) = fixtures::stage();
-    let pod = fixtures::pod(16);
-    let unrelated =
-        objects::with(pod.clone(), &json!({"metadata": {"labels": {"fuse.serverful.fluid.io/inject": null}}}));
-    let mut samples: [Vec<f64>; 3] = Default::default();
-    let mut time = |which: usize, pod: &Value| {
-        let started = Instant::now();
-        let created = cluster.create(pod);
-        samples[which].push(started.elapsed().as_secs_f64() * 1e3);
-        assert_eq!(created["spec"]["affinity"].is_object(), which == 2);
-    };
-    for _ in 0..5 {
-        (0..400).for_each(|_| time(0, &pod));
-        installation.register(&cluster, &penstock);
-        (0..400).for_each(|_| time(1, &unrelated));
-        (0..400).for_each(|_| time(2, &pod));
-        cluster.delete(installation.object("MutatingWebhookConfiguration"));
-        eventually("the registration is gone", || cluster.dry_run(&pod).ok()["spec"]["affinity"].is_null());
-    }
-    for (name, samples) in
-        ["no webhook at all", "registered, an unrelated pod", "registered, mutated"].iter().zip(&samples)
-    {
-        figure(
-            &format!("pod creation: {name}"),
-            format_args!("p50 {:.2} ms, p99 {:.2} ms", median(samples), percentile(samples, 99)),
-        );
-    }
-    let count = penstock.measure("penstock_admission_duration_seconds_count");
-    let inside = penstock.measure("penstock_admission_duration_seconds_sum") / count * 1e3;
-    figure("of which inside penstock, on average", format_args!("{inside:.2} ms"));
 }

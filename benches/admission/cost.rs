@@ -12,6 +12,7 @@ use crate::{
     cores::Cores,
     fixtures, floor,
     load::Target,
+    other::OtherWebhook,
     report::{Report, figure, median, percentile, spread},
 };
 
@@ -34,8 +35,10 @@ pub fn ratio(over: &[f64], under: &[f64]) -> f64 {
     median(&over.iter().zip(under).map(|(over, under)| over / under).collect::<Vec<_>>())
 }
 
-pub fn cpu(report: &mut Report, review: &[u8], other: Option<&Target>) {
+pub fn cpu(report: &mut Report, review: &[u8], running: Option<&Target>, to_start: Option<&OtherWebhook>) {
     let (cluster, _, penstock) = fixtures::stage();
+    let started = to_start.map(|other| other.start(&cluster, &penstock));
+    let other = running.or(started.as_ref().map(|(_, target)| target));
     let ((_floor, floor), ours) = (floor::start(cluster.path("floor.log")), Target::of(&penstock));
     let large = fixtures::review(10 * review.len());
     let mut loads = vec![(&floor, review), (&ours, review), (&ours, &large)];
@@ -52,7 +55,11 @@ pub fn cpu(report: &mut Report, review: &[u8], other: Option<&Target>) {
         report.at_least("the other webhook over penstock", ratio(other, &rounds[1]), "times", 25.0);
     }
     assert_eq!(penstock.metric("penstock_live_reads_total"), 0);
-    assert!(!penstock.process.log().contains("log lines dropped"), "the cost of logging was not all measured");
+    let logged = penstock.process.log().lines().count() as u64;
+    assert!(
+        logged * 100 > penstock.metric("penstock_admission_reviews_total") * 99,
+        "dropped log lines went unmeasured"
+    );
 }
 
 /// Each of the 16 connections sends this often, for 2,000 reviews a second.

@@ -19,11 +19,8 @@ use testbed::Penstock;
 
 const CONNECTIONS: u32 = 16;
 const MAX_REVIEWS_PER_CONNECTION: usize = 100_000;
-/// Linux reports CPU time in hundredths of a second, whatever the kernel's tick.
-const MICROS_PER_TICK: f64 = 10_000.0;
-
 pub struct Target {
-    address: SocketAddr,
+    pub address: SocketAddr,
     path: String,
     pid: u32,
     /// What every reply must hold, so that a cheap refusal is not mistaken for speed.
@@ -33,6 +30,13 @@ pub struct Target {
 pub struct Round {
     pub cpu_micros_per_review: f64,
     pub latencies_micros: Vec<f64>,
+}
+
+/// Returns the time that a process's threads have spent on a core. Linux gives it in nanoseconds.
+pub fn cpu_micros(pid: u32) -> f64 {
+    let threads = std::fs::read_dir(format!("/proc/{pid}/task")).unwrap();
+    let stats = threads.filter_map(|thread| std::fs::read_to_string(thread.ok()?.path().join("schedstat")).ok());
+    stats.map(|stat| stat.split(' ').next().unwrap().parse::<f64>().unwrap() / 1e3).sum()
 }
 
 impl Target {
@@ -53,23 +57,16 @@ impl Target {
         Ok(Self { address: (host, url.port_u16().unwrap_or(443)).into(), path, pid, expect: "JSONPatch" })
     }
 
-    /// User and system time of the whole process.
-    fn cpu_micros(&self) -> f64 {
-        let stat = std::fs::read_to_string(format!("/proc/{}/stat", self.pid)).unwrap();
-        let after_name = stat.rsplit_once(") ").unwrap().1.split(' ');
-        after_name.skip(11).take(2).map(|ticks| ticks.parse::<f64>().unwrap() * MICROS_PER_TICK).sum()
-    }
-
     /// Each connection sends its next review when the last is answered or, with a `pace`, that often.
     pub fn load(&self, review: &[u8], seconds: u64, pace: Option<Duration>) -> Round {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-        let (review, before, start) = (Bytes::copy_from_slice(review), self.cpu_micros(), Instant::now());
+        let (review, before, start) = (Bytes::copy_from_slice(review), cpu_micros(self.pid), Instant::now());
         let end = start + Duration::from_secs(seconds);
         let connections = (0..CONNECTIONS)
             .map(|index| self.send(&review, end, pace.map(|pace| (start + pace * index / CONNECTIONS, pace))));
         let latencies_micros = runtime.block_on(futures::future::join_all(connections)).concat();
         let count = f64::from(u32::try_from(latencies_micros.len()).unwrap());
-        Round { cpu_micros_per_review: (self.cpu_micros() - before) / count, latencies_micros }
+        Round { cpu_micros_per_review: (cpu_micros(self.pid) - before) / count, latencies_micros }
     }
 
     async fn send(&self, review: &Bytes, end: Instant, pace: Option<(Instant, Duration)>) -> Vec<f64> {

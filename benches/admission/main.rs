@@ -3,10 +3,15 @@
 mod cluster;
 mod cores;
 mod cost;
+mod creation;
 mod fixtures;
 mod floor;
+mod large;
+mod leader;
 mod load;
+mod other;
 mod report;
+mod stand_in;
 
 use std::{path::PathBuf, process::ExitCode};
 
@@ -27,12 +32,15 @@ struct Args {
     /// A review to send in place of the built-in training pod
     #[arg(long, value_name = "FILE")]
     review: Option<PathBuf>,
-    /// Another webhook to measure in the cpu part, on loopback
-    #[arg(long, value_name = "URL", requires = "other_pid")]
+    /// Another webhook to compare with, on loopback
+    #[arg(long, value_name = "URL", requires = "other")]
     other_url: Option<http::Uri>,
-    /// Its process id
-    #[arg(long, value_name = "PID", requires = "other_url")]
+    /// Its process id, if it is running; for the cpu part
+    #[arg(long, value_name = "PID", requires = "other_url", group = "other")]
     other_pid: Option<u32>,
+    /// A program that becomes that webhook, given $KUBECONFIG and $TLS_DIR; for the creation and cpu parts
+    #[arg(long, value_name = "FILE", requires = "other_url", group = "other")]
+    other_program: Option<PathBuf>,
     /// Print the objects that another webhook's cluster must hold, and stop
     #[arg(long)]
     print_objects: bool,
@@ -56,6 +64,8 @@ enum Part {
     Gang,
     /// What a pod's creation takes through the API server
     Creation,
+    /// The loop on 5,000 nodes, and its growth
+    Leader,
 }
 
 fn main() -> ExitCode {
@@ -70,6 +80,8 @@ fn main() -> ExitCode {
     let inputs = || -> Result<_, String> {
         let read =
             |path: &PathBuf| std::fs::read(path).map_err(|error| format!("--review {}: {error}", path.display()));
+        // The URL is checked now, though its program may start much later.
+        args.other_url.iter().try_for_each(|url| load::Target::other(url, std::process::id()).map(drop))?;
         let review = args.review.as_ref().map_or_else(|| Ok(fixtures::review(fixtures::REVIEW_BYTES)), read)?;
         Ok((
             review,
@@ -83,14 +95,17 @@ fn main() -> ExitCode {
             return ExitCode::from(2);
         }
     };
+    let program = args.other_program.as_deref().zip(args.other_url.as_ref());
+    let to_start = program.map(|(program, url)| other::OtherWebhook { program, url });
     let mut report = Report::default();
     for part in if args.parts.is_empty() { Part::value_variants() } else { &args.parts } {
         match part {
-            Part::Cpu => cost::cpu(&mut report, &review, other.as_ref()),
+            Part::Cpu => cost::cpu(&mut report, &review, other.as_ref(), to_start.as_ref()),
             Part::Churn => cost::churn(&mut report, &review),
             Part::Scale => cluster::scale(&mut report, &review),
             Part::Gang => cluster::gang(&mut report),
-            Part::Creation => cluster::creation(),
+            Part::Creation => creation::run(&mut report, to_start.as_ref()),
+            Part::Leader => leader::run(&mut report),
         }
     }
     report.exit_code()

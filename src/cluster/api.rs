@@ -166,3 +166,35 @@ fn collection_of(query: &Query) -> Request {
 fn is_metadata_only(kind: Kind) -> bool {
     kind == Kind::Claim
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use axum::{Router, http::Uri, response::IntoResponse};
+    use parking_lot::Mutex;
+    use serde_json::json;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_429_on_a_page_repeats_only_that_page_and_only_after_its_retry_after() {
+        let asked = Arc::new(Mutex::new(Vec::new()));
+        let (log, started) = (asked.clone(), tokio::time::Instant::now());
+        let serve = async move |uri: Uri| {
+            let mut log = log.lock();
+            log.push((uri.to_string().contains("continue=next"), started.elapsed().as_secs() >= 7));
+            let page = |next: &str| json!({"metadata": {"continue": next}, "items": [{}]}).to_string();
+            match log.len() {
+                1 => page("next").into_response(),
+                2 => (StatusCode::TOO_MANY_REQUESTS, [("retry-after", "7")]).into_response(),
+                _ => page("").into_response(),
+            }
+        };
+        let api = Api::new(Client::new(Router::new().fallback(serve), "ml"), &Config::default());
+
+        let mut items = 0;
+        api.list_texts(&Query::new(Kind::Node.into()), |_| items += 1).await.unwrap();
+        assert_eq!((items, &**asked.lock()), (2, &[(false, false), (true, false), (true, true)][..]));
+    }
+}

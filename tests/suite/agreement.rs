@@ -1,17 +1,14 @@
 //! penstock's own parsers beside the real API server's, on seeded generated text.
 
-use std::{cell::RefCell, collections::BTreeSet};
+use std::collections::BTreeSet;
 
-use proptest::prelude::*;
 use serde_json::{Value, json};
-use testbed::{Cluster, check, objects::*, run};
+use testbed::{Cluster, objects::*, run, samples};
 
 use crate::{create_all, penstock, serving};
 
 fn generated(count: u32, pattern: &'static str) -> BTreeSet<String> {
-    let all = RefCell::new(BTreeSet::new());
-    check(count, &pattern.boxed(), |text| _ = all.borrow_mut().insert(text));
-    all.into_inner()
+    samples(count, &pattern).into_iter().collect()
 }
 
 #[test]

@@ -47,3 +47,10 @@ fn serve_can_be_configured_by_the_environment_alone() {
     );
     testbed::eventually("the other plugin is named", || penstock.process.log().contains("Other (serverful)"));
 }
+
+#[test]
+fn files_win_over_a_kubeconfig_in_the_environment_and_not_over_one_that_is_a_flag() {
+    run(penstock(&["drift", "--objects", "-"]).env("PENSTOCK_KUBECONFIG", "absent"), "[]").exits(0).says("No drift.");
+    run(penstock(&["drift", "--kubeconfig", "absent"]).env("PENSTOCK_OBJECTS", "-"), "[]").exits(2).says("absent");
+    run(&mut penstock(&["drift", "--objects", "-", "--kubeconfig", "absent"]), "[]").exits(2).says("cannot be used");
+}

@@ -2,10 +2,14 @@
 
 mod admission;
 mod agreement;
+mod answers;
+mod budget;
+mod chart;
 mod commands;
 mod doctor;
 mod drift;
 mod faults;
+mod headroom;
 mod inputs;
 mod layout;
 mod leadership;
@@ -13,15 +17,19 @@ mod load;
 mod manifests;
 mod node_labels;
 mod outages;
+mod placement;
 mod preview;
 mod repair;
+mod restarts;
 mod server;
+mod tenants;
 mod watches;
+mod yaml;
 
 use std::process::Command;
 
 use serde_json::{Value, json};
-use testbed::{Cluster, Installation, Penstock, Server};
+use testbed::{Cluster, Installation, Penstock, Ran, Server};
 
 const BINARY: &str = env!("CARGO_BIN_EXE_penstock");
 
@@ -30,6 +38,11 @@ fn penstock(args: &[&str]) -> Command {
     let mut command = Command::new(BINARY);
     command.env_clear().env("KUBECONFIG", "/nonexistent").args(args);
     command
+}
+
+/// Runs a command against a cluster, as its administrator.
+fn against(cluster: &Cluster, args: &[&str], input: &str) -> Ran {
+    testbed::run(penstock(args).env("KUBECONFIG", cluster.admin_kubeconfig()), input)
 }
 
 /// A server whose cluster is these objects.

@@ -61,7 +61,7 @@ fn a_near_miss_at_opting_in_or_out_is_a_warning_that_can_fail_the_run() {
     const INJECT: &str = "penstock.dev/inject";
     let job = |pod: Value| workload_of("Job", &pod);
     for (input, says) in [
-        (opted_in(job(pod("app"))), "must be in the pod template"),
+        (opted_in(job(pod("app"))), "does not reach the pods"),
         (with(pod("app"), &json!({"metadata": {"annotations": {INJECT: "true"}}})), "not an annotation"),
         (job(labelled(pod("app"), INJECT, "True")), "not \"True\""),
         (job(requiring(pod("app"), "images")), "its .sched label needs"),
@@ -209,4 +209,56 @@ pluginConfig:
         .exits(2)
         .says("not a listed plugin");
     with_profile("mode: report", pod("app")).exits(2).says("--fluid-profile").says("missing field `plugins`");
+}
+
+#[test]
+fn a_spark_application_shows_its_driver_and_executors_and_other_kinds_are_named_as_skipped() {
+    let role = json!({
+        "labels": {"penstock.dev/inject": "true", "fluid.io/dataset.images.sched": "required"},
+        "volumeMounts": [{"name": "data", "mountPath": "/data"}],
+    });
+    let volumes = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "images"}}]);
+    let spec = json!({"spec": {"volumes": volumes, "driver": role, "executor": role}});
+    let application = object("sparkoperator.k8s.io/v1beta2", "SparkApplication", "etl", &spec);
+    let flow = object("example.com/v1", "Flow", "nightly", &json!({"spec": {"steps": []}}));
+
+    let shown = preview(&[application, flow], &cached("images"), &[]).exits(0);
+    assert_eq!(shown.stdout.matches("why: requires fluid.io/s-ml-images=true").count(), 2);
+    shown.says("etl: its driver").says("etl: its executors").says("no pod was found in them: 1 Flow");
+}
+
+#[test]
+fn no_change_is_said_only_when_it_is_known_to_be_all_well() {
+    let job = |claim| {
+        workload_of(
+            "Job",
+            &with(reader("app", &[claim]), &json!({"metadata": {"labels": {"penstock.dev/inject": null}}})),
+        )
+    };
+    let inner = json!({"name": "train", "template": opted_in(job("images"))});
+    let set = object("jobset.x-k8s.io/v1alpha2", "JobSet", "set", &json!({"spec": {"replicatedJobs": [inner]}}));
+    let objects = [&cached("images")[..], &[claim("scratch")]].concat();
+    for (input, says) in [
+        (job("images"), "it mounts Dataset images and has not opted in; the label penstock.dev/inject"),
+        (job("unknown"), "claim unknown was not found"),
+        (set, "is in spec.replicatedJobs.0.template.metadata.labels, which does not reach the pods"),
+    ] {
+        assert!(!preview(&[input], &objects, &[]).exits(0).says(says).stdout.contains("no change"), "{says}");
+    }
+    preview(&[job("scratch")], &objects, &[]).exits(0).says("no change");
+}
+
+#[test]
+fn sources_and_chatter_are_not_taken_for_finished_manifests() {
+    for (file, command) in
+        [("kustomization.yaml", "kubectl kustomize 'my job'"), ("Chart.yaml", "helm template 'my job'")]
+    {
+        let folder = tempfile::tempdir().unwrap();
+        fs::create_dir(folder.path().join("my job")).unwrap();
+        fs::write(folder.path().join("my job").join(file), "").unwrap();
+        fs::write(folder.path().join("my job/pod.json"), pod("app").to_string()).unwrap();
+        run(penstock(&["preview", "-f", "my job"]).current_dir(&folder), "").exits(2).says(command);
+    }
+    let pulled = format!("Pulled: registry.example.com/job:1\nDigest: sha256:00\n---\n{}", pod("app"));
+    run(&mut penstock(&["preview", "-f", "-"]), pulled).exits(2).says("this is Helm's own output");
 }

@@ -28,9 +28,9 @@ fn each_use_of_a_dataset_has_its_edits() {
     let pinned = with(reads.clone(), &json!({"spec": {"nodeSelector": {"topology.kubernetes.io/zone": "a"}}}));
     let fixture = Fixture::new(&[&cached("images")[..], &[claim("scratch")]].concat(), &json!({}));
     for (pod, edits) in [
-        (reads.clone(), vec![prefer(cached_here), propagate.clone(), in_use.clone()]),
-        (requiring(reads.clone(), "images"), vec![require, propagate.clone(), in_use.clone()]),
-        (pinned, vec![propagate, in_use]),
+        (reads.clone(), vec![prefer(cached_here), in_use.clone(), propagate.clone()]),
+        (requiring(reads.clone(), "images"), vec![require, in_use.clone(), propagate.clone()]),
+        (pinned, vec![in_use, propagate]),
         (reader("app", &["scratch"]), vec![prefer(Expression::absent(keys::DATASET_NUM))]),
         (reader("app", &["not-yet"]), vec![]),
         (labelled(reads, "serverless.fluid.io/inject", "true"), vec![]),

@@ -94,3 +94,10 @@ pub fn check<S: Strategy>(cases: u32, strategy: &S, property: impl Fn(S::Value))
     });
     result.unwrap();
 }
+
+/// Draws seeded values, for a test that tries many at once or that is too slow to shrink.
+pub fn samples<S: Strategy>(count: u32, strategy: &S) -> Vec<S::Value> {
+    let all = std::cell::RefCell::new(Vec::new());
+    check(count, strategy, |value| all.borrow_mut().push(value));
+    all.into_inner()
+}

@@ -1,0 +1,93 @@
+//! What the loop costs on a very large cluster, and how that grows.
+
+use std::{
+    sync::atomic::Ordering::Relaxed,
+    thread::sleep,
+    time::{Duration, Instant},
+};
+
+use serde_json::{Value, json};
+use testbed::{
+    Penstock, eventually, memory_mib,
+    objects::{self, with},
+};
+
+use crate::{
+    large::{self, CACHES, NODES, stored},
+    load::cpu_micros,
+    report::{Report, figure},
+    stand_in::{Collection, StandIn},
+};
+
+const SECONDS: u32 = 40;
+
+/// Announces changes at a steady rate. Returns the share of a core that penstock takes meanwhile.
+fn share_of_core(api: &StandIn, penstock: &Penstock, rate: u32, change: fn(usize) -> (&'static str, Value)) -> f64 {
+    let (started, before) = (Instant::now(), cpu_micros(penstock.process.id()));
+    for n in 0..rate * SECONDS {
+        let (collection, object) = change(n as usize);
+        api.announce(collection, &object);
+        sleep((Duration::from_secs(1) * (n + 1) / rate).saturating_sub(started.elapsed()));
+    }
+    (cpu_micros(penstock.process.id()) - before) / started.elapsed().as_secs_f64() / 1e4
+}
+
+fn heartbeat(n: usize) -> (&'static str, Value) {
+    ("nodes", with(large::node(n % NODES), &json!({"metadata": {"resourceVersion": n.to_string()}})))
+}
+
+/// Each of these is a change that some rule reads, and between them they wake every duty that has work.
+fn update(n: usize) -> (&'static str, Value) {
+    match n % 5 {
+        0 => (
+            "cache-pods",
+            with(large::worker_pod(n), &json!({"status": {"conditions": [{"type": "Ready", "status": "True"}]}})),
+        ),
+        1 => ("advancedstatefulsets", with(large::workload(n % CACHES), &json!({"status": {"readyReplicas": 4}}))),
+        2 => ("gang-pods", large::job_pod(200_000 + n)),
+        3 => ("opted-in-pods", large::job_pod(200_000 + n)),
+        _ => ("persistentvolumeclaims", large::claim(200_000 + n)),
+    }
+}
+
+pub fn run(report: &mut Report) {
+    let api = StandIn::start(&large::CLUSTER);
+    let penstock = api.replica();
+    eventually("it leads", || penstock.metric("penstock_leader") == 1);
+    sleep(Duration::from_secs(10));
+
+    report.at_most("leader: 16 heartbeats a second", share_of_core(&api, &penstock, 16, heartbeat), "% of a core", 2.0);
+    report.at_most("leader: 19 updates a second", share_of_core(&api, &penstock, 19, update), "% of a core", 10.0);
+    report.at_most("leader: peak memory", memory_mib(penstock.process.id(), "VmHWM"), "MiB", 128.0);
+    assert!(penstock.metric("penstock_cache_objects") > 385_000 && penstock.metric("penstock_leader") == 1);
+    assert_eq!((api.contents.patches.load(Relaxed), penstock.metric("penstock_drifted_objects")), (0, 0));
+    drop((penstock, api));
+
+    let member = |n: usize| stored(objects::labelled(large::job_pod(n), "yunikorn.apache.org/app-id", "one"), n);
+    let stale = |n| stored(objects::node(&format!("node-{n}"), &json!({"fluid.io/s-cache-ml-gone": "true"})), n);
+    let stray =
+        |n| stored(if n == 0 { objects::driver("one") } else { objects::placeholder(&format!("tg-{n}"), "one") }, n);
+    growth(report, "members of one gang", "gang-pods", member, |_| 0);
+    growth(report, "stale nodes", "nodes", stale, |count| count);
+    growth(report, "strays", "gang-pods", stray, |count| count - 1);
+}
+
+/// Compares the CPU for 10,000 objects with that for 1,000, from the start until all are repaired.
+fn growth(
+    report: &mut Report,
+    name: &str,
+    resource: &'static str,
+    make: fn(usize) -> Value,
+    repairs: fn(usize) -> usize,
+) {
+    let [(none, first_lists), (small, _), (large, lists)] = [1, 1000, 10_000].map(|count| {
+        let collection: Collection = (count, make);
+        let api = StandIn::start(&[(resource, collection)]);
+        let penstock = api.replica();
+        eventually("all are repaired", || api.contents.patches.load(Relaxed) >= repairs(count));
+        sleep(Duration::from_millis(500));
+        (cpu_micros(penstock.process.id()), api.contents.lists.load(Relaxed))
+    });
+    report.at_most(&format!("CPU for 10,000 {name}, over 1,000"), (large - none) / (small - none), "times", 15.0);
+    figure("  lists beyond those for one", lists - first_lists);
+}

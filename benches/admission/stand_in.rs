@@ -1,0 +1,123 @@
+//! A stand-in API server on loopback, for clusters larger than a real one could hold on this machine.
+//!
+//! It makes each object when it is listed, and stores only the Lease.
+
+use std::{
+    collections::HashMap,
+    convert::Infallible,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use axum::{
+    Router,
+    body::Body,
+    extract::State,
+    http::{Method, StatusCode, Uri},
+    response::{IntoResponse, Response},
+};
+use futures::{StreamExt, stream};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use testbed::{Penstock, Server};
+use tokio::sync::broadcast;
+
+const PAGE: usize = 250;
+
+/// How many objects a collection has, and how to make each.
+pub type Collection = (usize, fn(usize) -> Value);
+
+/// What the stand-in holds, and what it has been asked.
+pub struct Contents {
+    collections: HashMap<&'static str, Collection>,
+    changes: broadcast::Sender<(&'static str, String)>,
+    lease: Mutex<Option<String>>,
+    pub lists: AtomicUsize,
+    pub patches: AtomicUsize,
+}
+
+pub struct StandIn {
+    pub contents: Arc<Contents>,
+    port: u16,
+    _runtime: tokio::runtime::Runtime,
+}
+
+impl StandIn {
+    /// Takes collections by their resource's name. Pods go by `gang-pods`, `cache-pods` or `opted-in-pods`.
+    pub fn start(collections: &[(&'static str, Collection)]) -> Self {
+        let contents = Arc::new(Contents {
+            collections: collections.iter().copied().collect(),
+            changes: broadcast::Sender::new(1024),
+            lease: Mutex::default(),
+            lists: AtomicUsize::default(),
+            patches: AtomicUsize::default(),
+        });
+        let runtime = tokio::runtime::Runtime::new().unwrap();
+        let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+        let port = listener.local_addr().unwrap().port();
+        runtime.spawn(axum::serve(listener, Router::new().fallback(answer).with_state(contents.clone())).into_future());
+        Self { contents, port, _runtime: runtime }
+    }
+
+    /// Starts a replica with the default configuration, and waits until it is ready.
+    pub fn replica(&self) -> Penstock {
+        let kubeconfig = json!({"current-context": "c", "contexts": [{"name": "c", "context": {"cluster": "c"}}],
+            "clusters": [{"name": "c", "cluster": {"server": format!("http://127.0.0.1:{}", self.port)}}]});
+        Server::new(crate::BINARY).file("--kubeconfig", kubeconfig.to_string()).flag("--log-format", "json").start()
+    }
+
+    pub fn announce(&self, collection: &'static str, object: &Value) {
+        let event = json!({"type": "MODIFIED", "object": object});
+        self.contents.changes.send((collection, format!("{event}\n"))).unwrap();
+    }
+}
+
+fn parameter(uri: &Uri, name: &str) -> Option<usize> {
+    uri.query()?.split('&').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('=')?.parse().ok())
+}
+
+fn collection_of(uri: &Uri) -> String {
+    let selects = |word| uri.query().unwrap_or_default().contains(word);
+    match uri.path().rsplit('/').next().unwrap() {
+        "pods" if selects("schedulerName") => "gang-pods",
+        "pods" if selects("cacheruntime") => "cache-pods",
+        "pods" if selects("penstock.dev") && !selects("serverful") => "opted-in-pods",
+        resource => resource,
+    }
+    .into()
+}
+
+async fn answer(State(contents): State<Arc<Contents>>, method: Method, uri: Uri, body: String) -> Response {
+    if uri.path().contains("/leases") {
+        let mut lease = contents.lease.lock();
+        *lease = Some(body).filter(|_| method != Method::GET).or(lease.take());
+        let missing = json!({"kind": "Status", "status": "Failure", "reason": "NotFound", "code": 404});
+        return lease.clone().ok_or((StatusCode::NOT_FOUND, missing.to_string())).into_response();
+    }
+    if method != Method::GET {
+        contents.patches.fetch_add(usize::from(method == Method::PATCH), Relaxed);
+        return "{}".into_response();
+    }
+    match parameter(&uri, "timeoutSeconds") {
+        Some(seconds) => watch(&contents, collection_of(&uri), Duration::from_secs(seconds as u64)),
+        None => page(&contents, &collection_of(&uri), parameter(&uri, "continue").unwrap_or(0)).into_response(),
+    }
+}
+
+fn page(contents: &Contents, collection: &str, start: usize) -> String {
+    contents.lists.fetch_add(usize::from(start == 0), Relaxed);
+    let (count, make) = contents.collections.get(collection).copied().unwrap_or((0, |_| Value::Null));
+    let next = if start + PAGE < count { (start + PAGE).to_string() } else { String::new() };
+    let items: Vec<_> = (start..count.min(start + PAGE)).map(make).collect();
+    json!({"metadata": {"resourceVersion": "1", "continue": next}, "items": items}).to_string()
+}
+
+fn watch(contents: &Contents, collection: String, timeout: Duration) -> Response {
+    let changes = stream::unfold(contents.changes.subscribe(), async |mut all| Some((all.recv().await.ok()?, all)));
+    let own = changes.filter(move |(changed, _)| std::future::ready(*changed == collection));
+    Body::from_stream(own.map(|(_, line)| Ok::<_, Infallible>(line)).take_until(tokio::time::sleep(timeout)))
+        .into_response()
+}

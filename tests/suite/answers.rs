@@ -1,0 +1,112 @@
+//! `penstock explain` and `penstock caches`.
+
+use serde_json::{Value, json};
+use testbed::{Cluster, eventually, objects::*, run};
+
+use crate::{
+    BINARY, against, create_all,
+    node_labels::cache_on,
+    placement::{node_of, with_cache_node},
+    protect,
+};
+
+fn as_json(cluster: &Cluster, args: &[&str]) -> Value {
+    serde_json::from_str(&against(cluster, &[args, &["-o", "json"]].concat(), "").exits(0).stdout).unwrap()
+}
+
+fn requesting(mut pod: Value, memory: &str) -> Value {
+    pod["spec"]["containers"][0]["resources"] = limits(memory);
+    pod
+}
+
+#[test]
+fn explain_names_the_condition_that_leaves_a_pod_no_node() {
+    let cluster = with_cache_node();
+    for name in ["images", "nowhere", "guarded"] {
+        create_all(&cluster, &cached(name));
+        cluster.bind_claim(name);
+    }
+    let tainted = json!({"spec": {"taints": [{"key": "gpu", "value": "a100", "effect": "NoSchedule"}]}});
+    cluster.create(&with(node("tainted", &json!({"fluid.io/s-ml-guarded": "true"})), &tainted));
+    let _penstock = protect(&cluster, &json!({}));
+    let needs = |name, dataset| requiring(reader(name, &[dataset]), dataset);
+
+    assert_eq!(node_of(&cluster, &cluster.create(&requesting(needs("placed", "images"), "200Gi"))), "cache");
+    against(&cluster, &["explain", "pod/placed", "-n", "ml"], "")
+        .exits(0)
+        .says("It mounts Dataset images, and is on its cache.")
+        .says("requires fluid.io/s-ml-images=true (the cache of Dataset images)");
+
+    let spec = |pod, spec| with(pod, &json!({"spec": spec}));
+    for (pod, cause, detail) in [
+        (waiting_for(needs("gated", "images"), "load"), "gate", "DataLoad ml/load does not exist yet"),
+        (
+            spec(needs("queued", "images"), json!({"schedulingGates": [{"name": "a/b"}]})),
+            "gate",
+            "another controller's",
+        ),
+        (needs("homeless", "nowhere"), "no-cache-node", "fluid.io/s-ml-nowhere=true"),
+        (spec(needs("picky", "images"), json!({"nodeSelector": {"pool": "x"}})), "own-selector", "cache node: cache"),
+        (needs("intolerant", "guarded"), "taint", "tainted has gpu=a100:NoSchedule"),
+        (requesting(needs("large", "images"), "100Gi"), "room", "cache has 56Gi of memory free"),
+        (reader("claimless", &["absent"]), "unknown", "The scheduler says"),
+    ] {
+        cluster.create(&pod);
+        eventually("it is found unschedulable", || cluster.get(&pod)["status"]["conditions"][0]["status"] == "False");
+        let pending = as_json(&cluster, &["explain", pod["metadata"]["name"].as_str().unwrap()])["pending"].take();
+        assert!(pending["cause"] == cause && pending["detail"].as_str().unwrap().contains(detail), "{pending}");
+    }
+    against(&cluster, &["explain", "placed", "-n", "other"], "").exits(2).says("Pod other/placed does not exist");
+}
+
+#[test]
+fn explain_says_whether_a_gang_member_has_outgrown_its_placeholders() {
+    let in_group = |pod, memory| {
+        let group = json!({"metadata": {"annotations": {"yunikorn.apache.org/task-group-name": "drivers"}}});
+        requesting(with(pod, &group), memory)
+    };
+    for (memory, says) in [("2Gi", "It fits the placeholders"), ("3Gi", "3Gi of memory against their 2Gi")] {
+        let objects = json!([in_group(driver("etl"), memory), in_group(placeholder("tg", "etl"), "2Gi")]);
+        let mut explain = crate::penstock(&["explain", "etl-driver", "-n", "ml", "--objects", "-"]);
+        run(&mut explain, objects.to_string()).exits(0).says(says);
+    }
+}
+
+#[test]
+fn caches_lists_each_dataset_with_its_headroom_pods_and_repair() {
+    let cluster = Cluster::start();
+    create_all(
+        &cluster,
+        &[class("capped", "2Gi"), node("a", &json!({"fluid.io/s-ml-demo": "true"})), node("b", &json!({}))],
+    );
+    let (_, worker_pod) = cache_on(&cluster, "demo", "a");
+    cluster.set_status(&worker_pod, &json!({"conditions": [{"type": "Ready", "status": "True"}]}));
+    create_all(&cluster, &reference("alias", "dataset://ml/demo"));
+    for (name, claim, node) in [("near", "demo", "a"), ("far", "demo", "b"), ("indirect", "alias", "a")] {
+        cluster.create(&with(reader(name, &[claim]), &json!({"spec": {"nodeName": node}})));
+    }
+    let held_back = json!({"metadata": {"annotations": {"penstock.dev/restart": "onApproval"}}});
+    let edited = with(cache_runtime("demo", &tiered("4Gi", "9Gi")), &held_back);
+    cluster.patch(&edited, &edited);
+
+    let mut rows = as_json(&cluster, &["caches", "-n", "ml"]);
+    let repairs = rows[1].as_object_mut().unwrap().remove("repairs").unwrap();
+    assert!(repairs[0].as_str().unwrap().contains("demo-worker waits for an approval"), "{repairs}");
+    let expected = json!({
+        "namespace": "ml", "name": "demo", "runtime": "CacheRuntime", "refersTo": null, "readyWorkers": 1, "workers": 1,
+        "memoryTiers": "9Gi", "memoryLimit": "12Gi", "headroom": "3Gi", "pods": 2, "podsOnCache": 1,
+    });
+    assert_eq!(rows[1], expected);
+    assert_eq!(json!([rows[0]["refersTo"], rows[0]["podsOnCache"]]), json!(["ml/demo", 1]));
+    against(&cluster, &["caches", "-n", "other"], "").exits(0).says("There are no datasets.");
+
+    let plugins = tempfile::tempdir().unwrap();
+    std::os::unix::fs::symlink(BINARY, plugins.path().join("kubectl-penstock")).unwrap();
+    let kubectl = |args: [&str; 2]| {
+        let mut kubectl = testbed::tool("kubectl");
+        kubectl.env("PATH", plugins.path()).env("KUBECONFIG", cluster.admin_kubeconfig());
+        run(kubectl.arg("penstock").args(args), "").exits(0)
+    };
+    kubectl(["caches", "-A"]).says("-> ml/demo");
+    kubectl(["caches", "--help"]).says("Usage: kubectl penstock caches");
+}

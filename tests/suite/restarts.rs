@@ -1,0 +1,208 @@
+//! When a cache may restart, and which values it is never given.
+
+use serde_json::{Value, json};
+use testbed::{Cluster, Installation, Penstock, eventually, objects::*, throughout};
+
+use crate::{
+    BINARY, against, create_all,
+    node_labels::{cache_on, fluid_labels},
+    protect,
+    repair::{block, class_workers, count_at, edit_class, report_rollout},
+};
+
+/// Runs the first kubectl command in a text, through a shell, as its reader would.
+fn run_printed(cluster: &Cluster, text: &str) {
+    let command = text[text.find("kubectl ").unwrap()..].lines().next().unwrap();
+    let mut shell = std::process::Command::new("/bin/sh");
+    shell.args(["-c", command]).env("PATH", std::env::var("PENSTOCK_TEST_BIN").unwrap());
+    shell.env("KUBECONFIG", cluster.admin_kubeconfig()).env("KUBECACHEDIR", cluster.path("kubectl-cache"));
+    testbed::run(&mut shell, "").exits(0);
+}
+
+fn drift(cluster: &Cluster) -> String {
+    let config = cluster.path("config.yaml");
+    against(cluster, &["drift", "--config", config.to_str().unwrap()], "").exits(1).stdout
+}
+
+#[test]
+fn when_idle_waits_for_a_running_job_and_then_restarts() {
+    let cluster = Cluster::start();
+    let workers = class_workers(&cluster, 1);
+    let job = cluster.create(&with(reader("job", &["cache-0"]), &json!({"metadata": {"labels": null}})));
+    let _penstock = protect(&cluster, &json!({"repair": {"restart": "whenIdle"}}));
+    edit_class(&cluster, "3Gi");
+
+    for told in [cluster.told("RepairWaiting"), drift(&cluster)] {
+        assert!(told.contains("its dataset to be idle (in use by pod job)"), "{told}");
+    }
+    throughout(4, "it waits", || count_at(&cluster, &workers, "2Gi") == 1);
+    cluster.set_status(&job, &json!({"phase": "Succeeded"}));
+    eventually("it restarts", || count_at(&cluster, &workers, "3Gi") == 1);
+    assert_eq!(cluster.events("RepairWaiting").len(), 1);
+}
+
+#[test]
+fn on_approval_waits_for_the_printed_command_and_for_a_new_one_after_the_next_edit() {
+    let cluster = Cluster::start();
+    let workers = class_workers(&cluster, 1);
+    let policy = json!({"metadata": {"annotations": {"penstock.dev/restart": "onApproval"}}});
+    cluster.patch(&cache_runtime("cache-0", &json!({})), &policy);
+    let _penstock = protect(&cluster, &json!({}));
+
+    for limit in ["3Gi", "4Gi"] {
+        edit_class(&cluster, limit);
+        assert!(cluster.told("RepairWaiting").contains("its restart policy is onApproval. To give it: kubectl"));
+        throughout(2, "it waits", || count_at(&cluster, &workers, limit) == 0);
+        run_printed(&cluster, &drift(&cluster));
+        eventually("it restarts", || count_at(&cluster, &workers, limit) == 1);
+        report_rollout(&cluster, &workers[0], true);
+    }
+}
+
+#[test]
+fn a_typo_is_never_applied_and_a_size_that_fits_no_node_waits_for_approval() {
+    let cluster = Cluster::start();
+    let workers = class_workers(&cluster, 1);
+    cluster.create(&with(node("a", &json!({})), &json!({"status": {"allocatable": {"memory": "64Gi"}}})));
+    let _penstock = protect(&cluster, &json!({}));
+    let edit = |limit| cluster.try_patch(&class("capped", limit), &class("capped", limit));
+
+    assert!(edit("32m").warns("32m is not a whole number of bytes; did you mean 32Mi?"));
+    assert!(cluster.told("RepairSkipped").contains("did you mean 32Mi?"));
+    assert_eq!(memory_limit(&cluster.patch(&workers[0], &overwrite(&limits("32m")))), "2Gi");
+
+    assert!(edit("800Gi").warns("more than any node's allocatable, the largest being 64Gi"));
+    let told = cluster.told("RepairWaiting");
+    throughout(2, "it keeps what it has", || cluster.get(&workers[0])["metadata"]["generation"] == 1);
+    run_printed(&cluster, &told);
+    eventually("it is applied", || count_at(&cluster, &workers, "800Gi") == 1);
+}
+
+#[test]
+fn a_class_value_that_stalls_its_first_cache_reaches_no_second_under_any_leader() {
+    let cluster = Cluster::start();
+    let workers = class_workers(&cluster, 2);
+    let penstock = protect(&cluster, &json!({"repair": {"rolloutDeadline": "3s", "leaseDuration": "4s"}}));
+    edit_class(&cluster, "7Mi");
+    let is_stopped = |penstock: &Penstock| penstock.metric("penstock_stopped_classes") == 1;
+
+    let told = cluster.told("ClassStopped");
+    assert!(is_stopped(&penstock) && drift(&cluster).contains("whose values stalled another cache"));
+    let penstock = penstock.kill().start();
+    eventually("the next leader knows of the stop", || is_stopped(&penstock));
+    throughout(4, "there is one casualty", || count_at(&cluster, &workers, "7Mi") == 1);
+
+    run_printed(&cluster, &told);
+    eventually("the approval lifts the stop", || count_at(&cluster, &workers, "7Mi") == 2);
+}
+
+#[test]
+fn a_dry_run_and_a_preview_of_a_class_edit_say_which_caches_would_restart() {
+    let cluster = Cluster::start();
+    let workers = class_workers(&cluster, 3);
+    cluster.patch(&workers[1], &json!({"spec": {"updateStrategy": {"type": "OnDelete"}}}));
+    cluster.patch(&cache_runtime("cache-2", &json!({})), &json!({"spec": {"worker": {"resources": limits("2Gi")}}}));
+    let _penstock = protect(&cluster, &json!({}));
+    let edited = class("capped", "3Gi").to_string();
+
+    for ran in [
+        cluster.kubectl(&["apply", "--dry-run=server", "-f", "-"], &edited),
+        against(&cluster, &["preview", "-f", "-"], &edited),
+    ] {
+        ran.exits(0)
+            .says("it reaches 2 running caches; 1 workload would restart")
+            .says("ml/cache-0-worker would restart")
+            .says("ml/cache-1-worker would change, with no restart")
+            .says("worker memory limit 2Gi -> 3Gi");
+    }
+    assert_eq!(count_at(&cluster, &workers, "2Gi"), 3);
+
+    let cpu_only = json!({"spec": {"worker": {"resources": {"requests": {"cpu": "1"}}}}});
+    let reply = cluster.try_patch(&cache_runtime("cache-0", &json!({})), &cpu_only);
+    assert!(reply.warns("the memory limit of the worker of CacheRuntime ml/cache-0 would go"), "{reply:?}");
+}
+
+#[test]
+fn a_held_repair_is_not_previewed_as_a_restart() {
+    let cluster = Cluster::start();
+    let worker = &class_workers(&cluster, 1)[0];
+    let penstock = Installation::new(&cluster, &json!({})).replica(&cluster, BINARY).start();
+    edit_class(&cluster, "3Gi");
+    cluster.told("Repaired");
+    penstock.kill();
+
+    let held =
+        with(block(&cluster.patch(worker, &overwrite(&limits("2Gi")))), &json!({"phase": "Failed", "attempts": 3}));
+    cluster.patch(worker, &json!({"metadata": {"annotations": {"penstock.dev/repair": held.to_string()}}}));
+    against(&cluster, &["preview", "-f", "-"], &class("capped", "3Gi").to_string())
+        .says("0 workloads would restart")
+        .says("would be left as it is, because its repair is held");
+}
+
+fn volume_names(workload: &Value) -> Vec<&str> {
+    let volumes = workload["spec"]["template"]["spec"]["volumes"].as_array().unwrap();
+    volumes.iter().map(|volume| volume["name"].as_str().unwrap()).collect()
+}
+
+#[test]
+fn a_changed_tier_layout_is_one_restart_and_a_node_advertises_only_what_is_mounted() {
+    let cluster = Cluster::start();
+    create_all(&cluster, &[class("capped", "2Gi"), node("a", &json!({}))]);
+    let (worker, old_pod) = cache_on(&cluster, "demo", "a");
+    let _penstock = protect(&cluster, &json!({}));
+    let disk_label = || fluid_labels(&cluster, "a")["fluid.io/s-h-cache-d-ml-demo"].take();
+    eventually("the node is labelled", || fluid_labels(&cluster, "a") != json!({}));
+
+    let levels = json!([{"emptyDir": {"quota": "500Gi"}}, {"processMemory": {"quota": "8Gi"}}]);
+    cluster
+        .patch(&cache_runtime("demo", &json!({})), &json!({"spec": {"worker": {"tieredStore": {"levels": levels}}}}));
+    eventually("the workload has changed", || cluster.get(&worker)["metadata"]["generation"] != 1);
+    let stored = cluster.get(&worker);
+    assert_eq!(volume_names(&stored), ["tiered-store-level-1-memory", "tiered-store-level-0-index-0"]);
+    assert_eq!(memory_limit(&stored), "12Gi");
+    throughout(3, "the old pod has no disk to advertise", || disk_label().is_null());
+
+    cluster.delete(&old_pod);
+    cluster.create(&with(pod_of(&stored, "demo-worker-0"), &json!({"spec": {"nodeName": "a"}})));
+    eventually("the new one has", || disk_label() == "500GiB");
+    assert_eq!(cluster.get(&worker)["metadata"]["generation"], 2);
+}
+
+/// Starts a repair in place, and returns once it is stuck in its hold. Deleting the outage lets it go on.
+fn held_rollout(cluster: &mut Cluster) -> (Penstock, Value, Value) {
+    cluster.start_controllers(&["statefulset-controller"]);
+    create_all(cluster, &[class("capped", "2Gi"), cache_runtime("demo", &json!({}))]);
+    let set = cluster.create(&workload("StatefulSet", "demo", "worker", &limits("2Gi")));
+    eventually("it has its pod", || cluster.get(&set)["status"]["updatedReplicas"] == 1);
+    let penstock = protect(cluster, &json!({}));
+    let outage = cluster.fail_updates("pods", "object.metadata.labels != oldObject.metadata.labels");
+    edit_class(cluster, "3Gi");
+    eventually("it is held", || block(&cluster.get(&set))["hold"].is_object());
+    (penstock, set, outage)
+}
+
+#[test]
+fn a_hold_is_ended_on_sigterm() {
+    let mut cluster = Cluster::start();
+    let (mut penstock, set, outage) = held_rollout(&mut cluster);
+    penstock.process.terminate();
+    eventually("its loop has stopped", || penstock.admin("/readyz").0 == 503);
+    cluster.delete(&outage);
+    eventually("it has exited", || penstock.process.exit_status().is_some());
+
+    let stored = cluster.get(&set);
+    assert_eq!(stored["spec"]["updateStrategy"], set["spec"]["updateStrategy"]);
+    let revision = cluster.get(&pod("demo-worker-0"))["metadata"]["labels"]["controller-revision-hash"].take();
+    assert_eq!(revision, stored["status"]["updateRevision"]);
+}
+
+#[test]
+fn drift_names_a_hold_that_was_left_behind_with_the_command_that_ends_it() {
+    let mut cluster = Cluster::start();
+    let (penstock, set, _) = held_rollout(&mut cluster);
+    penstock.kill();
+    let rows: Value = serde_json::from_str(&against(&cluster, &["drift", "-o", "json"], "").exits(1).stdout).unwrap();
+    run_printed(&cluster, rows[0]["why"].as_str().unwrap());
+    assert_eq!(cluster.get(&set)["spec"]["updateStrategy"], set["spec"]["updateStrategy"]);
+    against(&cluster, &["drift"], "").exits(0);
+}
