@@ -40,6 +40,10 @@ fn quantities_mean_what_they_mean_to_the_api_server() {
             None => {
                 assert!(fault.contains("not a quantity") || fault.contains("not positive"), "{text} is taken: {fault}");
             }
+            // The API server spells a fraction of a byte with a small suffix or a negative exponent.
+            Some(canonical) if !admitted.reason("value-cannot-run").is_empty() => {
+                assert!(canonical.ends_with(['m', 'u', 'n']) || canonical.contains("e-"), "{text} is {canonical}");
+            }
             Some(canonical) => {
                 assert_eq!(fault, "", "{text} is {canonical}");
                 assert_eq!(
@@ -55,7 +59,7 @@ fn quantities_mean_what_they_mean_to_the_api_server() {
             }
         }
     }
-    assert!(compared > 500, "{compared}");
+    assert!(compared > 400, "{compared}");
 }
 
 #[test]

@@ -46,9 +46,9 @@ fn a_fault_that_the_loop_cannot_repair_is_a_row() {
     };
     let (sound, stored) = (cache_runtime("demo", &tiered("4Gi", "8Gi")), with_tmpfs(worker("demo", "12Gi"), "8Gi"));
     drift(&sound, &stored).exits(0).says("No drift.");
-    let on_disk = json!({"tieredStore": {"levels": [{"emptyDir": {"quota": "500Gi"}}]}});
+
     for (edit, why) in [
-        (json!({"worker": on_disk}), "no tier wants the memory volume"),
+        (json!({"worker": tiered("32m", "8Gi")}), "did you mean 32Mi?"),
         (json!({"worker": tiered("4Gi", "8GB")}), "is not a quantity"),
         (json!({"runtimeClassName": "caped"}), "CacheRuntimeClass caped"),
     ] {
@@ -56,8 +56,8 @@ fn a_fault_that_the_loop_cannot_repair_is_a_row() {
         assert!(table.contains(why) && table.contains("not repaired: it needs an edit"), "{table}");
     }
     let mut taken = stored.clone();
-    taken["spec"]["template"]["spec"]["volumes"][0]["emptyDir"] = json!({});
-    drift(&sound, &taken).exits(1).says("is not a memory emptyDir");
+    taken["spec"]["template"]["spec"]["containers"][0]["volumeMounts"][0]["name"] = "scratch".into();
+    drift(&sound, &taken).exits(1).says("/dev/shm is taken by the volume scratch");
     drift(&cache_runtime("other", &json!({})), &stored).exits(0).says("No drift in what was checked.");
 }
 

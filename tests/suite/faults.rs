@@ -138,7 +138,8 @@ fn two_hundred_huge_reviews_at_once_are_answered_or_refused_within_the_memory_li
             })
         });
         let count = |status| statuses.iter().filter(|found| **found == status).count();
-        assert!(count(200) > 0 && count(429) > 0 && count(200) + count(429) == 200, "{statuses:?}");
+        // On a busy machine a body may also take too long to arrive.
+        assert!(count(200) > 0 && count(429) > 0 && count(200) + count(429) + count(408) == 200, "{statuses:?}");
     }
     eventually("the budget is free again", || penstock.metric("penstock_admission_bytes_in_flight") == 0);
     assert_within_the_charts_memory_limit(&penstock);

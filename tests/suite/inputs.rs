@@ -138,7 +138,6 @@ fn an_unreadable_file_gets_its_name_line_and_cause() {
         (pod.replace("Pod", "pod").into_bytes(), "line 1: \"pod\" is not a kind"),
         (pod.replace("Pod", "Pod.").into_bytes(), "line 1: \"Pod.\" is not a kind"),
         (pod.replace("app", "My App").into_bytes(), "line 1: Pod My App: its name and namespace may hold only"),
-        (format!("{pod}  name: again\n").into_bytes(), "saved.yaml, line 5: duplicate"),
         (format!("{pod}spec: *missing\n").into_bytes(), "saved.yaml, line 5: "),
         (
             format!("{pod}---\n{pod}  labels: {{on-gpu: true}}\n").into_bytes(),
@@ -157,6 +156,14 @@ fn an_unreadable_file_gets_its_name_line_and_cause() {
     ] {
         preview_file(&bytes).exits(2).says(why);
     }
+}
+
+#[test]
+fn the_last_value_of_a_repeated_key_counts_with_a_warning() {
+    preview_file(b"apiVersion: v1\nkind: Pod\nmetadata:\n  name: app\n  name: again\n")
+        .exits(0)
+        .says("saved.yaml, line 5: duplicate key \"name\"")
+        .says("Pod default/again");
 }
 
 #[test]

@@ -107,7 +107,7 @@ fn failure_policies_follow_the_values_and_the_mode() {
         closed(json!({"config": {"affinity": {"fluidLabel": false}}})),
         ["cache-workloads", "required-datasets"]
     );
-    assert_eq!(closed(json!({"webhook": {"failurePolicy": {"guarded": "Ignore", "other": "Fail"}}})).len(), 5);
+    assert_eq!(closed(json!({"webhook": {"failurePolicy": {"guarded": "Ignore", "other": "Fail"}}})).len(), 6);
     assert!(closed(json!({"config": {"mode": "report"}})).is_empty());
 }
 

@@ -89,9 +89,11 @@ fn nothing_is_removed_while_a_watch_is_unsynced_or_relisting() {
     );
     cache_on(&cluster, "demo", "held");
     let installation = Installation::new(&cluster, &json!({"config": {"repair": {"leaseDuration": "6s"}}}));
-    // Live reads of what node labels depend on would succeed; only this one watch cannot list.
+    // Live reads of what node labels depend on would succeed; only the watches of the `apps` kinds fail.
     let full = installation.object("ClusterRole");
-    let limited = serde_json::from_str(&full.to_string().replace("\"thinruntimes\",", "")).unwrap();
+    let mut limited = full.clone();
+    let apps = limited["rules"].as_array_mut().unwrap().iter_mut().find(|rule| rule["apiGroups"][0] == "apps");
+    apps.unwrap()["verbs"] = json!(["get", "list"]);
     cluster.apply(&limited);
     let server = installation.replica(&cluster, BINARY);
     let mut command = server.command();

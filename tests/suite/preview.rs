@@ -78,13 +78,14 @@ fn a_near_miss_at_opting_in_or_out_is_a_warning_that_can_fail_the_run() {
 fn an_edited_runtime_shows_what_the_loop_would_do_to_its_running_cache() {
     let applied = cache_runtime("demo", &tiered("4Gi", "8Gi"));
     let cluster = [class("capped", "2Gi"), applied.clone(), with_tmpfs(worker("demo", "12Gi"), "8Gi")];
-    assert!(!preview(&[applied], &cluster, &[]).exits(0).stdout.contains("running"));
+    preview(&[applied], &cluster, &[]).exits(0).says("it changes no running cache");
     preview(&[cache_runtime("demo", &tiered("4Gi", "16Gi"))], &cluster, &[])
         .exits(0)
-        .says("the running AdvancedStatefulSet ml/demo-worker would restart: worker memory limit 12Gi -> 20Gi");
+        .says("AdvancedStatefulSet ml/demo-worker would restart, because a volume changes")
+        .says("worker memory limit 12Gi -> 20Gi");
     preview(&[cache_runtime("demo", &json!({"resources": limits("4Gi")}))], &cluster, &[])
         .exits(0)
-        .says("needs an edit: no tier wants the memory volume tiered-store-level-0-memory; its 8Gi is still charged");
+        .says("worker volume tiered-store-level-0-memory -> unset (no level wants it");
 }
 
 #[test]
@@ -201,7 +202,7 @@ pluginConfig:
                 .says("FilePrefetcher (serverful), FuseSidecar (serverless)"),
         );
         assert_eq!(preferred_keys(&pod), ["fluid.io/f-ml-images"]);
-        assert!(pod["metadata"]["annotations"].is_null() && !pod.to_string().contains("mountPropagation"));
+        assert!(["datasets-in-use", "mountPropagation"].iter().all(|added| !pod.to_string().contains(added)));
     }
     assert_eq!(as_json(with_profile(profile, opted_in(pod("app")))), opted_in(pod("app")));
     with_profile(&profile.replace("weight: 7", "weight: 700"), pod("app")).exits(2).says("preferred[0].weight: 700");

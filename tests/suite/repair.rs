@@ -87,28 +87,28 @@ fn a_stuck_worker_is_repaired_in_one_generation_and_a_quota_edit_moves_tmpfs_and
 }
 
 #[test]
-fn a_tier_that_cannot_have_its_volume_is_told_until_the_old_volume_goes() {
+fn a_tier_that_cannot_have_its_path_is_told_until_the_other_mount_goes() {
     let cluster = Cluster::start();
-    let levels = json!([{"emptyDir": {"quota": "100Gi"}}, {"processMemory": {"quota": "16Gi"}}]);
-    let moved = with(tiered("4Gi", "16Gi"), &json!({"tieredStore": {"levels": levels}}));
-    let worker = with_tmpfs(worker("demo", "28Gi"), "8Gi");
-    create_all(&cluster, &[class("capped", "2Gi"), cache_runtime("demo", &moved), worker.clone()]);
+    let mut worker = with_tmpfs(worker("demo", "12Gi"), "8Gi");
+    worker["spec"]["template"]["spec"]["volumes"][0]["name"] = "scratch".into();
+    worker["spec"]["template"]["spec"]["containers"][0]["volumeMounts"][0]["name"] = "scratch".into();
+    create_all(&cluster, &[class("capped", "2Gi"), cache_runtime("demo", &tiered("4Gi", "8Gi")), worker.clone()]);
     let penstock = protect(&cluster, &json!({}));
-    let told = cluster.told("RepairSkipped");
-    assert!(told.contains("no tier wants") && told.contains("/dev/shm is taken"), "{told}");
+    assert!(cluster.told("RepairSkipped").contains("/dev/shm is taken by the volume scratch"));
     let stale = || penstock.metric(r#"penstock_stale_objects{target="workload"}"#);
     assert_eq!(stale(), 1);
 
     let remove = |path| json!({"op": "remove", "path": format!("/spec/template/spec/{path}")});
     let edited = cluster.patch(&worker, &json!([remove("volumes/0"), remove("containers/0/volumeMounts/0")]));
-    assert_eq!(memory_limit(&edited), "20Gi");
-    assert_eq!(edited["spec"]["template"]["spec"]["volumes"][0]["emptyDir"]["sizeLimit"], "16Gi");
+    assert_eq!(edited["spec"]["template"]["spec"]["volumes"][0]["emptyDir"]["sizeLimit"], "8Gi");
     eventually("the fault is gone", || stale() == 0);
 }
 
 fn five_runtimes_roll_one_at_a_time(overwriting: bool) {
     let cluster = Cluster::start();
     let workers = class_workers(&cluster, 5);
+    // The second is down already, so its stall is not blamed on the class.
+    report_rollout(&cluster, &workers[1], false);
     let penstock = protect(&cluster, &json!({"repair": {"rolloutDeadline": "12s"}}));
     let done = AtomicBool::new(false);
     std::thread::scope(|scope| {
@@ -289,7 +289,7 @@ fn a_cluster_that_forbids_re_owning_is_told_once() {
 fn an_oom_kill_gives_one_event_with_the_limit_the_tmpfs_and_the_quota() {
     let cluster = Cluster::start();
     create_all(&cluster, &[class("capped", "2Gi"), cache_runtime("demo", &tiered("4Gi", "8Gi"))]);
-    let pod = cluster.create(&pod_of(&cluster.create(&with_tmpfs(worker("demo", "4Gi"), "6Gi")), "demo-worker-0"));
+    let pod = cluster.create(&pod_of(&cluster.create(&with_tmpfs(worker("demo", "4Gi"), "3Gi")), "demo-worker-0"));
     let penstock = protect(&cluster, &json!({"repair": {"leaseDuration": "6s"}}));
     let killed = json!({"terminated": {"exitCode": 137, "reason": "OOMKilled", "finishedAt": "2026-01-02T03:04:05Z"}});
     let report = |state: &Value, last: &Value| {
@@ -297,7 +297,7 @@ fn an_oom_kill_gives_one_event_with_the_limit_the_tmpfs_and_the_quota() {
         cluster.set_status(&pod, &json!({"phase": "Running", "containerStatuses": [status]}));
     };
     report(&killed, &json!({}));
-    assert!(cluster.told("CacheOutOfMemory").contains("memory limit 4Gi, tmpfs size 6Gi, memory quota 8Gi"));
+    assert!(cluster.told("CacheOutOfMemory").contains("memory limit 4Gi, tmpfs size 3Gi, memory quota 8Gi"));
 
     let posted = cluster.count_requests("create", "events");
     report(&json!({"waiting": {"reason": "CrashLoopBackOff"}}), &killed);

@@ -44,8 +44,10 @@ fn generated_scalars_have_kubectls_types_as_values_and_as_keys() {
     let long =
         r"[-+]?[0-9]{17,22}|[0-9]{1,2}(:[0-9]{2}){1,2}|20[0-9]{2}-[01][0-9]-[0-3][0-9](T10:00:00Z)?|\.[0-9_]{1,4}";
     let word = r"(?i-u)y|n|yes|no|on|off|true|false|inf|nan|=";
-    let scalars = [samples(1500, &number), samples(300, &long), samples(200, &word)].concat();
-    let items: Vec<_> = scalars.iter().map(|text| format!("- ['{text}', {text}, {{{text} : key}}]\n")).collect();
+    let short = [samples(1500, &number), samples(200, &word)].concat();
+    let with_keys = short.iter().map(|text| format!("- ['{text}', {text}, {{{text} : key}}]\n"));
+    // kubectl refuses some integers of this length as keys.
+    let items: Vec<_> = with_keys.chain(samples(300, &long).iter().map(|text| format!("- {text}\n"))).collect();
     assert!(is_read_alike(&format!("{HEAD}data:\n{}", items.concat())));
 }
 

@@ -59,7 +59,7 @@ fn the_stored_format_is_stable() {
     let pod =
         with_affinity(requiring(reader("app", &["images", "corpus"]), "images"), &json!([holds("gpu")]), &Value::Null);
     let admitted = fixture(&["fluid.io/node", "fluid.io/fuse"]).admit(&pod).object;
-    assert_eq!(admitted.pointer(TERMS).unwrap(), "PINNED");
+    assert_eq!(admitted.pointer(TERMS).unwrap(), "v1 p=b4765591 r0=1497dc05,c710935d c1=1497dc05,001747fb");
 }
 
 #[test]
