@@ -124,7 +124,7 @@ fn count_workers(index: &Index, rows: &mut Rows) {
         let runtime = worker.runtime_key(&key.namespace);
         let Some(row) = row_of(rows, &runtime) else { continue };
         row.workers += 1;
-        row.ready_workers += usize::from(worker.health.ready && !pod.deleting);
+        row.ready_workers += usize::from(worker.health.ready && !pod.handle.deleting);
         let lowest = limits.entry(runtime.clone()).or_default();
         *lowest = lowest.iter().copied().chain(worker_limit(index, &runtime, &worker.spec())).min();
         row.memory_limit = *lowest;

@@ -173,7 +173,6 @@ mod tests {
 
     use axum::{Router, http::Uri, response::IntoResponse};
     use parking_lot::Mutex;
-    use serde_json::json;
 
     use super::*;
 
@@ -184,7 +183,7 @@ mod tests {
         let serve = async move |uri: Uri| {
             let mut log = log.lock();
             log.push((uri.to_string().contains("continue=next"), started.elapsed().as_secs() >= 7));
-            let page = |next: &str| json!({"metadata": {"continue": next}, "items": [{}]}).to_string();
+            let page = |next: &str| serde_json::json!({"metadata": {"continue": next}, "items": [{}]}).to_string();
             match log.len() {
                 1 => page("next").into_response(),
                 2 => (StatusCode::TOO_MANY_REQUESTS, [("retry-after", "7")]).into_response(),

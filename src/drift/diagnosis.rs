@@ -80,7 +80,8 @@ fn exited(pod: &CachePod, runtime: &Runtime, trouble: &Trouble, exit: &Exit) -> 
     let is_past = trouble.exit.is_none() && trouble.waiting.is_none();
     let Some(kill) = exit.oom else {
         let cause = format!("container {container} exited with code {} {}", exit.code, exit.reason).trim_end().into();
-        let identity = format!("{container} {} {:?}", exit.code, exit.finished_at);
+        // The identity leaves the time out, so that a crash loop is one Event with a count.
+        let identity = format!("{container} {}", exit.code);
         return Diagnosis { cause, out_of_memory: false, time: exit.finished_at, is_past, identity };
     };
     // The failed starts that follow a kill are the same kill, so they have its identity and no time of their own.
@@ -140,15 +141,16 @@ mod tests {
         diagnose(&pod.cache.unwrap(), &Runtime::default()).map(|diagnosis| diagnosis.cause)
     }
 
+    fn diagnosed(terminated: Value, runtime: &Runtime) -> Diagnosis {
+        let status =
+            json!({"status": {"containerStatuses": [{"name": "worker", "state": {"terminated": terminated}}]}});
+        let text = with(pod_of(&with_tmpfs(worker("demo", "64Mi"), "128Mi"), "demo-worker-0"), &status).to_string();
+        let pod = Pod::project(Table::CachePods, &Stored::read(&text).unwrap().meta, &text).unwrap().unwrap();
+        diagnose(&pod.cache.unwrap(), runtime).unwrap()
+    }
+
     #[test]
     fn an_oom_kill_has_the_mounted_size_and_the_failed_starts_after_it_are_the_same_kill() {
-        let diagnosed = |terminated: Value, runtime: &Runtime| {
-            let status =
-                json!({"status": {"containerStatuses": [{"name": "worker", "state": {"terminated": terminated}}]}});
-            let text = with(pod_of(&with_tmpfs(worker("demo", "64Mi"), "128Mi"), "demo-worker-0"), &status).to_string();
-            let pod = Pod::project(Table::CachePods, &Stored::read(&text).unwrap().meta, &text).unwrap().unwrap();
-            diagnose(&pod.cache.unwrap(), runtime).unwrap()
-        };
         let killed = json!({"exitCode": 137, "reason": "OOMKilled"});
         let first = diagnosed(killed.clone(), &Runtime::default());
         assert!(first.cause.contains("memory limit 64Mi, tmpfs size 64Mi") && first.cause.contains("penstock drift"));
@@ -158,6 +160,13 @@ mod tests {
         assert!(
             next.out_of_memory && next.identity == first.identity && next.cause.contains("more memory or replacing")
         );
+    }
+
+    #[test]
+    fn each_crash_of_a_loop_is_the_same_failure_at_a_later_time() {
+        let [first, second] = ["2026-01-01T00:00:00Z", "2026-01-01T00:00:10Z"]
+            .map(|time| diagnosed(json!({"exitCode": 1, "finishedAt": time}), &Runtime::default()));
+        assert!(first.identity == second.identity && first.time < second.time);
     }
 
     #[test]

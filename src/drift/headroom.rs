@@ -38,7 +38,7 @@ pub fn survey(index: &Index, config: &Config) -> Vec<Finding> {
 }
 
 fn check(index: &Index, config: &Config, key: Key, pod: &Arc<Pod>) -> Option<Finding> {
-    let cache = pod.cache.as_deref().filter(|cache| !pod.deleting && !cache.ignored && !cache.health.failed)?;
+    let cache = pod.cache.as_deref().filter(|cache| !pod.handle.deleting && !cache.ignored && !cache.health.failed)?;
     let runtime_key = cache.runtime_key(&key.namespace);
     let not_enforced = (config.headroom.mode != HeadroomMode::Enforce).then_some(OnlyReported::HeadroomNotEnforced);
     let mut finding =
@@ -62,7 +62,7 @@ fn check(index: &Index, config: &Config, key: Key, pod: &Arc<Pod>) -> Option<Fin
     };
     let differences: Vec<_> = changes.iter().map(|change| change.difference.clone()).collect();
     let revision =
-        text::fingerprint(&differences.iter().flat_map(|difference| difference.should.clone()).collect::<String>());
+        text::fingerprint(&differences.iter().filter_map(|difference| difference.should.clone()).collect::<String>());
     let pod_move = PodMove::new(key, pod.clone(), &spec, changes);
     let earlier = pod.handle.progress_at(&revision).and_then(|progress| progress.resize.as_ref());
     let why_not = match (obstacle, &pod_move.obstacle, earlier.filter(|resize| resize.state != ResizeState::Started)) {

@@ -71,8 +71,9 @@ impl<'a> Surveyor<'a> {
             finding.stale.push(describe_hold(&finding.key, hold));
             return Some(finding);
         }
-        let is_left =
-            workload.ignored || workload.deleting || runtime.is_some_and(|runtime| runtime.ignored || runtime.deleting);
+        let is_left = workload.ignored
+            || workload.handle.deleting
+            || runtime.is_some_and(|runtime| runtime.ignored || runtime.deleting);
         if is_left || !self.config.sizes_caches() {
             return None;
         }
@@ -90,7 +91,8 @@ impl<'a> Surveyor<'a> {
         let controller = |pod: &Pod| pod.cache.as_ref()?.controller.clone();
         let by_workload = self.pods.get_or_init(|| {
             let mut by_workload: HashMap<Key, Pods> = HashMap::new();
-            for (key, pod) in self.index.all::<Arc<Pod>>(Table::CachePods).into_iter().filter(|(_, pod)| !pod.deleting)
+            for (key, pod) in
+                self.index.all::<Arc<Pod>>(Table::CachePods).into_iter().filter(|(_, pod)| !pod.handle.deleting)
             {
                 if let Some(controller) = controller(pod) {
                     by_workload.entry(controller.key).or_default().push((key, pod.clone()));

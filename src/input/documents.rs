@@ -98,7 +98,7 @@ fn parse_json(origin: &Origin, text: &str) -> Result<Vec<Document>, FileError> {
         counted = start;
         match stream.next() {
             Some(Ok(raw)) => {
-                documents.push(Document { origin: origin.at(line), json: raw.get().into(), repeated: Vec::new() })
+                documents.push(Document { origin: origin.at(line), json: raw.get().into(), repeated: Vec::new() });
             }
             Some(Err(error)) => return Err(origin.at(error.line()).error(FileFault::syntax(&error.to_string()))),
             None => return Ok(documents),

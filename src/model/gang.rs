@@ -3,6 +3,8 @@
 //! A gang is a job whose pods must all fit before any of them starts. The scheduler reserves their
 //! room with placeholder pods. The pod that asked for the gang is its originator.
 
+use std::sync::Arc;
+
 use super::{
     marks,
     text::{self, MAX_NAME_BYTES},
@@ -30,8 +32,8 @@ pub enum Part {
     Member,
     /// The pod is a placeholder that lacks its proper owner.
     Stray {
-        /// These are its present owners, in words.
-        owners: Box<str>,
+        /// These are its present owners, in words. A thin pointer keeps every pod's record small.
+        owners: Arc<String>,
     },
 }
 

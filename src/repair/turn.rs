@@ -44,7 +44,12 @@ impl<'a> Turn<'a> {
 
     /// Looks at a snapshot of the duty's tables.
     pub fn survey<T>(&mut self, look: impl FnOnce(&Index) -> T) -> T {
-        let snapshot = self.leader.mirror.index.read().snapshot(self.tables);
+        self.survey_only(self.tables, look)
+    }
+
+    /// Looks at some of its tables. A watch must copy any that it changes meanwhile, which for claims is costly.
+    pub fn survey_only<T>(&mut self, tables: &[Table], look: impl FnOnce(&Index) -> T) -> T {
+        let snapshot = self.leader.mirror.index.read().snapshot(tables);
         self.compute(|| look(&snapshot))
     }
 

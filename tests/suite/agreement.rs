@@ -40,9 +40,13 @@ fn quantities_mean_what_they_mean_to_the_api_server() {
             None => {
                 assert!(fault.contains("not a quantity") || fault.contains("not positive"), "{text} is taken: {fault}");
             }
-            // The API server spells a fraction of a byte with a small suffix or a negative exponent.
             Some(canonical) if !admitted.reason("value-cannot-run").is_empty() => {
-                assert!(canonical.ends_with(['m', 'u', 'n']) || canonical.contains("e-"), "{text} is {canonical}");
+                let ours =
+                    admitted.reason("value-cannot-run").split_once("tier 0 ").unwrap().1.split(' ').next().unwrap();
+                assert!(
+                    ours.ends_with(['m', 'u', 'n']) && stored(ours).as_deref() == Some(ours),
+                    "{text} is {canonical}"
+                );
             }
             Some(canonical) => {
                 assert_eq!(fault, "", "{text} is {canonical}");

@@ -71,7 +71,7 @@ fn a_flood_of_gangs_with_no_originator_does_not_delay_another_namespace() {
     let cluster = Cluster::start();
     cluster.add_namespace("noisy");
     in_parallel(0..300, |n| {
-        _ = cluster.create(&in_namespace(placeholder(&format!("tg-{n}"), &format!("a{n}")), "noisy"))
+        _ = cluster.create(&in_namespace(placeholder(&format!("tg-{n}"), &format!("a{n}")), "noisy"));
     });
     let originator = cluster.create(&driver("etl"));
     let penstock = protect(&cluster, &json!({"repair": {"mode": "off"}}));

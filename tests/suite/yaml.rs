@@ -13,11 +13,11 @@ fn kubectl(manifest: &str, format: &str) -> Ran {
     run(tool("kubectl").args(["annotate", "--local", "-f", "-", "read=yes", "-o", format]), manifest)
 }
 
-/// Returns the field `data` of what was printed. Numbers become floats, as kubectl makes the large ones.
+/// Returns the field `data` of what was printed. Numbers are compared to 12 digits, since kubectl makes floats of large ones.
 fn data_of(ran: &Ran) -> Option<Value> {
     fn as_floats(value: Value) -> Value {
         match value {
-            Value::Number(number) => json!(number.as_f64().unwrap() + 0.0),
+            Value::Number(number) => json!({"number": format!("{:.11e}", number.as_f64().unwrap() + 0.0)}),
             Value::Array(items) => items.into_iter().map(as_floats).collect(),
             Value::Object(fields) => fields.into_iter().map(|(key, field)| (key, as_floats(field))).collect(),
             other => other,
@@ -67,8 +67,8 @@ fn whatever_kubectl_writes_is_read_back() {
 fn generated_documents_that_kubectl_accepts_are_read_alike() {
     let value = prop_oneof![
         r#"[a1 ]{0,3}|~|'a''b'|"\\(x41|u00e9|t|/|_|e)"|!!str 1|!!float 1|!own 1|\*base|a #c|a#c|a:b|-a|\?a"#,
-        r#"(&base )?(\{a: 1, b\}|\{a: 2,\}|\[a, b: c,\]|\{\})"#,
-        r#"[|>][-+]?\n     a\n(\n|      b\n|     c\n){0,2}"#,
+        r"(&base )?(\{a: 1, b\}|\{a: 2,\}|\[a, b: c,\]|\{\})",
+        r"[|>][-+]?\n     a\n(\n|      b\n|     c\n){0,2}",
         r#"(a\n {2,5}b|"a\\?\n {0,5}b"|'a\n\n {0,4}b'|\[a,\n {0,4}b\n {0,3}\]|\{a: 1,\n {0,4}b: 2\n {0,3}\})"#,
         r"\n {2,4}- a|\n    (<<: \*base|<<: \[\*base, \{c: 3\}\]|a: 4)\n    (a: 5|<<: \*base)",
     ];

@@ -78,7 +78,7 @@ impl Patch {
                 }
                 Edit::RemoveAnnotation { key } => operations.remove(metadata.member("annotations").member(key)),
                 Edit::SetUpdateStrategy(Some(strategy)) => {
-                    operations.set(Place::at(UPDATE_STRATEGY), Content::Json(strategy))
+                    operations.set(Place::at(UPDATE_STRATEGY), Content::Json(strategy));
                 }
                 Edit::SetUpdateStrategy(None) => operations.remove(Place::at(UPDATE_STRATEGY)),
                 Edit::Spec(edit) => spec_edits.push(edit),

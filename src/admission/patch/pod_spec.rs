@@ -44,7 +44,7 @@ pub fn write<'a>(operations: &mut Operations<'a>, root: &Place<'a>, spec: &'a Sp
                 operations.push(&mounts, mount);
             }
             SpecEdit::AddDisk { name, disk } => {
-                operations.push(&root.child("volumes", !spec.volumes.is_empty()), disk_volume(name, disk))
+                operations.push(&root.child("volumes", !spec.volumes.is_empty()), disk_volume(name, disk));
             }
             SpecEdit::RemoveVolume { volume } => operations.remove_item(root.member("volumes"), *volume),
             SpecEdit::RemoveMount(place) => operations.remove_item(mounts(root, *place), place.mount),

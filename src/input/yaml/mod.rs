@@ -80,8 +80,7 @@ pub fn convert(file: &Origin, text: &str) -> Result<Vec<Converted>, FileError> {
 
 impl<'a> Converter<'a> {
     fn next(&mut self) -> Result<Event<'a>, FileError> {
-        let syntax =
-            |error: ScanError| self.file.at(error.marker().line()).error(FileFault::Syntax(error.info().into()));
+        let syntax = |error: ScanError| self.file.at(error.marker().line()).error(FileFault::Syntax(error.info()));
         let Some((event, Span { start, .. })) = self.events.next().transpose().map_err(syntax)? else {
             return Ok(Event::StreamEnd);
         };

@@ -17,15 +17,15 @@ pub enum Claim {
     Ordinary,
     /// It belongs to the Dataset of its own name.
     Namesake,
-    /// It belongs to the Dataset of this name.
-    Alias(Arc<str>),
+    /// It belongs to the Dataset of this name. A thin pointer keeps every entry of the index small.
+    Alias(Arc<String>),
 }
 
 impl Claim {
     pub fn project(meta: &Meta) -> Self {
         let owner = [keys::MANAGED_BY, keys::WRAPPED_BY].iter().find_map(|key| meta.label(key));
         match owner {
-            Some(dataset) => Self::Alias(dataset.into()),
+            Some(dataset) => Self::Alias(dataset.to_owned().into()),
             None if meta.labels.iter().any(|(key, _)| key.starts_with(keys::CACHE_PREFIX)) => Self::Namesake,
             None => Self::Ordinary,
         }

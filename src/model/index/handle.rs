@@ -7,6 +7,7 @@ use crate::{json::view::Meta, model::progress::Progress};
 pub struct Handle {
     pub uid: Box<str>,
     pub resource_version: Box<str>,
+    pub deleting: bool,
     pub has_labels: bool,
     pub has_annotations: bool,
     pub progress: Option<Box<Progress>>,
@@ -15,7 +16,7 @@ pub struct Handle {
 /// The resource version is left out, so that a change which no rule reads does not count as one.
 impl PartialEq for Handle {
     fn eq(&self, other: &Self) -> bool {
-        self.uid == other.uid && self.progress == other.progress
+        self.uid == other.uid && self.deleting == other.deleting && self.progress == other.progress
     }
 }
 
@@ -24,6 +25,7 @@ impl Handle {
         Self {
             uid: (*meta.uid).into(),
             resource_version: (*meta.resource_version).into(),
+            deleting: meta.is_deleting(),
             has_labels: !meta.labels.is_empty(),
             has_annotations: !meta.annotations.is_empty(),
             progress: Progress::of(meta).map(Box::new),

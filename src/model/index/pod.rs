@@ -23,7 +23,6 @@ use crate::{
 pub struct Pod {
     pub handle: Handle,
     pub created: Timestamp,
-    pub deleting: bool,
     /// A pod that has finished is in no gang.
     pub gang: Option<Membership>,
     pub cache: Option<Box<CachePod>>,
@@ -92,7 +91,7 @@ impl Pod {
             handle: Handle::of(meta),
             // A manifest has no time yet: it will be the youngest.
             created: meta.creation_timestamp.parse().unwrap_or(Timestamp::MAX),
-            deleting: meta.is_deleting(),
+
             ..Self::default()
         };
         let is_unfinished = || {
@@ -110,6 +109,10 @@ impl Pod {
                 pod.gang = Membership::of(meta);
                 if pod.gang.is_none() || !is_unfinished()? {
                     return Ok(None);
+                }
+                // A cluster may have a great many candidates, and they are never patched.
+                if pod.stray_of().is_none() {
+                    pod.handle.resource_version = Box::default();
                 }
                 if placed_group(meta).is_some() {
                     pod.consumer = Some(Consumer::project_bounded(meta, text)?.into());
@@ -137,7 +140,7 @@ impl Pod {
 
     /// Returns whether two readings are of the same pod, with the same claim to be an originator.
     pub fn stands_as(&self, other: &Self) -> bool {
-        self.handle.uid == other.handle.uid && self.deleting == other.deleting && self.gang == other.gang
+        self.handle.uid == other.handle.uid && self.handle.deleting == other.handle.deleting && self.gang == other.gang
     }
 
     pub fn rank(&self) -> Rank {

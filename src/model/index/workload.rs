@@ -18,7 +18,6 @@ pub struct Workload {
     pub handle: Handle,
     pub component: Option<Component>,
     pub ignored: bool,
-    pub deleting: bool,
     pub generation: i64,
     pub strategy: RolloutStrategy,
     /// This is `spec.updateStrategy` as it is written, so that it can be put back.
@@ -134,7 +133,7 @@ impl Workload {
             handle,
             component: Component::of(meta),
             ignored: marks::is_ignored(meta),
-            deleting: meta.is_deleting(),
+
             generation,
             strategy,
             written_strategy: spec

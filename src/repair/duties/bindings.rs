@@ -29,16 +29,16 @@ impl Duty for BindingDuty {
     }
 
     async fn pass(&mut self, turn: &mut Turn<'_>) {
-        let meters = &turn.leader.meters.pods;
+        let (meters, mirror) = (&turn.leader.meters.pods, &turn.leader.mirror);
         let id = |pod: &Arc<Pod>| {
             pod.consumer.as_ref().filter(|consumer| !consumer.node.is_empty())?;
             Some(text::stable_hash(pod.handle.uid.bytes()))
         };
-        self.bound = Some(turn.survey(|index| {
+        self.bound = Some(turn.survey_only(&[&Table::OPTED[..], &[Kind::Dataset.into()]].concat(), |index| {
             let is_new =
                 |pod: &Arc<Pod>| id(pod).zip(self.bound.as_ref()).is_some_and(|(id, bound)| !bound.contains(&id));
             for (key, pod) in Table::OPTED.into_iter().flat_map(|table| index.matching(table, is_new)) {
-                meters.count_binding(&landings(index, &key, pod));
+                meters.count_binding(&landings(&mirror.index.read(), &key, pod));
             }
             meters.follow_datasets(index);
             Table::OPTED.into_iter().flat_map(|table| index.values(table)).filter_map(id).collect()

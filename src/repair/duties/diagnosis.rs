@@ -45,7 +45,7 @@ impl Duty for DiagnosisDuty {
 
 fn pod_failed(leader: &Leader, index: &Index, key: &Key, pod: &Pod) -> Option<Notice> {
     // A pod that is being deleted exits because it was told to.
-    let cache = pod.cache.as_ref().filter(|_| !pod.deleting)?;
+    let cache = pod.cache.as_ref().filter(|_| !pod.handle.deleting)?;
     let about = cache.runtime_key(&key.namespace);
     let runtime = index.runtime(&about)?;
     let diagnosis = diagnose(cache, runtime)?;

@@ -63,9 +63,10 @@ impl Duty for GateDuty {
     }
 
     async fn pass(&mut self, turn: &mut Turn<'_>) {
-        let gated = turn.survey(|index| {
-            let is_gated =
-                |pod: &Arc<Pod>| !pod.deleting && pod.consumer.as_ref().is_some_and(|consumer| consumer.is_gated);
+        let gated = turn.survey_only(&Table::OPTED, |index| {
+            let is_gated = |pod: &Arc<Pod>| {
+                !pod.handle.deleting && pod.consumer.as_ref().is_some_and(|consumer| consumer.is_gated)
+            };
             let pods = Table::OPTED.into_iter().flat_map(|table| index.matching(table, is_gated));
             pods.map(|(key, pod)| Gated { key, pod: pod.clone() }).collect::<Vec<_>>()
         });

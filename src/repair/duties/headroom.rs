@@ -81,7 +81,7 @@ impl HeadroomDuty {
             }
             Err(Unresized::Later) => {}
             Err(Unresized::Refused(Resize { state, cause })) => {
-                self.give_up(turn, finding, &handle, progress.with_resize(state, &cause)).await
+                self.give_up(turn, finding, &handle, progress.with_resize(state, &cause)).await;
             }
         }
     }

@@ -16,7 +16,7 @@ pub enum UnusableOwner {
 pub fn pod(key: Key, found: Option<&Pod>) -> Result<Owner, UnusableOwner> {
     match found {
         None => Err(UnusableOwner::Missing(key)),
-        Some(found) if found.deleting => Err(UnusableOwner::Deleting(key)),
+        Some(found) if found.handle.deleting => Err(UnusableOwner::Deleting(key)),
         Some(found) => with_uid(key, &found.handle.uid),
     }
 }

@@ -109,7 +109,9 @@ impl<'a> Granter<'a> {
         // No term can be added to a stored pod that has some, so a choice is narrowed to its first way.
         if self.stage == Stage::Release && self.spec.required_terms().is_some() {
             requirements.retain(|requirement| !terms.already_require(&requirement.any_of));
-            requirements.iter_mut().for_each(|requirement| requirement.any_of.truncate(1));
+            for requirement in &mut requirements {
+                requirement.any_of.truncate(1);
+            }
         }
         // Plain requirements go first, since one may settle a later choice and so save terms.
         requirements.sort_by_key(|requirement| requirement.any_of.len() > 1);

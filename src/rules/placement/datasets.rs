@@ -114,7 +114,7 @@ pub fn resolve<'a>(facts: &Facts, namespace: &str, wants: &'a Wants, verdict: &m
             usage.unmounted.remove(claim.claim);
             usage.unmounted.remove(&*claim.dataset);
         }
-        finder.add(&mut usage, Key::new(Kind::Dataset, namespace, &shared[0].dataset), shared);
+        finder.add(&mut usage, &Key::new(Kind::Dataset, namespace, &shared[0].dataset), shared);
     }
     usage
 }
@@ -123,7 +123,7 @@ fn dataset_claim<'a>(facts: &Facts, namespace: &str, wants: &Wants, claim: &'a s
     let stored = facts.get::<Claim>(Kind::Claim, namespace, claim);
     let dataset = match &stored {
         Some(Claim::Ordinary) => return None,
-        Some(Claim::Alias(dataset)) => dataset,
+        Some(Claim::Alias(dataset)) => dataset.as_str(),
         Some(Claim::Namesake) | None => claim,
     };
     // A label may name either the dataset or the claim.
@@ -140,11 +140,11 @@ struct Finder<'f> {
 
 impl Finder<'_> {
     /// Adds the dataset that these claims share to the right part of `usage`.
-    fn add<'a>(&mut self, usage: &mut Usage<'a>, key: Key, shared: &[DatasetClaim<'a>]) {
+    fn add<'a>(&mut self, usage: &mut Usage<'a>, key: &Key, shared: &[DatasetClaim<'a>]) {
         let demand = shared.iter().map(|claim| claim.demand).max().unwrap_or(Demand::Preferred);
         let claims = shared.iter().map(|claim| claim.claim);
         let name = key.name.clone();
-        let cause = match self.cache_of(&key) {
+        let cause = match self.cache_of(key) {
             Ok(cache) => return usage.mounted.push(Mounted { name, demand, claims: claims.collect(), cache }),
             Err(cause) => cause,
         };
