@@ -132,7 +132,9 @@ impl<'a> Granter<'a> {
             added.is_copy |= branch.is_copy;
             added.expressions.extend(branch.added.iter().map(|expression| Print::of(expression.words())));
         }
-        if record == *earlier {
+        // Equal records are not enough, since another webhook may have added a term.
+        let as_they_stand = RequiredTerms::of(self.spec, &nothing);
+        if record == *earlier && unmet.iter().all(|requirement| as_they_stand.already_require(&requirement.any_of)) {
             return record;
         }
         if !withdrawal.expressions.is_empty() {

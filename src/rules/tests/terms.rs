@@ -74,6 +74,16 @@ fn a_volume_that_a_later_webhook_adds_withdraws_the_avoid_term() {
 }
 
 #[test]
+fn a_term_that_a_later_webhook_adds_gets_the_requirement_too() {
+    let fixture = fixture(&["fluid.io/node"]);
+    let pod = requiring(reader("app", &["images"]), "images");
+    let widened =
+        with_affinity(fixture.admit(&pod).object, &json!([holds("fluid.io/s-ml-images"), holds("gpu")]), &Value::Null);
+    let fresh = with_affinity(pod, &json!([holds("gpu")]), &Value::Null);
+    assert_eq!(terms(&fixture.admit(&widened).object), terms(&fixture.admit(&fresh).object));
+}
+
+#[test]
 fn a_record_that_is_malformed_or_names_what_the_pod_lacks_is_absent() {
     let fixture = fixture(&["fluid.io/node"]);
     let admitted = fixture.admit(&requiring(reader("app", &["images"]), "images")).object;
