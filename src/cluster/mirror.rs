@@ -40,6 +40,16 @@ impl Feed {
         mem::replace(&mut *self.freshness.lock(), Freshness::Current) != Freshness::Current
     }
 
+    fn is(&self, freshness: Freshness) -> bool {
+        *self.freshness.lock() == freshness
+    }
+
+    /// A role that was written for 0.1.0 cannot list these kinds, and nothing else must wait for them.
+    fn is_excused(&self) -> bool {
+        matches!(self.query.table.kind(), Kind::DataLoad | Kind::Runtime(RuntimeKind::GooseFs))
+            && self.is(Freshness::Unsynced)
+    }
+
     pub fn interrupt(&self) {
         let mut freshness = self.freshness.lock();
         if *freshness == Freshness::Current {
@@ -87,18 +97,13 @@ impl Mirror {
 
     /// Returns whether every watch that reviews need has finished a list at least once.
     pub fn is_synced(&self) -> bool {
-        // A role that was written for 0.1.0 does not cover these kinds, and must still let a replica become ready.
-        let is_optional = |kind| matches!(kind, Kind::DataLoad | Kind::Runtime(RuntimeKind::GooseFs));
-        self.feeds
-            .iter()
-            .all(|feed| is_optional(feed.query.table.kind()) || *feed.freshness.lock() != Freshness::Unsynced)
+        self.feeds.iter().all(|feed| !feed.is(Freshness::Unsynced) || feed.is_excused())
     }
 
     /// Returns whether no watch of these tables is relisting or failing.
     pub fn is_current(&self, tables: &[Table]) -> bool {
-        self.feeds
-            .iter()
-            .all(|feed| !tables.contains(&feed.query.table) || *feed.freshness.lock() == Freshness::Current)
+        let mut feeds = self.feeds.iter().filter(|feed| tables.contains(&feed.query.table));
+        feeds.all(|feed| feed.is(Freshness::Current) || feed.is_excused())
     }
 
     pub fn trust(&self) -> Trust {
@@ -133,8 +138,25 @@ impl Mirror {
             let label = &[table.name()];
             let silence = feeds.iter().map(|feed| feed.last_heard.lock().elapsed()).max();
             self.staleness.with_label_values(label).set(silence.unwrap_or_default().as_secs_f64());
-            self.current.with_label_values(label).set(self.is_current(&[table]).into());
+            self.current.with_label_values(label).set(feeds.iter().all(|feed| feed.is(Freshness::Current)).into());
             self.objects.with_label_values(label).set(metrics::level(self.index.read().count(table)));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_kind_that_an_old_role_cannot_list_holds_up_no_duty() {
+        let tables = [Kind::Dataset, Kind::DataLoad, Kind::Runtime(RuntimeKind::GooseFs)].map(Table::Of);
+        let mirror = Mirror::watching(tables.map(Query::new).into(), &Metrics::default());
+        assert!(!mirror.is_current(&tables));
+        mirror.feeds[0].heard();
+        assert!(mirror.is_synced() && mirror.is_current(&tables));
+        mirror.feeds[1].heard();
+        mirror.feeds[1].interrupt();
+        assert!(!mirror.is_current(&tables));
     }
 }
