@@ -10,10 +10,12 @@ use crate::{
     model::{
         fluid::runtimes::{overrides::RestartPolicy, runtime::Runtime},
         index::{
+            cache_pod::CachePod,
             pod::Pod,
             workload::{RolloutStrategy, Workload},
         },
         kind::{Key, Kind},
+        kubernetes::resources::Side,
         ledger::{ClassRevision, ClassStop},
         marks,
         progress::{Resize, ResizeState},
@@ -143,6 +145,14 @@ impl Situation<'_> {
             |pod: &PodMove| pod.cache().is_some_and(|cache| cache.revision_hash == workload.update_revision);
         if workload.update_revision.is_empty() || !pods.iter().all(is_current) {
             return Err(Cold::MixedRevisions);
+        }
+        let template = workload.pod_spec();
+        let is_ours = |(container, side, name): &(usize, Side, String)| {
+            Some(*container) == self.sources.container(&template) && self.relayout.resources[*side].contains_key(name)
+        };
+        let mut specs = pods.iter().filter_map(PodMove::cache).map(CachePod::spec);
+        if !specs.all(|spec| resize::lacking(&spec, &template).iter().all(is_ours)) {
+            return Err(Cold::OtherResources);
         }
         let is_large = json!(workload.written_strategy).to_string().len() > MAX_STRATEGY_BYTES;
         if workload.counts.partition > 0 || is_large { Err(Cold::Strategy) } else { Ok(()) }

@@ -141,7 +141,7 @@ mod tests {
         diagnose(&pod.cache.unwrap(), &Runtime::default()).map(|diagnosis| diagnosis.cause)
     }
 
-    fn diagnosed(terminated: Value, runtime: &Runtime) -> Diagnosis {
+    fn diagnosed(terminated: &Value, runtime: &Runtime) -> Diagnosis {
         let status =
             json!({"status": {"containerStatuses": [{"name": "worker", "state": {"terminated": terminated}}]}});
         let text = with(pod_of(&with_tmpfs(worker("demo", "64Mi"), "128Mi"), "demo-worker-0"), &status).to_string();
@@ -152,11 +152,11 @@ mod tests {
     #[test]
     fn an_oom_kill_has_the_mounted_size_and_the_failed_starts_after_it_are_the_same_kill() {
         let killed = json!({"exitCode": 137, "reason": "OOMKilled"});
-        let first = diagnosed(killed.clone(), &Runtime::default());
+        let first = diagnosed(&killed, &Runtime::default());
         assert!(first.cause.contains("memory limit 64Mi, tmpfs size 64Mi") && first.cause.contains("penstock drift"));
-        assert!(!diagnosed(killed, &Runtime { ignored: true, ..Runtime::default() }).cause.contains("penstock drift"));
+        assert!(!diagnosed(&killed, &Runtime { ignored: true, ..Runtime::default() }).cause.contains("penstock drift"));
         let start = json!({"exitCode": 128, "reason": "StartError", "message": "container init was OOM-killed"});
-        let next = diagnosed(start, &Runtime::default());
+        let next = diagnosed(&start, &Runtime::default());
         assert!(
             next.out_of_memory && next.identity == first.identity && next.cause.contains("more memory or replacing")
         );
@@ -165,7 +165,7 @@ mod tests {
     #[test]
     fn each_crash_of_a_loop_is_the_same_failure_at_a_later_time() {
         let [first, second] = ["2026-01-01T00:00:00Z", "2026-01-01T00:00:10Z"]
-            .map(|time| diagnosed(json!({"exitCode": 1, "finishedAt": time}), &Runtime::default()));
+            .map(|time| diagnosed(&json!({"exitCode": 1, "finishedAt": time}), &Runtime::default()));
         assert!(first.identity == second.identity && first.time < second.time);
     }
 

@@ -45,6 +45,8 @@ pub enum Cold {
     NoPods,
     #[error("its pods are not all on its present template")]
     MixedRevisions,
+    #[error("a pod differs from its template in resources that penstock does not set")]
+    OtherResources,
     #[error("its update strategy has a partition, or is too large to record")]
     Strategy,
     #[error("a memory limit goes down, or is set for the first time")]
@@ -66,7 +68,9 @@ impl PodMove {
     pub fn new(key: Key, pod: Arc<Pod>, spec: &Spec, changes: Vec<Change>) -> Self {
         let edits: Vec<_> =
             changes.into_iter().map(|change| change.edit).filter(|edit| check_kind(edit).is_ok()).collect();
-        Self { obstacle: check_pod(spec, &edits).err(), key, pod, edits }
+        let mut pod_move = Self { key, pod, edits, obstacle: None };
+        pod_move.obstacle = check_pod(spec, &pod_move.edits, pod_move.pending()).err();
+        pod_move
     }
 
     pub fn cache(&self) -> Option<&CachePod> {
@@ -115,13 +119,31 @@ pub fn check_kind(edit: &SpecEdit) -> Result<(), Cold> {
     }
 }
 
-fn check_pod(spec: &Spec, edits: &[SpecEdit]) -> Result<(), Cold> {
+/// Returns each request or limit of a template that a pod does not have, with the index of its container.
+pub fn lacking(pod: &Spec, template: &Spec) -> Vec<(usize, Side, String)> {
+    let mut lacking = Vec::new();
+    for (index, wanted) in template.containers.iter().enumerate() {
+        let container = pod.containers.iter().find(|container| container.name == wanted.name);
+        let held = container.and_then(|container| container.resources.as_ref());
+        for (side, name, value) in Resources::read(wanted.resources.as_ref()).iter() {
+            if side.value(held, name) != Some(value.rounded_up_to_milli()) {
+                lacking.push((index, side, name.into()));
+            }
+        }
+    }
+    lacking
+}
+
+fn check_pod(spec: &Spec, edits: &[SpecEdit], pending: Option<&PendingResize>) -> Result<(), Cold> {
     let before: Vec<_> = spec.all_containers().map(|container| Resources::read(container.resources.as_ref())).collect();
     let mut after = before.clone();
     for edit in edits {
         let SpecEdit::SetResource { container, side, name, amount } = edit else { continue };
         let value = amount.as_ref().and_then(Amount::value).unwrap_or_default();
-        let was = after[*container][*side].insert(name.clone(), value).unwrap_or_default();
+        let asked = after[*container][*side].insert(name.clone(), value);
+        // While an earlier resize is pending, the container does not have what its spec says.
+        let actual = pending.filter(|pending| pending.container == *container).map(|pending| &pending.actual[*side]);
+        let was = actual.map_or(asked, |actual| actual.get(name).copied()).unwrap_or_default();
         // Zero means unlimited, which is more than any limit.
         if *side == Side::Limit && name == MEMORY && value > Quantity::ZERO && (was == Quantity::ZERO || value < was) {
             return Err(Cold::LimitFalls);

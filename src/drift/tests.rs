@@ -50,6 +50,53 @@ fn a_repair_is_warm_only_where_a_resize_is_enough() {
     }
 }
 
+/// Gives the pod of a running cache a limit that it asks for, and one that its kubelet reports.
+fn resizing(mut objects: Vec<Value>, asked: &str, actual: &str) -> Vec<Value> {
+    let pod = objects.last_mut().unwrap();
+    pod["spec"]["containers"][0]["resources"] = limits(asked);
+    pod["status"] = json!({"containerStatuses": [{"name": "worker", "resources": limits(actual)}]});
+    objects
+}
+
+#[test]
+fn a_limit_falls_only_below_what_the_container_really_has() {
+    for (actual, way) in [("2Gi", Way::InPlace), ("40Gi", Way::Restart(Cold::LimitFalls))] {
+        let objects = resizing(running(&json!({"resources": limits("4Gi")}), worker("demo", "2Gi")), "40Gi", actual);
+        assert_eq!(finding(&objects, &json!({})).approach.unwrap().way, way);
+    }
+}
+
+#[test]
+fn a_fractional_limit_is_reached_at_the_next_whole_byte() {
+    for (actual, is_pending) in [("1181116007", false), ("1Gi", true)] {
+        let objects = running(&json!({"resources": limits("1.1Gi")}), worker("demo", "1Gi"));
+        let found = finding(&resizing(objects, "1181116006400m", actual), &json!({}));
+        assert_eq!(found.approach.unwrap().pods[0].pending().is_some(), is_pending);
+    }
+}
+
+#[test]
+fn a_pod_that_a_resize_would_not_make_equal_to_its_template_needs_a_restart() {
+    let mut stored = worker("demo", "2Gi");
+    let containers = stored["spec"]["template"]["spec"]["containers"].as_array_mut().unwrap();
+    containers.push(json!({"name": "sidecar", "resources": limits("1Gi")}));
+    for (sidecar, will_restart) in [("1Gi", false), ("2Gi", true)] {
+        let mut objects = running(&json!({"resources": limits("4Gi")}), stored.clone());
+        objects.last_mut().unwrap()["spec"]["containers"][1]["resources"] = limits(sidecar);
+        assert_eq!(finding(&objects, &json!({})).will_restart(), will_restart);
+    }
+}
+
+#[test]
+fn a_changed_quota_is_not_a_value_from_the_class() {
+    // The class's limit is 2Gi.
+    for (stored, quota, is_from_class) in [("10Gi", "9Gi", false), ("9Gi", "8Gi", true), ("9Gi", "9Gi", true)] {
+        let tier_only = with(tiered("", quota), &json!({"resources": null}));
+        let objects = running(&tier_only, with_tmpfs(worker("demo", stored), "8Gi"));
+        assert_eq!(finding(&objects, &json!({})).approach.unwrap().class.is_some(), is_from_class, "{stored} {quota}");
+    }
+}
+
 #[test]
 fn a_policy_holds_only_a_restart_and_an_approval_of_its_revision_overrides_it() {
     let annotated = |quota, annotations: Value| {

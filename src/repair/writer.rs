@@ -53,6 +53,12 @@ pub async fn mark(leader: &Leader, key: &Key, handle: &Handle, edit: Edit) -> Re
     send(leader, key, "", &Patch::new(&Outline::of_stored(handle, PodSpecAt::Nowhere), &[edit])).await
 }
 
+/// Asks, with a dry run, whether [`mark`] would be allowed.
+pub async fn rehearse(leader: &Leader, key: &Key, handle: &Handle, edit: Edit) -> Result<(), ApiError> {
+    let patch = Patch::new(&Outline::of_stored(handle, PodSpecAt::Nowhere), &[edit]);
+    request(leader, key, "?dryRun=All&", &patch).await.map(drop)
+}
+
 /// Puts a held workload's update strategy back.
 pub async fn release(
     leader: &Leader,
@@ -85,11 +91,16 @@ pub async fn ungate(
 }
 
 async fn send(leader: &Leader, key: &Key, subresource: &str, patch: &Patch) -> Result<Handle, ApiError> {
+    request(leader, key, &format!("{subresource}?"), patch).await
+}
+
+/// `suffix` follows the object's name, and ends where a query parameter may begin.
+async fn request(leader: &Leader, key: &Key, suffix: &str, patch: &Patch) -> Result<Handle, ApiError> {
     let collection = requests::collection(key.kind, &key.namespace).url_path;
     let (manager, seconds) = (marks::FIELD_MANAGER, PATCH_TIMEOUT.as_secs());
     let call = http::Request::builder()
         .method(Method::PATCH)
-        .uri(format!("{collection}/{}{subresource}?fieldManager={manager}&timeout={seconds}s", key.name))
+        .uri(format!("{collection}/{}{suffix}fieldManager={manager}&timeout={seconds}s", key.name))
         .header(CONTENT_TYPE, "application/json-patch+json")
         .body(patch.as_json().into())
         .map_err(kube::Error::HttpError)?;

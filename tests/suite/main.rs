@@ -10,6 +10,7 @@ mod doctor;
 mod drift;
 mod faults;
 mod headroom;
+mod in_place;
 mod inputs;
 mod layout;
 mod leadership;

@@ -222,29 +222,13 @@ fn a_reverted_repair_is_held_after_three_attempts_across_a_restart_until_the_des
 fn a_refused_repair_is_held_until_its_annotation_is_removed() {
     let cluster = Cluster::start();
     let worker = &class_workers(&cluster, 1)[0];
-    let admission = |kind: &str, spec: Value| json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": "frozen"}, "spec": spec});
-    let rule = json!({"apiGroups": ["workload.fluid.io"], "apiVersions": ["*"], "resources": ["advancedstatefulsets"], "operations": ["UPDATE"]});
-    let frozen = json!({"expression": "object.spec == oldObject.spec", "message": "change freeze"});
-    let mut policy = admission(
-        "ValidatingAdmissionPolicy",
-        json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [frozen]}),
-    );
-    let binding =
-        admission("ValidatingAdmissionPolicyBinding", json!({"policyName": "frozen", "validationActions": ["Deny"]}));
-    policy = cluster.apply(&policy);
-    cluster.apply(&binding);
-    let mut replicas = 1;
-    let mut is_frozen = || {
-        replicas += 1;
-        cluster.try_patch(worker, &json!({"spec": {"replicas": replicas}})).status != 200
-    };
-    eventually("the policy is active", &mut is_frozen);
+    let policy = cluster.refuse_updates("advancedstatefulsets", "object.spec != oldObject.spec");
     let _penstock = protect(&cluster, &json!({"repair": {"backoff": "1s"}}));
     edit_class(&cluster, "3Gi");
     assert!(cluster.told("RepairHeld").contains("change freeze"));
 
     cluster.delete(&policy);
-    eventually("the policy is gone", || !is_frozen());
+    eventually("the policy is gone", || cluster.try_patch(worker, &json!({"spec": {"replicas": 2}})).status == 200);
     throughout(3, "it is held", || memory_limit(&cluster.get(worker)) == "2Gi");
     cluster.patch(worker, &json!({"metadata": {"annotations": {"penstock.dev/repair": null}}}));
     eventually("it is repaired", || memory_limit(&cluster.get(worker)) == "3Gi");

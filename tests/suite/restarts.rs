@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// Runs the first kubectl command in a text, through a shell, as its reader would.
-fn run_printed(cluster: &Cluster, text: &str) {
+pub fn run_printed(cluster: &Cluster, text: &str) {
     let command = text[text.find("kubectl ").unwrap()..].lines().next().unwrap();
     let mut shell = std::process::Command::new("/bin/sh");
     shell.args(["-c", command]).env("PATH", std::env::var("PENSTOCK_TEST_BIN").unwrap());
@@ -166,43 +166,4 @@ fn a_changed_tier_layout_is_one_restart_and_a_node_advertises_only_what_is_mount
     cluster.create(&with(pod_of(&stored, "demo-worker-0"), &json!({"spec": {"nodeName": "a"}})));
     eventually("the new one has", || disk_label() == "500GiB");
     assert_eq!(cluster.get(&worker)["metadata"]["generation"], 2);
-}
-
-/// Starts a repair in place, and returns once it is stuck in its hold. Deleting the outage lets it go on.
-fn held_rollout(cluster: &mut Cluster) -> (Penstock, Value, Value) {
-    cluster.start_controllers(&["statefulset-controller"]);
-    create_all(cluster, &[class("capped", "2Gi"), cache_runtime("demo", &json!({}))]);
-    let set = cluster.create(&workload("StatefulSet", "demo", "worker", &limits("2Gi")));
-    eventually("it has its pod", || cluster.get(&set)["status"]["updatedReplicas"] == 1);
-    let penstock = protect(cluster, &json!({}));
-    let outage = cluster.fail_updates("pods", "object.metadata.labels != oldObject.metadata.labels");
-    edit_class(cluster, "3Gi");
-    eventually("it is held", || block(&cluster.get(&set))["hold"].is_object());
-    (penstock, set, outage)
-}
-
-#[test]
-fn a_hold_is_ended_on_sigterm() {
-    let mut cluster = Cluster::start();
-    let (mut penstock, set, outage) = held_rollout(&mut cluster);
-    penstock.process.terminate();
-    eventually("its loop has stopped", || penstock.admin("/readyz").0 == 503);
-    cluster.delete(&outage);
-    eventually("it has exited", || penstock.process.exit_status().is_some());
-
-    let stored = cluster.get(&set);
-    assert_eq!(stored["spec"]["updateStrategy"], set["spec"]["updateStrategy"]);
-    let revision = cluster.get(&pod("demo-worker-0"))["metadata"]["labels"]["controller-revision-hash"].take();
-    assert_eq!(revision, stored["status"]["updateRevision"]);
-}
-
-#[test]
-fn drift_names_a_hold_that_was_left_behind_with_the_command_that_ends_it() {
-    let mut cluster = Cluster::start();
-    let (penstock, set, _) = held_rollout(&mut cluster);
-    penstock.kill();
-    let rows: Value = serde_json::from_str(&against(&cluster, &["drift", "-o", "json"], "").exits(1).stdout).unwrap();
-    run_printed(&cluster, rows[0]["why"].as_str().unwrap());
-    assert_eq!(cluster.get(&set)["spec"]["updateStrategy"], set["spec"]["updateStrategy"]);
-    against(&cluster, &["drift"], "").exits(0);
 }

@@ -193,7 +193,10 @@ impl Resizing {
             let wanted = Resources::read(container.resources.as_ref());
             let mut compute =
                 wanted.iter().filter(|(_, name, value)| COMPUTE.contains(name) && **value > Quantity::ZERO);
-            if compute.all(|(side, name, value)| actual[side].get(name) == Some(value)) {
+            let applied = |name, value: &Quantity| if name == MEMORY { value.rounded_up_to_whole() } else { *value };
+            if compute.all(|(side, name, value)| {
+                actual[side].get(name).is_some_and(|actual| applied(name, actual) == applied(name, value))
+            }) {
                 continue;
             }
             // A condition from before the latest change speaks of another resize.

@@ -53,7 +53,16 @@ impl Quantity {
 
     /// Rounds as the API server's defaulting does for requests and limits.
     pub fn rounded_up_to_milli(self) -> Self {
-        Self(self.0.signum() * (self.0.saturating_abs().saturating_add(999_999) / 1_000_000 * 1_000_000))
+        self.rounded_up_to(NANOS / 1000)
+    }
+
+    /// Rounds as the kubelet does for memory.
+    pub fn rounded_up_to_whole(self) -> Self {
+        self.rounded_up_to(NANOS)
+    }
+
+    fn rounded_up_to(self, step: i128) -> Self {
+        Self(self.0.signum() * (self.0.saturating_abs().saturating_add(step - 1) / step * step))
     }
 
     pub fn is_whole(self) -> bool {

@@ -92,7 +92,9 @@ pub fn review(slot: &mut Slot, workload: Option<&Workload>, timing: Timing) -> S
         return SlotState::InFlight;
     }
     let has_landed = workload.generation > slot.generation;
-    if !has_landed || workload.rollout == Rollout::Complete || workload.strategy != RolloutStrategy::Rolling {
+    // A hold reads as a pause, but lasts only seconds.
+    let is_stopped = workload.strategy != RolloutStrategy::Rolling && workload.hold().is_none();
+    if !has_landed || workload.rollout == Rollout::Complete || is_stopped {
         return SlotState::Over;
     }
     let done = workload.counts.updated_and_ready;
@@ -127,4 +129,39 @@ pub fn standing_stops(mut stops: Vec<ClassStop>, index: &Index) -> Vec<ClassStop
         is_unchanged && !has_recovered && stopped.insert(blamed.name.clone())
     });
     stops
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+    use testbed::objects::{with, worker};
+
+    use super::*;
+    use crate::{
+        config::repair::RepairConfig,
+        model::marks,
+        testing::{Fixture, cache},
+    };
+
+    fn found(workload: Value) -> Finding {
+        Fixture::new(&[&cache(&json!({}))[..], &[workload]].concat(), &json!({})).findings().remove(0)
+    }
+
+    #[test]
+    fn an_owners_pause_ends_a_slot_and_penstocks_own_hold_does_not() {
+        let timing = Timing { config: &RepairConfig::default(), now: Timestamp::UNIX_EPOCH };
+        let before = found(with(worker("demo", "1Gi"), &json!({"metadata": {"resourceVersion": "1"}})));
+        let slot = for_patch(None, &before, before.workload().unwrap(), timing);
+        let paused =
+            json!({"metadata": {"generation": 2}, "spec": {"updateStrategy": {"rollingUpdate": {"paused": true}}}});
+        let progress = json!({"revision": "r", "phase": "Converged", "attempts": 1, "until": timing.now});
+        for (hold, state) in
+            [(json!(null), SlotState::Over), (json!({"from": "a", "template": "t"}), SlotState::Rolling)]
+        {
+            let progress = with(progress.clone(), &json!({"hold": hold})).to_string();
+            let annotations = json!({"metadata": {"annotations": {marks::REPAIR: progress}}});
+            let after = found(with(with(worker("demo", "2Gi"), &paused), &annotations));
+            assert_eq!(review(&mut slot.clone(), after.workload().map(Arc::as_ref), timing), state);
+        }
+    }
 }

@@ -4,6 +4,7 @@ mod bindings;
 mod diagnosis;
 mod gates;
 mod headroom;
+mod hold;
 mod idleness;
 mod nodes;
 mod placeholders;
@@ -20,7 +21,7 @@ use nodes::NodeDuty;
 use placeholders::PlaceholderDuty;
 use workloads::WorkloadDuty;
 
-pub use warm::finish_holds;
+pub use hold::finish_holds;
 
 /// Runs every duty, for ever.
 pub async fn run_all(leader: &Leader) {

@@ -64,13 +64,12 @@ fn outcome(written: Written<Handle>) -> Result<Handle, Unresized> {
         Written::Done(handle) => Ok(handle),
         Written::Later => Err(Unresized::Later),
         Written::Refused(error) => {
-            // A quota, a LimitRange or a policy would refuse the new pod of a restart too, and leave the cache down.
+            // Anything else, such as a quota or a policy, might refuse a restart's new pod too, and leave the cache down.
             let cause = error.to_string();
-            let is_policy = error.is(StatusCode::FORBIDDEN) && !cause.contains("cannot patch resource");
-            Err(Unresized::Refused(Resize {
-                state: if is_policy { ResizeState::Infeasible } else { ResizeState::Refused },
-                cause,
-            }))
+            let is_invalid = error.is(StatusCode::UNPROCESSABLE_ENTITY) && cause.contains("\" is invalid: ");
+            let lacks_the_right = error.is(StatusCode::FORBIDDEN) && cause.contains("cannot patch resource");
+            let state = if is_invalid || lacks_the_right { ResizeState::Refused } else { ResizeState::Infeasible };
+            Err(Unresized::Refused(Resize { state, cause }))
         }
     }
 }

@@ -5,15 +5,17 @@
 //! 3. Each resized pod gets the revision hash of the new template.
 //! 4. The update strategy is put back.
 //!
-//! Each step is decided from a live read and the annotation alone, so any leader can take the next.
+//! The last two are in [`hold`]. Each step is decided from a live read and the annotation alone, so any leader can take the next.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use http::StatusCode;
 use serde_json::json;
-use tracing::warn;
 
-use super::pod_resize::{self, Unresized};
+use super::{
+    hold,
+    pod_resize::{self, Unresized},
+};
 use crate::{
     cluster::error::ApiError,
     drift::{
@@ -25,30 +27,18 @@ use crate::{
     model::{
         edit::Edit,
         index::{
-            cache_pod::REVISION_LABEL,
             pod::Pod,
             workload::{Rollout, Workload},
         },
         kind::{Key, Kind},
-        kubernetes::resources::{Resources, Side},
         progress::{Hold, Phase, Progress, Resize, ResizeState},
     },
-    repair::{
-        approved::Approved,
-        attempts::{Attempts, Written},
-        events::notices,
-        leader::Leader,
-        meters::RepairResult,
-        turn::Turn,
-        writer,
-    },
+    repair::{approved::Approved, attempts::Attempts, events::notices, meters::RepairResult, turn::Turn, writer},
 };
 
-/// A replica that is asked to stop spends this long on ending its holds. The next leader ends the rest.
-const FAREWELL: Duration = Duration::from_secs(5);
-const FAREWELL_POLL: Duration = Duration::from_millis(200);
-/// Pods' changes start passes, so this only bounds how often a resize is read live.
+/// A resize that waits for the kubelet is read live this often at first, and ever less often down to the second.
 const SETTLE: Duration = Duration::from_millis(500);
+const MAX_SETTLE: Duration = Duration::from_secs(10);
 
 /// Takes the first or the second step. `attempt` is the progress to store with the template.
 pub async fn advance(turn: &mut Turn<'_>, attempts: &mut Attempts, approved: &Approved, attempt: Progress) {
@@ -58,34 +48,54 @@ pub async fn advance(turn: &mut Turn<'_>, attempts: &mut Attempts, approved: &Ap
     let waiting = Progress::new(&attempt.revision, Phase::Detected, attempt.attempts - 1, timing.deadline());
     let started = workload.handle.progress_at(&attempt.revision).filter(|progress| progress.is_resizing());
     let is_overdue = started.is_some_and(|started| timing.has_expired(started));
-    let pending: Vec<_> = pods.iter().filter(|pod| pod.pending().is_some()).collect();
-    let unresized: Vec<_> = pods.iter().filter(|pod| pod.can_resize()).collect();
+    // A pod that is pending towards an earlier value is simply resized again.
+    let (unresized, asked): (Vec<_>, Vec<_>) = pods.iter().partition(|pod| pod.can_resize());
+    let pending: Vec<_> = asked.into_iter().filter(|pod| pod.pending().is_some()).collect();
 
     if let Some(failed) =
         pending.iter().find(|pod| is_overdue || pod.pending().is_some_and(|pending| pending.infeasible))
     {
-        return take_back(turn, attempts, finding, &pending, waiting, &failed.describe_pending()).await;
+        return take_back(turn, attempts, finding, pods, waiting, failed.describe_pending()).await;
     }
-    if started.is_none() && !(pending.is_empty() && unresized.is_empty()) {
+    let is_resized = pending.is_empty() && unresized.is_empty();
+    // A deadline that passed with nothing pending was used up by an outage, and not by the kubelet.
+    if !is_resized && (started.is_none() || is_overdue) {
         attempts.record(turn, finding, Some(waiting.with_resize(ResizeState::Started, ""))).await;
     } else if !pending.is_empty() || workload.rollout == Rollout::Unobserved {
-        attempts.postpone(turn, &workload.handle, SETTLE);
-    } else if unresized.is_empty() {
-        write_template(turn, attempts, approved, workload, attempt).await;
+        let waited = started.map(|started| timing.deadline().duration_since(started.until).unsigned_abs());
+        let rest = waited.map_or(MAX_SETTLE, |waited| (waited / 4).clamp(SETTLE, MAX_SETTLE));
+        attempts.postpone(turn, &workload.handle, rest);
     } else {
-        let is_first = unresized.len() == pods.len();
-        for pod in &unresized[..if is_first { 1 } else { unresized.len() }] {
-            match pod_resize::send(turn, attempts, pod, pod.pod.handle.clone()).await {
-                Ok(_) => {}
-                Err(Unresized::Later) => return attempts.postpone(turn, &workload.handle, 4 * SETTLE),
-                Err(Unresized::Refused(Resize { state, cause })) => {
-                    let refused = Progress { until: timing.now, ..waiting }.with_resize(state, &cause);
-                    attempts.record(turn, finding, Some(refused)).await;
-                    return;
-                }
-            }
+        let outcome = if is_resized {
+            write_template(turn, attempts, approved, workload, pods, attempt).await
+        } else {
+            let count = if unresized.len() == pods.len() { 1 } else { unresized.len() };
+            resize_all(turn, attempts, workload, &unresized[..count]).await
+        };
+        if let Err(Resize { state, cause }) = outcome {
+            let refused = Progress { until: timing.now, ..waiting }.with_resize(state, &cause);
+            attempts.record(turn, finding, Some(refused)).await;
         }
     }
+}
+
+async fn resize_all(
+    turn: &mut Turn<'_>,
+    attempts: &mut Attempts,
+    workload: &Workload,
+    pods: &[&PodMove],
+) -> Result<(), Resize> {
+    for pod in pods {
+        match pod_resize::send(turn, attempts, pod, pod.pod.handle.clone()).await {
+            Ok(_) => {}
+            Err(Unresized::Later) => {
+                attempts.postpone(turn, &workload.handle, 4 * SETTLE);
+                break;
+            }
+            Err(Unresized::Refused(refusal)) => return Err(refusal),
+        }
+    }
+    Ok(())
 }
 
 /// Undoes the resizes that are pending, and leaves the template. Pods that took theirs are right already.
@@ -93,20 +103,61 @@ async fn take_back(
     turn: &mut Turn<'_>,
     attempts: &mut Attempts,
     finding: &Finding,
-    pending: &[&PodMove],
+    pods: &[PodMove],
     waiting: Progress,
-    cause: &str,
+    mut cause: String,
 ) {
-    for pod in pending {
-        if let Err(Unresized::Later) = pod_resize::undo(turn, attempts, pod).await {
-            return attempts.postpone(turn, finding.target.handle(), 4 * SETTLE);
-        }
+    match undo_pending(turn, attempts, pods).await {
+        Ok(()) => {}
+        Err(Unresized::Later) => return attempts.postpone(turn, finding.target.handle(), 4 * SETTLE),
+        Err(Unresized::Refused(refusal)) => cause = format!("{cause}. A pod still asks for it: {}", refusal.cause),
     }
-    let infeasible = Progress { until: turn.leader.now(), ..waiting }.with_resize(ResizeState::Infeasible, cause);
+    let infeasible = Progress { until: turn.leader.now(), ..waiting }.with_resize(ResizeState::Infeasible, &cause);
     if attempts.record(turn, finding, Some(infeasible)).await.is_some() {
         turn.leader.meters.count(finding, RepairResult::Failed);
-        attempts.events.post(turn, notices::resize_undone(finding, cause)).await;
+        attempts.events.post(turn, notices::resize_undone(finding, &cause)).await;
     }
+}
+
+/// One pod's refusal does not stop the others from being tried.
+async fn undo_pending(turn: &mut Turn<'_>, attempts: &mut Attempts, pods: &[PodMove]) -> Result<(), Unresized> {
+    let mut outcome = Ok(());
+    for pod in pods.iter().filter(|pod| pod.pending().is_some()) {
+        match pod_resize::undo(turn, attempts, pod).await {
+            Ok(_) => {}
+            Err(Unresized::Later) => return Err(Unresized::Later),
+            Err(refused) => outcome = Err(refused),
+        }
+    }
+    outcome
+}
+
+/// Returns whether a workload's resize began for an edit that has since been taken back.
+pub fn is_abandoned(finding: &Finding) -> bool {
+    let progress = finding.target.handle().progress.as_ref().filter(|progress| progress.is_resizing());
+    let is_for_another =
+        progress.zip(finding.revision.as_ref()).is_some_and(|(progress, now)| progress.revision != *now);
+    is_for_another && !finding.is_drifted() && finding.only_reported.is_none()
+}
+
+/// Undoes what is pending of such a resize, which would otherwise land whenever its node has room.
+pub async fn abandon(turn: &mut Turn<'_>, attempts: &mut Attempts, finding: &Finding) -> Result<(), ApiError> {
+    let leader = turn.leader;
+    let index = leader.live.confirm_with_pods(&finding.key, &leader.mirror).await?;
+    let Some(workload) = index.workload(&finding.key) else { return Ok(()) };
+    let as_it_is = |(key, pod): &(Key, Arc<Pod>)| PodMove {
+        key: key.clone(),
+        pod: pod.clone(),
+        edits: Vec::new(),
+        obstacle: None,
+    };
+    let pods: Vec<_> =
+        Surveyor::new(&index, &leader.config, &[]).pods_of(&finding.key, workload).map(as_it_is).collect();
+    match undo_pending(turn, attempts, &pods).await {
+        Err(Unresized::Later) => attempts.postpone(turn, &workload.handle, 4 * SETTLE),
+        _ => _ = attempts.record(turn, finding, None).await,
+    }
+    Ok(())
 }
 
 async fn write_template(
@@ -114,8 +165,16 @@ async fn write_template(
     attempts: &mut Attempts,
     approved: &Approved,
     workload: &Workload,
+    pods: &[PodMove],
     attempt: Progress,
-) {
+) -> Result<(), Resize> {
+    // A hold could never end where a policy refuses the third step.
+    if let Some(PodMove { key, pod, .. }) = pods.first()
+        && let Err(error) = writer::rehearse(turn.leader, key, &pod.handle, hold::revision_label("rehearsal")).await
+        && !(error.is_passing() || error.is(StatusCode::CONFLICT) || error.is(StatusCode::NOT_FOUND))
+    {
+        return Err(Resize { state: ResizeState::Refused, cause: format!("its pods cannot be relabelled: {error}") });
+    }
     let key = &approved.finding().key;
     // A StatefulSet cannot be paused, but a partition above every ordinal does the same.
     let pause = if key.kind == Kind::StatefulSet { json!({"partition": i32::MAX}) } else { json!({"paused": true}) };
@@ -127,84 +186,10 @@ async fn write_template(
         strategy: workload.written_strategy.clone(),
     };
     turn.leader.holding.lock().insert(key.clone());
-    attempts
-        .repair(turn, approved, Progress { hold: Some(hold), ..attempt }, &[Edit::SetUpdateStrategy(Some(strategy))])
-        .await;
-}
-
-/// Takes the third and the fourth step, as far as the workload's controller allows.
-pub async fn end_hold(turn: &mut Turn<'_>, attempts: &mut Attempts, key: &Key) -> Result<(), ApiError> {
-    let leader = turn.leader;
-    let index = leader.live.confirm_with_pods(key, &leader.mirror).await?;
-    let found =
-        index.workload(key).and_then(|workload| Some((workload, workload.handle.progress.as_ref()?, workload.hold()?)));
-    let Some((workload, progress, hold)) = found else {
-        leader.holding.lock().remove(key);
-        return Ok(());
-    };
-    // Until then the new revision hash is unknown, and ending the hold would restart every pod.
-    if workload.rollout == Rollout::Unobserved {
-        return Ok(());
-    }
-    // If more than resources has changed meanwhile, its author is owed a real rollout.
-    if workload.template_hash == hold.template && workload.update_revision != hold.from {
-        let surveyor = Surveyor::new(&index, &leader.config, &[]);
-        for (pod_key, pod) in surveyor.pods_of(key, workload).filter(|(_, pod)| is_resized(pod, workload, hold)) {
-            let label = Edit::SetLabel { key: REVISION_LABEL.into(), value: workload.update_revision.clone() };
-            match writer::mark(leader, pod_key, &pod.handle, label).await {
-                Err(error) if error.is(StatusCode::CONFLICT) || error.is(StatusCode::NOT_FOUND) => {
-                    turn.wake_in(Duration::ZERO);
-                    return Ok(());
-                }
-                result => _ = result?,
-            }
-        }
-    }
-    let converged = Progress::new(&progress.revision, Phase::Converged, progress.attempts, leader.now());
-    match attempts.settle(
-        turn,
-        &workload.handle,
-        writer::release(leader, key, &workload.handle, hold, &converged).await,
-    ) {
-        Written::Done(()) => _ = leader.holding.lock().remove(key),
-        Written::Later => {}
-        Written::Refused(error) => return Err(error),
-    }
+    // An older release rewrites a repair that is in flight, and would lose the hold. It leaves this phase alone.
+    let progress = Progress { phase: Phase::Converged, hold: Some(hold), ..attempt };
+    attempts.repair(turn, approved, progress, &[Edit::SetUpdateStrategy(Some(strategy))]).await;
     Ok(())
-}
-
-/// Returns whether a pod is from the template before the hold, and has the resources of the present one.
-fn is_resized(pod: &Pod, workload: &Workload, hold: &Hold) -> bool {
-    let Some(cache) = pod.cache.as_ref().filter(|cache| cache.revision_hash == hold.from) else { return false };
-    let (own, template) = (cache.spec(), workload.pod_spec());
-    template.containers.iter().all(|wanted| {
-        let container = own.containers.iter().find(|container| container.name == wanted.name);
-        let has = |side: Side, name| side.value(container.and_then(|container| container.resources.as_ref()), name);
-        Resources::read(wanted.resources.as_ref())
-            .iter()
-            .all(|(side, name, value)| has(side, name) == Some(value.rounded_up_to_milli()))
-    })
-}
-
-/// Ends this replica's holds before it stops.
-pub async fn finish_holds(leader: &Leader) {
-    let (mut turn, mut attempts) = (Turn::new(leader, &[]), Attempts::default());
-    let finish = async {
-        loop {
-            let keys = leader.holding.lock().clone();
-            if keys.is_empty() {
-                return;
-            }
-            for key in &keys {
-                // Whatever fails is tried again in the next round.
-                let _ = end_hold(&mut turn, &mut attempts, key).await;
-            }
-            tokio::time::sleep(FAREWELL_POLL).await;
-        }
-    };
-    if tokio::time::timeout(FAREWELL, finish).await.is_err() {
-        warn!("a workload's rollout is still held; the next leader will release it");
-    }
 }
 
 /// Returns whether some pod cannot fill its tier without being killed, and can be helped before its restart.

@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 
-use super::{idleness::Idleness, warm};
+use super::{hold, idleness::Idleness, warm};
 use crate::{
     cluster::error::ApiError,
     config::repair::RepairMode,
@@ -122,10 +122,13 @@ impl WorkloadDuty {
         };
         if workload.hold().is_some() {
             if self.attempts.is_ready(turn, &workload.handle) {
-                warm::end_hold(turn, &mut self.attempts, &watched.key).await?;
+                hold::end_hold(turn, &mut self.attempts, &watched.key).await?;
                 turn.wake_in(POLL);
             }
             return Ok(None);
+        }
+        if warm::is_abandoned(watched) && self.attempts.is_ready(turn, &workload.handle) {
+            return warm::abandon(turn, &mut self.attempts, watched).await.map(|()| None);
         }
         if self.attempts.advance(turn, watched, budget.slot(watched)).await.is_none() {
             return Ok(None);

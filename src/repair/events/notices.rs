@@ -85,7 +85,7 @@ pub fn waiting(finding: &Finding, wait: &Wait) -> Notice {
 }
 
 pub fn resize_undone(finding: &Finding, cause: &str) -> Notice {
-    happened(finding, "ResizeInfeasible", format!("The resize was taken back, and nothing restarts: {cause}"))
+    happened(finding, "ResizeInfeasible", format!("The resize was given up, and nothing restarts: {cause}"))
 }
 
 pub fn capped_pod_resized(finding: &Finding, pod: &Key) -> Notice {

@@ -132,6 +132,9 @@ async fn handle(
     if let Some(query) = uri.query().filter(|query| query.contains("watch=true")) {
         return watch(api, steps[0].clone(), query, lag);
     }
+    if uri.query().is_some_and(|query| query.contains("dryRun")) {
+        return "{}".into_response();
+    }
     let is_patch = method == Method::PATCH;
     let execute = move || api.execute(&method, &steps[0], steps.get(1).map(String::as_str), &body);
     sleep(Duration::from_millis(fastrand::u64(..200))).await;

@@ -11,7 +11,7 @@ use crate::{
     json::view::Spec,
     model::{
         edit::SpecEdit,
-        fluid::tiers::{DiskSource, MemoryTier},
+        fluid::tiers::{DiskSource, MemoryTier, is_tier_tmpfs, tmpfs_size},
         kubernetes::{
             quantity::Quantity,
             resources::{MEMORY, Resources, Side},
@@ -78,10 +78,16 @@ impl<'a> Desired<'a> {
         limit.map_or(Ok(()), runnable::check_limit)
     }
 
-    /// Returns whether an edit sets or removes a value on the class's word.
-    pub fn is_from_class(&self, edit: &SpecEdit) -> bool {
-        let (SpecEdit::SetResource { side, name, .. }, Some(baseline)) = (edit, &self.baseline) else { return false };
-        baseline.values[*side].get(name).map_or(baseline.last_word, |base| base.declarer) == Declarer::Class
+    /// Returns whether an edit of `stored` sets or removes a value on the class's word.
+    pub fn is_from_class(&self, edit: &SpecEdit, stored: &Spec) -> bool {
+        let (SpecEdit::SetResource { container, side, name, .. }, Some(baseline)) = (edit, &self.baseline) else {
+            return false;
+        };
+        let Some(base) = baseline.values[*side].get(name) else { return baseline.last_word == Declarer::Class };
+        // An edit of the tiers moves the sum, though the class's part of it stays.
+        let mounted = stored.volumes.iter().filter(|volume| is_tier_tmpfs(volume)).filter_map(tmpfs_size).sum();
+        let held = side.value(stored.containers[*container].resources.as_ref(), name);
+        base.declarer == Declarer::Class && !(name == MEMORY && held == Some(base.value + mounted))
     }
 
     /// Returns the requests and limits that are penstock's to set, or `None` to leave them all alone.

@@ -46,7 +46,7 @@ pub fn plan(config: &Config, sources: &Sources, workload: &Workload) -> Result<R
     // Earlier releases hashed no disks, so they count only once they have needed a repair.
     let with_disks = desired.revision_with_disks();
     let counts_disks = !changes.is_empty() || workload.handle.progress_at(&with_disks).is_some();
-    let takes_from_class = plan.changes.iter().any(|change| desired.is_from_class(&change.edit));
+    let takes_from_class = plan.changes.iter().any(|change| desired.is_from_class(&change.edit, &spec));
     plan.changes.extend(changes);
     Ok(Relayout {
         plan,

@@ -163,4 +163,23 @@ impl Cluster {
         eventually("the outage has begun", || self.dry_run(&crate::objects::config_map(&name)).status == 500);
         outage
     }
+
+    /// Has a policy deny each update of a resource that meets a CEL condition. Returns the policy.
+    pub fn refuse_updates(&self, resource: &str, condition: &str) -> Value {
+        let name = format!("refusal-{}", free_port());
+        let admission = |kind: &str, spec: Value| json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": name}, "spec": spec});
+        let rules = [(resource, "UPDATE"), ("configmaps", "CREATE")].map(|(resource, operation)| {
+            json!({"apiGroups": ["*"], "apiVersions": ["*"], "resources": [resource], "operations": [operation]})
+        });
+        let allows = format!("request.operation == 'CREATE' ? object.metadata.name != '{name}' : !({condition})");
+        let validation = json!({"expression": allows, "message": "change freeze"});
+        let spec = json!({"matchConstraints": {"resourceRules": rules}, "validations": [validation]});
+        let policy = self.apply(&admission("ValidatingAdmissionPolicy", spec));
+        self.apply(&admission(
+            "ValidatingAdmissionPolicyBinding",
+            json!({"policyName": name, "validationActions": ["Deny"]}),
+        ));
+        eventually("the policy is active", || self.dry_run(&crate::objects::config_map(&name)).status == 422);
+        policy
+    }
 }
