@@ -39,6 +39,9 @@ pub struct DriftArgs {
     /// Check only this namespace, and no nodes [default: all]
     #[arg(short, long, value_name = "NAME")]
     namespace: Option<String>,
+    /// Check every namespace, which is the default
+    #[arg(short = 'A', long, conflicts_with = "namespace")]
+    all_namespaces: bool,
     #[command(flatten)]
     config: ConfigFlags,
     #[command(flatten)]

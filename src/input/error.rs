@@ -53,6 +53,8 @@ pub enum FileFault {
     Io(#[from] io::Error),
     #[error("the folder has no .yaml, .yml or .json file")]
     NoManifests,
+    #[error("standard input can be read only once")]
+    StdinAgain,
     #[error("it is empty")]
     Empty,
     #[error("it is larger than the limit of {mebibytes} MiB")]

@@ -4,6 +4,7 @@ use std::{
     fs,
     io::{self, Read},
     path::{Path, PathBuf},
+    sync::atomic::{AtomicBool, Ordering},
 };
 
 use super::error::{FileError, FileFault, Origin};
@@ -66,6 +67,10 @@ pub fn read_text(path: &Path) -> Result<String, FileError> {
 }
 
 fn read_bounded(path: &Path) -> Result<Vec<u8>, FileFault> {
+    static HAS_READ_STDIN: AtomicBool = AtomicBool::new(false);
+    if path == "-" && HAS_READ_STDIN.swap(true, Ordering::Relaxed) {
+        return Err(FileFault::StdinAgain);
+    }
     let too_large = FileFault::TooLarge { mebibytes: MAX_FILE_BYTES >> 20 };
     let source: Box<dyn Read> = if path == "-" {
         Box::new(io::stdin())

@@ -1,7 +1,7 @@
 //! `penstock explain` and `penstock caches`.
 
 use serde_json::{Value, json};
-use testbed::{Cluster, eventually, objects::*, run};
+use testbed::{Cluster, Ran, eventually, objects::*, run};
 
 use crate::{
     BINARY, against, create_all,
@@ -59,17 +59,39 @@ fn explain_names_the_condition_that_leaves_a_pod_no_node() {
     against(&cluster, &["explain", "placed", "-n", "other"], "").exits(2).says("Pod other/placed does not exist");
 }
 
+fn explain_files(name: &str, objects: &[Value]) -> Ran {
+    run(&mut crate::penstock(&["explain", name, "-n", "ml", "--objects", "-"]), json!(objects).to_string()).exits(0)
+}
+
+fn in_group(pod: Value, group: &str, memory: &str) -> Value {
+    requesting(with(pod, &json!({"metadata": {"annotations": {"yunikorn.apache.org/task-group-name": group}}})), memory)
+}
+
 #[test]
 fn explain_says_whether_a_gang_member_has_outgrown_its_placeholders() {
-    let in_group = |pod, memory| {
-        let group = json!({"metadata": {"annotations": {"yunikorn.apache.org/task-group-name": "drivers"}}});
-        requesting(with(pod, &group), memory)
-    };
     for (memory, says) in [("2Gi", "It fits the placeholders"), ("3Gi", "3Gi of memory against their 2Gi")] {
-        let objects = json!([in_group(driver("etl"), memory), in_group(placeholder("tg", "etl"), "2Gi")]);
-        let mut explain = crate::penstock(&["explain", "etl-driver", "-n", "ml", "--objects", "-"]);
-        run(&mut explain, objects.to_string()).exits(0).says(says);
+        let objects =
+            [in_group(driver("etl"), "drivers", memory), in_group(placeholder("tg", "etl"), "drivers", "2Gi")];
+        explain_files("etl-driver", &objects).says(says);
     }
+}
+
+#[test]
+fn the_room_of_a_pods_own_placeholders_is_not_counted_against_it() {
+    let node = with(node("a", &json!({})), &json!({"status": {"allocatable": {"memory": "65123456Ki"}}}));
+    for (group, says) in [("drivers", "room all allow a"), ("executors", "a has 22.11GiB of memory free")] {
+        let reserving = with(in_group(placeholder("tg", "etl"), group, "40Gi"), &json!({"spec": {"nodeName": "a"}}));
+        explain_files("etl-driver", &[in_group(driver("etl"), "drivers", "40Gi"), reserving, node.clone()]).says(says);
+    }
+}
+
+#[test]
+fn explain_does_not_take_every_pod_with_a_node_for_a_running_job() {
+    let placed = |phase| with(pod("app"), &json!({"spec": {"nodeName": "a"}, "status": {"phase": phase}}));
+    explain_files("app", &[placed("Pending")]).says("Its containers have not started");
+    explain_files("app", &[placed("Failed")]).says("It has ended, as Failed");
+    let worker = engine_pod("demo", "alluxio-worker", &limits("1Gi"));
+    assert!(!explain_files("demo-alluxio-worker-0", &[worker]).says("a part of a cache").stdout.contains("opted in"));
 }
 
 #[test]

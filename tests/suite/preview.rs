@@ -242,11 +242,21 @@ fn no_change_is_said_only_when_it_is_known_to_be_all_well() {
     for (input, says) in [
         (job("images"), "it mounts Dataset images and has not opted in; the label penstock.dev/inject"),
         (job("unknown"), "claim unknown was not found"),
+        (labelled(reader("app", &["images"]), "penstock.dev/wait-for", "load"), "must be an annotation, not a label"),
+        (
+            with(
+                reader("app", &["images"]),
+                &json!({"metadata": {"annotations": {"fluid.io/dataset.images.sched": "required"}}}),
+            ),
+            "must be a label, not an annotation",
+        ),
         (set, "is in spec.replicatedJobs.0.template.metadata.labels, which does not reach the pods"),
     ] {
         assert!(!preview(&[input], &objects, &[]).exits(0).says(says).stdout.contains("no change"), "{says}");
     }
     preview(&[job("scratch")], &objects, &[]).exits(0).says("no change");
+    let twice = &mut penstock(&["preview", "-f", "-", "--objects", "-"]);
+    run(twice, pod("app").to_string()).exits(2).says("can be read only once");
 }
 
 #[test]

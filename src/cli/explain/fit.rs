@@ -13,7 +13,12 @@ use crate::{
     model::{
         index::query::Query,
         kind::Kind,
-        kubernetes::{expression::Expression, quantity::Quantity, resources::Side, totals},
+        kubernetes::{
+            expression::Expression,
+            quantity::Quantity,
+            resources::{MEMORY, Side},
+            totals,
+        },
     },
 };
 
@@ -108,7 +113,10 @@ impl NodeFacts {
             let offered =
                 self.status.allocatable.get(name).and_then(|raw| Quantity::from_json(raw).ok()).unwrap_or_default();
             let free = (offered - taken.get(name).copied().unwrap_or_default()).max(Quantity::ZERO);
-            (*amount > free).then(|| format!("{free} of {name} free, and the pod needs {amount}"))
+            // A kubelet reports memory in Ki, which is hard to compare with a request.
+            let is_ragged = name == MEMORY && !free.is_multiple_of(Quantity::mebibytes(1));
+            let shown = if is_ragged { free.capacity_label() } else { free.to_string() };
+            (*amount > free).then(|| format!("{shown} of {name} free, and the pod needs {amount}"))
         })
     }
 }

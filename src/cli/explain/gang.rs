@@ -37,6 +37,16 @@ struct TaskGroup {
     min_resource: BTreeMap<String, Box<RawValue>>,
 }
 
+/// Returns whether `other` is a placeholder in the task group of a real pod.
+pub fn stands_for(other: &Meta, pod: &Subject) -> bool {
+    let membership = |meta: &Meta| {
+        let application = gang::application(pod.namespace, meta)?;
+        Some((application, meta.annotation(gang::TASK_GROUP)?.to_string()))
+    };
+    let is_pair = gang::is_placeholder(other) && !gang::is_placeholder(pod.meta) && *other.namespace == *pod.namespace;
+    is_pair && membership(other).is_some_and(|group| Some(group) == membership(pod.meta))
+}
+
 /// Returns `None` for a pod that no placeholder stands for.
 pub async fn fit(snapshot: &Snapshot, pod: &Subject<'_>) -> Result<Option<GangFit>, CommandError> {
     let membership = gang::application(pod.namespace, pod.meta).zip(pod.meta.annotation(gang::TASK_GROUP));
@@ -47,7 +57,7 @@ pub async fn fit(snapshot: &Snapshot, pod: &Subject<'_>) -> Result<Option<GangFi
         if gang::application(pod.namespace, &meta).as_ref() != Some(&application) {
             return;
         }
-        if gang::is_placeholder(&meta) && meta.annotation(gang::TASK_GROUP).as_ref() == Some(&group) {
+        if stands_for(&meta, pod) {
             of_placeholder = Some(fit::requests(&spec));
         }
         declared = declared.take().or_else(|| declared_room(&meta, &group));

@@ -8,7 +8,7 @@ use super::fit::NodeFacts;
 use crate::{
     config::Config,
     model::{
-        fluid::{dataset::Binding, keys},
+        fluid::{component::Component, dataset::Binding, keys},
         gang,
         kubernetes::expression::Expression,
         marks,
@@ -75,7 +75,9 @@ pub fn placement(config: &Config, facts: &Facts, pod: &Subject, nodes: Option<&[
         placement.notes.push(format!("it is left alone, because it has {}", marks::IGNORE));
         return placement;
     }
-    if !opt_in::is_opted_in(&config.affinity, pod.meta) && !gang::is_placeholder(pod.meta) {
+    if Component::of(pod.meta).or_else(|| Component::of_engine_pod(pod.meta)).is_some() {
+        placement.notes.push("it is a part of a cache; `penstock drift` checks its memory".into());
+    } else if !opt_in::is_opted_in(&config.affinity, pod.meta) && !gang::is_placeholder(pod.meta) {
         placement.notes.push(format!("it has not opted in; the label {}: \"true\" does that", marks::INJECT));
     }
     let context = Context { config, facts, source: Source::Preview };

@@ -22,7 +22,7 @@ use crate::{
 };
 use gang::GangFit;
 use given::Placement;
-use pending::Obstacle;
+use pending::{Obstacle, Scheduling};
 
 /// The flags of `explain`.
 #[derive(clap::Args)]
@@ -50,6 +50,7 @@ struct Explanation {
     namespace: String,
     name: String,
     node: Option<String>,
+    phase: Option<String>,
     #[serde(flatten)]
     placement: Placement,
     pending: Option<Obstacle>,
@@ -72,13 +73,15 @@ pub async fn run(args: ExplainArgs) -> Result<ExitCode, CommandError> {
     let nodes = fit::read_nodes(&snapshot).await;
     let placement =
         snapshot.settle(&config, |facts| given::placement(&config, facts, &pod, nodes.as_deref().ok())).await?;
-    let pending = if spec.node_name.is_empty() {
-        Some(pending::obstacle(&snapshot, &pod, &json::parse(&text).map_err(unreadable)?, &placement, &nodes).await)
+    let scheduling: Scheduling = json::parse(&text).map_err(unreadable)?;
+    let pending = if spec.node_name.is_empty() && !matches!(scheduling.phase(), Some("Succeeded" | "Failed")) {
+        Some(pending::obstacle(&snapshot, &pod, &scheduling, &placement, &nodes).await)
     } else {
         None
     };
     let explanation = Explanation {
         node: Some(spec.node_name.to_string()).filter(|node| !node.is_empty()),
+        phase: scheduling.phase().map(String::from),
         gang: gang::fit(&snapshot, &pod).await?,
         namespace: key.namespace,
         name: key.name,
@@ -98,8 +101,15 @@ impl Explanation {
         let (mut page, placement) = (Page::default(), &self.placement);
         let place = self.node.as_ref().map_or("has no node".into(), |node| format!("is on node {node}"));
         page.line(BOLD, format_args!("Pod {}/{} {place}.", self.namespace, self.name));
-        if let Some(obstacle) = &self.pending {
-            page.line(RED, format_args!("It is Pending, because {}.", obstacle.detail));
+        match (&self.pending, self.phase.as_deref()) {
+            (Some(obstacle), _) => page.line(RED, format_args!("It is Pending, because {}.", obstacle.detail)),
+            (None, Some("Pending")) => {
+                page.line(YELLOW, "Its containers have not started there yet; `kubectl describe` says why.");
+            }
+            (None, Some(phase @ ("Succeeded" | "Failed"))) => {
+                page.line(PLAIN, format_args!("It has ended, as {phase}."));
+            }
+            _ => {}
         }
         for dataset in &placement.datasets {
             let (style, landing) = match dataset.on_cache {

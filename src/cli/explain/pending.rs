@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     fit::{self, NodeFacts, Room},
+    gang,
     given::Placement,
 };
 use crate::{
@@ -42,7 +43,7 @@ pub struct Obstacle {
 #[serde(default)]
 pub struct Scheduling {
     spec: WithTolerations,
-    status: WithConditions,
+    status: Status,
 }
 
 #[derive(Default, Deserialize)]
@@ -51,7 +52,8 @@ struct WithTolerations {
 }
 
 #[derive(Default, Deserialize)]
-struct WithConditions {
+struct Status {
+    phase: Option<String>,
     conditions: Option<Vec<PodCondition>>,
 }
 
@@ -75,7 +77,7 @@ pub async fn obstacle(
         let (nodes, noun) = with_cache(pod, nodes)?;
         let nodes = selected(pod.spec, nodes, noun)?;
         let nodes = tolerated(scheduling.spec.tolerations.as_deref().unwrap_or_default(), &nodes, noun)?;
-        let taken = taken(snapshot, &nodes).await;
+        let taken = taken(snapshot, pod, &nodes).await;
         let taken = taken.map_err(|error| scheduling.unknown(&format!("room cannot be checked ({error})")))?;
         with_room(pod.spec, &nodes, &taken, noun)
     };
@@ -89,6 +91,10 @@ pub async fn obstacle(
 }
 
 impl Scheduling {
+    pub fn phase(&self) -> Option<&str> {
+        self.status.phase.as_deref()
+    }
+
     /// Passes on the scheduler's own word.
     fn unknown(&self, finding: &str) -> Obstacle {
         let condition = self.status.conditions.iter().flatten().find(|condition| condition.type_ == "PodScheduled");
@@ -177,11 +183,19 @@ fn without_fault<'n>(
 }
 
 /// Adds up what the unfinished pods on each of these nodes have asked for.
-async fn taken(snapshot: &Snapshot, nodes: &[&NodeFacts]) -> Result<HashMap<String, Room>, ApiError> {
+async fn taken(
+    snapshot: &Snapshot,
+    pod: &Subject<'_>,
+    nodes: &[&NodeFacts],
+) -> Result<HashMap<String, Room>, ApiError> {
     let mut taken: HashMap<_, _> = nodes.iter().map(|node| (node.name().to_owned(), Room::new())).collect();
     let mut counted = HashSet::new();
     let add = |text: &str| {
         let Ok(Object { metadata: Some(meta), spec: Some(spec) }) = json::parse_skimming(text) else { return };
+        // The room that its own placeholders reserve is the pod's to take.
+        if gang::stands_for(&meta, pod) {
+            return;
+        }
         // A page that is read again repeats its pods.
         let is_new = |_: &&mut Room| counted.insert((meta.namespace.to_string(), meta.name.to_string()));
         let Some(room) = taken.get_mut(&*spec.node_name).filter(is_new) else { return };

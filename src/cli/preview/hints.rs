@@ -71,8 +71,21 @@ pub fn of(config: &AffinityConfig, pod: &Meta, misplaced: &[Misplaced]) -> Vec<S
         format!("{key} is in {place}, which does not reach the pods: put it in the pod template")
     };
     let mut hints: Vec<_> = misplaced.iter().filter(is_missed).map(warning).collect();
+    if is_placed {
+        hints.extend(in_the_wrong_map(pod));
+    }
     if is_placed && !is_opted_in {
         hints.extend(near_miss(pod).map(|cause| format!("it gets no cache affinity: {cause}")));
+    }
+    hints
+}
+
+fn in_the_wrong_map(pod: &Meta) -> Vec<String> {
+    let annotations = pod.annotations.iter().map(|(key, _)| key);
+    let scheds = annotations.filter(|key| keys::scheduled_dataset(key).is_some() && pod.label(key).is_none());
+    let mut hints: Vec<_> = scheds.map(|key| format!("{key} must be a label, not an annotation")).collect();
+    if pod.label(marks::WAIT_FOR).is_some() && pod.annotations.get(marks::WAIT_FOR).is_none() {
+        hints.push(format!("{} must be an annotation, not a label", marks::WAIT_FOR));
     }
     hints
 }

@@ -350,6 +350,10 @@ impl World {
                 .into());
             }
         }
+        render::complain(
+            PLAIN,
+            format_args!("note: {key} will not be bound until there is a runtime of the same name"),
+        );
         Ok(dataset)
     }
 }
