@@ -31,18 +31,24 @@ pub struct Diagnosis {
     pub out_of_memory: bool,
     /// This is when the kubelet saw it, if it says.
     pub time: Option<Timestamp>,
-    /// The container has started again since.
-    pub is_past: bool,
     /// This stays the same for as long as it is the same failure, however the pod's status moves on.
     pub identity: String,
 }
 
 /// Picks the most telling cause: a failed exit, a stuck container, any exit of a failed pod, or the pod's own reason.
-pub fn diagnose(pod: &CachePod, runtime: &Runtime) -> Option<Diagnosis> {
+///
+/// The status keeps an exit for ever, so one from before `since` counts only if its container has not recovered.
+pub fn diagnose(pod: &CachePod, runtime: &Runtime, since: Timestamp) -> Option<Diagnosis> {
     let health = &pod.health;
     let explain = |(trouble, exit)| exited(pod, runtime, trouble, exit);
-    let failed_exit = exits(health).find(|(_, exit)| exit.code != 0);
-    failed_exit
+    let failed_exits = health.troubles.iter().filter_map(|trouble| {
+        let exit = trouble.exit.iter().chain(&trouble.last_exit).find(|exit| exit.code != 0)?;
+        let is_over = trouble.exit.is_none() && trouble.waiting.is_none();
+        (!is_over || exit.finished_at.is_none_or(|time| since < time)).then_some((trouble, exit))
+    });
+    // Another container's failure must not hide an OOM kill.
+    failed_exits
+        .min_by_key(|(trouble, exit)| (exit.oom.is_none(), trouble.exit.is_none()))
         .map(explain)
         .or_else(|| stuck(health))
         .or_else(|| exits(health).next().filter(|_| health.failed).map(explain))
@@ -60,29 +66,22 @@ fn stuck(health: &PodHealth) -> Option<Diagnosis> {
         let reason = waiting.as_deref().filter(|reason| STUCK.contains(reason))?;
         let cause = format!("container {container} is stuck in {reason}");
         // The identity leaves the reason out, since the kubelet alternates between an error and its backoff.
-        Some(Diagnosis { cause, out_of_memory: false, time: None, is_past: false, identity: container.clone() })
+        Some(Diagnosis { cause, out_of_memory: false, time: None, identity: container.clone() })
     })
 }
 
 fn own_reason(PodHealth { reason, message, .. }: &PodHealth) -> Option<Diagnosis> {
     let cause = format!("{reason}: {message}").trim_end_matches([':', ' ']).into();
-    (!reason.is_empty()).then(|| Diagnosis {
-        cause,
-        out_of_memory: false,
-        time: None,
-        is_past: false,
-        identity: reason.clone(),
-    })
+    (!reason.is_empty()).then(|| Diagnosis { cause, out_of_memory: false, time: None, identity: reason.clone() })
 }
 
 fn exited(pod: &CachePod, runtime: &Runtime, trouble: &Trouble, exit: &Exit) -> Diagnosis {
     let container = &trouble.container;
-    let is_past = trouble.exit.is_none() && trouble.waiting.is_none();
     let Some(kill) = exit.oom else {
         let cause = format!("container {container} exited with code {} {}", exit.code, exit.reason).trim_end().into();
         // The identity leaves the time out, so that a crash loop is one Event with a count.
         let identity = format!("{container} {}", exit.code);
-        return Diagnosis { cause, out_of_memory: false, time: exit.finished_at, is_past, identity };
+        return Diagnosis { cause, out_of_memory: false, time: exit.finished_at, identity };
     };
     // The failed starts that follow a kill are the same kill, so they have its identity and no time of their own.
     let time = exit.finished_at.filter(|_| kill == OomKill::WhileRunning);
@@ -90,7 +89,6 @@ fn exited(pod: &CachePod, runtime: &Runtime, trouble: &Trouble, exit: &Exit) -> 
         cause: explain_kill(pod, runtime, trouble, kill),
         out_of_memory: true,
         time,
-        is_past,
         identity: container.clone(),
     }
 }
@@ -138,7 +136,8 @@ mod tests {
             json!({"cacheruntime.fluid.io/name": "demo", "cacheruntime.fluid.io/component-name": "demo-worker"});
         let text = json!({"metadata": {"labels": labels}, "status": status}).to_string();
         let pod = Pod::project(Table::CachePods, &Stored::read(&text).unwrap().meta, &text).unwrap().unwrap();
-        diagnose(&pod.cache.unwrap(), &Runtime::default()).map(|diagnosis| diagnosis.cause)
+        diagnose(&pod.cache.unwrap(), &Runtime::default(), "2026-01-01T00:00:00Z".parse().unwrap())
+            .map(|diagnosis| diagnosis.cause)
     }
 
     fn diagnosed(terminated: &Value, runtime: &Runtime) -> Diagnosis {
@@ -146,7 +145,7 @@ mod tests {
             json!({"status": {"containerStatuses": [{"name": "worker", "state": {"terminated": terminated}}]}});
         let text = with(pod_of(&with_tmpfs(worker("demo", "64Mi"), "128Mi"), "demo-worker-0"), &status).to_string();
         let pod = Pod::project(Table::CachePods, &Stored::read(&text).unwrap().meta, &text).unwrap().unwrap();
-        diagnose(&pod.cache.unwrap(), runtime).unwrap()
+        diagnose(&pod.cache.unwrap(), runtime, Timestamp::MIN).unwrap()
     }
 
     #[test]
@@ -167,6 +166,19 @@ mod tests {
         let [first, second] = ["2026-01-01T00:00:00Z", "2026-01-01T00:00:10Z"]
             .map(|time| diagnosed(&json!({"exitCode": 1, "finishedAt": time}), &Runtime::default()));
         assert!(first.identity == second.identity && first.time < second.time);
+    }
+
+    #[test]
+    fn another_containers_exit_hides_no_oom_kill_and_an_old_one_hides_nothing() {
+        let ended = |name, reason, year| {
+            let exit = json!({"exitCode": 1, "reason": reason, "finishedAt": format!("{year}-06-01T00:00:00Z")});
+            json!({"name": name, "state": {"running": {}}, "lastState": {"terminated": exit}})
+        };
+        let beside = |year, worker| cause(&json!({"containerStatuses": [ended("job", "Error", year), worker]}));
+        assert!(beside(2026, ended("worker", "OOMKilled", 2026)).unwrap().contains("OOMKilled"));
+        let stuck = json!({"name": "worker", "state": {"waiting": {"reason": "ImagePullBackOff"}}});
+        assert!(beside(2025, stuck).unwrap().contains("ImagePullBackOff"));
+        assert_eq!(beside(2025, ended("worker", "OOMKilled", 2025)), None);
     }
 
     #[test]

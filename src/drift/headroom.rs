@@ -57,7 +57,15 @@ fn check(index: &Index, config: &Config, key: Key, pod: &Arc<Pod>) -> Option<Fin
     else {
         // A resize that penstock began may yet have to be taken back.
         let is_ours = pod.handle.progress.as_ref().is_some_and(|progress| progress.is_resizing());
-        finding.approach = Some(in_place(PodMove::new(key, pod.clone(), &spec, Vec::new())));
+        let as_it_is = PodMove::new(key, pod.clone(), &spec, Vec::new());
+        let was_given_up = pod.handle.progress.as_ref().is_some_and(|progress| progress.resize.is_some()) && !is_ours;
+        if was_given_up && as_it_is.pending().is_some() {
+            // Kubernetes 1.33 will not take a raised limit back, so the spec alone looks right.
+            let why = format!("it does not have the memory that it asks for: {}", as_it_is.describe_pending());
+            finding.stale.push(Difference { field: "worker memory".into(), is: None, should: None, why });
+            return Some(finding);
+        }
+        finding.approach = Some(in_place(as_it_is));
         return is_ours.then_some(finding);
     };
     let differences: Vec<_> = changes.iter().map(|change| change.difference.clone()).collect();

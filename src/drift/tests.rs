@@ -88,6 +88,17 @@ fn a_pod_that_a_resize_would_not_make_equal_to_its_template_needs_a_restart() {
 }
 
 #[test]
+fn a_resize_for_headroom_that_was_given_up_and_still_stands_is_reported() {
+    let progress = json!({"revision": "r", "phase": "Detected", "attempts": 1, "until": "2026-01-01T00:00:00Z",
+        "resize": {"state": "Infeasible"}});
+    let mut worker = engine_pod("demo", "alluxio-worker", &limits("8692Mi"));
+    worker["metadata"]["annotations"] = json!({marks::REPAIR: progress.to_string()});
+    worker["status"] = json!({"containerStatuses": [{"name": "alluxio-worker", "resources": limits("8Gi")}]});
+    let found = finding(&[engine("AlluxioRuntime", "demo", "8Gi"), worker], &json!({}));
+    assert!(found.stale[0].why.contains("does not have the memory that it asks for"));
+}
+
+#[test]
 fn a_changed_quota_is_not_a_value_from_the_class() {
     // The class's limit is 2Gi.
     for (stored, quota, is_from_class) in [("10Gi", "9Gi", false), ("9Gi", "8Gi", true), ("9Gi", "9Gi", true)] {

@@ -8,7 +8,7 @@ const SKIP_PRECHECK: &str = "sidecar.fluid.io/skip-precheck";
 /// A pod may wait for this many DataLoads.
 pub const MAX_LOADS: usize = 16;
 /// A watch keeps this many of a pod's claims, and of its `.sched` labels.
-const MAX_KEPT: usize = 64;
+pub const MAX_KEPT: usize = 64;
 
 /// All that placement reads of a pod, apart from its own affinity.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

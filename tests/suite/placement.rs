@@ -102,7 +102,8 @@ fn a_job_that_is_applied_with_its_dataset_waits_for_the_load_and_then_goes_to_th
 fn a_failed_load_or_a_timeout_lets_a_pod_go_unless_its_required_dataset_is_unbound() {
     let cluster = Cluster::start();
     create_all(&cluster, &cached("images"));
-    let penstock = protect(&cluster, &json!({"affinity": {"unbound": "wait", "waitTimeout": "6s"}}));
+    let penstock =
+        protect(&cluster, &json!({"affinity": {"unbound": "wait", "waitTimeout": "6s"}, "repair": {"backoff": "2s"}}));
     let others = json!({"spec": {"schedulingGates": [{"name": "example.com/queue"}]}});
     let failed = cluster.create(&with(waiting_for(reader("failed", &["images"]), "broken"), &others));
     let late = cluster.create(&waiting_for(reader("late", &["images"]), "never-made"));
@@ -115,9 +116,14 @@ fn a_failed_load_or_a_timeout_lets_a_pod_go_unless_its_required_dataset_is_unbou
 
     eventually("both have timed out", || cluster.events("WaitTimedOut").len() == 2);
     assert!(gates(&cluster.get(&late)).is_empty() && gates(&cluster.get(&stuck)) == [GATE]);
-    assert_eq!(penstock.metric(r#"penstock_waiting_pods{state="overdue"}"#), 1);
+    let overdue = || penstock.metric(r#"penstock_waiting_pods{state="overdue"}"#);
+    eventually("only one is overdue", || overdue() == 1);
 
+    let policy = cluster.refuse_updates("pods", "true");
     create_all(&cluster, &cached("corpus"));
+    assert!(cluster.told("ReleaseRefused").contains("change freeze"));
+    throughout(1, "it still counts", || overdue() == 1);
+    cluster.delete(&policy);
     eventually("the last one goes", || gates(&cluster.get(&stuck)).is_empty());
     assert_eq!(required_keys(&cluster.get(&stuck)), ["fluid.io/s-ml-corpus"]);
 }

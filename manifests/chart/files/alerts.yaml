@@ -70,5 +70,5 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: Some pods have waited past affinity.waitTimeout for a dataset that they require.
-          description: Their WaitTimedOut Events name the dataset. `penstock explain` says more about one pod.
+          summary: Some pods are still gated after affinity.waitTimeout.
+          description: Their WaitTimedOut or ReleaseRefused Events say why. `penstock explain` says more about one pod.

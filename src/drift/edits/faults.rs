@@ -10,7 +10,7 @@ use crate::{
             class::Class,
             component::Component,
             role::Role,
-            runtimes::{kind::RuntimeKind, overrides::Setting, runtime::Runtime},
+            runtimes::{kind::RuntimeKind, overrides::Setting, runtime::Runtime, spec::DeclaredMemory},
         },
         index::{record::Record, store::Index},
         kind::{Key, Kind},
@@ -82,6 +82,8 @@ pub fn of(index: &Index, config: &Config, key: &Key) -> Vec<Note> {
         Some(Record::Runtime(runtime)) => {
             let mut notes = of_annotations(runtime);
             notes.extend(of_components(index, config, key, runtime, &capacity));
+            let declared = runtime.spec.declared_memory.iter();
+            notes.extend(declared.filter_map(|declared| of_declared(key, *declared, &capacity)));
             notes.extend(of_headroom(config, key, runtime, &capacity));
             notes
         }
@@ -148,12 +150,21 @@ fn of_components(index: &Index, config: &Config, key: &Key, runtime: &Runtime, c
     notes
 }
 
+fn of_declared(key: &Key, DeclaredMemory { role, side, amount }: DeclaredMemory, capacity: &Capacity) -> Option<Note> {
+    let note = |reason, fault: &dyn fmt::Display| Some(Note::new(reason, format!("the {role} of {key}: {fault}")));
+    let resources = [(side, MEMORY, amount)].into_iter().collect();
+    if let Err(fault) = check_runnable(&resources) {
+        return note(Reason::ValueCannotRun, &fault);
+    }
+    // A limit that is larger than any node still lets a pod with a smaller request be scheduled.
+    note(Reason::FitsNoNode, &capacity.check(&resources).filter(|_| side == Side::Request)?)
+}
+
 fn of_headroom(config: &Config, key: &Key, runtime: &Runtime, capacity: &Capacity) -> Option<Note> {
     let memory = runtime.engine_memory().filter(|_| config.headroom.mode != HeadroomMode::Off)?;
     let (tiers, headroom) = (memory.worker_tiers?, headroom::size(&config.headroom, runtime));
     let note = |reason, fault: &dyn fmt::Display| Some(Note::new(reason, format!("the worker of {key}: {fault}")));
-    let limited: Resources = memory.worker_limit.map(|limit| (Side::Limit, MEMORY, limit)).into_iter().collect();
-    if let Err(fault) = check_runnable(&limited).and_then(|()| runnable::check_amount("memory quota", tiers)) {
+    if let Err(fault) = runnable::check_amount("memory quota", tiers) {
         return note(Reason::ValueCannotRun, &fault);
     }
     if let Some(too_large) = capacity.check(&[(Side::Request, MEMORY, tiers)].into_iter().collect()) {
@@ -192,7 +203,8 @@ fn has_limit(desired: &Desired) -> bool {
 /// Warns of a component that had a memory limit and loses it, or whose memory tier goes without its class's.
 pub fn lost_limits(index: &Index, config: &Config, key: &Key, limited_before: &HashSet<ComponentId>) -> Vec<Note> {
     let mut notes = Vec::new();
-    for (runtime_key, runtime) in runtimes_of(index, key) {
+    // Without its class, a running cache keeps what it has.
+    for (runtime_key, runtime) in runtimes_of(index, key).into_iter().filter(|(_, own)| index.class_of(own).is_some()) {
         let check = |desired: &Desired, _| {
             let Sources { role, template, .. } = desired.sources;
             let class_has_one =

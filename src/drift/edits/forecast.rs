@@ -29,7 +29,10 @@ pub fn of(index: &Index, config: &Config, key: &Key) -> Vec<Note> {
     let restarts = reached.iter().filter(|finding| finding.will_restart()).count();
     let caches: HashSet<_> = reached.iter().filter_map(Finding::runtime_key).collect();
     lines.push(match caches.len() {
-        0 => "it changes no running cache".into(),
+        _ if !is_sized_by_class(key) => {
+            "penstock restarts nothing for this kind, but Fluid may replace its pods to apply the edit".into()
+        }
+        0 => "it changes no running cache's resources or tiers".into(),
         count => format!(
             "it reaches {}; {} would restart",
             text::counted(count, "running cache"),
@@ -38,7 +41,8 @@ pub fn of(index: &Index, config: &Config, key: &Key) -> Vec<Note> {
     });
     for finding in reached.iter().take(MAX_NAMED) {
         // A warning is short, and a command must not be cut.
-        lines.push(format!("{} would {}", finding.key, finding.outlook()));
+        let unless = if is_sized_by_class(key) { "" } else { ", unless Fluid replaces it," };
+        lines.push(format!("{}{unless} would {}", finding.key, finding.outlook()));
         lines.extend(finding.wait().map(|wait| format!("it would wait for {wait}")));
         lines.extend(finding.differences.iter().take(MAX_NAMED).map(|difference| format!("- {difference}")));
     }
@@ -47,6 +51,11 @@ pub fn of(index: &Index, config: &Config, key: &Key) -> Vec<Note> {
     }
     let sums = arithmetic(index, config, key).into_iter().map(|line| Note::new(Reason::EditArithmetic, line));
     sums.chain(lines.into_iter().map(|line| Note::new(Reason::EditForecast, line))).collect()
+}
+
+/// Fluid and Helm own the workloads of every other kind.
+fn is_sized_by_class(key: &Key) -> bool {
+    matches!(key.kind, Kind::Class | Kind::CACHE_RUNTIME)
 }
 
 /// Says what each of a CacheRuntime's components gets, and where that comes from.
@@ -64,9 +73,11 @@ fn arithmetic(index: &Index, config: &Config, key: &Key) -> Vec<String> {
 fn reached(index: &Index, config: &Config, key: &Key) -> Vec<Finding> {
     let mut runtimes: HashSet<_> = faults::runtimes_of(index, key).into_iter().map(|(key, _)| key).collect();
     runtimes.insert(key.clone());
-    let is_cache_runtimes = matches!(key.kind, Kind::Class | Kind::CACHE_RUNTIME);
-    let mut findings =
-        if is_cache_runtimes { Surveyor::new(index, config, &[]).survey() } else { headroom::survey(index, config) };
+    let mut findings = if is_sized_by_class(key) {
+        Surveyor::new(index, config, &[]).survey()
+    } else {
+        headroom::survey(index, config)
+    };
     findings.retain(|finding| {
         finding.is_drifted() && finding.runtime_key().is_some_and(|runtime| runtimes.contains(&runtime))
     });

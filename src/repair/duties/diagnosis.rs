@@ -11,7 +11,6 @@ use crate::{
     repair::{
         events::{announcer::Announcer, notice::Notice},
         leader::Leader,
-        steps,
         turn::{Duty, Turn},
     },
 };
@@ -48,13 +47,8 @@ fn pod_failed(leader: &Leader, index: &Index, key: &Key, pod: &Pod) -> Option<No
     let cache = pod.cache.as_ref().filter(|_| !pod.handle.deleting)?;
     let about = cache.runtime_key(&key.namespace);
     let runtime = index.runtime(&about)?;
-    let diagnosis = diagnose(cache, runtime)?;
-    // The status keeps a failure for ever, long after the container has recovered.
-    let is_old =
-        diagnosis.time.is_some_and(|time| steps::after(time, leader.config.repair.event_renewal) <= leader.now());
-    if diagnosis.is_past && is_old {
-        return None;
-    }
+    let since = leader.now().checked_sub(leader.config.repair.event_renewal).ok()?;
+    let diagnosis = diagnose(cache, runtime, since)?;
     let reason = if diagnosis.out_of_memory { "CacheOutOfMemory" } else { "CachePodFailed" };
     let message = format!("The {} pod {}: {}", cache.component.role, key.name, diagnosis.cause);
     Some(Notice {

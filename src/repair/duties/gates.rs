@@ -81,8 +81,12 @@ impl Duty for GateDuty {
                     standing.extend(cutoff.map(|cutoff| gated.cut_off(cutoff, &waiting, Fate::StaysGated)));
                     waiters.push(Waiter { dataset: gated.awaited_dataset(&waiting), is_overdue: cutoff.is_some() });
                 }
-                Ok(None) => {}
-                Err(error) => turn.retry("let a gated pod go", &error),
+                // Its release may have failed, so it counts for as long as the watch shows its gate.
+                Ok(None) => waiters.push(gated.unreleased(turn)),
+                Err(error) => {
+                    turn.retry("let a gated pod go", &error);
+                    waiters.push(gated.unreleased(turn));
+                }
             }
         }
         turn.leader.meters.pods.show_waiting(&waiters);
@@ -112,7 +116,7 @@ impl GateDuty {
         let trust = if is_narrowed { Trust::Watched } else { Trust::Complete };
         let waiting =
             settle(leader, trust, answers, |facts| Waiting::look_up(facts, namespace, &consumer.wants)).await?;
-        let deadline = steps::after(gated.pod.created, config.affinity.wait_timeout);
+        let deadline = gated.deadline(leader);
         if waiting.lets_go(deadline, leader.now()) {
             if self.attempts.is_ready(turn, &gated.pod.handle) {
                 self.release(turn, gated, deadline, answers).await?;
@@ -195,6 +199,15 @@ async fn settle<T>(
 }
 
 impl Gated {
+    fn deadline(&self, leader: &Leader) -> Timestamp {
+        steps::after(self.pod.created, leader.config.affinity.wait_timeout)
+    }
+
+    fn unreleased(&self, turn: &Turn) -> Waiter {
+        let is_overdue = self.deadline(turn.leader) <= turn.leader.now();
+        Waiter { dataset: self.awaited_dataset(&Waiting(Vec::new())), is_overdue }
+    }
+
     fn awaited_dataset(&self, waiting: &Waiting) -> Key {
         let unready = waiting.0.iter().find_map(|awaited| match awaited {
             Awaited::Dataset(unready) => Some(&*unready.name),

@@ -16,7 +16,7 @@ use crate::{
         fluid::load::LoadPhase,
         kind::{Key, Kind},
         marks, text,
-        wants::Wants,
+        wants::{MAX_KEPT, Wants},
     },
     rules::{
         case::{Case, Source},
@@ -54,6 +54,8 @@ pub enum NoGate {
     Unwatched,
     #[error("it has a nodeName")]
     NodeName,
+    #[error("it has more than {MAX_KEPT} claims or required datasets")]
+    TooManyClaims,
     #[error("it has required node affinity of its own, to which a choice of localities could not be added later")]
     OwnTerms,
 }
@@ -125,6 +127,9 @@ pub fn check_gate(
     }
     if !subject.spec.node_name.is_empty() {
         return Err(NoGate::NodeName);
+    }
+    if wants.claims.len().max(wants.required.len()) > MAX_KEPT {
+        return Err(NoGate::TooManyClaims);
     }
     let is_a_choice =
         config.affinity.cache_locality && config.affinity.required.len() > 1 && !wants.required.is_empty();

@@ -24,7 +24,12 @@ fn each_kind_counts_the_tiers_that_fluid_renders_for_it() {
     let (memory, disk) = (level("MEM", json!({})), level("SSD", json!({})));
     let listed = level("MEM", json!({"path": "/a,/b", "quota": null, "quotaList": "1Gi,2Gi"}));
     let tmpfs = level("MEM", json!({"volumeType": "emptyDir", "volumeSource": {"emptyDir": {"medium": "Memory"}}}));
+    let labelled_as_disk = with(tmpfs.clone(), &json!({"mediumtype": "SSD"}));
+    let on_disk = level("MEM", json!({"volumeType": "emptyDir", "volumeSource": {"emptyDir": {}}}));
     for (kind, levels, limit) in [
+        ("AlluxioRuntime", json!([labelled_as_disk]), "8692Mi"),
+        ("JindoRuntime", json!([on_disk]), "1Gi"),
+        ("EFCRuntime", json!([]), "1524Mi"),
         ("AlluxioRuntime", json!([memory, disk, listed]), "11764Mi"),
         ("AlluxioRuntime", json!([disk]), "1Gi"),
         ("GooseFSRuntime", json!([disk, memory]), "8692Mi"),

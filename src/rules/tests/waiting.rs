@@ -28,6 +28,7 @@ fn a_pod_is_gated_only_where_it_could_be_let_go() {
         (&wait, reader("app", &["absent"]), "admitted"),
         (&wait, needs("images"), "admitted"),
         (&wait, pinned(needs("slow")), "denied, since it cannot wait"),
+        (&wait, reader("app", &["slow"; 65]), "denied, since it cannot wait"),
         (&no_loop, needs("slow"), "denied, since it cannot wait"),
         (&deny, waiting_for(needs("images"), "done"), "admitted"),
         (&deny, waiting_for(needs("images"), "done, busy"), "gated"),

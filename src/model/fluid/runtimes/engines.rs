@@ -3,20 +3,23 @@
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::spec::{EngineMemory, FuseSelector, RuntimeSpec, Sizing};
+use super::spec::{DeclaredMemory, EngineMemory, FuseSelector, RuntimeSpec, Sizing};
 use crate::{
     json::{
         self, List, Map, Text, Unreadable,
         view::{Requirements, Volume},
     },
-    model::kubernetes::{
-        quantity::Quantity,
-        resources::{MEMORY, Side},
+    model::{
+        fluid::role::Role,
+        kubernetes::{
+            quantity::Quantity,
+            resources::{MEMORY, Side},
+        },
     },
 };
 
-/// Jindo with no levels caches this much in `/dev/shm`.
-const JINDO_DEFAULT: Quantity = Quantity::mebibytes(1024);
+/// With no levels, Jindo and EFC cache this much in memory.
+const DEFAULT_TIER: Quantity = Quantity::mebibytes(1024);
 /// Fluid raises a Vineyard worker's limit to its tier plus this.
 const VINEYARD_RESERVE: Quantity = Quantity::mebibytes(500);
 
@@ -24,6 +27,7 @@ const VINEYARD_RESERVE: Quantity = Quantity::mebibytes(500);
 #[serde(default, bound(deserialize = "'de: 'a"))]
 struct EngineView<'a> {
     tieredstore: Option<StoreView<'a>>,
+    master: Option<PartView<'a>>,
     worker: Option<PartView<'a>>,
     fuse: Option<PartView<'a>>,
 }
@@ -56,6 +60,15 @@ struct LevelView<'a> {
 impl LevelView<'_> {
     fn is_memory(&self) -> bool {
         self.mediumtype == *"MEM"
+    }
+
+    /// Alluxio and Jindo let the medium of a `volumeSource` override `mediumtype`.
+    fn lands_in_memory(&self) -> bool {
+        let source = self.volume_source.as_ref().filter(|source| source.empty_dir.is_some());
+        match source.filter(|_| self.volume_type == *"emptyDir") {
+            Some(source) => source.tmpfs().is_some(),
+            None => self.is_memory(),
+        }
     }
 
     fn quota(&self) -> Option<Quantity> {
@@ -98,6 +111,15 @@ impl<'a> EngineView<'a> {
         Side::Limit.value(self.worker.as_ref()?.resources.as_ref(), MEMORY).filter(|limit| *limit > Quantity::ZERO)
     }
 
+    fn declared_memory(&self) -> Box<[DeclaredMemory]> {
+        let parts = [(Role::Master, &self.master), (Role::Worker, &self.worker), (Role::Client, &self.fuse)];
+        let amounts = parts.into_iter().flat_map(|(role, part)| {
+            let resources = part.as_ref().and_then(|part| part.resources.as_ref());
+            Side::BOTH.map(|side| Some(DeclaredMemory { role, side, amount: side.value(resources, MEMORY)? }))
+        });
+        amounts.flatten().collect()
+    }
+
     fn finish(&self, memory: &EngineMemory) -> RuntimeSpec {
         let positive = |size: Option<Quantity>| size.filter(|size| *size > Quantity::ZERO);
         let memory = EngineMemory {
@@ -107,6 +129,7 @@ impl<'a> EngineView<'a> {
         };
         RuntimeSpec {
             fuse_selector: self.fuse.as_ref().map(|fuse| FuseSelector::read(&fuse.node_selector)).unwrap_or_default(),
+            declared_memory: self.declared_memory(),
             sizing: if memory.worker_tiers.or(memory.fuse_tiers).is_some() {
                 Sizing::Inside(memory.into())
             } else {
@@ -128,7 +151,7 @@ pub fn thin(text: &str) -> Result<RuntimeSpec, Unreadable> {
 /// Alluxio uses every level.
 pub fn alluxio(text: &str) -> Result<RuntimeSpec, Unreadable> {
     let view = EngineView::read(text)?;
-    Ok(view.with_worker_tiers(view.memory_levels().map(LevelView::total).sum()))
+    Ok(view.with_worker_tiers(view.levels().iter().filter(|level| level.lands_in_memory()).map(LevelView::total).sum()))
 }
 
 /// GooseFS uses every level too, and Fluid adds them to its limit.
@@ -142,14 +165,16 @@ pub fn goosefs(text: &str) -> Result<RuntimeSpec, Unreadable> {
 /// Jindo uses only the first level.
 pub fn jindo(text: &str) -> Result<RuntimeSpec, Unreadable> {
     let view = EngineView::read(text)?;
-    let tiers = view.levels().first().map_or(Some(JINDO_DEFAULT), |level| level.total().filter(|_| level.is_memory()));
+    let tiers =
+        view.levels().first().map_or(Some(DEFAULT_TIER), |level| level.total().filter(|_| level.lands_in_memory()));
     Ok(view.with_worker_tiers(tiers))
 }
 
 /// EFC uses only the first path of its fastest level.
 pub fn efc(text: &str) -> Result<RuntimeSpec, Unreadable> {
     let view = EngineView::read(text)?;
-    Ok(view.with_worker_tiers(view.memory_levels().next().and_then(LevelView::first_share)))
+    let tiers = view.memory_levels().next().and_then(LevelView::first_share);
+    Ok(view.with_worker_tiers(if view.levels().is_empty() { Some(DEFAULT_TIER) } else { tiers }))
 }
 
 /// Vineyard's shared memory has the size of its first memory level.

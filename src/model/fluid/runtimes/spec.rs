@@ -7,7 +7,11 @@ use crate::{
             role::Role,
             tiers::{BadTier, Tiers},
         },
-        kubernetes::{expression::Expression, quantity::Quantity, resources::Declared},
+        kubernetes::{
+            expression::Expression,
+            quantity::Quantity,
+            resources::{Declared, Side},
+        },
     },
 };
 
@@ -19,6 +23,16 @@ pub const MAX_SELECTOR_BYTES: usize = 8 << 10;
 pub struct RuntimeSpec {
     pub fuse_selector: FuseSelector,
     pub sizing: Sizing,
+    /// This is empty for a CacheRuntime, whose `sizing` has all its resources.
+    pub declared_memory: Box<[DeclaredMemory]>,
+}
+
+/// One memory request or limit, as a runtime writes it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct DeclaredMemory {
+    pub role: Role,
+    pub side: Side,
+    pub amount: Quantity,
 }
 
 /// The nodes on which a runtime's FUSE client, which serves the mounts, may run.
