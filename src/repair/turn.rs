@@ -16,7 +16,7 @@ use crate::{
 const MIN_PAUSE: Duration = Duration::from_millis(100);
 const MAX_PAUSE: Duration = Duration::from_secs(10);
 /// A duty rests this many times as long as it has computed, so that no stream of changes can keep a core busy.
-const REST_FACTOR: u32 = 40;
+const REST_FACTOR: u32 = 80;
 /// A pass makes no more writes after this long, since its survey has gone stale.
 const MAX_PASS: Duration = Duration::from_secs(20);
 

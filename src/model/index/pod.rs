@@ -123,6 +123,10 @@ impl Pod {
                 if consumer.wants.claims.is_empty() && !consumer.is_gated {
                     return Ok(None);
                 }
+                // Only a gated one is ever patched.
+                if !consumer.is_gated {
+                    pod.handle.resource_version = Box::default();
+                }
                 pod.consumer = Some(consumer.into());
             }
             Table::Of(_) if is_unfinished()? => {

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::{
     gangs::{Candidates, GangId, GangPod, Gangs},
@@ -17,15 +17,8 @@ use crate::model::{
     kind::{Key, Kind},
 };
 
-type ByName = HashMap<Arc<str>, Entry>;
+type ByName = HashMap<Arc<str>, Record>;
 type ByNamespace = HashMap<Box<str>, ByName>;
-
-#[derive(Clone)]
-struct Entry {
-    record: Record,
-    /// This is set while a relist has not yet seen the object again.
-    doubted: bool,
-}
 
 /// The records of a cluster. Tables are shared until written, so that a snapshot costs nothing up front.
 #[derive(Default)]
@@ -35,11 +28,13 @@ pub struct Index {
     pub gangs: Gangs,
     /// This counts the nodes that have each cache label, so that a pod's review does not walk every node.
     labelled_nodes: HashMap<String, usize>,
+    /// A relist has yet to see these objects again. They are kept apart, so that no record pays for a flag.
+    doubted: HashMap<Table, HashMap<Box<str>, HashSet<Arc<str>>>>,
 }
 
 impl Index {
     pub fn record(&self, table: impl Into<Table>, namespace: &str, name: &str) -> Option<&Record> {
-        Some(&self.tables.get(&table.into())?.get(namespace)?.get(name)?.record)
+        self.tables.get(&table.into())?.get(namespace)?.get(name)
     }
 
     /// Returns a record's content, as the type that its table holds.
@@ -78,9 +73,9 @@ impl Index {
         let table = table.into();
         let mut all = Vec::new();
         for (namespace, entries) in self.namespaces(table) {
-            for (name, entry) in entries {
+            for (name, record) in entries {
                 all.extend(
-                    T::of(&entry.record)
+                    T::of(record)
                         .filter(|content| passes(content))
                         .map(|content| (Key::new(table.kind(), namespace, name), content)),
                 );
@@ -92,7 +87,7 @@ impl Index {
 
     /// Returns every record of a table, in no order and with no names.
     pub fn values<'a, T: Projection + 'a>(&'a self, table: impl Into<Table>) -> impl Iterator<Item = &'a T> {
-        self.namespaces(table.into()).flat_map(|(_, entries)| entries.values()).filter_map(|entry| T::of(&entry.record))
+        self.namespaces(table.into()).flat_map(|(_, entries)| entries.values()).filter_map(T::of)
     }
 
     /// Returns the records of one namespace, opaque ones included.
@@ -103,7 +98,7 @@ impl Index {
     ) -> impl Iterator<Item = (Key, &'a Record)> {
         let table = table.into();
         let entries = self.tables.get(&table).and_then(|namespaces| namespaces.get(namespace)).into_iter().flatten();
-        entries.map(move |(name, entry)| (Key::new(table.kind(), namespace, name), &entry.record))
+        entries.map(move |(name, record)| (Key::new(table.kind(), namespace, name), record))
     }
 
     /// Returns the objects of a table that could not be kept, in order.
@@ -111,7 +106,7 @@ impl Index {
         let table = table.into();
         let mut keys = BTreeSet::new();
         for (namespace, entries) in self.namespaces(table) {
-            let opaque = entries.iter().filter(|(_, entry)| matches!(entry.record, Record::Opaque));
+            let opaque = entries.iter().filter(|(_, record)| matches!(record, Record::Opaque));
             keys.extend(opaque.map(|(name, _)| Key::new(table.kind(), namespace, name)));
         }
         keys
@@ -137,7 +132,7 @@ impl Index {
     pub fn count(&self, table: Table) -> usize {
         self.namespaces(table)
             .flat_map(|(_, entries)| entries.values())
-            .filter(|entry| !matches!(entry.record, Record::Opaque))
+            .filter(|record| !matches!(record, Record::Opaque))
             .count()
     }
 
@@ -147,6 +142,9 @@ impl Index {
         let before = self.record(table, namespace, name).cloned();
         if before.is_none() && record.is_none() {
             return false;
+        }
+        if let Some(names) = self.doubted.get_mut(&table).and_then(|doubted| doubted.get_mut(namespace)) {
+            names.remove(name);
         }
         let changed = before != record;
         // The table and the gangs share one copy of the name.
@@ -160,7 +158,7 @@ impl Index {
         let namespaces = self.table_mut(table);
         let entries = namespaces.entry(namespace.into()).or_default();
         match record {
-            Some(record) => entries.insert(name, Entry { record, doubted: false }),
+            Some(record) => entries.insert(name, record),
             None => entries.remove(&name),
         };
         if entries.is_empty() {
@@ -172,24 +170,20 @@ impl Index {
     /// Starts a relist. Records are replaced in place, so that the old ones go on serving and two
     /// copies are never held.
     pub fn begin_relist(&mut self, query: &Query) {
-        for (namespace, entries) in self.table_mut(query.table) {
-            if query.covers(namespace) {
-                for entry in entries.values_mut() {
-                    entry.doubted = true;
-                }
-            }
-        }
+        let covered = self.namespaces(query.table).filter(|(namespace, _)| query.covers(namespace));
+        let names: Vec<_> =
+            covered.map(|(namespace, entries)| (namespace.into(), entries.keys().cloned().collect())).collect();
+        self.doubted.entry(query.table).or_default().extend(names);
     }
 
     /// Ends a relist: what it did not bring back was deleted meanwhile.
     pub fn end_relist(&mut self, query: &Query) {
-        let mut gone = Vec::new();
-        for (namespace, entries) in self.namespaces(query.table).filter(|(namespace, _)| query.covers(namespace)) {
-            let doubted = entries.iter().filter(|(_, entry)| entry.doubted);
-            gone.extend(doubted.map(|(name, _)| (namespace.to_owned(), name.clone())));
-        }
-        for (namespace, name) in gone {
-            self.set(query.table, &namespace, &name, None);
+        let doubted = self.doubted.entry(query.table).or_default();
+        let gone: Vec<_> = doubted.extract_if(|namespace, _| query.covers(namespace)).collect();
+        for (namespace, names) in gone {
+            for name in names {
+                self.set(query.table, &namespace, &name, None);
+            }
         }
     }
 
