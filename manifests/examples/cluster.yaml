@@ -83,3 +83,14 @@ spec:
   schedulerName: yunikorn
   containers:
     - {name: driver, image: "example.com/spark:4"}
+---
+# A runtime of a kind that Fluid has released. Its memory tier is as large as its worker's limit.
+apiVersion: data.fluid.io/v1alpha1
+kind: AlluxioRuntime
+metadata: {name: corpus, namespace: ml}
+spec:
+  tieredstore:
+    levels: [{mediumtype: MEM, path: /dev/shm, quota: 8Gi}]
+  worker:
+    resources:
+      limits: {memory: 8Gi}

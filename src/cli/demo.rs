@@ -15,7 +15,7 @@ use super::{
 use crate::{
     admission::review,
     cluster::mirror::Mirror,
-    config::Config,
+    config::{Config, checks::HeadroomMode},
     input::{
         manifests::{self, Manifest, Packed},
         objects,
@@ -27,7 +27,7 @@ use crate::{
 
 const CLUSTER: &str = include_str!("../../manifests/examples/cluster.yaml");
 /// Each example has a title and a manifest.
-const EXAMPLES: [(&str, &str); 4] = [
+const EXAMPLES: [(&str, &str); 5] = [
     (
         "Rule 1, template resources: a master with none gets its class's",
         include_str!("../../manifests/examples/master.yaml"),
@@ -44,10 +44,15 @@ const EXAMPLES: [(&str, &str); 4] = [
         "Rule 4, owner references: a gang placeholder goes with its driver",
         include_str!("../../manifests/examples/placeholder.yaml"),
     ),
+    (
+        "Rule 5, headroom: with headroom.mode: enforce, a worker gets room above its tier",
+        include_str!("../../manifests/examples/alluxio-worker.yaml"),
+    ),
 ];
 
 pub async fn run() -> Result<ExitCode, CommandError> {
-    let (config, metrics) = (Config::default(), Metrics::default());
+    let (mut config, metrics) = (Config::default(), Metrics::default());
+    config.headroom.mode = HeadroomMode::Enforce;
     let mirror = Mirror::fixed(objects::index(&manifests::from_text("the cluster", CLUSTER)?, &config)?, &metrics);
     let (certificate, trusted) = Certificate::self_signed(&metrics)?;
     let loopback = async || TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await;

@@ -34,15 +34,19 @@ pub fn status_line(stream: impl std::io::Read) -> String {
 fn the_demo_shows_a_change_and_a_reason_for_each_rule() {
     let demo = run(penstock(&["demo"]).current_dir("/"), "").exits(0);
     let sections: Vec<_> = demo.stdout.split("\nRule ").skip(1).collect();
-    for (section, change) in
-        sections.iter().zip(["memory: 2Gi", "memory: 12Gi", "key: fluid.io/s-ml-demo", "name: etl-driver"])
-    {
+    for (section, change) in sections.iter().zip([
+        "memory: 2Gi",
+        "memory: 12Gi",
+        "key: fluid.io/s-ml-demo",
+        "name: etl-driver",
+        "memory: 8692Mi",
+    ]) {
         assert!(
             section.lines().any(|line| line.starts_with("  +") && line.contains(change)) && section.contains("why: "),
             "{section}"
         );
     }
-    assert_eq!(sections.len(), 4);
+    assert_eq!(sections.len(), 5);
 }
 
 #[test]

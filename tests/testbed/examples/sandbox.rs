@@ -37,7 +37,7 @@ fn main() {
         "A control plane is running on loopback, with penstock registered. In another terminal, from the repository:\n"
     );
     println!("  export KUBECONFIG={} PATH={tools}:$PATH\n", cluster.admin_kubeconfig().display());
-    for example in ["master", "worker", "training-pod", "placeholder"] {
+    for example in ["master", "worker", "training-pod", "placeholder", "alluxio-worker"] {
         println!("  kubectl create --dry-run=server -o yaml -f manifests/examples/{example}.yaml");
     }
     println!("  kubectl create -f manifests/examples/training-pod.yaml && kubectl get pods -o wide");
