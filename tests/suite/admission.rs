@@ -197,7 +197,9 @@ fn what_the_api_server_would_refuse_is_skipped_with_a_warning() {
         cluster.create(&cache_runtime(&name, &json!({"resources": resources})));
         let reply = cluster.dry_run(&workload("StatefulSet", &name, "worker", &json!({})));
         assert!(reply.warns(fault) && reply.status == 201, "{reply:?}");
-        let unguarded = labelled(workload("StatefulSet", &name, "worker", &resources), "penstock.dev/ignore", "true");
+        // Before Kubernetes 1.34 a StatefulSet's template is not validated, and only its pods are refused.
+        let mut unguarded = pod("unguarded");
+        unguarded["spec"]["containers"][0]["resources"] = resources.clone();
         assert_eq!(cluster.dry_run(&unguarded).status, 422, "the API server takes {resources}");
     }
 
