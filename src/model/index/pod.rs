@@ -91,7 +91,6 @@ impl Pod {
             handle: Handle::of(meta),
             // A manifest has no time yet: it will be the youngest.
             created: meta.creation_timestamp.parse().unwrap_or(Timestamp::MAX),
-
             ..Self::default()
         };
         let is_unfinished = || {

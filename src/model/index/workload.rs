@@ -133,7 +133,6 @@ impl Workload {
             handle,
             component: Component::of(meta),
             ignored: marks::is_ignored(meta),
-
             generation,
             strategy,
             written_strategy: spec

@@ -30,6 +30,7 @@ use crate::{
 const FAREWELL: Duration = Duration::from_secs(5);
 const FAREWELL_POLL: Duration = Duration::from_millis(200);
 
+/// Returns the edit that marks a pod as having the template of this revision.
 pub fn revision_label(revision: &str) -> Edit {
     Edit::SetLabel { key: REVISION_LABEL.into(), value: revision.into() }
 }

@@ -64,7 +64,8 @@ fn outcome(written: Written<Handle>) -> Result<Handle, Unresized> {
         Written::Done(handle) => Ok(handle),
         Written::Later => Err(Unresized::Later),
         Written::Refused(error) => {
-            // Anything else, such as a quota or a policy, might refuse a restart's new pod too, and leave the cache down.
+            // Only a refusal of resizing itself calls for a restart. A quota or a policy might refuse
+            // the new pod too, and leave the cache down.
             let cause = error.to_string();
             let is_invalid = error.is(StatusCode::UNPROCESSABLE_ENTITY) && cause.contains("\" is invalid: ");
             let lacks_the_right = error.is(StatusCode::FORBIDDEN) && cause.contains("cannot patch resource");

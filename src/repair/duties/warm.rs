@@ -5,7 +5,8 @@
 //! 3. Each resized pod gets the revision hash of the new template.
 //! 4. The update strategy is put back.
 //!
-//! The last two are in [`hold`]. Each step is decided from a live read and the annotation alone, so any leader can take the next.
+//! The last two are in [`hold`]. Each step is decided from a live read and the annotation alone,
+//! so any leader can take the next.
 
 use std::{sync::Arc, time::Duration};
 
@@ -36,8 +37,9 @@ use crate::{
     repair::{approved::Approved, attempts::Attempts, events::notices, meters::RepairResult, turn::Turn, writer},
 };
 
-/// A resize that waits for the kubelet is read live this often at first, and ever less often down to the second.
+/// A resize that waits for the kubelet is read live this often at first.
 const SETTLE: Duration = Duration::from_millis(500);
+/// The rest between those reads grows with the wait, up to this.
 const MAX_SETTLE: Duration = Duration::from_secs(10);
 
 /// Takes the first or the second step. `attempt` is the progress to store with the template.
