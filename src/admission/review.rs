@@ -25,7 +25,7 @@ pub struct BadReview(#[from] ReviewFault);
 #[derive(Debug, thiserror::Error)]
 enum ReviewFault {
     #[error(transparent)]
-    NotText(#[from] std::str::Utf8Error),
+    NotText(#[from] simdutf8::compat::Utf8Error),
     #[error(transparent)]
     Unreadable(#[from] Unreadable),
     #[error("apiVersion must be {}", VERSIONS.join(" or "))]
@@ -196,7 +196,7 @@ impl<'a> Review<'a> {
     }
 
     fn try_read(body: &'a [u8]) -> Result<Self, ReviewFault> {
-        let text = str::from_utf8(body)?;
+        let text = simdutf8::compat::from_utf8(body)?;
         let (Envelope { api_version, kind, request }, unreadable) = match json::parse_skimming(text) {
             Ok(envelope) => (envelope, None),
             // A sound review of an odd object still deserves an answer.

@@ -1,6 +1,12 @@
 //! The cluster in memory: the index, and how fresh the watches behind it are.
 
-use std::{mem, sync::Arc};
+use std::{
+    mem,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+};
 
 use parking_lot::{Mutex, RwLock};
 use prometheus::{GaugeVec, IntGaugeVec};
@@ -68,6 +74,8 @@ struct Subscriber {
 pub struct Mirror {
     pub index: RwLock<Index>,
     pub(super) feeds: Vec<Arc<Feed>>,
+    /// A watch never becomes unsynced again, so reviews need not keep asking each one.
+    has_synced: AtomicBool,
     subscribers: Mutex<Vec<Subscriber>>,
     objects: IntGaugeVec,
     current: IntGaugeVec,
@@ -88,6 +96,7 @@ impl Mirror {
         Self {
             index: RwLock::new(index),
             feeds: Vec::new(),
+            has_synced: AtomicBool::new(false),
             subscribers: Mutex::default(),
             objects: metrics.gauges("cache_objects", "Objects in the cache.", by_watch),
             current: metrics.gauges("watch_current", "1 unless the watch is relisting or failing.", by_watch),
@@ -97,7 +106,12 @@ impl Mirror {
 
     /// Returns whether every watch that reviews need has finished a list at least once.
     pub fn is_synced(&self) -> bool {
-        self.feeds.iter().all(|feed| !feed.is(Freshness::Unsynced) || feed.is_excused())
+        if self.has_synced.load(Relaxed) {
+            return true;
+        }
+        let is_synced = self.feeds.iter().all(|feed| !feed.is(Freshness::Unsynced) || feed.is_excused());
+        self.has_synced.fetch_or(is_synced, Relaxed);
+        is_synced
     }
 
     /// Returns whether no watch of these tables is relisting or failing.

@@ -30,21 +30,29 @@ pub fn fingerprint(text: &str) -> String {
 /// Escapes whatever could move a cursor, start a line or reorder text. The escapes are JSON's,
 /// so a line of JSON keeps its meaning.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    let is_unsafe = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    if !text.contains(is_unsafe) {
+    escape(text, is_unsafe)
+}
+
+/// Escapes as [`printable`] does, but keeps the line breaks.
+pub fn printable_lines(text: &str) -> Cow<'_, str> {
+    escape(text, |c| c != '\n' && is_unsafe(c))
+}
+
+fn is_unsafe(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+fn escape(text: &str, needs_escape: impl Fn(char) -> bool) -> Cow<'_, str> {
+    // Nearly all text is plain ASCII. With no early exit, the compiler checks many bytes at once.
+    if text.bytes().fold(true, |is_plain, byte| is_plain & byte.is_ascii() & !needs_escape(byte.into())) {
         return text.into();
     }
     let mut escaped = String::with_capacity(text.len());
     for c in text.chars() {
         // Writing to a String cannot fail.
-        let _ = if is_unsafe(c) { write!(escaped, "\\u{:04x}", u32::from(c)) } else { escaped.write_char(c) };
+        let _ = if needs_escape(c) { write!(escaped, "\\u{:04x}", u32::from(c)) } else { escaped.write_char(c) };
     }
     escaped.into()
-}
-
-/// Escapes as [`printable`] does, but keeps the line breaks.
-pub fn printable_lines(text: &str) -> String {
-    text.split('\n').map(printable).collect::<Vec<_>>().join("\n")
 }
 
 /// Lists the first few items, and counts the rest.

@@ -14,8 +14,8 @@ use crate::{
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
 
-fn node_affinity<'a>(root: &Place<'a>, spec: &Spec) -> Place<'a> {
-    root.child("affinity", spec.affinity.is_some()).child("nodeAffinity", spec.node_affinity().is_some())
+fn node_affinity<'a>(root: &str, spec: &Spec) -> Place<'a> {
+    Place::at(root).child("affinity", spec.affinity.is_some()).child("nodeAffinity", spec.node_affinity().is_some())
 }
 
 fn term<'a>(expressions: impl IntoIterator<Item = &'a Expression>) -> Content<'a> {
@@ -34,10 +34,10 @@ pub struct AffinityEdits<'a> {
 }
 
 impl<'a> AffinityEdits<'a> {
-    pub fn write(self, operations: &mut Operations<'a>, root: &Place<'a>, spec: &'a Spec<'a>) {
+    pub fn write(self, operations: &mut Operations<'a>, root: &str, spec: &'a Spec<'a>) {
         static NOTHING: Withdrawal = Withdrawal { expressions: BTreeSet::new(), terms: BTreeSet::new() };
         if !self.preferences.is_empty() || !self.withdrawn_preferred.is_empty() {
-            self.write_preferred(operations, &node_affinity(root, spec), spec.preferred_terms().len());
+            self.write_preferred(operations, node_affinity(root, spec), spec.preferred_terms().len());
         }
         if !self.choices.is_empty() || self.withdrawn_required.is_some() {
             let required = node_affinity(root, spec).child(REQUIRED, spec.required_terms().is_some());
@@ -45,14 +45,14 @@ impl<'a> AffinityEdits<'a> {
         }
     }
 
-    fn write_preferred(&self, operations: &mut Operations<'a>, affinity: &Place<'a>, present: usize) {
+    fn write_preferred(&self, operations: &mut Operations<'a>, affinity: Place<'a>, present: usize) {
         let list = affinity.child(PREFERRED, present > 0);
         if self.preferences.is_empty() && self.withdrawn_preferred.len() == present {
             return operations.remove(list);
         }
         for (weight, expression) in &self.preferences {
             let preferred = [("weight", Content::Number(*weight)), ("preference", term([*expression]))];
-            operations.push(&list, Content::object(preferred));
+            operations.push(list.clone(), Content::object(preferred));
         }
         for index in &self.withdrawn_preferred {
             operations.remove_item(list.clone(), *index);
@@ -80,16 +80,16 @@ fn write_required<'a>(
     let terms = selector.member("nodeSelectorTerms");
     for (index, Branch { own, added, is_copy }) in required.into_branches() {
         let Some(own) = own else {
-            operations.push(&terms, term(added));
+            operations.push(terms.clone(), term(added));
             continue;
         };
         if is_copy {
-            operations.push(&terms, Content::Copied(own.term.source));
+            operations.push(terms.clone(), Content::Copied(own.term.source));
         }
         let present = own.term.view.match_expressions.len();
-        let expressions = terms.item(index).child("matchExpressions", present > 0);
+        let expressions = terms.clone().item(index).child("matchExpressions", present > 0);
         for expression in added {
-            operations.push(&expressions, Content::Expression(expression));
+            operations.push(expressions.clone(), Content::Expression(expression));
         }
         for withdrawn in withdrawal.within(own.index) {
             operations.remove_item(expressions.clone(), withdrawn);

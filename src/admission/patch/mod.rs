@@ -61,22 +61,22 @@ pub struct Patch(String);
 impl Patch {
     pub fn new(outline: &Outline, edits: &[Edit]) -> Self {
         let mut operations = Operations::default();
-        let metadata = Place::at("/metadata");
+        let metadata = || Place::at("/metadata");
         let mut spec_edits = Vec::new();
         for edit in edits {
             match edit {
                 Edit::SetLabel { key, value } => {
-                    operations.set(metadata.child("labels", outline.has_labels).member(key), Content::Text(value));
+                    operations.set(metadata().child("labels", outline.has_labels).member(key), Content::Text(value));
                 }
-                Edit::RemoveLabel { key } => operations.remove(metadata.member("labels").member(key)),
+                Edit::RemoveLabel { key } => operations.remove(metadata().member("labels").member(key)),
                 Edit::SetAnnotation { key, value } => {
-                    let annotations = metadata.child("annotations", outline.has_annotations);
+                    let annotations = metadata().child("annotations", outline.has_annotations);
                     operations.set(annotations.member(key), Content::Text(value));
                 }
                 Edit::SetOwner(owner) => {
-                    operations.set(metadata.member("ownerReferences"), Content::List(vec![owner_reference(owner)]));
+                    operations.set(metadata().member("ownerReferences"), Content::List(vec![owner_reference(owner)]));
                 }
-                Edit::RemoveAnnotation { key } => operations.remove(metadata.member("annotations").member(key)),
+                Edit::RemoveAnnotation { key } => operations.remove(metadata().member("annotations").member(key)),
                 Edit::SetUpdateStrategy(Some(strategy)) => {
                     operations.set(Place::at(UPDATE_STRATEGY), Content::Json(strategy));
                 }
@@ -86,14 +86,14 @@ impl Patch {
         }
         match outline.pod_spec {
             PodSpecAt::Nowhere => {}
-            PodSpecAt::Pod(spec) => pod_spec::write(&mut operations, &Place::at("/spec"), spec, &spec_edits),
+            PodSpecAt::Pod(spec) => pod_spec::write(&mut operations, "/spec", spec, &spec_edits),
             PodSpecAt::Template(spec) => {
-                pod_spec::write(&mut operations, &Place::at("/spec/template/spec"), spec, &spec_edits);
+                pod_spec::write(&mut operations, "/spec/template/spec", spec, &spec_edits);
             }
         }
         // The API server takes a resource version in a patch as a precondition.
         if let Some(version) = outline.version {
-            operations.set(metadata.member("resourceVersion"), Content::Text(version));
+            operations.set(metadata().member("resourceVersion"), Content::Text(version));
         }
         Self(operations.into_json())
     }

@@ -1,11 +1,19 @@
 //! A list of patch operations that creates each missing parent once.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    borrow::Cow,
+    collections::{BTreeMap, BTreeSet},
+    fmt::Write,
+};
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 use serde_json::{Value, value::RawValue};
 
 use crate::model::kubernetes::{expression::Expression, quantity::Quantity, resources::Amount};
+
+/// Most pointers and most patches fit in these, and so are never moved while they are written.
+const USUAL_POINTER_BYTES: usize = 128;
+const USUAL_PATCH_BYTES: usize = 2 << 10;
 
 /// A value that a patch adds. It borrows from the edits, since a `serde_json::Value` would copy them.
 #[derive(Serialize)]
@@ -21,7 +29,15 @@ pub enum Content<'a> {
     Copied(&'a RawValue),
     Json(&'a Value),
     List(Vec<Self>),
-    Object(BTreeMap<&'a str, Self>),
+    Object(#[serde(serialize_with = "as_map")] Vec<(&'a str, Self)>),
+    /// This is an object that was missing, which grows as edits fill it.
+    Parent(Members<'a>),
+}
+
+type Members<'a> = BTreeMap<Cow<'a, str>, Content<'a>>;
+
+fn as_map<S: Serializer>(members: &[(&str, Content)], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(members.iter().map(|(key, value)| (key, value)))
 }
 
 impl<'a> Content<'a> {
@@ -29,64 +45,68 @@ impl<'a> Content<'a> {
         Self::Object(members.into())
     }
 
-    fn empty() -> Self {
-        Self::Object(BTreeMap::new())
-    }
-
     /// Returns the member at `key`, making it if need be.
     fn member(&mut self, key: &'a str) -> &mut Self {
         match self {
-            Self::Object(members) => members.entry(key).or_insert_with(Self::empty),
+            Self::Parent(members) => slot(members, key.into()),
             leaf => leaf,
         }
     }
 }
 
-/// A place in the object: a JSON Pointer as far as the object goes, and then the keys that it lacks.
+fn slot<'m, 'a>(members: &'m mut Members<'a>, key: Cow<'a, str>) -> &'m mut Content<'a> {
+    members.entry(key).or_insert(Content::Parent(Members::new()))
+}
+
+/// A place in the object: a JSON Pointer as far as the first member that it lacks, and then the keys inside that.
 #[derive(Clone)]
 pub struct Place<'a> {
     pointer: String,
-    missing: Vec<&'a str>,
+    /// This is `None` while nothing on the way is missing.
+    inside_missing: Option<Vec<&'a str>>,
 }
 
 impl<'a> Place<'a> {
     /// Starts at a part of the object that is there.
-    pub fn at(pointer: &str) -> Self {
-        Self { pointer: pointer.into(), missing: Vec::new() }
+    pub fn at(start: &str) -> Self {
+        let mut pointer = String::with_capacity(USUAL_POINTER_BYTES);
+        pointer.push_str(start);
+        Self { pointer, inside_missing: None }
     }
 
     /// Steps into a member that may be absent. One that is null or empty counts as absent, and is replaced.
-    pub fn child(&self, key: &'a str, exists: bool) -> Self {
-        if exists && self.missing.is_empty() {
-            return Self { pointer: join(&self.pointer, key), missing: Vec::new() };
+    pub fn child(mut self, key: &'a str, exists: bool) -> Self {
+        if let Some(keys) = &mut self.inside_missing {
+            keys.push(key);
+            return self;
         }
-        Self { pointer: self.pointer.clone(), missing: [&self.missing[..], &[key]].concat() }
+        self.pointer.push('/');
+        // These are the two escapes of RFC 6901.
+        if key.bytes().any(|byte| matches!(byte, b'~' | b'/')) {
+            self.pointer.push_str(&key.replace('~', "~0").replace('/', "~1"));
+        } else {
+            self.pointer.push_str(key);
+        }
+        Self { pointer: self.pointer, inside_missing: (!exists).then(Vec::new) }
     }
 
     /// Steps into a member that is there, or that is about to be set.
-    pub fn member(&self, key: &'a str) -> Self {
+    pub fn member(self, key: &'a str) -> Self {
         self.child(key, true)
     }
 
     /// Steps into an item of a list that is there.
-    pub fn item(&self, index: usize) -> Self {
-        Self::at(&format!("{}/{index}", self.pointer))
-    }
-}
-
-/// Appends a key to a JSON Pointer, with the two escapes of RFC 6901.
-fn join(pointer: &str, key: &str) -> String {
-    if key.contains(['~', '/']) {
-        [pointer, "/", &key.replace('~', "~0").replace('/', "~1")].concat()
-    } else {
-        [pointer, "/", key].concat()
+    pub fn item(mut self, index: usize) -> Self {
+        // Writing to a String cannot fail.
+        let _ = write!(self.pointer, "/{index}");
+        self
     }
 }
 
 #[derive(Serialize)]
 #[serde(tag = "op", rename_all = "lowercase")]
 enum PatchOperation<'a> {
-    Add { path: String, value: Content<'a> },
+    Add { path: Cow<'a, str>, value: Content<'a> },
     Remove { path: String },
 }
 
@@ -96,7 +116,7 @@ pub struct Operations<'a> {
     /// These change what the object already has, in order.
     direct: Vec<PatchOperation<'a>>,
     /// These are the parents to create, by pointer, each with all that goes into it.
-    created: BTreeMap<String, Content<'a>>,
+    created: Members<'a>,
     /// These list items go last and from the end, so that every index keeps its meaning.
     removed_items: BTreeSet<(String, usize)>,
 }
@@ -104,18 +124,18 @@ pub struct Operations<'a> {
 impl<'a> Operations<'a> {
     /// Sets a member, whether or not it is there.
     pub fn set(&mut self, place: Place<'a>, value: Content<'a>) {
-        match self.within_created(&place) {
-            Some(slot) => *slot = value,
-            None => self.direct.push(PatchOperation::Add { path: place.pointer, value }),
+        match place.inside_missing {
+            Some(keys) => *self.within_created(place.pointer, &keys) = value,
+            None => self.direct.push(PatchOperation::Add { path: place.pointer.into(), value }),
         }
     }
 
     /// Appends to a list.
-    pub fn push(&mut self, list: &Place<'a>, value: Content<'a>) {
-        match self.within_created(list) {
-            Some(Content::List(items)) => items.push(value),
-            Some(slot) => *slot = Content::List(vec![value]),
-            None => self.direct.push(PatchOperation::Add { path: join(&list.pointer, "-"), value }),
+    pub fn push(&mut self, list: Place<'a>, value: Content<'a>) {
+        let Some(keys) = list.inside_missing else { return self.set(list.member("-"), value) };
+        match self.within_created(list.pointer, &keys) {
+            Content::List(items) => items.push(value),
+            slot => *slot = Content::List(vec![value]),
         }
     }
 
@@ -133,14 +153,14 @@ impl<'a> Operations<'a> {
         self.direct.extend(self.created.into_iter().map(|(path, value)| PatchOperation::Add { path, value }));
         let removals = self.removed_items.into_iter().rev().map(|(list, index)| format!("{list}/{index}"));
         self.direct.extend(removals.map(|path| PatchOperation::Remove { path }));
-        // Plain data with string keys always serializes.
-        serde_json::to_string(&self.direct).unwrap_or_default()
+        let mut json = Vec::with_capacity(USUAL_PATCH_BYTES);
+        // Plain data with string keys always serializes, and to text.
+        let _ = serde_json::to_writer(&mut json, &self.direct);
+        String::from_utf8(json).unwrap_or_default()
     }
 
-    /// Returns the slot for a place under a missing parent, or `None` if no parent is missing.
-    fn within_created(&mut self, place: &Place<'a>) -> Option<&mut Content<'a>> {
-        let (first, rest) = place.missing.split_first()?;
-        let parent = self.created.entry(join(&place.pointer, first)).or_insert_with(Content::empty);
-        Some(rest.iter().fold(parent, |content, key| content.member(key)))
+    /// Returns the slot at these keys inside a missing parent.
+    fn within_created(&mut self, parent: String, keys: &[&'a str]) -> &mut Content<'a> {
+        keys.iter().fold(slot(&mut self.created, parent.into()), |content, key| content.member(key))
     }
 }

@@ -19,7 +19,8 @@ use crate::{
 /// What is to be set or, with no amount, removed in one container's requests or limits.
 type ResourceEdits<'a> = BTreeMap<&'a str, Option<&'a Amount>>;
 
-pub fn write<'a>(operations: &mut Operations<'a>, root: &Place<'a>, spec: &'a Spec<'a>, edits: &[&'a SpecEdit]) {
+/// Writes the edits of the pod spec at the pointer `root`.
+pub fn write<'a>(operations: &mut Operations<'a>, root: &str, spec: &'a Spec<'a>, edits: &[&'a SpecEdit]) {
     let mut resources: BTreeMap<(usize, Side), ResourceEdits> = BTreeMap::new();
     let mut affinity = AffinityEdits::default();
     for edit in edits {
@@ -31,22 +32,22 @@ pub fn write<'a>(operations: &mut Operations<'a>, root: &Place<'a>, spec: &'a Sp
                 let source =
                     Content::object([("medium", Content::Text("Memory")), ("sizeLimit", Content::Amount(size))]);
                 let volume = Content::object([("name", Content::Text(name)), ("emptyDir", source)]);
-                operations.push(&root.child("volumes", !spec.volumes.is_empty()), volume);
+                operations.push(Place::at(root).child("volumes", !spec.volumes.is_empty()), volume);
             }
             SpecEdit::ResizeTmpfs { volume, size } => {
-                let source = root.member("volumes").item(*volume).member("emptyDir");
+                let source = Place::at(root).member("volumes").item(*volume).member("emptyDir");
                 operations.set(source.member("sizeLimit"), Content::Amount(size));
             }
             SpecEdit::AddMount { container, volume, path } => {
                 let has_mounts = spec.containers.get(*container).is_some_and(|own| !own.volume_mounts.is_empty());
-                let mounts = root.member("containers").item(*container).child("volumeMounts", has_mounts);
+                let mounts = Place::at(root).member("containers").item(*container).child("volumeMounts", has_mounts);
                 let mount = Content::object([("name", Content::Text(volume)), ("mountPath", Content::Text(path))]);
-                operations.push(&mounts, mount);
+                operations.push(mounts, mount);
             }
             SpecEdit::AddDisk { name, disk } => {
-                operations.push(&root.child("volumes", !spec.volumes.is_empty()), disk_volume(name, disk));
+                operations.push(Place::at(root).child("volumes", !spec.volumes.is_empty()), disk_volume(name, disk));
             }
-            SpecEdit::RemoveVolume { volume } => operations.remove_item(root.member("volumes"), *volume),
+            SpecEdit::RemoveVolume { volume } => operations.remove_item(Place::at(root).member("volumes"), *volume),
             SpecEdit::RemoveMount(place) => operations.remove_item(mounts(root, *place), place.mount),
             SpecEdit::PropagateMount(place) => {
                 let mount = mounts(root, *place).item(place.mount);
@@ -57,25 +58,25 @@ pub fn write<'a>(operations: &mut Operations<'a>, root: &Place<'a>, spec: &'a Sp
             SpecEdit::WithdrawRequired(withdrawal) => affinity.withdrawn_required = Some(withdrawal),
             SpecEdit::WithdrawPreferred { term } => affinity.withdrawn_preferred.push(*term),
             SpecEdit::AddGate => {
-                let gates = root.child("schedulingGates", !spec.scheduling_gates.is_empty());
-                operations.push(&gates, Content::object([("name", Content::Text(marks::GATE))]));
+                let gates = Place::at(root).child("schedulingGates", !spec.scheduling_gates.is_empty());
+                operations.push(gates, Content::object([("name", Content::Text(marks::GATE))]));
             }
             SpecEdit::RemoveGate { .. } if spec.scheduling_gates.len() == 1 => {
-                operations.remove(root.member("schedulingGates"));
+                operations.remove(Place::at(root).member("schedulingGates"));
             }
-            SpecEdit::RemoveGate { gate } => operations.remove_item(root.member("schedulingGates"), *gate),
+            SpecEdit::RemoveGate { gate } => operations.remove_item(Place::at(root).member("schedulingGates"), *gate),
         }
     }
     for ((index, side), edits) in resources {
         let own = spec.containers.get(index).and_then(|container| container.resources.as_ref());
-        let place = root.member("containers").item(index).child("resources", own.is_some());
-        write_resources(operations, &place, own, side, edits);
+        let place = Place::at(root).member("containers").item(index).child("resources", own.is_some());
+        write_resources(operations, place, own, side, edits);
     }
     affinity.write(operations, root, spec);
 }
 
-fn mounts<'a>(root: &Place<'a>, MountAt { list, container, .. }: MountAt) -> Place<'a> {
-    root.member(list.field()).item(container).member("volumeMounts")
+fn mounts<'a>(root: &str, MountAt { list, container, .. }: MountAt) -> Place<'a> {
+    Place::at(root).member(list.field()).item(container).member("volumeMounts")
 }
 
 fn disk_volume<'a>(name: &'a str, disk: &'a DiskTier) -> Content<'a> {
@@ -91,7 +92,7 @@ fn disk_volume<'a>(name: &'a str, disk: &'a DiskTier) -> Content<'a> {
 
 fn write_resources<'a>(
     operations: &mut Operations<'a>,
-    resources: &Place<'a>,
+    resources: Place<'a>,
     own: Option<&Requirements>,
     side: Side,
     edits: ResourceEdits<'a>,
@@ -105,8 +106,8 @@ fn write_resources<'a>(
     let amounts = resources.child(side.field(), side.entries(own).next().is_some());
     for (name, amount) in edits {
         match amount {
-            Some(amount) => operations.set(amounts.member(name), Content::Amount(amount)),
-            None => operations.remove(amounts.member(name)),
+            Some(amount) => operations.set(amounts.clone().member(name), Content::Amount(amount)),
+            None => operations.remove(amounts.clone().member(name)),
         }
     }
 }

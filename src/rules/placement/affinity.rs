@@ -133,9 +133,11 @@ impl<'a> Granter<'a> {
             added.expressions.extend(branch.added.iter().map(|expression| Print::of(expression.words())));
         }
         // Equal records are not enough, since another webhook may have added a term.
-        let as_they_stand = RequiredTerms::of(self.spec, &nothing);
-        if record == *earlier && unmet.iter().all(|requirement| as_they_stand.already_require(&requirement.any_of)) {
-            return record;
+        if record == *earlier {
+            let as_they_stand = RequiredTerms::of(self.spec, &nothing);
+            if unmet.iter().all(|requirement| as_they_stand.already_require(&requirement.any_of)) {
+                return record;
+            }
         }
         if !withdrawal.expressions.is_empty() {
             let edit = SpecEdit::WithdrawRequired(withdrawal.clone());
