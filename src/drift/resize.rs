@@ -73,6 +73,11 @@ impl PodMove {
         pod_move
     }
 
+    /// Takes a pod as it is, to look at what is pending on it.
+    pub fn unchanged(key: Key, pod: Arc<Pod>) -> Self {
+        Self { key, pod, edits: Vec::new(), obstacle: None }
+    }
+
     pub fn cache(&self) -> Option<&CachePod> {
         self.pod.cache.as_deref()
     }

@@ -27,7 +27,7 @@ pub async fn repair(leader: &Leader, approved: &Approved, progress: &Progress, m
     let Finding { key, target, remedy, .. } = approved.finding();
     let spec = approved.finding().workload().map(|workload| workload.pod_spec()).unwrap_or_default();
     let outline = Outline::of_stored(target.handle(), PodSpecAt::Template(&spec));
-    send(leader, key, "", &Patch::new(&outline, &[remedy.edits(), more, &[recording(progress)]].concat()))
+    send(leader, key, Route::Object, &Patch::new(&outline, &[remedy.edits(), more, &[recording(progress)]].concat()))
         .await
         .map(drop)
 }
@@ -50,13 +50,13 @@ pub async fn record(
 
 /// Sets a revision label, or one of penstock's annotations. Returns the object's new handle.
 pub async fn mark(leader: &Leader, key: &Key, handle: &Handle, edit: Edit) -> Result<Handle, ApiError> {
-    send(leader, key, "", &Patch::new(&Outline::of_stored(handle, PodSpecAt::Nowhere), &[edit])).await
+    send(leader, key, Route::Object, &Patch::new(&Outline::of_stored(handle, PodSpecAt::Nowhere), &[edit])).await
 }
 
 /// Asks, with a dry run, whether [`mark`] would be allowed.
 pub async fn rehearse(leader: &Leader, key: &Key, handle: &Handle, edit: Edit) -> Result<(), ApiError> {
     let patch = Patch::new(&Outline::of_stored(handle, PodSpecAt::Nowhere), &[edit]);
-    request(leader, key, "?dryRun=All&", &patch).await.map(drop)
+    send(leader, key, Route::DryRun, &patch).await.map(drop)
 }
 
 /// Puts a held workload's update strategy back.
@@ -68,14 +68,16 @@ pub async fn release(
     progress: &Progress,
 ) -> Result<(), ApiError> {
     let edits = [Edit::SetUpdateStrategy(hold.strategy.clone()), recording(progress)];
-    send(leader, key, "", &Patch::new(&Outline::of_stored(handle, PodSpecAt::Nowhere), &edits)).await.map(drop)
+    send(leader, key, Route::Object, &Patch::new(&Outline::of_stored(handle, PodSpecAt::Nowhere), &edits))
+        .await
+        .map(drop)
 }
 
 /// Changes a running pod's resources. `handle` may be newer than `pod`, if only its metadata has changed since.
 pub async fn resize(leader: &Leader, pod: &PodMove, handle: &Handle, edits: Vec<SpecEdit>) -> Result<Handle, ApiError> {
     let spec = pod.cache().map(CachePod::spec).unwrap_or_default();
     let edits: Vec<_> = edits.into_iter().map(Edit::Spec).collect();
-    send(leader, &pod.key, "/resize", &Patch::new(&Outline::of_stored(handle, PodSpecAt::Pod(&spec)), &edits)).await
+    send(leader, &pod.key, Route::Resize, &Patch::new(&Outline::of_stored(handle, PodSpecAt::Pod(&spec)), &edits)).await
 }
 
 /// Gives a gated pod its terms, and removes its gate.
@@ -87,20 +89,31 @@ pub async fn ungate(
     edits: &[Edit],
 ) -> Result<(), ApiError> {
     let handle = Handle::of(meta);
-    send(leader, key, "", &Patch::new(&Outline::of_stored(&handle, PodSpecAt::Pod(spec)), edits)).await.map(drop)
+    send(leader, key, Route::Object, &Patch::new(&Outline::of_stored(&handle, PodSpecAt::Pod(spec)), edits))
+        .await
+        .map(drop)
 }
 
-async fn send(leader: &Leader, key: &Key, subresource: &str, patch: &Patch) -> Result<Handle, ApiError> {
-    request(leader, key, &format!("{subresource}?"), patch).await
+/// Where a patch is sent.
+#[derive(Clone, Copy)]
+enum Route {
+    Object,
+    /// The patch goes to the object, and is not stored.
+    DryRun,
+    Resize,
 }
 
-/// `suffix` follows the object's name, and ends where a query parameter may begin.
-async fn request(leader: &Leader, key: &Key, suffix: &str, patch: &Patch) -> Result<Handle, ApiError> {
+async fn send(leader: &Leader, key: &Key, route: Route, patch: &Patch) -> Result<Handle, ApiError> {
+    let (subresource, dry_run) = match route {
+        Route::Object => ("", ""),
+        Route::DryRun => ("", "dryRun=All&"),
+        Route::Resize => ("/resize", ""),
+    };
     let collection = requests::collection(key.kind, &key.namespace).url_path;
     let (manager, seconds) = (marks::FIELD_MANAGER, PATCH_TIMEOUT.as_secs());
     let call = http::Request::builder()
         .method(Method::PATCH)
-        .uri(format!("{collection}/{}{suffix}fieldManager={manager}&timeout={seconds}s", key.name))
+        .uri(format!("{collection}/{}{subresource}?{dry_run}fieldManager={manager}&timeout={seconds}s", key.name))
         .header(CONTENT_TYPE, "application/json-patch+json")
         .body(patch.as_json().into())
         .map_err(kube::Error::HttpError)?;

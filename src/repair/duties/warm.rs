@@ -147,12 +147,7 @@ pub async fn abandon(turn: &mut Turn<'_>, attempts: &mut Attempts, finding: &Fin
     let leader = turn.leader;
     let index = leader.live.confirm_with_pods(&finding.key, &leader.mirror).await?;
     let Some(workload) = index.workload(&finding.key) else { return Ok(()) };
-    let as_it_is = |(key, pod): &(Key, Arc<Pod>)| PodMove {
-        key: key.clone(),
-        pod: pod.clone(),
-        edits: Vec::new(),
-        obstacle: None,
-    };
+    let as_it_is = |(key, pod): &(Key, Arc<Pod>)| PodMove::unchanged(key.clone(), pod.clone());
     let pods: Vec<_> =
         Surveyor::new(&index, &leader.config, &[]).pods_of(&finding.key, workload).map(as_it_is).collect();
     match undo_pending(turn, attempts, &pods).await {
