@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
-use testbed::{Cluster, eventually, objects, objects::with};
+use testbed::{Cluster, Installation, eventually, objects, objects::with};
 
 use crate::{
     cost::ratio,
@@ -16,6 +16,25 @@ use crate::{
 const ROUNDS: usize = 41;
 const PODS_PER_ROUND: usize = 60;
 const OPT_IN: &str = "fuse.serverful.fluid.io/inject";
+
+/// Turns the chart's Service into a name for loopback, since no proxy stands behind its cluster address.
+fn point_service_at_loopback(cluster: &Cluster, installation: &Installation) {
+    let service = installation.object("Service");
+    cluster.delete(service);
+    let mut alias = service.clone();
+    alias["spec"] = json!({"type": "ExternalName", "externalName": "127.0.0.1"});
+    cluster.create(&alias);
+}
+
+/// The API server speaks HTTP/1.1 to a Service, as in any real cluster, and would speak HTTP/2 to a loopback URL.
+fn through_service(mut registration: Value) -> Value {
+    for webhook in registration["webhooks"].as_array_mut().unwrap() {
+        let url: http::Uri = webhook["clientConfig"]["url"].take().as_str().unwrap().parse().unwrap();
+        webhook["clientConfig"]["service"] =
+            json!({"namespace": "penstock-system", "name": "penstock", "port": url.port_u16(), "path": url.path()});
+    }
+    registration
+}
 
 /// One webhook with a label selector and no conditions, which is the least that a webhook can cost.
 fn selector_only(url: &str, authority: &str) -> Value {
@@ -64,7 +83,9 @@ struct Rounds {
 pub fn run(report: &mut Report, other: Option<&OtherWebhook>) {
     let (cluster, installation, penstock) = fixtures::stage();
     let other = other.map(|other| (other.start(&cluster, &penstock), other.url.to_string()));
-    let pointing_at = |url: &str| selector_only(url, &penstock.server.authority.pem());
+    point_service_at_loopback(&cluster, &installation);
+    let chart = through_service(installation.registration(&penstock));
+    let pointing_at = |url: &str| through_service(selector_only(url, &penstock.server.authority.pem()));
     let pod = fixtures::pod(16);
     let unrelated = with(pod.clone(), &json!({"metadata": {"labels": {OPT_IN: null}}}));
 
@@ -72,7 +93,7 @@ pub fn run(report: &mut Report, other: Option<&OtherWebhook>) {
     for _ in 0..ROUNDS {
         rounds.alone.push(time(&cluster, &pod, false));
         rounds.unrelated_alone.push(time(&cluster, &unrelated, false));
-        under(&cluster, &installation.registration(&penstock), || {
+        under(&cluster, &chart, || {
             rounds.unrelated.push(time(&cluster, &unrelated, false));
             rounds.required.push(time(&cluster, &objects::requiring(pod.clone(), "images"), true));
             rounds.chart.push(time(&cluster, &pod, true));
