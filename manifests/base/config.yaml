@@ -9,6 +9,8 @@ metadata:
     app.kubernetes.io/name: penstock
 data:
   config.yaml: |
+    affinity:
+      shortcutLabel: true
     repair:
       excludeNamespaces:
       - penstock-system

@@ -33,6 +33,8 @@ pub struct AffinityConfig {
     pub mount_propagation: bool,
     pub datasets_in_use: bool,
     pub avoid_cache_nodes: bool,
+    /// With this on, a pod that requires no dataset is labelled so. Only the chart's registration has a use for it.
+    pub shortcut_label: bool,
     pub unbound: WhenUnbound,
     /// A gated pod is let go this long after its creation.
     #[serde(deserialize_with = "values::duration")]
@@ -71,6 +73,7 @@ impl Default for AffinityConfig {
             mount_propagation: true,
             datasets_in_use: true,
             avoid_cache_nodes: true,
+            shortcut_label: false,
             unbound: WhenUnbound::Deny,
             wait_timeout: Duration::from_mins(30),
             unscored_schedulers: vec!["yunikorn".into()],

@@ -10,6 +10,7 @@ pub mod effect;
 mod mounts;
 pub mod opt_in;
 mod placeholders;
+mod shortcut;
 pub mod waiting;
 pub mod wishes;
 
@@ -68,6 +69,7 @@ pub fn decide(case: &Case) -> Verdict {
         let claims = usage.mounted.iter().flat_map(|mounted| &mounted.claims).chain(open).copied().collect();
         mounts::propagate(subject.spec, &claims, &mut verdict);
     }
+    shortcut::set_label(config, subject.meta, &wants, &mut verdict);
     verdict
 }
 
