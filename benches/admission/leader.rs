@@ -15,11 +15,13 @@ use testbed::{
 use crate::{
     large::{self, CACHES, NODES, stored},
     load::cpu_micros,
-    report::{Report, figure},
+    report::{Report, figure, median},
     stand_in::{Collection, StandIn},
 };
 
 const SECONDS: u32 = 40;
+/// A thousand objects take little more CPU than starting does, so one round alone can be far off.
+const GROWTH_ROUNDS: usize = 7;
 
 /// Announces changes at a steady rate. Returns the share of a core that penstock takes meanwhile.
 fn share_of_core(api: &StandIn, penstock: &Penstock, rate: u32, change: fn(usize) -> (&'static str, Value)) -> f64 {
@@ -80,14 +82,20 @@ fn growth(
     make: fn(usize) -> Value,
     repairs: fn(usize) -> usize,
 ) {
-    let [(none, first_lists), (small, _), (large, lists)] = [1, 1000, 10_000].map(|count| {
+    let measure = |count| {
         let collection: Collection = (count, make);
         let api = StandIn::start(&[(resource, collection)]);
         let penstock = api.replica();
         eventually("all are repaired", || api.contents.patches.load(Relaxed) >= repairs(count));
         sleep(Duration::from_millis(500));
         (cpu_micros(penstock.process.id()), api.contents.lists.load(Relaxed))
-    });
-    report.at_most(&format!("CPU for 10,000 {name}, over 1,000"), (large - none) / (small - none), "times", 15.0);
-    figure("  lists beyond those for one", lists - first_lists);
+    };
+    let (mut ratios, mut more_lists) = (Vec::new(), 0);
+    for _ in 0..GROWTH_ROUNDS {
+        let [(none, first_lists), (small, _), (large, lists)] = [1, 1000, 10_000].map(measure);
+        ratios.push((large - none) / (small - none));
+        more_lists = more_lists.max(lists.saturating_sub(first_lists));
+    }
+    report.at_most(&format!("CPU for 10,000 {name}, over 1,000"), median(&ratios), "times", 15.0);
+    figure("  lists beyond those for one", more_lists);
 }
