@@ -20,7 +20,7 @@ use crate::{
 };
 
 const SECONDS: u32 = 40;
-/// A thousand objects take little more CPU than starting does, so one round alone can be far off.
+/// The CPU for 1,000 gang members is close to the noise in a start's, so one round's ratio can be far off.
 const GROWTH_ROUNDS: usize = 7;
 
 /// Announces changes at a steady rate. Returns the share of a core that penstock takes meanwhile.
