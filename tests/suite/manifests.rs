@@ -225,19 +225,19 @@ fn the_shortcut_label_spares_the_condition_and_lets_no_requirement_through() {
     eventually("penstock sees the dataset", || {
         preferred_keys(&cluster.dry_run(&reads).body) == ["fluid.io/s-ml-images"]
     });
-    let unmet_conditions = || {
+    let conditions_evaluated = || {
         let metrics = cluster.kubectl(&["get", "--raw", "/metrics"], "").exits(0).stdout;
         let counts = metrics.lines().filter(|line| line.contains("match_condition_evaluation_seconds_count"));
         counts.map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap()).sum::<u64>()
     };
 
-    let before = unmet_conditions();
+    let before = conditions_evaluated();
     let copy = cluster.dry_run(&reads).ok();
     assert_eq!(copy["metadata"]["labels"]["penstock.dev/requires-dataset"], "false");
-    assert_eq!(unmet_conditions(), before);
+    assert_eq!(conditions_evaluated(), before);
     // Nothing about this pod changes, so it gets no label.
     cluster.dry_run(&reader("app", &["no-such-claim"])).ok();
-    assert!(unmet_conditions() > before);
+    assert!(conditions_evaluated() > before);
 
     let edited_copy = requiring(copy, "images");
     let admitted = cluster.dry_run(&edited_copy).ok();
