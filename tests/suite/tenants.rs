@@ -59,7 +59,9 @@ fn huge_gang_pods_and_ids_are_neither_buffered_nor_kept() {
         let huge = with(driver(&format!("huge-{n}")), &padding);
         cluster.create(&in_application(huge, &format!("{n}-{}", "x".repeat(250_000))));
     });
-    let penstock = Installation::new(&cluster, &json!({})).replica(&cluster, BINARY).start();
+    // The loop's watches select none of these pods, yet the API server would decode them all for each.
+    let values = json!({"config": {"repair": {"mode": "off"}}});
+    let penstock = Installation::new(&cluster, &values).replica(&cluster, BINARY).start();
     assert_eq!(penstock.metric(r#"penstock_cache_objects{watch="gang-pods"}"#), 250);
     let peak = memory_mib(penstock.process.id(), "VmHWM");
     println!("peak memory: {peak:.0} MiB");
