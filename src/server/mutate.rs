@@ -108,7 +108,7 @@ async fn respond(webhook: &Webhook, request: Request, arrived: Instant) -> Resul
     let received = match body::read(&mut body, &webhook.bodies).await {
         Ok(received) => received,
         Err(error) => {
-            if head.version < Version::HTTP_2 && matches!(error, BodyError::TooLarge | BodyError::Busy) {
+            if head.version < Version::HTTP_2 {
                 tokio::spawn(body::discard(body));
             }
             warn!(%error, "request refused");

@@ -4,6 +4,7 @@ use std::{
     fs,
     io::{Read, Write},
     net::TcpStream,
+    sync::Barrier,
     thread,
     time::{Duration, Instant},
 };
@@ -124,15 +125,34 @@ fn slow_idle_and_mute_clients_are_cut_off_and_crowd_nobody_out() {
 }
 
 #[test]
+fn a_client_that_is_still_sending_after_the_time_limit_gets_its_408_and_no_reset() {
+    let penstock = serving(&[], &json!({}));
+    let body = vec![b' '; 16 << 20];
+    let mut stream = connect(&penstock.server);
+    stream.write_all(request_head(body.len()).as_bytes()).unwrap();
+    eventually("the body is overdue", || penstock.process.log().contains("did not arrive"));
+    stream.write_all(&body).unwrap();
+    assert!(status_line(stream).contains("408"));
+}
+
+#[test]
 fn two_hundred_huge_reviews_at_once_are_answered_or_refused_within_the_memory_limit() {
     let penstock = serving(&cached("images"), &json!({}));
     let padding = json!({"metadata": {"annotations": {"padding": "x".repeat((16 << 20) - 2000)}}});
     let body: &'static str = review(&with(reader("huge", &["images"]), &padding), None).to_string().leak();
     for protocol in ["http/1.1", "h2"] {
-        let client = penstock.server.authority.client(protocol);
-        let statuses: Vec<_> = under_load(&penstock.server, || {
+        let (server, shared, connected) =
+            (&penstock.server, penstock.server.authority.client(protocol), Barrier::new(200));
+        let send = || {
+            // Each connects before the flood, which would otherwise starve a handshake past its time limit.
+            let client = if protocol == "h2" { shared.clone() } else { server.authority.client(protocol) };
+            let greeting = client.get(server.url()).send().map(drop);
+            connected.wait();
+            greeting.unwrap();
+            client.post(server.url()).timeout(Duration::from_mins(2)).body(body).send().unwrap().status().as_u16()
+        };
+        let statuses: Vec<_> = under_load(server, || {
             thread::scope(|scope| {
-                let send = || client.post(penstock.server.url()).body(body).send().unwrap().status().as_u16();
                 let senders: Vec<_> = (0..200).map(|_| scope.spawn(send)).collect();
                 senders.into_iter().map(|sender| sender.join().unwrap()).collect()
             })
