@@ -140,15 +140,18 @@ fn two_hundred_huge_reviews_at_once_are_answered_or_refused_within_the_memory_li
     let penstock = serving(&cached("images"), &json!({}));
     let padding = json!({"metadata": {"annotations": {"padding": "x".repeat((16 << 20) - 2000)}}});
     let body: &'static str = review(&with(reader("huge", &["images"]), &padding), None).to_string().leak();
+    let server = &penstock.server;
     for protocol in ["http/1.1", "h2"] {
-        let (server, shared, connected) =
-            (&penstock.server, penstock.server.authority.client(protocol), Barrier::new(200));
+        let shared_client = server.authority.client(protocol);
+        let all_connected = Barrier::new(200);
         let send = || {
+            // HTTP/2 senders share a connection. The others get a client each, so that each keeps its own.
+            let client = if protocol == "h2" { shared_client.clone() } else { server.authority.client(protocol) };
             // Each connects before the flood, which would otherwise starve a handshake past its time limit.
-            let client = if protocol == "h2" { shared.clone() } else { server.authority.client(protocol) };
-            let greeting = client.get(server.url()).send().map(drop);
-            connected.wait();
-            greeting.unwrap();
+            let connected = client.get(server.url()).send().map(drop);
+            all_connected.wait();
+            // A panic before the barrier would leave the other senders waiting for ever.
+            connected.unwrap();
             client.post(server.url()).timeout(Duration::from_mins(2)).body(body).send().unwrap().status().as_u16()
         };
         let statuses: Vec<_> = under_load(server, || {
