@@ -66,19 +66,7 @@ fn a_pending_resize_is_taken_back_with_its_edit() {
 fn a_resize_that_stays_pending_is_read_less_and_less_often() {
     let mut cluster = Cluster::start();
     let _running = pending_resize(&mut cluster);
-    let reads = || {
-        let metrics = cluster.kubectl(&["get", "--raw", "/metrics"], "").exits(0).stdout;
-        let is_read = |line: &&str| {
-            line.starts_with("apiserver_request_total")
-                && line.contains(r#"resource="cacheruntimes""#)
-                && line.contains(r#"verb="GET""#)
-        };
-        metrics
-            .lines()
-            .filter(is_read)
-            .map(|line| line.rsplit_once(' ').unwrap().1.parse::<u32>().unwrap())
-            .sum::<u32>()
-    };
+    let reads = || cluster.metric("apiserver_request_total", &[r#"resource="cacheruntimes""#, r#"verb="GET""#]);
     sleep(Duration::from_secs(8));
     let before = reads();
     sleep(Duration::from_secs(8));

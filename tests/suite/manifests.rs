@@ -225,11 +225,7 @@ fn the_shortcut_label_spares_the_condition_and_lets_no_requirement_through() {
     eventually("penstock sees the dataset", || {
         preferred_keys(&cluster.dry_run(&reads).body) == ["fluid.io/s-ml-images"]
     });
-    let conditions_evaluated = || {
-        let metrics = cluster.kubectl(&["get", "--raw", "/metrics"], "").exits(0).stdout;
-        let counts = metrics.lines().filter(|line| line.contains("match_condition_evaluation_seconds_count"));
-        counts.map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap()).sum::<u64>()
-    };
+    let conditions_evaluated = || cluster.metric("apiserver_admission_match_condition_evaluation_seconds_count", &[]);
 
     let before = conditions_evaluated();
     let copy = cluster.dry_run(&reads).ok();

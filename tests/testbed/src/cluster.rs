@@ -176,6 +176,15 @@ impl Cluster {
         run(command.args(args), input)
     }
 
+    /// The sum of the series of one of the API server's own counters that have all these labels.
+    pub fn metric(&self, name: &str, labels: &[&str]) -> u64 {
+        let text = self.kubectl(&["get", "--raw", "/metrics"], "").exits(0).stdout;
+        text.lines()
+            .filter(|line| line.starts_with(name) && labels.iter().all(|label| line.contains(label)))
+            .map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap())
+            .sum()
+    }
+
     /// Adds the ServiceAccount that pods need, too.
     pub fn add_namespace(&self, name: &str) {
         self.apply(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}));
