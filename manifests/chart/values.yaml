@@ -62,6 +62,13 @@ webhook:
   unlabelledPlaceholders: false
   annotations: {}
 
+networkPolicy:
+  # The addresses or CIDR ranges that the API server's calls come from, as penstock's pods see them.
+  # If there are any, a NetworkPolicy lets only them reach the webhook's port.
+  apiServerAddresses: []
+  # The NetworkPolicy peers that may then reach the admin port, for the metrics. With none, all may.
+  metricsFrom: []
+
 monitoring:
   # This and the alerts need the Prometheus Operator's CRDs.
   serviceMonitor:

@@ -7,7 +7,7 @@ use crate::{
     config::checks::EditsMode,
     drift::{
         self,
-        edits::{Depth, Proposal},
+        edits::{Audience, Proposal},
         headroom, workloads,
     },
     model::{
@@ -38,8 +38,8 @@ pub fn judge(Context { config, facts, .. }: &Context, review: &Review, kind: Kin
     {
         index.set(Kind::Class, "", &cache.class, facts.get(Kind::Class, "", &cache.class).map(Record::Class));
     }
-    let depth = if review.request.is_dry_run() { Depth::Forecast } else { Depth::Faults };
+    let audience = if review.request.is_dry_run() { Audience::DryRun } else { Audience::Writer };
     let mut verdict = Verdict::default();
-    verdict.notes = drift::edits::judge(index, config, &proposal, depth);
+    verdict.notes = drift::edits::judge(index, config, &proposal, audience);
     Some(verdict)
 }

@@ -7,7 +7,8 @@ use crate::testing::{Fixture, cache};
 
 #[test]
 fn report_mode_says_what_it_would_change_or_deny() {
-    let fixture = Fixture::new(&cache(&tiered("4Gi", "8Gi")), &json!({"mode": "report"}));
+    let fixture =
+        Fixture::new(&cache(&tiered("4Gi", "8Gi")), &json!({"mode": "report", "affinity": {"unbound": "deny"}}));
     let changed = fixture.admit(&with_tmpfs(worker("demo", "4Gi"), "8Gi"));
     assert!(changed.patch.is_empty());
     assert_eq!(

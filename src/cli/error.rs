@@ -2,7 +2,7 @@
 
 use std::io;
 
-use super::https::HttpsError;
+use super::{https::HttpsError, installed::InstalledError};
 use crate::{
     admission::review::BadReview,
     cluster::{connect::ConnectError, error::ApiError},
@@ -34,6 +34,10 @@ pub enum CommandError {
     Connect(Box<ConnectError>),
     #[error("cannot reach the cluster: {0}")]
     Unreachable(ApiError),
+    #[error("cannot read penstock's installation: {0}")]
+    Installed(#[from] InstalledError),
+    #[error("penstock's replicas with the earlier configuration are still running; run this again once they have gone")]
+    StillRollingOut,
     #[error("cannot list {what}: {source}")]
     List { what: &'static str, source: ApiError },
     #[error("cannot read {question}: {source}; to work from files alone, pass --objects")]

@@ -8,9 +8,12 @@ mod drift;
 mod error;
 mod explain;
 mod https;
+mod installed;
 mod logging;
 mod options;
+mod paused;
 mod preview;
+mod release;
 mod render;
 mod serve;
 mod snapshot;
@@ -26,6 +29,7 @@ use error::CommandError;
 use explain::ExplainArgs;
 use options::ClusterFlags;
 use preview::PreviewArgs;
+use release::ReleaseArgs;
 use render::PLAIN;
 use serve::ServeArgs;
 
@@ -56,6 +60,8 @@ enum Command {
     Caches(CachesArgs),
     /// Check an installation, with a remedy for each fault; exits 1 on a fault
     Doctor(DoctorArgs),
+    /// Let go the pods that penstock has gated, and resume the rollouts that it has paused; exits 1 if any is left
+    Release(ReleaseArgs),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -91,7 +97,7 @@ impl Command {
             Self::Drift(args) => Some(&mut args.cluster),
             Self::Explain(args) => Some(&mut args.cluster),
             Self::Caches(args) => Some(&mut args.cluster),
-            Self::Demo | Self::Doctor(_) | Self::Completions { .. } => None,
+            Self::Demo | Self::Doctor(_) | Self::Release(_) | Self::Completions { .. } => None,
         }
     }
 }
@@ -108,6 +114,7 @@ fn execute(command: Command) -> Result<ExitCode, CommandError> {
             Command::Explain(args) => explain::run(args).await,
             Command::Caches(args) => caches::run(args).await,
             Command::Doctor(args) => doctor::run(args).await,
+            Command::Release(args) => release::run(args).await,
             Command::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Cli::command(), "penstock", &mut script);

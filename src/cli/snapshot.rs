@@ -21,7 +21,7 @@ use crate::{
     },
     model::{
         fluid::dataset::{Dataset, Referent},
-        index::{query::Query, record::Record, store::Index},
+        index::{query::Query, record::Record, store::Index, table::Table},
         kind::{Key, Kind},
         kubernetes::names,
         ledger::{LEASE_NAME, Ledger},
@@ -190,7 +190,9 @@ pub fn loop_queries(config: &Config, namespace: Option<&str>) -> Result<Vec<Quer
     }
     // What only placement reads has no bearing on repairs.
     config.affinity.enabled = false;
-    Ok(config.watched_queries())
+    let mut queries = config.watched_queries();
+    queries.retain(|query| ![Table::GatedPods, Kind::DataLoad.into()].contains(&query.table));
+    Ok(queries)
 }
 
 /// The values of `--output` for a report.

@@ -3,11 +3,11 @@
 use std::{collections::BTreeSet, iter, ops::Deref, sync::Arc};
 
 use kube::Client;
+use parking_lot::RwLock;
 
 use super::{
     api::{Api, Item, Listed},
     error::ApiError,
-    mirror::Mirror,
 };
 use crate::{
     config::Config,
@@ -109,9 +109,9 @@ impl Live {
         }
     }
 
-    /// Reads a workload, its pods, its runtime and its class. The nodes are the mirror's.
-    pub async fn confirm_with_pods(&self, key: &Key, mirror: &Mirror) -> Result<Confirmed<Index>, ApiError> {
-        let mut index = mirror.index.read().snapshot(&[Kind::Node.into()]);
+    /// Reads a workload, its pods, its runtime, its Dataset and its class. The nodes are the mirror's.
+    pub async fn confirm_with_pods(&self, key: &Key, watched: &RwLock<Index>) -> Result<Confirmed<Index>, ApiError> {
+        let mut index = watched.read().snapshot(&[Kind::Node.into()]);
         let Some(workload) = self.confirm_workload(key).await? else { return Ok(Confirmed(index)) };
         if let Some(Component { runtime, role, .. }) = &workload.component {
             let own = format!("{}={runtime}-{role}", keys::COMPONENT_NAME);
@@ -120,7 +120,9 @@ impl Live {
                 &self.config.full_query(Table::CachePods).within(&key.namespace).with_labels(&own),
             )
             .await?;
-            self.get_into(&mut index, &Key::new(Kind::CACHE_RUNTIME, &key.namespace, runtime)).await?;
+            for kind in [Kind::CACHE_RUNTIME, Kind::Dataset] {
+                self.get_into(&mut index, &Key::new(kind, &key.namespace, runtime)).await?;
+            }
             let cache = index.cache_runtime(&key.namespace, runtime).and_then(|runtime| runtime.cache());
             if let Some(class) = cache.map(|cache| Key::new(Kind::Class, "", &cache.class)) {
                 self.get_into(&mut index, &class).await?;
@@ -130,7 +132,7 @@ impl Live {
         Ok(Confirmed(index))
     }
 
-    /// Reads every unfinished pod that might mount a dataset, with the aliases and references that lead to it.
+    /// Reads every unfinished pod and DataLoad that might use a dataset, with the aliases and references that lead to it.
     pub async fn confirm_users(&self, dataset: &Key) -> Result<Confirmed<Index>, ApiError> {
         let Confirmed(mut index) = self.confirm_tables(iter::once(Kind::Dataset.into())).await?;
         let namespaces: BTreeSet<_> =
@@ -140,6 +142,7 @@ impl Live {
             for alias in [keys::MANAGED_BY, keys::WRAPPED_BY] {
                 self.list_into(&mut index, &within(Kind::Claim).with_labels(alias)).await?;
             }
+            self.list_into(&mut index, &within(Kind::DataLoad)).await?;
             let keep_mounting = |Item { key, record, .. }| {
                 let mounts = |record: &Record| !matches!(record, Record::Pod(pod) if pod.claims().is_empty());
                 index.set(Kind::Pod, &key.namespace, &key.name, record.unwrap_or(Some(Record::Opaque)).filter(mounts));

@@ -11,12 +11,14 @@ use super::{
     error::{ConfigError, KeyFault},
     values,
 };
-use crate::model::kubernetes::names;
+use crate::model::{kubernetes::names, opt_in::OptIn};
 
 /// This locality is a node that holds the cache.
 pub const NODE_LOCALITY: &str = "fluid.io/node";
 /// This locality is a node that already runs the dataset's FUSE client.
 pub const FUSE_LOCALITY: &str = "fluid.io/fuse";
+pub const ZONE_LOCALITY: &str = "topology.kubernetes.io/zone";
+pub const REGION_LOCALITY: &str = "topology.kubernetes.io/region";
 
 /// The settings of the rule that places pods.
 #[derive(Clone, Debug, Deserialize)]
@@ -61,8 +63,8 @@ pub struct Preference {
 
 impl Default for AffinityConfig {
     fn default() -> Self {
-        let preferred =
-            [(NODE_LOCALITY, 100), ("topology.kubernetes.io/zone", 50), ("topology.kubernetes.io/region", 20)];
+        // The scheduler scales scores to the best node's, so a heavier zone would lift the cache's neighbours to its level.
+        let preferred = [(NODE_LOCALITY, 100), (ZONE_LOCALITY, 5), (REGION_LOCALITY, 1)];
         Self {
             enabled: true,
             preferred: preferred.map(|(name, weight)| Preference { name: name.into(), weight }).into(),
@@ -74,7 +76,7 @@ impl Default for AffinityConfig {
             datasets_in_use: true,
             avoid_cache_nodes: true,
             shortcut_label: false,
-            unbound: WhenUnbound::Deny,
+            unbound: WhenUnbound::Wait,
             wait_timeout: Duration::from_mins(30),
             unscored_schedulers: vec!["yunikorn".into()],
         }
@@ -82,8 +84,9 @@ impl Default for AffinityConfig {
 }
 
 impl AffinityConfig {
-    pub fn localities(&self) -> impl Iterator<Item = &str> {
-        self.preferred.iter().map(|preference| &*preference.name).chain(self.required.iter().map(|name| &**name))
+    /// Returns whether a pod's labels opt it in under these settings.
+    pub fn accepts(&self, opt_in: OptIn) -> bool {
+        opt_in == OptIn::Penstock || opt_in == OptIn::Fluid && self.fluid_label
     }
 
     /// Checks the localities. `prefix` is what comes before their keys in the user's file.

@@ -1,4 +1,4 @@
-//! The `headroom` and `edits` sections. By default both only warn.
+//! The `headroom` and `edits` sections.
 
 use serde::Deserialize;
 
@@ -40,8 +40,8 @@ pub struct EditsConfig {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum EditsMode {
-    #[default]
     Warn,
+    #[default]
     Deny,
     Off,
 }

@@ -95,7 +95,7 @@ pub struct OwnersConfig {
 
 impl Default for ResourcesConfig {
     fn default() -> Self {
-        Self { enabled: true, merge: Merge::Override }
+        Self { enabled: true, merge: Merge::PerKey }
     }
 }
 
@@ -140,6 +140,11 @@ impl Config {
     /// Returns whether either of the rules that size a cache is on.
     pub fn sizes_caches(&self) -> bool {
         self.resources.enabled || self.quota.enabled
+    }
+
+    /// Returns whether admission gives pods their cache affinity, and may have them wait for it.
+    pub fn places_pods(&self) -> bool {
+        self.affinity.enabled && self.mode == Mode::Enforce
     }
 
     /// The loop repairs only what admission guards, so `mode: report` caps it.
@@ -188,6 +193,8 @@ impl Config {
                 let roles: Vec<_> = component::engine_roles().map(|(.., label)| label).collect();
                 query.with_labels(&format!("{}=fluid,{} in ({})", keys::MANAGED_BY, keys::ROLE, roles.join(",")))
             }
+            // No selector can see a gate, and a pod's labels can be removed. But a gated pod never has a node.
+            Table::GatedPods => query.with_fields("spec.nodeName="),
             Table::OptedPods => query.with_labels(&format!("{}=true", marks::INJECT)).with_fields(UNFINISHED),
             Table::FluidOptedPods => {
                 let labels = format!("{}=true,{}!=true", keys::FLUID_INJECT, marks::INJECT);
@@ -207,10 +214,10 @@ impl Config {
             Table::Of(Kind::Pod) => false,
             Table::Of(Kind::Node) => has_loop && self.repair.node_labels,
             Table::Of(Kind::Claim) => self.affinity.enabled,
-            Table::Of(Kind::DataLoad) | Table::OptedPods => has_loop && self.affinity.enabled,
+            Table::OptedPods => has_loop && self.affinity.enabled,
             Table::FluidOptedPods => has_loop && self.affinity.enabled && self.affinity.fluid_label,
+            Table::Of(Kind::DataLoad) | Table::CachePods | Table::EnginePods | Table::GatedPods => has_loop,
             Table::Of(_) => true,
-            Table::CachePods | Table::EnginePods => has_loop,
             Table::GangPods => self.owners.enabled,
         };
         Table::all().filter(is_needed).flat_map(|table| self.watch.narrow(self.full_query(table))).collect()

@@ -74,7 +74,7 @@ impl Default for RepairConfig {
         Self {
             mode: RepairMode::Enforce,
             in_place: true,
-            restart: RestartPolicy::Always,
+            restart: RestartPolicy::WhenIdle,
             event_renewal: Duration::from_mins(30),
             max_rollouts: 1,
             rollout_deadline: Duration::from_mins(10),

@@ -8,7 +8,11 @@ use super::{
     error::{ConfigError, KeyFault},
     values,
 };
-use crate::model::{index::query::Query, kind::Kind, kubernetes::selector::Selector};
+use crate::model::{
+    index::{query::Query, table::Table},
+    kind::Kind,
+    kubernetes::selector::Selector,
+};
 
 /// The settings of the watches.
 #[derive(Clone, Debug, Deserialize)]
@@ -56,7 +60,8 @@ impl WatchConfig {
     /// Applies the selectors, and makes one query for each watched namespace.
     pub fn narrow(&self, mut query: Query) -> Vec<Query> {
         let kind = query.table.kind();
-        if let Some(selectors) = self.selectors.get(kind.plural()) {
+        // A gated pod that a selector hid would never be let go.
+        if let Some(selectors) = self.selectors.get(kind.plural()).filter(|_| query.table != Table::GatedPods) {
             query = query.with_labels(&selectors.label).with_fields(&selectors.field);
         }
         if kind.is_namespaced() && self.is_partial() {

@@ -1,6 +1,6 @@
 //! How a drifted workload would be repaired, and what that waits for.
 
-use std::sync::Arc;
+use std::{fmt, sync::Arc};
 
 use serde_json::json;
 
@@ -49,16 +49,12 @@ pub enum Way {
     TemplateOnly,
 }
 
-/// What a repair waits for. Each message follows "waits for", and names nothing in another namespace.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+/// What a repair waits for. Each `command` is the approval that ends the wait.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Wait {
-    #[error("an approval, because {why}. To give it: {command}")]
     Approval { why: ApprovalCause, command: String },
-    #[error("its dataset to be idle{}. To restart it now: {command}", users.as_ref().map(|users| format!(" (in use by {users})")).unwrap_or_default())]
     Idle { users: Option<String>, command: String },
-    #[error("its class {class}, whose values stalled another cache. To go on with this one: {command}")]
     ClassStopped { class: String, command: String },
-    #[error("a rollout slot: repair.maxRollouts are in use")]
     FreeSlot,
 }
 
@@ -67,13 +63,43 @@ pub enum Wait {
 pub enum ApprovalCause {
     #[error("its restart policy is onApproval")]
     Policy,
+    #[error("its Dataset is writable, so the cache may hold the only copy of a write")]
+    Writable,
     #[error("{0}")]
     FitsNoNode(TooLarge),
     #[error("a restarted pod might not fit its node")]
     Infeasible,
 }
 
+impl fmt::Display for Wait {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.cause())?;
+        self.remedy().map_or(Ok(()), |remedy| write!(f, ". {remedy}"))
+    }
+}
+
 impl Wait {
+    /// Returns the words that follow "waits for". They name nothing in another namespace.
+    pub fn cause(&self) -> String {
+        match self {
+            Self::Approval { why, .. } => format!("an approval, because {why}"),
+            Self::Idle { users: Some(users), .. } => format!("its dataset to be idle (in use by {users})"),
+            Self::Idle { users: None, .. } => "its dataset to be idle".into(),
+            Self::ClassStopped { class, .. } => format!("its class {class}, whose values stalled another cache"),
+            Self::FreeSlot => "a rollout slot: repair.maxRollouts are in use".into(),
+        }
+    }
+
+    /// Says how a person can end the wait.
+    pub fn remedy(&self) -> Option<String> {
+        match self {
+            Self::Approval { command, .. } => Some(format!("To give it: {command}")),
+            Self::Idle { command, .. } => Some(format!("To go ahead now: {command}")),
+            Self::ClassStopped { command, .. } => Some(format!("To go on with this one: {command}")),
+            Self::FreeSlot => None,
+        }
+    }
+
     /// Returns whether the values themselves are in doubt, so that not even a pod may be resized to them.
     pub fn doubts_the_values(&self) -> bool {
         matches!(
@@ -90,6 +116,7 @@ pub struct Situation<'a> {
     pub key: &'a Key,
     pub workload: &'a Workload,
     pub runtime: &'a Runtime,
+    pub is_writable: bool,
     pub sources: &'a Sources<'a>,
     pub relayout: &'a Relayout,
 }
@@ -177,6 +204,7 @@ impl Situation<'_> {
             (Some(too_large), ..) => ApprovalCause::FitsNoNode(too_large),
             (_, Way::Restart(Cold::Infeasible(_)), _) => ApprovalCause::Infeasible,
             (_, Way::Restart(_), RestartPolicy::OnApproval) => ApprovalCause::Policy,
+            (_, Way::Restart(_), RestartPolicy::WhenIdle) if self.is_writable => ApprovalCause::Writable,
             (_, Way::Restart(_), RestartPolicy::WhenIdle) => return Some(Wait::Idle { users: None, command }),
             _ => return None,
         };

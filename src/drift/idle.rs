@@ -1,9 +1,12 @@
-//! Which pods use a dataset, directly, through an alias or through a reference.
+//! Which pods and DataLoads use a dataset, directly, through an alias or through a reference.
 
 use std::{iter, sync::Arc};
 
 use crate::model::{
-    fluid::dataset::{Claim, Dataset},
+    fluid::{
+        dataset::{Claim, Dataset},
+        load::DataLoad,
+    },
     index::{pod::Pod, record::Record, store::Index},
     kind::{Key, Kind},
     text,
@@ -27,7 +30,8 @@ pub fn dataset_of<'a>(index: &'a Index, namespace: &str, claim: &'a str) -> Opti
     }
 }
 
-/// Returns the unfinished pods that mount a dataset. The index must hold every pod that might.
+/// Returns the unfinished pods that mount a dataset, and the DataLoads that are filling it.
+/// The index must hold every one that might.
 pub fn users(index: &Index, dataset: &Key) -> Vec<Key> {
     let mut users = Vec::new();
     for Key { namespace, name, .. } in with_references(index, dataset) {
@@ -39,6 +43,11 @@ pub fn users(index: &Index, dataset: &Key) -> Vec<Key> {
                 users.push(key);
             }
         }
+        let fills = |load: &DataLoad| load.is_running && load.dataset == name;
+        let loads = index.records_in(Kind::DataLoad, &namespace);
+        users.extend(
+            loads.filter(|(_, record)| matches!(record, Record::Load(load) if fills(load))).map(|(key, _)| key),
+        );
     }
     users.sort();
     users.dedup();
@@ -49,6 +58,7 @@ pub fn users(index: &Index, dataset: &Key) -> Vec<Key> {
 pub fn describe(dataset: &Key, users: &[Key]) -> String {
     let (own, others): (Vec<_>, Vec<_>) = users.iter().partition(|user| user.namespace == dataset.namespace);
     let elsewhere = (!others.is_empty()).then(|| format!("{} in other namespaces", text::counted(others.len(), "pod")));
-    let here = (!own.is_empty()).then(|| text::first_few(own.iter().map(|user| format!("pod {}", user.name))));
+    let name = |user: &&Key| format!("{} {}", if user.kind == Kind::Pod { "pod" } else { user.kind.name() }, user.name);
+    let here = (!own.is_empty()).then(|| text::first_few(own.iter().map(name)));
     here.into_iter().chain(elsewhere).collect::<Vec<_>>().join(", and ")
 }

@@ -8,6 +8,7 @@ pub mod headroom;
 pub mod idle;
 pub mod locality;
 pub mod node_labels;
+pub mod pause;
 pub mod placeholders;
 pub mod resize;
 #[cfg(test)]

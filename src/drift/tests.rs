@@ -131,6 +131,37 @@ fn a_policy_holds_only_a_restart_and_an_approval_of_its_revision_overrides_it() 
 }
 
 #[test]
+fn by_default_a_restart_waits_for_an_idle_dataset_or_for_an_approval_if_it_is_writable() {
+    for (mode, waits_for) in [("ReadOnlyMany", "its dataset to be idle"), ("ReadWriteMany", "its Dataset is writable")]
+    {
+        let mut objects = running(&tiered("4000Mi", "8Gi"), with_tmpfs(worker("demo", "12Gi"), "8Gi"));
+        objects.push(with(dataset("demo", "cache"), &json!({"spec": {"accessModes": [mode]}})));
+        assert!(finding(&objects, &json!({})).wait().unwrap().cause().contains(waits_for), "{mode}");
+        assert_eq!(finding(&objects, &json!({"repair": {"restart": "always"}})).wait(), None);
+    }
+}
+
+#[test]
+fn a_data_load_uses_its_dataset_only_while_its_job_runs() {
+    let scheduled = Some("2026-01-01T00:00:00Z");
+    for (policy, phase, last_run, is_a_use) in [
+        ("Once", "Executing", None, true),
+        ("Once", "Pending", None, false),
+        ("Once", "Complete", None, false),
+        ("Cron", "Executing", None, false),
+        ("Cron", "Executing", scheduled, true),
+    ] {
+        let load = with(
+            data_load("fill", phase),
+            &json!({"spec": {"policy": policy}, "status": {"lastScheduleTime": last_run}}),
+        );
+        let users = Fixture::new(&[load], &json!({}))
+            .with_index(|index| idle::users(index, &Key::new(Kind::Dataset, "ml", "images")));
+        assert_eq!(users.len(), usize::from(is_a_use), "{policy} {phase}");
+    }
+}
+
+#[test]
 fn a_workload_that_its_owner_has_paused_is_only_reported() {
     for (rolling, why) in [
         (json!({"paused": true}), OnlyReported::Paused),

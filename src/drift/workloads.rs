@@ -1,8 +1,10 @@
 //! Checks a cache's workloads against their runtime and class.
 
-use std::{cell::OnceCell, collections::HashMap, sync::Arc};
-
-use serde_json::json;
+use std::{
+    cell::OnceCell,
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use super::{
     approach::{self, Approach, Situation},
@@ -15,8 +17,6 @@ use crate::{
         index::{pod::Pod, store::Index, table::Table, workload::Workload},
         kind::{Key, Kind},
         ledger::{ClassRevision, ClassStop},
-        marks,
-        progress::Hold,
     },
     rules::{
         difference::Difference,
@@ -60,6 +60,16 @@ impl<'a> Surveyor<'a> {
         workloads.filter_map(|(key, workload)| self.check(key, workload)).collect()
     }
 
+    /// Finds the workloads of these CacheRuntimes.
+    pub fn survey_of(&self, runtimes: &HashSet<Key>) -> Vec<Finding> {
+        let workloads = Kind::WORKLOADS.into_iter().flat_map(|kind| self.index.all::<Arc<Workload>>(kind));
+        let own = workloads.filter(|(key, workload)| {
+            let runtime = |component: &Component| Key::new(Kind::CACHE_RUNTIME, &key.namespace, &component.runtime);
+            workload.component.as_ref().is_some_and(|component| runtimes.contains(&runtime(component)))
+        });
+        own.filter_map(|(key, workload)| self.check(key, workload)).collect()
+    }
+
     /// Returns `None` for a workload that is not penstock's business.
     pub fn check(&self, key: Key, workload: &Arc<Workload>) -> Option<Finding> {
         let component = workload.component.as_ref()?;
@@ -67,8 +77,8 @@ impl<'a> Surveyor<'a> {
         let only_reported = self.config.only_reports_workload(&key.namespace, component.role, workload.strategy);
         let mut finding = Finding::new(key, Target::Workload(workload.clone()), only_reported);
         // A hold must be ended whatever has become of the runtime.
-        if let Some(hold) = workload.hold() {
-            finding.stale.push(describe_hold(&finding.key, hold));
+        if workload.hold().is_some() {
+            finding.stale.push(describe_hold());
             return Some(finding);
         }
         let is_left = workload.ignored
@@ -120,6 +130,7 @@ impl<'a> Surveyor<'a> {
                 key: &finding.key,
                 workload,
                 runtime,
+                is_writable: self.is_writable(&Key { kind: Kind::Dataset, ..sources.runtime.clone() }),
                 sources: &sources,
                 relayout: &relayout,
             };
@@ -149,6 +160,12 @@ impl<'a> Surveyor<'a> {
         Approach { way, wait, pods, class: from_class }
     }
 
+    /// A Dataset that cannot be read might be writable.
+    fn is_writable(&self, dataset: &Key) -> bool {
+        self.index.is_opaque(dataset)
+            || self.index.dataset(&dataset.namespace, &dataset.name).is_some_and(|dataset| dataset.is_writable)
+    }
+
     /// Tells an object that is out of sight from one that is known to be missing.
     fn why_unseen(&self, key: &Key, component: &Component, runtime: Option<&Runtime>, skip: &Note) -> Option<String> {
         let source = match skip.reason {
@@ -173,17 +190,13 @@ fn unfixable(role: Role, note: Note) -> Difference {
     Difference { field, is: None, should: None, why: note.message }
 }
 
-fn describe_hold(key: &Key, hold: &Hold) -> Difference {
-    let operations = [
-        json!({"op": "add", "path": "/spec/updateStrategy", "value": hold.strategy.clone().unwrap_or_else(|| json!({}))}),
-        json!({"op": "remove", "path": format!("/metadata/annotations/{}", marks::REPAIR.replace('/', "~1"))}),
-    ];
-    // A tenant can write the recorded strategy, so it must not be able to close the quotes.
-    let patch = json!(operations).to_string().replace('\'', "\\u0027");
-    let why = format!(
-        "a repair in place holds its rollout, which should last seconds. If no penstock is running to end it, this does, \
-         and restarts the pods that were not yet relabelled: kubectl patch {} --type json -p '{patch}'",
-        key.for_kubectl()
-    );
-    Difference { field: "updateStrategy".into(), is: Some("held".into()), should: Some("as it was".into()), why }
+fn describe_hold() -> Difference {
+    let why = "a repair in place has paused its rollout, which should last seconds. If no penstock is running to \
+               resume it, this does: penstock release";
+    Difference {
+        field: "updateStrategy".into(),
+        is: Some("held".into()),
+        should: Some("as it was".into()),
+        why: why.into(),
+    }
 }

@@ -22,7 +22,7 @@ use crate::{
 pub fn index(manifests: &[Packed], config: &Config) -> Result<Index, FileError> {
     // A gang is always found by listing, and any other object can be read by name.
     let query = |table| if table == Table::GangPods { config.full_query(table) } else { Query::new(table) };
-    let tables = Table::all().filter(|table| !Table::OPTED.contains(table));
+    let tables = Table::all().filter(|table| !Table::OPTED.contains(table) && *table != Table::GatedPods);
     select(manifests, config, &tables.map(query).collect::<Vec<_>>())
 }
 

@@ -24,6 +24,8 @@ pub const APPROVE: &str = "penstock.dev/approve";
 pub const HEADROOM: &str = "penstock.dev/headroom";
 /// This annotation of a resized pod keeps the memory limit that capped its tmpfs when it was created.
 pub const TMPFS_CAP: &str = "penstock.dev/tmpfs-cap";
+/// The chart sets this annotation on penstock's own pods, so that a new configuration replaces them.
+pub const CONFIG_CHECKSUM: &str = "penstock.dev/config-checksum";
 /// This annotation of an Event says when it was last written.
 pub const RENEWED: &str = "penstock.dev/renewed";
 /// This annotation of a pod records the node affinity that penstock added.

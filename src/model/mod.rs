@@ -11,6 +11,7 @@ pub mod kind;
 pub mod kubernetes;
 pub mod ledger;
 pub mod marks;
+pub mod opt_in;
 pub mod progress;
 pub mod terms;
 pub mod text;

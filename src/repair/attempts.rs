@@ -123,7 +123,7 @@ impl Attempts {
     pub async fn repair(&mut self, turn: &mut Turn<'_>, approved: &Approved, progress: Progress, more: &[Edit]) {
         let (leader, finding) = (turn.leader, approved.finding());
         let handle = finding.target.handle();
-        match self.settle(turn, handle, writer::repair(leader, approved, &progress, more).await) {
+        match self.settle(turn, handle, writer::repair(&leader.writer, approved, &progress, more).await) {
             Written::Done(()) => {
                 self.remember_stored(handle, Some(progress));
                 leader.meters.count(finding, RepairResult::Repaired);
@@ -185,7 +185,11 @@ impl Attempts {
         mut progress: Option<Progress>,
     ) -> Option<Progress> {
         let handle = finding.target.handle();
-        match self.settle(turn, handle, writer::record(turn.leader, &finding.key, handle, progress.as_ref()).await) {
+        match self.settle(
+            turn,
+            handle,
+            writer::record(&turn.leader.writer, &finding.key, handle, progress.as_ref()).await,
+        ) {
             Written::Done(_) => self.remember_stored(handle, progress.clone()),
             Written::Later => return None,
             Written::Refused(error) => {

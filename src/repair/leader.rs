@@ -8,15 +8,12 @@ use parking_lot::Mutex;
 use super::{
     lease::Lease,
     meters::Meters,
+    release::Releaser,
     steps::{Clock, Timing},
+    writer::Writer,
 };
 use crate::{
-    cluster::{
-        error::ApiError,
-        live::Live,
-        mirror::Mirror,
-        requests::{self, Call},
-    },
+    cluster::{live::Live, mirror::Mirror},
     config::Config,
     model::kind::Key,
 };
@@ -28,6 +25,7 @@ pub struct Leader {
     pub live: Arc<Live>,
     pub clock: Clock,
     pub lease: Arc<Lease>,
+    pub writer: Writer,
     pub meters: Meters,
     /// These workloads may be under a hold that the watch does not show yet.
     pub holding: Mutex<BTreeSet<Key>>,
@@ -42,8 +40,7 @@ impl Leader {
         Timing { config: &self.config.repair, now: self.now() }
     }
 
-    /// Sends a write, and abandons it if the term ends first.
-    pub async fn write(&self, call: Call) -> Result<String, ApiError> {
-        self.lease.guard(requests::fetch(&self.live.api.client, call)).await
+    pub fn releaser(&self) -> Releaser<'_> {
+        Releaser { live: &self.live, writer: &self.writer, watched: &self.mirror.index }
     }
 }

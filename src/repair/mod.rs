@@ -16,6 +16,7 @@ mod leader;
 mod lease;
 mod meters;
 mod pod_meters;
+mod release;
 mod steps;
 #[cfg(test)]
 mod tests;
@@ -35,7 +36,9 @@ use leader::Leader;
 use lease::Lease;
 use meters::Meters;
 
+pub use release::{Releaser, Resumed, Ungated, When};
 pub use steps::Clock;
+pub use writer::Writer;
 
 /// The loop of one replica.
 pub struct Repairer {
@@ -49,7 +52,8 @@ impl Repairer {
         let lease = Arc::new(Lease::new(live.api.client.clone(), &config.repair, clock));
         tasks.spawn("the lease", lease.clone().contend());
         let meters = Meters::new(metrics, &config.metrics);
-        Self { leader: Leader { config, mirror, live, clock, lease, meters, holding: Mutex::default() } }
+        let writer = Writer::under(lease.clone(), live.api.client.clone());
+        Self { leader: Leader { config, mirror, live, clock, lease, writer, meters, holding: Mutex::default() } }
     }
 
     /// Runs the duties during each term of leadership, for ever. Nothing is carried over between terms.

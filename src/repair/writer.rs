@@ -1,33 +1,72 @@
 //! Every patch that the loop sends. Each needs the lease, and names the version that it was made for.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use http::{Method, header::CONTENT_TYPE};
+use kube::Client;
 
-use super::{approved::Approved, leader::Leader};
+use super::{approved::Approved, lease::Lease};
 use crate::{
     admission::patch::{Outline, Patch, PodSpecAt},
-    cluster::{error::ApiError, requests},
+    cluster::{
+        error::ApiError,
+        requests::{self, Call},
+    },
     drift::{finding::Finding, resize::PodMove},
     json::view::{Meta, Spec},
     model::{
         edit::{Edit, SpecEdit},
-        index::{cache_pod::CachePod, handle::Handle, record::Stored},
+        index::{
+            cache_pod::{CachePod, REVISION_LABEL},
+            handle::Handle,
+            record::Stored,
+        },
         kind::Key,
         marks,
-        progress::{Hold, Progress},
+        progress::Progress,
     },
 };
 
 /// The API server gives up on a patch after this long, so a lost one cannot land much later.
 pub const PATCH_TIMEOUT: Duration = Duration::from_secs(20);
 
+/// A client for writes.
+pub struct Writer {
+    client: Client,
+    lease: Option<Arc<Lease>>,
+}
+
+impl Writer {
+    /// Makes the loop's writer, which abandons a write if the term ends first.
+    pub(super) fn under(lease: Arc<Lease>, client: Client) -> Self {
+        Self { client, lease: Some(lease) }
+    }
+
+    /// Makes a command's writer, which needs no lease.
+    pub fn unguarded(client: Client) -> Self {
+        Self { client, lease: None }
+    }
+
+    pub(super) async fn send(&self, call: Call) -> Result<String, ApiError> {
+        let request = requests::fetch(&self.client, call);
+        match &self.lease {
+            Some(lease) => lease.guard(request).await,
+            None => request.await,
+        }
+    }
+}
+
+/// Returns the edit that marks a pod as having the template of this revision.
+pub fn revision_label(revision: &str) -> Edit {
+    Edit::SetLabel { key: REVISION_LABEL.into(), value: revision.into() }
+}
+
 /// Sends a repair together with its progress, so that no crash can leave one without the other.
-pub async fn repair(leader: &Leader, approved: &Approved, progress: &Progress, more: &[Edit]) -> Result<(), ApiError> {
+pub async fn repair(writer: &Writer, approved: &Approved, progress: &Progress, more: &[Edit]) -> Result<(), ApiError> {
     let Finding { key, target, remedy, .. } = approved.finding();
     let spec = approved.finding().workload().map(|workload| workload.pod_spec()).unwrap_or_default();
     let outline = Outline::of_stored(target.handle(), PodSpecAt::Template(&spec));
-    send(leader, key, Route::Object, &Patch::new(&outline, &[remedy.edits(), more, &[recording(progress)]].concat()))
+    send(writer, key, Route::Object, &Patch::new(&outline, &[remedy.edits(), more, &[recording(progress)]].concat()))
         .await
         .map(drop)
 }
@@ -39,57 +78,48 @@ pub fn recording(progress: &Progress) -> Edit {
 
 /// Stores a repair's progress or, given none, removes it.
 pub async fn record(
-    leader: &Leader,
+    writer: &Writer,
     key: &Key,
     handle: &Handle,
     progress: Option<&Progress>,
 ) -> Result<Handle, ApiError> {
     let edit = progress.map_or(Edit::RemoveAnnotation { key: marks::REPAIR }, recording);
-    mark(leader, key, handle, edit).await
+    mark(writer, key, handle, edit).await
 }
 
 /// Sets a revision label, or one of penstock's annotations. Returns the object's new handle.
-pub async fn mark(leader: &Leader, key: &Key, handle: &Handle, edit: Edit) -> Result<Handle, ApiError> {
-    send(leader, key, Route::Object, &Patch::new(&Outline::of_stored(handle, PodSpecAt::Nowhere), &[edit])).await
+pub async fn mark(writer: &Writer, key: &Key, handle: &Handle, edit: Edit) -> Result<Handle, ApiError> {
+    mark_all(writer, key, handle, &[edit]).await
 }
 
 /// Asks, with a dry run, whether [`mark`] would be allowed.
-pub async fn rehearse(leader: &Leader, key: &Key, handle: &Handle, edit: Edit) -> Result<(), ApiError> {
+pub async fn rehearse(writer: &Writer, key: &Key, handle: &Handle, edit: Edit) -> Result<(), ApiError> {
     let patch = Patch::new(&Outline::of_stored(handle, PodSpecAt::Nowhere), &[edit]);
-    send(leader, key, Route::DryRun, &patch).await.map(drop)
+    send(writer, key, Route::DryRun, &patch).await.map(drop)
 }
 
-/// Puts a held workload's update strategy back.
-pub async fn release(
-    leader: &Leader,
-    key: &Key,
-    handle: &Handle,
-    hold: &Hold,
-    progress: &Progress,
-) -> Result<(), ApiError> {
-    let edits = [Edit::SetUpdateStrategy(hold.strategy.clone()), recording(progress)];
-    send(leader, key, Route::Object, &Patch::new(&Outline::of_stored(handle, PodSpecAt::Nowhere), &edits))
-        .await
-        .map(drop)
+/// Makes edits outside the pod spec.
+pub async fn mark_all(writer: &Writer, key: &Key, handle: &Handle, edits: &[Edit]) -> Result<Handle, ApiError> {
+    send(writer, key, Route::Object, &Patch::new(&Outline::of_stored(handle, PodSpecAt::Nowhere), edits)).await
 }
 
 /// Changes a running pod's resources. `handle` may be newer than `pod`, if only its metadata has changed since.
-pub async fn resize(leader: &Leader, pod: &PodMove, handle: &Handle, edits: Vec<SpecEdit>) -> Result<Handle, ApiError> {
+pub async fn resize(writer: &Writer, pod: &PodMove, handle: &Handle, edits: Vec<SpecEdit>) -> Result<Handle, ApiError> {
     let spec = pod.cache().map(CachePod::spec).unwrap_or_default();
     let edits: Vec<_> = edits.into_iter().map(Edit::Spec).collect();
-    send(leader, &pod.key, Route::Resize, &Patch::new(&Outline::of_stored(handle, PodSpecAt::Pod(&spec)), &edits)).await
+    send(writer, &pod.key, Route::Resize, &Patch::new(&Outline::of_stored(handle, PodSpecAt::Pod(&spec)), &edits)).await
 }
 
 /// Gives a gated pod its terms, and removes its gate.
 pub async fn ungate(
-    leader: &Leader,
+    writer: &Writer,
     key: &Key,
     meta: &Meta<'_>,
     spec: &Spec<'_>,
     edits: &[Edit],
 ) -> Result<(), ApiError> {
     let handle = Handle::of(meta);
-    send(leader, key, Route::Object, &Patch::new(&Outline::of_stored(&handle, PodSpecAt::Pod(spec)), edits))
+    send(writer, key, Route::Object, &Patch::new(&Outline::of_stored(&handle, PodSpecAt::Pod(spec)), edits))
         .await
         .map(drop)
 }
@@ -103,7 +133,7 @@ enum Route {
     Resize,
 }
 
-async fn send(leader: &Leader, key: &Key, route: Route, patch: &Patch) -> Result<Handle, ApiError> {
+async fn send(writer: &Writer, key: &Key, route: Route, patch: &Patch) -> Result<Handle, ApiError> {
     let (subresource, dry_run) = match route {
         Route::Object => ("", ""),
         Route::DryRun => ("", "dryRun=All&"),
@@ -117,6 +147,6 @@ async fn send(leader: &Leader, key: &Key, route: Route, patch: &Patch) -> Result
         .header(CONTENT_TYPE, "application/json-patch+json")
         .body(patch.as_json().into())
         .map_err(kube::Error::HttpError)?;
-    let patched = leader.write(call).await?;
+    let patched = writer.send(call).await?;
     Ok(Stored::read(&patched).map(|stored| Handle::of(&stored.meta)).unwrap_or_default())
 }

@@ -80,6 +80,8 @@ reasons! {
     PinnedOffCache = "pinned-off-cache", Skip;
     ForeignCache = "foreign-cache", Skip;
     CannotWait = "cannot-wait", Skip;
+    DatasetAwaited = "dataset-awaited", Skip;
+    RestartFollows = "restart-follows", Skip;
     PlaceholderUnplaced = "placeholder-unplaced", Skip;
     TooManyLookups = "too-many-lookups", Deny;
     PatchTooLarge = "patch-too-large", Deny;

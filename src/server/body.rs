@@ -96,20 +96,21 @@ impl Drop for Received<'_> {
 
 pub async fn read<'a>(body: &mut Body, pools: &'a BodyPools) -> Result<Received<'a>, BodyError> {
     let mut received = Received { bytes: Bytes::new(), pools, charged: 0 };
-    let declared = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
-    // A large body is charged up front, so that it is refused at once or not at all. An ordinary
-    // one is charged as it arrives, so that a promise alone cannot crowd out the others.
-    if declared > ORDINARY_BODY {
-        received.charge(declared)?;
+    let declared = body.size_hint().exact().map(|size| usize::try_from(size).unwrap_or(usize::MAX));
+    if declared > Some(MAX_BODY) {
+        return Err(BodyError::TooLarge);
     }
+    // A body is charged as it arrives, so that a promise alone cannot crowd out the others.
     let collect = async {
-        let mut buffer = Vec::with_capacity(received.charged);
+        let mut buffer = Vec::new();
         while let Some(frame) = body.frame().await {
             let Ok(data) = frame.map_err(|_| BodyError::Broken)?.into_data() else { continue };
-            received.charge(buffer.len() + data.len())?;
-            // Nearly every review arrives in one piece, and needs no copy.
-            if data.len() == declared && buffer.is_empty() {
-                return Ok(data);
+            let length = buffer.len() + data.len();
+            if length > buffer.capacity() {
+                // The buffer doubles, and all of it is charged.
+                let capacity = (2 * buffer.capacity()).min(declared.unwrap_or(MAX_BODY)).max(length);
+                received.charge(capacity)?;
+                buffer.reserve_exact(capacity - buffer.len());
             }
             buffer.extend_from_slice(&data);
         }

@@ -3,6 +3,7 @@
 //! The tests share one cluster of two nodes, and run one at a time.
 
 mod cache;
+mod defaults;
 mod installation;
 mod memory;
 mod nodes;

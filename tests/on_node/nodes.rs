@@ -33,6 +33,8 @@ impl Nodes {
             "deployment-controller",
             "endpoints-controller",
             "endpointslice-controller",
+            "job-controller",
+            "persistentvolume-binder-controller",
             "replicaset-controller",
             "root-ca-certificate-publisher-controller",
             "statefulset-controller",
@@ -54,7 +56,12 @@ impl Nodes {
 
     /// Returns the cluster, with penstock installed as most of the tests want it.
     pub fn get() -> &'static Self {
-        NODES.install(&json!({}));
+        Self::with(&json!({}))
+    }
+
+    /// Returns the cluster, with these values over the usual ones.
+    pub fn with(values: &Value) -> &'static Self {
+        NODES.install(values);
         &NODES
     }
 
@@ -71,14 +78,16 @@ impl Nodes {
             "tls": {"existingSecret": "serving", "caBundle": self.authority.pem()},
             "config": {"headroom": {"mode": "enforce", "size": "32Mi"}, "repair": {"leaseDuration": "6s"}},
         });
-        let mut helm = tool("helm");
-        helm.args(["upgrade", "--install", "penstock", "--namespace", HOME, "--values", "-", "--kubeconfig"]);
-        run(
-            helm.arg(self.cluster.admin_kubeconfig()).arg(repository("manifests/chart")),
-            with(usual, values).to_string(),
-        )
-        .exits(0);
+        let chart = repository("manifests/chart");
+        let upgrade = ["upgrade", "--install", "penstock", chart.to_str().unwrap(), "--values", "-"];
+        self.helm(&upgrade, &with(usual, values).to_string());
         self.wait_for_replicas();
+    }
+
+    pub fn helm(&self, args: &[&str], input: &str) {
+        let mut helm = tool("helm");
+        helm.args(args).args(["--namespace", HOME, "--kubeconfig"]).arg(self.cluster.admin_kubeconfig());
+        run(&mut helm, input).exits(0);
     }
 
     pub fn wait_for_replicas(&self) {

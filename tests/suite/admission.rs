@@ -160,9 +160,9 @@ fn the_pods_of_an_ignored_workload_are_left_alone() {
 }
 
 #[test]
-fn a_pod_is_denied_until_its_dataset_is_bound_and_admitted_straight_after() {
+fn under_deny_a_pod_is_refused_until_its_dataset_is_bound_and_admitted_straight_after() {
     let cluster = Cluster::start();
-    let _penstock = protect(&cluster, &json!({}));
+    let _penstock = protect(&cluster, &json!({"affinity": {"unbound": "deny"}}));
     for round in 0..10 {
         let name = format!("data-{round}");
         let [dataset, runtime, _] = cached(&name);
@@ -179,7 +179,7 @@ fn a_pod_is_denied_until_its_dataset_is_bound_and_admitted_straight_after() {
 #[test]
 fn what_the_api_server_would_refuse_is_skipped_with_a_warning() {
     let cluster = Cluster::start();
-    let _penstock = protect(&cluster, &json!({}));
+    let _penstock = protect(&cluster, &json!({"edits": {"mode": "warn"}, "resources": {"merge": "override"}}));
     cluster.create(&class("capped", "2Gi"));
     for (index, (resources, fault)) in [
         (json!({"limits": {"memroy": "1Gi"}}), "not for a resource"),

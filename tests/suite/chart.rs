@@ -69,6 +69,18 @@ fn the_pods_can_be_fitted_to_a_managed_cluster() {
 }
 
 #[test]
+fn the_api_servers_addresses_make_a_network_policy_that_admits_only_them() {
+    assert!(!Installation::template(&json!({})).exits(0).stdout.contains("NetworkPolicy"));
+    let values = json!({"networkPolicy": {"apiServerAddresses": ["10.0.0.1", "10.1.0.0/28", "fd00::1"]}});
+    let from = ["10.0.0.1/32", "10.1.0.0/28", "fd00::1/128"].map(|cidr| json!({"ipBlock": {"cidr": cidr}}));
+    assert_eq!(
+        rendered("NetworkPolicy", &values)["spec"]["ingress"],
+        json!([{"ports": [{"port": "https"}], "from": from}, {"ports": [{"port": "admin"}]}])
+    );
+    Installation::template(&with(values, &json!({"hostNetwork": true}))).exits(1).says("does not cover such pods");
+}
+
+#[test]
 fn only_a_value_makes_an_unrelated_pod_pay_for_a_condition() {
     let taxes_every_pod = |webhook: &Value| {
         let selects = webhook["objectSelector"]["matchExpressions"].as_array().unwrap().iter();

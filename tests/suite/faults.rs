@@ -136,6 +136,21 @@ fn a_client_that_is_still_sending_after_the_time_limit_gets_its_408_and_no_reset
 }
 
 #[test]
+fn a_body_that_is_only_promised_crowds_out_no_large_review() {
+    let penstock = serving(&cached("images"), &json!({}));
+    let promise = |_| {
+        let mut stream = connect(&penstock.server);
+        stream.write_all((request_head(16 << 20) + "{").as_bytes()).unwrap();
+        stream
+    };
+    let _promises: Vec<_> = (0..8).map(promise).collect();
+    eventually("each first byte has arrived", || penstock.metric("penstock_admission_bytes_in_flight") >= 8);
+    let padding = json!({"metadata": {"annotations": {"padding": "x".repeat(200_000)}}});
+    assert!(!penstock.admit(&with(reader("large", &["images"]), &padding)).patch.is_empty());
+    assert_eq!(penstock.metric("penstock_admission_bytes_in_flight"), 8);
+}
+
+#[test]
 fn two_hundred_huge_reviews_at_once_are_answered_or_refused_within_the_memory_limit() {
     let penstock = serving(&cached("images"), &json!({}));
     let padding = json!({"metadata": {"annotations": {"padding": "x".repeat((16 << 20) - 2000)}}});

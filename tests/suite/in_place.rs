@@ -6,9 +6,8 @@ use serde_json::{Value, json};
 use testbed::{Cluster, Penstock, eventually, objects::*, throughout};
 
 use crate::{
-    against, create_all, protect,
+    create_all, protect,
     repair::{block, edit_class},
-    restarts::run_printed,
 };
 
 /// Returns a StatefulSet that has its one pod, with a limit of 2Gi.
@@ -113,7 +112,7 @@ fn no_rollout_is_held_where_a_policy_refuses_the_label() {
 }
 
 /// Starts a repair in place, and returns once it is stuck in its hold. Deleting the outage lets it go on.
-fn held_rollout(cluster: &mut Cluster) -> (Penstock, Value, Value) {
+pub fn held_rollout(cluster: &mut Cluster) -> (Penstock, Value, Value) {
     let set = running_cache(cluster);
     let penstock = protect(cluster, &json!({}));
     let outage = cluster.fail_updates("pods", "object.metadata.labels != oldObject.metadata.labels");
@@ -135,17 +134,4 @@ fn a_hold_is_ended_on_sigterm() {
     assert_eq!(stored["spec"]["updateStrategy"], set["spec"]["updateStrategy"]);
     let revision = cluster.get(&pod("demo-worker-0"))["metadata"]["labels"]["controller-revision-hash"].take();
     assert_eq!(revision, stored["status"]["updateRevision"]);
-}
-
-#[test]
-fn drift_names_a_hold_that_was_left_behind_with_the_command_that_ends_it() {
-    let mut cluster = Cluster::start();
-    let (penstock, set, _) = held_rollout(&mut cluster);
-    penstock.kill();
-    // Release 0.1.0 would rewrite a repair that is in flight, and so lose the strategy to put back.
-    assert_eq!(block(&cluster.get(&set))["phase"], "Converged");
-    let rows: Value = serde_json::from_str(&against(&cluster, &["drift", "-o", "json"], "").exits(1).stdout).unwrap();
-    run_printed(&cluster, rows[0]["why"].as_str().unwrap());
-    assert_eq!(cluster.get(&set)["spec"]["updateStrategy"], set["spec"]["updateStrategy"]);
-    against(&cluster, &["drift"], "").exits(0);
 }

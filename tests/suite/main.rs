@@ -20,6 +20,7 @@ mod node_labels;
 mod outages;
 mod placement;
 mod preview;
+mod release;
 mod repair;
 mod restarts;
 mod server;

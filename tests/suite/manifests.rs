@@ -49,11 +49,13 @@ fn both_renderings_pass_strict_validation_and_the_restricted_profile() {
         "imagePullSecrets": [{"name": "pull"}], "nodeSelector": {"pool": "system"}, "tolerations": [{"operator": "Exists"}],
         "priorityClassName": "system-cluster-critical", "podAnnotations": {"a": "b"}, "fluidProfile": "plugins: {}\n",
         "podLabels": {"team": "data", "app.kubernetes.io/name": "other"}, "affinity": {"nodeAffinity": {}},
+        "networkPolicy": {"apiServerAddresses": ["10.0.0.1", "10.1.0.0/28", "fd00::1"], "metricsFrom": [{"namespaceSelector": {}}]},
         "webhook": {"excludeNamespaces": ["legacy"], "annotations": {"a": "b"}},
         "config": {"watch": {"namespaces": ["ml"]}, "repair": {"mode": "off"}},
     });
     strictly(&Installation::template(&json!({})).exits(0).stdout, "--dry-run=server");
     let custom = strictly(&Installation::template(&everything).exits(0).stdout, "--dry-run=server")
+        .says("networkpolicy")
         .says("prometheusrule")
         .says("servicemonitor");
     assert!(!custom.stdout.contains("cert-manager"));
@@ -84,15 +86,21 @@ fn the_image_takes_a_port_a_numeric_tag_and_a_digest() {
 
 #[test]
 fn the_roles_never_reach_secrets_or_deletion_and_shrink_with_the_mode() {
-    for (config, patches) in
-        [(json!({}), true), (json!({"mode": "report"}), false), (json!({"repair": {"mode": false}}), false)]
-    {
-        let roles = rendered(&json!({"config": config}))
-            .into_iter()
-            .filter(|object| object["kind"].as_str().unwrap().ends_with("Role"));
-        let granted = roles.map(|role| role["rules"].to_string()).collect::<String>();
+    let repaired =
+        ["advancedstatefulsets", "statefulsets", "deployments", "daemonsets", "pods", "pods/resize", "nodes"];
+    for (config, patched) in [
+        (json!({}), &repaired[..]),
+        // It must still be able to let a pod go, and to resume a rollout.
+        (json!({"mode": "report"}), &["advancedstatefulsets", "statefulsets", "pods"]),
+        (json!({"repair": {"mode": false}}), &[]),
+    ] {
+        let objects = rendered(&json!({"config": config}));
+        let rules: Vec<_> = objects.iter().filter_map(|object| object["rules"].as_array()).flatten().collect();
+        let granted = json!(rules).to_string();
         assert!(["secrets", "delete", "*"].iter().all(|forbidden| !granted.contains(forbidden)), "{granted}");
-        assert_eq!(granted.contains("patch"), patches);
+        let patching = rules.iter().filter(|rule| rule["verbs"].to_string().contains("patch"));
+        let resources: Vec<_> = patching.flat_map(|rule| rule["resources"].as_array().unwrap()).collect();
+        assert_eq!(resources, patched);
     }
 }
 

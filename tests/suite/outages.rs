@@ -80,7 +80,7 @@ fn a_crd_may_be_deleted_and_reinstalled_and_an_undecodable_object_costs_only_its
         let crd = Crds::Minimal.definition("ThinRuntime");
         cluster.delete(&crd);
         eventually("the kind is empty", || runtimes() == 0 && cluster.get(&crd).is_null());
-        assert!(!penstock.admit(&reader("app", &["models"])).allowed());
+        assert!(penstock.admit(&reader("app", &["models"])).reason("gated").contains("penstock.dev/dataset"));
         assert_eq!(penstock.admin("/readyz").0, 200);
 
         // Without a schema, so that it can hold what no real one would.

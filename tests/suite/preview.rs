@@ -48,12 +48,12 @@ fn an_operators_kind_shows_each_pod_template_in_it() {
     let job = object("kubeflow.org/v1", "PyTorchJob", "fit", &json!({"spec": {"replicaSpecs": roles}}));
     let policy =
         object("example.com/v1", "Policy", "p", &json!({"spec": {"pattern": {"spec": {"containers": ["*"]}}}}));
-    let shown = preview(&[job, policy, class("capped", "2Gi")], &cached("images"), &[]).exits(1);
+    let shown = preview(&[job, policy, class("capped", "2Gi")], &cached("images"), &["--warnings-as-errors"]).exits(1);
     assert_eq!(shown.stdout.matches("its pods").count(), 2);
     shown
         .says("PyTorchJob ml/fit: its pods from spec.replicaSpecs.Master.template")
         .says("prefers fluid.io/s-ml-images")
-        .says("denied: the required Dataset ml/gone");
+        .says("warning: the required Dataset ml/gone does not exist, so the pod waits for it");
 }
 
 #[test]
@@ -121,12 +121,16 @@ fn datasets_and_runtimes_in_the_input_count_as_the_cluster() {
         .says("taken as bound");
     let waiting = with(manifest.clone(), &json!({"status": {"phase": "NotBound"}}));
     preview(&[pod.clone(), manifest.clone(), runtime], &[waiting], &[]).exits(0).says("taken as bound");
-    preview(&[pod.clone(), manifest.clone()], &[], &[]).exits(1).says("denied: Dataset ml/images is not bound yet");
+    preview(&[pod.clone(), manifest.clone()], &[], &[])
+        .exits(0)
+        .says("gate penstock.dev/dataset (Dataset ml/images is not bound yet)");
 
     let ([_, runtime, _], input) = (cached("images"), [pod]);
     preview(&input, &[manifest.clone(), runtime.clone()], &[]).exits(0).says("taken as bound");
     let stored = with(manifest, &json!({"metadata": {"uid": "applied-and-still-unbound"}}));
-    preview(&input, &[stored, runtime], &[]).exits(1).says("is not bound yet");
+    preview(&input, &[stored, runtime], &[])
+        .exits(0)
+        .says("gate penstock.dev/dataset (Dataset ml/images is not bound yet)");
 }
 
 #[test]
@@ -139,7 +143,9 @@ fn the_formats_agree_and_a_denial_exits_one() {
     assert_eq!(serde_json::from_str::<Value>(&output("json")).unwrap(), patched);
     assert_eq!(testbed::yaml(&output("yaml")), [patched.clone()]);
 
-    let both = preview(&[pod, requiring(reader("late", &["gone"]), "gone")], &objects, &["-o", "yaml"]).exits(1);
+    // A pod that has its node cannot wait.
+    let late = with(requiring(reader("late", &["gone"]), "gone"), &json!({"spec": {"nodeName": "a"}}));
+    let both = preview(&[pod, late], &objects, &["-o", "yaml"]).exits(1);
     assert_eq!(testbed::yaml(&both.stdout), [patched]);
     both.says("Pod ml/late: denied: the required Dataset ml/gone does not exist");
 }

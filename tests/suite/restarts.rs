@@ -29,14 +29,19 @@ fn when_idle_waits_for_a_running_job_and_then_restarts() {
     let cluster = Cluster::start();
     let workers = class_workers(&cluster, 1);
     let job = cluster.create(&with(reader("job", &["cache-0"]), &json!({"metadata": {"labels": null}})));
-    let _penstock = protect(&cluster, &json!({"repair": {"restart": "whenIdle"}}));
+    let _penstock = protect(&cluster, &json!({}));
     edit_class(&cluster, "3Gi");
 
     for told in [cluster.told("RepairWaiting"), drift(&cluster)] {
         assert!(told.contains("its dataset to be idle (in use by pod job)"), "{told}");
     }
     throughout(4, "it waits", || count_at(&cluster, &workers, "2Gi") == 1);
+    let load =
+        cluster.create(&with(data_load("fill", "Executing"), &json!({"spec": {"dataset": {"name": "cache-0"}}})));
     cluster.set_status(&job, &json!({"phase": "Succeeded"}));
+    eventually("it waits for the load", || cluster.told("RepairWaiting").contains("in use by DataLoad fill"));
+    assert_eq!(count_at(&cluster, &workers, "2Gi"), 1);
+    cluster.set_status(&load, &json!({"phase": "Complete"}));
     eventually("it restarts", || count_at(&cluster, &workers, "3Gi") == 1);
     assert_eq!(cluster.events("RepairWaiting").len(), 1);
 }
@@ -64,7 +69,7 @@ fn a_typo_is_never_applied_and_a_size_that_fits_no_node_waits_for_approval() {
     let cluster = Cluster::start();
     let workers = class_workers(&cluster, 1);
     cluster.create(&with(node("a", &json!({})), &json!({"status": {"allocatable": {"memory": "64Gi"}}})));
-    let _penstock = protect(&cluster, &json!({}));
+    let _penstock = protect(&cluster, &json!({"edits": {"mode": "warn"}}));
     let edit = |limit| cluster.try_patch(&class("capped", limit), &class("capped", limit));
 
     assert!(edit("32m").warns("32m is not a whole number of bytes; did you mean 32Mi?"));
@@ -97,7 +102,7 @@ fn a_class_value_that_stalls_its_first_cache_reaches_no_second_under_any_leader(
 }
 
 #[test]
-fn a_dry_run_and_a_preview_of_a_class_edit_say_which_caches_would_restart() {
+fn a_dry_run_of_a_class_edit_counts_the_caches_that_would_restart_and_a_preview_names_them() {
     let cluster = Cluster::start();
     let workers = class_workers(&cluster, 3);
     cluster.patch(&workers[1], &json!({"spec": {"updateStrategy": {"type": "OnDelete"}}}));
@@ -105,21 +110,16 @@ fn a_dry_run_and_a_preview_of_a_class_edit_say_which_caches_would_restart() {
     let _penstock = protect(&cluster, &json!({}));
     let edited = class("capped", "3Gi").to_string();
 
-    for ran in [
-        cluster.kubectl(&["apply", "--dry-run=server", "-f", "-"], &edited),
-        against(&cluster, &["preview", "-f", "-"], &edited),
-    ] {
-        ran.exits(0)
-            .says("it reaches 2 running caches; 1 workload would restart")
-            .says("ml/cache-0-worker would restart")
-            .says("ml/cache-1-worker would change, with no restart")
-            .says("worker memory limit 2Gi -> 3Gi");
-    }
+    let summary = "it reaches 2 running caches; 1 workload would restart";
+    let dry_run = cluster.kubectl(&["apply", "--dry-run=server", "-f", "-"], &edited).exits(0).says(summary);
+    assert!(!dry_run.says("1 workload would restart once idle").stderr.contains("cache-0"));
+    against(&cluster, &["preview", "-f", "-"], &edited)
+        .exits(0)
+        .says(summary)
+        .says("ml/cache-0-worker would restart")
+        .says("ml/cache-1-worker would change, with no restart")
+        .says("worker memory limit 2Gi -> 3Gi");
     assert_eq!(count_at(&cluster, &workers, "2Gi"), 3);
-
-    let cpu_only = json!({"spec": {"worker": {"resources": {"requests": {"cpu": "1"}}}}});
-    let reply = cluster.try_patch(&cache_runtime("cache-0", &json!({})), &cpu_only);
-    assert!(reply.warns("the memory limit of the worker of CacheRuntime ml/cache-0 would go"), "{reply:?}");
 }
 
 #[test]

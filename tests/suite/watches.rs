@@ -78,7 +78,7 @@ fn a_replica_is_unready_until_it_has_synced_and_a_refused_read_is_not_an_absence
 
     cluster.apply(installation.object("ClusterRoleBinding"));
     penstock.wait_for("/readyz");
-    assert!(!penstock.review(&review).allowed());
+    assert!(penstock.review(&review).reason("dataset-awaited").contains("does not exist"));
 }
 
 #[test]

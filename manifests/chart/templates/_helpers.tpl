@@ -82,3 +82,27 @@ The defaults are here and not in values.yaml, since `helm upgrade --reuse-values
 {{- end }}
 {{- toYaml $merged }}
 {{- end }}
+
+{{/* The replicas and the release hook's pod run in the same places, under the same restrictions. */}}
+{{- define "penstock.podSettings" -}}
+{{- $defaults := dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault") }}
+{{- if not .Values.platformAssignsUser }}
+{{- $defaults = merge $defaults (dict "runAsUser" 65532 "runAsGroup" 65532) }}
+{{- end }}
+{{- if .Values.hostNetwork }}
+hostNetwork: true
+dnsPolicy: ClusterFirstWithHostNet
+{{- end }}
+securityContext:
+  {{- include "penstock.overlaid" (dict "defaults" $defaults "own" .Values.podSecurityContext) | nindent 2 }}
+{{- range $key, $value := pick .Values "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
+{{- if $value }}
+{{ $key }}: {{ toJson $value }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "penstock.securityContext" -}}
+{{- $defaults := dict "allowPrivilegeEscalation" false "readOnlyRootFilesystem" true "capabilities" (dict "drop" (list "ALL")) }}
+{{- include "penstock.overlaid" (dict "defaults" $defaults "own" .Values.securityContext) }}
+{{- end }}

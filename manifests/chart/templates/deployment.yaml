@@ -1,12 +1,7 @@
 {{- $ports := merge (deepCopy (.Values.ports | default dict)) (dict "https" 9443 "admin" 8080) }}
 {{- if eq (int $ports.https) (int $ports.admin) }}
 {{- fail "ports.https and ports.admin must differ" }}
-{{- end }}
-{{- $podSecurity := dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault") }}
-{{- if not .Values.platformAssignsUser }}
-{{- $podSecurity = merge $podSecurity (dict "runAsUser" 65532 "runAsGroup" 65532) }}
-{{- end }}
-{{- $security := dict "allowPrivilegeEscalation" false "readOnlyRootFilesystem" true "capabilities" (dict "drop" (list "ALL")) -}}
+{{- end -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -36,12 +31,7 @@ spec:
     spec:
       serviceAccountName: penstock
       enableServiceLinks: false
-      {{- if .Values.hostNetwork }}
-      hostNetwork: true
-      dnsPolicy: ClusterFirstWithHostNet
-      {{- end }}
-      securityContext:
-        {{- include "penstock.overlaid" (dict "defaults" $podSecurity "own" .Values.podSecurityContext) | nindent 8 }}
+      {{- include "penstock.podSettings" . | trim | nindent 6 }}
       topologySpreadConstraints:
         {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
         - topologyKey: {{ . }}
@@ -52,11 +42,6 @@ spec:
             matchLabels:
               {{- include "penstock.labels" $ | nindent 14 }}
         {{- end }}
-      {{- range $key, $value := pick .Values "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
-      {{- if $value }}
-      {{ $key }}: {{ toJson $value }}
-      {{- end }}
-      {{- end }}
       containers:
         - name: penstock
           image: {{ include "penstock.image" . | quote }}
@@ -93,7 +78,7 @@ spec:
           resources:
             {{- toYaml .Values.resources | nindent 12 }}
           securityContext:
-            {{- include "penstock.overlaid" (dict "defaults" $security "own" .Values.securityContext) | nindent 12 }}
+            {{- include "penstock.securityContext" . | nindent 12 }}
           volumeMounts:
             # No subPath: such a mount would never see a renewed certificate.
             - {name: tls, mountPath: /etc/penstock/tls, readOnly: true}

@@ -4,9 +4,8 @@
 {{- $places := dig "affinity" "enabled" true $config }}
 {{- $inPlace := and (include "penstock.sizesCaches" .) (dig "repair" "inPlace" true $config) }}
 {{- $resizes := and $enforce (or $inPlace (eq (include "penstock.headroomMode" .) "enforce")) }}
-{{- $reowns := and $enforce (dig "owners" "enabled" true $config) }}
-{{- /* Letting a gated pod go is no repair, so it needs only a loop. */}}
-{{- $ungates := and $places (ne $repair "off") (ne (dig "mode" "" $config) "report") -}}
+{{- /* A loop lets gated pods go and resumes paused rollouts in every mode, so it may always patch those kinds. */}}
+{{- $loop := ne $repair "off" -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -22,31 +21,34 @@ rules:
   - apiGroups: [data.fluid.io]
     resources:
       - datasets
-      {{- if $places }}
+      {{- if or $places $loop }}
       - dataloads
       {{- end }}
       {{- include "penstock.runtimeResources" . | nindent 6 }}
     verbs: [get, list, watch]
   - apiGroups: [workload.fluid.io]
     resources: [advancedstatefulsets]
-    verbs: [get, list, watch{{ if $enforce }}, patch{{ end }}]
+    verbs: [get, list, watch{{ if $loop }}, patch{{ end }}]
   - apiGroups: [apps]
-    resources: [statefulsets, deployments, daemonsets]
+    resources: [statefulsets]
+    verbs: [get, list, watch{{ if $loop }}, patch{{ end }}]
+  - apiGroups: [apps]
+    resources: [deployments, daemonsets]
     verbs: [get, list, watch{{ if $enforce }}, patch{{ end }}]
   - apiGroups: [""]
     resources: [pods]
-    verbs: [get, list, watch{{ if or $resizes $reowns $ungates }}, patch{{ end }}]
+    verbs: [get, list, watch{{ if $loop }}, patch{{ end }}]
   {{- if $resizes }}
   - apiGroups: [""]
     resources: [pods/resize]
     verbs: [patch]
   {{- end }}
-  {{- if or $places (ne $repair "off") }}
+  {{- if or $places $loop }}
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
     verbs: [{{ $places | ternary "get, list, watch" "list" }}]
   {{- end }}
-  {{- if ne $repair "off" }}
+  {{- if $loop }}
   {{- if dig "repair" "nodeLabels" true $config }}
   - apiGroups: [""]
     resources: [nodes]
@@ -66,7 +68,7 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: penstock}
 subjects:
   - {kind: ServiceAccount, name: penstock, namespace: {{ .Release.Namespace }}}
-{{- if ne $repair "off" }}
+{{- if $loop }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

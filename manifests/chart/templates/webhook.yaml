@@ -121,7 +121,7 @@ webhooks:
             {{- end }}
 {{- include "penstock.podCreation" . }}
 {{- end }}
-{{- if ne (dig "edits" "mode" "warn" $config | default "off") "off" }}
+{{- if ne (dig "edits" "mode" "deny" $config | default "off") "off" }}
 {{- /* Fluid's controllers write these objects often, for their finalizers and labels. */}}
 {{- $conditions := list "(request.operation == 'CREATE' || object.?spec != oldObject.?spec || object.?topology != oldObject.?topology)" }}
 {{- include "penstock.webhook" (dict "root" . "name" "edits" "conditions" $conditions) }}

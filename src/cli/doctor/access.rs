@@ -8,11 +8,12 @@ use kube::{Client, api::PostParams};
 
 use super::{
     check::{Check, fault},
-    installation::{Deployed, Installation},
+    installation::Installation,
 };
 use crate::{
+    cli::installed::Installed,
     cluster::{error::ApiError, requests},
-    config::{Config, Mode, checks::HeadroomMode, repair::RepairMode},
+    config::{Config, checks::HeadroomMode, repair::RepairMode},
     model::{
         index::{query::Query, table::Table},
         kind::Kind,
@@ -45,9 +46,10 @@ fn needed(config: &Config) -> BTreeSet<Right> {
         need(verbs, kind.group(), kind.plural(), &namespace);
         let is_repaired =
             kind.is_workload() || table == Table::GangPods || kind == Kind::Node && !config.watch.is_partial();
-        // Letting a gated pod go is no repair.
-        if table == Table::OptedPods && config.mode == Mode::Enforce {
-            need(&["patch"], "", "pods", &namespace);
+        // Letting a gated pod go and resuming a rollout are done in every mode.
+        let may_be_paused = table == Table::GatedPods || matches!(kind, Kind::AdvancedStatefulSet | Kind::StatefulSet);
+        if may_be_paused && config.repair.mode != RepairMode::Off {
+            need(&["patch"], kind.group(), kind.plural(), &namespace);
         }
         let resizes = table == Table::CachePods && config.repair.in_place && config.sizes_caches()
             || table == Table::EnginePods && config.headroom.mode == HeadroomMode::Enforce;
@@ -67,7 +69,7 @@ fn needed(config: &Config) -> BTreeSet<Right> {
 }
 
 pub async fn check(installation: &Installation) -> Check {
-    let Deployed { namespace: home, pod, config } = installation.deployed()?;
+    let Installed { namespace: home, pod, config, .. } = installation.deployed()?;
     let account = pod.service_account_name.as_deref().unwrap_or("default");
     let rights = needed(config);
     let asked = stream::iter(&rights).map(|right| is_allowed(&installation.client, home, account, right));

@@ -1,6 +1,9 @@
 //! The result of one check.
 
-use crate::cluster::error::ApiError;
+use crate::{cli::installed::InstalledError, cluster::error::ApiError};
+
+pub const INSTALL: &str =
+    "install penstock with the chart or, once cert-manager runs, with `kubectl apply -k manifests`";
 
 /// Why a check did not pass.
 #[derive(Clone)]
@@ -18,6 +21,19 @@ pub type Check<T = String> = Result<T, Problem>;
 
 pub fn fault<T>(what: impl Into<String>, remedy: impl Into<String>) -> Check<T> {
     Err(Problem::Fault { what: what.into(), remedy: remedy.into() })
+}
+
+impl From<InstalledError> for Problem {
+    fn from(error: InstalledError) -> Self {
+        let remedy = match error {
+            InstalledError::Api(error) => return error.into(),
+            InstalledError::Several(_) => "keep one installation",
+            InstalledError::NoConfig(_) => INSTALL,
+            InstalledError::IndirectSelector => "give it a plain value, so that it can be checked",
+            InstalledError::File(_) | InstalledError::Config(_) => "correct it; no new pod can start",
+        };
+        Self::Fault { what: error.to_string(), remedy: remedy.into() }
+    }
 }
 
 impl From<ApiError> for Problem {

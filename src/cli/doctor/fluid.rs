@@ -8,9 +8,10 @@ use kube::{Api, ResourceExt, api::ListParams};
 
 use super::{
     check::{Check, fault},
-    installation::{Installation, deployments, exclude_variable, selects},
+    installation::{Installation, selects},
 };
 use crate::{
+    cli::installed::{deployments, exclude_variable},
     cluster::requests,
     config::{Mode, repair::RepairMode},
     model::{
@@ -93,7 +94,9 @@ pub async fn exclude_selector(installation: &Installation) -> Check {
         return Ok("penstock does not manage node labels".into());
     }
     let controllers = deployments(&installation.client, "control-plane=cacheruntime-controller").await?;
-    for (namespace, pod) in &controllers {
+    for controller in &controllers {
+        let Some(pod) = controller.spec.as_ref().and_then(|spec| spec.template.spec.as_ref()) else { continue };
+        let namespace = controller.namespace().unwrap_or_default();
         let theirs = exclude_variable(pod)?;
         if theirs.parse::<Selector>().ok().as_ref() != Some(&repair.exclude_node_selector) {
             let what = format!(

@@ -5,6 +5,7 @@ mod check;
 mod fluid;
 mod installation;
 mod reach;
+mod stranded;
 mod trust;
 
 use std::process::ExitCode;
@@ -43,6 +44,7 @@ pub async fn run(args: DoctorArgs) -> Result<ExitCode, CommandError> {
         ("rbac", access::check(&installation).await),
         ("endpoints", reach::endpoints(&installation).await),
         ("probe", reach::probe(&installation, &namespace).await),
+        ("stranded", stranded::check(&installation).await),
         ("fluid-webhook", fluid::webhook(&installation).await),
         ("exclude-selector", fluid::exclude_selector(&installation).await),
     ];

@@ -21,10 +21,13 @@ use tokio_rustls::TlsConnector;
 
 use super::{
     check::{Check, Problem, fault},
-    installation::{Deployed, Installation},
+    installation::Installation,
 };
 use crate::{
-    cli::https::{self, HttpsError},
+    cli::{
+        https::{self, HttpsError},
+        installed::Installed,
+    },
     cluster::requests,
     server::certificate::not_after,
 };
@@ -49,7 +52,7 @@ pub async fn served(installation: &Installation) -> Check<Served> {
     let Some(service) = &target.service else {
         return handshake(target.url.as_deref().unwrap_or_default()).await.map_err(|_| Problem::Blocked("endpoints"));
     };
-    let Deployed { namespace, pod, .. } = installation.deployed()?;
+    let Installed { namespace, pod, .. } = installation.deployed()?;
     let secret = pod.volumes.iter().flatten().find_map(|volume| volume.secret.as_ref()?.secret_name.as_ref());
     let Some(secret) = secret else {
         return fault("the Deployment mounts no Secret", "re-apply the shipped manifests");

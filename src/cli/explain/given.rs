@@ -12,6 +12,7 @@ use crate::{
         gang,
         kubernetes::expression::Expression,
         marks,
+        opt_in::OptIn,
         terms::Ours,
         wants::Wants,
     },
@@ -21,7 +22,6 @@ use crate::{
         placement::{
             self,
             datasets::{self, Cache},
-            opt_in,
             waiting::Waiting,
             wishes::{self, Wishes},
         },
@@ -77,14 +77,14 @@ pub fn placement(config: &Config, facts: &Facts, pod: &Subject, nodes: Option<&[
     }
     if Component::of(pod.meta).or_else(|| Component::of_engine_pod(pod.meta)).is_some() {
         placement.notes.push("it is a part of a cache; `penstock drift` checks its memory".into());
-    } else if !opt_in::is_opted_in(&config.affinity, pod.meta) && !gang::is_placeholder(pod.meta) {
+    } else if !config.affinity.accepts(OptIn::of(pod.meta)) && !gang::is_placeholder(pod.meta) {
         placement.notes.push(format!("it has not opted in; the label {}: \"true\" does that", marks::INJECT));
     }
     let context = Context { config, facts, source: Source::Preview };
     for note in placement::decide(&Case { context: &context, subject: pod, cache_part: None }).notes {
         match (note.reason, note.reason.effect()) {
             // These come only of the pod's being stored already.
-            (Reason::CannotWait | Reason::Gated | Reason::GateRemoved, _) => {}
+            (Reason::CannotWait | Reason::DatasetAwaited | Reason::Gated | Reason::GateRemoved, _) => {}
             (_, Effect::Change) => placement.would_change.push(note.message),
             (_, Effect::Deny) => placement.would_change.push(format!("it would be denied: {}", note.message)),
             _ => placement.notes.push(note.message),

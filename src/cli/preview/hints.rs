@@ -7,8 +7,7 @@ use serde_json::Value;
 use crate::{
     config::affinity::AffinityConfig,
     json::view::Meta,
-    model::{fluid::keys, marks, wants},
-    rules::placement::opt_in,
+    model::{fluid::keys, marks, opt_in::OptIn, wants},
 };
 
 const OPT_INS: [&str; 2] = [marks::INJECT, keys::FLUID_INJECT];
@@ -61,8 +60,8 @@ pub fn of(config: &AffinityConfig, pod: &Meta, misplaced: &[Misplaced]) -> Vec<S
     if marks::is_ignored(pod) || pod.label(keys::COMPONENT_NAME).is_some() {
         return Vec::new();
     }
-    let is_placed = config.enabled && !opt_in::is_opted_out(pod);
-    let is_opted_in = opt_in::is_opted_in(config, pod);
+    let is_placed = config.enabled && OptIn::of(pod) != OptIn::Refused;
+    let is_opted_in = config.accepts(OptIn::of(pod));
     let is_missed = |Misplaced { key, .. }: &&Misplaced| {
         let has_own = pod.label(key).is_some() || pod.annotations.get(key).is_some();
         key == marks::IGNORE || is_placed && !has_own && !(is_opted_in && OPT_INS.contains(&key.as_str()))
@@ -105,6 +104,6 @@ fn near_miss(pod: &Meta) -> Option<String> {
 
 /// Returns whether a pod has said nothing either way about placement.
 pub fn is_undecided(config: &AffinityConfig, pod: &Meta) -> bool {
-    let has_spoken = OPT_INS.iter().any(|key| pod.label(key).is_some()) || opt_in::is_opted_out(pod);
-    config.enabled && !has_spoken && !marks::is_ignored(pod) && pod.label(keys::COMPONENT_NAME).is_none()
+    let has_spoken = OPT_INS.iter().any(|key| pod.label(key).is_some()) || OptIn::of(pod) == OptIn::Refused;
+    config.enabled && !has_spoken && pod.label(keys::COMPONENT_NAME).is_none()
 }

@@ -17,7 +17,7 @@ use crate::{
     cluster::{connect::ConnectError, live::Live},
     config::Config,
     drift::{
-        edits::{self, Depth, Proposal},
+        edits::{self, Audience, Proposal},
         headroom, workloads,
     },
     input::{
@@ -120,7 +120,8 @@ fn bears_on(table: Table, edited: Kind) -> bool {
         Table::Of(Kind::Node) => true,
         Table::Of(Kind::CACHE_RUNTIME) => edited == Kind::Class,
         Table::EnginePods => !has_class,
-        _ => has_class && (table == Table::CachePods || table.kind().is_workload()),
+        Table::Of(Kind::Dataset) | Table::CachePods => has_class,
+        _ => has_class && table.kind().is_workload(),
     }
 }
 
@@ -276,7 +277,7 @@ impl World {
             index.set(Kind::Class, "", &cache.class, self.object(&Key::new(Kind::Class, "", &cache.class)).await?);
         }
         let proposal = Proposal { stored: self.existing.object(&key).await?, key, record };
-        notes.extend(edits::judge(index, &self.config, &proposal, Depth::Forecast));
+        notes.extend(edits::judge(index, &self.config, &proposal, Audience::Preview));
         Ok(notes)
     }
 
@@ -303,9 +304,8 @@ impl World {
         let input = self.input.record(key.kind, &key.namespace, &key.name).cloned();
         Ok(match (input, self.existing.object(key).await?) {
             (Some(Record::Dataset(new)), Some(Record::Dataset(old))) if new.phase == DatasetPhase::Unset => {
-                Some(Record::Dataset(
-                    Dataset { sharing: new.sharing, reference: new.reference.clone(), ..Dataset::clone(&old) }.into(),
-                ))
+                let Dataset { uid, phase, binding, .. } = Dataset::clone(&old);
+                Some(Record::Dataset(Dataset { uid, phase, binding, ..Dataset::clone(&new) }.into()))
             }
             (Some(Record::Runtime(new)), Some(Record::Runtime(old))) if new.uid.is_empty() => {
                 let (uid, cache_affinity) = (old.uid.clone(), old.cache_affinity.clone());

@@ -1,6 +1,6 @@
 //! What is wrong with a runtime or a class, whether or not a cache is running.
 
-use std::{collections::HashSet, fmt, sync::Arc};
+use std::{fmt, sync::Arc};
 
 use crate::{
     config::{Config, checks::HeadroomMode},
@@ -10,27 +10,18 @@ use crate::{
             class::Class,
             component::Component,
             role::Role,
-            runtimes::{kind::RuntimeKind, overrides::Setting, runtime::Runtime, spec::DeclaredMemory},
+            runtimes::{kind::RuntimeKind, overrides::Setting, runtime::Runtime},
         },
         index::{record::Record, store::Index},
         kind::{Key, Kind},
-        kubernetes::{
-            quantity::Quantity,
-            resources::{Declared, MEMORY, Resources, Side},
-        },
+        kubernetes::resources::{Declared, MEMORY, Resources, Side},
         marks,
     },
     rules::{
         headroom,
         reason::Reason,
         sizing::{
-            capacity::Capacity,
-            desired::Desired,
-            plan::Plan,
-            runnable::{self, CannotRun},
-            sources::Sources,
-            target::Form,
-            validity,
+            capacity::Capacity, desired::Desired, plan::Plan, runnable, sources::Sources, target::Form, validity,
         },
         verdict::Note,
     },
@@ -82,8 +73,8 @@ pub fn of(index: &Index, config: &Config, key: &Key) -> Vec<Note> {
         Some(Record::Runtime(runtime)) => {
             let mut notes = of_annotations(runtime);
             notes.extend(of_components(index, config, key, runtime, &capacity));
-            let declared = runtime.spec.declared_memory.iter();
-            notes.extend(declared.filter_map(|declared| of_declared(key, *declared, &capacity)));
+            let declared = runtime.spec.declared.iter();
+            notes.extend(declared.filter_map(|(role, resources)| of_declared(key, *role, resources, &capacity)));
             notes.extend(of_headroom(config, key, runtime, &capacity));
             notes
         }
@@ -106,19 +97,12 @@ fn of_class(key: &Key, class: &Class, capacity: &Capacity) -> Vec<Note> {
         if let Err(fault) = validity::check_container(resources) {
             return note(Reason::InvalidSpec, &fault);
         }
-        if let Err(fault) = check_runnable(resources) {
+        if let Err(fault) = runnable::check(resources) {
             return note(Reason::ValueCannotRun, &fault);
         }
         note(Reason::FitsNoNode, &capacity.check(resources)?)
     };
     Role::ALL.into_iter().filter_map(check).collect()
-}
-
-fn check_runnable(resources: &Resources) -> Result<(), CannotRun> {
-    for (side, _, value) in resources.iter().filter(|(_, name, _)| *name == MEMORY) {
-        runnable::check_amount(&format!("memory {}", side.name()), *value)?;
-    }
-    resources[Side::Limit].get(MEMORY).map_or(Ok(()), |limit| runnable::check_limit(*limit))
 }
 
 fn of_annotations(runtime: &Runtime) -> Vec<Note> {
@@ -150,14 +134,14 @@ fn of_components(index: &Index, config: &Config, key: &Key, runtime: &Runtime, c
     notes
 }
 
-fn of_declared(key: &Key, DeclaredMemory { role, side, amount }: DeclaredMemory, capacity: &Capacity) -> Option<Note> {
+fn of_declared(key: &Key, role: Role, resources: &Resources, capacity: &Capacity) -> Option<Note> {
     let note = |reason, fault: &dyn fmt::Display| Some(Note::new(reason, format!("the {role} of {key}: {fault}")));
-    let resources = [(side, MEMORY, amount)].into_iter().collect();
-    if let Err(fault) = check_runnable(&resources) {
+    if let Err(fault) = runnable::check(resources) {
         return note(Reason::ValueCannotRun, &fault);
     }
     // A limit that is larger than any node still lets a pod with a smaller request be scheduled.
-    note(Reason::FitsNoNode, &capacity.check(&resources).filter(|_| side == Side::Request)?)
+    let requests = resources.iter().filter(|(side, ..)| *side == Side::Request);
+    note(Reason::FitsNoNode, &capacity.check(&requests.map(|(side, name, value)| (side, name, *value)).collect())?)
 }
 
 fn of_headroom(config: &Config, key: &Key, runtime: &Runtime, capacity: &Capacity) -> Option<Note> {
@@ -181,51 +165,4 @@ fn of_headroom(config: &Config, key: &Key, runtime: &Runtime, capacity: &Capacit
         "its memory limit {limit} leaves too little headroom; {outcome} {needed} ({tiers} of memory tiers + {headroom})"
     );
     note(Reason::HeadroomShort, &fault)
-}
-
-/// One component of one CacheRuntime, by the runtime's key and the role's name.
-type ComponentId = (Key, &'static str);
-
-/// Returns the components that would have a memory limit.
-pub fn limited_components(index: &Index, config: &Config, key: &Key) -> HashSet<ComponentId> {
-    let mut limited = HashSet::new();
-    for (key, runtime) in runtimes_of(index, key) {
-        let id = |desired: &Desired, _| has_limit(desired).then(|| (key.clone(), desired.sources.role.name()));
-        limited.extend(each_component(index, config, &key, runtime, id).into_iter().flatten().flatten());
-    }
-    limited
-}
-
-fn has_limit(desired: &Desired) -> bool {
-    desired.resources().is_some_and(|resources| resources[Side::Limit].get(MEMORY) > Some(&Quantity::ZERO))
-}
-
-/// Warns of a component that had a memory limit and loses it, or whose memory tier goes without its class's.
-pub fn lost_limits(index: &Index, config: &Config, key: &Key, limited_before: &HashSet<ComponentId>) -> Vec<Note> {
-    let mut notes = Vec::new();
-    // Without its class, a running cache keeps what it has.
-    for (runtime_key, runtime) in runtimes_of(index, key).into_iter().filter(|(_, own)| index.class_of(own).is_some()) {
-        let check = |desired: &Desired, _| {
-            let Sources { role, template, .. } = desired.sources;
-            let class_has_one =
-                matches!(&template.resources, Declared::Values(values) if values[Side::Limit].contains_key(MEMORY));
-            let had_one = limited_before.contains(&(runtime_key.clone(), role.name()));
-            let is_lost = desired.scope.covers(MEMORY)
-                && !has_limit(desired)
-                && (had_one || class_has_one && !desired.tiers.is_empty());
-            let advice = if class_has_one {
-                ": a runtime's resources replace its class's whole, so repeat the limit there"
-            } else {
-                ""
-            };
-            is_lost.then(|| {
-                Note::new(
-                    Reason::LimitLost,
-                    format!("the memory limit of the {role} of {runtime_key} would go{advice}"),
-                )
-            })
-        };
-        notes.extend(each_component(index, config, &runtime_key, runtime, check).into_iter().flatten().flatten());
-    }
-    notes
 }

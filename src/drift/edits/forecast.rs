@@ -1,11 +1,16 @@
 //! What will follow from an edit: the arithmetic, and what becomes of each running cache.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use super::faults;
 use crate::{
     config::Config,
-    drift::{finding::Finding, headroom, workloads::Surveyor},
+    drift::{
+        approach::{Wait, Way},
+        finding::Finding,
+        headroom,
+        workloads::Surveyor,
+    },
     model::{
         edit::SpecEdit,
         index::store::Index,
@@ -23,34 +28,104 @@ use crate::{
 /// A forecast names this many workloads, and counts the rest.
 const MAX_NAMED: usize = 5;
 
-pub fn of(index: &Index, config: &Config, key: &Key) -> Vec<Note> {
-    let mut lines = Vec::new();
-    let reached = reached(index, config, key);
-    let restarts = reached.iter().filter(|finding| finding.will_restart()).count();
-    let caches: HashSet<_> = reached.iter().filter_map(Finding::runtime_key).collect();
-    lines.push(match caches.len() {
-        _ if !is_sized_by_class(key) => {
-            "penstock restarts nothing for this kind, but Fluid may replace its pods to apply the edit".into()
+/// The consequences of one edit.
+pub struct Forecast<'a> {
+    /// This has the edit.
+    index: &'a Index,
+    config: &'a Config,
+    edited: &'a Key,
+    /// These workloads and pods have drifted once the edit is stored. Those that restart come first.
+    reached: Vec<Finding>,
+    may_name: bool,
+}
+
+impl<'a> Forecast<'a> {
+    pub fn of(index: &'a Index, config: &'a Config, edited: &'a Key, may_name: bool) -> Self {
+        let mut reached = if is_sized_by_class(edited) {
+            let runtimes = faults::runtimes_of(index, edited).into_iter().map(|(key, _)| key).collect();
+            Surveyor::new(index, config, &[]).survey_of(&runtimes)
+        } else {
+            let mut pods = headroom::survey(index, config);
+            pods.retain(|finding| finding.runtime_key().as_ref() == Some(edited));
+            pods
+        };
+        reached.retain(Finding::is_drifted);
+        reached.sort_by_key(|finding| !finding.will_restart());
+        Self { index, config, edited, reached, may_name }
+    }
+
+    /// Warns the sender of a real write of the restarts that it causes, and of what they wait for.
+    pub fn restarts(mut self) -> Vec<Note> {
+        self.reached.retain(Finding::will_restart);
+        let lines = if self.may_name { self.name_each("will") } else { self.count_by_fate("will") };
+        lines.into_iter().map(|line| Note::new(Reason::RestartFollows, line)).collect()
+    }
+
+    /// Says all that would follow.
+    pub fn in_full(&self) -> Vec<Note> {
+        let details = if self.may_name { self.name_each("would") } else { self.count_by_fate("would") };
+        let lines = [self.summary()].into_iter().chain(details).map(|line| Note::new(Reason::EditForecast, line));
+        self.arithmetic().into_iter().map(|line| Note::new(Reason::EditArithmetic, line)).chain(lines).collect()
+    }
+
+    fn summary(&self) -> String {
+        let restarts = self.reached.iter().filter(|finding| finding.will_restart()).count();
+        let caches: HashSet<_> = self.reached.iter().filter_map(Finding::runtime_key).collect();
+        match caches.len() {
+            _ if !is_sized_by_class(self.edited) => {
+                "penstock restarts nothing for this kind, but Fluid may replace its pods to apply the edit".into()
+            }
+            0 => "it changes no running cache's resources or tiers".into(),
+            count => format!(
+                "it reaches {}; {} would restart",
+                text::counted(count, "running cache"),
+                text::counted(restarts, "workload")
+            ),
         }
-        0 => "it changes no running cache's resources or tiers".into(),
-        count => format!(
-            "it reaches {}; {} would restart",
-            text::counted(count, "running cache"),
-            text::counted(restarts, "workload")
-        ),
-    });
-    for finding in reached.iter().take(MAX_NAMED) {
-        // A warning is short, and a command must not be cut.
-        let unless = if is_sized_by_class(key) { "" } else { ", unless Fluid replaces it," };
-        lines.push(format!("{}{unless} would {}", finding.key, finding.outlook()));
-        lines.extend(finding.wait().map(|wait| format!("it would wait for {wait}")));
-        lines.extend(finding.differences.iter().take(MAX_NAMED).map(|difference| format!("- {difference}")));
     }
-    if reached.len() > MAX_NAMED {
-        lines.push(format!("and {} more; after the edit, `penstock drift` lists them", reached.len() - MAX_NAMED));
+
+    /// Each fact has a line of its own, since a warning is short and a command must not be cut.
+    fn name_each(&self, will: &str) -> Vec<String> {
+        let unless = if is_sized_by_class(self.edited) { "" } else { ", unless Fluid replaces it," };
+        let mut lines = Vec::new();
+        for finding in self.reached.iter().take(MAX_NAMED) {
+            lines.push(format!("{}{unless} {will} {}", finding.key, finding.outlook()));
+            if let Some(wait) = finding.wait() {
+                lines.push(format!("it {will} wait for {}", wait.cause()));
+                lines.extend(wait.remedy());
+            }
+            lines.extend(finding.differences.iter().take(MAX_NAMED).map(|difference| format!("- {difference}")));
+        }
+        if let Some(more @ 1..) = self.reached.len().checked_sub(MAX_NAMED) {
+            lines.push(format!("and {more} more; after the edit, `penstock drift` lists them"));
+        }
+        lines
     }
-    let sums = arithmetic(index, config, key).into_iter().map(|line| Note::new(Reason::EditArithmetic, line));
-    sums.chain(lines.into_iter().map(|line| Note::new(Reason::EditForecast, line))).collect()
+
+    fn count_by_fate(&self, will: &str) -> Vec<String> {
+        let mut counts = BTreeMap::<_, usize>::new();
+        for finding in &self.reached {
+            *counts.entry(fate(finding)).or_default() += 1;
+        }
+        let lines = counts
+            .iter()
+            .map(|((what, when), count)| format!("{} {will} {what}{when}", text::counted(*count, "workload")));
+        let names = "`penstock preview` names them before the edit, and `penstock drift` after it".to_owned();
+        lines.chain((!counts.is_empty()).then_some(names)).collect()
+    }
+
+    /// Says what each of a CacheRuntime's components gets, and where that comes from.
+    fn arithmetic(&self) -> Vec<String> {
+        let Some(runtime) = self.index.runtime(self.edited) else { return Vec::new() };
+        let amounts = |_: &Desired, plan: Plan| {
+            let amounts = plan.changes.into_iter().filter(|change| matches!(change.edit, SpecEdit::SetResource { .. }));
+            let words =
+                |Difference { field, should, why, .. }| format!("{field} {} ({why})", should.unwrap_or_default());
+            amounts.map(|change| words(change.difference)).collect::<Vec<_>>()
+        };
+        let components = faults::each_component(self.index, self.config, self.edited, runtime, amounts);
+        components.into_iter().flatten().flatten().collect()
+    }
 }
 
 /// Fluid and Helm own the workloads of every other kind.
@@ -58,29 +133,18 @@ fn is_sized_by_class(key: &Key) -> bool {
     matches!(key.kind, Kind::Class | Kind::CACHE_RUNTIME)
 }
 
-/// Says what each of a CacheRuntime's components gets, and where that comes from.
-fn arithmetic(index: &Index, config: &Config, key: &Key) -> Vec<String> {
-    let Some(runtime) = index.runtime(key) else { return Vec::new() };
-    let amounts = |_: &Desired, plan: Plan| {
-        let amounts = plan.changes.into_iter().filter(|change| matches!(change.edit, SpecEdit::SetResource { .. }));
-        let words = |Difference { field, should, why, .. }| format!("{field} {} ({why})", should.unwrap_or_default());
-        amounts.map(|change| words(change.difference)).collect::<Vec<_>>()
+/// Says what becomes of a workload and when, in fixed words that give away nothing about it.
+fn fate(finding: &Finding) -> (&'static str, &'static str) {
+    let what = match finding.course().map(|approach| &approach.way) {
+        Some(Way::Restart(_)) => "restart",
+        Some(Way::InPlace) => "be resized in place",
+        Some(Way::TemplateOnly) => "change, with no restart",
+        None => "be left alone",
     };
-    faults::each_component(index, config, key, runtime, amounts).into_iter().flatten().flatten().collect()
-}
-
-/// Returns the workloads and pods that would have drifted, those that would restart first.
-fn reached(index: &Index, config: &Config, key: &Key) -> Vec<Finding> {
-    let mut runtimes: HashSet<_> = faults::runtimes_of(index, key).into_iter().map(|(key, _)| key).collect();
-    runtimes.insert(key.clone());
-    let mut findings = if is_sized_by_class(key) {
-        Surveyor::new(index, config, &[]).survey()
-    } else {
-        headroom::survey(index, config)
+    let when = match finding.wait() {
+        Some(Wait::Idle { .. }) => " once idle",
+        Some(Wait::Approval { .. } | Wait::ClassStopped { .. }) => " once approved",
+        Some(Wait::FreeSlot) | None => "",
     };
-    findings.retain(|finding| {
-        finding.is_drifted() && finding.runtime_key().is_some_and(|runtime| runtimes.contains(&runtime))
-    });
-    findings.sort_by_key(|finding| !finding.will_restart());
-    findings
+    (what, when)
 }

@@ -2,6 +2,7 @@
 //!
 //! Admission and `preview` both come here. Neither ever patches such an object.
 
+mod fallout;
 mod faults;
 mod forecast;
 #[cfg(test)]
@@ -13,10 +14,11 @@ use crate::{
     config::{Config, checks::EditsMode},
     model::{
         index::{record::Record, store::Index},
-        kind::Key,
+        kind::{Key, Kind},
     },
     rules::{reason::Reason, verdict::Note},
 };
+use forecast::Forecast;
 
 /// A runtime or a class as someone asks to store it.
 pub struct Proposal {
@@ -26,16 +28,20 @@ pub struct Proposal {
     pub stored: Option<Record>,
 }
 
-/// How much of what follows from an edit is worked out.
+/// Who hears the judgement, which decides how much it says.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Depth {
-    Faults,
-    /// A dry run also hears which caches the edit reaches.
-    Forecast,
+pub enum Audience {
+    /// The sender of a real write hears of faults, and of the restarts that will follow.
+    Writer,
+    /// The sender of a dry run hears of all that would follow.
+    DryRun,
+    /// `penstock preview` reads with its user's own rights, so it may name the caches of a class. The webhook
+    /// cannot tell who calls it, and only counts them.
+    Preview,
 }
 
 /// Judges an edit against a snapshot of the cluster, which it changes.
-pub fn judge(mut index: Index, config: &Config, proposal: &Proposal, depth: Depth) -> Vec<Note> {
+pub fn judge(mut index: Index, config: &Config, proposal: &Proposal, audience: Audience) -> Vec<Note> {
     let Proposal { key, record, stored } = proposal;
     if config.edits.mode == EditsMode::Off
         || matches!(record, Record::Runtime(runtime) if runtime.ignored || runtime.deleting)
@@ -44,7 +50,7 @@ pub fn judge(mut index: Index, config: &Config, proposal: &Proposal, depth: Dept
     }
     index.set(key.kind, &key.namespace, &key.name, stored.clone());
     let faults_before: HashSet<_> = faults::of(&index, config, key).into_iter().map(|note| note.message).collect();
-    let limited_before = faults::limited_components(&index, config, key);
+    let before = fallout::Components::of(&index, config, key);
     index.set(key.kind, &key.namespace, &key.name, Some(record.clone()));
 
     let mut notes = faults::of(&index, config, key);
@@ -55,9 +61,9 @@ pub fn judge(mut index: Index, config: &Config, proposal: &Proposal, depth: Dept
             note.reason = Reason::EditRefused;
         }
     }
-    notes.extend(faults::lost_limits(&index, config, key, &limited_before));
-    if depth == Depth::Forecast {
-        notes.extend(forecast::of(&index, config, key));
-    }
+    let may_name = audience == Audience::Preview || key.kind != Kind::Class;
+    notes.extend(before.harmed_by(&index, config, key, may_name));
+    let forecast = Forecast::of(&index, config, key, may_name);
+    notes.extend(if audience == Audience::Writer { forecast.restarts() } else { forecast.in_full() });
     notes
 }

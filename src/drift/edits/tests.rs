@@ -12,7 +12,7 @@ fn cluster() -> Vec<Value> {
 #[test]
 fn each_fault_is_a_warning_and_only_what_cannot_run_is_ever_denied() {
     let runtime = |worker: Value| cache_runtime("demo", &worker);
-    let tiers_only = with(tiered("4Gi", "8Gi"), &json!({"resources": {"limits": null, "requests": {"cpu": "1"}}}));
+    let cpu = |limit| json!({"limits": {"cpu": limit}});
     let on_disk =
         |part: &str, resources| fluid("AlluxioRuntime", "demo", &json!({"spec": {part: {"resources": resources}}}));
     let tight =
@@ -32,15 +32,69 @@ fn each_fault_is_a_warning_and_only_what_cannot_run_is_ever_denied() {
             "caped of CacheRuntime ml/demo does not exist",
             false,
         ),
-        (runtime(tiers_only), "the memory limit of the worker of CacheRuntime ml/demo would go", false),
+        (
+            runtime(json!({"resources": cpu("2m")})),
+            "the cpu limit 2m is under the 10m that a container needs; did you mean 2?",
+            true,
+        ),
+        (on_disk("fuse", cpu("9m")), "did you mean 9?", true),
         (tight, "raise it to 8692Mi", false),
     ] {
-        let warned = Fixture::new(&cluster(), &json!({})).admit(&object);
+        let warned = Fixture::new(&cluster(), &json!({"edits": {"mode": "warn"}})).admit(&object);
         assert!(warned.allowed() && warned.patch.is_empty() && warned.warnings().concat().contains(says), "{warned:?}");
-        let strict = Fixture::new(&cluster(), &json!({"edits": {"mode": "deny"}}));
+        let strict = Fixture::new(&cluster(), &json!({}));
         assert_eq!(strict.admit(&object).allowed(), !is_fatal, "{says}");
         assert!(strict.review(&review(&object, Some(&object))).allowed(), "the stored object had the same fault");
         assert!(Fixture::new(&cluster(), &json!({"edits": {"mode": "off"}})).admit(&object).warnings().is_empty());
+    }
+}
+
+#[test]
+fn a_runtime_that_sets_one_value_loses_its_classs_limit_only_under_override() {
+    let (stored, edited) =
+        (cache_runtime("demo", &json!({})), cache_runtime("demo", &json!({"resources": {"requests": {"cpu": "1"}}})));
+    let said = |config| Fixture::new(&cluster(), &config).review(&review(&edited, Some(&stored))).warnings().concat();
+    assert_eq!(said(json!({})), "");
+    assert!(
+        said(json!({"resources": {"merge": "override"}}))
+            .contains("the memory limit of the worker of CacheRuntime ml/demo would go")
+    );
+}
+
+#[test]
+fn the_write_that_causes_a_restart_is_told_so_and_what_it_waits_for() {
+    let stored = cache_runtime("demo", &json!({}));
+    let fixture = Fixture::new(&[cluster(), vec![stored.clone(), worker("demo", "2Gi")]].concat(), &json!({}));
+    let said =
+        fixture.review(&review(&cache_runtime("demo", &json!({"resources": limits("1Gi")})), Some(&stored))).warnings();
+    assert!(said[0].starts_with("AdvancedStatefulSet ml/demo-worker will restart"), "{said:?}");
+    assert_eq!(said[1], "it will wait for its dataset to be idle");
+    let said = fixture.review(&review(&class("capped", "1Gi"), Some(&class("capped", "2Gi")))).warnings();
+    assert_eq!(said[0], "1 workload will restart once idle");
+}
+
+#[test]
+fn a_reply_about_a_class_names_no_cache_and_none_of_its_values() {
+    let asks_for = |memory| json!({"resources": {"requests": {"memory": memory}}});
+    let tenants = [
+        cache_runtime("secret", &json!({})),
+        worker("secret", "1234Mi"),
+        cache_runtime("secret-2", &asks_for("1235Mi")),
+    ];
+    let fixture =
+        Fixture::new(&[cluster(), tenants.map(|object| in_namespace(object, "private")).into()].concat(), &json!({}));
+    let mut unlimited = class("capped", "2Gi");
+    unlimited["topology"]["worker"]["template"]["spec"]["containers"][0]["resources"] = json!({"limits": {}});
+    for (edited, says) in [
+        (class("capped", "1Gi"), "1 component of its runtimes would have unusable"),
+        (unlimited, "2 components of its runtimes would lose"),
+    ] {
+        for dry_run in [false, true] {
+            let review = with(review(&edited, Some(&class("capped", "2Gi"))), &json!({"request": {"dryRun": dry_run}}));
+            let reply = fixture.reply(&review.to_string());
+            assert!(reply.contains(says) && reply.contains("1 workload w"), "{reply}");
+            assert!(["secret", "private", "123"].iter().all(|word| !reply.contains(word)), "{reply}");
+        }
     }
 }
 

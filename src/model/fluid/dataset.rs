@@ -39,6 +39,8 @@ pub struct Dataset {
     pub phase: DatasetPhase,
     pub binding: Binding,
     pub sharing: Sharing,
+    /// Pods may write to it, so its cache may hold the only copy of some data.
+    pub is_writable: bool,
     /// A reference has no cache of its own, and is served by this dataset's.
     pub reference: Option<Referent>,
 }
@@ -101,6 +103,8 @@ struct DatasetView<'a> {
 #[serde(default, bound(deserialize = "'de: 'a"))]
 struct SpecView<'a> {
     placement: Text<'a>,
+    #[serde(rename = "accessModes")]
+    access_modes: List<Text<'a>>,
     mounts: List<MountView<'a>>,
 }
 
@@ -140,7 +144,8 @@ impl Dataset {
         let spec = view.spec.unwrap_or_default();
         let reference = spec.mounts.iter().find_map(|mount| Referent::of(&mount.mount_point));
         let sharing = if spec.placement == *"Shared" { Sharing::Shared } else { Sharing::Exclusive };
-        Ok(Self { uid: meta.uid.to_string(), phase, binding, sharing, reference })
+        let is_writable = spec.access_modes.iter().any(|mode| mode.starts_with("ReadWrite"));
+        Ok(Self { uid: meta.uid.to_string(), phase, binding, sharing, is_writable, reference })
     }
 }
 

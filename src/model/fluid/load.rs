@@ -2,9 +2,22 @@
 
 use serde::Deserialize;
 
-use crate::json::{self, Unreadable};
+use crate::{
+    json::{self, Unreadable},
+    model::text::{self, MAX_NAME_BYTES},
+};
 
-/// How far a DataLoad has got.
+/// A request that Fluid fill a dataset's cache.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DataLoad {
+    /// Fluid loads only a Dataset in the DataLoad's own namespace.
+    pub dataset: String,
+    pub phase: LoadPhase,
+    /// Its job is filling the cache now.
+    pub is_running: bool,
+}
+
+/// Whether the data has been loaded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LoadPhase {
     Unfinished,
@@ -14,20 +27,47 @@ pub enum LoadPhase {
 
 #[derive(Deserialize)]
 struct LoadView {
+    spec: Option<SpecView>,
     status: Option<StatusView>,
 }
 
-#[derive(Deserialize)]
-struct StatusView {
-    phase: Option<String>,
+#[derive(Default, Deserialize)]
+struct SpecView {
+    dataset: Option<DatasetView>,
+    policy: Option<String>,
 }
 
-impl LoadPhase {
+#[derive(Deserialize)]
+struct DatasetView {
+    name: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct StatusView {
+    phase: Option<String>,
+    last_schedule_time: Option<String>,
+    last_successful_time: Option<String>,
+}
+
+impl DataLoad {
     pub fn project(text: &str) -> Result<Self, Unreadable> {
-        Ok(match json::parse::<LoadView>(text)?.status.and_then(|status| status.phase).as_deref() {
-            Some("Complete") => Self::Complete,
-            Some("Failed") => Self::Failed,
-            _ => Self::Unfinished,
+        let view: LoadView = json::parse(text)?;
+        let (spec, status) = (view.spec.unwrap_or_default(), view.status.unwrap_or_default());
+        let phase = match status.phase.as_deref() {
+            // A cron DataLoad's phase goes round at each run, and the data stays.
+            _ if status.last_successful_time.is_some() => LoadPhase::Complete,
+            Some("Complete") => LoadPhase::Complete,
+            Some("Failed") => LoadPhase::Failed,
+            _ => LoadPhase::Unfinished,
+        };
+        // Fluid calls a cron DataLoad Executing from its creation, long before its first run.
+        let awaits_first_run = spec.policy.as_deref() == Some("Cron") && status.last_schedule_time.is_none();
+        let dataset = spec.dataset.and_then(|dataset| dataset.name).unwrap_or_default();
+        Ok(Self {
+            dataset: text::abbreviate(&dataset, MAX_NAME_BYTES),
+            phase,
+            is_running: status.phase.as_deref() == Some("Executing") && !awaits_first_run,
         })
     }
 }

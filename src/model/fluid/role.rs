@@ -5,7 +5,7 @@ use std::fmt;
 use serde::Deserialize;
 
 /// The job that a component does in its cache.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Role {
     /// It keeps the cache's metadata.
     Master,

@@ -8,6 +8,7 @@
 //! ```
 
 pub mod cache_pod;
+mod finished_loads;
 pub mod gangs;
 pub mod handle;
 mod kept_spec;

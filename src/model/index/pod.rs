@@ -13,6 +13,7 @@ use crate::{
         fluid::component::Component,
         gang::{self, Membership, Part},
         marks,
+        opt_in::OptIn,
         text::{self, MAX_NAME_BYTES},
         wants::Wants,
     },
@@ -38,6 +39,7 @@ pub struct Consumer {
     pub node: Box<str>,
     /// It has penstock's scheduling gate.
     pub is_gated: bool,
+    pub opt_in: OptIn,
     /// A member of a gang has this if penstock gave it some affinity, which its placeholders then need too.
     pub placed_group: Option<Box<str>>,
 }
@@ -49,6 +51,7 @@ impl Consumer {
             wants: Wants::of(meta, &spec),
             node: (*spec.node_name).into(),
             is_gated: spec.gate(marks::GATE).is_some(),
+            opt_in: OptIn::of(meta),
             placed_group: placed_group(meta),
         })
     }
@@ -117,15 +120,20 @@ impl Pod {
                     pod.consumer = Some(Consumer::project_bounded(meta, text)?.into());
                 }
             }
-            Table::OptedPods | Table::FluidOptedPods => {
+            Table::GatedPods => {
                 let consumer = Consumer::project_bounded(meta, text)?;
-                if consumer.wants.claims.is_empty() && !consumer.is_gated {
+                if !consumer.is_gated || meta.is_deleting() {
                     return Ok(None);
                 }
-                // Only a gated one is ever patched.
-                if !consumer.is_gated {
-                    pod.handle.resource_version = Box::default();
+                pod.consumer = Some(consumer.into());
+            }
+            Table::OptedPods | Table::FluidOptedPods => {
+                let consumer = Consumer::project_bounded(meta, text)?;
+                if consumer.wants.claims.is_empty() {
+                    return Ok(None);
                 }
+                // These pods are only counted, and never patched.
+                pod.handle.resource_version = Box::default();
                 pod.consumer = Some(consumer.into());
             }
             Table::Of(_) if is_unfinished()? => {

@@ -11,7 +11,7 @@ use crate::{
         fluid::{
             class::Class,
             dataset::{Claim, Dataset},
-            load::LoadPhase,
+            load::DataLoad,
             runtimes::runtime::Runtime,
         },
         kind::Kind,
@@ -27,7 +27,7 @@ const MAX_RECORD_BYTES: usize = 32 << 10;
 pub enum Record {
     Claim(Claim),
     Dataset(Arc<Dataset>),
-    Load(LoadPhase),
+    Load(Arc<DataLoad>),
     Runtime(Arc<Runtime>),
     Class(Arc<Class>),
     Workload(Arc<Workload>),
@@ -65,7 +65,7 @@ macro_rules! projections {
     )*};
 }
 projections!(Claim: Claim, Dataset: Arc<Dataset>, Runtime: Arc<Runtime>, Class: Arc<Class>);
-projections!(Load: LoadPhase, Workload: Arc<Workload>, Pod: Arc<Pod>, Node: Arc<Node>);
+projections!(Load: Arc<DataLoad>, Workload: Arc<Workload>, Pod: Arc<Pod>, Node: Arc<Node>);
 
 /// An object's text with its metadata read, which is enough to name it if the rest cannot be.
 pub struct Stored<'a> {
@@ -90,7 +90,7 @@ impl<'a> Stored<'a> {
         Ok(Some(match table.kind() {
             Kind::Claim => Record::Claim(Claim::project(meta)),
             Kind::Dataset => Record::Dataset(Dataset::project(meta, text)?.into()),
-            Kind::DataLoad => Record::Load(LoadPhase::project(text)?),
+            Kind::DataLoad => Record::Load(DataLoad::project(text)?.into()),
             Kind::Runtime(kind) => Record::Runtime(Runtime::project(kind, meta, text)?.into()),
             Kind::Class => Record::Class(Class::project(meta, text)?.into()),
             kind @ (Kind::AdvancedStatefulSet | Kind::StatefulSet | Kind::Deployment | Kind::DaemonSet) => {

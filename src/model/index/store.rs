@@ -5,6 +5,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use foldhash::{HashMap, HashSet};
 
 use super::{
+    finished_loads::FinishedLoads,
     gangs::{Candidates, GangId, GangPod, Gangs},
     node::Node,
     query::Query,
@@ -13,7 +14,7 @@ use super::{
     workload::Workload,
 };
 use crate::model::{
-    fluid::{class::Class, dataset::Dataset, runtimes::runtime::Runtime},
+    fluid::{class::Class, dataset::Dataset, load::LoadPhase, runtimes::runtime::Runtime},
     kind::{Key, Kind},
 };
 
@@ -26,6 +27,7 @@ pub struct Index {
     tables: HashMap<Table, Arc<ByNamespace>>,
     /// Candidates are also kept by gang, so that a placeholder's review does not walk every pod.
     pub gangs: Gangs,
+    pub finished_loads: FinishedLoads,
     /// This counts the nodes that have each cache label, so that a pod's review does not walk every node.
     labelled_nodes: HashMap<String, usize>,
     /// A relist has yet to see these objects again. They are kept apart, so that no record pays for a flag.
@@ -154,6 +156,10 @@ impl Index {
         }
         if changed {
             self.count_labels(before.as_ref(), record.as_ref());
+        }
+        if table == Kind::DataLoad.into() {
+            let was_complete = matches!(&before, Some(Record::Load(load)) if load.phase == LoadPhase::Complete);
+            self.finished_loads.set(namespace, &name, was_complete && record.is_none());
         }
         let namespaces = self.table_mut(table);
         let entries = namespaces.entry(namespace.into()).or_default();

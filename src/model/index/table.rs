@@ -13,6 +13,8 @@ pub enum Table {
     EnginePods,
     /// This holds the pods that may be a gang's originator, and the placeholders that lack their owner.
     GangPods,
+    /// This holds the pods that have penstock's scheduling gate, whatever their labels.
+    GatedPods,
     /// This holds the unfinished pods that have penstock's opt-in label.
     OptedPods,
     /// This holds those that have only Fluid's. A selector cannot say "or", so they have a watch of their own.
@@ -23,7 +25,10 @@ impl Table {
     pub const OPTED: [Self; 2] = [Self::OptedPods, Self::FluidOptedPods];
 
     pub fn all() -> impl Iterator<Item = Self> {
-        Kind::all().map(Self::Of).chain([Self::CachePods, Self::EnginePods, Self::GangPods]).chain(Self::OPTED)
+        Kind::all()
+            .map(Self::Of)
+            .chain([Self::CachePods, Self::EnginePods, Self::GangPods, Self::GatedPods])
+            .chain(Self::OPTED)
     }
 
     pub fn kind(self) -> Kind {
@@ -40,6 +45,7 @@ impl Table {
             Self::CachePods => "component-pods",
             Self::EnginePods => "engine-pods",
             Self::GangPods => "gang-pods",
+            Self::GatedPods => "gated-pods",
             Self::OptedPods => "opted-in-pods",
             Self::FluidOptedPods => "fluid-opted-in-pods",
         }

@@ -41,6 +41,10 @@ impl Quantity {
         Self(((count as i128) << 20) * NANOS)
     }
 
+    pub const fn thousandths(count: u32) -> Self {
+        Self(count as i128 * (NANOS / 1000))
+    }
+
     /// Returns one of `parts` equal shares, in whole units.
     pub fn share_of(self, parts: usize) -> Self {
         Self(self.0 / NANOS / i128::try_from(parts.max(1)).unwrap_or(1) * NANOS)

@@ -12,6 +12,7 @@ use serde_json::value::RawValue;
 use super::quantity::{Quantity, QuantityError};
 use crate::json::view::Requirements;
 
+pub const CPU: &str = "cpu";
 pub const MEMORY: &str = "memory";
 
 /// One of the two halves of `resources`.

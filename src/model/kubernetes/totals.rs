@@ -2,12 +2,12 @@
 
 use super::{
     quantity::Quantity,
-    resources::{MEMORY, Resources, Side},
+    resources::{CPU, MEMORY, Resources, Side},
 };
 use crate::json::view::{Container, Spec};
 
 /// The resources that a running pod can be resized in, and that decide its QoS class.
-pub const COMPUTE: [&str; 2] = ["cpu", MEMORY];
+pub const COMPUTE: [&str; 2] = [CPU, MEMORY];
 
 /// A pod's quality of service. A resize may not change it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

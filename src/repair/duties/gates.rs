@@ -1,37 +1,29 @@
-//! Lets gated pods go once their datasets are ready. This is no repair, so `repair.mode: report` does not stop it.
+//! Lets gated pods go once their datasets are ready. This is no repair, so it is done in every mode.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use jiff::Timestamp;
+use http::StatusCode;
 use tracing::info;
 
 use crate::{
     cluster::error::ApiError,
-    json::{self, view::Object},
     model::{
         fluid::runtimes::kind::RuntimeKind,
         index::{pod::Pod, table::Table},
         kind::{Key, Kind},
-        marks,
-        wants::Wants,
     },
     repair::{
-        attempts::{Attempts, Written},
+        attempts::Attempts,
         events::notice::Notice,
         leader::Leader,
         pod_meters::Waiter,
+        release::{Ungated, When},
         steps,
         turn::{self, Duty, Turn},
-        writer,
     },
     rules::{
-        case::{Case, Context, Source},
         facts::{Answer, Facts, Question, Trust},
-        placement::{
-            self,
-            waiting::{Awaited, Cutoff, Waiting},
-        },
-        subject::Subject,
+        placement::waiting::{Awaited, Cutoff, Gate, Waiting},
     },
 };
 
@@ -59,15 +51,12 @@ fn source_kinds() -> impl Iterator<Item = Kind> {
 
 impl Duty for GateDuty {
     fn tables(&self) -> Vec<Table> {
-        source_kinds().map(Table::Of).chain(Table::OPTED).collect()
+        source_kinds().map(Table::Of).chain([Table::GatedPods]).collect()
     }
 
     async fn pass(&mut self, turn: &mut Turn<'_>) {
-        let gated = turn.survey_only(&Table::OPTED, |index| {
-            let is_gated = |pod: &Arc<Pod>| {
-                !pod.handle.deleting && pod.consumer.as_ref().is_some_and(|consumer| consumer.is_gated)
-            };
-            let pods = Table::OPTED.into_iter().flat_map(|table| index.matching(table, is_gated));
+        let gated = turn.survey_only(&[Table::GatedPods], |index| {
+            let pods = index.all::<Arc<Pod>>(Table::GatedPods).into_iter();
             pods.map(|(key, pod)| Gated { key, pod: pod.clone() }).collect::<Vec<_>>()
         });
         self.attempts.keep_uids(gated.iter().map(|gated| &*gated.pod.handle.uid));
@@ -114,71 +103,48 @@ impl GateDuty {
         // What a narrowed watch lacks may still exist, and will wake nobody when it changes.
         let is_narrowed = config.watch.is_partial() || source_kinds().any(|kind| config.watch.narrows(kind));
         let trust = if is_narrowed { Trust::Watched } else { Trust::Complete };
-        let waiting =
-            settle(leader, trust, answers, |facts| Waiting::look_up(facts, namespace, &consumer.wants)).await?;
-        let deadline = gated.deadline(leader);
-        if waiting.lets_go(deadline, leader.now()) {
-            if self.attempts.is_ready(turn, &gated.pod.handle) {
-                self.release(turn, gated, deadline, answers).await?;
-            }
-            return Ok(None);
-        }
+        let look_up = |facts: &Facts| Waiting::look_up(config, facts, namespace, consumer.opt_in, &consumer.wants);
+        let waiting = settle(leader, trust, answers, look_up).await?;
+        let gate = waiting.judge(config, gated.pod.created, leader.now());
         if is_narrowed {
             turn.wake_in(POLL);
-        } else if leader.now() < deadline {
-            turn.wake_at(deadline);
         }
-        let cutoff = waiting.cutoff(deadline, leader.now());
-        Ok(Some((waiting, cutoff)))
+        match gate {
+            Gate::Open(_) if !self.attempts.is_ready(turn, &gated.pod.handle) => Ok(None),
+            Gate::Open(_) => self.release(turn, gated).await.map(|()| None),
+            Gate::ClosedUntil(time) => {
+                turn.wake_at(time);
+                Ok(Some((waiting, None)))
+            }
+            Gate::Overdue(cutoff) => Ok(Some((waiting, Some(cutoff)))),
+        }
     }
 
-    /// Decides again from the whole pod, and then adds its terms and removes its gate in one patch.
-    async fn release(
-        &mut self,
-        turn: &mut Turn<'_>,
-        gated: &Gated,
-        deadline: Timestamp,
-        answers: &mut Answers,
-    ) -> Result<(), ApiError> {
+    async fn release(&mut self, turn: &mut Turn<'_>, gated: &Gated) -> Result<(), ApiError> {
         let (leader, Gated { key, pod }) = (turn.leader, gated);
-        let text = leader.live.api.get_text(key).await?.unwrap_or_default();
-        let object = json::parse::<Object>(&text).unwrap_or_default();
-        let (meta, spec) = (object.metadata.unwrap_or_default(), object.spec.unwrap_or_default());
-        if *meta.uid != *pod.handle.uid || spec.gate(marks::GATE).is_none() {
-            self.attempts.postpone(turn, &pod.handle, POLL);
-            return Ok(());
-        }
-        let subject = Subject::stored_pod(&meta, &spec);
-        let decide = |facts: &Facts| {
-            let context = Context { config: &leader.config, facts, source: Source::Cluster };
-            let waiting = Waiting::look_up(facts, &key.namespace, &Wants::of(&meta, &spec));
-            (waiting, placement::release(&Case { context: &context, subject: &subject, cache_part: None }))
-        };
-        let (waiting, verdict) = settle(leader, Trust::Watched, answers, decide).await?;
-        if !waiting.lets_go(deadline, leader.now()) {
-            self.attempts.postpone(turn, &pod.handle, POLL);
-            return Ok(());
-        }
-        let refusal = match verdict.denials().next() {
-            Some(denial) => denial.message.clone(),
-            None => match self.attempts.settle(
-                turn,
-                &pod.handle,
-                writer::ungate(leader, key, &meta, &spec, &verdict.edits).await,
-            ) {
-                Written::Done(()) => {
-                    info!(object = %key, "let go");
-                    if let Some(cutoff) = waiting.cutoff(deadline, leader.now()) {
-                        self.attempts.events.post(turn, gated.cut_off(cutoff, &waiting, Fate::LetGo)).await;
-                    }
-                    return Ok(());
+        let refusal = match leader.releaser().ungate(key, When::Due(leader.now())).await {
+            Ok(Ungated::Done(waiting, cutoff)) => {
+                info!(object = %key, "let go");
+                if let Some(cutoff) = cutoff {
+                    self.attempts.events.post(turn, gated.cut_off(cutoff, &waiting, Fate::LetGo)).await;
                 }
-                Written::Later => return Ok(()),
-                Written::Refused(error) => error.to_string(),
-            },
+                None
+            }
+            Ok(Ungated::NotGated | Ungated::StillWaiting) => None,
+            Ok(Ungated::Denied(denial)) => Some(denial),
+            Err(error) if error.is_passing() || error.is(StatusCode::CONFLICT) || error.is(StatusCode::NOT_FOUND) => {
+                return Err(error);
+            }
+            Err(error) => Some(error.to_string()),
         };
-        self.attempts.events.post(turn, gated.notice("ReleaseRefused", "", format!("It stays gated: {refusal}"))).await;
-        self.attempts.postpone(turn, &pod.handle, leader.config.repair.backoff);
+        let wait = if refusal.is_some() { leader.config.repair.backoff } else { POLL };
+        if let Some(refusal) = refusal {
+            self.attempts
+                .events
+                .post(turn, gated.notice("ReleaseRefused", "", format!("It stays gated: {refusal}")))
+                .await;
+        }
+        self.attempts.postpone(turn, &pod.handle, wait);
         Ok(())
     }
 }
@@ -199,19 +165,15 @@ async fn settle<T>(
 }
 
 impl Gated {
-    fn deadline(&self, leader: &Leader) -> Timestamp {
-        steps::after(self.pod.created, leader.config.affinity.wait_timeout)
-    }
-
     fn unreleased(&self, turn: &Turn) -> Waiter {
-        let is_overdue = self.deadline(turn.leader) <= turn.leader.now();
+        let is_overdue = steps::after(self.pod.created, turn.leader.config.affinity.wait_timeout) <= turn.leader.now();
         Waiter { dataset: self.awaited_dataset(&Waiting(Vec::new())), is_overdue }
     }
 
     fn awaited_dataset(&self, waiting: &Waiting) -> Key {
         let unready = waiting.0.iter().find_map(|awaited| match awaited {
             Awaited::Dataset(unready) => Some(&*unready.name),
-            Awaited::Load(..) => None,
+            Awaited::Load(..) | Awaited::DeletedLoad(_) => None,
         });
         let name = unready.or_else(|| Some(self.pod.claims().first()?));
         Key::new(Kind::Dataset, &self.key.namespace, name.unwrap_or_default())

@@ -65,15 +65,18 @@ impl HeadroomDuty {
             leader.timing().deadline(),
         );
         let started = progress.clone().with_resize(ResizeState::Started, "");
-        let handle =
-            match self.attempts.settle(turn, handle, writer::record(leader, &pod.key, handle, Some(&started)).await) {
-                Written::Done(handle) => handle,
-                Written::Later => return,
-                Written::Refused(error) => {
-                    turn.retry("mark a worker for its resize", &error);
-                    return self.attempts.postpone(turn, handle, leader.config.repair.backoff);
-                }
-            };
+        let handle = match self.attempts.settle(
+            turn,
+            handle,
+            writer::record(&leader.writer, &pod.key, handle, Some(&started)).await,
+        ) {
+            Written::Done(handle) => handle,
+            Written::Later => return,
+            Written::Refused(error) => {
+                turn.retry("mark a worker for its resize", &error);
+                return self.attempts.postpone(turn, handle, leader.config.repair.backoff);
+            }
+        };
         match pod_resize::send(turn, &mut self.attempts, pod, handle.clone()).await {
             Ok(_) => {
                 leader.meters.count(finding, RepairResult::Repaired);
@@ -106,7 +109,7 @@ impl HeadroomDuty {
     /// Records why the pod stays as it is. The next survey reports that, and does not try again.
     async fn give_up(&mut self, turn: &mut Turn<'_>, finding: &Finding, handle: &Handle, outcome: Progress) {
         turn.leader.meters.count(finding, RepairResult::Failed);
-        let written = writer::record(turn.leader, &finding.key, handle, Some(&outcome)).await;
+        let written = writer::record(&turn.leader.writer, &finding.key, handle, Some(&outcome)).await;
         if !matches!(self.attempts.settle(turn, handle, written), Written::Done(_)) {
             self.attempts.postpone(turn, handle, turn.leader.config.repair.backoff);
         }

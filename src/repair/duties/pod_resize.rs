@@ -36,9 +36,9 @@ pub async fn send(
     // After the resize nothing else would show that the tmpfs was mounted too small.
     if let Some(cap) = pod.cache().and_then(|cache| cache.tmpfs_cap).filter(|_| pod.is_capped()) {
         let note = Edit::SetAnnotation { key: marks::TMPFS_CAP, value: cap.to_string() };
-        handle = outcome(attempts.settle(turn, &handle, writer::mark(leader, &pod.key, &handle, note).await))?;
+        handle = outcome(attempts.settle(turn, &handle, writer::mark(&leader.writer, &pod.key, &handle, note).await))?;
     }
-    match writer::resize(leader, pod, &handle, pod.edits.clone()).await {
+    match writer::resize(&leader.writer, pod, &handle, pod.edits.clone()).await {
         // Before Kubernetes 1.33 there is no such subresource, though the pod is there.
         Err(error)
             if error.is(StatusCode::NOT_FOUND)
@@ -56,7 +56,7 @@ pub async fn send(
 /// Takes back a resize that the kubelet has not carried out.
 pub async fn undo(turn: &mut Turn<'_>, attempts: &mut Attempts, pod: &PodMove) -> Result<Handle, Unresized> {
     let handle = &pod.pod.handle;
-    outcome(attempts.settle(turn, handle, writer::resize(turn.leader, pod, handle, pod.undo()).await))
+    outcome(attempts.settle(turn, handle, writer::resize(&turn.leader.writer, pod, handle, pod.undo()).await))
 }
 
 fn outcome(written: Written<Handle>) -> Result<Handle, Unresized> {

@@ -5,23 +5,20 @@
 //! 3. Each resized pod gets the revision hash of the new template.
 //! 4. The update strategy is put back.
 //!
-//! The last two are in [`hold`]. Each step is decided from a live read and the annotation alone,
+//! The last two are in `release`. Each step is decided from a live read and the annotation alone,
 //! so any leader can take the next.
 
 use std::{sync::Arc, time::Duration};
 
 use http::StatusCode;
-use serde_json::json;
 
-use super::{
-    hold,
-    pod_resize::{self, Unresized},
-};
+use super::pod_resize::{self, Unresized};
 use crate::{
     cluster::error::ApiError,
     drift::{
         approach::{Approach, Wait, Way},
         finding::Finding,
+        pause,
         resize::{Cold, PodMove},
         workloads::Surveyor,
     },
@@ -31,7 +28,7 @@ use crate::{
             pod::Pod,
             workload::{Rollout, Workload},
         },
-        kind::{Key, Kind},
+        kind::Key,
         progress::{Hold, Phase, Progress, Resize, ResizeState},
     },
     repair::{approved::Approved, attempts::Attempts, events::notices, meters::RepairResult, turn::Turn, writer},
@@ -145,7 +142,7 @@ pub fn is_abandoned(finding: &Finding) -> bool {
 /// Undoes what is pending of such a resize, which would otherwise land whenever its node has room.
 pub async fn abandon(turn: &mut Turn<'_>, attempts: &mut Attempts, finding: &Finding) -> Result<(), ApiError> {
     let leader = turn.leader;
-    let index = leader.live.confirm_with_pods(&finding.key, &leader.mirror).await?;
+    let index = leader.live.confirm_with_pods(&finding.key, &leader.mirror.index).await?;
     let Some(workload) = index.workload(&finding.key) else { return Ok(()) };
     let as_it_is = |(key, pod): &(Key, Arc<Pod>)| PodMove::unchanged(key.clone(), pod.clone());
     let pods: Vec<_> =
@@ -167,16 +164,14 @@ async fn write_template(
 ) -> Result<(), Resize> {
     // A hold could never end where a policy refuses the third step.
     if let Some(PodMove { key, pod, .. }) = pods.first()
-        && let Err(error) = writer::rehearse(turn.leader, key, &pod.handle, hold::revision_label("rehearsal")).await
+        && let Err(error) =
+            writer::rehearse(&turn.leader.writer, key, &pod.handle, writer::revision_label("rehearsal")).await
         && !(error.is_passing() || error.is(StatusCode::CONFLICT) || error.is(StatusCode::NOT_FOUND))
     {
         return Err(Resize { state: ResizeState::Refused, cause: format!("its pods cannot be relabelled: {error}") });
     }
     let key = &approved.finding().key;
-    // A StatefulSet cannot be paused, but a partition above every ordinal does the same.
-    let pause = if key.kind == Kind::StatefulSet { json!({"partition": i32::MAX}) } else { json!({"paused": true}) };
-    let mut strategy = workload.written_strategy.clone().unwrap_or_default();
-    json_patch::merge(&mut strategy, &json!({"type": "RollingUpdate", "rollingUpdate": pause}));
+    let strategy = pause::paused(key.kind, workload.written_strategy.as_ref());
     let hold = Hold {
         from: workload.update_revision.clone(),
         template: workload.template_hash.clone(),

@@ -73,7 +73,8 @@ impl Duty for WorkloadDuty {
             if hold.is_none_or(|progress| leader.timing().has_expired(progress)) {
                 standing.extend(notices::standing(finding));
             }
-            if enforces && turn.is_fresh() {
+            // A hold is ended in every mode.
+            if (enforces || hold.is_some()) && turn.is_fresh() {
                 match self.attend(turn, finding).await {
                     Ok(wait) => standing.extend(wait.map(|wait| notices::waiting(finding, &wait))),
                     Err(error) => {
@@ -117,16 +118,15 @@ impl WorkloadDuty {
 
     /// Does what is due for one workload. Returns what its repair waits for, if anything.
     async fn attend(&mut self, turn: &mut Turn<'_>, watched: &Finding) -> Result<Option<Wait>, ApiError> {
-        let (leader, Some(budget), Some(workload)) = (turn.leader, &self.budget, watched.workload()) else {
-            return Ok(None);
-        };
+        let (leader, Some(workload)) = (turn.leader, watched.workload()) else { return Ok(None) };
         if workload.hold().is_some() {
             if self.attempts.is_ready(turn, &workload.handle) {
-                hold::end_hold(turn, &mut self.attempts, &watched.key).await?;
+                hold::end_hold(turn, &watched.key).await?;
                 turn.wake_in(POLL);
             }
             return Ok(None);
         }
+        let Some(budget) = &self.budget else { return Ok(None) };
         if warm::is_abandoned(watched) && self.attempts.is_ready(turn, &workload.handle) {
             return warm::abandon(turn, &mut self.attempts, watched).await.map(|()| None);
         }
@@ -140,7 +140,7 @@ impl WorkloadDuty {
         {
             return Ok(Some(wait));
         }
-        let index = leader.live.confirm_with_pods(&watched.key, &leader.mirror).await?;
+        let index = leader.live.confirm_with_pods(&watched.key, &leader.mirror.index).await?;
         let stops = self.budget.as_ref().map_or(&[][..], Budget::stops);
         let finding = index
             .workload(&watched.key)

@@ -127,7 +127,7 @@ async fn write(leader: &Leader, notice: &Notice) -> Result<Timestamp, ApiError> 
     let (now, events) = (leader.now(), Request::new(format!("/api/v1/namespaces/{}/events", notice.namespace())));
     let body = |event: &Event| json!(event).to_string().into_bytes();
     let fresh = event(notice, now);
-    match leader.write(events.create(&PostParams::default(), body(&fresh))?).await {
+    match leader.writer.send(events.create(&PostParams::default(), body(&fresh))?).await {
         Err(error) if error.is(StatusCode::CONFLICT) => {}
         created => return created.map(|_| count(notice, now)),
     }
@@ -149,7 +149,7 @@ async fn write(leader: &Leader, notice: &Notice) -> Result<Timestamp, ApiError> 
     if has_news {
         stored.message = fresh.message;
     }
-    leader.write(events.replace(&notice.name, &PostParams::default(), body(&stored))?).await?;
+    leader.writer.send(events.replace(&notice.name, &PostParams::default(), body(&stored))?).await?;
     Ok(if is_repeat { count(notice, now) } else { now })
 }
 

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::wishes::{Leaning, Requirement, Wishes};
 use crate::{
-    config::affinity::AffinityConfig,
+    config::affinity::{REGION_LOCALITY, ZONE_LOCALITY},
     json::view::{MatchExpression, Meta, PreferredTerm, Spec},
     model::{
         edit::{Edit, SpecEdit},
@@ -54,13 +54,17 @@ impl<'a> Granter<'a> {
     }
 
     /// Returns the record of what the pod has from penstock once the verdict's edits are made.
-    pub fn grant(&self, config: &AffinityConfig, wishes: Wishes, verdict: &mut Verdict) -> TermsRecord {
+    pub fn grant(&self, wishes: Wishes, verdict: &mut Verdict) -> TermsRecord {
         let Wishes { required, mut preferred } = wishes;
-        let leans_to_a_cache = preferred.iter().any(|leaning| leaning.dataset.is_some());
-        if leans_to_a_cache && let Some(key) = config.localities().find(|locality| self.selects_by(locality)) {
-            verdict
-                .note(Reason::OwnLocality, format!("no cache preference is added: the pod already selects by {key}"));
-            preferred.retain(|leaning| leaning.dataset.is_none());
+        let localities: BTreeSet<_> = preferred.iter().map(|leaning| leaning.locality).collect();
+        for locality in localities {
+            if let Some(key) = self.own_choice_of(locality) {
+                verdict.note(
+                    Reason::OwnLocality,
+                    format!("no preference for {locality} is added: the pod already selects by {key}"),
+                );
+                preferred.retain(|leaning| leaning.locality != locality);
+            }
         }
         preferred.retain(|leaning| !self.already_prefers(leaning));
         let required = self.require(required, verdict);
@@ -83,6 +87,12 @@ impl<'a> Granter<'a> {
     fn own_preferences(&self) -> impl Iterator<Item = &PreferredTerm<'a>> {
         let terms = self.spec.preferred_terms().iter().enumerate();
         terms.filter(|(index, _)| !self.ours.preferred.contains_key(index)).map(|(_, term)| term)
+    }
+
+    /// Returns the label by which the pod has settled a locality itself. Choosing a zone chooses its region too.
+    fn own_choice_of<'k>(&self, locality: &'k str) -> Option<&'k str> {
+        let narrower = (locality == REGION_LOCALITY).then_some(ZONE_LOCALITY);
+        [locality].into_iter().chain(narrower).find(|key| self.selects_by(key))
     }
 
     fn selects_by(&self, key: &str) -> bool {

@@ -8,7 +8,6 @@ pub mod affinity;
 pub mod datasets;
 pub mod effect;
 mod mounts;
-pub mod opt_in;
 mod placeholders;
 mod shortcut;
 pub mod waiting;
@@ -25,6 +24,7 @@ use crate::{
     config::affinity::WhenUnbound,
     model::{
         gang, marks,
+        opt_in::OptIn,
         wants::{self, MAX_LOADS, Wants},
     },
 };
@@ -44,8 +44,8 @@ pub fn decide(case: &Case) -> Verdict {
     if gang::is_placeholder(subject.meta) {
         return placeholders::decide(case, &granter);
     }
-    if !opt_in::is_opted_in(config, subject.meta) {
-        granter.grant(config, Wishes::default(), &mut verdict);
+    if !config.accepts(OptIn::of(subject.meta)) {
+        granter.grant(Wishes::default(), &mut verdict);
         waiting::set_gate(subject.spec, None, &mut verdict);
         return verdict;
     }
@@ -59,7 +59,7 @@ pub fn decide(case: &Case) -> Verdict {
     waiting::set_gate(subject.spec, waiting.as_ref(), &mut verdict);
     if waiting.is_some() && !usage.open_claims.is_empty() {
         // Terms can be set later only where there are none, so all of them wait for the last dataset.
-        granter.grant(config, Wishes::default(), &mut verdict);
+        granter.grant(Wishes::default(), &mut verdict);
     } else {
         place(case, &granter, &usage, &mut verdict);
     }
@@ -77,7 +77,7 @@ pub fn decide(case: &Case) -> Verdict {
 pub fn release(case: &Case) -> Verdict {
     let Case { context, subject, .. } = case;
     let mut verdict = case.verdict();
-    if opt_in::is_opted_in(&context.config.affinity, subject.meta) && !marks::is_ignored(subject.meta) {
+    if waiting::applies_to(context.config, OptIn::of(subject.meta)) {
         let wants = Wants::of(subject.meta, subject.spec);
         let usage = datasets::resolve(context.facts, subject.namespace, &wants, &mut verdict);
         place(case, &Granter::new(subject, Stage::Release), &usage, &mut verdict);
@@ -90,7 +90,7 @@ fn place(case: &Case, granter: &Granter, usage: &Usage, verdict: &mut Verdict) {
     let (config, pod) = (&case.context.config.affinity, case.subject);
     let wishes = wishes::gather(config, usage, verdict);
     effect::check_nodes(case, usage, &wishes, verdict);
-    let record = granter.grant(config, wishes, verdict);
+    let record = granter.grant(wishes, verdict);
     effect::check_scheduler(config, pod.spec, usage, &record, verdict);
     effect::check_own_terms(granter, usage, verdict);
     if config.datasets_in_use {
@@ -114,7 +114,14 @@ fn wait_or_deny(
     let waiting = Waiting::of(context.facts, subject.namespace, wants, usage);
     let mut because = String::new();
     if !waiting.is_over() && (context.config.affinity.unbound == WhenUnbound::Wait || !wants.loads.is_empty()) {
-        let Err(obstacle) = waiting::check_gate(case, granter, wants, usage) else { return Some(waiting) };
+        let Err(obstacle) = waiting::check_gate(case, granter, wants, usage) else {
+            // The name may be mistyped, and the pod would then wait for ever.
+            for Unready { state, .. } in usage.unready.iter().filter(|unready| unready.reason == Reason::DatasetMissing)
+            {
+                verdict.note(Reason::DatasetAwaited, format!("{state}, so the pod waits for it"));
+            }
+            return Some(waiting);
+        };
         verdict.note(Reason::CannotWait, format!("the pod cannot wait, because {obstacle}: {waiting}"));
         because = format!(" (it cannot wait, because {obstacle})");
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::{
     affinity::Granter,
-    datasets, effect, opt_in, waiting,
+    datasets, effect, waiting,
     wishes::{self, Wishes},
 };
 use crate::{
@@ -15,6 +15,7 @@ use crate::{
         gang,
         index::{gangs::GangId, pod::Pod, table::Table},
         kind::Kind,
+        opt_in::OptIn,
         text::{self, MAX_NAME_BYTES},
         wants::{self, Wants},
     },
@@ -37,7 +38,7 @@ pub fn decide(case: &Case, granter: &Granter) -> Verdict {
     }
     let wishes = Wishes { preferred: Vec::new(), ..wishes::gather(config, &usage, &mut verdict) };
     effect::check_nodes(case, &usage, &wishes, &mut verdict);
-    granter.grant(config, wishes, &mut verdict);
+    granter.grant(wishes, &mut verdict);
     waiting::set_gate(subject.spec, None, &mut verdict);
     let refusal = verdict.denials().next().map(|denial| unplaced(&denial.message));
     refusal.map_or(verdict, Verdict::from)
@@ -52,12 +53,13 @@ fn wants_of(case: &Case) -> Option<Wants> {
     let Subject { meta, spec, .. } = case.subject;
     let mut own = Wants::of(meta, spec);
     own.claims.extend(wants::sched_labels(meta).map(|(name, _)| name.into()));
-    if opt_in::is_opted_out(meta) {
+    let opt_in = OptIn::of(meta);
+    if opt_in == OptIn::Refused {
         None
     } else if own.claims.is_empty() {
         wants_of_originator(case)
     } else {
-        opt_in::is_opted_in(&case.context.config.affinity, meta).then_some(own)
+        case.context.config.affinity.accepts(opt_in).then_some(own)
     }
 }
 

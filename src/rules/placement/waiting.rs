@@ -1,6 +1,6 @@
 //! What a gated pod waits for, and when it is let go.
 
-use std::fmt;
+use std::{fmt, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 
@@ -9,13 +9,15 @@ use super::{
     datasets::{self, Demand, Unready, Usage},
 };
 use crate::{
-    config::repair::RepairMode,
+    config::{Config, repair::RepairMode},
     json::view::Spec,
     model::{
         edit::SpecEdit,
-        fluid::load::LoadPhase,
+        fluid::load::{DataLoad, LoadPhase},
         kind::{Key, Kind},
-        marks, text,
+        marks,
+        opt_in::OptIn,
+        text,
         wants::{MAX_KEPT, Wants},
     },
     rules::{
@@ -26,12 +28,18 @@ use crate::{
     },
 };
 
+/// A pod that is applied together with a new DataLoad may be created first. So a deleted DataLoad of that name
+/// counts as complete only once the pod is this old.
+const NEW_LOAD_GRACE: Duration = Duration::from_secs(30);
+
 /// One thing that is not ready for a pod.
 #[derive(Clone)]
 pub enum Awaited {
     Dataset(Unready),
     /// A DataLoad that does not exist has no phase.
     Load(Key, Option<LoadPhase>),
+    /// This DataLoad was seen to complete, and has since been deleted.
+    DeletedLoad(Key),
 }
 
 impl fmt::Display for Awaited {
@@ -41,6 +49,7 @@ impl fmt::Display for Awaited {
             Self::Load(key, None) => write!(f, "{key} does not exist yet"),
             Self::Load(key, Some(LoadPhase::Failed)) => write!(f, "{key} has failed"),
             Self::Load(key, Some(_)) => write!(f, "{key} is not complete"),
+            Self::DeletedLoad(key) => write!(f, "{key} completed and was deleted, and may be about to be made again"),
         }
     }
 }
@@ -50,7 +59,7 @@ impl fmt::Display for Awaited {
 pub enum NoGate {
     #[error("no repair loop runs to let it go")]
     NoLoop,
-    #[error("the loop's watch of pods may not show it")]
+    #[error("its namespace is not in watch.namespaces")]
     Unwatched,
     #[error("it has a nodeName")]
     NodeName,
@@ -70,18 +79,42 @@ pub enum Cutoff {
     TimedOut,
 }
 
+/// What becomes of a gated pod now.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Gate {
+    /// It is let go. With a cutoff, not all is ready.
+    Open(Option<Cutoff>),
+    /// It waits for a change, or for this time.
+    ClosedUntil(Timestamp),
+    /// Its wait is cut off, but it cannot run until a dataset that it requires is bound.
+    Overdue(Cutoff),
+}
+
+/// Returns whether penstock would place such a pod if it were created now. If not, it has no reason to stay gated.
+pub fn applies_to(config: &Config, opt_in: OptIn) -> bool {
+    config.places_pods() && config.affinity.accepts(opt_in)
+}
+
 impl Waiting {
     pub fn of(facts: &Facts, namespace: &str, wants: &Wants, usage: &Usage) -> Self {
         let loads = wants.loads.iter().filter_map(|name| {
-            let phase = facts.get(Kind::DataLoad, namespace, name);
-            (phase != Some(LoadPhase::Complete))
-                .then(|| Awaited::Load(Key::new(Kind::DataLoad, namespace, name), phase))
+            let key = Key::new(Kind::DataLoad, namespace, name);
+            match facts.get::<Arc<DataLoad>>(Kind::DataLoad, namespace, name).map(|load| load.phase) {
+                Some(LoadPhase::Complete) => None,
+                None if facts.with_index(|index| index.finished_loads.contains(namespace, name)) => {
+                    Some(Awaited::DeletedLoad(key))
+                }
+                phase => Some(Awaited::Load(key, phase)),
+            }
         });
         Self(usage.unready.iter().cloned().map(Awaited::Dataset).chain(loads).collect())
     }
 
-    /// Works it out from a pod's wants alone.
-    pub fn look_up(facts: &Facts, namespace: &str, wants: &Wants) -> Self {
+    /// Works out what a stored, gated pod still waits for.
+    pub fn look_up(config: &Config, facts: &Facts, namespace: &str, opt_in: OptIn, wants: &Wants) -> Self {
+        if !applies_to(config, opt_in) {
+            return Self(Vec::new());
+        }
         Self::of(facts, namespace, wants, &datasets::resolve(facts, namespace, wants, &mut Verdict::default()))
     }
 
@@ -89,19 +122,26 @@ impl Waiting {
         self.0.is_empty()
     }
 
-    /// Returns why the pod should wait no longer, if something is still not ready.
-    pub fn cutoff(&self, deadline: Timestamp, now: Timestamp) -> Option<Cutoff> {
-        if self.0.iter().any(|awaited| matches!(awaited, Awaited::Load(_, Some(LoadPhase::Failed)))) {
-            return Some(Cutoff::LoadFailed);
+    /// Decides about a gated pod that was created at `created`.
+    pub fn judge(&self, config: &Config, created: Timestamp, now: Timestamp) -> Gate {
+        let after = |wait| created.saturating_add(wait).unwrap_or(Timestamp::MAX);
+        let deadline = after(config.affinity.wait_timeout);
+        if self.is_over() {
+            return Gate::Open(None);
         }
-        (!self.is_over() && deadline <= now).then_some(Cutoff::TimedOut)
-    }
-
-    /// Returns whether the gate should go. It stays for a required dataset that is not bound, whatever the time.
-    pub fn lets_go(&self, deadline: Timestamp, now: Timestamp) -> bool {
+        if self.0.iter().all(|awaited| matches!(awaited, Awaited::DeletedLoad(_))) {
+            let end = after(NEW_LOAD_GRACE).min(deadline);
+            return if end <= now { Gate::Open(None) } else { Gate::ClosedUntil(end) };
+        }
+        let has_failed = self.0.iter().any(|awaited| matches!(awaited, Awaited::Load(_, Some(LoadPhase::Failed))));
+        let cutoff = match (has_failed, deadline <= now) {
+            (true, _) => Cutoff::LoadFailed,
+            (false, true) => Cutoff::TimedOut,
+            (false, false) => return Gate::ClosedUntil(deadline),
+        };
         let is_required =
             |awaited: &Awaited| matches!(awaited, Awaited::Dataset(Unready { demand: Demand::Required, .. }));
-        self.is_over() || self.cutoff(deadline, now).is_some() && !self.0.iter().any(is_required)
+        if self.0.iter().any(is_required) { Gate::Overdue(cutoff) } else { Gate::Open(Some(cutoff)) }
     }
 }
 
@@ -122,7 +162,7 @@ pub fn check_gate(
     if context.source == Source::Offline || config.repair.mode == RepairMode::Off {
         return Err(NoGate::NoLoop);
     }
-    if !config.watch.covers(subject.namespace) || config.watch.narrows(Kind::Pod) {
+    if !config.watch.covers(subject.namespace) {
         return Err(NoGate::Unwatched);
     }
     if !subject.spec.node_name.is_empty() {

@@ -37,6 +37,8 @@ pub struct Requirement<'a> {
 pub struct Leaning<'a> {
     /// With no dataset, this steers the pod away from all caches.
     pub dataset: Option<&'a str>,
+    /// This is the entry of `affinity.preferred` that it comes from, or empty.
+    pub locality: &'a str,
     pub weight: i64,
     pub expression: Expression,
 }
@@ -63,7 +65,7 @@ impl fmt::Display for Leaning<'_> {
     }
 }
 
-pub fn gather<'a>(config: &AffinityConfig, usage: &'a Usage, verdict: &mut Verdict) -> Wishes<'a> {
+pub fn gather<'a>(config: &'a AffinityConfig, usage: &'a Usage, verdict: &mut Verdict) -> Wishes<'a> {
     let mut wishes = Wishes::default();
     for mounted in &usage.mounted {
         let mut locator = Locator { mounted, verdict };
@@ -78,7 +80,8 @@ pub fn gather<'a>(config: &AffinityConfig, usage: &'a Usage, verdict: &mut Verdi
             Demand::Required => wishes.required.extend(locator.require(&config.required)),
             Demand::Preferred => {
                 for Preference { name, weight } in &config.preferred {
-                    let leaning = |expression| Leaning { dataset: Some(dataset), weight: *weight, expression };
+                    let leaning =
+                        |expression| Leaning { dataset: Some(dataset), locality: name, weight: *weight, expression };
                     wishes.preferred.extend(locator.locate(name).into_iter().map(leaning));
                 }
             }
@@ -86,7 +89,7 @@ pub fn gather<'a>(config: &AffinityConfig, usage: &'a Usage, verdict: &mut Verdi
     }
     if usage.uses_none && config.avoid_cache_nodes {
         let expression = Expression::absent(keys::DATASET_NUM);
-        wishes.preferred.push(Leaning { dataset: None, weight: AVOID_WEIGHT, expression });
+        wishes.preferred.push(Leaning { dataset: None, locality: "", weight: AVOID_WEIGHT, expression });
     }
     wishes
 }

@@ -74,8 +74,7 @@ impl<'a> Desired<'a> {
         for tier in self.tiers {
             runnable::check_amount(&format!("quota of tier {}", tier.level), tier.quota)?;
         }
-        let limit = self.resources().and_then(|resources| resources[Side::Limit].get(MEMORY).copied());
-        limit.map_or(Ok(()), runnable::check_limit)
+        self.resources().map_or(Ok(()), |resources| runnable::check(&resources))
     }
 
     /// Returns whether an edit of `stored` sets or removes a value on the class's word.

@@ -28,9 +28,9 @@ fn each_use_of_a_dataset_has_its_edits() {
     let pinned = with(reads.clone(), &json!({"spec": {"nodeSelector": {"topology.kubernetes.io/zone": "a"}}}));
     let fixture = Fixture::new(&[&cached("images")[..], &[claim("scratch")]].concat(), &json!({}));
     for (pod, edits) in [
-        (reads.clone(), vec![prefer(cached_here), in_use.clone(), propagate.clone()]),
+        (reads.clone(), vec![prefer(cached_here.clone()), in_use.clone(), propagate.clone()]),
         (requiring(reads.clone(), "images"), vec![require, in_use.clone(), propagate.clone()]),
-        (pinned, vec![in_use, propagate]),
+        (pinned, vec![prefer(cached_here), in_use, propagate]),
         (reader("app", &["scratch"]), vec![prefer(Expression::absent(keys::DATASET_NUM))]),
         (reader("app", &["not-yet"]), vec![]),
         (labelled(reads, "serverless.fluid.io/inject", "true"), vec![]),
@@ -39,6 +39,28 @@ fn each_use_of_a_dataset_has_its_edits() {
         let mut given = fixture.edits(&pod);
         given.retain(|edit| !matches!(edit, Edit::SetAnnotation { key: marks::TERMS, .. }));
         assert_eq!(given, edits, "{pod}");
+    }
+}
+
+#[test]
+fn a_pods_own_zone_or_region_cancels_only_the_preferences_at_that_level_and_wider() {
+    let (node, zone, region) = ("fluid.io/s-ml-images", "topology.kubernetes.io/zone", "topology.kubernetes.io/region");
+    let expressions = [zone, region].map(|key| json!({"key": key, "operator": "In", "values": ["a"]}));
+    let required = json!({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [{"matchExpressions": expressions}]}});
+    let [dataset, runtime, claim] = cached("images");
+    let fixture =
+        Fixture::new(&[dataset, with(runtime, &json!({"status": {"cacheAffinity": required}})), claim], &json!({}));
+    for (own, kept) in [
+        ("pool", &[(node, 100), (zone, 5), (region, 1)][..]),
+        (region, &[(node, 100), (zone, 5)]),
+        (zone, &[(node, 100)]),
+    ] {
+        let pod =
+            fixture.admit(&with(reader("app", &["images"]), &json!({"spec": {"nodeSelector": {own: "b"}}}))).object;
+        let terms =
+            pod["spec"]["affinity"]["nodeAffinity"]["preferredDuringSchedulingIgnoredDuringExecution"].as_array();
+        let weights = terms.unwrap().iter().map(|term| term["weight"].as_i64().unwrap());
+        assert_eq!(preferred_keys(&pod).into_iter().zip(weights).collect::<Vec<_>>(), kept, "{own}");
     }
 }
 
@@ -67,7 +89,7 @@ fn skip_precheck_waives_the_phase_but_not_a_required_runtime() {
     let [orphan, _, orphan_claim] = cached("orphan");
     let fixture = Fixture::new(
         &[with(dataset, &json!({"status": {"phase": "NotBound"}})), runtime, claim, orphan, orphan_claim],
-        &json!({}),
+        &json!({"affinity": {"unbound": "deny"}}),
     );
     let waived = |pod| with(pod, &json!({"metadata": {"annotations": {"sidecar.fluid.io/skip-precheck": "true"}}}));
     assert!(!fixture.admit(&reader("app", &["slow"])).allowed());

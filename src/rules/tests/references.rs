@@ -48,7 +48,7 @@ fn a_reference_that_leads_to_no_cache_says_where_it_ends() {
         (vec![], "dataset-missing", "ml/images, which does not exist", false),
         (reference("images", "dataset://team/shared").into(), "dataset-missing", "is a reference too", false),
     ] {
-        let fixture = Fixture::new(&[sound.clone(), objects].concat(), &json!({}));
+        let fixture = Fixture::new(&[sound.clone(), objects].concat(), &json!({"affinity": {"unbound": "deny"}}));
         let required = fixture.admit(&requiring(team_reader(), "shared"));
         assert!(!required.allowed() && required.reason(reason).contains(says), "{required:?}");
         assert_eq!(fixture.admit(&team_reader()).allowed(), !denies_a_preference, "{says}");

@@ -73,7 +73,8 @@ fn worker_pod(spec: &Value) -> Value {
 
 #[test]
 fn a_pods_limit_is_raised_to_a_larger_request() {
-    let fixture = Fixture::new(&cache(&json!({"resources": {"requests": {"memory": "6Gi"}}})), &json!({}));
+    let own = json!({"resources": {"requests": {"memory": "6Gi"}}});
+    let fixture = Fixture::new(&cache(&own), &json!({"resources": {"merge": "override"}}));
     let expected = json!({"limits": {"memory": "6Gi"}, "requests": {"memory": "6Gi"}});
     assert_eq!(fixture.admit(&worker_pod(&json!({}))).object["spec"]["containers"][0]["resources"], expected);
 }
@@ -131,7 +132,7 @@ fn key_order_alone_is_no_change_to_a_template() {
 #[test]
 fn a_limit_from_elsewhere_that_the_tiers_would_fill_is_a_warning() {
     let tiers = with(tiered("4Gi", "8Gi"), &json!({"resources": {"limits": {"memory": null, "cpu": "1"}}}));
-    let fixture = Fixture::new(&cache(&tiers), &json!({}));
+    let fixture = Fixture::new(&cache(&tiers), &json!({"resources": {"merge": "override"}}));
     for (limit, warns) in [("512Mi", true), ("8Gi", true), ("9Gi", false), ("0", false)] {
         let defaulted = worker_pod(&json!({"containers": [{"name": "worker", "resources": limits(limit)}]}));
         let warning = format!("the worker's memory limit {limit} leaves no room beside its 8Gi of memory tiers");

@@ -1,10 +1,17 @@
 //! Which pods are gated, and what placeholders get.
 
+use jiff::Timestamp;
 use serde_json::{Value, json};
 use testbed::objects::*;
 
 use crate::{
-    model::{gang, marks},
+    config::Config,
+    model::{
+        gang,
+        kind::{Key, Kind},
+        marks,
+    },
+    rules::placement::waiting::{Awaited, Cutoff, Gate, Waiting},
     testing::Fixture,
 };
 
@@ -16,7 +23,7 @@ fn cluster() -> Vec<Value> {
 
 #[test]
 fn a_pod_is_gated_only_where_it_could_be_let_go() {
-    let (wait, deny) = (json!({"affinity": {"unbound": "wait"}}), json!({}));
+    let (wait, deny) = (json!({}), json!({"affinity": {"unbound": "deny"}}));
     let needs = |name| requiring(reader("app", &[name]), name);
     let pinned = |pod| with(pod, &json!({"spec": {"nodeName": "a"}}));
     let no_loop = with(wait.clone(), &json!({"repair": {"mode": "off"}}));
@@ -40,6 +47,34 @@ fn a_pod_is_gated_only_where_it_could_be_let_go() {
         let passed = if gates(&admitted.object) == [marks::GATE] { "gated" } else { "admitted" };
         let because = if admitted.reason("cannot-wait").is_empty() { "" } else { ", since it cannot wait" };
         assert_eq!([if admitted.allowed() { passed } else { "denied" }, because].concat(), outcome, "{config} {pod}");
+    }
+}
+
+#[test]
+fn a_cron_load_counts_once_it_has_succeeded() {
+    for (phase, last_success, waits) in [
+        ("Executing", None, true),
+        ("Executing", Some("2026-01-01T00:00:00Z"), false),
+        ("Failed", Some("2026-01-01T00:00:00Z"), false),
+    ] {
+        let cron = json!({"spec": {"policy": "Cron"}, "status": {"lastSuccessfulTime": last_success}});
+        let fixture = Fixture::new(&[cluster(), vec![with(data_load("nightly", phase), &cron)]].concat(), &json!({}));
+        let admitted = fixture.admit(&waiting_for(reader("app", &["images"]), "nightly"));
+        assert_eq!(gates(&admitted.object).len(), usize::from(waits), "{phase} {last_success:?}");
+    }
+}
+
+#[test]
+fn a_deleted_load_counts_as_complete_once_no_new_one_has_come() {
+    let at = |second| Timestamp::from_second(second).unwrap();
+    let key = || Key::new(Kind::DataLoad, "ml", "fill");
+    for (awaited, now, gate) in [
+        (Awaited::DeletedLoad(key()), 29, Gate::ClosedUntil(at(30))),
+        (Awaited::DeletedLoad(key()), 30, Gate::Open(None)),
+        (Awaited::Load(key(), None), 30, Gate::ClosedUntil(at(1800))),
+        (Awaited::Load(key(), None), 1800, Gate::Open(Some(Cutoff::TimedOut))),
+    ] {
+        assert_eq!(Waiting(vec![awaited]).judge(&Config::default(), at(0), at(now)), gate);
     }
 }
 

@@ -20,7 +20,8 @@ impl Installation {
     pub fn template(values: &Value) -> Ran {
         let mut helm = tool("helm");
         helm.args(["template", "penstock", "--namespace", NAMESPACE, "--kube-version", "1.34.0", "--values", "-"]);
-        run(helm.arg(repository("manifests/chart")), values.to_string())
+        // The hooks need a kubelet, so tests/on_node has them.
+        run(helm.arg("--no-hooks").arg(repository("manifests/chart")), values.to_string())
     }
 
     pub fn new(cluster: &Cluster, values: &Value) -> Self {

@@ -150,7 +150,7 @@ pub fn engine_pod(runtime: &str, role: &str, resources: &Value) -> Value {
 
 pub fn data_load(name: &str, phase: &str) -> Value {
     let status = json!({"phase": phase, "duration": "1s", "conditions": []});
-    fluid("DataLoad", name, &json!({"spec": {"dataset": {"name": "images"}}, "status": status}))
+    fluid("DataLoad", name, &json!({"spec": {"dataset": {"name": "images", "namespace": "ml"}}, "status": status}))
 }
 
 pub fn pod(name: &str) -> Value {

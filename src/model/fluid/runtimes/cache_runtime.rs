@@ -44,7 +44,7 @@ pub fn read(text: &str) -> Result<RuntimeSpec, Unreadable> {
         }
     });
     Ok(RuntimeSpec {
-        declared_memory: Box::default(),
+        declared: Box::default(),
         fuse_selector: FuseSelector::read(&view(Role::Client).node_selector),
         sizing: Sizing::Components(Box::new(CacheSpec { class, components })),
     })

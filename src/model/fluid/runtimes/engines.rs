@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::spec::{DeclaredMemory, EngineMemory, FuseSelector, RuntimeSpec, Sizing};
+use super::spec::{EngineMemory, FuseSelector, RuntimeSpec, Sizing};
 use crate::{
     json::{
         self, List, Map, Text, Unreadable,
@@ -13,7 +13,7 @@ use crate::{
         fluid::role::Role,
         kubernetes::{
             quantity::Quantity,
-            resources::{MEMORY, Side},
+            resources::{MEMORY, Resources, Side},
         },
     },
 };
@@ -111,13 +111,10 @@ impl<'a> EngineView<'a> {
         Side::Limit.value(self.worker.as_ref()?.resources.as_ref(), MEMORY).filter(|limit| *limit > Quantity::ZERO)
     }
 
-    fn declared_memory(&self) -> Box<[DeclaredMemory]> {
+    fn declared(&self) -> Box<[(Role, Resources)]> {
         let parts = [(Role::Master, &self.master), (Role::Worker, &self.worker), (Role::Client, &self.fuse)];
-        let amounts = parts.into_iter().flat_map(|(role, part)| {
-            let resources = part.as_ref().and_then(|part| part.resources.as_ref());
-            Side::BOTH.map(|side| Some(DeclaredMemory { role, side, amount: side.value(resources, MEMORY)? }))
-        });
-        amounts.flatten().collect()
+        let read = |part: &Option<PartView>| Some(Resources::read(Some(part.as_ref()?.resources.as_ref()?)));
+        parts.into_iter().filter_map(|(role, part)| Some((role, read(part)?))).collect()
     }
 
     fn finish(&self, memory: &EngineMemory) -> RuntimeSpec {
@@ -129,7 +126,7 @@ impl<'a> EngineView<'a> {
         };
         RuntimeSpec {
             fuse_selector: self.fuse.as_ref().map(|fuse| FuseSelector::read(&fuse.node_selector)).unwrap_or_default(),
-            declared_memory: self.declared_memory(),
+            declared: self.declared(),
             sizing: if memory.worker_tiers.or(memory.fuse_tiers).is_some() {
                 Sizing::Inside(memory.into())
             } else {

@@ -10,7 +10,7 @@ use crate::{
         kubernetes::{
             expression::Expression,
             quantity::Quantity,
-            resources::{Declared, Side},
+            resources::{Declared, Resources},
         },
     },
 };
@@ -23,16 +23,9 @@ pub const MAX_SELECTOR_BYTES: usize = 8 << 10;
 pub struct RuntimeSpec {
     pub fuse_selector: FuseSelector,
     pub sizing: Sizing,
-    /// This is empty for a CacheRuntime, whose `sizing` has all its resources.
-    pub declared_memory: Box<[DeclaredMemory]>,
-}
-
-/// One memory request or limit, as a runtime writes it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct DeclaredMemory {
-    pub role: Role,
-    pub side: Side,
-    pub amount: Quantity,
+    /// These are the components' requests and limits as the runtime writes them.
+    /// It is empty for a CacheRuntime, whose `sizing` has all its resources.
+    pub declared: Box<[(Role, Resources)]>,
 }
 
 /// The nodes on which a runtime's FUSE client, which serves the mounts, may run.

@@ -1,0 +1,109 @@
+//! Finds penstock's Deployment in a cluster, and the configuration that its pods read.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::{
+    apps::v1::Deployment,
+    core::v1::{ConfigMap, PodSpec, PodTemplateSpec},
+};
+use kube::{Api, Client, ResourceExt, api::ListParams};
+
+use crate::{
+    cluster::{error::ApiError, requests},
+    config::{Config, error::ConfigError, repair::EXCLUDE_SELECTOR_ENV},
+    input::{
+        documents::{self, Document},
+        error::FileError,
+        fluid_profile,
+    },
+};
+
+/// The Deployment and its pods have this label.
+pub const LABEL: &str = "app.kubernetes.io/name=penstock";
+const CONFIG_FILE: &str = "config.yaml";
+const PROFILE_FILE: &str = "plugins.profile";
+
+/// One installation of penstock.
+pub struct Installed {
+    pub namespace: String,
+    pub pod: PodSpec,
+    /// These are the annotations of its pod template.
+    pub annotations: BTreeMap<String, String>,
+    pub replicas: i32,
+    pub config: Config,
+}
+
+/// Why an installation could not be read.
+#[derive(Debug, thiserror::Error)]
+pub enum InstalledError {
+    #[error(transparent)]
+    Api(#[from] ApiError),
+    #[error("{0} Deployments have the label {LABEL}")]
+    Several(usize),
+    #[error("ConfigMap {0} has no {CONFIG_FILE}, or is missing")]
+    NoConfig(String),
+    #[error("{EXCLUDE_SELECTOR_ENV} is set through valueFrom")]
+    IndirectSelector,
+    #[error("its configuration is invalid: {0}")]
+    File(#[from] FileError),
+    #[error("its configuration is invalid: {0}")]
+    Config(#[from] ConfigError),
+}
+
+/// Returns the value of Fluid's exclude selector variable in a pod, or an empty string.
+pub fn exclude_variable(pod: &PodSpec) -> Result<&str, InstalledError> {
+    let mut variables = pod.containers.iter().flat_map(|container| container.env.iter().flatten());
+    match variables.find(|variable| variable.name == EXCLUDE_SELECTOR_ENV) {
+        Some(variable) if variable.value_from.is_some() => Err(InstalledError::IndirectSelector),
+        variable => Ok(variable.and_then(|variable| variable.value.as_deref()).unwrap_or_default()),
+    }
+}
+
+/// Lists the Deployments with this label, in every namespace.
+pub async fn deployments(client: &Client, label: &str) -> Result<Vec<Deployment>, ApiError> {
+    Ok(requests::bounded(Api::all(client.clone()).list(&ListParams::default().labels(label))).await?.items)
+}
+
+impl Installed {
+    /// Returns `None` if penstock is not installed.
+    pub async fn find(client: &Client) -> Result<Option<Self>, InstalledError> {
+        let deployment = match <[_; 1]>::try_from(deployments(client, LABEL).await?) {
+            Ok([only]) => only,
+            Err(none) if none.is_empty() => return Ok(None),
+            Err(several) => return Err(InstalledError::Several(several.len())),
+        };
+        let (namespace, spec) = (deployment.namespace().unwrap_or_default(), deployment.spec.unwrap_or_default());
+        let PodTemplateSpec { metadata, spec: pod } = spec.template;
+        let pod = pod.unwrap_or_default();
+
+        let mut files = BTreeMap::new();
+        if let Some(source) = pod.volumes.iter().flatten().find_map(|volume| volume.config_map.as_ref()) {
+            let config_maps = Api::<ConfigMap>::namespaced(client.clone(), &namespace);
+            files = requests::bounded(config_maps.get_opt(&source.name))
+                .await?
+                .and_then(|found| found.data)
+                .unwrap_or_default();
+            if !files.contains_key(CONFIG_FILE) {
+                return Err(InstalledError::NoConfig(format!("{namespace}/{}", source.name)));
+            }
+        }
+        Ok(Some(Self {
+            config: read_config(&files, exclude_variable(&pod)?)?,
+            annotations: metadata.and_then(|metadata| metadata.annotations).unwrap_or_default(),
+            replicas: spec.replicas.unwrap_or(1),
+            namespace,
+            pod,
+        }))
+    }
+}
+
+/// Reads the ConfigMap's files as `serve` would.
+fn read_config(files: &BTreeMap<String, String>, exclude_variable: &str) -> Result<Config, InstalledError> {
+    let document = |name: &str| documents::embedded(name, files.get(name).map_or("", String::as_str));
+    let mut config = document(CONFIG_FILE)?.map(Document::into_config).transpose()?.unwrap_or_default();
+    config.repair.inherit_exclude_selector(exclude_variable)?;
+    if let Some(profile) = document(PROFILE_FILE)? {
+        fluid_profile::apply(profile, &mut config.affinity)?;
+    }
+    Ok(config)
+}

@@ -1,0 +1,53 @@
+//! Finds the pods that penstock has gated, and the workloads whose rollouts it has paused.
+
+use std::collections::BTreeSet;
+
+use super::installed::Installed;
+use crate::{
+    cluster::{api::Item, error::ApiError, live::Live},
+    config::repair::RepairMode,
+    model::{
+        index::{query::Query, record::Record, table::Table},
+        kind::{Key, Kind},
+    },
+};
+
+const TABLES: [Table; 3] = [Table::GatedPods, Table::Of(Kind::AdvancedStatefulSet), Table::Of(Kind::StatefulSet)];
+
+/// Finds them all, in one namespace or in every one.
+pub async fn all(live: &Live, namespace: Option<&str>) -> Result<BTreeSet<Key>, ApiError> {
+    let query = |table| Query { namespace: namespace.map(Into::into), ..live.config.full_query(table) };
+    list(live, &TABLES.map(query)).await
+}
+
+/// Finds those that no loop will release: penstock is gone or has no loop, or its watches do not show them.
+pub async fn stranded(
+    live: &Live,
+    installed: Option<&Installed>,
+    namespace: Option<&str>,
+) -> Result<BTreeSet<Key>, ApiError> {
+    let has_loop = |installed: &&Installed| installed.replicas > 0 && installed.config.repair.mode != RepairMode::Off;
+    let mut watched =
+        installed.filter(has_loop).map(|installed| installed.config.watched_queries()).unwrap_or_default();
+    watched.retain(|query| TABLES.contains(&query.table));
+    // What is paused or released between two lists is in the loop's care, so it must be in both to count.
+    let before = all(live, namespace).await?;
+    if before.is_empty() || watched.is_empty() {
+        return Ok(before);
+    }
+    let unwatched = &before - &list(live, &watched).await?;
+    Ok(&unwatched & &all(live, namespace).await?)
+}
+
+async fn list(live: &Live, queries: &[Query]) -> Result<BTreeSet<Key>, ApiError> {
+    let mut keys = BTreeSet::new();
+    for query in queries {
+        let keep = |Item { key, record, .. }| match record {
+            Ok(Some(Record::Workload(workload))) if workload.hold().is_none() => {}
+            Ok(Some(_)) => _ = keys.insert(key),
+            Ok(None) | Err(_) => {}
+        };
+        live.api.list(query, keep).await?;
+    }
+    Ok(keys)
+}

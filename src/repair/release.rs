@@ -1,0 +1,124 @@
+//! Ends what penstock has paused: a pod's wait behind the scheduling gate, or a workload's rollout.
+//!
+//! The leader does this in every mode, and `penstock release` does it where no leader is left.
+
+use jiff::Timestamp;
+use parking_lot::RwLock;
+
+use super::writer::{self, Writer};
+use crate::{
+    cluster::{error::ApiError, live::Live},
+    drift::{pause, workloads::Surveyor},
+    json::{self, view::Object},
+    model::{
+        edit::{Edit, SpecEdit},
+        index::{store::Index, workload::Rollout},
+        kind::Key,
+        marks,
+        opt_in::OptIn,
+        progress::{Phase, Progress},
+        wants::Wants,
+    },
+    rules::{
+        case::{Case, Context, Source},
+        facts::{Facts, Question, Trust},
+        placement::{
+            self,
+            waiting::{Cutoff, Gate, Waiting},
+        },
+        subject::Subject,
+    },
+};
+
+/// What the two operations work with.
+pub struct Releaser<'a> {
+    pub live: &'a Live,
+    pub writer: &'a Writer,
+    /// What this index lacks is read live.
+    pub watched: &'a RwLock<Index>,
+}
+
+/// Which gated pods are let go.
+#[derive(Clone, Copy)]
+pub enum When {
+    /// Those go whose wait is over at this time.
+    Due(Timestamp),
+    Always,
+}
+
+/// What became of a gated pod.
+pub enum Ungated {
+    /// It was let go. With a cutoff, its wait was cut short.
+    Done(Waiting, Option<Cutoff>),
+    /// It is gone, or has no gate any more.
+    NotGated,
+    StillWaiting,
+    /// It cannot be given its terms, for this reason, and stays gated.
+    Denied(String),
+}
+
+/// What became of a paused rollout.
+#[derive(PartialEq, Eq)]
+pub enum Resumed {
+    Done,
+    NotPaused,
+    /// Until its controller has seen the new template, resuming would replace every pod.
+    AwaitsController,
+}
+
+impl Releaser<'_> {
+    /// Decides from the whole pod, and then adds its terms and removes its gate in one patch.
+    pub async fn ungate(&self, key: &Key, when: When) -> Result<Ungated, ApiError> {
+        let config = &*self.live.config;
+        let text = self.live.api.get_text(key).await?.unwrap_or_default();
+        let object = json::parse::<Object>(&text).unwrap_or_default();
+        let (meta, spec) = (object.metadata.unwrap_or_default(), object.spec.unwrap_or_default());
+        let Some(gate) = spec.gate(marks::GATE) else { return Ok(Ungated::NotGated) };
+
+        let subject = Subject::stored_pod(&meta, &spec);
+        let decide = |facts: &Facts| {
+            let context = Context { config, facts, source: Source::Cluster };
+            let waiting = Waiting::look_up(config, facts, &key.namespace, OptIn::of(&meta), &Wants::of(&meta, &spec));
+            (waiting, placement::release(&Case { context: &context, subject: &subject, cache_part: None }))
+        };
+        let read = async |question: &Question| self.live.read(question).await;
+        let (waiting, verdict) = Facts::settle(self.watched, Trust::Watched, read, decide).await?;
+        let denial = verdict.denials().next().map(|denial| denial.message.clone());
+
+        let (edits, cutoff) = match when {
+            When::Always if denial.is_some() => (vec![SpecEdit::RemoveGate { gate }.into()], None),
+            When::Always => (verdict.edits, None),
+            When::Due(now) => {
+                match (waiting.judge(config, meta.creation_timestamp.parse().unwrap_or(now), now), denial) {
+                    (Gate::Open(_), Some(denial)) => return Ok(Ungated::Denied(denial)),
+                    (Gate::Open(cutoff), None) => (verdict.edits, cutoff),
+                    _ => return Ok(Ungated::StillWaiting),
+                }
+            }
+        };
+        writer::ungate(self.writer, key, &meta, &spec, &edits).await?;
+        Ok(Ungated::Done(waiting, cutoff))
+    }
+
+    /// Relabels a paused workload's resized pods, so that they stay, and then takes the pause off.
+    pub async fn resume(&self, key: &Key, now: Timestamp) -> Result<Resumed, ApiError> {
+        let index = self.live.confirm_with_pods(key, self.watched).await?;
+        let Some(workload) = index.workload(key) else { return Ok(Resumed::NotPaused) };
+        let (Some(progress), Some(hold)) = (&workload.handle.progress, workload.hold()) else {
+            return Ok(Resumed::NotPaused);
+        };
+        if workload.rollout == Rollout::Unobserved {
+            return Ok(Resumed::AwaitsController);
+        }
+        let surveyor = Surveyor::new(&index, &self.live.config, &[]);
+        for (key, pod) in pause::pods_to_relabel(workload, hold, surveyor.pods_of(key, workload)) {
+            writer::mark(self.writer, &key, &pod.handle, writer::revision_label(&workload.update_revision)).await?;
+        }
+        let strategy = pause::resumed(key.kind, hold.strategy.as_ref(), workload.written_strategy.as_ref());
+        let converged = Progress::new(&progress.revision, Phase::Converged, progress.attempts, now);
+        let mut edits = vec![writer::recording(&converged)];
+        edits.extend((strategy != workload.written_strategy).then_some(Edit::SetUpdateStrategy(strategy)));
+        writer::mark_all(self.writer, key, &workload.handle, &edits).await?;
+        Ok(Resumed::Done)
+    }
+}
