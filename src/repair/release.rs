@@ -24,7 +24,7 @@ use crate::{
         facts::{Facts, Question, Trust},
         placement::{
             self,
-            waiting::{Cutoff, Gate, Waiting},
+            waiting::{Cutoff, GateDecision, Waiting},
         },
         subject::Subject,
     },
@@ -90,8 +90,8 @@ impl Releaser<'_> {
             When::Always => (verdict.edits, None),
             When::Due(now) => {
                 match (waiting.judge(config, meta.creation_timestamp.parse().unwrap_or(now), now), denial) {
-                    (Gate::Open(_), Some(denial)) => return Ok(Ungated::Denied(denial)),
-                    (Gate::Open(cutoff), None) => (verdict.edits, cutoff),
+                    (GateDecision::Open(_), Some(denial)) => return Ok(Ungated::Denied(denial)),
+                    (GateDecision::Open(cutoff), None) => (verdict.edits, cutoff),
                     _ => return Ok(Ungated::StillWaiting),
                 }
             }

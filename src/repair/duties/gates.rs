@@ -23,7 +23,7 @@ use crate::{
     },
     rules::{
         facts::{Answer, Facts, Question, Trust},
-        placement::waiting::{Awaited, Cutoff, Gate, Waiting},
+        placement::waiting::{Awaited, Cutoff, GateDecision, Waiting},
     },
 };
 
@@ -110,13 +110,13 @@ impl GateDuty {
             turn.wake_in(POLL);
         }
         match gate {
-            Gate::Open(_) if !self.attempts.is_ready(turn, &gated.pod.handle) => Ok(None),
-            Gate::Open(_) => self.release(turn, gated).await.map(|()| None),
-            Gate::ClosedUntil(time) => {
+            GateDecision::Open(_) if !self.attempts.is_ready(turn, &gated.pod.handle) => Ok(None),
+            GateDecision::Open(_) => self.release(turn, gated).await.map(|()| None),
+            GateDecision::ClosedUntil(time) => {
                 turn.wake_at(time);
                 Ok(Some((waiting, None)))
             }
-            Gate::Overdue(cutoff) => Ok(Some((waiting, Some(cutoff)))),
+            GateDecision::Overdue(cutoff) => Ok(Some((waiting, Some(cutoff)))),
         }
     }
 

@@ -81,7 +81,7 @@ pub enum Cutoff {
 
 /// What becomes of a gated pod now.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Gate {
+pub enum GateDecision {
     /// It is let go. With a cutoff, not all is ready.
     Open(Option<Cutoff>),
     /// It waits for a change, or for this time.
@@ -123,25 +123,25 @@ impl Waiting {
     }
 
     /// Decides about a gated pod that was created at `created`.
-    pub fn judge(&self, config: &Config, created: Timestamp, now: Timestamp) -> Gate {
+    pub fn judge(&self, config: &Config, created: Timestamp, now: Timestamp) -> GateDecision {
         let after = |wait| created.saturating_add(wait).unwrap_or(Timestamp::MAX);
         let deadline = after(config.affinity.wait_timeout);
         if self.is_over() {
-            return Gate::Open(None);
+            return GateDecision::Open(None);
         }
         if self.0.iter().all(|awaited| matches!(awaited, Awaited::DeletedLoad(_))) {
             let end = after(NEW_LOAD_GRACE).min(deadline);
-            return if end <= now { Gate::Open(None) } else { Gate::ClosedUntil(end) };
+            return if end <= now { GateDecision::Open(None) } else { GateDecision::ClosedUntil(end) };
         }
         let has_failed = self.0.iter().any(|awaited| matches!(awaited, Awaited::Load(_, Some(LoadPhase::Failed))));
         let cutoff = match (has_failed, deadline <= now) {
             (true, _) => Cutoff::LoadFailed,
             (false, true) => Cutoff::TimedOut,
-            (false, false) => return Gate::ClosedUntil(deadline),
+            (false, false) => return GateDecision::ClosedUntil(deadline),
         };
         let is_required =
             |awaited: &Awaited| matches!(awaited, Awaited::Dataset(Unready { demand: Demand::Required, .. }));
-        if self.0.iter().any(is_required) { Gate::Overdue(cutoff) } else { Gate::Open(Some(cutoff)) }
+        if self.0.iter().any(is_required) { GateDecision::Overdue(cutoff) } else { GateDecision::Open(Some(cutoff)) }
     }
 }
 

@@ -11,7 +11,7 @@ use crate::{
         kind::{Key, Kind},
         marks,
     },
-    rules::placement::waiting::{Awaited, Cutoff, Gate, Waiting},
+    rules::placement::waiting::{Awaited, Cutoff, GateDecision, Waiting},
     testing::Fixture,
 };
 
@@ -69,10 +69,10 @@ fn a_deleted_load_counts_as_complete_once_no_new_one_has_come() {
     let at = |second| Timestamp::from_second(second).unwrap();
     let key = || Key::new(Kind::DataLoad, "ml", "fill");
     for (awaited, now, gate) in [
-        (Awaited::DeletedLoad(key()), 29, Gate::ClosedUntil(at(30))),
-        (Awaited::DeletedLoad(key()), 30, Gate::Open(None)),
-        (Awaited::Load(key(), None), 30, Gate::ClosedUntil(at(1800))),
-        (Awaited::Load(key(), None), 1800, Gate::Open(Some(Cutoff::TimedOut))),
+        (Awaited::DeletedLoad(key()), 29, GateDecision::ClosedUntil(at(30))),
+        (Awaited::DeletedLoad(key()), 30, GateDecision::Open(None)),
+        (Awaited::Load(key(), None), 30, GateDecision::ClosedUntil(at(1800))),
+        (Awaited::Load(key(), None), 1800, GateDecision::Open(Some(Cutoff::TimedOut))),
     ] {
         assert_eq!(Waiting(vec![awaited]).judge(&Config::default(), at(0), at(now)), gate);
     }
