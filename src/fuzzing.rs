@@ -46,18 +46,13 @@ fn patch_for(body: &[u8], source: Source) -> Option<json_patch::Patch> {
     let (config, index) = &*WORLD;
     let learnt = Learnt::new(Trust::Complete);
     let context = Context { config, facts: &Facts::new(index, &learnt), source };
-    let reply_to = |body: &[u8]| -> Option<Value> {
-        Some(serde_json::from_slice(&admission::evaluate(&context, body).ok()?.reply()).unwrap())
-    };
-    let reply = reply_to(body);
-    // It may quote a part of the review that no tree can hold, such as a number out of range.
+    let reply: Value = serde_json::from_slice(&admission::evaluate(&context, body).ok()?.reply()).unwrap();
+    // The patch may quote a part of the review that no tree can hold, such as a number out of range.
     serde_json::from_slice::<Value>(body).ok()?;
-    // A leading space keeps it off the fast path.
-    assert_eq!(reply, reply_to(&[b" ", body].concat()));
-    Some(serde_json::from_slice(&BASE64_STANDARD.decode(reply?["response"]["patch"].as_str()?).unwrap()).unwrap())
+    Some(serde_json::from_slice(&BASE64_STANDARD.decode(reply["response"]["patch"].as_str()?).unwrap()).unwrap())
 }
 
-/// Both readers agree. Any patch applies, and leaves nothing for a second pass.
+/// Any patch applies, and leaves nothing for a second pass.
 pub fn review(body: &[u8]) {
     for source in [Source::Offline, Source::Cluster] {
         patch_for(body, source);

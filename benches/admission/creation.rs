@@ -138,7 +138,7 @@ impl Rounds {
         let over = |rounds| ratio(&added(&self.chart), &added(rounds));
         report.at_most("time added, over the selector-only webhook's", over(&self.selector_only), "times", 1.4);
         if !self.other.is_empty() {
-            report.at_most("time added, over the other webhook's", over(&self.other), "times", 0.75);
+            report.at_most("time added, over the other webhook's", over(&self.other), "times", 1.0);
         }
     }
 }

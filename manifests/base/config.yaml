@@ -9,8 +9,6 @@ metadata:
     app.kubernetes.io/name: penstock
 data:
   config.yaml: |
-    affinity:
-      shortcutLabel: true
     repair:
       excludeNamespaces:
       - penstock-system

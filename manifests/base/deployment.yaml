@@ -48,7 +48,7 @@ spec:
         app.kubernetes.io/name: penstock
       annotations:
         # The configuration is read once, at start.
-        penstock.dev/config-checksum: "0c1da8615d9a1443ff858211c460d6d88c5ab368dabb43e9b296e9770aea974c"
+        penstock.dev/config-checksum: "b4d8f4264b3a391738b4e0ab5960a95d2fe99ad8513ddb9a0ba7489d929dc9c1"
     spec:
       serviceAccountName: penstock
       enableServiceLinks: false

@@ -123,44 +123,6 @@ webhooks:
           - cacheruntimes
           - cacheruntimeclasses
         operations: [CREATE, UPDATE]
-  - name: copied-pods.penstock.dev
-    admissionReviewVersions: [v1]
-    sideEffects: None
-    reinvocationPolicy: IfNeeded
-    failurePolicy: Fail
-    timeoutSeconds: 10
-    clientConfig:
-      service: {name: penstock, namespace: penstock-system, path: /mutate}
-    namespaceSelector:
-      matchExpressions:
-        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["penstock-system","kube-system","cert-manager"]}
-    objectSelector:
-      matchExpressions:
-        - {key: penstock.dev/ignore, operator: NotIn, values: ["true"]}
-        - {key: penstock.dev/requires-dataset, operator: In, values: ["false"]}
-    rules:
-      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
-  - name: preferred-datasets.penstock.dev
-    admissionReviewVersions: [v1]
-    sideEffects: None
-    reinvocationPolicy: IfNeeded
-    failurePolicy: Ignore
-    timeoutSeconds: 10
-    clientConfig:
-      service: {name: penstock, namespace: penstock-system, path: /mutate}
-    namespaceSelector:
-      matchExpressions:
-        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["penstock-system","kube-system","cert-manager"]}
-    objectSelector:
-      matchExpressions:
-        - {key: penstock.dev/ignore, operator: NotIn, values: ["true"]}
-        - {key: penstock.dev/inject, operator: In, values: ["true"]}
-        - {key: fluid.io/enable-injection, operator: NotIn, values: ["false"]}
-        - {key: done.sidecar.fluid.io/inject, operator: NotIn, values: ["true"]}
-        - {key: serverless.fluid.io/inject, operator: NotIn, values: ["true"]}
-        - {key: fuse.sidecar.fluid.io/inject, operator: NotIn, values: ["true"]}
-    rules:
-      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
   - name: required-datasets.penstock.dev
     admissionReviewVersions: [v1]
     sideEffects: None
@@ -186,14 +148,13 @@ webhooks:
       matchExpressions:
         - {key: penstock.dev/ignore, operator: NotIn, values: ["true"]}
         - {key: penstock.dev/inject, operator: In, values: ["true"]}
-        - {key: penstock.dev/requires-dataset, operator: NotIn, values: ["false"]}
         - {key: fluid.io/enable-injection, operator: NotIn, values: ["false"]}
         - {key: done.sidecar.fluid.io/inject, operator: NotIn, values: ["true"]}
         - {key: serverless.fluid.io/inject, operator: NotIn, values: ["true"]}
         - {key: fuse.sidecar.fluid.io/inject, operator: NotIn, values: ["true"]}
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
-  - name: preferred-datasets-fluid-label.penstock.dev
+  - name: preferred-datasets.penstock.dev
     admissionReviewVersions: [v1]
     sideEffects: None
     reinvocationPolicy: IfNeeded
@@ -207,8 +168,7 @@ webhooks:
     objectSelector:
       matchExpressions:
         - {key: penstock.dev/ignore, operator: NotIn, values: ["true"]}
-        - {key: fuse.serverful.fluid.io/inject, operator: In, values: ["true"]}
-        - {key: penstock.dev/inject, operator: NotIn, values: ["true"]}
+        - {key: penstock.dev/inject, operator: In, values: ["true"]}
         - {key: fluid.io/enable-injection, operator: NotIn, values: ["false"]}
         - {key: done.sidecar.fluid.io/inject, operator: NotIn, values: ["true"]}
         - {key: serverless.fluid.io/inject, operator: NotIn, values: ["true"]}
@@ -241,7 +201,28 @@ webhooks:
         - {key: penstock.dev/ignore, operator: NotIn, values: ["true"]}
         - {key: fuse.serverful.fluid.io/inject, operator: In, values: ["true"]}
         - {key: penstock.dev/inject, operator: NotIn, values: ["true"]}
-        - {key: penstock.dev/requires-dataset, operator: NotIn, values: ["false"]}
+        - {key: fluid.io/enable-injection, operator: NotIn, values: ["false"]}
+        - {key: done.sidecar.fluid.io/inject, operator: NotIn, values: ["true"]}
+        - {key: serverless.fluid.io/inject, operator: NotIn, values: ["true"]}
+        - {key: fuse.sidecar.fluid.io/inject, operator: NotIn, values: ["true"]}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+  - name: preferred-datasets-fluid-label.penstock.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    reinvocationPolicy: IfNeeded
+    failurePolicy: Ignore
+    timeoutSeconds: 10
+    clientConfig:
+      service: {name: penstock, namespace: penstock-system, path: /mutate}
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["penstock-system","kube-system","cert-manager"]}
+    objectSelector:
+      matchExpressions:
+        - {key: penstock.dev/ignore, operator: NotIn, values: ["true"]}
+        - {key: fuse.serverful.fluid.io/inject, operator: In, values: ["true"]}
+        - {key: penstock.dev/inject, operator: NotIn, values: ["true"]}
         - {key: fluid.io/enable-injection, operator: NotIn, values: ["false"]}
         - {key: done.sidecar.fluid.io/inject, operator: NotIn, values: ["true"]}
         - {key: serverless.fluid.io/inject, operator: NotIn, values: ["true"]}

@@ -38,8 +38,8 @@ log:
   format: json
   level: info
 
-# The configuration file; see docs/configuration.md. The chart fills in repair.leaseNamespace, turns on
-# affinity.shortcutLabel, and adds the namespaces that it does not intercept to repair.excludeNamespaces.
+# The configuration file; see docs/configuration.md. The chart fills in repair.leaseNamespace,
+# and adds the namespaces that it does not intercept to repair.excludeNamespaces.
 config: {}
 # The text of Fluid's plugins.profile: --set-file fluidProfile=plugins.profile
 fluidProfile: ""

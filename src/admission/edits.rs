@@ -39,7 +39,5 @@ pub fn judge(Context { config, facts, .. }: &Context, review: &Review, kind: Kin
         index.set(Kind::Class, "", &cache.class, facts.get(Kind::Class, "", &cache.class).map(Record::Class));
     }
     let audience = if review.request.is_dry_run() { Audience::DryRun } else { Audience::Writer };
-    let mut verdict = Verdict::default();
-    verdict.notes = drift::edits::judge(index, config, &proposal, audience);
-    Some(verdict)
+    Some(Verdict { edits: Vec::new(), notes: drift::edits::judge(index, config, &proposal, audience) })
 }

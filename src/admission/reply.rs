@@ -1,14 +1,14 @@
 //! The response half of an AdmissionReview.
 
-use std::{collections::BTreeMap, io};
+use std::collections::BTreeMap;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use serde::{Serialize, Serializer};
-use serde_json::{Value, json, ser::Formatter};
+use serde::Serialize;
+use serde_json::{Value, json};
 
 use super::{
     patch::Patch,
-    review::{Review, ReviewRequest},
+    review::{API_VERSION, Review, ReviewRequest},
 };
 use crate::{
     config::Mode,
@@ -24,8 +24,6 @@ const MAX_WARNING: usize = 256;
 const MAX_AUDIT_MESSAGE: usize = 1024;
 /// This bounds the reply and the audit log for a pod with thousands of mounts.
 const MAX_NOTES: usize = 64;
-/// Most replies fit in this, and so are never moved while they are written.
-const USUAL_BYTES: usize = 4 << 10;
 
 /// What became of a request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -84,25 +82,7 @@ struct ReviewResponse<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     patch_type: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    patch: Option<Bytes<'a>>,
-}
-
-/// A value that serializes as bytes, where a slice would be a list of numbers.
-struct Bytes<'a>(&'a [u8]);
-
-impl Serialize for Bytes<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_bytes(self.0)
-    }
-}
-
-/// Compact JSON with bytes in base64, as Go has them. That needs no escaping, so the patch is not scanned again.
-struct GoJson;
-
-impl Formatter for GoJson {
-    fn write_byte_array<W: ?Sized + io::Write>(&mut self, writer: &mut W, bytes: &[u8]) -> io::Result<()> {
-        ["\"", &BASE64_STANDARD.encode(bytes), "\""].iter().try_for_each(|part| writer.write_all(part.as_bytes()))
-    }
+    patch: Option<String>,
 }
 
 pub(super) fn write(review: &Review, verdict: &Verdict, outcome: Outcome, patch: Option<&Patch>) -> Vec<u8> {
@@ -118,13 +98,10 @@ pub(super) fn write(review: &Review, verdict: &Verdict, outcome: Outcome, patch:
         warnings,
         audit_annotations: audit_annotations(notes, outcome),
         patch_type: patch.map(|_| "JSONPatch"),
-        patch: patch.map(|patch| Bytes(patch.as_json().as_bytes())),
+        patch: patch.map(|patch| BASE64_STANDARD.encode(patch.as_json())),
     };
-    let reply = Reply { api_version: review.api_version, kind: "AdmissionReview", response };
-    let mut body = Vec::with_capacity(USUAL_BYTES);
     // Plain data with string keys always serializes.
-    let _ = reply.serialize(&mut serde_json::Serializer::with_formatter(&mut body, GoJson));
-    body
+    serde_json::to_vec(&Reply { api_version: API_VERSION, kind: "AdmissionReview", response }).unwrap_or_default()
 }
 
 fn denial(verdict: &Verdict) -> Value {

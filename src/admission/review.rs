@@ -15,7 +15,7 @@ use crate::{
     rules::subject::{Sender, Shape},
 };
 
-const VERSIONS: [&str; 2] = ["admission.k8s.io/v1", "admission.k8s.io/v1beta1"];
+pub const API_VERSION: &str = "admission.k8s.io/v1";
 
 /// The message may quote the body, so it goes back to the sender and never into a log.
 #[derive(Debug, thiserror::Error)]
@@ -25,10 +25,10 @@ pub struct BadReview(#[from] ReviewFault);
 #[derive(Debug, thiserror::Error)]
 enum ReviewFault {
     #[error(transparent)]
-    NotText(#[from] simdutf8::compat::Utf8Error),
+    NotText(#[from] std::str::Utf8Error),
     #[error(transparent)]
     Unreadable(#[from] Unreadable),
-    #[error("apiVersion must be {}", VERSIONS.join(" or "))]
+    #[error("apiVersion must be {API_VERSION}")]
     Version,
     #[error("kind must be AdmissionReview")]
     OtherKind,
@@ -38,7 +38,6 @@ enum ReviewFault {
 
 /// A review that can be answered.
 pub struct Review<'a> {
-    pub api_version: &'static str,
     pub request: ReviewRequest<'a>,
     /// This field kept the objects from being read. The request then has none.
     pub unreadable: Option<String>,
@@ -196,8 +195,8 @@ impl<'a> Review<'a> {
     }
 
     fn try_read(body: &'a [u8]) -> Result<Self, ReviewFault> {
-        let text = simdutf8::compat::from_utf8(body)?;
-        let (Envelope { api_version, kind, request }, unreadable) = match json::parse_skimming(text) {
+        let text = str::from_utf8(body)?;
+        let (Envelope { api_version, kind, request }, unreadable) = match json::parse(text) {
             Ok(envelope) => (envelope, None),
             // A sound review of an odd object still deserves an answer.
             Err(error) => {
@@ -205,19 +204,21 @@ impl<'a> Review<'a> {
                 (without_objects(text)?, Some(field.to_owned()))
             }
         };
-        let api_version = VERSIONS.into_iter().find(|version| api_version == **version).ok_or(ReviewFault::Version)?;
+        if api_version != *API_VERSION {
+            return Err(ReviewFault::Version);
+        }
         if kind != *"AdmissionReview" {
             return Err(ReviewFault::OtherKind);
         }
         if request.uid.is_empty() {
             return Err(ReviewFault::NoUid);
         }
-        Ok(Self { api_version, request, unreadable, text })
+        Ok(Self { request, unreadable, text })
     }
 
     /// Reads the review again, for the kinds that have no view of their own.
     pub fn raw_objects(&self) -> Option<RawObjects<'a>> {
-        let request = json::parse_skimming::<Envelope<&RawValue>>(self.text).ok()?.request;
+        let request = json::parse::<Envelope<&RawValue>>(self.text).ok()?.request;
         Some(RawObjects { object: request.object?, stored: request.old_object })
     }
 }
@@ -244,7 +245,7 @@ fn without_objects(text: &str) -> Result<Envelope<'_, Box<Object<'_>>>, Unreadab
 pub fn dry_run_of(object: &Value) -> Value {
     let group = kind::group_of(object["apiVersion"].as_str().unwrap_or_default());
     json!({
-        "apiVersion": VERSIONS[0],
+        "apiVersion": API_VERSION,
         "kind": "AdmissionReview",
         "request": {
             "uid": "dry-run",

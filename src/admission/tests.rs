@@ -27,7 +27,10 @@ fn only_an_overruled_value_warns_outside_a_dry_run_and_both_are_audited() {
     let filled = fixture.admit(&workload("Deployment", "demo", "worker", &json!({})));
     assert!(filled.warnings().is_empty());
     assert_eq!(filled.reason("template-resources"), "worker memory limit unset -> 2Gi (from CacheRuntimeClass capped)");
-    assert_eq!(fixture.admit(&opted_in(pod("app"))).reason("cache-avoided"), "fluid.io/dataset-num");
+    assert_eq!(
+        fixture.admit(&opted_in(pod("app"))).reason("cache-avoided"),
+        "prefers !fluid.io/dataset-num, weight 100 (it mounts no dataset)"
+    );
     let overruled = fixture.admit(&worker("demo", "1Gi"));
     assert_eq!(overruled.warnings(), [overruled.reason("template-resources")]);
 }

@@ -1,10 +1,6 @@
 //! Logs to standard error, from a thread of its own, so that a slow reader never holds up a review.
 
-use std::{
-    io::{self, BufWriter},
-    thread,
-    time::Duration,
-};
+use std::io;
 
 use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
 use tracing_subscriber::{
@@ -18,9 +14,6 @@ use crate::model::text;
 
 /// Beyond this many unwritten lines, new ones are dropped.
 const MAX_PENDING_LINES: usize = 4096;
-/// Lines gather for this long after a write. Waking the log's thread for each would cost a review more than the line does.
-const BATCH_TIME: Duration = Duration::from_millis(10);
-const BATCH_BYTES: usize = 64 << 10;
 
 /// The values of `--log-format`.
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -38,17 +31,14 @@ impl io::Write for Printable {
         io::stderr().write_all(printable.as_bytes()).map(|()| lines.len())
     }
 
-    /// The log's thread calls this when it has caught up.
     fn flush(&mut self) -> io::Result<()> {
-        thread::sleep(BATCH_TIME);
-        Ok(())
+        io::stderr().flush()
     }
 }
 
 /// Starts logging. Dropping the guard writes what is still pending.
 pub fn start(format: LogFormat, level: LevelFilter) -> WorkerGuard {
-    let batches = BufWriter::with_capacity(BATCH_BYTES, Printable);
-    let (writer, guard) = NonBlockingBuilder::default().buffered_lines_limit(MAX_PENDING_LINES).finish(batches);
+    let (writer, guard) = NonBlockingBuilder::default().buffered_lines_limit(MAX_PENDING_LINES).finish(Printable);
     let lines = tracing_subscriber::fmt::layer().with_writer(writer).with_target(false);
     let lines = match format {
         LogFormat::Text => lines.boxed(),

@@ -80,7 +80,7 @@ impl Api {
 
     /// Projects one object's text.
     pub fn item(&self, table: Table, text: &str) -> Item {
-        let names = json::parse_skimming::<WithNames>(text).unwrap_or_default().metadata;
+        let names = json::parse::<WithNames>(text).unwrap_or_default().metadata;
         let key = Key { namespace: names.namespace, name: names.name, kind: table.kind() };
         let record = Stored::read(text).and_then(|stored| stored.project(table, &self.exclude_nodes));
         // Errors are logged, so this names the field and leaves out the message, which may quote a value.

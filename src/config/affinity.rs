@@ -35,8 +35,6 @@ pub struct AffinityConfig {
     pub mount_propagation: bool,
     pub datasets_in_use: bool,
     pub avoid_cache_nodes: bool,
-    /// With this on, a pod that requires no dataset is labelled so. Only the chart's registration has a use for it.
-    pub shortcut_label: bool,
     pub unbound: WhenUnbound,
     /// A gated pod is let go this long after its creation.
     #[serde(deserialize_with = "values::duration")]
@@ -75,7 +73,6 @@ impl Default for AffinityConfig {
             mount_propagation: true,
             datasets_in_use: true,
             avoid_cache_nodes: true,
-            shortcut_label: false,
             unbound: WhenUnbound::Wait,
             wait_timeout: Duration::from_mins(30),
             unscored_schedulers: vec!["yunikorn".into()],

@@ -1,7 +1,5 @@
 //! Cuts the items out of a list as its bytes arrive, so that a page is never held whole.
 
-use super::scan;
-
 /// Inside this many brackets lie the items: the list's own braces, and its array's.
 const ITEM_DEPTH: usize = 2;
 
@@ -58,7 +56,7 @@ impl ItemSplitter {
             (Lexing::Escape, _) | (Lexing::Structure, b'"') => self.lexing = Lexing::String,
             (Lexing::String, b'\\') => self.lexing = Lexing::Escape,
             (Lexing::String, b'"') => self.lexing = Lexing::Structure,
-            (Lexing::String, _) => return scan::plain_text_end(bytes, 0).max(1),
+            (Lexing::String, _) => return memchr::memchr2(b'"', b'\\', bytes).unwrap_or(bytes.len()),
             (Lexing::Structure, open @ (b'{' | b'[')) => {
                 self.depth += 1;
                 self.in_array |= open == b'[' && self.depth == ITEM_DEPTH;

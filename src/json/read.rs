@@ -1,10 +1,8 @@
-//! The two ways to read a view, and the limit on what one read may keep.
+//! Reads a view, within a limit on what one read may keep.
 
 use std::{cell::Cell, fmt};
 
 use serde::{Deserialize, de::Error};
-
-use super::skim;
 
 /// One parse may keep this many list items and map entries. An entry costs far more memory than the
 /// `{},` that asks for it, so without this a review's size would not bound its cost.
@@ -33,13 +31,6 @@ pub fn parse<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, Unreadable> {
         let path = tracked.err().map(|error| error.path().to_string());
         Unreadable { path: path.filter(|path| path != "." && path != "?"), error }
     })
-}
-
-/// Reads a view as [`parse`] does, and is faster for compact JSON of which little is read.
-/// It does not notice a fault inside a string, array or object that it skips.
-pub fn parse_skimming<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, Unreadable> {
-    ENTRIES.set(0);
-    skim::read(text).map_or_else(|| parse(text), Ok)
 }
 
 /// The text is not JSON, or a field that the view names has another type.
@@ -74,5 +65,5 @@ pub fn parse_spec<'a, T: Deserialize<'a>>(text: &'a str) -> Result<Option<T>, Un
     struct WithSpec<T> {
         spec: Option<T>,
     }
-    Ok(parse_skimming::<WithSpec<T>>(text)?.spec)
+    Ok(parse::<WithSpec<T>>(text)?.spec)
 }

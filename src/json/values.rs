@@ -1,7 +1,11 @@
 //! The strings, lists and maps that views are made of.
 
-use std::ops::DerefMut;
-use std::{borrow::Cow, fmt, marker::PhantomData, ops::Deref};
+use std::{
+    borrow::Cow,
+    fmt,
+    marker::PhantomData,
+    ops::{Deref, DerefMut},
+};
 
 use serde::{
     Deserialize, Deserializer, Serialize, Serializer,
@@ -36,8 +40,6 @@ impl fmt::Display for Text<'_> {
 }
 
 impl<'de: 'a, 'a> Deserialize<'de> for Text<'a> {
-    // A review runs through its code just once, so less code is faster than inlined code.
-    #[inline(never)]
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         struct Strings;
         impl<'de> Visitor<'de> for Strings {

@@ -6,8 +6,6 @@ use crate::json::view::Meta;
 pub const IGNORE: &str = "penstock.dev/ignore";
 /// A pod with this label opts in to placement.
 pub const INJECT: &str = "penstock.dev/inject";
-/// penstock sets this label to `false` on a pod that requires no dataset, for the registration to select by.
-pub const REQUIRES_DATASET: &str = "penstock.dev/requires-dataset";
 /// This label names the pod that should own the object.
 pub const OWNER_POD: &str = "penstock.dev/owner-pod";
 /// A dry run with this annotation gets a warning, which proves that it reached penstock.

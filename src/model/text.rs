@@ -43,8 +43,7 @@ fn is_unsafe(c: char) -> bool {
 }
 
 fn escape(text: &str, needs_escape: impl Fn(char) -> bool) -> Cow<'_, str> {
-    // Nearly all text is plain ASCII. With no early exit, the compiler checks many bytes at once.
-    if text.bytes().fold(true, |is_plain, byte| is_plain & byte.is_ascii() & !needs_escape(byte.into())) {
+    if !text.contains(&needs_escape) {
         return text.into();
     }
     let mut escaped = String::with_capacity(text.len());

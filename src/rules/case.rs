@@ -1,12 +1,7 @@
 //! Everything that a rule may look at.
 
-use super::{
-    cache_part::CachePart,
-    facts::Facts,
-    subject::Subject,
-    verdict::{Verdict, Wording},
-};
-use crate::config::{Config, Mode};
+use super::{cache_part::CachePart, facts::Facts, subject::Subject};
+use crate::config::Config;
 
 /// What is known besides the object itself.
 pub struct Context<'a> {
@@ -32,12 +27,4 @@ pub struct Case<'a> {
     pub subject: &'a Subject<'a>,
     /// This is set if the object is a workload or pod of a CacheRuntime.
     pub cache_part: Option<CachePart>,
-}
-
-impl Case<'_> {
-    /// Starts a rule's verdict. A person reads of each change only after a dry run or in report mode.
-    pub fn verdict(&self) -> Verdict {
-        let is_read = self.subject.dry_run || self.context.config.mode == Mode::Report;
-        Verdict::new(if is_read { Wording::Full } else { Wording::Terse })
-    }
 }

@@ -18,28 +18,14 @@ impl Note {
     }
 }
 
-/// How much a routine change says about itself.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Wording {
-    #[default]
-    Full,
-    /// It only names what it is about. Sentences that nobody reads would be a tenth of a review's cost.
-    Terse,
-}
-
 /// The decision of one rule, or of all of them together.
 #[derive(Debug, Default)]
 pub struct Verdict {
     pub edits: Vec<Edit>,
     pub notes: Vec<Note>,
-    wording: Wording,
 }
 
 impl Verdict {
-    pub fn new(wording: Wording) -> Self {
-        Self { wording, ..Self::default() }
-    }
-
     /// Makes a verdict that changes nothing, and says why.
     pub fn only(reason: Reason, message: String) -> Self {
         Note::new(reason, message).into()
@@ -50,10 +36,10 @@ impl Verdict {
         self.notes.push(Note::new(reason, message));
     }
 
-    /// Records a routine edit. `about` stands in for the explanation where the wording is terse.
-    pub fn change(&mut self, edit: impl Into<Edit>, reason: Reason, about: &str, explain: impl FnOnce() -> String) {
+    /// Records an edit, with its explanation.
+    pub fn change(&mut self, edit: impl Into<Edit>, reason: Reason, message: String) {
         self.edits.push(edit.into());
-        self.note(reason, if self.wording == Wording::Terse { about.into() } else { explain() });
+        self.note(reason, message);
     }
 
     pub fn merge(&mut self, other: Self) {

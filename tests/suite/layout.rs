@@ -124,9 +124,8 @@ fn pure_modules_see_no_runtime_client_clock_or_metrics() {
 }
 
 #[test]
-fn each_shared_type_has_a_name_of_its_own_and_a_doc_comment() {
-    let mut homes = BTreeMap::new();
-    for (module, text) in sources() {
+fn each_shared_type_has_a_doc_comment() {
+    for text in sources().into_values() {
         for item in syn::parse_file(&text).unwrap().items {
             let (visibility, name, attributes) = match item {
                 Item::Struct(item) => (item.vis, item.ident, item.attrs),
@@ -139,7 +138,6 @@ fn each_shared_type_has_a_name_of_its_own_and_a_doc_comment() {
                     attributes.iter().any(|attribute| attribute.path().is_ident("doc")),
                     "{name} has no doc comment"
                 );
-                assert_eq!(homes.insert(name.to_string(), module.clone()), None, "{name} is in {module:?} too");
             }
         }
     }

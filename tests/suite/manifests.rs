@@ -110,12 +110,9 @@ fn failure_policies_follow_the_values_and_the_mode() {
         let closed = webhooks(&values).into_iter().filter(|webhook| webhook["failurePolicy"] == "Fail");
         closed.map(|webhook| webhook["name"].as_str().unwrap().replace(".penstock.dev", "")).collect::<Vec<_>>()
     };
+    assert_eq!(closed(json!({})), ["cache-workloads", "required-datasets", "required-datasets-fluid-label"]);
     assert_eq!(
-        closed(json!({})),
-        ["cache-workloads", "copied-pods", "required-datasets", "required-datasets-fluid-label"]
-    );
-    assert_eq!(
-        closed(json!({"config": {"affinity": {"fluidLabel": false, "shortcutLabel": false}}})),
+        closed(json!({"config": {"affinity": {"fluidLabel": false}}})),
         ["cache-workloads", "required-datasets"]
     );
     assert_eq!(closed(json!({"webhook": {"failurePolicy": {"guarded": "Ignore", "other": "Fail"}}})).len(), 6);
@@ -207,6 +204,7 @@ fn with_penstock_stopped_only_guarded_writes_are_refused() {
     }
     drop(hung);
     cluster.create(&reader("prefers", &["images"]));
+    cluster.create(&labelled(reader("restored", &["images"]), "penstock.dev/requires-dataset", "false"));
     assert!(
         cluster
             .try_create(&requiring(reader("requires", &["images"]), "images"))
@@ -222,32 +220,4 @@ fn with_penstock_stopped_only_guarded_writes_are_refused() {
         cluster.patch(workload, &json!({"metadata": {"finalizers": null}}));
         eventually("it is gone", || cluster.get(workload).is_null());
     }
-}
-
-#[test]
-fn the_shortcut_label_spares_the_condition_and_lets_no_requirement_through() {
-    let cluster = Cluster::start();
-    let penstock = protect(&cluster, &json!({}));
-    create_all(&cluster, &cached("images"));
-    let reads = reader("app", &["images"]);
-    eventually("penstock sees the dataset", || {
-        preferred_keys(&cluster.dry_run(&reads).body) == ["fluid.io/s-ml-images"]
-    });
-    let conditions_evaluated = || cluster.metric("apiserver_admission_match_condition_evaluation_seconds_count", &[]);
-
-    let before = conditions_evaluated();
-    let copy = cluster.dry_run(&reads).ok();
-    assert_eq!(copy["metadata"]["labels"]["penstock.dev/requires-dataset"], "false");
-    assert_eq!(conditions_evaluated(), before);
-    // Nothing about this pod changes, so it gets no label.
-    cluster.dry_run(&reader("app", &["no-such-claim"])).ok();
-    assert!(conditions_evaluated() > before);
-
-    let edited_copy = requiring(copy, "images");
-    let admitted = cluster.dry_run(&edited_copy).ok();
-    assert!(admitted["metadata"]["labels"]["penstock.dev/requires-dataset"].is_null());
-    assert!(admitted["spec"]["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"].is_object());
-
-    penstock.kill();
-    assert!(cluster.try_create(&edited_copy).message().contains("failed calling webhook"));
 }

@@ -34,9 +34,6 @@ labels:
 {{- $excluded := concat (include "penstock.notIntercepted" . | fromJsonArray) ($repair.excludeNamespaces | default list) }}
 {{- $_ := set $repair "excludeNamespaces" (uniq $excluded) }}
 {{- $_ = set $repair "leaseNamespace" (include "penstock.leaseNamespace" .) }}
-{{- $affinity := $config.affinity | default dict }}
-{{- $_ = set $affinity "shortcutLabel" (dig "shortcutLabel" true $affinity) }}
-{{- $_ = set $config "affinity" $affinity }}
 {{- set $config "repair" $repair | toYaml }}
 {{- end }}
 

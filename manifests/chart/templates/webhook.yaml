@@ -9,7 +9,7 @@ So a webhook has conditions only if it fails closed, or if no label can tell its
 {{- $policy := get $values.webhook.failurePolicy (.policy | default "") | default "Ignore" }}
 {{- $policy = eq (dig "mode" "" $values.config) "report" | ternary "Ignore" $policy }}
 {{- $conditions := .conditions | default list }}
-{{- if and (eq $policy "Fail") (not .unconditional) }}
+{{- if eq $policy "Fail" }}
 {{- $conditions = append $conditions "object.metadata.?annotations[?'penstock.dev/ignore'].orValue('') != 'true'" }}
 {{- end }}
   - name: {{ .name }}.penstock.dev
@@ -133,23 +133,11 @@ webhooks:
         operations: [CREATE, UPDATE]
 {{- end }}
 {{- if $affinity }}
-{{- /*
-The order matters here. penstock labels the pods that require no dataset, so the fail-open webhook goes before
-the fail-closed one, whose condition they then skip. A pod that comes with that label, as a copy does, may have
-gained a requirement since, so it fails closed. That webhook can have no condition: the API server would
-evaluate it in its second pass, for every pod that was just labelled.
-*/}}
-{{- $shortcut := dig "affinity" "shortcutLabel" true $config }}
-{{- if $shortcut }}
-{{- include "penstock.webhook" (dict "root" . "name" "copied-pods" "policy" "guarded" "unconditional" true) }}
-        - {key: penstock.dev/requires-dataset, operator: In, values: ["false"]}
-{{- include "penstock.podCreation" . }}
-{{- end }}
 {{- /* One refused placeholder ends its whole gang's reservation, so those never fail closed. */}}
 {{- $guarded := list (include "penstock.requiresDataset" .) (printf "!(%s)" $placeholder) }}
 {{- /* A selector cannot say "or", so each opt-in label has its own pair of webhooks. */}}
 {{- range $fluid := dig "affinity" "fluidLabel" true $config | ternary (list false true) (list false) }}
-{{- range $required := list false true }}
+{{- range $required := list true false }}
 {{- $name := printf "%s-datasets%s" ($required | ternary "required" "preferred") ($fluid | ternary "-fluid-label" "") }}
 {{- $conditions := $required | ternary $guarded list }}
 {{- if and (not $required) (eq $.Values.webhook.failurePolicy.other "Fail") (ne $.Values.webhook.failurePolicy.guarded "Fail") }}
@@ -160,9 +148,6 @@ evaluate it in its second pass, for every pod that was just labelled.
         - {key: fuse.serverful.fluid.io/inject, operator: In, values: ["true"]}
         {{- end }}
         - {key: penstock.dev/inject, operator: {{ $fluid | ternary "NotIn" "In" }}, values: ["true"]}
-        {{- if and $required $shortcut }}
-        - {key: penstock.dev/requires-dataset, operator: NotIn, values: ["false"]}
-        {{- end }}
         - {key: fluid.io/enable-injection, operator: NotIn, values: ["false"]}
         {{- range list "done.sidecar" "serverless" "fuse.sidecar" }}
         - {key: {{ . }}.fluid.io/inject, operator: NotIn, values: ["true"]}

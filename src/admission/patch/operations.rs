@@ -11,10 +11,6 @@ use serde_json::{Value, value::RawValue};
 
 use crate::model::kubernetes::{expression::Expression, quantity::Quantity, resources::Amount};
 
-/// Most pointers and most patches fit in these, and so are never moved while they are written.
-const USUAL_POINTER_BYTES: usize = 128;
-const USUAL_PATCH_BYTES: usize = 2 << 10;
-
 /// A value that a patch adds. It borrows from the edits, since a `serde_json::Value` would copy them.
 #[derive(Serialize)]
 #[serde(untagged)]
@@ -69,9 +65,7 @@ pub struct Place<'a> {
 impl<'a> Place<'a> {
     /// Starts at a part of the object that is there.
     pub fn at(start: &str) -> Self {
-        let mut pointer = String::with_capacity(USUAL_POINTER_BYTES);
-        pointer.push_str(start);
-        Self { pointer, inside_missing: None }
+        Self { pointer: start.into(), inside_missing: None }
     }
 
     /// Steps into a member that may be absent. One that is null or empty counts as absent, and is replaced.
@@ -82,11 +76,7 @@ impl<'a> Place<'a> {
         }
         self.pointer.push('/');
         // These are the two escapes of RFC 6901.
-        if key.bytes().any(|byte| matches!(byte, b'~' | b'/')) {
-            self.pointer.push_str(&key.replace('~', "~0").replace('/', "~1"));
-        } else {
-            self.pointer.push_str(key);
-        }
+        self.pointer.push_str(&key.replace('~', "~0").replace('/', "~1"));
         Self { pointer: self.pointer, inside_missing: (!exists).then(Vec::new) }
     }
 
@@ -153,10 +143,8 @@ impl<'a> Operations<'a> {
         self.direct.extend(self.created.into_iter().map(|(path, value)| PatchOperation::Add { path, value }));
         let removals = self.removed_items.into_iter().rev().map(|(list, index)| format!("{list}/{index}"));
         self.direct.extend(removals.map(|path| PatchOperation::Remove { path }));
-        let mut json = Vec::with_capacity(USUAL_PATCH_BYTES);
-        // Plain data with string keys always serializes, and to text.
-        let _ = serde_json::to_writer(&mut json, &self.direct);
-        String::from_utf8(json).unwrap_or_default()
+        // Plain data with string keys always serializes.
+        serde_json::to_string(&self.direct).unwrap_or_default()
     }
 
     /// Returns the slot at these keys inside a missing parent.

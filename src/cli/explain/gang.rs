@@ -53,7 +53,7 @@ pub async fn fit(snapshot: &Snapshot, pod: &Subject<'_>) -> Result<Option<GangFi
     let Some((application, group)) = membership.filter(|_| !gang::is_placeholder(pod.meta)) else { return Ok(None) };
     let (mut of_placeholder, mut declared) = (None, None);
     let look = |text: &str| {
-        let Ok(Object { metadata: Some(meta), spec: Some(spec) }) = json::parse_skimming(text) else { return };
+        let Ok(Object { metadata: Some(meta), spec: Some(spec) }) = json::parse(text) else { return };
         if gang::application(pod.namespace, &meta).as_ref() != Some(&application) {
             return;
         }

@@ -68,7 +68,7 @@ pub async fn run(args: ExplainArgs) -> Result<ExitCode, CommandError> {
     let unreadable = |source| CommandError::Unreadable { key: key.clone(), source };
     let Object { metadata, spec } = json::parse(&text).map_err(unreadable)?;
     let (meta, spec) = (metadata.unwrap_or_default(), spec.unwrap_or_default());
-    let pod = Subject { dry_run: true, ..Subject::stored_pod(&meta, &spec) };
+    let pod = Subject::stored_pod(&meta, &spec);
 
     let nodes = fit::read_nodes(&snapshot).await;
     let placement =

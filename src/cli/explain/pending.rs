@@ -191,7 +191,7 @@ async fn taken(
     let mut taken: HashMap<_, _> = nodes.iter().map(|node| (node.name().to_owned(), Room::new())).collect();
     let mut counted = HashSet::new();
     let add = |text: &str| {
-        let Ok(Object { metadata: Some(meta), spec: Some(spec) }) = json::parse_skimming(text) else { return };
+        let Ok(Object { metadata: Some(meta), spec: Some(spec) }) = json::parse(text) else { return };
         // The room that its own placeholders reserve is the pod's to take.
         if gang::stands_for(&meta, pod) {
             return;

@@ -109,8 +109,8 @@ async fn preview_edit(world: &mut World, manifest: &Manifest, kind: Kind) -> Res
             previews.push(preview);
         }
     }
-    let mut verdict = Verdict::default();
-    verdict.notes = world.judge_edit(Key::new(kind, manifest.namespace(), manifest.name())).await?;
+    let notes = world.judge_edit(Key::new(kind, manifest.namespace(), manifest.name())).await?;
+    let mut verdict = Verdict { edits: Vec::new(), notes };
     // The components have shown their own arithmetic and faults.
     let is_shown = |note: &Note| {
         previews.iter().flat_map(|preview| &preview.verdict.notes).any(|shown| shown.reason == note.reason)

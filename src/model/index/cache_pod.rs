@@ -60,7 +60,7 @@ struct PodView<'a> {
 
 impl CachePod {
     pub fn project(component: Component, meta: &Meta, text: &str) -> Result<Self, Unreadable> {
-        let view: PodView = json::parse_skimming(text)?;
+        let view: PodView = json::parse(text)?;
         let (spec, status) = (view.spec.unwrap_or_default(), view.status.unwrap_or_default());
         let noted_cap = meta.annotation(marks::TMPFS_CAP).and_then(|text| text.parse().ok());
         Ok(Self {

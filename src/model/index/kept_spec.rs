@@ -13,6 +13,6 @@ impl KeptSpec {
 
     pub fn view(&self) -> Spec<'_> {
         // The text was written from a view, so it reads back.
-        json::parse_skimming(&self.0).unwrap_or_default()
+        json::parse(&self.0).unwrap_or_default()
     }
 }

@@ -42,7 +42,7 @@ struct StatusView<'a> {
 
 impl Node {
     pub fn project(meta: &Meta, text: &str, exclude: &Selector) -> Result<Self, Unreadable> {
-        let status = json::parse_skimming::<WithStatus>(text)?.status.unwrap_or_default();
+        let status = json::parse::<WithStatus>(text)?.status.unwrap_or_default();
         let is_fluids =
             |key: &str| key.starts_with(keys::CACHE_PREFIX) || key == keys::DATASET_NUM || key == keys::EXCLUSIVE;
         let labels = meta.labels.iter().filter(|(key, _)| is_fluids(key));

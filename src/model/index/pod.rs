@@ -97,7 +97,7 @@ impl Pod {
             ..Self::default()
         };
         let is_unfinished = || {
-            let status = json::parse_skimming::<WithPhase>(text)?.status.unwrap_or_default();
+            let status = json::parse::<WithPhase>(text)?.status.unwrap_or_default();
             Ok(!matches!(&*status.phase, "Succeeded" | "Failed"))
         };
         match table {

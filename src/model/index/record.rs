@@ -81,7 +81,7 @@ impl<'a> Stored<'a> {
         struct WithMeta<'a> {
             metadata: Meta<'a>,
         }
-        Ok(Self { meta: json::parse_skimming::<WithMeta>(text)?.metadata, text })
+        Ok(Self { meta: json::parse::<WithMeta>(text)?.metadata, text })
     }
 
     /// Reduces the object to its record. Returns `None` for one that `table` has no use for.

@@ -151,13 +151,12 @@ impl<'a> Granter<'a> {
         }
         if !withdrawal.expressions.is_empty() {
             let edit = SpecEdit::WithdrawRequired(withdrawal.clone());
-            verdict.change(edit, Reason::TermsWithdrawn, "required", || {
-                "the requirements that penstock added earlier are withdrawn (they no longer fit the pod)".into()
-            });
+            let message = "the requirements that penstock added earlier are withdrawn (they no longer fit the pod)";
+            verdict.change(edit, Reason::TermsWithdrawn, message.into());
         }
         for requirement in unmet {
             let edit = SpecEdit::RequireNodes { any_of: requirement.any_of.clone() };
-            verdict.change(edit, requirement.reason, requirement.dataset, || requirement.to_string());
+            verdict.change(edit, requirement.reason, requirement.to_string());
         }
         record
     }
@@ -174,13 +173,13 @@ impl<'a> Granter<'a> {
             }
             let reason = if leaning.dataset.is_some() { Reason::CachePreferred } else { Reason::CacheAvoided };
             let edit = SpecEdit::PreferNodes { weight: leaning.weight, expression: leaning.expression.clone() };
-            verdict.change(edit, reason, &leaning.expression.key, || leaning.to_string());
+            verdict.change(edit, reason, leaning.to_string());
         }
         for (_, term) in unwanted {
             let expression = Expression::copy_of(&self.spec.preferred_terms()[term].preference.match_expressions[0]);
-            verdict.change(SpecEdit::WithdrawPreferred { term }, Reason::TermsWithdrawn, &expression.key, || {
-                format!("no longer prefers {expression} (penstock added that earlier, and it no longer fits the pod)")
-            });
+            let message =
+                format!("no longer prefers {expression} (penstock added that earlier, and it no longer fits the pod)");
+            verdict.change(SpecEdit::WithdrawPreferred { term }, Reason::TermsWithdrawn, message);
         }
         record
     }

@@ -9,7 +9,6 @@ pub mod datasets;
 pub mod effect;
 mod mounts;
 mod placeholders;
-mod shortcut;
 pub mod waiting;
 pub mod wishes;
 
@@ -36,7 +35,7 @@ use wishes::Wishes;
 pub fn decide(case: &Case) -> Verdict {
     let Case { context, subject, .. } = case;
     let config = &context.config.affinity;
-    let mut verdict = case.verdict();
+    let mut verdict = Verdict::default();
     if subject.shape != Shape::Pod || !config.enabled {
         return verdict;
     }
@@ -69,14 +68,13 @@ pub fn decide(case: &Case) -> Verdict {
         let claims = usage.mounted.iter().flat_map(|mounted| &mounted.claims).chain(open).copied().collect();
         mounts::propagate(subject.spec, &claims, &mut verdict);
     }
-    shortcut::set_label(config, subject.meta, &wants, &mut verdict);
     verdict
 }
 
 /// Returns the edits that let a stored, gated pod go, with the terms of the datasets that are ready.
 pub fn release(case: &Case) -> Verdict {
     let Case { context, subject, .. } = case;
-    let mut verdict = case.verdict();
+    let mut verdict = Verdict::default();
     if waiting::applies_to(context.config, OptIn::of(subject.meta)) {
         let wants = Wants::of(subject.meta, subject.spec);
         let usage = datasets::resolve(context.facts, subject.namespace, &wants, &mut verdict);

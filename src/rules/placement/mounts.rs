@@ -24,10 +24,9 @@ pub fn propagate(spec: &Spec, claims: &BTreeSet<&str>, verdict: &mut Verdict) {
         if is_recursive || !mount.mount_propagation.is_empty() || !volumes.contains(&*mount.name) {
             continue;
         }
-        verdict.change(SpecEdit::PropagateMount(place), Reason::MountPropagation, &mount.name, || {
-            let container = &place.list.of(spec)[place.container].name;
-            format!("volume {} in {container} gets HostToContainer (to outlive a FUSE restart)", mount.name)
-        });
+        let container = &place.list.of(spec)[place.container].name;
+        let message = format!("volume {} in {container} gets HostToContainer (to outlive a FUSE restart)", mount.name);
+        verdict.change(SpecEdit::PropagateMount(place), Reason::MountPropagation, message);
     }
 }
 
@@ -43,7 +42,6 @@ pub fn record_use(pod: &Meta, datasets: &[Mounted], verdict: &mut Verdict) {
     let after = Vec::from_iter(names).join(",");
     if before != *after {
         let edit = Edit::SetAnnotation { key, value: after.clone() };
-        verdict
-            .change(edit, Reason::DatasetsInUse, &after, || format!("{key} is {after} (the datasets that it mounts)"));
+        verdict.change(edit, Reason::DatasetsInUse, format!("{key} is {after} (the datasets that it mounts)"));
     }
 }

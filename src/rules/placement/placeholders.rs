@@ -30,7 +30,7 @@ use crate::{
 
 pub fn decide(case: &Case, granter: &Granter) -> Verdict {
     let Case { context, subject, .. } = case;
-    let (config, mut verdict) = (&context.config.affinity, case.verdict());
+    let (config, mut verdict) = (&context.config.affinity, Verdict::default());
     let wants = wants_of(case).unwrap_or_default();
     let usage = datasets::resolve(context.facts, subject.namespace, &wants, &mut verdict);
     for unready in &usage.unready {

@@ -182,12 +182,15 @@ pub fn check_gate(
 /// Adds the gate if the pod is to wait, and otherwise removes one that it has.
 pub fn set_gate(spec: &Spec, waiting: Option<&Waiting>, verdict: &mut Verdict) {
     match (spec.gate(marks::GATE), waiting) {
-        (None, Some(waiting)) => verdict.change(SpecEdit::AddGate, Reason::Gated, marks::GATE, || {
-            format!("waits behind the scheduling gate {} ({waiting})", marks::GATE)
-        }),
-        (Some(gate), None) => verdict.change(SpecEdit::RemoveGate { gate }, Reason::GateRemoved, marks::GATE, || {
-            format!("the scheduling gate {} is removed (there is nothing for it to wait for)", marks::GATE)
-        }),
+        (None, Some(waiting)) => {
+            let message = format!("waits behind the scheduling gate {} ({waiting})", marks::GATE);
+            verdict.change(SpecEdit::AddGate, Reason::Gated, message);
+        }
+        (Some(gate), None) => {
+            let message =
+                format!("the scheduling gate {} is removed (there is nothing for it to wait for)", marks::GATE);
+            verdict.change(SpecEdit::RemoveGate { gate }, Reason::GateRemoved, message);
+        }
         _ => {}
     }
 }

@@ -100,10 +100,8 @@ impl Plan {
 
 impl From<Plan> for Verdict {
     fn from(Plan { changes, notes }: Plan) -> Self {
-        let mut verdict = Self::default();
-        verdict.notes = changes.iter().map(Change::note).chain(notes).collect();
-        verdict.edits = changes.into_iter().map(|change| change.edit.into()).collect();
-        verdict
+        let notes = changes.iter().map(Change::note).chain(notes).collect();
+        Self { notes, edits: changes.into_iter().map(|change| change.edit.into()).collect() }
     }
 }
 

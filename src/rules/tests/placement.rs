@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::{Value, json};
+use serde_json::json;
 use testbed::objects::*;
 
 use crate::{
@@ -127,27 +127,4 @@ fn a_fuse_selector_that_would_swell_the_patch_is_denied() {
             "{entries}"
         );
     }
-}
-
-#[test]
-fn only_a_changed_pod_that_requires_no_dataset_has_the_shortcut_label() {
-    let fixture = Fixture::new(&cached("images"), &json!({"affinity": {"shortcutLabel": true}}));
-    let label = |pod: &Value| pod["metadata"]["labels"][marks::REQUIRES_DATASET].as_str().map(str::to_owned);
-    let reads = reader("app", &["images"]);
-    let copy = fixture.admit(&reads).object;
-    for (pod, expected) in [
-        (reads.clone(), Some("false")),
-        (opted_in(pod("mounts-nothing")), Some("false")),
-        (copy.clone(), Some("false")),
-        (requiring(reads.clone(), "images"), None),
-        (requiring(copy, "images"), None),
-        (reader("app", &["not-yet"]), None),
-        (opted_in(placeholder("tg", "etl")), None),
-        (pod("not-opted-in"), None),
-    ] {
-        let admitted = fixture.admit(&pod).object;
-        assert_eq!(label(&admitted).as_deref(), expected, "{pod}");
-        assert!(fixture.admit(&admitted).patch.is_empty(), "{pod}");
-    }
-    assert_eq!(label(&Fixture::new(&cached("images"), &json!({})).admit(&reads).object), None);
 }
