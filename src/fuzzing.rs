@@ -12,12 +12,12 @@ use crate::{
     config::Config,
     input::{manifests, objects},
     model::{
-        index::store::Index,
+        index::Index,
         kubernetes::{names, quantity::Quantity, selector::Selector},
     },
     rules::{
         case::{Context, Source},
-        facts::{Facts, Learnt, Trust},
+        facts::{Facts, LiveReads, Trust},
     },
 };
 
@@ -44,8 +44,8 @@ fn patch_for(body: &[u8], source: Source) -> Option<json_patch::Patch> {
         (config, RwLock::new(index))
     });
     let (config, index) = &*WORLD;
-    let learnt = Learnt::new(Trust::Complete);
-    let context = Context { config, facts: &Facts::new(index, &learnt), source };
+    let live_reads = LiveReads::new(Trust::Complete);
+    let context = Context { config, facts: &Facts::new(index, &live_reads), source };
     let reply: Value = serde_json::from_slice(&admission::evaluate(&context, body).ok()?.reply()).unwrap();
     // The patch may quote a part of the review that no tree can hold, such as a number out of range.
     serde_json::from_slice::<Value>(body).ok()?;

@@ -12,10 +12,10 @@ use crate::{
     config::Config,
     drift::{self, finding::Finding, node_labels::catalog::Catalog},
     input::{manifests, objects},
-    model::{edit::Edit, index::store::Index},
+    model::{edit::Edit, index::Index},
     rules::{
         case::{Context, Source},
-        facts::{Facts, Learnt, Trust},
+        facts::{Facts, LiveReads, Trust},
     },
 };
 
@@ -33,9 +33,9 @@ impl Fixture {
     }
 
     fn evaluate<T>(&self, review: &str, look: impl FnOnce(Evaluation) -> T) -> T {
-        let learnt = Learnt::new(Trust::Complete);
+        let live_reads = LiveReads::new(Trust::Complete);
         let context =
-            Context { config: &self.config, facts: &Facts::new(&self.index, &learnt), source: Source::Cluster };
+            Context { config: &self.config, facts: &Facts::new(&self.index, &live_reads), source: Source::Cluster };
         look(admission::evaluate(&context, review.as_bytes()).unwrap())
     }
 

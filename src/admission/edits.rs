@@ -8,7 +8,6 @@ use crate::{
     drift::{
         self,
         edits::{Audience, Proposal},
-        headroom, workloads,
     },
     model::{
         index::record::{Record, Stored},
@@ -23,7 +22,7 @@ pub fn judge(Context { config, facts, .. }: &Context, review: &Review, kind: Kin
     let RawObjects { object, stored } = review.raw_objects().filter(|_| config.edits.mode != EditsMode::Off)?;
     let project = |object: &RawValue| {
         let record = Stored::read(object.get()).and_then(|stored| stored.project(kind.into(), &Selector::default()));
-        record.ok().flatten().filter(|record| !record.is_oversized()).unwrap_or(Record::Opaque)
+        record.ok().flatten().filter(|record| !record.is_oversized()).unwrap_or(Record::Unreadable)
     };
     let meta = Stored::read(object.get()).ok()?.meta;
     let namespace = if kind.is_namespaced() { review.request.namespace() } else { "" };
@@ -31,12 +30,12 @@ pub fn judge(Context { config, facts, .. }: &Context, review: &Review, kind: Kin
     let proposal =
         Proposal { key: Key::new(kind, namespace, name), record: project(object), stored: stored.map(project) };
 
-    let mut index = facts.with_index(|index| index.snapshot(&[workloads::tables(), headroom::tables()].concat()));
+    let mut index = facts.with_index(|index| drift::edits::excerpt(index, &proposal.key));
     // A class that was created a moment ago must not be called missing.
     if let Record::Runtime(runtime) = &proposal.record
         && let Some(cache) = runtime.cache()
     {
-        index.set(Kind::Class, "", &cache.class, facts.get(Kind::Class, "", &cache.class).map(Record::Class));
+        index.set(Kind::Class, &Key::new(Kind::Class, "", &cache.class), facts.class(&cache.class).map(Record::Class));
     }
     let audience = if review.request.is_dry_run() { Audience::DryRun } else { Audience::Writer };
     Some(Verdict { edits: Vec::new(), notes: drift::edits::judge(index, config, &proposal, audience) })

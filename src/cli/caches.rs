@@ -15,14 +15,13 @@ use super::{
     snapshot::{self, ReportFormat, Snapshot},
 };
 use crate::{
-    drift::{self, locality, workloads::Surveyor},
+    drift::{self, locality, workloads},
     json::view::Spec,
     model::{
         fluid::{dataset::Dataset, role::Role, runtimes::kind::RuntimeKind},
         index::{
-            pod::Pod,
+            Index,
             query::{Query, UNFINISHED},
-            store::Index,
             table::Table,
         },
         kind::{Key, Kind},
@@ -89,16 +88,16 @@ pub async fn run(args: CachesArgs) -> Result<ExitCode, CommandError> {
     queries.push(Query::new(Kind::Node.into()));
     let mut snapshot = Snapshot::take(&args.cluster, &config, &queries).await?;
 
-    let datasets = snapshot.index.all::<Arc<Dataset>>(Kind::Dataset).into_iter();
+    let datasets = snapshot.index.datasets.all().into_iter();
     let mut rows: Rows = datasets
         .map(|(key, dataset)| ((key.namespace.clone(), key.name.clone()), Row::new(&snapshot.index, key, dataset)))
         .collect();
     snapshot.add_referents(&config).await?;
     count_workers(&snapshot.index, &mut rows);
     count_pods(&snapshot.index, &mut rows);
-    let mut findings = Surveyor::new(&snapshot.index, &config, &snapshot.ledger.stops).survey();
+    let mut findings = workloads::survey(&snapshot.index, &config, &snapshot.ledger.stops);
     findings.extend(drift::headroom::survey(&snapshot.index, &config));
-    for finding in findings.iter().filter(|finding| finding.is_drifted() || !finding.stale.is_empty()) {
+    for finding in findings.iter().filter(|finding| finding.is_drifted() || finding.needs_a_person()) {
         let Some(row) = finding.runtime_key().and_then(|runtime| row_of(&mut rows, &runtime)) else { continue };
         let name = &finding.key.name;
         row.repairs.push(match snapshot.wait_of(&config, finding).await? {
@@ -119,12 +118,12 @@ pub async fn run(args: CachesArgs) -> Result<ExitCode, CommandError> {
 
 fn count_workers(index: &Index, rows: &mut Rows) {
     let mut limits = HashMap::<Key, Option<Quantity>>::new();
-    for (key, pod) in [Table::CachePods, Table::EnginePods].into_iter().flat_map(|table| index.all::<Arc<Pod>>(table)) {
-        let Some(worker) = pod.cache.as_ref().filter(|cache| cache.component.role == Role::Worker) else { continue };
-        let runtime = worker.runtime_key(&key.namespace);
+    let pods = index.cache_pods.all().into_iter().chain(index.engine_pods.all());
+    for (key, worker) in pods.filter(|(_, pod)| pod.component.role == Role::Worker) {
+        let runtime = worker.component.runtime_key(&key.namespace);
         let Some(row) = row_of(rows, &runtime) else { continue };
         row.workers += 1;
-        row.ready_workers += usize::from(worker.health.ready && !pod.handle.deleting);
+        row.ready_workers += usize::from(worker.health.ready && !worker.handle.deleting);
         let lowest = limits.entry(runtime.clone()).or_default();
         *lowest = lowest.iter().copied().chain(worker_limit(index, &runtime, &worker.spec())).min();
         row.memory_limit = *lowest;
@@ -146,14 +145,14 @@ fn worker_limit(index: &Index, runtime: &Key, spec: &Spec) -> Option<Quantity> {
 
 fn count_pods(index: &Index, rows: &mut Rows) {
     let mut labels = HashMap::new();
-    for row in rows.values_mut().filter(|_| index.has_any(Kind::Node)) {
+    for row in rows.values_mut().filter(|_| !index.nodes.is_empty()) {
         let key = Key::new(Kind::Dataset, &row.namespace, &row.name);
         if let Some(label) = locality::cache_label(index, &key) {
             row.pods_on_cache = Some(0);
             labels.insert(key, label);
         }
     }
-    for (key, pod) in index.matching::<Arc<Pod>>(Kind::Pod, |pod| !pod.claims().is_empty()) {
+    for (key, pod) in index.pods.all() {
         let node = pod.consumer.as_ref().map_or("", |consumer| &consumer.node);
         for dataset in locality::datasets_of(index, &key.namespace, pod) {
             let Some(row) = row_of(rows, &dataset) else { continue };

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     admission::review,
-    cluster::mirror::Mirror,
+    cluster::informers::Informers,
     config::{Config, checks::HeadroomMode},
     input::{
         manifests::{self, Manifest, Packed},
@@ -53,14 +53,15 @@ const EXAMPLES: [(&str, &str); 5] = [
 pub async fn run() -> Result<ExitCode, CommandError> {
     let (mut config, metrics) = (Config::default(), Metrics::default());
     config.headroom.mode = HeadroomMode::Enforce;
-    let mirror = Mirror::fixed(objects::index(&manifests::from_text("the cluster", CLUSTER)?, &config)?, &metrics);
+    let informers =
+        Informers::fixed(objects::index(&manifests::from_text("the cluster", CLUSTER)?, &config)?, &metrics);
     let (certificate, trusted) = Certificate::self_signed(&metrics)?;
     let loopback = async || TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await;
     let listeners = Listeners { webhook: loopback().await?, admin: loopback().await? };
     let address = listeners.webhook.local_addr()?;
     let mut tasks = Tasks::default();
     let serving =
-        server::start(Webhook::new(config.into(), mirror.into(), None, metrics), listeners, certificate, &mut tasks);
+        server::start(Webhook::new(config.into(), informers.into(), None, metrics), listeners, certificate, &mut tasks);
 
     let mut page = Page::default();
     page.line(

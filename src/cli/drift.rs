@@ -19,15 +19,15 @@ use crate::{
     config::{Config, checks::HeadroomMode},
     drift::{
         self,
-        approach::{Wait, Way},
         finding::{Finding, Target},
-        node_labels::catalog::{self, Catalog},
+        node_labels::{self, catalog::Catalog, sources},
+        plan::Method,
+        wait::Wait,
     },
-    input::objects,
     model::{
-        fluid::runtimes::{kind::RuntimeKind, runtime::Runtime},
-        index::{pod::Pod, store::Index, table::Table},
-        kind::{Key, Kind},
+        fluid::runtimes::kind::RuntimeKind,
+        index::{Index, table::Table},
+        kind::Key,
         text,
     },
     rules::difference::Difference,
@@ -80,7 +80,7 @@ pub async fn run(args: DriftArgs) -> Result<ExitCode, CommandError> {
     let (mut rows, mut outlooks) = (Vec::new(), Page::default());
     for finding in &findings {
         let wait = snapshot.wait_of(&config, finding).await?;
-        if finding.is_drifted() && finding.workload().is_some() && finding.course().is_some() {
+        if finding.is_drifted() && finding.workload().is_some() && finding.active_plan().is_some() {
             outlooks.line(PLAIN, format_args!("{} will {}.", finding.key, finding.outlook()));
         }
         if let Some(wait) = &wait {
@@ -101,14 +101,17 @@ pub async fn run(args: DriftArgs) -> Result<ExitCode, CommandError> {
 }
 
 async fn survey(snapshot: &Snapshot, config: &Config) -> Result<Vec<Finding>, CommandError> {
-    let against = |catalog: &Catalog| drift::survey(&snapshot.index, catalog, config, &snapshot.ledger.stops);
-    Ok(match &snapshot.live {
-        _ if !catalog::needs_full_lists(config) => against(&Catalog::new(&snapshot.index)),
-        Some(live) => {
-            against(&*live.confirm_catalog().await.map_err(|source| CommandError::List { what: "the caches", source })?)
-        }
-        None => against(&Catalog::new(&objects::index(&snapshot.manifests, config)?)),
-    })
+    let catalog = match &snapshot.live {
+        _ if !node_labels::needs_live_reads(config) => Catalog::new(&snapshot.index),
+        Some(live) => Catalog::new(
+            &live
+                .tables(&sources::tables())
+                .await
+                .map_err(|source| CommandError::List { what: "the caches", source })?,
+        ),
+        None => Catalog::new(&snapshot.whole(config)?.read()),
+    };
+    Ok(drift::survey(&snapshot.index, &catalog, config, &snapshot.ledger.stops))
 }
 
 fn print_table(rows: &[Row], outlooks: Page, coverage: &str, unchecked: usize) -> io::Result<()> {
@@ -131,8 +134,10 @@ fn unchecked(index: &Index, findings: &[Finding]) -> Vec<String> {
     let skipped = findings
         .iter()
         .filter_map(|finding| Some(format!("{} was not checked: {}", finding.key, finding.skipped.as_ref()?.message)));
-    let opaque = Table::all().flat_map(|table| index.opaque(table));
-    skipped.chain(opaque.map(|key| format!("{key} was not checked: it is too large, or cannot be decoded"))).collect()
+    let unreadable = Table::all().flat_map(|table| index.table(table).unreadable());
+    skipped
+        .chain(unreadable.map(|key| format!("{key} was not checked: it is too large, or cannot be decoded")))
+        .collect()
 }
 
 /// Says how many caches of which kinds were looked at, and which were not.
@@ -141,17 +146,14 @@ fn coverage(index: &Index, config: &Config, findings: &[Finding]) -> String {
         .iter()
         .filter(|finding| finding.workload().is_some() && finding.skipped.is_none())
         .filter_map(Finding::runtime_key);
-    let pods = index
-        .all::<Arc<Pod>>(Table::EnginePods)
-        .into_iter()
-        .filter_map(|(key, pod)| Some(pod.cache.as_ref()?.runtime_key(&key.namespace)));
+    let pods = index.engine_pods.all().into_iter().map(|(key, pod)| pod.component.runtime_key(&key.namespace));
     let seen: HashSet<_> = with_workloads.chain(pods).collect();
     let mut checked: BTreeMap<&str, usize> = BTreeMap::new();
     let mut left_out: BTreeMap<&str, Vec<Key>> = BTreeMap::new();
     for kind in RuntimeKind::ALL {
         let is_on =
             if kind == RuntimeKind::Cache { config.sizes_caches() } else { config.headroom.mode != HeadroomMode::Off };
-        for (key, runtime) in index.all::<Arc<Runtime>>(Kind::Runtime(kind)) {
+        for (key, runtime) in index.runtimes(kind).all() {
             let why_not = if !kind.labels_nodes() {
                 "no cache of its own"
             } else if runtime.ignored {
@@ -185,13 +187,13 @@ fn rows_of<'a>(finding: &'a Finding, wait: Option<&Wait>) -> Vec<Row<'a>> {
         repair: None,
         waits_for: None,
     };
-    let repair = finding.course().map(|approach| match approach.way {
-        Way::InPlace => "inPlace",
-        Way::Restart(_) => "restart",
-        Way::TemplateOnly => "templateOnly",
+    let repair = finding.active_plan().map(|plan| match plan.method {
+        Method::InPlace | Method::Lower => "inPlace",
+        Method::Restart(_) => "restart",
+        Method::TemplateOnly => "templateOnly",
     });
     let needs_a_person = match &finding.target {
-        Target::Workload(workload) if workload.hold().is_some() => "the leader ends it",
+        Target::Workload(workload) if workload.pause().is_some() => "the leader ends it",
         Target::Workload(_) => "it needs an edit of the runtime, its class or this workload",
         Target::Worker(_) => "it needs an edit of the runtime",
         _ => "it is stale, and only reported",
@@ -201,7 +203,9 @@ fn rows_of<'a>(finding: &'a Finding, wait: Option<&Wait>) -> Vec<Row<'a>> {
         waits_for: wait.map(ToString::to_string),
         ..row(difference, finding.why_not_repaired())
     });
-    drifted.chain(finding.stale.iter().map(|difference| row(difference, Some(needs_a_person.into())))).collect()
+    let stale = finding.stale.iter().map(|difference| row(difference, Some(needs_a_person.into())));
+    let in_pods = finding.in_pods.iter().map(|difference| row(difference, Some("its template is right".into())));
+    drifted.chain(stale).chain(in_pods).collect()
 }
 
 impl Row<'_> {

@@ -43,7 +43,7 @@ async fn list(live: &Live, queries: &[Query]) -> Result<BTreeSet<Key>, ApiError>
     let mut keys = BTreeSet::new();
     for query in queries {
         let keep = |Item { key, record, .. }| match record {
-            Ok(Some(Record::Workload(workload))) if workload.hold().is_none() => {}
+            Ok(Some(Record::Workload(workload))) if workload.pause().is_none() => {}
             Ok(Some(_)) => _ = keys.insert(key),
             Ok(None) | Err(_) => {}
         };

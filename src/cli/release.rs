@@ -3,7 +3,6 @@
 use std::{process::ExitCode, sync::Arc, time::Duration};
 
 use futures::{StreamExt, stream};
-use http::StatusCode;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
 use kube::{Api, Client, ResourceExt, api::ListParams};
@@ -121,9 +120,7 @@ async fn release(releaser: &Releaser<'_>, key: &Key) -> Result<String, String> {
             Ok(None) => "its controller has not seen its new template, so resuming it would restart the cache; \
                          run this again once that controller is up"
                 .to_owned(),
-            Err(error) if error.is_passing() || error.is(StatusCode::CONFLICT) || error.is(StatusCode::NOT_FOUND) => {
-                error.to_string()
-            }
+            Err(error) if !error.is_refusal() => error.to_string(),
             Err(error) => return Err(error.to_string()),
         };
         if deadline <= Instant::now() {
@@ -136,7 +133,7 @@ async fn release(releaser: &Releaser<'_>, key: &Key) -> Result<String, String> {
 /// Returns `None` for a workload that must wait for its controller.
 async fn try_release(releaser: &Releaser<'_>, key: &Key) -> Result<Option<String>, ApiError> {
     if key.kind != Kind::Pod {
-        return Ok(match releaser.resume(key, Timestamp::now()).await? {
+        return Ok(match releaser.resume(key, false, Timestamp::now()).await? {
             Resumed::Done => Some("was resumed".into()),
             Resumed::NotPaused => Some("is no longer paused".into()),
             Resumed::AwaitsController => None,

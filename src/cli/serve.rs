@@ -17,7 +17,7 @@ use super::{
     options::{ClusterFlags, ConfigFlags, ProfileFlag},
 };
 use crate::{
-    cluster::{live::Live, lookups::Lookups, mirror::Mirror, watch},
+    cluster::{informers::Informers, live::Live, lookups::Lookups, watch},
     config::{Config, repair::RepairMode},
     input::{
         error::FileError,
@@ -86,16 +86,16 @@ pub async fn run(args: ServeArgs) -> Result<ExitCode, CommandError> {
     };
 
     let mut tasks = Tasks::default();
-    let Backend { mirror, lookups, repairer } = if args.cluster.objects.is_empty() {
+    let Backend { informers, lookups, repairer } = if args.cluster.objects.is_empty() {
         Backend::of_cluster(args.cluster.kube.connect().await?, &config, &metrics, &mut tasks)
     } else {
         Backend::of_files(&args.cluster.objects, &config, &metrics)?
     };
     let (listen, admin_listen) = (listeners.webhook.local_addr()?, listeners.admin.local_addr()?);
     info!(version = env!("CARGO_PKG_VERSION"), %listen, %admin_listen, "serving");
-    let serving = server::start(Webhook::new(config, mirror, lookups, metrics), listeners, certificate, &mut tasks);
+    let serving = server::start(Webhook::new(config, informers, lookups, metrics), listeners, certificate, &mut tasks);
 
-    // The loop runs on this thread, so that a long pass never takes one from the reviews.
+    // The loop runs on this thread, so that it never takes one from the reviews.
     let repairs = async {
         match &repairer {
             Some(repairer) => repairer.run().await,
@@ -128,7 +128,7 @@ pub async fn run(args: ServeArgs) -> Result<ExitCode, CommandError> {
 
 /// What stands behind the webhook.
 struct Backend {
-    mirror: Arc<Mirror>,
+    informers: Arc<Informers>,
     lookups: Option<Lookups>,
     repairer: Option<Repairer>,
 }
@@ -136,11 +136,12 @@ struct Backend {
 impl Backend {
     fn of_cluster(client: Client, config: &Arc<Config>, metrics: &Metrics, tasks: &mut Tasks) -> Self {
         let live = Arc::new(Live::new(client, config.clone()));
-        let mirror = Arc::new(Mirror::watching(config.watched_queries(), metrics));
-        watch::start(&live.api, &mirror, config.watch.timeout, metrics, tasks);
+        let informers = Arc::new(Informers::watching(config.watched_queries(), metrics));
+        watch::start(&live.api, &informers, config.watch.timeout, metrics, tasks);
         let has_loop = config.repair.mode != RepairMode::Off;
-        let repairer = has_loop.then(|| Repairer::start(live.clone(), mirror.clone(), Timestamp::now, metrics, tasks));
-        Self { lookups: Some(Lookups::new(live, mirror.clone(), metrics)), mirror, repairer }
+        let repairer =
+            has_loop.then(|| Repairer::start(live.clone(), informers.clone(), Timestamp::now, metrics, tasks));
+        Self { lookups: Some(Lookups::new(live, informers.clone(), metrics)), informers, repairer }
     }
 
     fn of_files(paths: &[PathBuf], config: &Config, metrics: &Metrics) -> Result<Self, FileError> {
@@ -152,7 +153,7 @@ impl Backend {
             warn!(?path, "--objects: it is empty");
         }
         Ok(Self {
-            mirror: Mirror::fixed(objects::index(&loaded.manifests, config)?, metrics).into(),
+            informers: Informers::fixed(objects::index(&loaded.manifests, config)?, metrics).into(),
             lookups: None,
             repairer: None,
         })

@@ -1,6 +1,6 @@
 //! One reading of a cluster, or of the files that stand for one, for the commands that report on it.
 
-use std::{path::PathBuf, sync::Arc};
+use std::{cell::OnceCell, path::PathBuf, sync::Arc};
 
 use http::StatusCode;
 use parking_lot::RwLock;
@@ -11,22 +11,21 @@ use super::{
     render::{self, YELLOW},
 };
 use crate::{
-    cluster::{error::ApiError, live::Live, requests},
+    cluster::{error::ApiError, live::Live, requests, shared, users::UserLookup},
     config::{Config, repair::RepairMode},
-    drift::{approach::Wait, finding::Finding, idle},
+    drift::{finding::Finding, idle, wait::Wait},
     input::{
         error::{FileFault, Origin},
         manifests::{self, DEFAULT_NAMESPACE, Loaded, Manifest, Packed},
         objects,
     },
     model::{
-        fluid::dataset::{Dataset, Referent},
-        index::{query::Query, record::Record, store::Index, table::Table},
+        index::{Index, query::Query, record::Record, table::Table},
         kind::{Key, Kind},
         kubernetes::names,
         ledger::{LEASE_NAME, Ledger},
     },
-    rules::facts::{Facts, Learnt, Question, Trust},
+    rules::facts::{Facts, LiveReads, Question, Trust},
 };
 
 /// What a command has read.
@@ -36,6 +35,9 @@ pub struct Snapshot {
     pub live: Option<Live>,
     pub manifests: Vec<Packed>,
     pub ledger: Ledger,
+    users: UserLookup,
+    /// Every object in the files, whatever the queries were. It is made when it is first needed.
+    whole: OnceCell<RwLock<Index>>,
 }
 
 impl Snapshot {
@@ -59,7 +61,18 @@ impl Snapshot {
         // Without the right to read the Lease, only the waits for a slot or a stopped class go unmentioned.
         let leases = kube::Api::namespaced(live.api.client.clone(), &config.repair.lease_namespace);
         let ledger = requests::bounded(leases.get(LEASE_NAME)).await.ok().and_then(|lease| Ledger::on(&lease));
-        Ok(Self { index, live: Some(live), manifests: Vec::new(), ledger: ledger.unwrap_or_default() })
+        Ok(Self { live: Some(live), ..Self::new(index, Vec::new(), ledger) })
+    }
+
+    fn new(index: Index, manifests: Vec<Packed>, ledger: Option<Ledger>) -> Self {
+        Self {
+            index,
+            live: None,
+            manifests,
+            ledger: ledger.unwrap_or_default(),
+            users: UserLookup::default(),
+            whole: OnceCell::new(),
+        }
     }
 
     fn of_files(paths: &[PathBuf], config: &Config, queries: &[Query]) -> Result<Self, CommandError> {
@@ -83,12 +96,16 @@ impl Snapshot {
             .map(Packed::open)
             .find(is_lease)
             .and_then(|lease| Ledger::on(&serde_json::from_value(lease.value).ok()?));
-        Ok(Self {
-            index: objects::select(&manifests, config, queries)?,
-            live: None,
-            manifests,
-            ledger: ledger.unwrap_or_default(),
-        })
+        Ok(Self::new(objects::select(&manifests, config, queries)?, manifests, ledger))
+    }
+
+    /// Returns an index of every object in the files.
+    pub fn whole(&self, config: &Config) -> Result<&RwLock<Index>, CommandError> {
+        if let Some(whole) = self.whole.get() {
+            return Ok(whole);
+        }
+        let index = objects::index(&self.manifests, config)?;
+        Ok(self.whole.get_or_init(|| index.into()))
     }
 
     pub fn default_namespace(&self) -> &str {
@@ -122,29 +139,26 @@ impl Snapshot {
     }
 
     /// Makes a decision that may look up any object, whatever the queries were.
-    pub async fn settle<T>(&self, config: &Config, decide: impl Fn(&Facts) -> T) -> Result<T, CommandError> {
+    pub async fn resolve<T>(&self, config: &Config, decide: impl Fn(&Facts) -> T) -> Result<T, CommandError> {
         let Some(live) = &self.live else {
-            let index = RwLock::new(objects::index(&self.manifests, config)?);
-            return Ok(decide(&Facts::new(&index, &Learnt::new(Trust::Complete))));
+            return Ok(decide(&Facts::new(self.whole(config)?, &LiveReads::new(Trust::Complete))));
         };
         let answer = async |question: &Question| {
             live.read(question).await.map_err(|source| CommandError::Read { question: question.clone().into(), source })
         };
-        Facts::settle(&RwLock::default(), Trust::LiveOnly, answer, decide).await
+        Facts::resolve(&RwLock::default(), Trust::LiveOnly, answer, decide).await
     }
 
     /// Adds the Datasets in other namespaces that references lead to, where they can be read.
     pub async fn add_referents(&mut self, config: &Config) -> Result<(), CommandError> {
-        let references =
-            self.index.values::<Arc<Dataset>>(Kind::Dataset).filter_map(|dataset| dataset.reference.clone());
-        let missing: Vec<_> =
-            references.filter(|target| self.index.dataset(&target.namespace, &target.name).is_none()).collect();
-        for Referent { namespace, name } in &missing {
-            let found = match self.settle(config, |facts| facts.get(Kind::Dataset, namespace, name)).await {
+        let referents = self.index.datasets.values().filter_map(|dataset| Some(dataset.reference.as_ref()?.key()));
+        let missing: Vec<_> = referents.filter(|key| self.index.dataset(key).is_none()).collect();
+        for key in &missing {
+            let found = match self.resolve(config, |facts| facts.dataset(key)).await {
                 Err(CommandError::Read { source, .. }) if source.is(StatusCode::FORBIDDEN) => None,
                 other => other?,
             };
-            self.index.set(Kind::Dataset, namespace, name, found.map(Record::Dataset));
+            self.index.set(Kind::Dataset, key, found.map(Record::Dataset));
         }
         Ok(())
     }
@@ -152,29 +166,20 @@ impl Snapshot {
     /// Works out what a repair waits for, which may take a look at its dataset's users.
     pub async fn wait_of(&self, config: &Config, finding: &Finding) -> Result<Option<Wait>, CommandError> {
         if let (Some(Wait::Idle { command, .. }), Some(runtime)) = (finding.wait(), finding.runtime_key()) {
-            let dataset = Key { kind: Kind::Dataset, ..runtime };
+            let dataset = runtime.with_kind(Kind::Dataset);
             let users = match &self.live {
-                Some(live) => {
-                    let index = live
-                        .confirm_users(&dataset)
-                        .await
-                        .map_err(|source| CommandError::List { what: "a dataset's users", source })?;
-                    idle::users(&index, &dataset)
-                }
-                None => idle::users(&objects::index(&self.manifests, config)?, &dataset),
+                Some(live) => (self.users.find(live, None, &dataset, shared::MAX_AGE).await)
+                    .map_err(|source| CommandError::List { what: "a dataset's users", source })?,
+                None => idle::users(&self.whole(config)?.read(), &dataset),
             };
-            if !users.is_empty() {
-                return Ok(Some(Wait::Idle {
-                    users: Some(idle::describe(&dataset, &users)),
-                    command: command.clone(),
-                }));
+            if users.is_some() {
+                return Ok(Some(Wait::Idle { users, command: command.clone() }));
             }
         } else if let Some(wait) = finding.wait() {
             return Ok(Some(wait.clone()));
         }
-        let is_full = self.ledger.slots.len() >= config.repair.max_rollouts
-            && self.ledger.slot(&finding.target.handle().uid).is_none();
-        Ok((finding.will_restart() && is_full).then_some(Wait::FreeSlot))
+        let is_full = self.ledger.slots.len() >= config.repair.max_rollouts && self.ledger.slot(&finding.key).is_none();
+        Ok((finding.is_disruptive() && is_full).then_some(Wait::FreeSlot))
     }
 }
 

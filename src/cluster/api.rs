@@ -126,7 +126,7 @@ impl Api {
                     return Ok(Listed::NoSuchKind);
                 }
                 // Giving up would lose the pages that have been read.
-                Err(error) if error.is_passing() && params.continue_token.is_some() && tries < PAGE_TRIES => {
+                Err(error) if error.is_retryable() && params.continue_token.is_some() && tries < PAGE_TRIES => {
                     tokio::time::sleep(error.retry_delay(PAGE_BACKOFF * tries)).await;
                 }
                 Err(error) => return Err(error),

@@ -1,15 +1,15 @@
 //! Answers the questions of reviews, sharing reads between them and giving each namespace its share.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use parking_lot::Mutex;
 use prometheus::IntCounterVec;
 use tokio::{sync::Semaphore, time::Instant};
 
 use super::{
     error::ApiError,
-    live::{Confirmed, Live},
-    mirror::Mirror,
+    informers::Informers,
+    live::Live,
+    shared::{self, Latest, Reading, Readings, SharedMap},
 };
 use crate::{
     metrics::Metrics,
@@ -36,54 +36,20 @@ const MAX_READS_PER_NAMESPACE: usize = 8;
 /// An owner is never reused like this: a watch lags enough to miss that a driver was replaced.
 const GANG_REUSE: Duration = Duration::from_secs(10);
 
-/// The result of one read.
-struct Reading<T> {
-    started: Instant,
-    result: Result<T, ApiError>,
-}
-
-/// The latest reading of one thing. Whoever holds the lock is reading.
-type Latest<T> = tokio::sync::Mutex<Option<Reading<T>>>;
-
-/// Values that live while someone is using them, or a while longer.
-struct Shared<K, V>(Mutex<HashMap<K, Arc<V>>>);
-
-impl<K: Eq + std::hash::Hash, V: Default> Shared<K, V> {
-    fn get(&self, key: K, is_worth_keeping: impl Fn(&V) -> bool) -> Arc<V> {
-        let mut all = self.0.lock();
-        // The map is tidied only when it would grow, which spreads the cost.
-        if all.len() == all.capacity() {
-            all.retain(|_, value| Arc::strong_count(value) > 1 || is_worth_keeping(value));
-            let in_use = all.len();
-            all.shrink_to(2 * in_use + 16);
-            all.reserve(in_use + 16);
-        }
-        all.entry(key).or_default().clone()
-    }
-}
-
 /// The reads of one namespace's reviews.
 struct Tenant {
     permits: Semaphore,
-    objects: Shared<Key, Latest<Option<Record>>>,
-    gangs: Latest<Confirmed<CandidatesByGang>>,
+    objects: Readings<Key, Option<Record>>,
+    gangs: Latest<CandidatesByGang>,
 }
 
 impl Default for Tenant {
     fn default() -> Self {
         Self {
             permits: Semaphore::new(MAX_READS_PER_NAMESPACE),
-            objects: Shared(Mutex::default()),
+            objects: SharedMap::default(),
             gangs: Latest::default(),
         }
-    }
-}
-
-impl Tenant {
-    fn has_recent_gangs(&self) -> bool {
-        self.gangs
-            .try_lock()
-            .is_ok_and(|latest| latest.as_ref().is_some_and(|reading| reading.started.elapsed() < GANG_REUSE))
     }
 }
 
@@ -93,22 +59,22 @@ impl Tenant {
 /// cannot serve it: it may have missed an object that the sender had just created.
 pub struct Lookups {
     live: Arc<Live>,
-    mirror: Arc<Mirror>,
-    tenants: Shared<String, Tenant>,
+    informers: Arc<Informers>,
+    tenants: SharedMap<String, Tenant>,
     permits: Semaphore,
     reads: IntCounterVec,
 }
 
 impl Lookups {
-    pub fn new(live: Arc<Live>, mirror: Arc<Mirror>, metrics: &Metrics) -> Self {
+    pub fn new(live: Arc<Live>, informers: Arc<Informers>, metrics: &Metrics) -> Self {
         let reads =
             metrics.counters("live_reads_total", "Reads that went to the API server past the cache.", &["result"]);
-        Self { live, mirror, tenants: Shared(Mutex::default()), permits: Semaphore::new(MAX_READS), reads }
+        Self { live, informers, tenants: SharedMap::default(), permits: Semaphore::new(MAX_READS), reads }
     }
 
     /// Answers a question for a review in `namespace` that arrived at `arrived`.
     pub async fn answer(&self, namespace: &str, question: &Question, arrived: Instant) -> Result<Answer, ApiError> {
-        let tenant = self.tenants.get(namespace.into(), Tenant::has_recent_gangs);
+        let tenant = self.tenants.get(namespace.into(), |tenant| shared::is_younger_than(&tenant.gangs, GANG_REUSE));
         match question {
             Question::Object(key) => self.object(&tenant, key, arrived).await.map(Answer::Object),
             Question::Gang(gang) => self.gang(&tenant, gang, arrived).await.map(Answer::Gang),
@@ -125,7 +91,7 @@ impl Lookups {
     }
 
     async fn gang(&self, tenant: &Tenant, gang: &GangId, arrived: Instant) -> Result<Candidates, ApiError> {
-        let of_gang = |reading: &Reading<Confirmed<CandidatesByGang>>| match &reading.result {
+        let of_gang = |reading: &Reading<CandidatesByGang>| match &reading.result {
             Ok(gangs) => Ok(gangs.get(&gang.application).cloned().unwrap_or_default()),
             Err(error) => Err(error.clone()),
         };
@@ -135,15 +101,15 @@ impl Lookups {
         };
         match &mut *tenant.gangs.lock().await {
             Some(reading) if reading.started >= arrived || is_reusable(reading) => of_gang(reading),
-            stale => of_gang(stale.insert(self.read(tenant, self.live.confirm_gangs(&gang.namespace), |_| true).await)),
+            stale => of_gang(stale.insert(self.read(tenant, self.live.gangs(&gang.namespace), |_| true).await)),
         }
     }
 
     /// Returns whether a read found no originator, and a healthy watch shows the same pods now.
     fn is_still_leaderless(&self, gang: &GangId, read: &Candidates) -> bool {
-        self.mirror.is_current(&[Table::GangPods])
+        self.informers.is_current(&[Table::GangPods], &gang.namespace)
             && originator::choose(gang, read).is_err()
-            && self.mirror.index.read().candidates(gang).agrees_with(read)
+            && self.informers.index.read().gangs.candidates(gang).agrees_with(read)
     }
 
     async fn read<T>(

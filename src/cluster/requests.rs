@@ -3,8 +3,11 @@
 use std::time::Duration;
 
 use http::header::RETRY_AFTER;
-use kube::{Client, client::Body, core::Request};
-use serde_json::Value;
+use kube::{
+    Client,
+    client::Body,
+    core::{Request, Status},
+};
 
 use super::error::ApiError;
 use crate::model::kind::Kind;
@@ -34,11 +37,12 @@ pub async fn open(client: &Client, call: Call) -> Result<Body, ApiError> {
         return Ok(body);
     }
     let text = read_all(body).await.unwrap_or_default();
-    let status: Value = serde_json::from_str(&text).unwrap_or_default();
+    // A proxy in front of the API server answers in plain text.
+    let status =
+        serde_json::from_str(&text).unwrap_or_else(|_| Status { message: text.trim().into(), ..Status::default() });
     let seconds = head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
     Err(ApiError::Refused {
-        code: head.status,
-        message: status["message"].as_str().unwrap_or(text.trim()).into(),
+        status: Status { code: head.status.as_u16(), ..status }.into(),
         retry_after: seconds.map(Duration::from_secs),
     })
 }

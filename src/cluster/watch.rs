@@ -1,9 +1,14 @@
-//! Keeps one table of the mirror in step with the API server.
+//! Keeps one table of the index in step with the API server, as client-go's reflector does.
 //!
-//! No crate fits. kube's watcher decodes whole pages into full objects, and it hides the two things
+//! It is hand-written because kube's watcher decodes whole pages into full objects, and it hides the two things
 //! that matter here: that a CRD is missing, and that a quiet watch is still alive.
 
-use std::{io, mem, sync::Arc, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    io, mem,
+    sync::Arc,
+    time::Duration,
+};
 
 use futures::{AsyncBufReadExt, StreamExt, TryStreamExt};
 use http::StatusCode;
@@ -17,23 +22,26 @@ use tracing::{debug, info, warn};
 use super::{
     api::{self, Api, Item, Listed},
     error::ApiError,
-    mirror::{Feed, Mirror},
+    informers::{Informer, Informers},
     requests,
 };
 use crate::{
     metrics::Metrics,
-    model::index::{record::Record, table::Table},
+    model::{
+        index::{record::Record, table::Table},
+        kind::Key,
+    },
     tasks::Tasks,
 };
 
 const FIRST_RETRY: Duration = Duration::from_millis(250);
-/// This is short, because the mirror serves stale answers for this long after an outage ends.
+/// This is short, because the index gives stale answers for this long after an outage ends.
 const LAST_RETRY: Duration = Duration::from_secs(5);
 /// The API server ends each watch on time. One that outlives its time by this much has hung.
 const GRACE: Duration = Duration::from_secs(5);
 
-/// Starts one task for each of the mirror's queries.
-pub fn start(api: &Api, mirror: &Arc<Mirror>, timeout: Duration, metrics: &Metrics, tasks: &mut Tasks) {
+/// Starts one task for each of the informers' queries.
+pub fn start(api: &Api, informers: &Arc<Informers>, timeout: Duration, metrics: &Metrics, tasks: &mut Tasks) {
     let by_watch = &["watch"];
     let counters = Arc::new(WatchCounters {
         lists: metrics.counters("watch_lists_total", "Full lists, the first included.", by_watch),
@@ -44,9 +52,12 @@ pub fn start(api: &Api, mirror: &Arc<Mirror>, timeout: Duration, metrics: &Metri
             by_watch,
         ),
     });
-    for feed in &mirror.feeds {
-        let (api, mirror, feed, counters) = (api.clone(), mirror.clone(), feed.clone(), counters.clone());
-        tasks.spawn("a watch", Watch { api, mirror, feed, counters, timeout, position: Position::MustList }.run());
+    for informer in &informers.watches {
+        let (api, informers, informer, counters) = (api.clone(), informers.clone(), informer.clone(), counters.clone());
+        tasks.spawn(
+            "a watch",
+            Watch { api, informers, informer, counters, timeout, position: Position::MustList }.run(),
+        );
     }
 }
 
@@ -67,8 +78,8 @@ enum Position {
 
 struct Watch {
     api: Api,
-    mirror: Arc<Mirror>,
-    feed: Arc<Feed>,
+    informers: Arc<Informers>,
+    informer: Arc<Informer>,
     counters: Arc<WatchCounters>,
     timeout: Duration,
     position: Position,
@@ -93,7 +104,7 @@ enum EventType {
 
 impl Watch {
     fn table(&self) -> Table {
-        self.feed.query.table
+        self.informer.query.table
     }
 
     fn name(&self) -> &'static str {
@@ -112,7 +123,7 @@ impl Watch {
                 }
                 Ok(()) => backoff,
                 Err(error) => {
-                    self.feed.interrupt();
+                    self.informer.interrupt();
                     self.counters.errors.with_label_values(&[self.name()]).inc();
                     warn!(watch = self.name(), error = error.to_string(), "watch failed");
                     error.retry_delay(backoff)
@@ -143,20 +154,28 @@ impl Watch {
     fn start_over(&mut self) {
         debug!(watch = self.name(), "relisting");
         self.position = Position::MustList;
-        self.feed.interrupt();
+        self.informer.interrupt();
     }
 
     async fn list(&mut self) -> Result<(), ApiError> {
-        let query = &self.feed.query;
-        self.mirror.index.write().begin_relist(query);
+        let query = &self.informer.query;
+        let mut unlisted = self.stored_names();
         let listed = self.api.list(query, |item| {
             // If a missing CRD has arrived, its table is now half filled.
-            self.feed.interrupt();
+            self.informer.interrupt();
+            if let Some(names) = unlisted.get_mut(&item.key.namespace) {
+                names.remove(item.key.name.as_str());
+            }
             self.store(item);
         });
         let listed = listed.await?;
-        self.mirror.index.write().end_relist(query);
-        self.heard();
+        // What the list lacks was deleted while there was no watch.
+        for (namespace, names) in &unlisted {
+            for name in names {
+                self.informers.store(query.table, &Key::new(query.table.kind(), namespace, name), None);
+            }
+        }
+        self.informer.heard();
         match listed {
             Listed::At(version) => {
                 self.counters.lists.with_label_values(&[self.name()]).inc();
@@ -172,9 +191,10 @@ impl Watch {
     }
 
     async fn watch(&mut self, version: &str) -> Result<(), ApiError> {
-        let body = requests::open(&self.api.client, api::watch_call(&self.feed.query, version, self.timeout)?).await?;
+        let body =
+            requests::open(&self.api.client, api::watch_call(&self.informer.query, version, self.timeout)?).await?;
         let mut lines = body.into_data_stream().map_err(io::Error::other).into_async_read().lines();
-        self.heard();
+        self.informer.heard();
         while let Some(line) = lines.next().await {
             let line = line.map_err(|error| ApiError::Unanswered(error.to_string()))?;
             let Ok(event) = serde_json::from_str::<WatchEvent>(&line) else {
@@ -189,26 +209,28 @@ impl Watch {
                 EventType::Deleted => self.store(Item { record: Ok(None), ..item }),
                 EventType::Bookmark => {}
             }
-            self.heard();
+            self.informer.heard();
         }
         Ok(())
     }
 
-    fn heard(&self) {
-        if self.feed.heard() {
-            self.mirror.announce(self.table());
-        }
+    /// Returns the names of the objects that this watch has stored, by namespace.
+    fn stored_names(&self) -> HashMap<String, HashSet<Arc<str>>> {
+        let mut names = HashMap::<_, HashSet<_>>::new();
+        self.informers.index.read().table(self.table()).for_each_name(&mut |namespace, name| {
+            if self.informer.query.covers(namespace) {
+                names.entry(namespace.into()).or_default().insert(name);
+            }
+        });
+        names
     }
 
     fn store(&self, Item { key, record, .. }: Item) {
         let record = record.unwrap_or_else(|error| {
             self.counters.undecodable.with_label_values(&[self.name()]).inc();
             warn!(watch = self.name(), error = error.to_string(), "object left out of the cache");
-            Some(Record::Opaque)
+            Some(Record::Unreadable)
         });
-        let changed = self.mirror.index.write().set(self.table(), &key.namespace, &key.name, record);
-        if changed {
-            self.mirror.announce(self.table());
-        }
+        self.informers.store(self.table(), &key, record);
     }
 }

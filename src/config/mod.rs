@@ -25,7 +25,7 @@ use affinity::AffinityConfig;
 use checks::{EditsConfig, HeadroomConfig};
 use error::{ConfigError, KeyFault};
 use repair::{OnlyReported, RepairConfig, RepairMode};
-use watch::WatchConfig;
+use watch::{Coverage, WatchConfig};
 
 /// The whole file. `docs/configuration.md` describes each key.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -161,7 +161,7 @@ impl Config {
             Some(OnlyReported::NotEnforced)
         } else if self.repair.exclude_namespaces.iter().any(|excluded| excluded == namespace) {
             Some(OnlyReported::ExcludedNamespace)
-        } else if !self.watch.covers(namespace) {
+        } else if self.watch.coverage(Kind::Pod, namespace) == Coverage::Nothing {
             Some(OnlyReported::UnwatchedNamespace)
         } else {
             None
@@ -182,6 +182,11 @@ impl Config {
             RolloutStrategy::InPlaceOnly => Some(OnlyReported::InPlaceOnly),
             RolloutStrategy::Rolling => None,
         })
+    }
+
+    /// Answers as [`Self::only_reports`] does, for nodes, whose labels depend on the caches of every namespace.
+    pub fn only_reports_nodes(&self) -> Option<OnlyReported> {
+        if self.watch.namespaces.is_empty() { self.only_reports("") } else { Some(OnlyReported::PartialView) }
     }
 
     /// Selects every object that belongs in a table, however the watches are narrowed.

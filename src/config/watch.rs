@@ -35,6 +35,16 @@ pub struct Selectors {
     pub field: String,
 }
 
+/// How much of a set of objects the watches show.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Coverage {
+    /// An object that the watches do not show does not exist.
+    Complete,
+    /// An object that they do not show is unknown.
+    Partial,
+    Nothing,
+}
+
 impl Default for WatchConfig {
     fn default() -> Self {
         Self { namespaces: Vec::new(), selectors: BTreeMap::new(), timeout: Duration::from_secs(30) }
@@ -42,19 +52,24 @@ impl Default for WatchConfig {
 }
 
 impl WatchConfig {
-    /// Returns whether only some namespaces are watched.
-    pub fn is_partial(&self) -> bool {
-        !self.namespaces.is_empty()
-    }
-
-    pub fn covers(&self, namespace: &str) -> bool {
-        !self.is_partial() || self.namespaces.iter().any(|watched| watched == namespace)
-    }
-
-    /// Returns whether a selector may hide objects of this kind.
-    pub fn narrows(&self, kind: Kind) -> bool {
+    /// Says how much the watches show of the objects of a kind, in one namespace or, if that is empty, in all.
+    pub fn coverage(&self, kind: Kind, namespace: &str) -> Coverage {
         let selectors = self.selectors.get(kind.plural());
-        selectors.is_some_and(|selectors| !selectors.label.is_empty() || !selectors.field.is_empty())
+        let has_selector =
+            selectors.is_some_and(|selectors| !selectors.label.is_empty() || !selectors.field.is_empty());
+        let is_watched = !kind.is_namespaced()
+            || self.namespaces.is_empty()
+            || self.namespaces.iter().any(|watched| watched == namespace);
+        match (is_watched, has_selector) {
+            (true, false) => Coverage::Complete,
+            (false, _) if !namespace.is_empty() => Coverage::Nothing,
+            _ => Coverage::Partial,
+        }
+    }
+
+    /// Returns whether an object of this kind that the watches do not show can be taken not to exist.
+    pub fn is_complete(&self, kind: Kind, namespace: &str) -> bool {
+        self.coverage(kind, namespace) == Coverage::Complete
     }
 
     /// Applies the selectors, and makes one query for each watched namespace.
@@ -64,7 +79,7 @@ impl WatchConfig {
         if let Some(selectors) = self.selectors.get(kind.plural()).filter(|_| query.table != Table::GatedPods) {
             query = query.with_labels(&selectors.label).with_fields(&selectors.field);
         }
-        if kind.is_namespaced() && self.is_partial() {
+        if kind.is_namespaced() && !self.namespaces.is_empty() {
             self.namespaces.iter().map(|namespace| query.clone().within(namespace)).collect()
         } else {
             vec![query]

@@ -128,15 +128,20 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::model::index::{pod::Pod, record::Stored, table::Table};
+    use crate::model::fluid::component::Component;
+    use crate::model::index::record::Stored;
     use testbed::objects::*;
+
+    fn project(text: &str) -> CachePod {
+        let meta = Stored::read(text).unwrap().meta;
+        CachePod::project(Component::of(&meta).unwrap(), &meta, text).unwrap()
+    }
 
     fn cause(status: &Value) -> Option<String> {
         let labels =
             json!({"cacheruntime.fluid.io/name": "demo", "cacheruntime.fluid.io/component-name": "demo-worker"});
         let text = json!({"metadata": {"labels": labels}, "status": status}).to_string();
-        let pod = Pod::project(Table::CachePods, &Stored::read(&text).unwrap().meta, &text).unwrap().unwrap();
-        diagnose(&pod.cache.unwrap(), &Runtime::default(), "2026-01-01T00:00:00Z".parse().unwrap())
+        diagnose(&project(&text), &Runtime::default(), "2026-01-01T00:00:00Z".parse().unwrap())
             .map(|diagnosis| diagnosis.cause)
     }
 
@@ -144,8 +149,7 @@ mod tests {
         let status =
             json!({"status": {"containerStatuses": [{"name": "worker", "state": {"terminated": terminated}}]}});
         let text = with(pod_of(&with_tmpfs(worker("demo", "64Mi"), "128Mi"), "demo-worker-0"), &status).to_string();
-        let pod = Pod::project(Table::CachePods, &Stored::read(&text).unwrap().meta, &text).unwrap().unwrap();
-        diagnose(&pod.cache.unwrap(), runtime, Timestamp::MIN).unwrap()
+        diagnose(&project(&text), runtime, Timestamp::MIN).unwrap()
     }
 
     #[test]

@@ -2,13 +2,16 @@
 
 use std::sync::Arc;
 
-use super::approach::{Approach, Wait, Way};
+use super::{
+    plan::{Method, RepairPlan},
+    wait::Wait,
+};
 use crate::{
     config::repair::OnlyReported,
     model::{
-        edit::{Edit, SpecEdit},
-        index::{handle::Handle, node::Node, pod::Pod, workload::Workload},
-        kind::{Key, Kind},
+        edit::Edit,
+        index::{cache_pod::CachePod, handle::Handle, node::Node, pod::Pod, workload::Workload},
+        kind::Key,
     },
     rules::{difference::Difference, verdict::Note},
 };
@@ -17,8 +20,8 @@ use crate::{
 #[derive(Clone)]
 pub enum Target {
     Workload(Arc<Workload>),
-    /// This is a worker or FUSE pod of a runtime that has no class.
-    Worker(Arc<Pod>),
+    /// A worker or FUSE pod of a runtime that has no class.
+    Worker(Arc<CachePod>),
     Placeholder(Arc<Pod>),
     Node(Arc<Node>),
 }
@@ -40,38 +43,9 @@ impl Target {
     pub fn handle(&self) -> &Handle {
         match self {
             Self::Workload(workload) => &workload.handle,
-            Self::Worker(pod) | Self::Placeholder(pod) => &pod.handle,
+            Self::Worker(pod) => &pod.handle,
+            Self::Placeholder(pod) => &pod.handle,
             Self::Node(node) => &node.handle,
-        }
-    }
-}
-
-/// Edits that rest only on objects that a watch has shown. It cannot hold an owner or the removal of a label.
-#[derive(Clone, Default)]
-pub struct Addition(Vec<Edit>);
-
-impl Addition {
-    pub fn to_pod_spec(edits: impl IntoIterator<Item = SpecEdit>) -> Self {
-        Self(edits.into_iter().map(Edit::Spec).collect())
-    }
-
-    pub fn of_labels(labels: impl IntoIterator<Item = (String, String)>) -> Self {
-        Self(labels.into_iter().map(|(key, value)| Edit::SetLabel { key, value }).collect())
-    }
-}
-
-/// The edits that would put an object right, and what they rest on.
-#[derive(Clone)]
-pub enum Remedy {
-    Add(Addition),
-    /// These rest on something being absent, which a watch that lags cannot prove.
-    NeedsLiveRead(Vec<Edit>),
-}
-
-impl Remedy {
-    pub fn edits(&self) -> &[Edit] {
-        match self {
-            Self::Add(Addition(edits)) | Self::NeedsLiveRead(edits) => edits,
         }
     }
 }
@@ -81,13 +55,15 @@ impl Remedy {
 pub struct Finding {
     pub key: Key,
     pub target: Target,
-    /// The remedy would put these right.
+    /// What `edits` would put right.
     pub differences: Vec<Difference>,
-    pub remedy: Remedy,
+    pub edits: Vec<Edit>,
     /// A drifted workload or worker has this.
-    pub approach: Option<Approach>,
+    pub plan: Option<RepairPlan>,
     /// These are wrong too, and only a person can put them right.
     pub stale: Vec<Difference>,
+    /// These are wrong with a workload's pods, although its template is right. The loop leaves them.
+    pub in_pods: Vec<Difference>,
     /// This is a fingerprint of the desired state, if there is one.
     pub revision: Option<String>,
     pub only_reported: Option<OnlyReported>,
@@ -102,9 +78,10 @@ impl Finding {
             key,
             target,
             differences: Vec::new(),
-            remedy: Remedy::Add(Addition::default()),
-            approach: None,
+            edits: Vec::new(),
+            plan: None,
             stale: Vec::new(),
+            in_pods: Vec::new(),
             revision: None,
             only_reported,
             skipped: None,
@@ -113,6 +90,11 @@ impl Finding {
 
     pub fn is_drifted(&self) -> bool {
         !self.differences.is_empty()
+    }
+
+    /// Returns whether it was checked, and nothing is wrong with it.
+    pub fn is_right(&self) -> bool {
+        self.revision.is_some() && !self.is_drifted() && !self.needs_a_person()
     }
 
     /// Returns whether the repair towards the desired state has used up its attempts.
@@ -128,23 +110,32 @@ impl Finding {
     pub fn runtime_key(&self) -> Option<Key> {
         let component = match &self.target {
             Target::Workload(workload) => workload.component.as_ref()?,
-            Target::Worker(pod) => &pod.cache.as_ref()?.component,
+            Target::Worker(pod) => &pod.component,
             Target::Placeholder(_) | Target::Node(_) => return None,
         };
-        Some(Key::new(Kind::Runtime(component.kind), &self.key.namespace, &component.runtime))
+        Some(component.runtime_key(&self.key.namespace))
     }
 
-    /// Returns the course of the repair, unless the loop will leave the object alone.
-    pub fn course(&self) -> Option<&Approach> {
-        self.approach.as_ref().filter(|_| self.only_reported.is_none() && !self.is_held())
+    /// Returns the plan, unless the loop will leave the object alone.
+    pub fn active_plan(&self) -> Option<&RepairPlan> {
+        self.plan.as_ref().filter(|_| self.only_reported.is_none() && !self.is_held())
     }
 
     pub fn wait(&self) -> Option<&Wait> {
-        self.course()?.wait.as_ref()
+        self.active_plan()?.wait.as_ref()
     }
 
     pub fn will_restart(&self) -> bool {
-        self.course().is_some_and(|approach| matches!(approach.way, Way::Restart(_)))
+        self.active_plan().is_some_and(|plan| matches!(plan.method, Method::Restart(_)))
+    }
+
+    pub fn is_disruptive(&self) -> bool {
+        self.active_plan().is_some_and(|plan| plan.method.is_disruptive())
+    }
+
+    /// Returns whether it has a fault that the loop will not put right by itself.
+    pub fn needs_a_person(&self) -> bool {
+        !self.stale.is_empty() || !self.in_pods.is_empty()
     }
 
     /// Returns why the loop leaves a drifted object as it is.
@@ -155,9 +146,9 @@ impl Finding {
 
     /// Says what the loop does with a drifted object. The words follow "would" or "will".
     pub fn outlook(&self) -> String {
-        match (self.why_not_repaired(), &self.approach) {
+        match (self.why_not_repaired(), &self.plan) {
             (Some(why), _) => format!("be left as it is, because {why}"),
-            (None, Some(approach)) => approach.way.to_string(),
+            (None, Some(plan)) => plan.method.to_string(),
             (None, None) => "be repaired".into(),
         }
     }

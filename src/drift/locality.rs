@@ -1,6 +1,6 @@
 //! Whether a running pod is on the cache of a dataset that it mounts.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::collections::BTreeSet;
 
 use super::idle;
 use crate::model::{
@@ -8,15 +8,15 @@ use crate::model::{
         dataset::{Binding, Dataset, Referent},
         keys::{self, DatasetId},
     },
-    index::{node::Node, pod::Pod, store::Index},
+    index::{Index, pod::Pod},
     kind::{Key, Kind},
 };
 
 /// Returns the Dataset whose cache serves this one: itself, or the one that it refers to.
 pub fn serving<'a>(index: &'a Index, dataset: &Key) -> Option<(Key, &'a Dataset)> {
-    let own = index.dataset(&dataset.namespace, &dataset.name)?;
-    let Some(Referent { namespace, name }) = &own.reference else { return Some((dataset.clone(), own)) };
-    Some((Key::new(Kind::Dataset, namespace, name), index.dataset(namespace, name)?))
+    let key = index.dataset(dataset)?.reference.as_ref().map_or_else(|| dataset.clone(), Referent::key);
+    let served = index.dataset(&key)?;
+    Some((key, served))
 }
 
 /// Returns the label of the nodes that hold a dataset's cache, if Fluid labels any.
@@ -30,12 +30,12 @@ pub fn cache_label(index: &Index, dataset: &Key) -> Option<String> {
 
 /// Returns whether a node has a cache's label, or `None` if the node is not known.
 pub fn holds(index: &Index, node: &str, label: &str) -> Option<bool> {
-    Some(index.get::<Arc<Node>>(Kind::Node, "", node)?.labels.contains_key(label))
+    Some(index.nodes.get("", node)?.labels.contains_key(label))
 }
 
 /// Returns the Datasets that a pod mounts, each once.
 pub fn datasets_of(index: &Index, namespace: &str, pod: &Pod) -> BTreeSet<Key> {
     let names = pod.claims().iter().filter_map(|claim| idle::dataset_of(index, namespace, claim));
-    let existing = names.filter(|name| index.dataset(namespace, name).is_some());
+    let existing = names.filter(|name| index.datasets.get(namespace, name).is_some());
     existing.map(|name| Key::new(Kind::Dataset, namespace, name)).collect()
 }

@@ -1,14 +1,16 @@
 //! The pause that a repair in place puts on a workload's rollout, and how it ends.
 
-use std::sync::Arc;
-
 use serde_json::{Value, json};
 
 use super::resize;
 use crate::model::{
-    index::{pod::Pod, workload::Workload},
-    kind::{Key, Kind},
-    progress::Hold,
+    edit::Edit,
+    index::{
+        cache_pod::KeyedPod,
+        workload::{Rollout, Workload},
+    },
+    kind::Kind,
+    progress::Pause,
 };
 
 /// Returns the field of `rollingUpdate` that pauses a workload of this kind, with its value.
@@ -25,7 +27,7 @@ pub fn paused(kind: Kind, strategy: Option<&Value>) -> Value {
 }
 
 /// Returns the `current` update strategy without the pause. What someone else has set meanwhile stays.
-pub fn resumed(kind: Kind, before: Option<&Value>, current: Option<&Value>) -> Option<Value> {
+fn resumed(kind: Kind, before: Option<&Value>, current: Option<&Value>) -> Option<Value> {
     if current == Some(&paused(kind, before)) {
         return before.cloned();
     }
@@ -37,22 +39,35 @@ pub fn resumed(kind: Kind, before: Option<&Value>, current: Option<&Value>) -> O
     Some(strategy)
 }
 
-/// Picks the pods that need only a label to count as having the workload's new template.
-pub fn pods_to_relabel<'a>(
-    workload: &Workload,
-    pause: &Hold,
-    pods: impl Iterator<Item = &'a (Key, Arc<Pod>)>,
-) -> Vec<(Key, Arc<Pod>)> {
-    // If more than resources has changed meanwhile, its author is owed a real rollout.
-    if workload.template_hash != pause.template || workload.update_revision == pause.from {
-        return Vec::new();
+/// The writes that end a pause without replacing a pod.
+#[derive(Debug)]
+pub struct Resumption {
+    /// These pods are resized already, and need only a label to count as having the new template.
+    pub relabel: Vec<KeyedPod>,
+    /// This puts the update strategy back, unless someone else has replaced it.
+    pub strategy: Option<Edit>,
+}
+
+impl Resumption {
+    /// Returns `None` until the controller has seen the new template. Resuming before that would replace every pod.
+    pub fn of(kind: Kind, workload: &Workload, pause: &Pause, pods: &[KeyedPod]) -> Option<Self> {
+        if workload.rollout == Rollout::Unobserved {
+            return None;
+        }
+        // If more than resources has changed meanwhile, its author is owed a real rollout.
+        let only_resources_changed = workload.template_hash == pause.template && workload.update_revision != pause.from;
+        let template = workload.pod_spec();
+        let is_resized = |(_, pod): &&KeyedPod| {
+            only_resources_changed
+                && pod.revision_hash == pause.from
+                && resize::lacking(&pod.spec(), &template).is_empty()
+        };
+        let strategy = resumed(kind, pause.strategy.as_ref(), workload.written_strategy.as_ref());
+        Some(Self {
+            relabel: pods.iter().filter(is_resized).cloned().collect(),
+            strategy: (strategy != workload.written_strategy).then_some(Edit::SetUpdateStrategy(strategy)),
+        })
     }
-    let template = workload.pod_spec();
-    let is_resized = |pod: &Pod| {
-        let of_old_template = pod.cache.as_ref().filter(|cache| cache.revision_hash == pause.from);
-        of_old_template.is_some_and(|cache| resize::lacking(&cache.spec(), &template).is_empty())
-    };
-    pods.filter(|(_, pod)| is_resized(pod)).cloned().collect()
 }
 
 #[cfg(test)]

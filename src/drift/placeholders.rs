@@ -1,18 +1,16 @@
 //! Finds strays: the placeholders that were admitted without their owner.
 
-use std::sync::Arc;
-
-use super::finding::{Finding, Remedy, Target};
+use super::finding::{Finding, Target};
 use crate::{
     config::Config,
     model::{
         edit::Edit,
         gang::{Membership, Part},
         index::{
-            gangs::{Candidates, GangId, GangPod, StrayGang},
-            pod::Pod,
+            Index,
+            gangs::{Candidates, GangId},
         },
-        kind::{Key, Kind},
+        kind::Key,
         text,
     },
     rules::{
@@ -21,25 +19,25 @@ use crate::{
     },
 };
 
-pub fn survey(gangs: &[StrayGang], config: &Config) -> Vec<Finding> {
-    if !config.owners.enabled {
-        return Vec::new();
-    }
-    let mut findings = Vec::new();
-    for StrayGang { id, strays, candidates } in gangs {
-        let check =
-            |GangPod { name, pod }: &GangPod| check(config, &Key::new(Kind::Pod, &id.namespace, name), pod, candidates);
-        findings.extend(strays.iter().filter_map(check));
-    }
-    findings
+/// Checks every placeholder that lacks its owner.
+pub fn survey(index: &Index, config: &Config) -> Vec<Finding> {
+    let strays = index.gangs.all_strays();
+    strays.iter().filter_map(|key| check(index, config, key, &index.gangs.candidates(&gang_of(index, key)?))).collect()
 }
 
-/// Returns `None` for a pod that is not a stray.
-pub fn check(config: &Config, key: &Key, pod: &Arc<Pod>, candidates: &Candidates) -> Option<Finding> {
+/// Returns the gang of a placeholder that lacks its owner.
+pub fn gang_of(index: &Index, key: &Key) -> Option<GangId> {
+    Some(GangId::new(&key.namespace, index.gang_pods.get(&key.namespace, &key.name)?.stray_of()?))
+}
+
+/// Returns `None` for a pod that is not a placeholder, or has its owner. `candidates` are its gang's.
+pub fn check(index: &Index, config: &Config, key: &Key, candidates: &Candidates) -> Option<Finding> {
+    let pod = index.gang_pods.get(&key.namespace, &key.name).filter(|_| config.owners.enabled)?;
     let Some(Membership { application, part: Part::Stray { owners } }) = &pod.gang else { return None };
+    let gang = GangId::new(&key.namespace, application);
     let mut finding = Finding::new(key.clone(), Target::Placeholder(pod.clone()), config.only_reports(&key.namespace));
     let difference = |should, why| Difference { field: "owner".into(), is: Some(owners.to_string()), should, why };
-    match originator::choose(&GangId::new(&key.namespace, application), candidates) {
+    match originator::choose(&gang, candidates) {
         // A later run that reuses the application's id did not make this placeholder.
         Ok(later) if later.pod.created > pod.created => {
             let why = format!("its originator is gone: {} is younger than it is", later.owner.key);
@@ -49,7 +47,7 @@ pub fn check(config: &Config, key: &Key, pod: &Arc<Pod>, candidates: &Candidates
             let why = format!("the originator of application {application}");
             finding.differences.push(difference(Some(owner.key.to_string()), why));
             finding.revision = Some(text::fingerprint(&owner.uid));
-            finding.remedy = Remedy::NeedsLiveRead(vec![Edit::SetOwner(owner)]);
+            finding.edits.push(Edit::SetOwner(owner));
         }
         Err(cause) => finding.stale.push(difference(None, cause.to_string())),
     }

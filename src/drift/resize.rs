@@ -1,4 +1,4 @@
-//! Whether a running pod can take new resources without being replaced.
+//! Whether a running pod can take new resources without being replaced, and how a resize is taken back.
 
 use std::sync::Arc;
 
@@ -7,9 +7,8 @@ use crate::{
     model::{
         edit::SpecEdit,
         index::{
-            cache_pod::CachePod,
-            pod::Pod,
-            pod_status::{PendingResize, Resizing},
+            cache_pod::{CachePod, KeyedPod},
+            pod_status::PendingResize,
         },
         kind::{Key, Kind},
         kubernetes::{
@@ -21,18 +20,20 @@ use crate::{
     rules::sizing::change::Change,
 };
 
-/// One running pod, and what it lacks of its desired resources.
-#[derive(Clone)]
-pub struct PodMove {
+/// One running pod, and the edits of its resources that it is to get.
+#[derive(Clone, Debug)]
+pub struct PodResize {
     pub key: Key,
-    pub pod: Arc<Pod>,
+    pub pod: Arc<CachePod>,
     pub edits: Vec<SpecEdit>,
-    pub obstacle: Option<Cold>,
+    /// Some edit lowers a request or a limit, or sets a limit where there was none.
+    pub lowers: bool,
+    pub obstacle: Option<RestartReason>,
 }
 
 /// Why a repair needs a restart. Each message follows "because".
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Cold {
+pub enum RestartReason {
     #[error("repair.inPlace is off")]
     Disabled,
     #[error("a {} is not resized in place", .0.name())]
@@ -63,64 +64,60 @@ pub enum Cold {
     Infeasible(String),
 }
 
-impl PodMove {
+impl PodResize {
     /// Keeps the changes that a resize could make, and notes what stands in the way of all of them.
-    pub fn new(key: Key, pod: Arc<Pod>, spec: &Spec, changes: Vec<Change>) -> Self {
-        let edits: Vec<_> =
-            changes.into_iter().map(|change| change.edit).filter(|edit| check_kind(edit).is_ok()).collect();
-        let mut pod_move = Self { key, pod, edits, obstacle: None };
-        pod_move.obstacle = check_pod(spec, &pod_move.edits, pod_move.pending()).err();
-        pod_move
+    pub fn new(pod: &KeyedPod, changes: Vec<Change>) -> Self {
+        Self::of_edits(pod, changes.into_iter().map(|change| change.edit).filter(|edit| check_kind(edit).is_ok()))
     }
 
-    /// Takes a pod as it is, to look at what is pending on it.
-    pub fn unchanged(key: Key, pod: Arc<Pod>) -> Self {
-        Self { key, pod, edits: Vec::new(), obstacle: None }
+    /// Takes back a resize that the kubelet has not carried out, which would otherwise land whenever there is room.
+    pub fn undo_pending(keyed @ (_, pod): &KeyedPod) -> Option<Self> {
+        let PendingResize { container, actual, .. } = pod.pending_resize()?;
+        let compute = actual.iter().filter(|(_, name, _)| COMPUTE.contains(name));
+        Some(Self::of_edits(keyed, compute.map(|(side, name, value)| set(*container, side, name, *value))))
     }
 
-    pub fn cache(&self) -> Option<&CachePod> {
-        self.pod.cache.as_deref()
+    /// Gives a pod its template's resources again. A container keeps memory that it has been given, as it may be using it.
+    pub fn back_to_template(keyed @ (_, pod): &KeyedPod, template: &Spec) -> Option<Self> {
+        let (spec, mut edits) = (pod.spec(), Vec::new());
+        for (index, container) in spec.containers.iter().enumerate() {
+            let Some(original) = template.containers.iter().find(|own| own.name == container.name) else { continue };
+            let (wanted, actual) = (Resources::read(original.resources.as_ref()), actual_resources(pod, &spec, index));
+            let keeps_memory = actual[Side::Limit].get(MEMORY) > wanted[Side::Limit].get(MEMORY);
+            for (side, name, value) in wanted.iter().filter(|(_, name, _)| COMPUTE.contains(name)) {
+                let kept = actual[side].get(name).filter(|_| keeps_memory && name == MEMORY);
+                let value = kept.unwrap_or(value).rounded_up_to_milli();
+                if side.value(container.resources.as_ref(), name) != Some(value) {
+                    edits.push(set(index, side, name, value));
+                }
+            }
+        }
+        (!edits.is_empty()).then(|| Self::of_edits(keyed, edits))
     }
 
-    pub fn is_capped(&self) -> bool {
-        self.cache().is_some_and(CachePod::is_capped)
+    fn of_edits((key, pod): &KeyedPod, edits: impl IntoIterator<Item = SpecEdit>) -> Self {
+        let edits: Vec<_> = edits.into_iter().collect();
+        let checked = check_edits(pod, &edits);
+        Self { key: key.clone(), pod: pod.clone(), edits, lowers: checked == Ok(true), obstacle: checked.err() }
     }
 
     pub fn can_resize(&self) -> bool {
         !self.edits.is_empty() && self.obstacle.is_none()
     }
+}
 
-    /// Returns the resize that the kubelet has yet to carry out.
-    pub fn pending(&self) -> Option<&PendingResize> {
-        if let Resizing::Pending(pending) = &self.cache()?.resizing { Some(pending) } else { None }
-    }
-
-    /// Returns the edits that take a pending resize back.
-    pub fn undo(&self) -> Vec<SpecEdit> {
-        let Some(PendingResize { container, actual, .. }) = self.pending() else { return Vec::new() };
-        let restore = |(side, name, value): (Side, &str, &Quantity)| SpecEdit::SetResource {
-            container: *container,
-            side,
-            name: name.into(),
-            amount: Some(Amount::Derived(*value)),
-        };
-        actual.iter().filter(|(_, name, _)| COMPUTE.contains(name)).map(restore).collect()
-    }
-
-    /// Says where a pending resize stands, and why.
-    pub fn describe_pending(&self) -> String {
-        let cause = self.pending().map(|pending| &*pending.cause).filter(|cause| !cause.is_empty());
-        let node = self.cache().map_or("", |cache| &cache.node);
-        format!("pod {} on node {node}: {}", self.key.name, cause.unwrap_or("the kubelet did not carry it out in time"))
-    }
+/// Says where a pod's pending resize stands, and why.
+pub fn describe_pending(key: &Key, pod: &CachePod) -> String {
+    let cause = pod.pending_resize().map(|pending| &*pending.cause).filter(|cause| !cause.is_empty());
+    format!("pod {} on node {}: {}", key.name, pod.node, cause.unwrap_or("the kubelet did not carry it out in time"))
 }
 
 /// Checks that an edit is of a kind that `pods/resize` takes.
-pub fn check_kind(edit: &SpecEdit) -> Result<(), Cold> {
+pub fn check_kind(edit: &SpecEdit) -> Result<(), RestartReason> {
     match edit {
         SpecEdit::SetResource { name, amount: Some(_), .. } if COMPUTE.contains(&name.as_str()) => Ok(()),
-        SpecEdit::SetResource { .. } => Err(Cold::NotCompute),
-        _ => Err(Cold::VolumeChanges),
+        SpecEdit::SetResource { .. } => Err(RestartReason::NotCompute),
+        _ => Err(RestartReason::VolumeChanges),
     }
 }
 
@@ -139,23 +136,40 @@ pub fn lacking(pod: &Spec, template: &Spec) -> Vec<(usize, Side, String)> {
     lacking
 }
 
-fn check_pod(spec: &Spec, edits: &[SpecEdit], pending: Option<&PendingResize>) -> Result<(), Cold> {
+fn set(container: usize, side: Side, name: &str, value: Quantity) -> SpecEdit {
+    SpecEdit::SetResource { container, side, name: name.into(), amount: Some(Amount::Derived(value)) }
+}
+
+/// Returns what a container really has, which is not what its spec says while a resize is pending.
+fn actual_resources(pod: &CachePod, spec: &Spec, container: usize) -> Resources {
+    match pod.pending_resize().filter(|pending| pending.container == container) {
+        Some(pending) => pending.actual.clone(),
+        None => Resources::read(spec.containers[container].resources.as_ref()),
+    }
+}
+
+/// Checks that a running pod can take these edits. Returns whether they lower anything.
+fn check_edits(pod: &CachePod, edits: &[SpecEdit]) -> Result<bool, RestartReason> {
+    let spec = pod.spec();
     let before: Vec<_> = spec.all_containers().map(|container| Resources::read(container.resources.as_ref())).collect();
-    let mut after = before.clone();
+    let (mut after, mut lowers) = (before.clone(), false);
     for edit in edits {
         let SpecEdit::SetResource { container, side, name, amount } = edit else { continue };
         let value = amount.as_ref().and_then(Amount::value).unwrap_or_default();
-        let asked = after[*container][*side].insert(name.clone(), value);
-        // While an earlier resize is pending, the container does not have what its spec says.
-        let actual = pending.filter(|pending| pending.container == *container).map(|pending| &pending.actual[*side]);
-        let was = actual.map_or(asked, |actual| actual.get(name).copied()).unwrap_or_default();
-        // Zero means unlimited, which is more than any limit.
-        if *side == Side::Limit && name == MEMORY && value > Quantity::ZERO && (was == Quantity::ZERO || value < was) {
-            return Err(Cold::LimitFalls);
+        after[*container][*side].insert(name.clone(), value);
+        let was = actual_resources(pod, &spec, *container)[*side].get(name).copied().unwrap_or_default();
+        let falls = match side {
+            Side::Request => value < was,
+            // Zero means unlimited, which is more than any limit.
+            Side::Limit => value > Quantity::ZERO && (was == Quantity::ZERO || value < was),
+        };
+        if falls && *side == Side::Limit && name == MEMORY {
+            return Err(RestartReason::LimitFalls);
         }
         if spec.containers[*container].restarts_on_resize_of(name) {
-            return Err(Cold::ResizePolicy);
+            return Err(RestartReason::ResizePolicy);
         }
+        lowers |= falls;
     }
-    if QosClass::of(&before) == QosClass::of(&after) { Ok(()) } else { Err(Cold::QosChanges) }
+    if QosClass::of(&before) == QosClass::of(&after) { Ok(lowers) } else { Err(RestartReason::QosChanges) }
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use testbed::objects::*;
 
-use super::{approach::Way, finding::Finding, idle, resize::Cold};
+use super::{finding::Finding, idle, plan::Method, resize::RestartReason};
 use crate::{
     config::repair::OnlyReported,
     model::{
@@ -35,17 +35,17 @@ fn a_repair_is_warm_only_where_a_resize_is_enough() {
         json!([{"resourceName": "memory", "restartPolicy": "RestartContainer"}]);
     let wiped = with_tmpfs(workload("StatefulSet", "demo", "worker", &json!({})), "8Gi");
     for (stored, way) in [
-        (tmpfs("12Gi", "8Gi"), Way::InPlace),
-        (of_kind("StatefulSet"), Way::InPlace),
-        (of_kind("Deployment"), Way::Restart(Cold::OtherKind(Kind::Deployment))),
-        (tmpfs("14Gi", "8Gi"), Way::Restart(Cold::LimitFalls)),
-        (wiped, Way::Restart(Cold::LimitFalls)),
-        (tmpfs("12Gi", "4Gi"), Way::Restart(Cold::VolumeChanges)),
-        (tmpfs("4Gi", "8Gi"), Way::Restart(Cold::Capped)),
-        (touchy, Way::Restart(Cold::ResizePolicy)),
+        (tmpfs("12Gi", "8Gi"), Method::InPlace),
+        (of_kind("StatefulSet"), Method::InPlace),
+        (of_kind("Deployment"), Method::Restart(RestartReason::OtherKind(Kind::Deployment))),
+        (tmpfs("14Gi", "8Gi"), Method::Restart(RestartReason::LimitFalls)),
+        (wiped, Method::Restart(RestartReason::LimitFalls)),
+        (tmpfs("12Gi", "4Gi"), Method::Restart(RestartReason::VolumeChanges)),
+        (tmpfs("4Gi", "8Gi"), Method::Restart(RestartReason::Capped)),
+        (touchy, Method::Restart(RestartReason::ResizePolicy)),
     ] {
         let objects = running(&tiered("5Gi", "8Gi"), stored);
-        assert_eq!(finding(&objects, &json!({})).approach.unwrap().way, way);
+        assert_eq!(finding(&objects, &json!({})).plan.unwrap().method, way);
         assert!(finding(&objects, &json!({"repair": {"inPlace": false}})).will_restart());
     }
 }
@@ -60,9 +60,9 @@ fn resizing(mut objects: Vec<Value>, asked: &str, actual: &str) -> Vec<Value> {
 
 #[test]
 fn a_limit_falls_only_below_what_the_container_really_has() {
-    for (actual, way) in [("2Gi", Way::InPlace), ("40Gi", Way::Restart(Cold::LimitFalls))] {
+    for (actual, way) in [("2Gi", Method::InPlace), ("40Gi", Method::Restart(RestartReason::LimitFalls))] {
         let objects = resizing(running(&json!({"resources": limits("4Gi")}), worker("demo", "2Gi")), "40Gi", actual);
-        assert_eq!(finding(&objects, &json!({})).approach.unwrap().way, way);
+        assert_eq!(finding(&objects, &json!({})).plan.unwrap().method, way);
     }
 }
 
@@ -71,7 +71,7 @@ fn a_fractional_limit_is_reached_at_the_next_whole_byte() {
     for (actual, is_pending) in [("1181116007", false), ("1Gi", true)] {
         let objects = running(&json!({"resources": limits("1.1Gi")}), worker("demo", "1Gi"));
         let found = finding(&resizing(objects, "1181116006400m", actual), &json!({}));
-        assert_eq!(found.approach.unwrap().pods[0].pending().is_some(), is_pending);
+        assert_eq!(found.plan.unwrap().pods[0].pod.pending_resize().is_some(), is_pending);
     }
 }
 
@@ -104,7 +104,7 @@ fn a_changed_quota_is_not_a_value_from_the_class() {
     for (stored, quota, is_from_class) in [("10Gi", "9Gi", false), ("9Gi", "8Gi", true), ("9Gi", "9Gi", true)] {
         let tier_only = with(tiered("", quota), &json!({"resources": null}));
         let objects = running(&tier_only, with_tmpfs(worker("demo", stored), "8Gi"));
-        assert_eq!(finding(&objects, &json!({})).approach.unwrap().class.is_some(), is_from_class, "{stored} {quota}");
+        assert_eq!(finding(&objects, &json!({})).plan.unwrap().class.is_some(), is_from_class, "{stored} {quota}");
     }
 }
 
@@ -157,7 +157,7 @@ fn a_data_load_uses_its_dataset_only_while_its_job_runs() {
         );
         let users = Fixture::new(&[load], &json!({}))
             .with_index(|index| idle::users(index, &Key::new(Kind::Dataset, "ml", "images")));
-        assert_eq!(users.len(), usize::from(is_a_use), "{policy} {phase}");
+        assert_eq!(users.is_some(), is_a_use, "{policy} {phase}");
     }
 }
 
@@ -192,5 +192,5 @@ fn a_dataset_is_used_through_its_aliases_and_references_by_pods_that_have_not_fi
     objects.extend(elsewhere.map(|object| in_namespace(object, "team")));
     let dataset = Key::new(Kind::Dataset, "ml", "demo");
     let users = Fixture::new(&objects, &json!({})).with_index(|index| idle::users(index, &dataset));
-    assert_eq!(idle::describe(&dataset, &users), "pod aliased, pod direct, and 1 pod in other namespaces");
+    assert_eq!(users.unwrap(), "pod aliased, pod direct, and 1 pod in other namespaces");
 }

@@ -9,11 +9,12 @@ use crate::{
     json::view::Meta,
     model::{
         index::{
+            Index,
             query::Query,
             record::{Record, Stored},
-            store::Index,
             table::Table,
         },
+        kind::Key,
         kubernetes::names,
     },
 };
@@ -41,9 +42,9 @@ pub fn select(manifests: &[Packed], config: &Config, queries: &[Query]) -> Resul
         for query in queries.iter().filter(|query| query.table.kind() == kind) {
             let record = stored.project(query.table, &config.repair.exclude_node_selector);
             let record = record.map_err(|error| manifest.error(error))?.filter(|_| query.selects(&manifest.value));
-            let record = record.map(|record| if record.is_oversized() { Record::Opaque } else { record });
+            let record = record.map(|record| if record.is_oversized() { Record::Unreadable } else { record });
             if query.covers(&stored.meta.namespace) {
-                index.set(query.table, &stored.meta.namespace, &stored.meta.name, record);
+                index.set(query.table, &Key::new(kind, &stored.meta.namespace, &stored.meta.name), record);
             }
         }
     }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::fluid::runtimes::kind::RuntimeKind;
+use super::{fluid::runtimes::kind::RuntimeKind, kubernetes::names};
 
 const FLUID_API: &str = "data.fluid.io/v1alpha1";
 
@@ -120,6 +120,16 @@ pub struct Key {
 impl Key {
     pub fn new(kind: Kind, namespace: &str, name: &str) -> Self {
         Self { kind, namespace: namespace.into(), name: name.into() }
+    }
+
+    /// Returns whether an object could have this key. Names come from users' objects, and go into URLs.
+    pub fn is_valid(&self) -> bool {
+        names::is_object_name(&self.name) && (!self.kind.is_namespaced() || names::is_namespace(&self.namespace))
+    }
+
+    /// Returns the key of the object of another kind that has the same name, as a Dataset and its runtime do.
+    pub fn with_kind(&self, kind: Kind) -> Self {
+        Self { kind, ..self.clone() }
     }
 
     /// Returns the arguments by which kubectl names the object.

@@ -15,14 +15,11 @@ pub const LEASE_NAME: &str = "penstock";
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(default)]
 pub struct Ledger {
-    /// This is the Lease's `leaseTransitions` under the last leader that kept the ledger. If the two
-    /// differ, a release that keeps none has led since.
-    pub term: i32,
     pub slots: Vec<Slot>,
     pub stops: Vec<ClassStop>,
 }
 
-/// The right to restart one workload. It is stored before the patch is sent.
+/// The right to restart one workload, or to lower its resources. It is stored before the patch is sent.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Slot {
@@ -42,6 +39,9 @@ pub struct Slot {
     /// If the rollout stalls, it stops this class.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub blames: Option<ClassRevision>,
+    /// The changed values that come from that class, such as `limits.cpu`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub class_values: Vec<String>,
 }
 
 /// One state of a class's resources.
@@ -55,19 +55,20 @@ pub struct ClassRevision {
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub struct ClassStop {
     pub class: ClassRevision,
-    pub casualty: Key,
+    /// The workload that stalled.
+    #[serde(rename = "casualty")]
+    pub workload: Key,
     pub uid: String,
 }
 
 impl Ledger {
-    /// Reads the ledger off the Lease. Returns `None` if it is absent, or if the last leader did not keep it.
+    /// Reads the ledger off the Lease, if it has one.
     pub fn on(lease: &coordination::Lease) -> Option<Self> {
-        let ledger: Self = serde_json::from_str(lease.metadata.annotations.as_ref()?.get(marks::BUDGET)?).ok()?;
-        (ledger.term == lease.spec.as_ref()?.lease_transitions.unwrap_or_default()).then_some(ledger)
+        serde_json::from_str(lease.metadata.annotations.as_ref()?.get(marks::BUDGET)?).ok()
     }
 
-    pub fn slot(&self, uid: &str) -> Option<&Slot> {
-        self.slots.iter().find(|slot| slot.uid == uid)
+    pub fn slot(&self, workload: &Key) -> Option<&Slot> {
+        self.slots.iter().find(|slot| slot.workload == *workload)
     }
 }
 
@@ -83,15 +84,24 @@ mod tests {
         let workload = json!({"namespace": "ml", "name": "demo-worker", "kind": "StatefulSet"});
         let class = json!({"name": "capped", "revision": "85944171f73967e8"});
         let stored = json!({
-            "term": 4,
             "slots": [{
                 "workload": workload, "uid": "u", "generation": 2, "version": "77", "sent": "2026-01-01T00:00:00Z",
                 "patches": 1, "deadline": "2026-01-01T00:10:00Z", "highWater": 1, "extensions": 5, "blames": class,
+                "classValues": ["limits.cpu"],
             }],
             "stops": [{"class": class, "casualty": workload, "uid": "u"}],
         });
         let ledger: Ledger = serde_json::from_value(stored.clone()).unwrap();
         assert_eq!(ledger.slots[0].workload, Key::new(Kind::StatefulSet, "ml", "demo-worker"));
         assert_eq!(json!(ledger), stored);
+
+        let mut earlier = stored;
+        earlier["term"] = 4.into();
+        earlier["slots"][0].as_object_mut().unwrap().remove("classValues");
+        let opened: Ledger = serde_json::from_value(earlier).unwrap();
+        assert_eq!(
+            (opened.slots, opened.stops),
+            (vec![Slot { class_values: Vec::new(), ..ledger.slots[0].clone() }], ledger.stops)
+        );
     }
 }

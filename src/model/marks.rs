@@ -12,6 +12,8 @@ pub const OWNER_POD: &str = "penstock.dev/owner-pod";
 pub const PROBE: &str = "penstock.dev/probe";
 /// This annotation records how far the object's repair has got.
 pub const REPAIR: &str = "penstock.dev/repair";
+/// While penstock has paused a workload's rollout, this annotation holds a copy of [`REPAIR`].
+pub const PAUSE: &str = "penstock.dev/pause";
 /// This annotation of the Lease records the rollout budget.
 pub const BUDGET: &str = "penstock.dev/budget";
 /// This annotation of a runtime overrides `repair.restart`.

@@ -20,143 +20,213 @@ const MAX_BYTES: usize = 2048;
 /// The value of the annotation `penstock.dev/repair`.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub struct Progress {
-    /// This is a fingerprint of the desired state that the attempts were made for.
+    /// A hash of the desired state that the attempts are for.
     pub revision: String,
+    #[serde(flatten)]
     pub phase: Phase,
+    /// The attempts so far, including one that is under way.
     pub attempts: u32,
-    /// This is the deadline of a repair in flight, the end of a failed one's backoff, or when it converged.
+    /// Each phase says what this time is.
     pub until: Timestamp,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub resize: Option<Resize>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub hold: Option<Hold>,
 }
 
-/// How the attempt to resize the running pods stands.
+/// The state of one repair.
+///
+/// ```text
+/// in place:   Resizing -> Paused -> Settling (only if it lowered a value) -> Converged
+///                '-> NeedsRestart, or Infeasible
+/// a restart:  Rolling -> Converged
+/// ```
+///
+/// Any attempt can end as `Failed`. A node or a placeholder is repaired by one patch, and so starts as `Converged`.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
-pub struct Resize {
-    pub state: ResizeState,
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    pub cause: String,
+#[serde(tag = "phase")]
+pub enum Phase {
+    /// The running pods are being resized, and the template is unchanged. The kubelet has until `until`.
+    Resizing,
+    /// The template is written, and its rollout is paused until the resized pods are labelled as having it.
+    Paused(Pause),
+    /// The pods have a lowered value, and must show that they stay ready with it. `until` is the earliest they can.
+    Settling,
+    /// The template is written, and the controller is replacing the pods. `until` is its first deadline.
+    Rolling,
+    /// The object reached its desired state, at `until`.
+    Converged,
+    /// The attempt was refused or reverted, or it stalled. The next is due at `until`.
+    Failed,
+    /// The API server will not resize or relabel the pods, so only a restart can repair them.
+    NeedsRestart { cause: String },
+    /// A kubelet, a quota or a policy would not give a pod the size. It might refuse a new pod too.
+    Infeasible { cause: String },
 }
 
-/// The stages of a resize that are worth recording.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
-pub enum ResizeState {
-    /// The API server would not take it, so the repair needs a restart.
-    Refused,
-    /// A node had no room for it, and it was taken back.
-    Infeasible,
-    #[serde(other)]
-    Started,
+impl Phase {
+    pub fn needs_restart(cause: &str) -> Self {
+        Self::NeedsRestart { cause: text::abbreviate(cause, MAX_MESSAGE_BYTES) }
+    }
+
+    pub fn infeasible(cause: &str) -> Self {
+        Self::Infeasible { cause: text::abbreviate(cause, MAX_MESSAGE_BYTES) }
+    }
 }
 
-/// A rollout that penstock has paused, while it marks the resized pods as having the new template.
+/// What is needed to end a pause without replacing a pod.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
-pub struct Hold {
-    /// The resized pods have this revision hash.
+pub struct Pause {
+    /// The revision hash that the resized pods still have.
     pub from: String,
-    /// This is the hash of the template without its resources. If it changes, someone wants a real rollout.
+    /// A hash of the template without its resources. If it changes, someone wants a real rollout.
     pub template: String,
-    /// This is the `spec.updateStrategy` to put back.
+    /// The workload's `spec.updateStrategy` from before the pause.
     pub strategy: Option<Value>,
 }
 
-/// The stage that the latest attempt has reached.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
-pub enum Phase {
-    /// The drift is known, and nothing has been written.
-    Detected,
-    /// The object has been patched.
-    Patched,
-    /// The workload's controller is replacing its pods.
-    Rolling,
-    Converged,
-    /// The attempt was refused or reverted, or it stalled.
-    Failed,
-    /// Another release wrote a phase that this one does not know.
-    #[serde(other)]
-    Unknown,
+/// The annotation as release 0.1.0 stored it, whose `phase` did not tell a resize or a pause.
+#[derive(Deserialize)]
+struct Earlier {
+    revision: String,
+    phase: String,
+    attempts: u32,
+    until: Timestamp,
+    resize: Option<EarlierResize>,
+    hold: Option<Pause>,
+}
+
+#[derive(Deserialize)]
+struct EarlierResize {
+    state: String,
+    #[serde(default)]
+    cause: String,
+}
+
+impl Earlier {
+    /// Returns `None` if it means the same today.
+    fn migrate(self) -> Option<Progress> {
+        let Self { revision, mut attempts, mut until, .. } = self;
+        let phase = match (self.hold, self.resize, &*self.phase) {
+            (Some(pause), ..) => Phase::Paused(pause),
+            (_, Some(EarlierResize { state, cause }), _) if state == "Refused" => Phase::NeedsRestart { cause },
+            (_, Some(EarlierResize { state, cause }), _) if state == "Infeasible" => Phase::Infeasible { cause },
+            (_, Some(_), _) => {
+                attempts = attempts.max(1);
+                Phase::Resizing
+            }
+            (.., "Patched") => Phase::Rolling,
+            // Nothing had been written, and the next attempt was due.
+            (.., "Detected") => {
+                until = Timestamp::UNIX_EPOCH;
+                Phase::Failed
+            }
+            _ => return None,
+        };
+        Some(Progress { revision, phase, attempts, until })
+    }
 }
 
 impl Progress {
-    /// Reads the annotation. Tenants can write it, so a malformed one counts as absent.
+    /// Reads an object's progress. During a pause it has a second copy, since removing the first is how an operator
+    /// asks for another try, and the pause must end all the same.
     pub fn of(meta: &Meta) -> Option<Self> {
-        serde_json::from_str(&meta.annotation(marks::REPAIR).filter(|text| text.len() <= MAX_BYTES)?).ok()
+        let read = |key| Self::parse(&meta.annotation(key)?);
+        read(marks::PAUSE).filter(|progress| progress.pause().is_some()).or_else(|| read(marks::REPAIR))
     }
 
-    pub fn new(revision: &str, phase: Phase, attempts: u32, until: Timestamp) -> Self {
-        Self { revision: revision.into(), phase, attempts, until, resize: None, hold: None }
-    }
-
-    /// Records how a resize stands.
-    pub fn with_resize(self, state: ResizeState, cause: &str) -> Self {
-        Self { resize: Some(Resize { state, cause: text::abbreviate(cause, MAX_MESSAGE_BYTES) }), ..self }
-    }
-
-    pub fn is_resizing(&self) -> bool {
-        self.resize.as_ref().is_some_and(|resize| resize.state == ResizeState::Started)
+    /// Tenants can write the annotation, so a malformed one counts as absent.
+    fn parse(text: &str) -> Option<Self> {
+        let earlier: Earlier = serde_json::from_str(Some(text).filter(|text| text.len() <= MAX_BYTES)?).ok()?;
+        earlier.migrate().or_else(|| serde_json::from_str(text).ok())
     }
 
     pub fn to_annotation(&self) -> String {
         serde_json::to_string(self).unwrap_or_default()
     }
 
+    /// Returns the same attempt in another phase.
+    pub fn then(&self, phase: Phase, until: Timestamp) -> Self {
+        Self { revision: self.revision.clone(), phase, attempts: self.attempts, until }
+    }
+
+    pub fn pause(&self) -> Option<&Pause> {
+        if let Phase::Paused(pause) = &self.phase { Some(pause) } else { None }
+    }
+
     /// Returns whether every attempt at this desired state has been used up.
-    pub fn holds(&self, revision: &str) -> bool {
+    pub fn is_held_at(&self, revision: &str) -> bool {
         self.revision == revision && self.phase == Phase::Failed && self.attempts >= MAX_ATTEMPTS
-    }
-
-    /// Returns whether the object has been patched, and the attempt has not ended.
-    pub fn is_in_flight(&self) -> bool {
-        matches!(self.phase, Phase::Patched | Phase::Rolling)
-    }
-
-    /// Returns whether the object should now be in its desired state, so that any drift is a revert.
-    pub fn was_applied(&self) -> bool {
-        self.is_in_flight() || self.phase == Phase::Converged
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
     use crate::json;
 
-    fn read(annotation: &str) -> Option<Progress> {
-        let meta = serde_json::json!({"annotations": {marks::REPAIR: annotation}}).to_string();
-        Progress::of(&json::parse(&meta).unwrap())
+    fn read(annotations: &Value) -> Option<Progress> {
+        Progress::of(&json::parse(&json!({"annotations": annotations}).to_string()).unwrap())
     }
+
+    fn stored(fields: &str) -> String {
+        format!(r#"{{"revision":"85944171f73967e8",{fields},"until":"2026-01-01T00:02:00Z"}}"#)
+    }
+
+    const PAUSED: &str =
+        r#""phase":"Paused","from":"a-1","template":"t","strategy":{"type":"RollingUpdate"},"attempts":1"#;
 
     #[test]
     fn the_stored_format_is_stable() {
-        let stored = r#"{"revision":"85944171f73967e8","phase":"Failed","attempts":3,"until":"2026-01-01T00:02:00Z"}"#;
-        let progress = read(stored).unwrap();
-        assert!(progress.holds(&text::fingerprint("foobar")));
-        assert_eq!(progress.to_annotation(), stored);
-    }
-
-    #[test]
-    fn the_fields_of_a_repair_in_place_are_stable() {
-        let stored = concat!(
-            r#"{"revision":"r","phase":"Patched","attempts":1,"until":"2026-01-01T00:02:00Z","#,
-            r#""resize":{"state":"Infeasible","cause":"no room"},"hold":{"from":"a-1","template":"t","strategy":null}}"#
-        );
-        assert_eq!(read(stored).unwrap().to_annotation(), stored);
-    }
-
-    #[test]
-    fn a_malformed_annotation_is_absent() {
-        for text in ["", "held", "{}", r#"{"revision":"r","phase":"Failed","attempts":-1,"until":"soon"}"#] {
-            assert_eq!(read(text), None, "{text}");
+        for fields in [
+            r#""phase":"Resizing","attempts":1"#,
+            PAUSED,
+            r#""phase":"Settling","attempts":1"#,
+            r#""phase":"Rolling","attempts":2"#,
+            r#""phase":"Converged","attempts":2"#,
+            r#""phase":"Failed","attempts":3"#,
+            r#""phase":"NeedsRestart","cause":"no","attempts":0"#,
+            r#""phase":"Infeasible","cause":"no room","attempts":0"#,
+        ] {
+            assert_eq!(read(&json!({marks::REPAIR: stored(fields)})).unwrap().to_annotation(), stored(fields));
         }
     }
 
     #[test]
-    fn a_phase_from_another_release_is_read_and_claims_nothing() {
-        let newer = r#"{"revision":"r","phase":"Draining","attempts":3,"until":"2026-01-01T00:00:00Z","more":1}"#;
-        let progress = read(newer).unwrap();
-        assert_eq!(progress.phase, Phase::Unknown);
-        assert!(!progress.is_in_flight() && !progress.was_applied() && !progress.holds("r"));
+    fn what_an_earlier_release_stored_opens_as_the_phase_that_it_was_in() {
+        let hold = r#""hold":{"from":"a-1","template":"t","strategy":{"type":"RollingUpdate"}}"#;
+        for (earlier, now) in [
+            (r#""phase":"Patched","attempts":1"#.to_owned(), r#""phase":"Rolling","attempts":1"#),
+            (
+                r#""phase":"Detected","attempts":0,"resize":{"state":"Started"}"#.into(),
+                r#""phase":"Resizing","attempts":1"#,
+            ),
+            (
+                r#""phase":"Detected","attempts":0,"resize":{"state":"Refused","cause":"no"}"#.into(),
+                r#""phase":"NeedsRestart","cause":"no","attempts":0"#,
+            ),
+            (
+                r#""phase":"Detected","attempts":1,"resize":{"state":"Infeasible"}"#.into(),
+                r#""phase":"Infeasible","cause":"","attempts":1"#,
+            ),
+            (format!(r#""phase":"Converged","attempts":1,{hold}"#), PAUSED),
+        ] {
+            assert_eq!(read(&json!({marks::REPAIR: stored(&earlier)})).unwrap().to_annotation(), stored(now));
+        }
+        let due = read(&json!({marks::REPAIR: stored(r#""phase":"Detected","attempts":2"#)})).unwrap();
+        assert_eq!((due.phase, due.attempts, due.until), (Phase::Failed, 2, Timestamp::UNIX_EPOCH));
+    }
+
+    #[test]
+    fn a_pause_is_read_whatever_has_become_of_the_repair_annotation() {
+        for repair in [json!(null), json!("edited"), json!(stored(r#""phase":"Converged","attempts":1"#))] {
+            assert!(read(&json!({marks::PAUSE: stored(PAUSED), marks::REPAIR: repair})).unwrap().pause().is_some());
+        }
+    }
+
+    #[test]
+    fn a_malformed_annotation_is_absent() {
+        let odd = [stored(r#""phase":"Failed","attempts":-1"#), stored(r#""phase":"Draining","attempts":1"#)];
+        for text in ["", "held", "{}", &odd[0], &odd[1]] {
+            assert_eq!(read(&json!({marks::REPAIR: text})), None, "{text}");
+        }
     }
 }

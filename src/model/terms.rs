@@ -22,9 +22,9 @@ const VERSION: &str = "v1";
 
 /// The hash of an expression, or of a preferred term.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Print(u32);
+pub struct TermHash(u32);
 
-impl Print {
+impl TermHash {
     /// Hashes an expression's words, each followed by a space.
     pub fn of<'w>(words: impl Iterator<Item = &'w str>) -> Self {
         let hash = text::stable_hash(words.flat_map(|word| word.bytes().chain([b' '])));
@@ -47,7 +47,7 @@ impl Print {
 /// What the annotation says.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct TermsRecord {
-    pub preferred: Vec<Print>,
+    pub preferred: Vec<TermHash>,
     /// The keys are the positions of terms.
     pub required: BTreeMap<usize, AddedToTerm>,
 }
@@ -56,7 +56,7 @@ pub struct TermsRecord {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct AddedToTerm {
     pub is_copy: bool,
-    pub expressions: Vec<Print>,
+    pub expressions: Vec<TermHash>,
 }
 
 impl TermsRecord {
@@ -67,15 +67,15 @@ impl TermsRecord {
     fn read(annotation: &str) -> Option<Self> {
         let mut record = Self::default();
         for entry in annotation.strip_prefix(VERSION)?.strip_prefix(' ')?.split(' ') {
-            let (name, prints) = entry.split_once('=')?;
-            let prints = prints.split(',').map(|print| u32::from_str_radix(print, 16).ok().map(Print));
-            let prints = prints.collect::<Option<_>>()?;
+            let (name, hashes) = entry.split_once('=')?;
+            let hashes = hashes.split(',').map(|hash| u32::from_str_radix(hash, 16).ok().map(TermHash));
+            let hashes = hashes.collect::<Option<_>>()?;
             match name.split_at_checked(1)? {
-                ("p", "") => record.preferred = prints,
+                ("p", "") => record.preferred = hashes,
                 (letter @ ("r" | "c"), term) => {
                     record
                         .required
-                        .insert(term.parse().ok()?, AddedToTerm { is_copy: letter == "c", expressions: prints });
+                        .insert(term.parse().ok()?, AddedToTerm { is_copy: letter == "c", expressions: hashes });
                 }
                 _ => return None,
             }
@@ -86,10 +86,10 @@ impl TermsRecord {
 
 impl fmt::Display for TermsRecord {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let list = |f: &mut fmt::Formatter, prints: &[Print]| {
-            iter::once('=').chain(iter::repeat(',')).zip(prints).try_for_each(|(sign, print)| {
+        let list = |f: &mut fmt::Formatter, hashes: &[TermHash]| {
+            iter::once('=').chain(iter::repeat(',')).zip(hashes).try_for_each(|(sign, hash)| {
                 f.write_char(sign)?;
-                write!(f, "{:08x}", print.0)
+                write!(f, "{:08x}", hash.0)
             })
         };
         f.write_str(VERSION)?;
@@ -107,14 +107,14 @@ impl fmt::Display for TermsRecord {
 
 /// The parts of a pod's node affinity that penstock added.
 #[derive(Default)]
-pub struct Ours {
+pub struct AddedTerms {
     pub record: TermsRecord,
     /// The keys are the positions of preferred terms.
-    pub preferred: BTreeMap<usize, Print>,
+    pub preferred: BTreeMap<usize, TermHash>,
     pub required: Withdrawal,
 }
 
-impl Ours {
+impl AddedTerms {
     /// A record that is malformed, or that names anything which the pod does not have, counts as absent.
     pub fn of(pod: &Meta, spec: &Spec) -> Self {
         let record = pod.annotation(marks::TERMS).and_then(|annotation| TermsRecord::read(&annotation));
@@ -122,15 +122,15 @@ impl Ours {
     }
 
     fn locate(record: TermsRecord, spec: &Spec) -> Option<Self> {
-        let preferred = find_last(spec.preferred_terms().iter().map(Print::of_preferred), &record.preferred)?;
+        let preferred = find_last(spec.preferred_terms().iter().map(TermHash::of_preferred), &record.preferred)?;
         let mut required = Withdrawal::default();
         let mut originals = HashSet::new();
         for (index, added) in &record.required {
             let term = &spec.required_terms()?.get(*index)?.view;
-            let prints = term.match_expressions.iter().map(|expression| Some(Print::of(expression.words())));
-            required.expressions.extend(find_last(prints, &added.expressions)?.into_keys().map(|at| (*index, at)));
+            let hashes = term.match_expressions.iter().map(|expression| Some(TermHash::of(expression.words())));
+            required.expressions.extend(find_last(hashes, &added.expressions)?.into_keys().map(|at| (*index, at)));
             let rest = required.kept(*index, term).chain(term.match_fields.iter());
-            let rest: Vec<_> = rest.map(|expression| Print::of(expression.words())).collect();
+            let rest: Vec<_> = rest.map(|expression| TermHash::of(expression.words())).collect();
             // A copy that another writer has changed since is no longer ours alone.
             if rest.is_empty() || added.is_copy && originals.contains(&rest) {
                 required.terms.insert(*index);
@@ -142,20 +142,20 @@ impl Ours {
     }
 }
 
-/// Finds each wanted print among a list's. Of two that are equal, the earlier is the user's.
+/// Finds each wanted hash among a list's. Of two that are equal, the earlier is the user's.
 fn find_last(
-    list: impl DoubleEndedIterator<Item = Option<Print>> + ExactSizeIterator,
-    wanted: &[Print],
-) -> Option<BTreeMap<usize, Print>> {
-    let mut missing: HashMap<Print, usize> = HashMap::new();
-    for print in wanted {
-        *missing.entry(*print).or_default() += 1;
+    list: impl DoubleEndedIterator<Item = Option<TermHash>> + ExactSizeIterator,
+    wanted: &[TermHash],
+) -> Option<BTreeMap<usize, TermHash>> {
+    let mut missing: HashMap<TermHash, usize> = HashMap::new();
+    for hash in wanted {
+        *missing.entry(*hash).or_default() += 1;
     }
     let mut found = BTreeMap::new();
-    for (index, print) in list.enumerate().rev().filter_map(|(index, print)| Some((index, print?))) {
-        if let Some(count @ 1..) = missing.get_mut(&print) {
+    for (index, hash) in list.enumerate().rev().filter_map(|(index, hash)| Some((index, hash?))) {
+        if let Some(count @ 1..) = missing.get_mut(&hash) {
             *count -= 1;
-            found.insert(index, print);
+            found.insert(index, hash);
         }
     }
     (found.len() == wanted.len()).then_some(found)

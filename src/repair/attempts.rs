@@ -1,234 +1,106 @@
-//! Makes and records the attempts at each object's repair. What it remembers lasts one term, and a
-//! new leader is safe without it.
+//! How every repair backs off from another writer: three tries at one desired state, and then it is held.
 
-use std::{
-    collections::{HashMap, HashSet},
-    time::Duration,
-};
-
-use http::StatusCode;
 use jiff::Timestamp;
-use tracing::warn;
 
-use super::{
-    approved::Approved,
-    events::{announcer::Announcer, notices},
-    meters::RepairResult,
-    steps::{self, Observed, Step, Timing},
-    turn::Turn,
-    writer,
-};
+use super::timing::{self, Timing};
 use crate::{
-    cluster::error::ApiError,
-    drift::finding::{Finding, Target},
-    model::{
-        edit::Edit,
-        index::handle::Handle,
-        ledger::Slot,
-        progress::{MAX_ATTEMPTS, Progress},
-    },
+    drift::readiness::STABLE_AFTER,
+    model::progress::{MAX_ATTEMPTS, Phase, Progress},
 };
 
-/// An object is left alone for at most this long while the watch has yet to show a write to it.
-const EXPECTATION: Duration = Duration::from_mins(2);
-/// A new resource version alone wakes no duty, so an awaited one is looked for this often.
-const RECHECK: Duration = Duration::from_secs(1);
-const MAX_RETRY: Duration = Duration::from_secs(30);
-
-/// What the loop remembers of one object.
-#[derive(Default)]
-struct Memo {
-    /// A write was made for this version, so any other is that write or a later one.
-    awaited: Option<(Box<str>, Timestamp)>,
-    not_before: Option<Timestamp>,
-    /// This counts the 429s, 5xx answers and timeouts in a row.
-    hiccups: u32,
-    correction: Option<Correction>,
-    forbidden: bool,
+/// What is due for an object that differs from its desired state.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Due {
+    /// This attempt is to be made now, or is under way.
+    Now(Attempt),
+    At(Timestamp),
+    Held,
+    /// The last attempt succeeded, and someone has undone it. This failure is to be stored.
+    Reverted(Progress),
 }
 
-/// While the annotation reads as `stored`, the truth is `actual`.
-struct Correction {
-    stored: Option<Progress>,
-    actual: Option<Progress>,
+/// One try at one desired state.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Attempt {
+    pub revision: String,
+    pub number: u32,
 }
 
-/// The memory and the Events of one duty.
-#[derive(Default)]
-pub struct Attempts {
-    /// The keys are uids, so that a namesake starts afresh.
-    memos: HashMap<Box<str>, Memo>,
-    pub events: Announcer,
+impl Attempt {
+    pub fn progress(&self, phase: Phase, until: Timestamp) -> Progress {
+        Progress { revision: self.revision.clone(), phase, attempts: self.number, until }
+    }
 }
 
-impl Attempts {
-    /// Forgets the objects that are no longer among the findings.
-    pub fn keep_only(&mut self, findings: &[Finding]) {
-        self.keep_uids(findings.iter().map(|finding| &*finding.target.handle().uid));
-    }
-
-    pub fn keep_uids<'a>(&mut self, uids: impl Iterator<Item = &'a str>) {
-        let uids: HashSet<_> = uids.collect();
-        self.memos.retain(|uid, _| uids.contains(&**uid));
-    }
-
-    /// Returns whether the object may be written to now. If not, a pass is arranged for when it may.
-    pub fn is_ready(&self, turn: &mut Turn, handle: &Handle) -> bool {
-        let (Some(memo), now) = (self.memos.get(&handle.uid), turn.leader.now()) else { return true };
-        if memo.awaited.as_ref().is_some_and(|(version, until)| *version == handle.resource_version && now < *until) {
-            turn.wake_in(RECHECK);
-            return false;
+pub fn due(progress: Option<&Progress>, revision: &str, timing: Timing) -> Due {
+    let now = |number| Due::Now(Attempt { revision: revision.into(), number });
+    let Some(progress) = progress.filter(|progress| progress.revision == revision) else { return now(1) };
+    match progress.phase {
+        Phase::Resizing => now(progress.attempts),
+        Phase::Paused(_) | Phase::Settling | Phase::Rolling | Phase::Converged => {
+            Due::Reverted(failed(progress, timing))
         }
-        if let Some(time) = memo.not_before.filter(|time| now < *time) {
-            turn.wake_at(time);
-            return false;
-        }
-        !memo.forbidden
-    }
-
-    /// Returns what is due for an object.
-    pub fn step(&self, timing: Timing, finding: &Finding, slot: Option<&Slot>) -> Step {
-        let stored = finding.target.handle().progress.as_deref();
-        let correction = self.memos.get(&finding.target.handle().uid).and_then(|memo| memo.correction.as_ref());
-        let correction = correction.filter(|correction| correction.stored.as_ref() == stored);
-        timing.step(Observed {
-            progress: correction.map_or(stored, |correction| correction.actual.as_ref()),
-            revision: finding.revision.as_deref(),
-            is_drifted: finding.is_drifted(),
-            rollout: finding.workload().map(|workload| workload.rollout),
-            has_slot: slot.is_some(),
-        })
-    }
-
-    /// Takes whatever step changes only the annotation. Returns the progress to store if a repair is due.
-    pub async fn advance(&mut self, turn: &mut Turn<'_>, finding: &Finding, slot: Option<&Slot>) -> Option<Progress> {
-        if finding.only_reported.is_some() || !self.is_ready(turn, finding.target.handle()) {
-            return None;
-        }
-        match self.step(turn.leader.timing(), finding, slot) {
-            Step::Rest => {}
-            Step::WaitUntil(time) => turn.wake_at(time),
-            Step::Repair(progress) => return Some(progress),
-            Step::Advance(progress) => _ = self.record(turn, finding, Some(progress)).await,
-            Step::Forget => _ = self.record(turn, finding, None).await,
-            Step::Reverted(failed) => self.fail(turn, finding, failed, "was reverted by another writer").await,
-            Step::Stalled(failed) => {
-                self.fail(turn, finding, failed, "did not finish rolling out before repair.rolloutDeadline").await;
-            }
-        }
-        None
-    }
-
-    /// Sends a repair, and deals with its failure.
-    pub async fn repair(&mut self, turn: &mut Turn<'_>, approved: &Approved, progress: Progress, more: &[Edit]) {
-        let (leader, finding) = (turn.leader, approved.finding());
-        let handle = finding.target.handle();
-        match self.settle(turn, handle, writer::repair(&leader.writer, approved, &progress, more).await) {
-            Written::Done(()) => {
-                self.remember_stored(handle, Some(progress));
-                leader.meters.count(finding, RepairResult::Repaired);
-                self.events.post(turn, notices::repaired(finding)).await;
-            }
-            Written::Later => {}
-            // Such a cluster demands the right to delete, which penstock never holds.
-            Written::Refused(error)
-                if error.is(StatusCode::FORBIDDEN) && matches!(finding.target, Target::Placeholder(_)) =>
-            {
-                self.memo(handle).forbidden = true;
-                leader.meters.count(finding, RepairResult::Failed);
-                self.events.post(turn, notices::forbidden(finding, &error)).await;
-            }
-            Written::Refused(error) => {
-                self.fail(turn, finding, leader.timing().failed(&progress), &format!("was refused ({error})")).await;
-            }
+        Phase::Failed if progress.attempts >= MAX_ATTEMPTS => Due::Held,
+        Phase::Failed if !timing.has_expired(progress) => Due::At(progress.until),
+        Phase::Failed | Phase::NeedsRestart { .. } | Phase::Infeasible { .. } => {
+            now(progress.attempts.saturating_add(1))
         }
     }
+}
 
-    /// Sorts out the answer to a write, and arranges what must wait because of it.
-    pub fn settle<T>(&mut self, turn: &mut Turn, handle: &Handle, result: Result<T, ApiError>) -> Written<T> {
-        let (now, memo) = (turn.leader.now(), self.memo(handle));
-        match result {
-            // An outage is no attempt, so it can hold nothing.
-            Err(error) if error.is_passing() => {
-                warn!(error = error.to_string(), "a write failed; it will be decided again");
-                memo.hiccups += 1;
-                let retry_at =
-                    steps::after(now, error.retry_delay(MAX_RETRY.min(RECHECK * (1 << memo.hiccups.min(6)) / 2)));
-                memo.not_before = Some(retry_at);
-                turn.wake_at(retry_at);
-                Written::Later
-            }
-            Err(error) if !error.is(StatusCode::CONFLICT) && !error.is(StatusCode::NOT_FOUND) => {
-                Written::Refused(error)
-            }
-            // Either way the object has moved on, and is left alone until the watch shows that.
-            result => {
-                memo.hiccups = 0;
-                memo.awaited = Some((handle.resource_version.clone(), steps::after(now, EXPECTATION)));
-                turn.wake_in(RECHECK);
-                result.map_or(Written::Later, Written::Done)
-            }
-        }
+/// Ends an attempt as failed. The next waits for `repair.backoff`, and the one after it for twice that.
+pub fn failed(progress: &Progress, timing: Timing) -> Progress {
+    progress.then(Phase::Failed, timing::after(timing.now, timing.config.backoff * progress.attempts.clamp(1, 2)))
+}
+
+/// Returns the progress after a pause. A repair in place has a slot only if it lowers a value, and must then settle.
+pub fn resumed(progress: &Progress, has_slot: bool, now: Timestamp) -> Progress {
+    if has_slot {
+        progress.then(Phase::Settling, timing::after(now, STABLE_AFTER))
+    } else {
+        progress.then(Phase::Converged, now)
+    }
+}
+
+/// Ends a resize that Kubernetes would not make. No other writer was involved, so it does not count as an attempt.
+pub fn given_up(progress: &Progress, phase: Phase, timing: Timing) -> Progress {
+    Progress { attempts: progress.attempts.saturating_sub(1), ..progress.then(phase, timing.now) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::repair::RepairConfig;
+
+    fn at(second: i64) -> Timestamp {
+        Timestamp::from_second(second).unwrap()
     }
 
-    /// Leaves an object alone for a while.
-    pub fn postpone(&mut self, turn: &mut Turn, handle: &Handle, wait: Duration) {
-        self.memo(handle).not_before = Some(steps::after(turn.leader.now(), wait));
-        turn.wake_in(wait);
+    fn due_at(second: i64, progress: Option<&Progress>, revision: &str) -> Due {
+        due(progress, revision, Timing { config: &RepairConfig::default(), now: at(second) })
     }
 
-    /// Stores a repair's progress. Returns the progress that now counts, unless that must be decided again.
-    pub async fn record(
-        &mut self,
-        turn: &mut Turn<'_>,
-        finding: &Finding,
-        mut progress: Option<Progress>,
-    ) -> Option<Progress> {
-        let handle = finding.target.handle();
-        match self.settle(
-            turn,
-            handle,
-            writer::record(&turn.leader.writer, &finding.key, handle, progress.as_ref()).await,
-        ) {
-            Written::Done(_) => self.remember_stored(handle, progress.clone()),
-            Written::Later => return None,
-            Written::Refused(error) => {
-                warn!(object = %finding.key, error = error.to_string(), "cannot store a repair's progress; it is kept in memory");
-                // A hold is lifted by removing the annotation, so without one the repair must never be held.
-                if let Some(progress) = &mut progress {
-                    progress.attempts = progress.attempts.min(MAX_ATTEMPTS - 1);
+    #[test]
+    fn a_repair_that_is_always_reverted_waits_one_minute_then_two_and_is_then_held() {
+        let (mut stored, mut patched_at) = (None, Vec::new());
+        for now in 0..3600 {
+            match due_at(now, stored.as_ref(), "a") {
+                Due::Now(attempt) => {
+                    patched_at.push(now);
+                    stored = Some(attempt.progress(Phase::Converged, at(now)));
                 }
-                let stored = handle.progress.as_deref().cloned();
-                self.memo(handle).correction = Some(Correction { stored, actual: progress.clone() });
-                self.postpone(turn, handle, turn.leader.config.repair.backoff);
+                Due::Reverted(failed) => stored = Some(failed),
+                Due::At(_) | Due::Held => {}
             }
         }
-        progress
+        assert_eq!(patched_at, [0, 61, 182]);
+        assert_eq!(due_at(3600, stored.as_ref(), "a"), Due::Held);
+        assert!(matches!(due_at(3600, stored.as_ref(), "b"), Due::Now(Attempt { number: 1, .. })));
     }
 
-    async fn fail(&mut self, turn: &mut Turn<'_>, finding: &Finding, failed: Progress, what_happened: &str) {
-        if let Some(failed) = self.record(turn, finding, Some(failed)).await {
-            turn.leader.meters.count(finding, RepairResult::Failed);
-            self.events.post(turn, notices::failed(finding, &failed, what_happened)).await;
-        }
+    #[test]
+    fn a_tenant_cannot_put_the_next_attempt_off() {
+        let forged = Attempt { revision: "a".into(), number: 1 }.progress(Phase::Failed, at(86400));
+        assert!(matches!(due_at(0, Some(&forged), "a"), Due::Now(Attempt { number: 2, .. })));
     }
-
-    /// A writer that reverts a repair may strip its annotation too, which must not reset the count.
-    /// Removing a failed one is different: that is how an operator asks for another try.
-    fn remember_stored(&mut self, handle: &Handle, progress: Option<Progress>) {
-        let applied = progress.filter(Progress::was_applied);
-        self.memo(handle).correction = applied.map(|applied| Correction { stored: None, actual: Some(applied) });
-    }
-
-    fn memo(&mut self, handle: &Handle) -> &mut Memo {
-        self.memos.entry(handle.uid.clone()).or_default()
-    }
-}
-
-/// What became of a write.
-pub enum Written<T> {
-    Done(T),
-    /// It is to be decided again, and that has been arranged.
-    Later,
-    Refused(ApiError),
 }

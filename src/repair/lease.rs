@@ -1,8 +1,8 @@
 //! Leader election, and the ledger that is kept on the Lease.
 //!
 //! Leadership is a time until which this replica may write, so it ends by itself when renewals
-//! fail, whatever the reason. No crate fits: kube-lease-manager goes on reporting "leader" through
-//! API errors, and none can store the ledger under the same compare-and-swap as the holder.
+//! fail, whatever the reason. It is hand-written because kube-lease-manager goes on reporting "leader" through
+//! API errors, and no crate can store the ledger under the same compare-and-swap as the holder.
 
 use std::{sync::Arc, time::Duration};
 
@@ -15,7 +15,7 @@ use tokio::{sync::watch, time::Instant};
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
-use super::steps::Clock;
+use super::timing::Clock;
 use crate::{
     cluster::error::ApiError,
     config::repair::RepairConfig,
@@ -27,7 +27,7 @@ use crate::{
 
 /// One unbroken time as leader.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Tenure {
+pub struct Term {
     began: Instant,
     ends: Instant,
 }
@@ -38,7 +38,7 @@ pub struct Lease {
     identity: String,
     duration: Duration,
     clock: Clock,
-    tenure: watch::Sender<Option<Tenure>>,
+    term: watch::Sender<Option<Term>>,
     /// This is the ledger as of the latest renewal, unless it is absent or out of date.
     ledger: Mutex<Option<Ledger>>,
     /// Renewals and the ledger's writes take turns, so that they do not conflict with each other.
@@ -48,7 +48,7 @@ pub struct Lease {
 
 /// A version of the Lease, and when this replica first saw it. Expiry goes by that and not by the
 /// holder's timestamps, so that the replicas' clocks need not agree.
-struct Sighting {
+struct Observation {
     version: Option<String>,
     since: Instant,
 }
@@ -68,39 +68,39 @@ impl Lease {
             identity: format!("{host}_{:016x}", fastrand::u64(..)),
             duration: config.lease_duration,
             clock,
-            tenure: watch::Sender::new(None),
+            term: watch::Sender::new(None),
             ledger: Mutex::default(),
             writing: tokio::sync::Mutex::default(),
             resigned: CancellationToken::new(),
         }
     }
 
-    fn tenure(&self) -> Option<Tenure> {
-        self.tenure.borrow().filter(|tenure| Instant::now() < tenure.ends)
+    fn term(&self) -> Option<Term> {
+        self.term.borrow().filter(|term| Instant::now() < term.ends)
     }
 
     /// Waits until this replica leads.
-    pub async fn next_term(&self) -> Tenure {
-        let mut changes = self.tenure.subscribe();
+    pub async fn next_term(&self) -> Term {
+        let mut changes = self.term.subscribe();
         loop {
-            if let Some(tenure) = self.tenure() {
-                return tenure;
+            if let Some(term) = self.term() {
+                return term;
             }
             let _ = changes.changed().await;
         }
     }
 
     /// Waits until a term is over.
-    pub async fn end_of(&self, term: Tenure) {
-        let mut changes = self.tenure.subscribe();
-        while let Some(tenure) = self.tenure().filter(|tenure| tenure.began == term.began) {
-            let _ = tokio::time::timeout_at(tenure.ends, changes.changed()).await;
+    pub async fn end_of(&self, term: Term) {
+        let mut changes = self.term.subscribe();
+        while let Some(renewed) = self.term().filter(|renewed| renewed.began == term.began) {
+            let _ = tokio::time::timeout_at(renewed.ends, changes.changed()).await;
         }
     }
 
     /// Runs a write only while leading, and abandons it when the term ends.
     pub async fn guard<T>(&self, write: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
-        let term = self.tenure().ok_or_else(not_leading)?;
+        let term = self.term().ok_or_else(not_leading)?;
         tokio::select! {
             biased;
             () = self.end_of(term) => Err(not_leading()),
@@ -121,7 +121,7 @@ impl Lease {
             if !self.holds(&lease) {
                 return Err(not_leading());
             }
-            write_ledger(&mut lease, ledger.clone());
+            write_ledger(&mut lease, ledger);
             Ok(self.api.replace(LEASE_NAME, &PostParams::default(), &lease).await?)
         };
         let stored = self.guard(self.bounded(write)).await?;
@@ -131,18 +131,18 @@ impl Lease {
 
     /// Takes the lease when it is free and renews it when it is ours, until this replica resigns.
     pub async fn contend(self: Arc<Self>) {
-        let (mut sighting, mut was_failing) = (None, false);
+        let (mut observed, mut was_failing) = (None, false);
         while !self.resigned.is_cancelled() {
             let turn = self.writing.lock().await;
-            let (started, before) = (Instant::now(), self.tenure());
-            let attempt = self.bounded(self.attempt(&mut sighting)).await;
+            let (started, before) = (Instant::now(), self.term());
+            let attempt = self.bounded(self.attempt(&mut observed)).await;
             match &attempt {
                 // Others wait the whole duration, so the last third is the margin for a write in flight.
                 Ok(Holder::Us) => {
-                    let began = self.tenure().map_or(started, |tenure| tenure.began);
-                    self.tenure.send_replace(Some(Tenure { began, ends: started + self.duration * 2 / 3 }));
+                    let began = self.term().map_or(started, |term| term.began);
+                    self.term.send_replace(Some(Term { began, ends: started + self.duration * 2 / 3 }));
                 }
-                Ok(Holder::Another) => _ = self.tenure.send_replace(None),
+                Ok(Holder::Another) => _ = self.term.send_replace(None),
                 Err(error) if was_failing || error.is(StatusCode::CONFLICT) => {}
                 Err(error) => {
                     warn!(
@@ -153,7 +153,7 @@ impl Lease {
             }
             drop(turn);
             was_failing = attempt.is_err();
-            if before.is_some() != self.tenure().is_some() {
+            if before.is_some() != self.term().is_some() {
                 info!(leader = before.is_none(), identity = self.identity, "leadership changed");
             }
             tokio::time::sleep(self.duration / 6).await;
@@ -165,7 +165,7 @@ impl Lease {
         self.resigned.cancel();
         let release = async {
             let _turn = self.writing.lock().await;
-            if self.tenure.send_replace(None).is_none() {
+            if self.term.send_replace(None).is_none() {
                 return Ok(());
             }
             let mut lease = self.api.get(LEASE_NAME).await?;
@@ -188,17 +188,17 @@ impl Lease {
         lease.spec.as_ref().is_some_and(|spec| spec.holder_identity.as_ref() == Some(&self.identity))
     }
 
-    async fn attempt(&self, sighting: &mut Option<Sighting>) -> Result<Holder, ApiError> {
+    async fn attempt(&self, observed: &mut Option<Observation>) -> Result<Holder, ApiError> {
         let stored = self.api.get_opt(LEASE_NAME).await?;
-        if !self.may_take(stored.as_ref(), sighting) {
+        if !self.may_take(stored.as_ref(), observed) {
             return Ok(Holder::Another);
         }
         let exists = stored.is_some();
         let mut lease = stored.unwrap_or_default();
         // If the Lease is deleted under a leader, that leader still knows what the ledger said.
-        let ledger = if exists { Ledger::on(&lease) } else { self.tenure().and_then(|_| self.ledger()) };
+        let ledger = if exists { Ledger::on(&lease) } else { self.term().and_then(|_| self.ledger()) };
         self.claim(&mut lease);
-        if let Some(ledger) = ledger {
+        if let Some(ledger) = &ledger {
             write_ledger(&mut lease, ledger);
         }
         let params = PostParams::default();
@@ -211,14 +211,14 @@ impl Lease {
         Ok(Holder::Us)
     }
 
-    fn may_take(&self, stored: Option<&coordination::Lease>, sighting: &mut Option<Sighting>) -> bool {
-        if stored.is_none() && (sighting.is_none() || self.tenure().is_some()) {
+    fn may_take(&self, stored: Option<&coordination::Lease>, observed: &mut Option<Observation>) -> bool {
+        if stored.is_none() && (observed.is_none() || self.term().is_some()) {
             return true;
         }
         let version = stored.and_then(ResourceExt::resource_version);
-        let seen = sighting.take().filter(|seen| seen.version == version);
+        let seen = observed.take().filter(|seen| seen.version == version);
         let unchanged_for =
-            sighting.insert(seen.unwrap_or(Sighting { version, since: Instant::now() })).since.elapsed();
+            observed.insert(seen.unwrap_or(Observation { version, since: Instant::now() })).since.elapsed();
         // A lease that has vanished may have had a holder, who has yet to notice.
         let Some(lease) = stored else { return unchanged_for >= self.duration };
         let spec = lease.spec.clone().unwrap_or_default();
@@ -245,7 +245,6 @@ fn not_leading() -> ApiError {
     ApiError::Unanswered("this replica no longer holds the lease".into())
 }
 
-fn write_ledger(lease: &mut coordination::Lease, ledger: Ledger) {
-    let term = lease.spec.as_ref().and_then(|spec| spec.lease_transitions).unwrap_or_default();
-    lease.annotations_mut().insert(marks::BUDGET.into(), json!(Ledger { term, ..ledger }).to_string());
+fn write_ledger(lease: &mut coordination::Lease, ledger: &Ledger) {
+    lease.annotations_mut().insert(marks::BUDGET.into(), json!(ledger).to_string());
 }

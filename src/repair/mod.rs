@@ -1,80 +1,134 @@
-//! The repair loop: puts right what admission missed, without ever fighting another writer.
+//! The repair loop: an ordinary controller that puts right what admission missed.
 //!
-//! The replica that holds the [`lease`] runs each of the [`duties`] side by side. A duty sleeps
-//! until one of its tables changes or its next deadline comes, and then makes one pass.
+//! The replica that holds the [`lease`] runs it. A change in the informers' index wakes the keys that it bears on,
+//! and the [`queue`] hands each key to its reconciler, which does one step and says when the key is next due.
 //!
 //! ```text
-//! drift (what differs) -> steps (what is due) -> budget (may it restart?) -> writer, events
+//! change -> keys_for -> queue -> reconcile(key): drift (what differs) -> next (what is due) -> writer, events
 //! ```
+//!
+//! A reconciler decides from the index. If that calls for a write, it reads the objects live and decides again, and
+//! the write names the `resourceVersion` that it read. So a watch that lags costs a read, and never a wrong write.
+//!
+//! To add a reconciler, give it a folder and list it in [`reconcilers`].
 
-mod approved;
 mod attempts;
 mod budget;
-mod duties;
+mod classes;
+mod context;
+mod controller;
 mod events;
-mod leader;
+mod gates;
 mod lease;
-mod meters;
-mod pod_meters;
+mod memory;
+mod messages;
+mod metrics;
+mod nodes;
+mod placeholders;
+mod queue;
+mod reconciler;
 mod release;
-mod steps;
+mod round_robin;
+mod slots;
 #[cfg(test)]
 mod tests;
-mod turn;
+mod timing;
+mod workloads;
 mod writer;
 
-use std::sync::Arc;
+use std::{rc::Rc, sync::Arc, time::Duration};
 
-use parking_lot::Mutex;
+use tracing::warn;
 
 use crate::{
-    cluster::{live::Live, mirror::Mirror},
+    cluster::{informers::Informers, live::Live},
     metrics::Metrics,
     tasks::Tasks,
 };
-use leader::Leader;
+use context::{Context, Replica};
 use lease::Lease;
-use meters::Meters;
+use metrics::RepairMetrics;
+use queue::Queue;
+use reconciler::Reconciler;
 
 pub use release::{Releaser, Resumed, Ungated, When};
-pub use steps::Clock;
+pub use timing::Clock;
 pub use writer::Writer;
 
-/// The loop of one replica.
-pub struct Repairer {
-    leader: Leader,
+const SYNC_POLL: Duration = Duration::from_millis(50);
+/// A replica that is asked to stop spends this long on resuming what it has paused. The next leader does the rest.
+const RESUME_TIMEOUT: Duration = Duration::from_secs(5);
+const RESUME_POLL: Duration = Duration::from_millis(200);
+
+fn reconcilers(context: &Context) -> Vec<Box<dyn Reconciler + '_>> {
+    vec![
+        Box::new(workloads::Workloads::new(context)),
+        Box::new(classes::Classes(context)),
+        Box::new(memory::Memory(context)),
+        Box::new(gates::Gates(context)),
+        Box::new(nodes::Nodes(context)),
+        Box::new(placeholders::Placeholders(context)),
+        Box::new(context.events.clone()),
+    ]
 }
 
+/// The loop of one replica.
+pub struct Repairer(Rc<Replica>);
+
 impl Repairer {
-    /// Starts contending for the lease, in a task of its own so that a long pass cannot delay a renewal.
-    pub fn start(live: Arc<Live>, mirror: Arc<Mirror>, clock: Clock, metrics: &Metrics, tasks: &mut Tasks) -> Self {
+    /// Starts contending for the lease, in a task of its own so that a busy loop cannot delay a renewal.
+    pub fn start(
+        live: Arc<Live>,
+        informers: Arc<Informers>,
+        clock: Clock,
+        metrics: &Metrics,
+        tasks: &mut Tasks,
+    ) -> Self {
         let config = live.config.clone();
         let lease = Arc::new(Lease::new(live.api.client.clone(), &config.repair, clock));
         tasks.spawn("the lease", lease.clone().contend());
-        let meters = Meters::new(metrics, &config.metrics);
+        let metrics = RepairMetrics::new(metrics, &config.metrics);
         let writer = Writer::under(lease.clone(), live.api.client.clone());
-        Self { leader: Leader { config, mirror, live, clock, lease, writer, meters, holding: Mutex::default() } }
+        Self(Replica { config, informers, live, clock, lease, writer, metrics, paused: <_>::default() }.into())
     }
 
-    /// Runs the duties during each term of leadership, for ever. Nothing is carried over between terms.
+    /// Runs the controller during each term of leadership, for ever. Nothing is carried over between terms.
     pub async fn run(&self) {
-        let Leader { lease, meters, .. } = &self.leader;
         loop {
-            let term = lease.next_term().await;
-            meters.leader.set(1);
+            let term = self.0.lease.next_term().await;
             tokio::select! {
                 biased;
-                () = lease.end_of(term) => {}
-                () = Box::pin(duties::run_all(&self.leader)) => return,
+                () = self.0.lease.end_of(term) => {}
+                () = Box::pin(self.lead()) => return,
             }
-            meters.clear();
         }
     }
 
-    /// Ends the holds that this replica began, and hands the lease back. Call it once [`Self::run`] has been dropped.
+    async fn lead(&self) {
+        let _leading = self.0.metrics.leading();
+        while !self.0.informers.is_synced() {
+            tokio::time::sleep(SYNC_POLL).await;
+        }
+        let queue = Queue::default();
+        let context = Context::new(self.0.clone(), queue.waker());
+        controller::run(&context, &reconcilers(&context), queue).await;
+    }
+
+    /// Resumes the rollouts that this replica paused, and hands the lease back. Call it once [`Self::run`] is dropped.
     pub async fn resign(&self) {
-        duties::finish_holds(&self.leader).await;
-        self.leader.meters.clear();
-        self.leader.lease.release().await;
+        let paused = self.0.paused.take();
+        let resume = async |key| {
+            let has_slot = self.0.lease.ledger().is_some_and(|ledger| ledger.slot(key).is_some());
+            while !matches!(
+                self.0.releaser().resume(key, has_slot, self.0.now()).await,
+                Ok(Resumed::Done | Resumed::NotPaused)
+            ) {
+                tokio::time::sleep(RESUME_POLL).await;
+            }
+        };
+        if tokio::time::timeout(RESUME_TIMEOUT, futures::future::join_all(paused.iter().map(resume))).await.is_err() {
+            warn!("a workload's rollout is still paused; the next leader will resume it");
+        }
+        self.0.lease.release().await;
     }
 }

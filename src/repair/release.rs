@@ -5,18 +5,17 @@
 use jiff::Timestamp;
 use parking_lot::RwLock;
 
-use super::writer::{self, Writer};
+use super::{attempts, writer::Writer};
 use crate::{
     cluster::{error::ApiError, live::Live},
-    drift::{pause, workloads::Surveyor},
+    drift::pause::Resumption,
     json::{self, view::Object},
     model::{
-        edit::{Edit, SpecEdit},
-        index::{store::Index, workload::Rollout},
+        edit::SpecEdit,
+        index::{Index, handle::Handle},
         kind::Key,
         marks,
         opt_in::OptIn,
-        progress::{Phase, Progress},
         wants::Wants,
     },
     rules::{
@@ -82,7 +81,7 @@ impl Releaser<'_> {
             (waiting, placement::release(&Case { context: &context, subject: &subject, cache_part: None }))
         };
         let read = async |question: &Question| self.live.read(question).await;
-        let (waiting, verdict) = Facts::settle(self.watched, Trust::Watched, read, decide).await?;
+        let (waiting, verdict) = Facts::resolve(self.watched, Trust::Watched, read, decide).await?;
         let denial = verdict.denials().next().map(|denial| denial.message.clone());
 
         let (edits, cutoff) = match when {
@@ -96,29 +95,22 @@ impl Releaser<'_> {
                 }
             }
         };
-        writer::ungate(self.writer, key, &meta, &spec, &edits).await?;
+        self.writer.patch_pod(key, &Handle::of(&meta), &spec, &edits).await?;
         Ok(Ungated::Done(waiting, cutoff))
     }
 
-    /// Relabels a paused workload's resized pods, so that they stay, and then takes the pause off.
-    pub async fn resume(&self, key: &Key, now: Timestamp) -> Result<Resumed, ApiError> {
-        let index = self.live.confirm_with_pods(key, self.watched).await?;
+    /// Ends a workload's pause. `has_slot` says whether its repair holds a rollout slot.
+    pub async fn resume(&self, key: &Key, has_slot: bool, now: Timestamp) -> Result<Resumed, ApiError> {
+        let index = self.live.workload(key, self.watched).await?;
         let Some(workload) = index.workload(key) else { return Ok(Resumed::NotPaused) };
-        let (Some(progress), Some(hold)) = (&workload.handle.progress, workload.hold()) else {
+        let (Some(progress), Some(pause)) = (&workload.handle.progress, workload.pause()) else {
             return Ok(Resumed::NotPaused);
         };
-        if workload.rollout == Rollout::Unobserved {
+        let Some(resumption) = Resumption::of(key.kind, workload, pause, &index.pods_controlled_by(key, workload))
+        else {
             return Ok(Resumed::AwaitsController);
-        }
-        let surveyor = Surveyor::new(&index, &self.live.config, &[]);
-        for (key, pod) in pause::pods_to_relabel(workload, hold, surveyor.pods_of(key, workload)) {
-            writer::mark(self.writer, &key, &pod.handle, writer::revision_label(&workload.update_revision)).await?;
-        }
-        let strategy = pause::resumed(key.kind, hold.strategy.as_ref(), workload.written_strategy.as_ref());
-        let converged = Progress::new(&progress.revision, Phase::Converged, progress.attempts, now);
-        let mut edits = vec![writer::recording(&converged)];
-        edits.extend((strategy != workload.written_strategy).then_some(Edit::SetUpdateStrategy(strategy)));
-        writer::mark_all(self.writer, key, &workload.handle, &edits).await?;
+        };
+        self.writer.resume(key, workload, &resumption, &attempts::resumed(progress, has_slot, now)).await?;
         Ok(Resumed::Done)
     }
 }

@@ -1,29 +1,25 @@
-//! Every patch that the loop sends. Each needs the lease, and names the version that it was made for.
+//! Every patch that penstock sends. Each names the `resourceVersion` that it was made for.
 
 use std::{sync::Arc, time::Duration};
 
 use http::{Method, header::CONTENT_TYPE};
 use kube::Client;
 
-use super::{approved::Approved, lease::Lease};
+use super::lease::Lease;
 use crate::{
     admission::patch::{Outline, Patch, PodSpecAt},
     cluster::{
         error::ApiError,
         requests::{self, Call},
     },
-    drift::{finding::Finding, resize::PodMove},
-    json::view::{Meta, Spec},
+    drift::{pause::Resumption, resize::PodResize},
+    json::view::Spec,
     model::{
-        edit::{Edit, SpecEdit},
-        index::{
-            cache_pod::{CachePod, REVISION_LABEL},
-            handle::Handle,
-            record::Stored,
-        },
+        edit::Edit,
+        index::{cache_pod::REVISION_LABEL, handle::Handle, record::Stored, workload::Workload},
         kind::Key,
         marks,
-        progress::Progress,
+        progress::{Phase, Progress},
     },
 };
 
@@ -31,9 +27,19 @@ use crate::{
 pub const PATCH_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// A client for writes.
+#[derive(Clone)]
 pub struct Writer {
     client: Client,
     lease: Option<Arc<Lease>>,
+}
+
+/// Where a patch is sent.
+#[derive(Clone, Copy)]
+enum Route {
+    Object,
+    /// The patch goes to the object, and is not stored.
+    DryRun,
+    Resize,
 }
 
 impl Writer {
@@ -54,99 +60,117 @@ impl Writer {
             None => request.await,
         }
     }
+
+    /// Makes edits outside the pod spec. Like the others, it returns the object's new handle.
+    pub(super) async fn patch(&self, key: &Key, handle: &Handle, edits: &[Edit]) -> Result<Handle, ApiError> {
+        self.send_patch(key, Route::Object, &Outline::of_stored(handle, PodSpecAt::Nowhere), edits).await
+    }
+
+    pub(super) async fn patch_template(
+        &self,
+        key: &Key,
+        handle: &Handle,
+        spec: &Spec<'_>,
+        edits: &[Edit],
+    ) -> Result<Handle, ApiError> {
+        self.send_patch(key, Route::Object, &Outline::of_stored(handle, PodSpecAt::Template(spec)), edits).await
+    }
+
+    pub(super) async fn patch_pod(
+        &self,
+        key: &Key,
+        handle: &Handle,
+        spec: &Spec<'_>,
+        edits: &[Edit],
+    ) -> Result<Handle, ApiError> {
+        self.send_patch(key, Route::Object, &Outline::of_stored(handle, PodSpecAt::Pod(spec)), edits).await
+    }
+
+    /// Changes a running pod's resources.
+    pub(super) async fn resize(&self, PodResize { key, pod, edits, .. }: &PodResize) -> Result<Handle, ApiError> {
+        let mut handle = pod.handle.clone();
+        // After the resize nothing else would show that the tmpfs was mounted too small.
+        if let Some(cap) = pod.tmpfs_cap.filter(|_| pod.is_capped()) {
+            let note = Edit::SetAnnotation { key: marks::TMPFS_CAP, value: cap.to_string() };
+            handle = self.patch(key, &handle, &[note]).await?;
+        }
+        let edits: Vec<_> = edits.iter().cloned().map(Edit::Spec).collect();
+        self.send_patch(key, Route::Resize, &Outline::of_stored(&handle, PodSpecAt::Pod(&pod.spec())), &edits).await
+    }
+
+    /// Asks, with a dry run, whether a pod may be given another revision hash.
+    pub(super) async fn try_relabel(&self, key: &Key, handle: &Handle) -> Result<Handle, ApiError> {
+        let outline = Outline::of_stored(handle, PodSpecAt::Nowhere);
+        self.send_patch(key, Route::DryRun, &outline, &[revision_label("dry-run")]).await
+    }
+
+    /// Relabels a paused workload's resized pods, so that they stay, and then takes the pause off.
+    pub(super) async fn resume(
+        &self,
+        key: &Key,
+        workload: &Workload,
+        resumption: &Resumption,
+        progress: &Progress,
+    ) -> Result<Handle, ApiError> {
+        for (key, pod) in &resumption.relabel {
+            self.patch(key, &pod.handle, &[revision_label(&workload.update_revision)]).await?;
+        }
+        let mut edits = storing(&workload.handle, Some(progress));
+        edits.extend(resumption.strategy.clone());
+        self.patch(key, &workload.handle, &edits).await
+    }
+
+    async fn send_patch(
+        &self,
+        key: &Key,
+        route: Route,
+        outline: &Outline<'_>,
+        edits: &[Edit],
+    ) -> Result<Handle, ApiError> {
+        let (subresource, dry_run) = match route {
+            Route::Object => ("", ""),
+            Route::DryRun => ("", "dryRun=All&"),
+            Route::Resize => ("/resize", ""),
+        };
+        let collection = requests::collection(key.kind, &key.namespace).url_path;
+        let (manager, seconds) = (marks::FIELD_MANAGER, PATCH_TIMEOUT.as_secs());
+        let call = http::Request::builder()
+            .method(Method::PATCH)
+            .uri(format!("{collection}/{}{subresource}?{dry_run}fieldManager={manager}&timeout={seconds}s", key.name))
+            .header(CONTENT_TYPE, "application/json-patch+json")
+            .body(Patch::new(outline, edits).as_json().into())
+            .map_err(kube::Error::HttpError)?;
+        let patched = self.send(call).await?;
+        Ok(Stored::read(&patched).map(|stored| Handle::of(&stored.meta)).unwrap_or_default())
+    }
 }
 
-/// Returns the edit that marks a pod as having the template of this revision.
-pub fn revision_label(revision: &str) -> Edit {
-    Edit::SetLabel { key: REVISION_LABEL.into(), value: revision.into() }
-}
-
-/// Sends a repair together with its progress, so that no crash can leave one without the other.
-pub async fn repair(writer: &Writer, approved: &Approved, progress: &Progress, more: &[Edit]) -> Result<(), ApiError> {
-    let Finding { key, target, remedy, .. } = approved.finding();
-    let spec = approved.finding().workload().map(|workload| workload.pod_spec()).unwrap_or_default();
-    let outline = Outline::of_stored(target.handle(), PodSpecAt::Template(&spec));
-    send(writer, key, Route::Object, &Patch::new(&outline, &[remedy.edits(), more, &[recording(progress)]].concat()))
-        .await
-        .map(drop)
-}
-
-/// Returns the edit that stores a repair's progress.
-pub fn recording(progress: &Progress) -> Edit {
-    Edit::SetAnnotation { key: marks::REPAIR, value: progress.to_annotation() }
-}
-
-/// Stores a repair's progress or, given none, removes it.
-pub async fn record(
-    writer: &Writer,
-    key: &Key,
-    handle: &Handle,
-    progress: Option<&Progress>,
-) -> Result<Handle, ApiError> {
-    let edit = progress.map_or(Edit::RemoveAnnotation { key: marks::REPAIR }, recording);
-    mark(writer, key, handle, edit).await
-}
-
-/// Sets a revision label, or one of penstock's annotations. Returns the object's new handle.
-pub async fn mark(writer: &Writer, key: &Key, handle: &Handle, edit: Edit) -> Result<Handle, ApiError> {
-    mark_all(writer, key, handle, &[edit]).await
-}
-
-/// Asks, with a dry run, whether [`mark`] would be allowed.
-pub async fn rehearse(writer: &Writer, key: &Key, handle: &Handle, edit: Edit) -> Result<(), ApiError> {
-    let patch = Patch::new(&Outline::of_stored(handle, PodSpecAt::Nowhere), &[edit]);
-    send(writer, key, Route::DryRun, &patch).await.map(drop)
-}
-
-/// Makes edits outside the pod spec.
-pub async fn mark_all(writer: &Writer, key: &Key, handle: &Handle, edits: &[Edit]) -> Result<Handle, ApiError> {
-    send(writer, key, Route::Object, &Patch::new(&Outline::of_stored(handle, PodSpecAt::Nowhere), edits)).await
-}
-
-/// Changes a running pod's resources. `handle` may be newer than `pod`, if only its metadata has changed since.
-pub async fn resize(writer: &Writer, pod: &PodMove, handle: &Handle, edits: Vec<SpecEdit>) -> Result<Handle, ApiError> {
-    let spec = pod.cache().map(CachePod::spec).unwrap_or_default();
-    let edits: Vec<_> = edits.into_iter().map(Edit::Spec).collect();
-    send(writer, &pod.key, Route::Resize, &Patch::new(&Outline::of_stored(handle, PodSpecAt::Pod(&spec)), &edits)).await
-}
-
-/// Gives a gated pod its terms, and removes its gate.
-pub async fn ungate(
-    writer: &Writer,
-    key: &Key,
-    meta: &Meta<'_>,
-    spec: &Spec<'_>,
-    edits: &[Edit],
-) -> Result<(), ApiError> {
-    let handle = Handle::of(meta);
-    send(writer, key, Route::Object, &Patch::new(&Outline::of_stored(&handle, PodSpecAt::Pod(spec)), edits))
-        .await
-        .map(drop)
-}
-
-/// Where a patch is sent.
-#[derive(Clone, Copy)]
-enum Route {
-    Object,
-    /// The patch goes to the object, and is not stored.
-    DryRun,
-    Resize,
-}
-
-async fn send(writer: &Writer, key: &Key, route: Route, patch: &Patch) -> Result<Handle, ApiError> {
-    let (subresource, dry_run) = match route {
-        Route::Object => ("", ""),
-        Route::DryRun => ("", "dryRun=All&"),
-        Route::Resize => ("/resize", ""),
+/// Returns the edits that store a repair's progress or, given none, remove it.
+pub fn storing(handle: &Handle, progress: Option<&Progress>) -> Vec<Edit> {
+    let edit = |key, is_present: bool, progress: Option<&Progress>| match progress {
+        Some(progress) => Some(Edit::SetAnnotation { key, value: progress.to_annotation() }),
+        None => is_present.then_some(Edit::RemoveAnnotation { key }),
     };
-    let collection = requests::collection(key.kind, &key.namespace).url_path;
-    let (manager, seconds) = (marks::FIELD_MANAGER, PATCH_TIMEOUT.as_secs());
-    let call = http::Request::builder()
-        .method(Method::PATCH)
-        .uri(format!("{collection}/{}{subresource}?{dry_run}fieldManager={manager}&timeout={seconds}s", key.name))
-        .header(CONTENT_TYPE, "application/json-patch+json")
-        .body(patch.as_json().into())
-        .map_err(kube::Error::HttpError)?;
-    let patched = writer.send(call).await?;
-    Ok(Stored::read(&patched).map(|stored| Handle::of(&stored.meta)).unwrap_or_default())
+    let while_paused = progress.filter(|progress| progress.pause().is_some());
+    let repair = edit(marks::REPAIR, handle.has_repair_annotation, progress);
+    repair.into_iter().chain(edit(marks::PAUSE, handle.has_pause_annotation, while_paused)).collect()
+}
+
+/// Returns the phase in which a refused resize leaves a repair, or `None` if it is only to be tried again.
+///
+/// Only a refusal of resizing itself calls for a restart. A quota or a policy might refuse the new pod too, and
+/// leave the cache down.
+pub fn phase_after_refused_resize(error: &ApiError) -> Option<Phase> {
+    if error.is_unknown_resource() {
+        // Before Kubernetes 1.33 there is no such subresource.
+        Some(Phase::needs_restart("this cluster cannot resize pods"))
+    } else if error.is_invalid_field() {
+        Some(Phase::needs_restart(&error.to_string()))
+    } else {
+        error.is_refusal().then(|| Phase::infeasible(&error.to_string()))
+    }
+}
+
+fn revision_label(revision: &str) -> Edit {
+    Edit::SetLabel { key: REVISION_LABEL.into(), value: revision.into() }
 }

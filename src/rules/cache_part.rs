@@ -9,7 +9,7 @@ use super::{
 use crate::model::{
     fluid::{component::Component, runtimes::runtime::Runtime},
     index::{cache_pod::Controller, workload::Workload},
-    kind::{Key, Kind},
+    kind::Key,
 };
 
 /// An object's place in a CacheRuntime.
@@ -28,7 +28,7 @@ impl CachePart {
             return None;
         }
         Some(Self {
-            runtime: facts.get(Kind::CACHE_RUNTIME, subject.namespace, &component.runtime),
+            runtime: facts.runtime(&component.runtime_key(subject.namespace)),
             workload: if subject.shape == Shape::Pod { controlling_workload(facts, subject) } else { None },
             component,
         })
@@ -45,7 +45,6 @@ impl CachePart {
 
 fn controlling_workload(facts: &Facts, pod: &Subject) -> Option<(Key, Arc<Workload>)> {
     let controller = Controller::of(pod.namespace, pod.meta)?;
-    let Key { kind, namespace, name } = &controller.key;
-    let workload: Arc<Workload> = facts.get(*kind, namespace, name)?;
+    let workload = facts.workload(&controller.key)?;
     controller.has_uid(&workload.handle.uid).then_some((controller.key, workload))
 }

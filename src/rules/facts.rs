@@ -8,15 +8,24 @@ use std::{
     cell::{Cell, RefCell},
     collections::{BTreeSet, HashMap},
     fmt,
+    sync::Arc,
 };
 
 use parking_lot::RwLock;
 
 use crate::model::{
+    fluid::{
+        class::Class,
+        dataset::{Claim, Dataset},
+        load::DataLoad,
+        runtimes::runtime::Runtime,
+    },
     index::{
+        Index,
         gangs::{Candidates, GangId},
+        pod::Pod,
         record::{Projection, Record},
-        store::Index,
+        workload::Workload,
     },
     kind::{Key, Kind},
     kubernetes::names,
@@ -63,12 +72,12 @@ pub enum Trust {
 }
 
 /// What has been learnt live during one review.
-pub struct Learnt {
+pub struct LiveReads {
     pub trust: Trust,
     pub answers: HashMap<Question, Answer>,
 }
 
-impl Learnt {
+impl LiveReads {
     pub fn new(trust: Trust) -> Self {
         Self { trust, answers: HashMap::new() }
     }
@@ -84,29 +93,65 @@ pub enum Need {
 /// The lookups of one evaluation.
 pub struct Facts<'a> {
     index: &'a RwLock<Index>,
-    learnt: &'a Learnt,
+    live_reads: &'a LiveReads,
     questions: RefCell<BTreeSet<Question>>,
     distrusted: Cell<bool>,
 }
 
 impl<'a> Facts<'a> {
-    pub fn new(index: &'a RwLock<Index>, learnt: &'a Learnt) -> Self {
-        Self { index, learnt, questions: RefCell::default(), distrusted: Cell::new(false) }
+    pub fn new(index: &'a RwLock<Index>, live_reads: &'a LiveReads) -> Self {
+        Self { index, live_reads, questions: RefCell::default(), distrusted: Cell::new(false) }
+    }
+
+    pub fn claim(&self, namespace: &str, name: &str) -> Option<Claim> {
+        self.get(Kind::Claim, namespace, name, |index| index.claims.get(namespace, name))
+    }
+
+    pub fn dataset(&self, key: &Key) -> Option<Arc<Dataset>> {
+        self.get(Kind::Dataset, &key.namespace, &key.name, |index| index.dataset(key))
+    }
+
+    pub fn load(&self, key: &Key) -> Option<Arc<DataLoad>> {
+        self.get(Kind::DataLoad, &key.namespace, &key.name, |index| index.loads.get(&key.namespace, &key.name))
+    }
+
+    pub fn runtime(&self, key: &Key) -> Option<Arc<Runtime>> {
+        self.get(key.kind, &key.namespace, &key.name, |index| index.runtime(key))
+    }
+
+    pub fn class(&self, name: &str) -> Option<Arc<Class>> {
+        self.get(Kind::Class, "", name, |index| index.classes.get("", name))
+    }
+
+    pub fn workload(&self, key: &Key) -> Option<Arc<Workload>> {
+        self.get(key.kind, &key.namespace, &key.name, |index| index.workload(key))
+    }
+
+    /// Never takes a watch's word, since the garbage collector deletes an object whose owner's uid is wrong.
+    pub fn confirmed_pod(&self, key: &Key) -> Option<Arc<Pod>> {
+        self.confirmed(key)
+    }
+
+    /// Never takes a watch's word, as [`Self::confirmed_pod`] does not.
+    pub fn confirmed_runtime(&self, key: &Key) -> Option<Arc<Runtime>> {
+        self.confirmed(key)
     }
 
     /// Looks in the index, and asks for a live read if the object is not there.
-    pub fn get<T: Projection>(&self, kind: Kind, namespace: &str, name: &str) -> Option<T> {
-        if self.learnt.trust == Trust::Watched
-            && let Some(found) = self.index.read().get::<T>(kind, namespace, name)
-        {
-            return Some(found.clone());
-        }
-        self.confirmed(kind, namespace, name)
+    fn get<T: Projection>(
+        &self,
+        kind: Kind,
+        namespace: &str,
+        name: &str,
+        look: impl Fn(&Index) -> Option<&T>,
+    ) -> Option<T> {
+        let indexed = (self.live_reads.trust != Trust::LiveOnly).then(|| look(&self.index.read()).cloned());
+        indexed.flatten().or_else(|| self.confirmed(&Key::new(kind, namespace, name)))
     }
 
     /// Returns whether a watch shows the object, as it must for the loop to see it.
-    pub fn is_watched(&self, kind: Kind, namespace: &str, name: &str) -> bool {
-        !matches!(self.index.read().record(kind, namespace, name), None | Some(Record::Opaque))
+    pub fn is_watched(&self, key: &Key) -> bool {
+        !matches!(self.index.read().record(key), None | Some(Record::Unreadable))
     }
 
     /// Lends the whole index, for what no live read of one object could answer.
@@ -116,34 +161,32 @@ impl<'a> Facts<'a> {
 
     /// Returns whether the evaluation has asked for more than a review may read. It then needs nothing more.
     pub fn is_exhausted(&self) -> bool {
-        self.learnt.answers.len() + self.questions.borrow().len() > MAX_QUESTIONS
+        self.live_reads.answers.len() + self.questions.borrow().len() > MAX_QUESTIONS
     }
 
-    /// Never takes a watch's word. This is for a uid that is about to become an owner reference.
-    pub fn confirmed<T: Projection>(&self, kind: Kind, namespace: &str, name: &str) -> Option<T> {
-        if self.learnt.trust == Trust::Complete {
-            return self.index.read().get(kind, namespace, name).cloned();
+    fn confirmed<T: Projection>(&self, key: &Key) -> Option<T> {
+        if self.live_reads.trust == Trust::Complete {
+            return T::from_record(self.index.read().record(key)?);
         }
-        // Names come from users' objects and go into a URL. No object has a malformed one.
-        if !names::is_object_name(name) || kind.is_namespaced() && !names::is_namespace(namespace) {
+        if !key.is_valid() {
             return None;
         }
-        match self.ask(Question::Object(Key::new(kind, namespace, name)))? {
-            Answer::Object(record) => T::of(record.as_ref()?).cloned(),
+        match self.ask(Question::Object(key.clone()))? {
+            Answer::Object(record) => T::from_record(record.clone()?),
             Answer::Gang(_) => None,
         }
     }
 
     /// Returns a first guess at a gang's candidates, which may be incomplete.
     pub fn watched_gang(&self, gang: &GangId) -> Candidates {
-        match self.learnt.trust {
+        match self.live_reads.trust {
             Trust::LiveOnly => Candidates::default(),
-            Trust::Complete | Trust::Watched => self.index.read().candidates(gang),
+            Trust::Complete | Trust::Watched => self.index.read().gangs.candidates(gang),
         }
     }
 
     pub fn confirmed_gang(&self, gang: &GangId) -> Candidates {
-        if self.learnt.trust == Trust::Complete || !names::is_namespace(&gang.namespace) {
+        if self.live_reads.trust == Trust::Complete || !names::is_namespace(&gang.namespace) {
             return self.watched_gang(gang);
         }
         match self.ask(Question::Gang(gang.clone())) {
@@ -169,27 +212,27 @@ impl<'a> Facts<'a> {
         if self.is_waiting() {
             return Some(Need::Answers(self.questions.into_inner()));
         }
-        (self.distrusted.get() && self.learnt.trust == Trust::Watched).then_some(Need::Confirmation)
+        (self.distrusted.get() && self.live_reads.trust == Trust::Watched).then_some(Need::Confirmation)
     }
 
     /// Decides again and again, answering each round's questions, until the decision needs nothing more.
-    pub async fn settle<T, E>(
+    pub async fn resolve<T, E>(
         index: &RwLock<Index>,
         trust: Trust,
         mut answer: impl AsyncFnMut(&Question) -> Result<Answer, E>,
         decide: impl Fn(&Facts) -> T,
     ) -> Result<T, E> {
-        let mut learnt = Learnt::new(trust);
+        let mut live_reads = LiveReads::new(trust);
         loop {
-            let facts = Facts::new(index, &learnt);
+            let facts = Facts::new(index, &live_reads);
             let decision = decide(&facts);
             match facts.into_need() {
                 None => return Ok(decision),
-                Some(Need::Confirmation) => learnt.trust = Trust::LiveOnly,
+                Some(Need::Confirmation) => live_reads.trust = Trust::LiveOnly,
                 Some(Need::Answers(questions)) => {
                     for question in questions {
                         let answer = answer(&question).await?;
-                        learnt.answers.insert(question, answer);
+                        live_reads.answers.insert(question, answer);
                     }
                 }
             }
@@ -197,7 +240,7 @@ impl<'a> Facts<'a> {
     }
 
     fn ask(&self, question: Question) -> Option<&'a Answer> {
-        let answer = self.learnt.answers.get(&question);
+        let answer = self.live_reads.answers.get(&question);
         if answer.is_none() && !self.is_exhausted() {
             self.questions.borrow_mut().insert(question);
         }

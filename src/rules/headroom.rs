@@ -3,8 +3,6 @@
 //! These kinds count a tier inside the limit, and Fluid lets the tier fill it. Helm and Fluid's
 //! sync own their workloads, so the rule acts on pods.
 
-use std::sync::Arc;
-
 use super::{
     case::Case,
     difference::Difference,
@@ -27,7 +25,7 @@ use crate::{
             role::Role,
             runtimes::{overrides::Setting, runtime::Runtime},
         },
-        kind::{Key, Kind},
+        kind::Key,
         kubernetes::{
             quantity::Quantity,
             resources::{Amount, MEMORY, Resources, Side},
@@ -49,8 +47,8 @@ pub fn decide(Case { context, subject, .. }: &Case) -> Verdict {
         return Verdict::default();
     }
     let Some(component) = Component::of_engine_pod(subject.meta) else { return Verdict::default() };
-    let key = Key::new(Kind::Runtime(component.kind), subject.namespace, &component.runtime);
-    let Some(runtime) = context.facts.get::<Arc<Runtime>>(key.kind, &key.namespace, &key.name) else {
+    let key = component.runtime_key(subject.namespace);
+    let Some(runtime) = context.facts.runtime(&key) else {
         return Verdict::only(Reason::RuntimeMissing, format!("headroom is not checked: {key} does not exist"));
     };
     if runtime.ignored {

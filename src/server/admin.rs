@@ -26,7 +26,7 @@ pub fn routes(webhook: Arc<Webhook>) -> Router {
 fn readiness(webhook: &Webhook) -> (StatusCode, &'static str) {
     if webhook.is_draining() {
         (StatusCode::SERVICE_UNAVAILABLE, "shutting down\n")
-    } else if !webhook.mirror.is_synced() {
+    } else if !webhook.informers.is_synced() {
         (StatusCode::SERVICE_UNAVAILABLE, "waiting for the watches to sync\n")
     } else {
         (StatusCode::OK, "ok\n")
@@ -34,7 +34,7 @@ fn readiness(webhook: &Webhook) -> (StatusCode, &'static str) {
 }
 
 fn metrics(webhook: &Webhook) -> impl IntoResponse + use<> {
-    webhook.mirror.measure();
+    webhook.informers.measure();
     webhook.counters.bytes_in_flight.set(metrics::level(webhook.bodies.in_flight()));
     ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], webhook.metrics.render())
 }

@@ -72,7 +72,7 @@ mod tests {
     use std::net::{Ipv4Addr, Shutdown};
 
     use super::*;
-    use crate::{cluster::mirror::Mirror, metrics::Metrics, model::index::store::Index};
+    use crate::{cluster::informers::Informers, metrics::Metrics, model::index::Index};
 
     #[tokio::test]
     async fn a_port_that_stops_accepting_ends_a_supervised_task() {
@@ -82,10 +82,14 @@ mod tests {
             let socket = socket2::SockRef::from([&listeners.webhook, &listeners.admin][broken]).try_clone().unwrap();
             let metrics = Metrics::default();
             let (certificate, _) = Certificate::self_signed(&metrics).unwrap();
-            let mirror = Mirror::fixed(Index::default(), &metrics);
+            let informers = Informers::fixed(Index::default(), &metrics);
             let mut tasks = Tasks::default();
-            let _serving =
-                start(Webhook::new(Arc::default(), mirror.into(), None, metrics), listeners, certificate, &mut tasks);
+            let _serving = start(
+                Webhook::new(Arc::default(), informers.into(), None, metrics),
+                listeners,
+                certificate,
+                &mut tasks,
+            );
             assert!(tokio::time::timeout(Duration::from_millis(50), tasks.next_to_end()).await.is_err());
 
             socket.shutdown(Shutdown::Both).unwrap();

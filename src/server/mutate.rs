@@ -26,7 +26,7 @@ use crate::{
     config::Mode,
     rules::{
         case::Context,
-        facts::{Facts, Learnt, Need, Question, Trust},
+        facts::{Facts, LiveReads, Need, Question, Trust},
         reason::Reason,
         verdict::Verdict,
     },
@@ -74,7 +74,7 @@ struct Pending<'a> {
     /// This is the URL's query, in which the API server says how long it will wait.
     query: Option<&'a str>,
     namespace: String,
-    learnt: Learnt,
+    live_reads: LiveReads,
     failed: Option<FailedLookup>,
     span: Span,
 }
@@ -115,21 +115,21 @@ async fn respond(webhook: &Webhook, request: Request, arrived: Instant) -> Resul
             return Err(error.into());
         }
     };
-    let (learnt, query) = (Learnt::new(webhook.mirror.trust()), head.uri.query());
+    let (live_reads, query) = (LiveReads::new(webhook.informers.trust()), head.uri.query());
     let mut pending = Pending {
         webhook,
         body: &received.bytes,
         arrived,
         query,
         namespace: String::new(),
-        learnt,
+        live_reads,
         failed: None,
         span: Span::none(),
     };
     loop {
         match pending.evaluate()? {
             Round::Answered(reply) => return Ok(reply),
-            Round::Needs(Need::Confirmation) => pending.learnt.trust = Trust::LiveOnly,
+            Round::Needs(Need::Confirmation) => pending.live_reads.trust = Trust::LiveOnly,
             Round::Needs(Need::Answers(questions)) => {
                 let span = pending.span.clone();
                 // The box keeps the usual review's future small.
@@ -142,8 +142,8 @@ async fn respond(webhook: &Webhook, request: Request, arrived: Instant) -> Resul
 impl Pending<'_> {
     /// The views do not outlive this call, so a review that waits holds only its body.
     fn evaluate(&mut self) -> Result<Round, Refusal> {
-        let Webhook { config, mirror, .. } = self.webhook;
-        let facts = Facts::new(&mirror.index, &self.learnt);
+        let Webhook { config, informers, .. } = self.webhook;
+        let facts = Facts::new(&informers.index, &self.live_reads);
         let context = Context { config, facts: &facts, source: self.webhook.source() };
         let mut evaluation = admission::evaluate(&context, self.body)
             .inspect_err(|_| warn!(bytes = self.body.len(), "request refused: not an AdmissionReview"))?;
@@ -186,7 +186,7 @@ impl Pending<'_> {
             }
         });
         let answers: Vec<_> = reads.buffer_unordered(READS_AT_ONCE).try_collect().await?;
-        self.learnt.answers.extend(answers);
+        self.live_reads.answers.extend(answers);
         Ok(())
     }
 }

@@ -7,7 +7,7 @@ use std::sync::{
 
 use super::{body::BodyPools, counters::Counters};
 use crate::{
-    cluster::{lookups::Lookups, mirror::Mirror},
+    cluster::{informers::Informers, lookups::Lookups},
     config::Config,
     metrics::Metrics,
     rules::case::Source,
@@ -16,7 +16,7 @@ use crate::{
 /// The state behind both ports.
 pub struct Webhook {
     pub(super) config: Arc<Config>,
-    pub(super) mirror: Arc<Mirror>,
+    pub(super) informers: Arc<Informers>,
     /// There are no live reads when the cluster comes from files.
     pub(super) lookups: Option<Lookups>,
     pub(super) metrics: Metrics,
@@ -26,11 +26,11 @@ pub struct Webhook {
 }
 
 impl Webhook {
-    pub fn new(config: Arc<Config>, mirror: Arc<Mirror>, lookups: Option<Lookups>, metrics: Metrics) -> Self {
+    pub fn new(config: Arc<Config>, informers: Arc<Informers>, lookups: Option<Lookups>, metrics: Metrics) -> Self {
         let counters = Counters::new(&metrics);
         Self {
             config,
-            mirror,
+            informers,
             lookups,
             metrics,
             counters,

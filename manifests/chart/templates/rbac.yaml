@@ -52,7 +52,7 @@ rules:
   {{- if dig "repair" "nodeLabels" true $config }}
   - apiGroups: [""]
     resources: [nodes]
-    verbs: [list, watch{{ if and $enforce (not (dig "watch" "namespaces" list $config)) }}, patch{{ end }}]
+    verbs: [get, list, watch{{ if and $enforce (not (dig "watch" "namespaces" list $config)) }}, patch{{ end }}]
   {{- end }}
   - apiGroups: [""]
     resources: [events]

@@ -42,10 +42,9 @@ fn needed(config: &Config) -> BTreeSet<Right> {
     let enforces = config.repair_mode() == RepairMode::Enforce;
     for Query { table, namespace, .. } in config.watched_queries() {
         let (kind, namespace) = (table.kind(), namespace.unwrap_or_default());
-        let verbs: &[_] = if kind == Kind::Node { &["list", "watch"] } else { &["get", "list", "watch"] };
-        need(verbs, kind.group(), kind.plural(), &namespace);
+        need(&["get", "list", "watch"], kind.group(), kind.plural(), &namespace);
         let is_repaired =
-            kind.is_workload() || table == Table::GangPods || kind == Kind::Node && !config.watch.is_partial();
+            kind.is_workload() || table == Table::GangPods || kind == Kind::Node && config.watch.namespaces.is_empty();
         // Letting a gated pod go and resuming a rollout are done in every mode.
         let may_be_paused = table == Table::GatedPods || matches!(kind, Kind::AdvancedStatefulSet | Kind::StatefulSet);
         if may_be_paused && config.repair.mode != RepairMode::Off {

@@ -13,7 +13,7 @@ use crate::{
         kubernetes::expression::Expression,
         marks,
         opt_in::OptIn,
-        terms::Ours,
+        terms::AddedTerms,
         wants::Wants,
     },
     rules::{
@@ -22,8 +22,8 @@ use crate::{
         placement::{
             self,
             datasets::{self, Cache},
+            desired::{self, DesiredAffinity},
             waiting::Waiting,
-            wishes::{self, Wishes},
         },
         reason::{Effect, Reason},
         subject::Subject,
@@ -66,7 +66,7 @@ pub fn placement(config: &Config, facts: &Facts, pod: &Subject, nodes: Option<&[
         datasets: (usage.mounted.iter())
             .map(|mounted| DatasetUse { name: mounted.name.clone(), on_cache: on_cache(&mounted.cache) })
             .collect(),
-        given: given(pod, &wishes::gather(&config.affinity, &usage, &mut Verdict::default())),
+        given: given(pod, &desired::gather(&config.affinity, &usage, &mut Verdict::default())),
         would_change: Vec::new(),
         notes: Vec::new(),
         awaited: (!waiting.is_over()).then(|| waiting.to_string()),
@@ -94,21 +94,21 @@ pub fn placement(config: &Config, facts: &Facts, pod: &Subject, nodes: Option<&[
 }
 
 /// Words each term in the pod's record, with the wish that accounts for it.
-fn given(pod: &Subject, wishes: &Wishes) -> Vec<String> {
-    let ours = Ours::of(pod.meta, pod.spec);
+fn given(pod: &Subject, desired: &DesiredAffinity) -> Vec<String> {
+    let ours = AddedTerms::of(pod.meta, pod.spec);
     let unexplained =
         if gang::is_placeholder(pod.meta) { "for the pod that it stands for" } else { "nothing calls for it now" };
     let mut lines = Vec::new();
     for (term, position) in &ours.required.expressions {
         let own = &pod.spec.required_terms().unwrap_or_default()[*term].view.match_expressions[*position];
-        let wish = wishes.required.iter().find(|wish| wish.any_of.iter().any(|wanted| wanted.is(own)));
+        let wish = desired.required.iter().find(|wish| wish.any_of.iter().any(|wanted| wanted.is(own)));
         lines.push(
             wish.map_or_else(|| format!("requires {} ({unexplained})", Expression::copy_of(own)), ToString::to_string),
         );
     }
-    for (term, print) in &ours.preferred {
+    for (term, hash) in &ours.preferred {
         let own = Expression::copy_of(&pod.spec.preferred_terms()[*term].preference.match_expressions[0]);
-        let wish = wishes.preferred.iter().find(|wish| wish.print() == *print);
+        let wish = desired.preferred.iter().find(|wish| wish.hash() == *hash);
         lines.push(wish.map_or_else(|| format!("prefers {own} ({unexplained})"), ToString::to_string));
     }
     // A requirement is in each of the pod's terms.

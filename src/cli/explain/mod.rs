@@ -72,7 +72,7 @@ pub async fn run(args: ExplainArgs) -> Result<ExitCode, CommandError> {
 
     let nodes = fit::read_nodes(&snapshot).await;
     let placement =
-        snapshot.settle(&config, |facts| given::placement(&config, facts, &pod, nodes.as_deref().ok())).await?;
+        snapshot.resolve(&config, |facts| given::placement(&config, facts, &pod, nodes.as_deref().ok())).await?;
     let scheduling: Scheduling = json::parse(&text).map_err(unreadable)?;
     let pending = if spec.node_name.is_empty() && !matches!(scheduling.phase(), Some("Succeeded" | "Failed")) {
         Some(pending::obstacle(&snapshot, &pod, &scheduling, &placement, &nodes).await)

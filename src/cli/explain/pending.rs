@@ -23,7 +23,7 @@ use crate::{
         kind::Kind,
         kubernetes::expression::Expression,
         marks,
-        terms::Ours,
+        terms::AddedTerms,
         text,
     },
     rules::subject::Subject,
@@ -123,7 +123,7 @@ fn check_gates(spec: &Spec, placement: &Placement) -> Result<(), Obstacle> {
 
 /// Keeps the nodes that meet what the pod's datasets require. Also returns what to call one of them.
 fn with_cache<'n>(pod: &Subject, nodes: &'n [NodeFacts]) -> Result<(Vec<&'n NodeFacts>, &'static str), Obstacle> {
-    let ours = Ours::of(pod.meta, pod.spec).required;
+    let ours = AddedTerms::of(pod.meta, pod.spec).required;
     let mut by_term = Vec::new();
     for (index, term) in pod.spec.required_terms().unwrap_or_default().iter().enumerate() {
         // A pod that an earlier release admitted has no record.

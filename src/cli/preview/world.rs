@@ -31,14 +31,14 @@ use crate::{
             role::Role,
             runtimes::{kind::RuntimeKind, runtime::Runtime},
         },
-        index::{query::Query, record::Record, store::Index, table::Table},
+        index::{Index, query::Query, record::Record, table::Table},
         kind::{Key, Kind},
         kubernetes::names,
         marks,
     },
     rules::{
         case::{Context, Source},
-        facts::{Answer, Facts, Learnt, Need, Question, Trust},
+        facts::{Answer, Facts, LiveReads, Need, Question, Trust},
         reason::Reason,
         verdict::{Note, Verdict},
     },
@@ -50,14 +50,14 @@ pub struct World {
     pub config: Arc<Config>,
     input: Index,
     existing: Existing,
-    learnt: Learnt,
+    live_reads: LiveReads,
     /// This holds the nodes, once a pod has required a dataset.
     nodes: Option<RwLock<Index>>,
 }
 
 /// What is there before the input is applied.
 enum Existing {
-    Saved(Index),
+    Saved(Box<Index>),
     /// The answers are kept, since a runtime's components all ask for the same objects.
     Cluster(Box<Live>, RefCell<HashMap<Question, Answer>>),
 }
@@ -66,9 +66,9 @@ impl Existing {
     async fn answer(&self, question: Question) -> Result<Answer, CommandError> {
         let (live, answers) = match (self, &question) {
             (Self::Cluster(live, answers), _) => (live, answers),
-            (Self::Saved(index), Question::Gang(gang)) => return Ok(Answer::Gang(index.candidates(gang))),
+            (Self::Saved(index), Question::Gang(gang)) => return Ok(Answer::Gang(index.gangs.candidates(gang))),
             (Self::Saved(index), Question::Object(key)) => {
-                return Ok(Answer::Object(index.record(key.kind, &key.namespace, &key.name).cloned()));
+                return Ok(Answer::Object(index.record(key)));
             }
         };
         if let Some(answer) = answers.borrow().get(&question) {
@@ -138,7 +138,7 @@ impl World {
                 let live = Live::new(client, config.clone());
                 Existing::Cluster(live.into(), RefCell::default())
             }
-            None => Existing::Saved(objects::index(&read(&flags.objects, &namespace)?.manifests, &config)?),
+            None => Existing::Saved(objects::index(&read(&flags.objects, &namespace)?.manifests, &config)?.into()),
         };
         Ok(Self {
             namespace,
@@ -146,7 +146,7 @@ impl World {
             input: Index::default(),
             existing,
             nodes: None,
-            learnt: Learnt::new(Trust::LiveOnly),
+            live_reads: LiveReads::new(Trust::LiveOnly),
         })
     }
 
@@ -160,15 +160,15 @@ impl World {
 
     /// Reads the nodes, unless the input brings a cache whose labels they cannot have yet.
     pub async fn learn_nodes(&mut self) {
-        let brings_a_cache = RuntimeKind::ALL.into_iter().any(|kind| self.input.has_any(Kind::Runtime(kind)));
+        let brings_a_cache = RuntimeKind::ALL.into_iter().any(|kind| !self.input.runtimes(kind).is_empty());
         if brings_a_cache || self.nodes.is_some() {
             return;
         }
         let mut nodes = Index::default();
         match &self.existing {
             Existing::Saved(saved) => {
-                for (key, node) in saved.records_in(Kind::Node, "") {
-                    nodes.set(Kind::Node, "", &key.name, Some(node.clone()));
+                for key in saved.nodes.keys() {
+                    nodes.copy_from(saved, Kind::Node, &key);
                 }
             }
             Existing::Cluster(live, _) => {
@@ -205,7 +205,7 @@ impl World {
 
     pub fn assume_claims(&mut self, namespace: &str, claims: &[String]) {
         for name in claims {
-            self.input.set(Kind::Claim, namespace, name, Some(Record::Claim(Claim::Ordinary)));
+            self.input.set(Kind::Claim, &Key::new(Kind::Claim, namespace, name), Some(Record::Claim(Claim::Ordinary)));
         }
     }
 
@@ -218,7 +218,7 @@ impl World {
         let body = review::dry_run_of(&object).to_string();
         let no_index = RwLock::default();
         loop {
-            let facts = Facts::new(self.nodes.as_ref().unwrap_or(&no_index), &self.learnt);
+            let facts = Facts::new(self.nodes.as_ref().unwrap_or(&no_index), &self.live_reads);
             let context = Context { config: &self.config, facts: &facts, source: Source::Preview };
             let evaluation = admission::evaluate(&context, body.as_bytes())?;
             let Some(Need::Answers(questions)) = facts.into_need() else {
@@ -227,7 +227,7 @@ impl World {
             };
             for question in questions {
                 let answer = self.answer(&question).await?;
-                self.learnt.answers.insert(question, answer);
+                self.live_reads.answers.insert(question, answer);
             }
         }
     }
@@ -235,7 +235,11 @@ impl World {
     /// Returns the components that a CacheRuntime would have, each with its container's name.
     /// Without its class there is just a worker, whose review then says what is missing.
     pub async fn components(&self, runtime: &Manifest) -> Result<Vec<(Role, String)>, CommandError> {
-        let cache = self.input.cache_runtime(runtime.namespace(), runtime.name()).and_then(|runtime| runtime.cache());
+        let cache = self
+            .input
+            .runtimes(RuntimeKind::Cache)
+            .get(runtime.namespace(), runtime.name())
+            .and_then(|runtime| runtime.cache());
         let cache = cache.filter(|cache| names::is_object_name(&cache.class));
         let cache = cache.ok_or_else(|| runtime.error(ObjectFault::NoClass))?;
         let Some(Record::Class(class)) = self.object(&Key::new(Kind::Class, "", &cache.class)).await? else {
@@ -251,7 +255,7 @@ impl World {
         let (mut index, mut notes) = (Index::default(), Vec::new());
         let tables = [workloads::tables(), headroom::tables()].concat();
         match &self.existing {
-            Existing::Saved(saved) => index = saved.snapshot(&tables),
+            Existing::Saved(saved) => index = edits::excerpt(saved, &key),
             Existing::Cluster(live, _) => {
                 for table in tables.iter().filter(|table| bears_on(**table, key.kind)) {
                     let mut query = self.config.full_query(*table);
@@ -266,15 +270,14 @@ impl World {
                 }
             }
         }
-        for (other, _) in
-            self.input.all::<Arc<Runtime>>(Kind::CACHE_RUNTIME).into_iter().filter(|_| key.kind == Kind::Class)
-        {
-            index.set(other.kind, &other.namespace, &other.name, self.object(&other).await?);
+        for other in self.input.runtimes(RuntimeKind::Cache).keys().into_iter().filter(|_| key.kind == Kind::Class) {
+            index.set(other.kind, &other, self.object(&other).await?);
         }
         if let Record::Runtime(runtime) = &record
             && let Some(cache) = runtime.cache().filter(|cache| names::is_object_name(&cache.class))
         {
-            index.set(Kind::Class, "", &cache.class, self.object(&Key::new(Kind::Class, "", &cache.class)).await?);
+            let class = Key::new(Kind::Class, "", &cache.class);
+            index.set(Kind::Class, &class, self.object(&class).await?);
         }
         let proposal = Proposal { stored: self.existing.object(&key).await?, key, record };
         notes.extend(edits::judge(index, &self.config, &proposal, Audience::Preview));
@@ -290,7 +293,7 @@ impl World {
                 other => other,
             })),
             Question::Gang(gang) => {
-                let mut candidates = self.input.candidates(gang);
+                let mut candidates = self.input.gangs.candidates(gang);
                 if let Answer::Gang(existing) = self.existing.answer(question.clone()).await? {
                     existing.iter().for_each(|candidate| candidates.offer(candidate.clone()));
                 }
@@ -301,7 +304,7 @@ impl World {
 
     /// Returns the input's object, with the uid and status that applying it would leave in place.
     async fn object(&self, key: &Key) -> Result<Option<Record>, CommandError> {
-        let input = self.input.record(key.kind, &key.namespace, &key.name).cloned();
+        let input = self.input.record(key);
         Ok(match (input, self.existing.object(key).await?) {
             (Some(Record::Dataset(new)), Some(Record::Dataset(old))) if new.phase == DatasetPhase::Unset => {
                 let Dataset { uid, phase, binding, .. } = Dataset::clone(&old);
@@ -318,9 +321,9 @@ impl World {
 
     /// Returns whether a Dataset lacks a status only because it, or its runtime, has yet to be applied.
     fn will_be_bound(&self, key: &Key, dataset: &Dataset) -> bool {
-        let in_input = |kind| self.input.record(Kind::Runtime(kind), &key.namespace, &key.name).is_some();
+        let in_input = |kind| self.input.record(&key.with_kind(Kind::Runtime(kind))).is_some();
         let brings_runtime = RuntimeKind::ALL.into_iter().any(in_input);
-        let own = self.input.dataset(&key.namespace, &key.name);
+        let own = self.input.dataset(key);
         match dataset.phase {
             DatasetPhase::Unset => brings_runtime || own.is_some() || dataset.uid.is_empty(),
             DatasetPhase::NotBound => brings_runtime && own.is_none_or(|own| own.phase == DatasetPhase::Unset),

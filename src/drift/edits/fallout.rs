@@ -7,7 +7,7 @@ use crate::{
     config::{Config, Merge},
     model::{
         fluid::role::Role,
-        index::store::Index,
+        index::Index,
         kind::{Key, Kind},
         kubernetes::{
             quantity::Quantity,

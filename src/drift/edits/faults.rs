@@ -12,7 +12,7 @@ use crate::{
             role::Role,
             runtimes::{kind::RuntimeKind, overrides::Setting, runtime::Runtime},
         },
-        index::{record::Record, store::Index},
+        index::{Index, links::Link, record::Record},
         kind::{Key, Kind},
         kubernetes::resources::{Declared, MEMORY, Resources, Side},
         marks,
@@ -37,9 +37,8 @@ pub fn runtimes_of<'a>(index: &'a Index, key: &Key) -> Vec<(Key, &'a Arc<Runtime
             .into_iter()
             .collect();
     }
-    let all = index.all::<Arc<Runtime>>(Kind::CACHE_RUNTIME).into_iter();
-    all.filter(|(_, runtime)| !runtime.ignored && runtime.cache().is_some_and(|cache| cache.class == key.name))
-        .collect()
+    let of_class = index.links.to(Link::Class(key.name.clone()));
+    of_class.filter_map(|key| Some((key.clone(), index.runtime(key).filter(|runtime| !runtime.ignored)?))).collect()
 }
 
 /// Derives the desired state of each component that a CacheRuntime would have, and looks at it.
@@ -67,8 +66,8 @@ pub fn each_component<T>(
 }
 
 pub fn of(index: &Index, config: &Config, key: &Key) -> Vec<Note> {
-    let capacity = Capacity::of(index);
-    match index.record(key.kind, &key.namespace, &key.name) {
+    let capacity = Capacity::of(index, config);
+    match &index.record(key) {
         Some(Record::Class(class)) if config.sizes_caches() => of_class(key, class, &capacity),
         Some(Record::Runtime(runtime)) => {
             let mut notes = of_annotations(runtime);
@@ -78,7 +77,7 @@ pub fn of(index: &Index, config: &Config, key: &Key) -> Vec<Note> {
             notes.extend(of_headroom(config, key, runtime, &capacity));
             notes
         }
-        Some(Record::Opaque) => vec![Note::new(
+        Some(Record::Unreadable) => vec![Note::new(
             Reason::Unreadable,
             format!("{key} is too large, or has a field of the wrong type, so penstock cannot look after it"),
         )],

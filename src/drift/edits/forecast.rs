@@ -5,15 +5,10 @@ use std::collections::{BTreeMap, HashSet};
 use super::faults;
 use crate::{
     config::Config,
-    drift::{
-        approach::{Wait, Way},
-        finding::Finding,
-        headroom,
-        workloads::Surveyor,
-    },
+    drift::{finding::Finding, headroom, plan::Method, wait::Wait, workloads},
     model::{
         edit::SpecEdit,
-        index::store::Index,
+        index::Index,
         kind::{Key, Kind},
         text,
     },
@@ -42,21 +37,20 @@ pub struct Forecast<'a> {
 impl<'a> Forecast<'a> {
     pub fn of(index: &'a Index, config: &'a Config, edited: &'a Key, may_name: bool) -> Self {
         let mut reached = if is_sized_by_class(edited) {
-            let runtimes = faults::runtimes_of(index, edited).into_iter().map(|(key, _)| key).collect();
-            Surveyor::new(index, config, &[]).survey_of(&runtimes)
+            let runtimes = faults::runtimes_of(index, edited);
+            let keys = runtimes.iter().flat_map(|(runtime, _)| index.workloads_of(runtime));
+            keys.filter_map(|key| workloads::check(index, config, &[], key)).collect()
         } else {
-            let mut pods = headroom::survey(index, config);
-            pods.retain(|finding| finding.runtime_key().as_ref() == Some(edited));
-            pods
+            headroom::of_runtime(index, config, edited)
         };
         reached.retain(Finding::is_drifted);
-        reached.sort_by_key(|finding| !finding.will_restart());
+        reached.sort_by_key(|finding| (!finding.will_restart(), !finding.is_disruptive()));
         Self { index, config, edited, reached, may_name }
     }
 
-    /// Warns the sender of a real write of the restarts that it causes, and of what they wait for.
+    /// Warns the sender of a real write of the restarts and lowered values that it causes, and of what they wait for.
     pub fn restarts(mut self) -> Vec<Note> {
-        self.reached.retain(Finding::will_restart);
+        self.reached.retain(Finding::is_disruptive);
         let lines = if self.may_name { self.name_each("will") } else { self.count_by_fate("will") };
         lines.into_iter().map(|line| Note::new(Reason::RestartFollows, line)).collect()
     }
@@ -135,16 +129,17 @@ fn is_sized_by_class(key: &Key) -> bool {
 
 /// Says what becomes of a workload and when, in fixed words that give away nothing about it.
 fn fate(finding: &Finding) -> (&'static str, &'static str) {
-    let what = match finding.course().map(|approach| &approach.way) {
-        Some(Way::Restart(_)) => "restart",
-        Some(Way::InPlace) => "be resized in place",
-        Some(Way::TemplateOnly) => "change, with no restart",
+    let what = match finding.active_plan().map(|plan| &plan.method) {
+        Some(Method::Restart(_)) => "restart",
+        Some(Method::InPlace) => "be resized in place",
+        Some(Method::Lower) => "be lowered in place",
+        Some(Method::TemplateOnly) => "change, with no restart",
         None => "be left alone",
     };
     let when = match finding.wait() {
         Some(Wait::Idle { .. }) => " once idle",
         Some(Wait::Approval { .. } | Wait::ClassStopped { .. }) => " once approved",
-        Some(Wait::FreeSlot) | None => "",
+        Some(Wait::FreeSlot | Wait::RightToResize) | None => "",
     };
     (what, when)
 }

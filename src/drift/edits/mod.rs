@@ -13,7 +13,7 @@ use std::collections::HashSet;
 use crate::{
     config::{Config, checks::EditsMode},
     model::{
-        index::{record::Record, store::Index},
+        index::{Index, links::Link, record::Record, table::Table},
         kind::{Key, Kind},
     },
     rules::{reason::Reason, verdict::Note},
@@ -40,7 +40,27 @@ pub enum Audience {
     Preview,
 }
 
-/// Judges an edit against a snapshot of the cluster, which it changes.
+/// Copies out of an index what the judgement of one runtime or class reads: its caches, and the largest nodes.
+pub fn excerpt(index: &Index, edited: &Key) -> Index {
+    let mut excerpt = index.with_largest_nodes();
+    let runtimes = match edited.kind {
+        Kind::Class => index.links.to(Link::Class(edited.name.clone())).collect(),
+        _ => vec![edited],
+    };
+    for runtime in runtimes {
+        let class = index.runtime(runtime).and_then(|runtime| runtime.cache());
+        let class = class.map(|cache| Key::new(Kind::Class, "", &cache.class));
+        let dataset = runtime.with_kind(Kind::Dataset);
+        for key in index.workloads_of(runtime).chain([runtime, &dataset]).chain(&class) {
+            excerpt.copy_from(index, key.kind, key);
+        }
+        let table = if runtime.kind == Kind::CACHE_RUNTIME { Table::CachePods } else { Table::EnginePods };
+        index.pods_of(runtime).for_each(|(key, _)| excerpt.copy_from(index, table, key));
+    }
+    excerpt
+}
+
+/// Judges an edit against an [`excerpt`] of the cluster, or more of it.
 pub fn judge(mut index: Index, config: &Config, proposal: &Proposal, audience: Audience) -> Vec<Note> {
     let Proposal { key, record, stored } = proposal;
     if config.edits.mode == EditsMode::Off
@@ -48,10 +68,10 @@ pub fn judge(mut index: Index, config: &Config, proposal: &Proposal, audience: A
     {
         return Vec::new();
     }
-    index.set(key.kind, &key.namespace, &key.name, stored.clone());
+    index.set(key.kind, key, stored.clone());
     let faults_before: HashSet<_> = faults::of(&index, config, key).into_iter().map(|note| note.message).collect();
     let before = fallout::Components::of(&index, config, key);
-    index.set(key.kind, &key.namespace, &key.name, Some(record.clone()));
+    index.set(key.kind, key, Some(record.clone()));
 
     let mut notes = faults::of(&index, config, key);
     for note in &mut notes {

@@ -1,10 +1,10 @@
 //! The labels that one cache puts on each node that holds it.
 
-use super::label::{DISK_PREFIX, Label, MEMORY_PREFIX, PRESENCE_PREFIX, TOTAL_PREFIX};
 use crate::model::{
     fluid::{
         dataset::{Binding, Dataset, Sharing},
         keys::{self, DatasetId},
+        node_label::{DISK_PREFIX, Label, MEMORY_PREFIX, PRESENCE_PREFIX, TOTAL_PREFIX},
         runtimes::runtime::Runtime,
         tiers::{self, Tiers, tmpfs_size},
     },

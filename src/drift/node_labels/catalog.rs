@@ -7,32 +7,19 @@ use std::{
 
 use super::{
     cache_labels::{CacheLabels, MountedTiers, Standing, Want},
-    label::{Label, OWN_PREFIXES},
+    sources,
 };
-use crate::{
-    config::Config,
-    model::{
-        fluid::{
-            dataset::{Binding, Dataset},
-            keys::{self, DatasetId},
-            role::Role,
-            runtimes::{kind::RuntimeKind, runtime::Runtime},
-        },
-        index::{cache_pod::CachePod, node::Node, pod::Pod, store::Index, table::Table},
-        kind::{Key, Kind},
+use crate::model::{
+    fluid::{
+        dataset::{Binding, Dataset},
+        keys::{self, DatasetId},
+        node_label::{Label, OWN_PREFIXES},
+        role::Role,
+        runtimes::{kind::RuntimeKind, runtime::Runtime},
     },
+    index::{Index, cache_pod::CachePod, node::Node},
+    kind::{Key, Kind},
 };
-
-/// The tables that a catalog is made from.
-pub fn source_tables() -> impl Iterator<Item = Table> {
-    [Kind::Dataset, Kind::CACHE_RUNTIME].into_iter().chain(Kind::WORKLOADS).map(Table::Of).chain([Table::CachePods])
-}
-
-/// Returns whether selectors hide some of the sources, so that a catalog must be made from full lists.
-pub fn needs_full_lists(config: &Config) -> bool {
-    let is_narrowed = source_tables().any(|table| config.watch.narrows(table.kind()));
-    config.repair.node_labels && !config.watch.is_partial() && is_narrowed
-}
 
 /// One cache on one node.
 pub(super) struct Holding {
@@ -71,8 +58,8 @@ impl Catalog {
     pub fn new(index: &Index) -> Self {
         let mut catalog = Self::default();
         let mut running = HashMap::new();
-        for (key, runtime) in index.all::<Arc<Runtime>>(Kind::CACHE_RUNTIME) {
-            let dataset = index.dataset(&key.namespace, &key.name).map(Arc::as_ref);
+        for (key, runtime) in index.runtimes(RuntimeKind::Cache).all() {
+            let dataset = index.datasets.get(&key.namespace, &key.name).map(Arc::as_ref);
             let cache = catalog.add_cache(CacheLabels::new(&key, dataset, Some(runtime)));
             if cache.standing == Standing::Running {
                 running.insert(key, (cache, runtime));
@@ -80,25 +67,24 @@ impl Catalog {
         }
         // What cannot be read is not gone: its labels stay, as an ignored runtime's do.
         let frozen = Runtime { ignored: true, ..Runtime::default() };
-        for Key { kind, namespace, name } in source_tables().flat_map(|table| index.opaque(table)) {
+        for Key { kind, namespace, name } in
+            sources::tables().into_iter().flat_map(|table| index.table(table).unreadable().clone())
+        {
             let name = if kind.is_workload() || kind == Kind::Pod {
                 name.rsplit_once("-worker").unwrap_or_default().0
             } else {
                 &name
             };
-            let dataset = index.dataset(&namespace, name).map(Arc::as_ref);
+            let dataset = index.datasets.get(&namespace, name).map(Arc::as_ref);
             catalog.add_cache(CacheLabels::new(&Key::new(kind, &namespace, name), dataset, Some(&frozen)));
         }
-        for (key, dataset) in index.all::<Arc<Dataset>>(Kind::Dataset) {
+        for (key, dataset) in index.datasets.all() {
             catalog.add_dataset(index, &key, dataset);
         }
-        for (key, pod) in index.all::<Arc<Pod>>(Table::CachePods) {
-            let Some(worker) = placed_worker(index, pod) else { continue };
-            if let Some((cache, runtime)) =
-                running.get(&Key::new(Kind::CACHE_RUNTIME, &key.namespace, &worker.component.runtime))
-            {
+        for (key, worker) in index.cache_pods.all().into_iter().filter(|(_, pod)| is_placed_worker(index, pod)) {
+            if let Some((cache, runtime)) = running.get(&worker.component.runtime_key(&key.namespace)) {
                 let mounted = runtime.tiers(Role::Worker).map(|tiers| MountedTiers::of(tiers, worker));
-                let holding = Holding { cache: cache.clone(), pod_uid: pod.handle.uid.to_string(), mounted };
+                let holding = Holding { cache: cache.clone(), pod_uid: worker.handle.uid.to_string(), mounted };
                 catalog.holdings.entry(worker.node.clone()).or_default().push(holding);
             }
         }
@@ -152,17 +138,18 @@ impl Catalog {
             let prefixes = OWN_PREFIXES.iter().map(|prefix| prefix.replace("cache", runtime_type));
             let keyed = prefixes.chain([keys::CACHE_PREFIX.into()]).filter_map(|prefix| id.key(&prefix));
             self.foreign.extend(keyed.map(Label::Keyed).chain(id.exclusive_value().map(Label::Exclusive)));
-        } else if index.cache_runtime(&key.namespace, &key.name).is_none() {
+        } else if index.runtime(&key.with_kind(Kind::CACHE_RUNTIME)).is_none() {
             self.add_cache(CacheLabels::new(key, Some(dataset), None));
         }
     }
 }
 
-/// Returns the pod's place in its cache, if it is on a node and a worker workload controls it.
-fn placed_worker<'a>(index: &Index, pod: &'a Pod) -> Option<&'a CachePod> {
-    let worker = pod.cache.as_deref().filter(|pod| pod.component.role == Role::Worker && !pod.node.is_empty())?;
-    let controller = worker.controller.as_ref()?;
-    let workload = index.workload(&controller.key)?;
-    let is_its_own = controller.has_uid(&workload.handle.uid) && workload.component.as_ref() == Some(&worker.component);
-    is_its_own.then_some(worker)
+/// Returns whether a pod is a worker on a node, and its cache's own workload controls it.
+fn is_placed_worker(index: &Index, pod: &CachePod) -> bool {
+    let is_controlled = pod.controller.as_ref().is_some_and(|controller| {
+        index.workload(&controller.key).is_some_and(|workload| {
+            controller.has_uid(&workload.handle.uid) && workload.component.as_ref() == Some(&pod.component)
+        })
+    });
+    pod.component.role == Role::Worker && !pod.node.is_empty() && is_controlled
 }

@@ -4,14 +4,19 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use super::{
     cache_labels::Want,
-    catalog::{self, Catalog, Holding},
-    label::Label,
+    catalog::{Catalog, Holding},
     leftovers::{Leftover, Tracer},
 };
 use crate::{
-    config::{Config, repair::OnlyReported},
-    drift::finding::{Addition, Finding, Remedy, Target},
-    model::{edit::Edit, fluid::keys, index::node::Node, kind::Key, text},
+    config::Config,
+    drift::finding::{Finding, Target},
+    model::{
+        edit::Edit,
+        fluid::{keys, node_label::Label},
+        index::node::Node,
+        kind::Key,
+        text,
+    },
     rules::difference::Difference,
 };
 
@@ -26,21 +31,19 @@ pub fn node(catalog: &Catalog, config: &Config, key: &Key, node: &Arc<Node>) -> 
     draft.remove_leftovers(&Tracer::new(catalog, &config.watch, node), &wanted);
     draft.add_missing(&wanted);
     // With some namespaces out of sight, so are some of the Datasets to be counted.
-    if !config.watch.is_partial() {
+    if config.watch.namespaces.is_empty() {
         draft.recount(catalog);
     }
     let Draft { differences, stale, .. } = draft;
     if differences.is_empty() && stale.is_empty() {
         return None;
     }
-    let only_reported =
-        if config.watch.is_partial() { Some(OnlyReported::PartialView) } else { config.only_reports("") };
     Some(Finding {
-        remedy: remedy(config, &differences),
+        edits: differences.iter().map(edit).collect(),
         revision: Some(revision(holdings, &differences)),
         differences,
         stale,
-        ..Finding::new(key.clone(), Target::Node(node.clone()), only_reported)
+        ..Finding::new(key.clone(), Target::Node(node.clone()), config.only_reports_nodes())
     })
 }
 
@@ -124,29 +127,11 @@ impl Draft<'_> {
     }
 }
 
-fn remedy(config: &Config, differences: &[Difference]) -> Remedy {
-    // No watch keeps a catalog of full lists current, so then even an addition needs confirming.
-    if !catalog::needs_full_lists(config)
-        && let Some(labels) = differences.iter().map(as_addition).collect::<Option<Vec<_>>>()
-    {
-        return Remedy::Add(Addition::of_labels(labels));
-    }
-    let edit = |Difference { field, should, .. }: &Difference| match should {
+fn edit(Difference { field, should, .. }: &Difference) -> Edit {
+    match should {
         Some(value) => Edit::SetLabel { key: field.clone(), value: value.clone() },
         None => Edit::RemoveLabel { key: field.clone() },
-    };
-    Remedy::NeedsLiveRead(differences.iter().map(edit).collect())
-}
-
-/// Returns the label to set, unless the change takes something away from a dataset.
-fn as_addition(Difference { field, is, should, .. }: &Difference) -> Option<(String, String)> {
-    let number = |value: &Option<String>| value.as_ref().and_then(|value| value.parse::<u64>().ok());
-    let takes_away = match field.as_str() {
-        keys::EXCLUSIVE => is.is_some(),
-        keys::DATASET_NUM => number(should) < number(is),
-        _ => false,
-    };
-    should.clone().filter(|_| !takes_away).map(|value| (field.clone(), value))
+    }
 }
 
 /// A new worker pod or a different change is a new revision, and so no revert. It is part of a stored format.

@@ -2,17 +2,17 @@
 
 use std::{collections::BTreeSet, fmt};
 
-use super::{
-    cache_labels::Standing,
-    catalog::Catalog,
-    label::{Label, PRESENCE_PREFIX},
-};
+use super::{cache_labels::Standing, catalog::Catalog};
 use crate::{
-    config::watch::WatchConfig,
+    config::watch::{Coverage, WatchConfig},
     model::{
-        fluid::{keys, runtimes::kind::RuntimeKind},
+        fluid::{
+            keys,
+            node_label::{Label, PRESENCE_PREFIX, is_uid},
+            runtimes::kind::RuntimeKind,
+        },
         index::node::Node,
-        kind::Key,
+        kind::{Key, Kind},
     },
 };
 
@@ -52,7 +52,8 @@ impl<'a> Tracer<'a> {
         let labels = node.labels.iter().map(|(key, value)| Label::of(key, value));
         let unknown = labels.filter(|label| catalog.writers(label).is_empty() && !catalog.is_foreign(node, label));
         let is_in_view = |suffix: &String| {
-            !watch.is_partial() || watch.namespaces.iter().any(|namespace| suffix.starts_with(&format!("{namespace}-")))
+            watch.namespaces.is_empty()
+                || watch.namespaces.iter().any(|namespace| suffix.starts_with(&format!("{namespace}-")))
         };
         let orphans = unknown.filter_map(|label| label.own_suffix().map(str::to_owned)).filter(is_in_view).collect();
         Self { catalog, node, orphans, watch }
@@ -85,7 +86,11 @@ impl<'a> Tracer<'a> {
     /// Returns whether this is an exclusive label that no Dataset, and no other label, stands behind.
     fn is_lone_claim(&self, label: &Label) -> bool {
         let Label::Exclusive(value) = label else { return false };
-        let is_in_view = self.watch.covers(value.split_once('_').map_or("", |(namespace, _)| namespace));
+        // A long name is given as a uid, which could be of any namespace.
+        let is_in_view = match value.split_once('_') {
+            Some((namespace, _)) => self.watch.coverage(Kind::Dataset, namespace) != Coverage::Nothing,
+            None => self.watch.namespaces.is_empty(),
+        };
         let has_company = self.node.labels.contains_key(&format!("{}{}", keys::CACHE_PREFIX, label.dataset()));
         is_in_view && !has_company && !self.catalog.names_a_dataset(value)
     }
@@ -104,8 +109,4 @@ impl<'a> Tracer<'a> {
         let is_long = PRESENCE_PREFIX.len() + dataset.len() >= keys::NAME_LIMIT;
         is_long && !is_another_kinds && self.orphans.iter().any(|suffix| is_uid(suffix))
     }
-}
-
-fn is_uid(text: &str) -> bool {
-    text.split('-').map(str::len).eq([8, 4, 4, 4, 12])
 }

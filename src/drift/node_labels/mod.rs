@@ -6,16 +6,16 @@
 
 mod cache_labels;
 pub mod catalog;
-pub mod check;
-mod label;
+mod check;
 mod leftovers;
+pub mod sources;
 #[cfg(test)]
 mod tests;
 
 use super::finding::Finding;
 use crate::{
     config::Config,
-    model::{index::store::Index, kind::Kind},
+    model::{index::Index, kind::Key},
 };
 use catalog::Catalog;
 
@@ -24,5 +24,16 @@ pub fn survey(index: &Index, catalog: &Catalog, config: &Config) -> Vec<Finding>
     if !config.repair.node_labels {
         return Vec::new();
     }
-    index.all(Kind::Node).into_iter().filter_map(|(key, node)| check::node(catalog, config, &key, node)).collect()
+    index.nodes.all().into_iter().filter_map(|(key, node)| check::node(catalog, config, &key, node)).collect()
+}
+
+/// Checks one node, against an index that holds it and its [`sources`]. Returns `None` if it is right.
+pub fn check_one(index: &Index, config: &Config, key: &Key) -> Option<Finding> {
+    check::node(&Catalog::new(index), config, key, index.nodes.get("", &key.name)?)
+}
+
+/// Returns whether selectors hide some of the sources, so that labels must be judged by live reads.
+pub fn needs_live_reads(config: &Config) -> bool {
+    let is_hidden = sources::tables().iter().any(|table| !config.watch.is_complete(table.kind(), ""));
+    config.repair.node_labels && config.watch.namespaces.is_empty() && is_hidden
 }

@@ -7,7 +7,10 @@ use serde::Deserialize;
 use super::{keys, runtimes::kind::RuntimeKind};
 use crate::{
     json::{self, List, Text, Unreadable, view::Meta},
-    model::text::{self, MAX_NAME_BYTES},
+    model::{
+        kind::{Key, Kind},
+        text::{self, MAX_NAME_BYTES},
+    },
 };
 
 /// Which Dataset, if any, a PersistentVolumeClaim belongs to.
@@ -60,8 +63,8 @@ impl Referent {
         Some(Self { namespace: next()?, name: next()? })
     }
 
-    pub fn is(&self, namespace: &str, name: &str) -> bool {
-        self.namespace == namespace && self.name == name
+    pub fn key(&self) -> Key {
+        Key::new(Kind::Dataset, &self.namespace, &self.name)
     }
 }
 

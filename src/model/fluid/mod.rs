@@ -5,6 +5,7 @@ pub mod component;
 pub mod dataset;
 pub mod keys;
 pub mod load;
+pub mod node_label;
 pub mod role;
 pub mod runtimes;
 pub mod tiers;

@@ -1,10 +1,13 @@
 //! What is kept of a pod that runs a component of a cache.
 
+use std::sync::Arc;
+
 use serde::Deserialize;
 
 use super::{
+    handle::Handle,
     kept_spec::KeptSpec,
-    pod_status::{PodHealth, PodStatusView, Resizing},
+    pod_status::{PendingResize, PodHealth, PodStatusView},
 };
 use crate::{
     json::{
@@ -30,6 +33,7 @@ pub const REVISION_LABEL: &str = "controller-revision-hash";
 /// A cache's pod.
 #[derive(Debug, PartialEq, Eq)]
 pub struct CachePod {
+    pub handle: Handle,
     pub component: Component,
     pub controller: Option<Controller>,
     /// This is empty until the pod is scheduled.
@@ -37,11 +41,14 @@ pub struct CachePod {
     pub ignored: bool,
     pub revision_hash: String,
     pub health: PodHealth,
-    pub resizing: Resizing,
+    pending_resize: Option<Box<PendingResize>>,
     /// This is the memory limit that the pod was created with. The kubelet mounted no tmpfs larger.
     pub tmpfs_cap: Option<Quantity>,
     spec: KeptSpec,
 }
+
+/// A cache's pod with its key.
+pub type KeyedPod = (Key, Arc<CachePod>);
 
 /// The workload that controls a pod.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -64,13 +71,14 @@ impl CachePod {
         let (spec, status) = (view.spec.unwrap_or_default(), view.status.unwrap_or_default());
         let noted_cap = meta.annotation(marks::TMPFS_CAP).and_then(|text| text.parse().ok());
         Ok(Self {
+            handle: Handle::of(meta),
             component,
             controller: Controller::of(&meta.namespace, meta),
             node: spec.node_name.to_string(),
             ignored: marks::is_ignored(meta),
             revision_hash: meta.label(REVISION_LABEL).unwrap_or_default().into(),
             health: PodHealth::read(&status, &spec),
-            resizing: Resizing::read(&status, &spec, meta.generation),
+            pending_resize: PendingResize::read(&status, &spec, meta.generation).map(Box::new),
             tmpfs_cap: noted_cap.or_else(|| totals::memory_limit(&spec)),
             spec: KeptSpec::of(&spec),
         })
@@ -93,9 +101,9 @@ impl CachePod {
         self.spec().volumes.iter().filter(counts).any(|volume| self.mounted_size(volume) < tmpfs_size(volume))
     }
 
-    /// Returns the key of the runtime, given the pod's namespace.
-    pub fn runtime_key(&self, namespace: &str) -> Key {
-        Key::new(Kind::Runtime(self.component.kind), namespace, &self.component.runtime)
+    /// Returns the resize that the kubelet has yet to carry out.
+    pub fn pending_resize(&self) -> Option<&PendingResize> {
+        self.pending_resize.as_deref()
     }
 }
 

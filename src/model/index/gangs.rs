@@ -9,7 +9,10 @@ use std::{
 use jiff::Timestamp;
 
 use super::pod::Pod;
-use crate::model::gang::{Membership, Part};
+use crate::model::{
+    gang::{Membership, Part},
+    kind::{Key, Kind},
+};
 
 /// The name of one gang.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -93,13 +96,6 @@ impl Candidates {
 /// The best candidates of each gang in one namespace, by application.
 pub type CandidatesByGang = HashMap<String, Candidates>;
 
-/// The strays of one gang, oldest first, and the pods that might own them.
-pub struct StrayGang {
-    pub id: GangId,
-    pub strays: Vec<GangPod>,
-    pub candidates: Candidates,
-}
-
 /// Every gang's candidates and strays, by namespace.
 #[derive(Default)]
 pub struct Gangs {
@@ -107,24 +103,30 @@ pub struct Gangs {
     strays: BTreeMap<String, BTreeSet<GangPod>>,
 }
 
+fn members<'a>(pods: &'a BTreeMap<String, BTreeSet<GangPod>>, gang: &'a GangId) -> impl Iterator<Item = &'a GangPod> {
+    let from_first =
+        pods.get(&gang.namespace).into_iter().flat_map(|pods| pods.range(GangPod::before_all(&gang.application)..));
+    from_first.take_while(|pod| pod.application() == gang.application)
+}
+
 impl Gangs {
     pub fn candidates(&self, gang: &GangId) -> Candidates {
-        let Some(pods) = self.candidates.get(&gang.namespace) else { return Candidates::default() };
-        let from_first = pods.range(GangPod::before_all(&gang.application)..);
-        let mut best = from_first.take_while(|pod| pod.application() == gang.application).cloned();
+        let mut best = members(&self.candidates, gang).cloned();
         Candidates { first: best.next(), second: best.next() }
     }
 
-    pub fn with_strays(&self) -> Vec<StrayGang> {
-        let mut gangs = Vec::new();
-        for (namespace, strays) in &self.strays {
-            let strays: Vec<_> = strays.iter().cloned().collect();
-            for strays in strays.chunk_by(|left, right| left.application() == right.application()) {
-                let id = GangId::new(namespace, strays[0].application());
-                gangs.push(StrayGang { candidates: self.candidates(&id), id, strays: strays.into() });
-            }
-        }
-        gangs
+    /// Returns a gang's placeholders that lack their owner.
+    pub fn strays(&self, gang: &GangId) -> Vec<Key> {
+        members(&self.strays, gang).map(|stray| Key::new(Kind::Pod, &gang.namespace, &stray.name)).collect()
+    }
+
+    /// Returns every placeholder that lacks its owner, by gang and then by age.
+    pub fn all_strays(&self) -> Vec<Key> {
+        let keys = self
+            .strays
+            .iter()
+            .flat_map(|(namespace, strays)| strays.iter().map(|stray| Key::new(Kind::Pod, namespace, &stray.name)));
+        keys.collect()
     }
 
     pub fn insert(&mut self, namespace: &str, member: GangPod) {

@@ -1,6 +1,9 @@
 //! What a write needs to know about the object that it changes.
 
-use crate::{json::view::Meta, model::progress::Progress};
+use crate::{
+    json::view::Meta,
+    model::{marks, progress::Progress},
+};
 
 /// Identifies one version of an object that the loop may repair.
 #[derive(Clone, Debug, Default, Eq)]
@@ -10,6 +13,9 @@ pub struct Handle {
     pub deleting: bool,
     pub has_labels: bool,
     pub has_annotations: bool,
+    /// These say whether it has `penstock.dev/repair` and `penstock.dev/pause`, readable or not.
+    pub has_repair_annotation: bool,
+    pub has_pause_annotation: bool,
     pub progress: Option<Box<Progress>>,
 }
 
@@ -28,6 +34,8 @@ impl Handle {
             deleting: meta.is_deleting(),
             has_labels: !meta.labels.is_empty(),
             has_annotations: !meta.annotations.is_empty(),
+            has_repair_annotation: meta.annotations.get(marks::REPAIR).is_some(),
+            has_pause_annotation: meta.annotations.get(marks::PAUSE).is_some(),
             progress: Progress::of(meta).map(Box::new),
         }
     }
@@ -39,6 +47,6 @@ impl Handle {
 
     /// Returns whether the repair towards this desired state has used up its attempts.
     pub fn is_held(&self, revision: &str) -> bool {
-        self.progress.as_ref().is_some_and(|progress| progress.holds(revision))
+        self.progress.as_ref().is_some_and(|progress| progress.is_held_at(revision))
     }
 }

@@ -1,10 +1,10 @@
 //! The cluster as penstock knows it.
 //!
 //! Each object is *projected* as it arrives: reduced to a small record of what the rules read.
-//! Watches and files fill the same tables, so the rules cannot tell them apart.
+//! Watches and files fill the same stores, so the rules cannot tell them apart.
 //!
 //! ```text
-//! an object's JSON -> record::Stored -> record::Record -> store::Index[table][namespace][name]
+//! an object's JSON -> record::Stored -> record::Record -> one of the stores of an Index
 //! ```
 
 pub mod cache_pod;
@@ -12,6 +12,7 @@ mod finished_loads;
 pub mod gangs;
 pub mod handle;
 mod kept_spec;
+pub mod links;
 pub mod node;
 pub mod pod;
 pub mod pod_status;
@@ -20,3 +21,233 @@ pub mod record;
 pub mod store;
 pub mod table;
 pub mod workload;
+
+use std::sync::Arc;
+
+use super::{
+    fluid::{
+        class::Class,
+        dataset::{Claim, Dataset},
+        load::{DataLoad, LoadPhase},
+        node_label::Label,
+        runtimes::{kind::RuntimeKind, runtime::Runtime},
+    },
+    kind::{Key, Kind},
+};
+use cache_pod::{CachePod, KeyedPod};
+use finished_loads::FinishedLoads;
+use gangs::{GangPod, Gangs};
+use links::{Link, Links};
+use node::Node;
+use pod::Pod;
+use record::Record;
+use store::{RecordStore, Store};
+use table::Table;
+use workload::Workload;
+
+/// A store for each [`Table`], and the lookups that would otherwise have to walk one.
+pub struct Index {
+    pub claims: Store<Claim>,
+    pub datasets: Store<Arc<Dataset>>,
+    pub loads: Store<Arc<DataLoad>>,
+    pub classes: Store<Arc<Class>>,
+    pub nodes: Store<Arc<Node>>,
+    runtimes: [Store<Arc<Runtime>>; RuntimeKind::ALL.len()],
+    workloads: [Store<Arc<Workload>>; Kind::WORKLOADS.len()],
+    pub cache_pods: Store<Arc<CachePod>>,
+    pub engine_pods: Store<Arc<CachePod>>,
+    pub pods: Store<Arc<Pod>>,
+    pub gang_pods: Store<Arc<Pod>>,
+    pub gated_pods: Store<Arc<Pod>>,
+    pub opted_pods: Store<Arc<Pod>>,
+    pub fluid_opted_pods: Store<Arc<Pod>>,
+
+    pub links: Links,
+    pub gangs: Gangs,
+    pub finished_loads: FinishedLoads,
+}
+
+/// One object's change from one record to another. It has none while it does not exist.
+pub struct Change {
+    pub table: Table,
+    pub key: Key,
+    pub before: Option<Record>,
+    pub after: Option<Record>,
+}
+
+impl Change {
+    /// Returns the record from before the change and the one from after it, where there are such.
+    pub fn records(&self) -> impl Iterator<Item = &Record> {
+        self.before.iter().chain(&self.after)
+    }
+}
+
+/// Borrows the store of a table, with `&` or `&mut`.
+macro_rules! store_of {
+    ($table:expr, $($index:tt)+) => {
+        match $table {
+            Table::Of(Kind::Claim) => $($index)+.claims,
+            Table::Of(Kind::Dataset) => $($index)+.datasets,
+            Table::Of(Kind::DataLoad) => $($index)+.loads,
+            Table::Of(Kind::Class) => $($index)+.classes,
+            Table::Of(Kind::Node) => $($index)+.nodes,
+            Table::Of(Kind::Runtime(kind)) => $($index)+.runtimes[kind as usize],
+            Table::Of(Kind::AdvancedStatefulSet) => $($index)+.workloads[0],
+            Table::Of(Kind::StatefulSet) => $($index)+.workloads[1],
+            Table::Of(Kind::Deployment) => $($index)+.workloads[2],
+            Table::Of(Kind::DaemonSet) => $($index)+.workloads[3],
+            Table::Of(Kind::Pod) => $($index)+.pods,
+            Table::CachePods => $($index)+.cache_pods,
+            Table::EnginePods => $($index)+.engine_pods,
+            Table::GangPods => $($index)+.gang_pods,
+            Table::GatedPods => $($index)+.gated_pods,
+            Table::OptedPods => $($index)+.opted_pods,
+            Table::FluidOptedPods => $($index)+.fluid_opted_pods,
+        }
+    };
+}
+
+impl Default for Index {
+    fn default() -> Self {
+        Self {
+            claims: Store::new(Kind::Claim),
+            datasets: Store::new(Kind::Dataset),
+            loads: Store::new(Kind::DataLoad),
+            classes: Store::new(Kind::Class),
+            nodes: Store::new(Kind::Node),
+            runtimes: RuntimeKind::ALL.map(Kind::Runtime).map(Store::new),
+            workloads: Kind::WORKLOADS.map(Store::new),
+            cache_pods: Store::new(Kind::Pod),
+            engine_pods: Store::new(Kind::Pod),
+            pods: Store::new(Kind::Pod),
+            gang_pods: Store::new(Kind::Pod),
+            gated_pods: Store::new(Kind::Pod),
+            opted_pods: Store::new(Kind::Pod),
+            fluid_opted_pods: Store::new(Kind::Pod),
+            links: Links::default(),
+            gangs: Gangs::default(),
+            finished_loads: FinishedLoads::default(),
+        }
+    }
+}
+
+impl Index {
+    pub fn table(&self, table: impl Into<Table>) -> &dyn RecordStore {
+        store_of!(table.into(), &self)
+    }
+
+    fn table_mut(&mut self, table: Table) -> &mut dyn RecordStore {
+        store_of!(table, &mut self)
+    }
+
+    /// Stores a record or, given none, removes the object. Returns the change, if a rule could tell it.
+    pub fn set(&mut self, table: impl Into<Table>, key: &Key, after: Option<Record>) -> Option<Change> {
+        let (table, name) = (table.into(), Arc::<str>::from(key.name.as_str()));
+        let before = self.table(table).record(key);
+        before.as_ref().or(after.as_ref())?;
+        self.table_mut(table).set(key, name.clone(), after.clone());
+        if table == Table::GangPods {
+            if let Some(Record::Pod(pod)) = before.clone() {
+                self.gangs.remove(&key.namespace, &GangPod { name: name.clone(), pod });
+            }
+            if let Some(Record::Pod(pod)) = after.clone() {
+                self.gangs.insert(&key.namespace, GangPod { name, pod });
+            }
+        }
+        if before == after {
+            return None;
+        }
+        self.links.update(key, before.as_ref(), after.as_ref());
+        if key.kind == Kind::DataLoad {
+            let was_complete = matches!(&before, Some(Record::Load(load)) if load.phase == LoadPhase::Complete);
+            self.finished_loads.set(&key.namespace, &key.name, was_complete && after.is_none());
+        }
+        Some(Change { table, key: key.clone(), before, after })
+    }
+
+    /// Gives this index what another has of one object.
+    pub fn copy_from(&mut self, other: &Self, table: impl Into<Table> + Copy, key: &Key) {
+        self.set(table, key, other.table(table).record(key));
+    }
+
+    pub fn record(&self, key: &Key) -> Option<Record> {
+        self.table(key.kind).record(key)
+    }
+
+    pub fn is_unreadable(&self, key: &Key) -> bool {
+        self.table(key.kind).unreadable().contains(key)
+    }
+
+    pub fn dataset(&self, key: &Key) -> Option<&Arc<Dataset>> {
+        self.datasets.get(&key.namespace, &key.name)
+    }
+
+    pub fn runtimes(&self, kind: RuntimeKind) -> &Store<Arc<Runtime>> {
+        &self.runtimes[kind as usize]
+    }
+
+    pub fn runtime(&self, key: &Key) -> Option<&Arc<Runtime>> {
+        self.runtimes.iter().find(|store| store.kind == key.kind)?.get(&key.namespace, &key.name)
+    }
+
+    /// Returns the class that a CacheRuntime names.
+    pub fn class_of(&self, runtime: &Runtime) -> Option<&Arc<Class>> {
+        self.classes.get("", &runtime.cache()?.class)
+    }
+
+    pub fn workload(&self, key: &Key) -> Option<&Arc<Workload>> {
+        self.workloads.iter().find(|store| store.kind == key.kind)?.get(&key.namespace, &key.name)
+    }
+
+    pub fn workload_keys(&self) -> Vec<Key> {
+        self.workloads.iter().flat_map(Store::keys).collect()
+    }
+
+    /// Returns the keys of a CacheRuntime's workloads.
+    pub fn workloads_of(&self, runtime: &Key) -> impl Iterator<Item = &Key> + use<'_> {
+        self.links.to(Link::Runtime(runtime.clone())).filter(|key| key.kind.is_workload())
+    }
+
+    /// Returns the keys of the workloads of every CacheRuntime of a class.
+    pub fn workloads_of_class(&self, class: &str) -> impl Iterator<Item = &Key> + use<'_> {
+        self.links.to(Link::Class(class.into())).flat_map(|runtime| self.workloads_of(runtime))
+    }
+
+    /// Returns the pods of a runtime of any kind.
+    pub fn pods_of(&self, runtime: &Key) -> impl Iterator<Item = (&Key, &Arc<CachePod>)> + use<'_> {
+        let store = if runtime.kind == Kind::CACHE_RUNTIME { &self.cache_pods } else { &self.engine_pods };
+        let keys = self.links.to(Link::Runtime(runtime.clone())).filter(|key| key.kind == Kind::Pod);
+        keys.filter_map(|key| Some((key, store.get(&key.namespace, &key.name)?)))
+    }
+
+    /// Returns the pods that a workload controls, without those that are being deleted.
+    pub fn pods_controlled_by(&self, key: &Key, workload: &Workload) -> Vec<KeyedPod> {
+        let pods = workload.component.iter().flat_map(|component| self.pods_of(&component.runtime_key(&key.namespace)));
+        let is_its_own = |pod: &CachePod| {
+            pod.controller
+                .as_ref()
+                .is_some_and(|controller| controller.key == *key && controller.has_uid(&workload.handle.uid))
+        };
+        pods.filter(|(_, pod)| !pod.handle.deleting && is_its_own(pod))
+            .map(|(key, pod)| (key.clone(), pod.clone()))
+            .collect()
+    }
+
+    /// Returns whether some node has this one of Fluid's labels.
+    pub fn is_on_a_node(&self, label: &str) -> bool {
+        let mut nodes =
+            Label::Keyed(label.into()).dataset_id().into_iter().flat_map(|id| self.links.to(Link::Advertised(id)));
+        nodes.any(|key| self.nodes.get("", &key.name).is_some_and(|node| node.labels.contains_key(label)))
+    }
+
+    /// Starts a smaller index with the nodes that offer the most of each resource, which say whether a request can fit.
+    pub fn with_largest_nodes(&self) -> Self {
+        let mut excerpt = Self::default();
+        for resource in 0..2 {
+            if let Some((name, _)) = self.nodes.in_namespace("").max_by_key(|(_, node)| node.allocatable[resource]) {
+                excerpt.copy_from(self, Kind::Node, &Key::new(Kind::Node, "", name));
+            }
+        }
+        excerpt
+    }
+}

@@ -1,16 +1,15 @@
-//! What is kept of a pod: its place in a gang or in a cache, or the claims that it mounts.
+//! What is kept of a pod: its place in a gang, and the claims that it mounts.
 
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use super::{cache_pod::CachePod, handle::Handle, table::Table};
+use super::{handle::Handle, table::Table};
 use crate::{
     json::{
         self, Text, Unreadable,
         view::{Meta, Spec},
     },
     model::{
-        fluid::component::Component,
         gang::{self, Membership, Part},
         marks,
         opt_in::OptIn,
@@ -26,7 +25,6 @@ pub struct Pod {
     pub created: Timestamp,
     /// A pod that has finished is in no gang.
     pub gang: Option<Membership>,
-    pub cache: Option<Box<CachePod>>,
     /// A pod that has finished uses nothing.
     pub consumer: Option<Box<Consumer>>,
 }
@@ -101,12 +99,6 @@ impl Pod {
             Ok(!matches!(&*status.phase, "Succeeded" | "Failed"))
         };
         match table {
-            Table::CachePods | Table::EnginePods => {
-                let component =
-                    if table == Table::CachePods { Component::of(meta) } else { Component::of_engine_pod(meta) };
-                let Some(component) = component else { return Ok(None) };
-                pod.cache = Some(CachePod::project(component, meta, text)?.into());
-            }
             Table::GangPods => {
                 pod.gang = Membership::of(meta);
                 if pod.gang.is_none() || !is_unfinished()? {
@@ -140,7 +132,7 @@ impl Pod {
                 pod.gang = Membership::of(meta);
                 pod.consumer = Some(Consumer::project(meta, text)?.into());
             }
-            Table::Of(_) => {}
+            Table::Of(_) | Table::CachePods | Table::EnginePods => {}
         }
         Ok(Some(pod))
     }

@@ -27,6 +27,8 @@ const MAX_TROUBLES: usize = 8;
 #[derive(Debug, PartialEq, Eq)]
 pub struct PodHealth {
     pub ready: bool,
+    /// When the pod last became ready or unready, if its kubelet has said.
+    pub readiness_changed: Option<Timestamp>,
     /// The pod's phase is `Failed`.
     pub failed: bool,
     /// This is the pod's own `status.reason`, such as `Evicted`, or empty.
@@ -64,13 +66,6 @@ pub enum OomKill {
     AtStart,
 }
 
-/// How far the kubelet has got with the resources in a pod's spec.
-#[derive(Debug, PartialEq, Eq)]
-pub enum Resizing {
-    Done,
-    Pending(Box<PendingResize>),
-}
-
 /// A resize that has not been carried out.
 #[derive(Debug, PartialEq, Eq)]
 pub struct PendingResize {
@@ -103,6 +98,7 @@ struct Condition<'a> {
     reason: Text<'a>,
     message: Text<'a>,
     observed_generation: Option<i64>,
+    last_transition_time: Option<Timestamp>,
 }
 
 #[derive(Default, Deserialize)]
@@ -145,6 +141,9 @@ impl PodHealth {
         let statuses = status.container_statuses.iter().chain(status.init_container_statuses.iter());
         Self {
             ready: status.condition("Ready").is_some(),
+            readiness_changed: (status.conditions.iter())
+                .find(|condition| condition.r#type == *"Ready")
+                .and_then(|condition| condition.last_transition_time),
             failed: status.phase == *"Failed",
             reason: kept(&status.reason),
             message: kept(&status.message),
@@ -178,8 +177,8 @@ impl Exit {
     }
 }
 
-impl Resizing {
-    pub(super) fn read(status: &PodStatusView, spec: &Spec, generation: Option<i64>) -> Self {
+impl PendingResize {
+    pub(super) fn read(status: &PodStatusView, spec: &Spec, generation: Option<i64>) -> Option<Self> {
         // A container that has not been created reports no resources, and will start with its spec's.
         let reported: HashMap<&str, _> = status
             .container_statuses
@@ -205,15 +204,15 @@ impl Resizing {
             let pending = status.condition("PodResizePending").filter(is_fresh);
             let cause =
                 pending.or(status.condition("PodResizeInProgress")).filter(|condition| !condition.reason.is_empty());
-            return Self::Pending(Box::new(PendingResize {
+            return Some(Self {
                 infeasible: pending.is_some_and(|condition| condition.reason == *"Infeasible"),
                 cause: cause
                     .map(|condition| kept(&format!("{}: {}", condition.reason, condition.message)))
                     .unwrap_or_default(),
                 container: index,
                 actual,
-            }));
+            });
         }
-        Self::Done
+        None
     }
 }

@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use super::{node::Node, pod::Pod, table::Table, workload::Workload};
+use super::{cache_pod::CachePod, node::Node, pod::Pod, table::Table, workload::Workload};
 use crate::{
     json::{self, Unreadable, view::Meta},
     model::{
         fluid::{
             class::Class,
+            component::Component,
             dataset::{Claim, Dataset},
             load::DataLoad,
             runtimes::runtime::Runtime,
@@ -31,41 +32,46 @@ pub enum Record {
     Runtime(Arc<Runtime>),
     Class(Arc<Class>),
     Workload(Arc<Workload>),
+    CachePod(Arc<CachePod>),
     Pod(Arc<Pod>),
     Node(Arc<Node>),
     /// The object exists, and is too large or too odd to be kept. It must not be taken for gone.
-    Opaque,
+    Unreadable,
 }
 
 impl Record {
     /// Returns whether a record is beyond the limit on what one tenant's object may cost.
     pub fn is_oversized(&self) -> bool {
         // The Debug text shows all that a record holds, so its length is a fair measure.
-        match self {
-            Self::Pod(pod) if pod.cache.is_some() => format!("{pod:?}").len() > MAX_RECORD_BYTES,
-            Self::Dataset(_) | Self::Runtime(_) | Self::Workload(_) => format!("{self:?}").len() > MAX_RECORD_BYTES,
-            _ => false,
-        }
+        let has_tenants_text =
+            matches!(self, Self::CachePod(_) | Self::Dataset(_) | Self::Runtime(_) | Self::Workload(_));
+        has_tenants_text && format!("{self:?}").len() > MAX_RECORD_BYTES
     }
 }
 
 /// One of the types that a [`Record`] holds.
 pub trait Projection: Clone {
     /// Returns the record's content, if it has this type.
-    fn of(record: &Record) -> Option<&Self>;
+    fn from_record(record: Record) -> Option<Self>;
+    fn into_record(self) -> Record;
 }
 
 macro_rules! projections {
     ($($variant:ident: $type:ty),*) => {$(
         impl Projection for $type {
-            fn of(record: &Record) -> Option<&Self> {
+            fn from_record(record: Record) -> Option<Self> {
                 if let Record::$variant(inner) = record { Some(inner) } else { None }
+            }
+
+            fn into_record(self) -> Record {
+                Record::$variant(self)
             }
         }
     )*};
 }
-projections!(Claim: Claim, Dataset: Arc<Dataset>, Runtime: Arc<Runtime>, Class: Arc<Class>);
-projections!(Load: Arc<DataLoad>, Workload: Arc<Workload>, Pod: Arc<Pod>, Node: Arc<Node>);
+
+projections!(Claim: Claim, Dataset: Arc<Dataset>, Runtime: Arc<Runtime>, Class: Arc<Class>, Load: Arc<DataLoad>);
+projections!(Workload: Arc<Workload>, CachePod: Arc<CachePod>, Pod: Arc<Pod>, Node: Arc<Node>);
 
 /// An object's text with its metadata read, which is enough to name it if the rest cannot be.
 pub struct Stored<'a> {
@@ -95,6 +101,12 @@ impl<'a> Stored<'a> {
             Kind::Class => Record::Class(Class::project(meta, text)?.into()),
             kind @ (Kind::AdvancedStatefulSet | Kind::StatefulSet | Kind::Deployment | Kind::DaemonSet) => {
                 Record::Workload(Workload::project(kind, meta, text)?.into())
+            }
+            Kind::Pod if matches!(table, Table::CachePods | Table::EnginePods) => {
+                let component =
+                    if table == Table::CachePods { Component::of(meta) } else { Component::of_engine_pod(meta) };
+                let Some(component) = component else { return Ok(None) };
+                Record::CachePod(CachePod::project(component, meta, text)?.into())
             }
             Kind::Pod => return Ok(Pod::project(table, meta, text)?.map(|pod| Record::Pod(pod.into()))),
             Kind::Node => Record::Node(Node::project(meta, text, exclude_nodes)?.into()),

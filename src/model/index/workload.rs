@@ -3,13 +3,13 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{handle::Handle, kept_spec::KeptSpec};
+use super::{cache_pod::CachePod, handle::Handle, kept_spec::KeptSpec};
 use crate::{
     json::{
         self, Sourced, Text, Unreadable,
         view::{Meta, Object, Spec, UpdateStrategy},
     },
-    model::{fluid::component::Component, kind::Kind, marks, progress::Hold, text},
+    model::{fluid::component::Component, kind::Kind, marks, progress::Pause, text},
 };
 
 /// A StatefulSet, AdvancedStatefulSet, Deployment or DaemonSet that may be a component of a cache.
@@ -151,9 +151,14 @@ impl Workload {
         self.spec.view()
     }
 
-    /// Returns penstock's own hold on its rollout, during a repair in place.
-    pub fn hold(&self) -> Option<&Hold> {
-        self.handle.progress.as_ref()?.hold.as_ref()
+    /// Returns whether the controller counts a pod as having the present template.
+    pub fn is_template_of(&self, pod: &CachePod) -> bool {
+        !self.update_revision.is_empty() && pod.revision_hash == self.update_revision
+    }
+
+    /// Returns penstock's own pause of its rollout, during a repair in place.
+    pub fn pause(&self) -> Option<&Pause> {
+        self.handle.progress.as_ref()?.pause()
     }
 }
 

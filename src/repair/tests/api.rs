@@ -135,6 +135,9 @@ async fn handle(
     if uri.query().is_some_and(|query| query.contains("dryRun")) {
         return "{}".into_response();
     }
+    if steps[0] == "selfsubjectaccessreviews" {
+        return json!({"spec": {}, "status": {"allowed": true}}).to_string().into_response();
+    }
     let is_patch = method == Method::PATCH;
     let execute = move || api.execute(&method, &steps[0], steps.get(1).map(String::as_str), &body);
     sleep(Duration::from_millis(fastrand::u64(..200))).await;

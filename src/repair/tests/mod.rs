@@ -17,9 +17,9 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-use super::{Repairer, steps};
+use super::{Repairer, timing};
 use crate::{
-    cluster::{live::Live, mirror::Mirror, watch},
+    cluster::{informers::Informers, live::Live, watch},
     config::Config,
     metrics::Metrics,
     model::{index::cache_pod::REVISION_LABEL, marks},
@@ -34,7 +34,7 @@ const WARM: [&str; 2] = ["cache-0", "cache-1"];
 
 fn simulated_now() -> Timestamp {
     thread_local!(static START: OnceLock<Instant> = const { OnceLock::new() });
-    steps::after(Timestamp::UNIX_EPOCH, START.with(|start| start.get_or_init(Instant::now).elapsed()))
+    timing::after(Timestamp::UNIX_EPOCH, START.with(|start| start.get_or_init(Instant::now).elapsed()))
 }
 
 fn seconds(range: std::ops::Range<u64>) -> Duration {
@@ -46,9 +46,9 @@ async fn run_replicas(api: Arc<FakeApi>, config: Arc<Config>) {
     loop {
         let (metrics, mut tasks) = (Metrics::default(), Tasks::default());
         let live = Arc::new(Live::new(api.client(seconds(0..12)), config.clone()));
-        let mirror = Arc::new(Mirror::watching(config.watched_queries(), &metrics));
-        watch::start(&live.api, &mirror, config.watch.timeout, &metrics, &mut tasks);
-        let repairer = Repairer::start(live, mirror, simulated_now, &metrics, &mut tasks);
+        let informers = Arc::new(Informers::watching(config.watched_queries(), &metrics));
+        watch::start(&live.api, &informers, config.watch.timeout, &metrics, &mut tasks);
+        let repairer = Repairer::start(live, informers, simulated_now, &metrics, &mut tasks);
         let _ = tokio::time::timeout(seconds(5..120), repairer.run()).await;
         if fastrand::bool() {
             repairer.resign().await;

@@ -6,7 +6,7 @@
 pub mod originator;
 mod usable;
 
-use std::{fmt, sync::Arc};
+use std::fmt;
 
 use super::{
     case::Case,
@@ -18,9 +18,8 @@ use crate::{
     json::view::Meta,
     model::{
         edit::{Edit, Owner},
-        fluid::runtimes::runtime::Runtime,
         gang,
-        index::{gangs::GangId, pod::Pod},
+        index::gangs::GangId,
         kind::{Key, Kind},
         marks,
         text::{self, MAX_NAME_BYTES},
@@ -64,14 +63,15 @@ fn own_by_runtime(Case { context, subject, cache_part }: &Case) -> Verdict {
         return Verdict::default();
     };
     let key = Key::new(Kind::CACHE_RUNTIME, subject.namespace, &part.component.runtime);
-    let runtime = context.facts.confirmed::<Arc<Runtime>>(key.kind, &key.namespace, &key.name);
+    let runtime = context.facts.confirmed_runtime(&key);
     let owner = usable::runtime(key, runtime.as_deref());
     give_owner(subject.meta, owner, Reason::OwnerRuntime, "the runtime that it is a component of")
 }
 
 fn own_by_named_pod(Case { context, subject, .. }: &Case, name: &str) -> Verdict {
-    let pod = context.facts.confirmed::<Arc<Pod>>(Kind::Pod, subject.namespace, name);
-    let owner = usable::pod(Key::new(Kind::Pod, subject.namespace, name), pod.as_deref());
+    let key = Key::new(Kind::Pod, subject.namespace, name);
+    let pod = context.facts.confirmed_pod(&key);
+    let owner = usable::pod(key, pod.as_deref());
     give_owner(subject.meta, owner, Reason::OwnerPod, &format!("named by the label {}", marks::OWNER_POD))
 }
 

@@ -1,9 +1,8 @@
 //! Finds the pod that asked for a gang: its driver, or else its oldest pod.
 
-use std::sync::Arc;
-
 use super::usable::{self, UnusableOwner};
 use crate::{
+    config::Config,
     model::{
         edit::Owner,
         index::{
@@ -12,7 +11,7 @@ use crate::{
         },
         kind::{Key, Kind},
     },
-    rules::case::Context,
+    rules::{case::Context, facts::Facts},
 };
 
 /// The pod that a gang's placeholders should belong to.
@@ -53,18 +52,21 @@ pub fn choose<'a>(gang: &GangId, candidates: &'a Candidates) -> Result<Originato
     }
 }
 
+/// Returns a gang's originator, as live reads confirm it.
+pub fn confirmed(Context { config, facts, .. }: &Context, gang: &GangId) -> Result<Owner, NoOriginator> {
+    choose(gang, &confirmed_candidates(config, facts, gang)).map(|originator| originator.owner)
+}
+
 /// Confirms the watch's choice by reading that one pod. The gang is listed only when that fails,
 /// since each of a thousand placeholders would otherwise list the other 999.
-pub fn confirmed(context: &Context, gang: &GangId) -> Result<Owner, NoOriginator> {
-    let facts = context.facts;
+pub fn confirmed_candidates(config: &Config, facts: &Facts, gang: &GangId) -> Candidates {
+    let watched = facts.watched_gang(gang);
     // A narrowed watch may hide the driver, and the next pod is never to be taken in its place.
-    if !context.config.watch.narrows(Kind::Pod)
-        && let Ok(Originator { owner, pod }) = choose(gang, &facts.watched_gang(gang))
+    if config.watch.is_complete(Kind::Pod, &gang.namespace)
+        && let Ok(Originator { owner, pod }) = choose(gang, &watched)
+        && (facts.confirmed_pod(&owner.key).is_some_and(|live| live.stands_as(pod)) || facts.is_waiting())
     {
-        let live = facts.confirmed::<Arc<Pod>>(Kind::Pod, &gang.namespace, &owner.key.name);
-        if facts.is_waiting() || live.is_some_and(|live| live.stands_as(pod)) {
-            return Ok(owner);
-        }
+        return watched;
     }
-    choose(gang, &facts.confirmed_gang(gang)).map(|originator| originator.owner)
+    facts.confirmed_gang(gang)
 }

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::wishes::{Leaning, Requirement, Wishes};
+use super::desired::{DesiredAffinity, PreferredNodes, Requirement};
 use crate::{
     config::affinity::{REGION_LOCALITY, ZONE_LOCALITY},
     json::view::{MatchExpression, Meta, PreferredTerm, Spec},
@@ -16,7 +16,7 @@ use crate::{
             required_terms::{RequiredTerms, Withdrawal},
         },
         marks,
-        terms::{AddedToTerm, Ours, Print, TermsRecord},
+        terms::{AddedTerms, AddedToTerm, TermHash, TermsRecord},
     },
     rules::{
         reason::Reason,
@@ -41,32 +41,32 @@ pub enum Stage {
 }
 
 /// One pod's affinity, divided into the user's part and penstock's.
-pub struct Granter<'a> {
+pub struct AffinityEditor<'a> {
     meta: &'a Meta<'a>,
     spec: &'a Spec<'a>,
     stage: Stage,
-    pub ours: Ours,
+    pub ours: AddedTerms,
 }
 
-impl<'a> Granter<'a> {
+impl<'a> AffinityEditor<'a> {
     pub fn new(Subject { meta, spec, .. }: &Subject<'a>, stage: Stage) -> Self {
-        Self { meta, spec, stage, ours: Ours::of(meta, spec) }
+        Self { meta, spec, stage, ours: AddedTerms::of(meta, spec) }
     }
 
     /// Returns the record of what the pod has from penstock once the verdict's edits are made.
-    pub fn grant(&self, wishes: Wishes, verdict: &mut Verdict) -> TermsRecord {
-        let Wishes { required, mut preferred } = wishes;
-        let localities: BTreeSet<_> = preferred.iter().map(|leaning| leaning.locality).collect();
+    pub fn apply(&self, desired: DesiredAffinity, verdict: &mut Verdict) -> TermsRecord {
+        let DesiredAffinity { required, mut preferred } = desired;
+        let localities: BTreeSet<_> = preferred.iter().map(|preference| preference.locality).collect();
         for locality in localities {
             if let Some(key) = self.own_choice_of(locality) {
                 verdict.note(
                     Reason::OwnLocality,
                     format!("no preference for {locality} is added: the pod already selects by {key}"),
                 );
-                preferred.retain(|leaning| leaning.locality != locality);
+                preferred.retain(|preference| preference.locality != locality);
             }
         }
-        preferred.retain(|leaning| !self.already_prefers(leaning));
+        preferred.retain(|preference| !self.already_prefers(preference));
         let required = self.require(required, verdict);
         let record = TermsRecord { required, preferred: self.prefer(preferred, verdict) };
         self.store(&record, verdict);
@@ -101,11 +101,11 @@ impl<'a> Granter<'a> {
             || self.spec.node_selector.get(key).is_some()
     }
 
-    fn already_prefers(&self, leaning: &Leaning) -> bool {
+    fn already_prefers(&self, preference: &PreferredNodes) -> bool {
         self.own_preferences().any(|own| {
-            own.weight == leaning.weight
+            own.weight == preference.weight
                 && own.preference.match_fields.is_empty()
-                && matches!(&*own.preference.match_expressions, [only] if leaning.expression.is(only))
+                && matches!(&*own.preference.match_expressions, [only] if preference.expression.is(only))
         })
     }
 
@@ -140,7 +140,7 @@ impl<'a> Granter<'a> {
         for (index, branch) in terms.into_branches().filter(|(_, branch)| !branch.added.is_empty()) {
             let added = record.entry(index - withdrawal.terms.range(..index).count()).or_default();
             added.is_copy |= branch.is_copy;
-            added.expressions.extend(branch.added.iter().map(|expression| Print::of(expression.words())));
+            added.expressions.extend(branch.added.iter().map(|expression| TermHash::of(expression.words())));
         }
         // Equal records are not enough, since another webhook may have added a term.
         if record == *earlier {
@@ -161,19 +161,19 @@ impl<'a> Granter<'a> {
         record
     }
 
-    fn prefer(&self, leanings: Vec<Leaning>, verdict: &mut Verdict) -> Vec<Print> {
-        let mut unwanted: BTreeSet<_> = self.ours.preferred.iter().map(|(term, print)| (*print, *term)).collect();
+    fn prefer(&self, preferences: Vec<PreferredNodes>, verdict: &mut Verdict) -> Vec<TermHash> {
+        let mut unwanted: BTreeSet<_> = self.ours.preferred.iter().map(|(term, hash)| (*hash, *term)).collect();
         let mut record = Vec::new();
-        for leaning in leanings {
-            let print = leaning.print();
-            record.push(print);
-            if let Some(kept) = unwanted.range((print, 0)..=(print, usize::MAX)).next().copied() {
+        for preference in preferences {
+            let hash = preference.hash();
+            record.push(hash);
+            if let Some(kept) = unwanted.range((hash, 0)..=(hash, usize::MAX)).next().copied() {
                 unwanted.remove(&kept);
                 continue;
             }
-            let reason = if leaning.dataset.is_some() { Reason::CachePreferred } else { Reason::CacheAvoided };
-            let edit = SpecEdit::PreferNodes { weight: leaning.weight, expression: leaning.expression.clone() };
-            verdict.change(edit, reason, leaning.to_string());
+            let reason = if preference.dataset.is_some() { Reason::CachePreferred } else { Reason::CacheAvoided };
+            let edit = SpecEdit::PreferNodes { weight: preference.weight, expression: preference.expression.clone() };
+            verdict.change(edit, reason, preference.to_string());
         }
         for (_, term) in unwanted {
             let expression = Expression::copy_of(&self.spec.preferred_terms()[term].preference.match_expressions[0]);

@@ -120,7 +120,7 @@ pub fn resolve<'a>(facts: &Facts, namespace: &str, wants: &'a Wants, verdict: &m
 }
 
 fn dataset_claim<'a>(facts: &Facts, namespace: &str, wants: &Wants, claim: &'a str) -> Option<DatasetClaim<'a>> {
-    let stored = facts.get::<Claim>(Kind::Claim, namespace, claim);
+    let stored = facts.claim(namespace, claim);
     let dataset = match &stored {
         Some(Claim::Ordinary) => return None,
         Some(Claim::Alias(dataset)) => dataset.as_str(),
@@ -186,7 +186,7 @@ impl Finder<'_> {
     }
 
     fn bound(&self, key: &Key) -> Result<Arc<Dataset>, Unusable> {
-        let dataset: Arc<Dataset> = self.facts.get(key.kind, &key.namespace, &key.name).ok_or(Unusable::Missing)?;
+        let dataset = self.facts.dataset(key).ok_or(Unusable::Missing)?;
         let is_early = matches!(dataset.phase, DatasetPhase::Unset | DatasetPhase::NotBound);
         if is_early && !self.wants.skips_precheck { Err(Unusable::Phase) } else { Ok(dataset) }
     }
@@ -195,7 +195,7 @@ impl Finder<'_> {
         let runtime = match &dataset.binding {
             Binding::None => return Err(Unusable::NoBinding),
             Binding::Known(kind) => {
-                self.facts.get(Kind::Runtime(*kind), &key.namespace, &key.name).ok_or(Unusable::NoRuntime)?
+                self.facts.runtime(&key.with_kind(Kind::Runtime(*kind))).ok_or(Unusable::NoRuntime)?
             }
             Binding::Unknown(kind) => {
                 let message = format!("{key} has the unknown runtime type {kind}, so only its node labels are used");

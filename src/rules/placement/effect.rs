@@ -1,18 +1,17 @@
 //! Says so when a pod's labels or terms will not do what they seem to.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::collections::BTreeSet;
 
 use super::{
-    affinity::Granter,
+    affinity::AffinityEditor,
     datasets::{Demand, Mounted, Usage},
-    wishes::{Requirement, Wishes},
+    desired::{DesiredAffinity, Requirement},
 };
 use crate::{
     config::affinity::AffinityConfig,
     json::view::{Meta, Spec},
     model::{
         fluid::{dataset::Binding, keys},
-        index::node::Node,
         kind::Kind,
         kubernetes::expression::Expression,
         terms::TermsRecord,
@@ -43,8 +42,13 @@ pub fn check_labels(pod: &Meta, usage: &Usage, verdict: &mut Verdict) {
 }
 
 /// Warns of a required cache that no node holds, or that the pod's own node does not.
-pub fn check_nodes(Case { context, subject, .. }: &Case, usage: &Usage, wishes: &Wishes, verdict: &mut Verdict) {
-    for Requirement { reason, dataset, any_of } in &wishes.required {
+pub fn check_nodes(
+    Case { context, subject, .. }: &Case,
+    usage: &Usage,
+    desired: &DesiredAffinity,
+    verdict: &mut Verdict,
+) {
+    for Requirement { reason, dataset, any_of } in &desired.required {
         // Of a node's labels the index keeps only those of caches, so no other choice can be judged.
         let (Reason::CacheRequired, [Expression { key: label, .. }]) = (reason, &**any_of) else { continue };
         if !label.starts_with(keys::CACHE_PREFIX) {
@@ -57,9 +61,8 @@ pub fn check_nodes(Case { context, subject, .. }: &Case, usage: &Usage, wishes: 
             .any(|mounted| matches!(mounted.cache.dataset.binding, Binding::Known(kind) if !kind.labels_nodes()));
         let required = || format!("the pod requires the cache of Dataset {dataset} ({label})");
         let note = context.facts.with_index(|index| {
-            let knows_nodes = index.has_any(Kind::Node) && !context.config.watch.narrows(Kind::Node);
-            let pinned =
-                pinned_node(subject.spec).and_then(|name| Some((name, index.get::<Arc<Node>>(Kind::Node, "", name)?)));
+            let knows_nodes = !index.nodes.is_empty() && context.config.watch.is_complete(Kind::Node, "");
+            let pinned = pinned_node(subject.spec).and_then(|name| Some((name, index.nodes.get("", name)?)));
             let (reason, cause) = match pinned {
                 _ if is_never_labelled => (Reason::NoCacheNode, "Fluid labels no node for a ThinRuntime".into()),
                 Some((name, node)) if !node.labels.contains_key(label) => {
@@ -111,11 +114,11 @@ pub fn check_scheduler(
 }
 
 /// Warns of a cache that the pod's own terms require, and that it does not mount. A restored pod may have those.
-pub fn check_own_terms(granter: &Granter, usage: &Usage, verdict: &mut Verdict) {
-    if !granter.ours.record.is_empty() || !usage.open_claims.is_empty() {
+pub fn check_own_terms(editor: &AffinityEditor, usage: &Usage, verdict: &mut Verdict) {
+    if !editor.ours.record.is_empty() || !usage.open_claims.is_empty() {
         return;
     }
-    let required = granter.own_requirements().filter(|own| matches!(&*own.operator, "In" | "Exists"));
+    let required = editor.own_requirements().filter(|own| matches!(&*own.operator, "In" | "Exists"));
     let labels: BTreeSet<&str> =
         required.map(|own| &*own.key).filter(|key| key.starts_with(keys::CACHE_PREFIX)).collect();
     for label in

@@ -6,11 +6,11 @@
 
 pub mod affinity;
 pub mod datasets;
+pub mod desired;
 pub mod effect;
 mod mounts;
 mod placeholders;
 pub mod waiting;
-pub mod wishes;
 
 use super::{
     case::Case,
@@ -27,10 +27,10 @@ use crate::{
         wants::{self, MAX_LOADS, Wants},
     },
 };
-use affinity::{Granter, Stage};
+use affinity::{AffinityEditor, Stage};
 use datasets::{Unready, Usage};
+use desired::DesiredAffinity;
 use waiting::Waiting;
-use wishes::Wishes;
 
 pub fn decide(case: &Case) -> Verdict {
     let Case { context, subject, .. } = case;
@@ -39,28 +39,28 @@ pub fn decide(case: &Case) -> Verdict {
     if subject.shape != Shape::Pod || !config.enabled {
         return verdict;
     }
-    let granter = Granter::new(subject, Stage::Creation);
+    let editor = AffinityEditor::new(subject, Stage::Creation);
     if gang::is_placeholder(subject.meta) {
-        return placeholders::decide(case, &granter);
+        return placeholders::decide(case, &editor);
     }
     if !config.accepts(OptIn::of(subject.meta)) {
-        granter.grant(Wishes::default(), &mut verdict);
+        editor.apply(DesiredAffinity::default(), &mut verdict);
         waiting::set_gate(subject.spec, None, &mut verdict);
         return verdict;
     }
     let wants = Wants::of(subject.meta, subject.spec);
     let usage = datasets::resolve(context.facts, subject.namespace, &wants, &mut verdict);
     effect::check_labels(subject.meta, &usage, &mut verdict);
-    let waiting = wait_or_deny(case, &granter, &wants, &usage, &mut verdict);
+    let waiting = wait_or_deny(case, &editor, &wants, &usage, &mut verdict);
     if verdict.is_denied() {
         return verdict;
     }
     waiting::set_gate(subject.spec, waiting.as_ref(), &mut verdict);
     if waiting.is_some() && !usage.open_claims.is_empty() {
         // Terms can be set later only where there are none, so all of them wait for the last dataset.
-        granter.grant(Wishes::default(), &mut verdict);
+        editor.apply(DesiredAffinity::default(), &mut verdict);
     } else {
-        place(case, &granter, &usage, &mut verdict);
+        place(case, &editor, &usage, &mut verdict);
     }
     if config.mount_propagation {
         // A stored pod's mounts cannot be changed, so one that waits gets this for its open claims too.
@@ -78,19 +78,19 @@ pub fn release(case: &Case) -> Verdict {
     if waiting::applies_to(context.config, OptIn::of(subject.meta)) {
         let wants = Wants::of(subject.meta, subject.spec);
         let usage = datasets::resolve(context.facts, subject.namespace, &wants, &mut verdict);
-        place(case, &Granter::new(subject, Stage::Release), &usage, &mut verdict);
+        place(case, &AffinityEditor::new(subject, Stage::Release), &usage, &mut verdict);
     }
     waiting::set_gate(subject.spec, None, &mut verdict);
     verdict
 }
 
-fn place(case: &Case, granter: &Granter, usage: &Usage, verdict: &mut Verdict) {
+fn place(case: &Case, editor: &AffinityEditor, usage: &Usage, verdict: &mut Verdict) {
     let (config, pod) = (&case.context.config.affinity, case.subject);
-    let wishes = wishes::gather(config, usage, verdict);
-    effect::check_nodes(case, usage, &wishes, verdict);
-    let record = granter.grant(wishes, verdict);
+    let desired = desired::gather(config, usage, verdict);
+    effect::check_nodes(case, usage, &desired, verdict);
+    let record = editor.apply(desired, verdict);
     effect::check_scheduler(config, pod.spec, usage, &record, verdict);
-    effect::check_own_terms(granter, usage, verdict);
+    effect::check_own_terms(editor, usage, verdict);
     if config.datasets_in_use {
         mounts::record_use(pod.meta, &usage.mounted, verdict);
     }
@@ -99,7 +99,7 @@ fn place(case: &Case, granter: &Granter, usage: &Usage, verdict: &mut Verdict) {
 /// Returns what the pod is to be gated for. If it is not, the verdict denies it for each dataset that is not ready.
 fn wait_or_deny(
     case: &Case,
-    granter: &Granter,
+    editor: &AffinityEditor,
     wants: &Wants,
     usage: &Usage,
     verdict: &mut Verdict,
@@ -112,7 +112,7 @@ fn wait_or_deny(
     let waiting = Waiting::of(context.facts, subject.namespace, wants, usage);
     let mut because = String::new();
     if !waiting.is_over() && (context.config.affinity.unbound == WhenUnbound::Wait || !wants.loads.is_empty()) {
-        let Err(obstacle) = waiting::check_gate(case, granter, wants, usage) else {
+        let Err(obstacle) = waiting::check_gate(case, editor, wants, usage) else {
             // The name may be mistyped, and the pod would then wait for ever.
             for Unready { state, .. } in usage.unready.iter().filter(|unready| unready.reason == Reason::DatasetMissing)
             {

@@ -5,16 +5,17 @@
 use std::sync::Arc;
 
 use super::{
-    affinity::Granter,
-    datasets, effect, waiting,
-    wishes::{self, Wishes},
+    affinity::AffinityEditor,
+    datasets,
+    desired::{self, DesiredAffinity},
+    effect, waiting,
 };
 use crate::{
     model::{
         edit::Owner,
         gang,
-        index::{gangs::GangId, pod::Pod, table::Table},
-        kind::Kind,
+        index::{gangs::GangId, pod::Pod},
+        kind::{Key, Kind},
         opt_in::OptIn,
         text::{self, MAX_NAME_BYTES},
         wants::{self, Wants},
@@ -28,7 +29,7 @@ use crate::{
     },
 };
 
-pub fn decide(case: &Case, granter: &Granter) -> Verdict {
+pub fn decide(case: &Case, editor: &AffinityEditor) -> Verdict {
     let Case { context, subject, .. } = case;
     let (config, mut verdict) = (&context.config.affinity, Verdict::default());
     let wants = wants_of(case).unwrap_or_default();
@@ -36,9 +37,9 @@ pub fn decide(case: &Case, granter: &Granter) -> Verdict {
     for unready in &usage.unready {
         verdict.notes.push(unplaced(&unready.state));
     }
-    let wishes = Wishes { preferred: Vec::new(), ..wishes::gather(config, &usage, &mut verdict) };
-    effect::check_nodes(case, &usage, &wishes, &mut verdict);
-    granter.grant(wishes, &mut verdict);
+    let desired = DesiredAffinity { preferred: Vec::new(), ..desired::gather(config, &usage, &mut verdict) };
+    effect::check_nodes(case, &usage, &desired, &mut verdict);
+    editor.apply(desired, &mut verdict);
     waiting::set_gate(subject.spec, None, &mut verdict);
     let refusal = verdict.denials().next().map(|denial| unplaced(&denial.message));
     refusal.map_or(verdict, Verdict::from)
@@ -74,8 +75,9 @@ fn wants_of_originator(Case { context, subject, .. }: &Case) -> Option<Wants> {
         (key.name, uid)
     };
     let is_the_owner = |pod: &Arc<Pod>| *pod.handle.uid == *uid;
-    let watched = context.facts.with_index(|index| index.get(Table::GangPods, namespace, &name).cloned());
-    let originator = watched.filter(is_the_owner).or_else(|| context.facts.confirmed(Kind::Pod, namespace, &name));
+    let watched = context.facts.with_index(|index| index.gang_pods.get(namespace, &name).cloned());
+    let originator =
+        watched.filter(is_the_owner).or_else(|| context.facts.confirmed_pod(&Key::new(Kind::Pod, namespace, &name)));
     let consumer = originator.as_ref().filter(|pod| is_the_owner(pod))?.consumer.as_ref()?;
     (consumer.placed_group.as_deref() == Some(&group)).then(|| consumer.wants.clone())
 }

@@ -1,19 +1,19 @@
 //! What a gated pod waits for, and when it is let go.
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{fmt, time::Duration};
 
 use jiff::Timestamp;
 
 use super::{
-    affinity::Granter,
+    affinity::AffinityEditor,
     datasets::{self, Demand, Unready, Usage},
 };
 use crate::{
-    config::{Config, repair::RepairMode},
+    config::{Config, repair::RepairMode, watch::Coverage},
     json::view::Spec,
     model::{
         edit::SpecEdit,
-        fluid::load::{DataLoad, LoadPhase},
+        fluid::load::LoadPhase,
         kind::{Key, Kind},
         marks,
         opt_in::OptIn,
@@ -99,7 +99,7 @@ impl Waiting {
     pub fn of(facts: &Facts, namespace: &str, wants: &Wants, usage: &Usage) -> Self {
         let loads = wants.loads.iter().filter_map(|name| {
             let key = Key::new(Kind::DataLoad, namespace, name);
-            match facts.get::<Arc<DataLoad>>(Kind::DataLoad, namespace, name).map(|load| load.phase) {
+            match facts.load(&key).map(|load| load.phase) {
                 Some(LoadPhase::Complete) => None,
                 None if facts.with_index(|index| index.finished_loads.contains(namespace, name)) => {
                     Some(Awaited::DeletedLoad(key))
@@ -154,7 +154,7 @@ impl fmt::Display for Waiting {
 /// Checks that the loop could give the pod its terms, and let it go.
 pub fn check_gate(
     Case { context, subject, .. }: &Case,
-    granter: &Granter,
+    editor: &AffinityEditor,
     wants: &Wants,
     usage: &Usage,
 ) -> Result<(), NoGate> {
@@ -162,7 +162,7 @@ pub fn check_gate(
     if context.source == Source::Offline || config.repair.mode == RepairMode::Off {
         return Err(NoGate::NoLoop);
     }
-    if !config.watch.covers(subject.namespace) {
+    if config.watch.coverage(Kind::Pod, subject.namespace) == Coverage::Nothing {
         return Err(NoGate::Unwatched);
     }
     if !subject.spec.node_name.is_empty() {
@@ -173,7 +173,7 @@ pub fn check_gate(
     }
     let is_a_choice =
         config.affinity.cache_locality && config.affinity.required.len() > 1 && !wants.required.is_empty();
-    if is_a_choice && !usage.open_claims.is_empty() && granter.has_own_required_terms() {
+    if is_a_choice && !usage.open_claims.is_empty() && editor.has_own_required_terms() {
         return Err(NoGate::OwnTerms);
     }
     Ok(())

@@ -5,7 +5,7 @@ use crate::{
     config::Merge,
     model::kubernetes::{
         quantity::Quantity,
-        resources::{Declared, Resources},
+        resources::{Declared, Resources, Side},
     },
     rules::verdict::Note,
 };
@@ -46,5 +46,12 @@ impl Baseline {
             baseline = Some(Self { values, last_word: declarer });
         }
         Ok(baseline)
+    }
+
+    /// Returns whether the class decides a value such as `limits.cpu`, or decides that it is absent.
+    pub fn is_from_class(&self, value: &str) -> bool {
+        let (field, name) = value.split_once('.').unwrap_or_default();
+        let side = if field == Side::Limit.field() { Side::Limit } else { Side::Request };
+        self.values[side].get(name).map_or(self.last_word, |base| base.declarer) == Declarer::Class
     }
 }

@@ -1,9 +1,8 @@
 //! Whether any node is large enough for a container.
 
-use std::sync::Arc;
-
+use crate::config::Config;
 use crate::model::{
-    index::{node::Node, store::Index},
+    index::Index,
     kind::Kind,
     kubernetes::{
         quantity::Quantity,
@@ -26,9 +25,12 @@ pub struct TooLarge {
 pub struct Capacity([Option<Quantity>; 2]);
 
 impl Capacity {
-    pub fn of(index: &Index) -> Self {
-        let largest =
-            |which: usize| index.values::<Arc<Node>>(Kind::Node).filter_map(|node| node.allocatable[which]).max();
+    pub fn of(index: &Index, config: &Config) -> Self {
+        // The largest node may be one that a selector hides.
+        if !config.watch.is_complete(Kind::Node, "") {
+            return Self::default();
+        }
+        let largest = |which: usize| index.nodes.values().filter_map(|node| node.allocatable[which]).max();
         Self([largest(0), largest(1)])
     }
 

@@ -77,16 +77,17 @@ impl<'a> Desired<'a> {
         self.resources().map_or(Ok(()), |resources| runnable::check(&resources))
     }
 
-    /// Returns whether an edit of `stored` sets or removes a value on the class's word.
-    pub fn is_from_class(&self, edit: &SpecEdit, stored: &Spec) -> bool {
-        let (SpecEdit::SetResource { container, side, name, .. }, Some(baseline)) = (edit, &self.baseline) else {
-            return false;
-        };
-        let Some(base) = baseline.values[*side].get(name) else { return baseline.last_word == Declarer::Class };
-        // An edit of the tiers moves the sum, though the class's part of it stays.
-        let mounted = stored.volumes.iter().filter(|volume| is_tier_tmpfs(volume)).filter_map(tmpfs_size).sum();
-        let held = side.value(stored.containers[*container].resources.as_ref(), name);
-        base.declarer == Declarer::Class && !(name == MEMORY && held == Some(base.value + mounted))
+    /// Names the value that an edit of `stored` sets or removes, as in `limits.cpu`, if the class decides it.
+    pub fn class_value(&self, edit: &SpecEdit, stored: &Spec) -> Option<String> {
+        let SpecEdit::SetResource { container, side, name, .. } = edit else { return None };
+        let baseline = self.baseline.as_ref()?;
+        let is_from_class = baseline.values[*side].get(name).map_or(baseline.last_word == Declarer::Class, |base| {
+            // An edit of the tiers moves the sum, though the class's part of it stays.
+            let mounted = stored.volumes.iter().filter(|volume| is_tier_tmpfs(volume)).filter_map(tmpfs_size).sum();
+            let held = side.value(stored.containers[*container].resources.as_ref(), name);
+            base.declarer == Declarer::Class && !(name == MEMORY && held == Some(base.value + mounted))
+        });
+        is_from_class.then(|| format!("{}.{name}", side.field()))
     }
 
     /// Returns the requests and limits that are penstock's to set, or `None` to leave them all alone.

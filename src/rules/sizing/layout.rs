@@ -23,8 +23,8 @@ pub struct Relayout {
     pub revision: String,
     /// These are the container's requests and limits at the end.
     pub resources: Resources,
-    /// At least one of the changed values comes from the class.
-    pub takes_from_class: bool,
+    /// The changed values that come from the class, such as `limits.cpu`.
+    pub class_values: Vec<String>,
 }
 
 pub fn plan(config: &Config, sources: &Sources, workload: &Workload) -> Result<Relayout, Note> {
@@ -46,13 +46,13 @@ pub fn plan(config: &Config, sources: &Sources, workload: &Workload) -> Result<R
     // Earlier releases hashed no disks, so they count only once they have needed a repair.
     let with_disks = desired.revision_with_disks();
     let counts_disks = !changes.is_empty() || workload.handle.progress_at(&with_disks).is_some();
-    let takes_from_class = plan.changes.iter().any(|change| desired.is_from_class(&change.edit, &spec));
+    let class_values = plan.changes.iter().filter_map(|change| desired.class_value(&change.edit, &spec)).collect();
     plan.changes.extend(changes);
     Ok(Relayout {
         plan,
         revision: if counts_disks { with_disks } else { desired.revision() },
         resources: desired.resources().unwrap_or_default(),
-        takes_from_class,
+        class_values,
     })
 }
 

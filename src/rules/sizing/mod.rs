@@ -6,7 +6,7 @@
 //!
 //! Admission, the repair loop, `drift` and `preview` all take this path, so they cannot disagree.
 
-mod baseline;
+pub mod baseline;
 pub mod capacity;
 pub mod change;
 pub mod desired;
@@ -20,8 +20,6 @@ pub mod validity;
 mod volumes;
 mod workload;
 
-use std::sync::Arc;
-
 use super::{
     cache_part::CachePart,
     case::Case,
@@ -29,7 +27,7 @@ use super::{
     subject::Shape,
     verdict::{Note, Verdict},
 };
-use crate::model::{fluid::class::Class, kind::Kind, marks};
+use crate::model::marks;
 use capacity::Capacity;
 use desired::Desired;
 use plan::Plan;
@@ -45,7 +43,7 @@ pub fn decide(case: &Case) -> Verdict {
 
 fn plan_for(Case { context, subject, .. }: &Case, part: &CachePart) -> Result<Plan, Note> {
     let runtime = part.runtime.as_deref();
-    let class = runtime.and_then(|runtime| context.facts.get::<Arc<Class>>(Kind::Class, "", &runtime.cache()?.class));
+    let class = runtime.and_then(|runtime| context.facts.class(&runtime.cache()?.class));
     let sources = Sources::find(subject.namespace, &part.component, runtime, class.as_deref())?;
     if let Shape::Workload(kind) = subject.shape {
         return workload::plan(context, subject, kind, &sources);
@@ -63,7 +61,7 @@ fn plan_for(Case { context, subject, .. }: &Case, part: &CachePart) -> Result<Pl
     if !plan.changes.is_empty()
         && let Some(resources) = desired.resources()
         && !runtime.is_some_and(|runtime| runtime.overrides.approvals.contains(&desired.revision()))
-        && let Some(too_large) = context.facts.with_index(Capacity::of).check(&resources)
+        && let Some(too_large) = context.facts.with_index(|index| Capacity::of(index, context.config)).check(&resources)
     {
         return Err(Note::new(Reason::FitsNoNode, format!("{} resources are left alone: {too_large}", sources.role)));
     }

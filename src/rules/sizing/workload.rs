@@ -13,7 +13,10 @@ use super::{
 use crate::{
     config::repair::RepairMode,
     json::view::{self, Spec},
-    model::{index::workload::RolloutStrategy, kind::Kind},
+    model::{
+        index::workload::RolloutStrategy,
+        kind::{Key, Kind},
+    },
     rules::{
         case::{Context, Source},
         reason::Reason,
@@ -79,7 +82,9 @@ fn loop_would_repair(
 ) -> bool {
     let strategy = RolloutStrategy::of(subject.spec.update_strategy.as_ref());
     // The loop cannot make a move for what a narrowed watch hides from it.
-    let is_seen = |kind, namespace, name| !config.watch.narrows(kind) || facts.is_watched(kind, namespace, name);
+    let is_seen = |kind, namespace, name| {
+        config.watch.is_complete(kind, namespace) || facts.is_watched(&Key::new(kind, namespace, name))
+    };
     is_seen(kind, subject.namespace, &subject.meta.name)
         && is_seen(Kind::CACHE_RUNTIME, subject.namespace, &sources.runtime.name)
         && is_seen(Kind::Class, "", sources.class)

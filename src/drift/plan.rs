@@ -1,0 +1,193 @@
+//! How a drifted workload would be repaired: in place or by a restart, at once or after a wait.
+
+use serde_json::json;
+
+use super::{
+    resize::{self, PodResize, RestartReason},
+    wait::{self, ApprovalCause, Wait},
+};
+use crate::{
+    config::Config,
+    json::view::Spec,
+    model::{
+        fluid::runtimes::{overrides::RestartPolicy, runtime::Runtime},
+        index::{
+            Index,
+            cache_pod::KeyedPod,
+            workload::{RolloutStrategy, Workload},
+        },
+        kind::{Key, Kind},
+        kubernetes::resources::Side,
+        ledger::{ClassRevision, ClassStop},
+        progress::Phase,
+    },
+    rules::{
+        sizing::{
+            capacity::Capacity, change::Change, desired::Desired, layout::Relayout, plan::Plan, sources::Sources,
+            target::Form,
+        },
+        verdict::Note,
+    },
+};
+
+/// A pause records the update strategy, so a larger one than this rules out a repair in place.
+const MAX_STRATEGY_BYTES: usize = 1024;
+
+/// How one workload is to be repaired.
+#[derive(Clone)]
+pub struct RepairPlan {
+    pub method: Method,
+    pub wait: Option<Wait>,
+    pub pods: Vec<PodResize>,
+    /// The class from which the changed values come, if any do.
+    pub class: Option<ClassRevision>,
+    /// Those values, such as `limits.cpu`.
+    pub class_values: Vec<String>,
+}
+
+/// What a repair does to a workload's pods. Each message follows "will".
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Method {
+    #[error("be resized in place")]
+    InPlace,
+    /// A value that goes down can starve a cache, so this is as careful as a restart.
+    #[error("be resized in place, to a lower value")]
+    Lower,
+    #[error("restart, because {0}")]
+    Restart(RestartReason),
+    #[error("change, with no restart")]
+    TemplateOnly,
+}
+
+impl Method {
+    /// Returns whether it can take a cache down, and so needs the restart policy's consent and a rollout slot.
+    pub fn is_disruptive(&self) -> bool {
+        matches!(self, Self::Lower | Self::Restart(_))
+    }
+
+    pub fn is_resize(&self) -> bool {
+        matches!(self, Self::InPlace | Self::Lower)
+    }
+}
+
+/// A workload with its desired state.
+pub struct Situation<'a> {
+    pub index: &'a Index,
+    pub config: &'a Config,
+    pub key: &'a Key,
+    pub workload: &'a Workload,
+    pub sources: &'a Sources<'a>,
+    pub relayout: &'a Relayout,
+}
+
+impl Situation<'_> {
+    pub fn plan(&self, pods: &[KeyedPod], stops: &[ClassStop]) -> Option<RepairPlan> {
+        let runtime = self.index.runtime(&self.sources.runtime)?;
+        let class = self.index.class_of(runtime)?;
+        let pods: Vec<_> = pods.iter().map(|pod| self.resize_of(pod)).collect();
+        let method = self.method(&pods);
+        let class_values = self.relayout.class_values.clone();
+        let from_class = (!class_values.is_empty())
+            .then(|| ClassRevision { name: self.sources.class.into(), revision: class.revision() });
+        // The workload that caused a stop must stay open to a repair.
+        let stop = stops.iter().find(|stop| {
+            Some(&stop.class) == from_class.as_ref()
+                && *stop.uid != *self.workload.handle.uid
+                && !class.approvals.contains(&stop.class.revision)
+        });
+        Some(RepairPlan { wait: self.wait(runtime, &method, stop), method, pods, class: from_class, class_values })
+    }
+
+    /// Works out what a pod lacks, as admission would for a new one.
+    pub fn changes_to_pod(&self, spec: &Spec) -> Result<Vec<Change>, Note> {
+        Ok(Plan::converge(&Desired::derive(self.config, self.sources, spec)?, Form::Pod, spec)?.changes)
+    }
+
+    fn resize_of(&self, keyed @ (_, pod): &KeyedPod) -> PodResize {
+        match self.changes_to_pod(&pod.spec()) {
+            Ok(changes) => PodResize::new(keyed, changes),
+            Err(skip) => {
+                PodResize { obstacle: Some(RestartReason::Refused(skip.message)), ..PodResize::new(keyed, Vec::new()) }
+            }
+        }
+    }
+
+    fn method(&self, pods: &[PodResize]) -> Method {
+        if self.workload.strategy == RolloutStrategy::OnDelete {
+            return Method::TemplateOnly;
+        }
+        match self.check_in_place(pods) {
+            Err(reason) => Method::Restart(reason),
+            Ok(()) if pods.iter().any(|pod| pod.lowers) => Method::Lower,
+            Ok(()) => Method::InPlace,
+        }
+    }
+
+    fn check_in_place(&self, pods: &[PodResize]) -> Result<(), RestartReason> {
+        let workload = self.workload;
+        match workload.handle.progress_at(&self.relayout.revision).map(|progress| &progress.phase) {
+            Some(Phase::NeedsRestart { cause }) => return Err(RestartReason::Refused(cause.clone())),
+            Some(Phase::Infeasible { cause }) => return Err(RestartReason::Infeasible(cause.clone())),
+            _ => {}
+        }
+        if !self.config.repair.in_place {
+            return Err(RestartReason::Disabled);
+        }
+        if !matches!(self.key.kind, Kind::AdvancedStatefulSet | Kind::StatefulSet) {
+            return Err(RestartReason::OtherKind(self.key.kind));
+        }
+        self.relayout.plan.changes.iter().try_for_each(|change| resize::check_kind(&change.edit))?;
+        if pods.is_empty() {
+            return Err(RestartReason::NoPods);
+        }
+        if let Some(obstacle) = pods.iter().find_map(|resize| resize.obstacle.clone()) {
+            return Err(obstacle);
+        }
+        if pods.iter().any(|resize| resize.pod.is_capped()) {
+            return Err(RestartReason::Capped);
+        }
+        // A pod from another template would be passed off as having this one.
+        if !pods.iter().all(|resize| workload.is_template_of(&resize.pod)) {
+            return Err(RestartReason::MixedRevisions);
+        }
+        let template = workload.pod_spec();
+        let is_ours = |(container, side, name): &(usize, Side, String)| {
+            Some(*container) == self.sources.container(&template) && self.relayout.resources[*side].contains_key(name)
+        };
+        if !pods.iter().all(|resize| resize::lacking(&resize.pod.spec(), &template).iter().all(is_ours)) {
+            return Err(RestartReason::OtherResources);
+        }
+        let is_large = json!(workload.written_strategy).to_string().len() > MAX_STRATEGY_BYTES;
+        if workload.counts.partition > 0 || is_large { Err(RestartReason::Strategy) } else { Ok(()) }
+    }
+
+    /// An approval of this revision overrides every wait.
+    fn wait(&self, runtime: &Runtime, method: &Method, stop: Option<&ClassStop>) -> Option<Wait> {
+        let (overrides, revision) = (&runtime.overrides, self.relayout.revision.as_str());
+        if overrides.approvals.contains(revision) {
+            return None;
+        }
+        // The runtime's other components may have approvals of their own, which the command must keep.
+        let command =
+            wait::approval_command(&self.sources.runtime, overrides.approvals.iter().take(2).chain([revision]));
+        if let Some(stop) = stop {
+            return Some(Wait::ClassStopped { class: stop.class.name.clone(), command });
+        }
+        let too_large = Capacity::of(self.index, self.config).check(&self.relayout.resources);
+        let why = match (too_large, method, overrides.restart_policy(self.config.repair.restart)) {
+            (Some(too_large), ..) => ApprovalCause::FitsNoNode(too_large),
+            (_, Method::Restart(RestartReason::Infeasible(_)), _) => ApprovalCause::Infeasible,
+            (_, Method::InPlace | Method::TemplateOnly, _) | (.., RestartPolicy::Always) => return None,
+            (.., RestartPolicy::OnApproval) => ApprovalCause::Policy,
+            (.., RestartPolicy::WhenIdle) if self.is_writable() => ApprovalCause::Writable,
+            (.., RestartPolicy::WhenIdle) => return Some(Wait::Idle { users: None, command }),
+        };
+        Some(Wait::Approval { why, command })
+    }
+
+    /// A Dataset that cannot be read might be writable.
+    fn is_writable(&self) -> bool {
+        let key = self.sources.runtime.with_kind(Kind::Dataset);
+        self.index.is_unreadable(&key) || self.index.dataset(&key).is_some_and(|dataset| dataset.is_writable)
+    }
+}

@@ -1,0 +1,71 @@
+//! Tells of a class that a stalled rollout has stopped, and lifts the stop once its cause is gone.
+
+use async_trait::async_trait;
+
+use super::{
+    context::Context,
+    events::Event,
+    reconciler::{CLASSES, Error, KeyState, Reconciler, Requeue, WORKLOADS},
+};
+use crate::{
+    drift::{stops, wait, workloads},
+    model::{
+        index::{Change, Index},
+        kind::{Key, Kind},
+        ledger::ClassStop,
+    },
+};
+
+/// The reconciler. Its keys are classes.
+pub struct Classes<'a>(pub &'a Context);
+
+fn class_of(stop: &ClassStop) -> Key {
+    Key::new(Kind::Class, "", &stop.class.name)
+}
+
+#[async_trait(?Send)]
+impl Reconciler for Classes<'_> {
+    fn name(&self) -> &'static str {
+        CLASSES
+    }
+
+    fn initial_keys(&self, _: &Index) -> Vec<Key> {
+        self.0.budget.ledger().stops.iter().map(class_of).collect()
+    }
+
+    fn keys_for(&self, _: &Index, change: &Change) -> Vec<Key> {
+        let bears_on =
+            |stop: &&ClassStop| change.key.namespace == stop.workload.namespace || change.key == class_of(stop);
+        self.0.budget.ledger().stops.iter().filter(bears_on).map(class_of).collect()
+    }
+
+    async fn reconcile(&self, key: &Key, state: &mut KeyState) -> Result<Requeue, Error> {
+        let Self(context) = self;
+        let stop = context.budget.ledger().stops.iter().find(|stop| stop.class.name == key.name).cloned();
+        let Some(stop) = stop else { return Ok(Requeue::OnChange) };
+        context.require_current(&workloads::tables(), &stop.workload.namespace)?;
+        let ends_at = stops::ends_at(&context.index(), &stop);
+        if ends_at.is_none_or(|time| context.now() < time) {
+            let event = context.index().classes.get("", &key.name).map(|class| stopped(key, &class.uid, &stop));
+            state.reports = event.map(|event| context.events.keep(event)).into_iter().collect();
+            state.reports.push(context.metrics.show_stopped_class());
+            return Ok(ends_at.map_or(Requeue::OnChange, Requeue::At));
+        }
+        context.budget.lift(&stop).await?;
+        state.reports.clear();
+        for workload in context.index().workloads_of_class(&key.name) {
+            context.waker.wake(WORKLOADS, workload.clone());
+        }
+        Ok(Requeue::OnChange)
+    }
+}
+
+fn stopped(class: &Key, uid: &str, stop: &ClassStop) -> Event {
+    let command = wait::approval_command(class, [stop.class.revision.as_str()]);
+    let message = format!(
+        "{} was ready, and stalled on this class's values. No other cache takes them until it recovers or the class \
+         changes. To go on anyway: {command}",
+        stop.workload
+    );
+    Event::warning(class, uid, "ClassStopped", &format!("{} {}", stop.class.revision, stop.uid), message)
+}

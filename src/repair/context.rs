@@ -1,0 +1,202 @@
+//! What the reconcilers share, and the steps that every kind of repair takes in the same way.
+
+use std::{cell::RefCell, collections::BTreeSet, ops::Deref, rc::Rc, sync::Arc, time::Duration};
+
+use jiff::Timestamp;
+use parking_lot::RwLockReadGuard;
+
+use super::{
+    attempts::{self, Due},
+    budget::Budget,
+    events::EventRecorder,
+    lease::Lease,
+    messages,
+    metrics::RepairMetrics,
+    queue::Waker,
+    reconciler::{Error, KeyState, Report, Requeue},
+    release::Releaser,
+    timing::{self, Clock, Timing},
+    writer::{self, Writer},
+};
+use crate::{
+    cluster::{error::ApiError, informers::Informers, live::Live, shared::Readings},
+    config::Config,
+    drift::finding::Finding,
+    model::{
+        edit::Edit,
+        index::{Index, table::Table},
+        kind::Key,
+        progress::{Phase, Progress},
+    },
+    rules::facts::{Answer, Facts, Question, Trust},
+};
+
+/// A job's pods all ask the same, so a live answer serves them for this long.
+pub const ANSWER_LIFETIME: Duration = Duration::from_secs(3);
+
+/// The parts that outlast a term of leadership.
+pub struct Replica {
+    pub config: Arc<Config>,
+    pub informers: Arc<Informers>,
+    pub live: Arc<Live>,
+    pub clock: Clock,
+    pub lease: Arc<Lease>,
+    pub writer: Writer,
+    pub metrics: RepairMetrics,
+    /// The workloads whose rollouts this replica may have paused, which it resumes before it stops.
+    pub paused: RefCell<BTreeSet<Key>>,
+}
+
+impl Replica {
+    pub fn now(&self) -> Timestamp {
+        (self.clock)()
+    }
+
+    pub fn timing(&self) -> Timing<'_> {
+        Timing { config: &self.config.repair, now: self.now() }
+    }
+
+    pub fn requeue_after(&self, wait: Duration) -> Requeue {
+        Requeue::At(timing::after(self.now(), wait))
+    }
+
+    /// Locks the informers' index. The guard must not be held across an `await`.
+    pub fn index(&self) -> RwLockReadGuard<'_, Index> {
+        self.informers.index.read()
+    }
+
+    pub fn require_current(&self, tables: &[Table], namespace: &str) -> Result<(), Error> {
+        if self.informers.is_current(tables, namespace) { Ok(()) } else { Err(Error::WatchInterrupted) }
+    }
+
+    pub fn releaser(&self) -> Releaser<'_> {
+        Releaser { live: &self.live, writer: &self.writer, watched: &self.informers.index }
+    }
+}
+
+/// A replica during one term of leadership.
+pub struct Context {
+    replica: Rc<Replica>,
+    pub waker: Waker,
+    pub budget: Budget,
+    pub events: EventRecorder,
+    answers: Readings<Question, Answer>,
+}
+
+impl Deref for Context {
+    type Target = Replica;
+
+    fn deref(&self) -> &Replica {
+        &self.replica
+    }
+}
+
+impl Context {
+    pub fn new(replica: Rc<Replica>, waker: Waker) -> Self {
+        let Replica { config, informers, clock, lease, writer, .. } = &*replica;
+        let budget = Budget::open(config, &informers.index.read(), lease.clone(), waker.clone(), replica.timing());
+        let events = EventRecorder::new(writer.clone(), waker.clone(), *clock, config.repair.event_renewal);
+        Self { replica, waker, budget, events, answers: Readings::default() }
+    }
+
+    /// Makes a decision from the index, with live reads of whatever `trust` does not take its word for.
+    pub async fn resolve<T>(&self, trust: Trust, decide: impl Fn(&Facts) -> T) -> Result<T, ApiError> {
+        let answer = async |question: &Question| {
+            self.answers.read(question.clone(), ANSWER_LIFETIME, self.live.read(question)).await
+        };
+        Facts::resolve(&self.informers.index, trust, answer, decide).await
+    }
+
+    /// Shows what is wrong with an object, in the gauges and in Events.
+    pub fn report(&self, finding: &Finding) -> Vec<Report> {
+        let events = messages::standing(finding).into_iter().map(|event| self.events.keep(event));
+        events.chain(self.metrics.show(finding)).collect()
+    }
+
+    /// Stores a repair's progress or, given none, removes it.
+    pub async fn record(
+        &self,
+        finding: &Finding,
+        progress: Option<&Progress>,
+        state: &mut KeyState,
+    ) -> Result<(), Error> {
+        let handle = finding.target.handle();
+        let stored = self.writer.patch(&finding.key, handle, &writer::storing(handle, progress)).await?;
+        // The loop would otherwise take the same step again at once, for ever.
+        if stored.progress.as_deref() != progress {
+            return Err(Error::ProgressNotStored);
+        }
+        state.remember(handle, progress);
+        Ok(())
+    }
+
+    /// Stores a failed attempt, and tells of it. `what_happened` follows "Repair 1 of 3".
+    pub async fn fail(
+        &self,
+        finding: &Finding,
+        failed: &Progress,
+        what_happened: &str,
+        state: &mut KeyState,
+    ) -> Result<(), Error> {
+        let recorded = self.record(finding, Some(failed), state).await;
+        // After an outage or a conflict the failure is found again, and must not be told twice.
+        if !matches!(&recorded, Err(Error::Api(error)) if !error.is_refusal()) {
+            self.metrics.count_failed(finding);
+            self.events.post(messages::failed(finding, failed, what_happened));
+        }
+        recorded
+    }
+
+    /// Sends a finding's edits together with its progress, so that no crash can leave one without the other.
+    pub async fn repair(
+        &self,
+        finding: &Finding,
+        progress: &Progress,
+        more: &[Edit],
+        state: &mut KeyState,
+    ) -> Result<(), ApiError> {
+        let handle = finding.target.handle();
+        let edits = [&finding.edits, more, &writer::storing(handle, Some(progress))].concat();
+        let template = finding.workload().map(|workload| workload.pod_spec()).unwrap_or_default();
+        self.writer.patch_template(&finding.key, handle, &template, &edits).await?;
+        state.remember(handle, Some(progress));
+        self.metrics.count_repaired(finding);
+        self.events.post(messages::repaired(finding));
+        Ok(())
+    }
+
+    /// Makes an attempt with [`Self::repair`], and counts a refusal as its failure.
+    pub async fn attempt(
+        &self,
+        finding: &Finding,
+        progress: &Progress,
+        more: &[Edit],
+        state: &mut KeyState,
+    ) -> Result<(), Error> {
+        match self.repair(finding, progress, more, state).await {
+            Err(error) if error.is_refusal() => self.refused(finding, progress, &error, state).await,
+            result => Ok(result?),
+        }
+    }
+
+    pub async fn refused(
+        &self,
+        finding: &Finding,
+        progress: &Progress,
+        error: &ApiError,
+        state: &mut KeyState,
+    ) -> Result<(), Error> {
+        self.fail(finding, &attempts::failed(progress, self.timing()), &format!("was refused ({error})"), state).await
+    }
+
+    /// Says what is due for a node or a placeholder, which one patch puts right.
+    pub fn due(&self, finding: &Finding, state: &KeyState) -> Option<Due> {
+        let revision = finding.revision.as_ref().filter(|_| finding.is_drifted() && finding.only_reported.is_none())?;
+        Some(attempts::due(state.progress(finding.target.handle()).as_ref(), revision, self.timing()))
+    }
+
+    /// Returns the progress of an attempt that is over as soon as it is made.
+    pub fn converged(&self, attempt: &attempts::Attempt) -> Progress {
+        attempt.progress(Phase::Converged, self.now())
+    }
+}

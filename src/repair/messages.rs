@@ -1,0 +1,139 @@
+//! The wording of the Events about findings.
+
+use std::mem;
+
+use super::events::Event;
+use crate::{
+    drift::{
+        finding::{Finding, Target},
+        plan::Method,
+        wait::Wait,
+    },
+    model::{
+        kind::Key,
+        marks,
+        progress::{MAX_ATTEMPTS, Phase, Progress},
+        text,
+    },
+    rules::difference::Difference,
+};
+
+/// These follow "Repair 1 of 3".
+pub const REVERTED: &str = "was reverted by another writer";
+pub const STALLED: &str = "did not finish rolling out before repair.rolloutDeadline";
+pub const UNSTABLE: &str = "left pods that did not stay ready before repair.rolloutDeadline";
+
+fn listed(differences: &[Difference]) -> String {
+    differences.iter().map(ToString::to_string).collect::<Vec<_>>().join("; ")
+}
+
+fn about(finding: &Finding, reason: &'static str, occasion: &str, message: String) -> Event {
+    let mut event = Event::warning(&finding.key, &finding.target.handle().uid, reason, occasion, message);
+    // A gang may have a thousand placeholders, and is told once.
+    if let Target::Placeholder(pod) = &finding.target {
+        let (application, occasion) = (pod.stray_of(), finding.revision.as_ref().unwrap_or(&event.message));
+        event.name =
+            format!("gang.{}", text::fingerprint(&format!("{} {reason} {occasion}", application.unwrap_or_default())));
+    }
+    event
+}
+
+/// Tells of a state of affairs, once for as long as its words stay the same.
+fn lasting(finding: &Finding, reason: &'static str, message: String) -> Event {
+    about(finding, reason, &message.clone(), message)
+}
+
+/// Tells of something that happened to this version of the object.
+fn happened(finding: &Finding, reason: &'static str, message: String) -> Event {
+    about(finding, reason, &format!("{} {message}", finding.target.handle().resource_version), message)
+}
+
+pub fn repaired(finding: &Finding) -> Event {
+    let effect = match finding.plan.as_ref().map(|plan| &plan.method) {
+        Some(Method::Restart(reason)) => format!("Restarting the cache, because {reason}: "),
+        Some(Method::InPlace | Method::Lower) => "Resized in place, with no restart: ".into(),
+        Some(Method::TemplateOnly) => "Each pod gets this only once it is deleted (OnDelete): ".into(),
+        None => String::new(),
+    };
+    happened(finding, "Repaired", effect + &listed(&finding.differences)).normal()
+}
+
+pub fn failed(finding: &Finding, progress: &Progress, what_happened: &str) -> Event {
+    let attempt = format!("Repair {} of {MAX_ATTEMPTS} {what_happened}", progress.attempts.min(MAX_ATTEMPTS));
+    if progress.attempts >= MAX_ATTEMPTS {
+        return held(finding, progress, &format!("{attempt}. "));
+    }
+    let next = if finding.is_drifted() {
+        format!("The next is due at {:.0}", progress.until)
+    } else {
+        "Other repairs go ahead; look at this workload's pods".into()
+    };
+    happened(finding, "RepairFailed", format!("{attempt}. {next}"))
+}
+
+/// The Event of the third failure has the same name as the standing one that follows it.
+fn held(finding: &Finding, progress: &Progress, cause: &str) -> Event {
+    let message =
+        format!("{cause}It is held until the desired state changes or the annotation {} is removed", marks::REPAIR);
+    about(finding, "RepairHeld", &format!("{} {}", progress.revision, progress.until), message)
+}
+
+pub fn forbidden(finding: &Finding, refusal: &str) -> Event {
+    // The refusal names one placeholder, and the whole gang shares the Event.
+    let refusal = refusal.replace(&format!("\"{}\" ", finding.key.name), "");
+    let message =
+        format!("Delete this gang's placeholders when its job ends. Their owner cannot be changed: {refusal}");
+    lasting(finding, "RepairForbidden", message)
+}
+
+pub fn waiting(finding: &Finding, wait: &Wait) -> Event {
+    let occasion = format!("{:?} {:?}", finding.revision, mem::discriminant(wait));
+    let event =
+        about(finding, "RepairWaiting", &occasion, format!("It will {}. It waits for {wait}", finding.outlook()));
+    Event { is_warning: *wait == Wait::RightToResize, ..event }
+}
+
+pub fn resize_undone(finding: &Finding, cause: &str) -> Event {
+    happened(finding, "ResizeInfeasible", format!("The resize was given up, and nothing restarts: {cause}"))
+}
+
+pub fn capped_pod_resized(finding: &Finding, pod: &Key) -> Event {
+    let message = format!("Pod {} was given its memory limit. Its tmpfs stays capped until it is replaced", pod.name);
+    happened(finding, "Repaired", message).normal()
+}
+
+/// Returns what is wrong with an object now, and that no write will put right.
+pub fn standing(finding: &Finding) -> Vec<Event> {
+    let (mut events, progress) = (Vec::new(), finding.target.handle().progress.as_ref());
+    if let Some(why) = finding.only_reported.filter(|_| finding.is_drifted()) {
+        let reason = if matches!(finding.target, Target::Worker(_)) { "HeadroomShort" } else { "DriftDetected" };
+        events.push(lasting(finding, reason, format!("Not repaired, because {why}: {}", listed(&finding.differences))));
+    }
+    if let Some(progress) = progress.filter(|_| finding.is_held() && finding.is_drifted()) {
+        events.push(held(finding, progress, ""));
+    }
+    // Pods that are settling may yet become ready.
+    if !finding.in_pods.is_empty() && progress.is_none_or(|progress| progress.phase != Phase::Settling) {
+        events.push(about(
+            finding,
+            "PodsDrifted",
+            finding.revision.as_deref().unwrap_or_default(),
+            listed(&finding.in_pods),
+        ));
+    }
+    let Some(first) = finding.stale.first() else { return events };
+    events.push(match &finding.target {
+        Target::Node(_) => lasting(finding, "StaleLabels", listed(&finding.stale)),
+        Target::Worker(_) => lasting(finding, "HeadroomShort", listed(&finding.stale)),
+        Target::Placeholder(_) => lasting(
+            finding,
+            "OriginatorGone",
+            format!("Delete this gang's placeholders if its job has ended: {}", first.why),
+        ),
+        Target::Workload(_) => {
+            let causes: Vec<_> = finding.stale.iter().map(|fault| &*fault.why).collect();
+            lasting(finding, "RepairSkipped", causes.join("; "))
+        }
+    });
+    events
+}

@@ -1,0 +1,109 @@
+//! Keeps nodes' cache labels true.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+use super::{
+    attempts::Due,
+    context::Context,
+    messages,
+    reconciler::{Error, KeyState, Reconciler, Requeue},
+};
+use crate::{
+    drift::{
+        finding::Finding,
+        node_labels::{self, sources},
+    },
+    model::{
+        index::{Change, Index, record::Record, table::Table},
+        kind::{Key, Kind},
+    },
+};
+
+/// Where selectors hide some caches, each node is looked at again this often.
+const POLL: Duration = Duration::from_mins(5);
+
+/// The reconciler. Its keys are nodes.
+pub struct Nodes<'a>(pub &'a Context);
+
+#[async_trait(?Send)]
+impl Reconciler for Nodes<'_> {
+    fn name(&self) -> &'static str {
+        "nodes"
+    }
+
+    fn initial_keys(&self, index: &Index) -> Vec<Key> {
+        index.nodes.keys()
+    }
+
+    fn keys_for(&self, index: &Index, change: &Change) -> Vec<Key> {
+        let key = &change.key;
+        let mut nodes = match change.table {
+            Table::Of(Kind::Node) => return vec![key.clone()],
+            Table::Of(Kind::Dataset | Kind::CACHE_RUNTIME) => {
+                let before = change
+                    .records()
+                    .filter_map(|record| if let Record::Dataset(dataset) = record { Some(dataset) } else { None });
+                let datasets = before.chain(index.dataset(&key.with_kind(Kind::Dataset)));
+                sources::nodes_of(index, key, datasets.map(|dataset| dataset.uid.clone()))
+            }
+            _ => change.records().flat_map(|record| nodes_under(index, change, record)).collect(),
+        };
+        nodes.retain(|node| index.nodes.get("", &node.name).is_some());
+        nodes
+    }
+
+    async fn reconcile(&self, key: &Key, state: &mut KeyState) -> Result<Requeue, Error> {
+        let Self(context) = self;
+        context.require_current(&[sources::tables(), vec![Kind::Node.into()]].concat(), "")?;
+        let Some(uid) = context.index().nodes.get("", &key.name).map(|node| node.handle.uid.clone()) else {
+            *state = KeyState::default();
+            return Ok(Requeue::OnChange);
+        };
+        state.retain(|known| *known == *uid);
+        let watched = sources::excerpt(&context.index(), key);
+        let mut finding = self.check(&watched, key, state);
+
+        let is_hidden = node_labels::needs_live_reads(&context.config);
+        let calls_for_a_write = |finding| matches!(context.due(finding, state), Some(Due::Now(_) | Due::Reverted(_)));
+        if is_hidden || finding.as_ref().is_some_and(calls_for_a_write) {
+            finding = self.check(&context.live.node(key).await?, key, state);
+        }
+        match finding.as_ref().and_then(|finding| Some((finding, context.due(finding, state)?))) {
+            Some((finding, Due::Now(attempt))) => {
+                context.attempt(finding, &context.converged(&attempt), &[], state).await?;
+            }
+            Some((finding, Due::Reverted(failed))) => context.fail(finding, &failed, messages::REVERTED, state).await?,
+            Some((_, Due::At(time))) => return Ok(Requeue::At(time)),
+            Some((_, Due::Held)) | None => {}
+        }
+        Ok(if is_hidden { context.requeue_after(POLL) } else { Requeue::OnChange })
+    }
+}
+
+impl Nodes<'_> {
+    fn check(&self, index: &Index, key: &Key, state: &mut KeyState) -> Option<Finding> {
+        let finding = node_labels::check_one(index, &self.0.config, key);
+        state.reports = finding.iter().flat_map(|finding| self.0.report(finding)).collect();
+        finding
+    }
+}
+
+/// Returns the nodes whose labels depend on a pod or a workload that has changed.
+fn nodes_under(index: &Index, change: &Change, record: &Record) -> Vec<Key> {
+    let node = |name: &str| Key::new(Kind::Node, "", name);
+    match (record, &change.before, &change.after) {
+        (Record::CachePod(pod), ..) if change.table == Table::CachePods => vec![node(&pod.node)],
+        // Most changes of a workload are of its status, on which no label depends.
+        (_, Some(Record::Workload(before)), Some(Record::Workload(after)))
+            if before.handle.uid == after.handle.uid && before.component == after.component =>
+        {
+            Vec::new()
+        }
+        (Record::Workload(workload), ..) => {
+            index.pods_controlled_by(&change.key, workload).iter().map(|(_, pod)| node(&pod.node)).collect()
+        }
+        _ => Vec::new(),
+    }
+}

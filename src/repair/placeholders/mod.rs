@@ -1,0 +1,108 @@
+//! Gives an owner to the YuniKorn placeholders that were admitted without one.
+
+use async_trait::async_trait;
+use http::StatusCode;
+
+use super::{
+    attempts::Due,
+    context::{ANSWER_LIFETIME, Context},
+    messages,
+    reconciler::{Error, KeyState, Reconciler, Requeue},
+};
+use crate::{
+    drift::{finding::Finding, placeholders},
+    model::{
+        index::{
+            Change, Index,
+            gangs::{Candidates, GangId},
+            record::Record,
+            table::Table,
+        },
+        kind::Key,
+    },
+    rules::{
+        facts::{Facts, Trust},
+        owners::originator,
+    },
+};
+
+/// The reconciler. Its keys are placeholders.
+pub struct Placeholders<'a>(pub &'a Context);
+
+#[async_trait(?Send)]
+impl Reconciler for Placeholders<'_> {
+    fn name(&self) -> &'static str {
+        "placeholders"
+    }
+
+    fn initial_keys(&self, index: &Index) -> Vec<Key> {
+        index.gangs.all_strays()
+    }
+
+    fn keys_for(&self, index: &Index, change: &Change) -> Vec<Key> {
+        let mut keys = Vec::new();
+        for record in change.records().filter(|_| change.table == Table::GangPods) {
+            let Record::Pod(pod) = record else { continue };
+            let Some(application) = pod.candidate_for() else {
+                keys.push(change.key.clone());
+                continue;
+            };
+            // A pod that ranks below the best two cannot be the originator, nor tie with it.
+            let gang = GangId::new(&change.key.namespace, application);
+            if index.gangs.candidates(&gang).second.is_none_or(|second| pod.rank() <= second.pod.rank()) {
+                keys.extend(index.gangs.strays(&gang));
+            }
+        }
+        keys
+    }
+
+    async fn reconcile(&self, key: &Key, state: &mut KeyState) -> Result<Requeue, Error> {
+        let Self(context) = self;
+        context.require_current(&[Table::GangPods], &key.namespace)?;
+        let Some(gang) = placeholders::gang_of(&context.index(), key) else {
+            *state = KeyState::default();
+            return Ok(Requeue::OnChange);
+        };
+        let watched = context.index().gangs.candidates(&gang);
+        let Some(mut finding) = self.check(key, &watched, state) else { return Ok(Requeue::OnChange) };
+        // The garbage collector deletes a pod whose owner's uid is wrong, so the watch's word is not enough.
+        if matches!(context.due(&finding, state), Some(Due::Now(_))) && state.forbidden.is_none() {
+            let confirm = |facts: &Facts| originator::confirmed_candidates(&context.config, facts, &gang);
+            let confirmed = context.resolve(Trust::Watched, confirm).await?;
+            match self.check(key, &confirmed, state).filter(Finding::is_drifted) {
+                Some(confirmed) => finding = confirmed,
+                None => return Ok(context.requeue_after(10 * ANSWER_LIFETIME)),
+            }
+        }
+        match context.due(&finding, state).filter(|_| state.forbidden.is_none()) {
+            Some(Due::Now(attempt)) => {
+                let progress = context.converged(&attempt);
+                match context.repair(&finding, &progress, &[], state).await {
+                    // Such a cluster demands the right to delete, which penstock never holds.
+                    Err(error) if error.is(StatusCode::FORBIDDEN) => {
+                        context.metrics.count_failed(&finding);
+                        state.forbidden = Some(error.to_string());
+                        return Ok(Requeue::Now);
+                    }
+                    Err(error) if error.is_refusal() => context.refused(&finding, &progress, &error, state).await?,
+                    result => result?,
+                }
+            }
+            Some(Due::Reverted(failed)) => context.fail(&finding, &failed, messages::REVERTED, state).await?,
+            Some(Due::At(time)) => return Ok(Requeue::At(time)),
+            Some(Due::Held) | None => {}
+        }
+        Ok(Requeue::OnChange)
+    }
+}
+
+impl Placeholders<'_> {
+    fn check(&self, key: &Key, candidates: &Candidates, state: &mut KeyState) -> Option<Finding> {
+        let Self(context) = self;
+        let finding = placeholders::check(&context.index(), &context.config, key, candidates)?;
+        let forbidden =
+            state.forbidden.as_ref().map(|refusal| context.events.keep(messages::forbidden(&finding, refusal)));
+        state.reports = forbidden.into_iter().chain(context.report(&finding)).collect();
+        Some(finding)
+    }
+}

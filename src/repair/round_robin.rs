@@ -1,0 +1,92 @@
+//! A queue in which lanes take turns, so that one namespace's many items cannot delay another's few.
+
+use std::{
+    collections::{HashMap, HashSet, VecDeque},
+    hash::Hash,
+};
+
+/// Distinct items, first in and first out within each lane.
+pub struct RoundRobin<L, T> {
+    /// The lanes that have items, in the order of their turns.
+    turns: VecDeque<L>,
+    lanes: HashMap<L, VecDeque<T>>,
+    items: HashSet<T>,
+}
+
+impl<L, T> Default for RoundRobin<L, T> {
+    fn default() -> Self {
+        Self { turns: VecDeque::new(), lanes: HashMap::new(), items: HashSet::new() }
+    }
+}
+
+impl<L: Clone + Eq + Hash, T: Clone + Eq + Hash> RoundRobin<L, T> {
+    pub fn len(&self) -> usize {
+        self.items.len()
+    }
+
+    /// Adds an item, unless it is queued already.
+    pub fn push(&mut self, lane: L, item: T) {
+        if self.items.insert(item.clone()) {
+            if !self.lanes.contains_key(&lane) {
+                self.turns.push_back(lane.clone());
+            }
+            self.lanes.entry(lane).or_default().push_back(item);
+        }
+    }
+
+    pub fn front(&self) -> Option<&T> {
+        self.lanes.get(self.turns.front()?)?.front()
+    }
+
+    /// Takes the next item of the first lane that `is_open`, and ends that lane's turn.
+    pub fn pop(&mut self, is_open: impl Fn(&L) -> bool) -> Option<T> {
+        let lane = self.turns.iter().find(|lane| is_open(lane))?.clone();
+        let item = self.lanes.get(&lane)?.front()?.clone();
+        self.remove(&lane, &item);
+        self.end_turn(&lane);
+        Some(item)
+    }
+
+    /// Returns whether the item was queued.
+    pub fn remove(&mut self, lane: &L, item: &T) -> bool {
+        let Some(queued) = self.lanes.get_mut(lane).filter(|_| self.items.remove(item)) else { return false };
+        remove_first(queued, item);
+        if queued.is_empty() {
+            self.lanes.remove(lane);
+            remove_first(&mut self.turns, lane);
+        }
+        true
+    }
+
+    /// Puts a lane behind all the others.
+    pub fn end_turn(&mut self, lane: &L) {
+        if self.lanes.contains_key(lane) {
+            remove_first(&mut self.turns, lane);
+            self.turns.push_back(lane.clone());
+        }
+    }
+}
+
+fn remove_first<T: Eq>(queue: &mut VecDeque<T>, item: &T) {
+    if let Some(position) = queue.iter().position(|queued| queued == item) {
+        queue.remove(position);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::iter;
+
+    use super::*;
+
+    #[test]
+    fn lanes_take_turns_and_an_item_is_queued_once() {
+        let mut queue = RoundRobin::default();
+        for item in ["a1", "a2", "a3", "a1", "b1", "c1", "c2"] {
+            queue.push(&item[..1], item);
+        }
+        assert_eq!(queue.pop(|lane| *lane == "c"), Some("c1"));
+        assert!(queue.remove(&"a", &"a2") && !queue.remove(&"a", &"a2"));
+        assert_eq!(iter::from_fn(|| queue.pop(|_| true)).collect::<Vec<_>>(), ["a1", "b1", "c2", "a3"]);
+    }
+}

@@ -1,0 +1,127 @@
+//! Carries out one step of a workload's repair. It decides nothing, and only records what the API server refuses.
+
+use super::state::{Action, Observed};
+use crate::{
+    cluster::error::ApiError,
+    drift::{pause, resize::PodResize},
+    model::{
+        edit::Edit,
+        ledger::Slot,
+        progress::{Phase, Progress},
+    },
+    repair::{
+        attempts,
+        context::Context,
+        messages,
+        reconciler::{Error, KeyState},
+        writer,
+    },
+};
+
+/// One step, with all that it needs.
+pub struct Step<'a> {
+    pub context: &'a Context,
+    pub seen: &'a Observed,
+    pub state: &'a mut KeyState,
+}
+
+impl Step<'_> {
+    pub async fn execute(mut self, action: Action) -> Result<(), Error> {
+        let (context, Observed { finding, workload, .. }) = (self.context, self.seen);
+        match action {
+            Action::Rest(_) | Action::Wait(_) => {}
+            Action::Record(progress) => context.record(finding, progress.as_ref(), self.state).await?,
+            Action::Fail { failed, what_happened } => context.fail(finding, &failed, what_happened, self.state).await?,
+            Action::WriteTemplate { progress, slot } => {
+                if self.take(slot).await? {
+                    context.attempt(finding, &progress, &[], self.state).await?;
+                }
+            }
+            Action::StartResize { progress, slot } => {
+                if self.take(slot).await? {
+                    context.record(finding, Some(&progress), self.state).await?;
+                    self.state.resized.clear();
+                }
+            }
+            Action::Resize { pods, progress } => self.resize(&pods, &progress).await?,
+            Action::WriteTemplateAndPause(progress) => self.write_template_and_pause(&progress).await?,
+            Action::Resume { resumption, progress } => {
+                context.writer.resume(&finding.key, workload, &resumption, &progress).await?;
+                context.paused.borrow_mut().remove(&finding.key);
+                self.state.remember(&workload.handle, Some(&progress));
+            }
+            Action::GiveUpResize { undo, mut cause, progress } => {
+                if let Some(refusal) = self.resize_where_allowed(&undo).await? {
+                    cause = format!("{cause}. A pod still asks for it: {refusal}");
+                }
+                self.give_up(&progress, Phase::infeasible(&cause)).await?;
+                context.metrics.count_failed(finding);
+                context.events.post(messages::resize_undone(finding, &cause));
+            }
+            // A pod that cannot be taken back has a row in `drift`.
+            Action::TakeBack(pods) => {
+                self.resize_where_allowed(&pods).await?;
+                context.record(finding, None, self.state).await?;
+            }
+            // A pod that cannot be resized is put right by the restart.
+            Action::ResizeCapped(pods) => {
+                for resize in pods {
+                    if self.resize_where_allowed(std::slice::from_ref(&resize)).await?.is_none() {
+                        context.events.post(messages::capped_pod_resized(finding, &resize.key));
+                    }
+                    self.state.resized.insert(resize.pod.handle.uid.clone());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Stores the step's slot, if it needs one. Returns false if another workload has just taken the last.
+    async fn take(&self, slot: Option<Slot>) -> Result<bool, ApiError> {
+        match slot {
+            Some(slot) => self.context.budget.take(&slot).await,
+            None => Ok(true),
+        }
+    }
+
+    async fn resize(&mut self, pods: &[PodResize], progress: &Progress) -> Result<(), Error> {
+        for resize in pods {
+            if let Err(error) = self.context.writer.resize(resize).await {
+                return self.give_up(progress, writer::phase_after_refused_resize(&error).ok_or(error)?).await;
+            }
+            self.state.resized.insert(resize.pod.handle.uid.clone());
+        }
+        Ok(())
+    }
+
+    /// Resizes each pod, whatever is refused for another. Returns the last refusal.
+    async fn resize_where_allowed(&self, pods: &[PodResize]) -> Result<Option<ApiError>, ApiError> {
+        let mut refusal = None;
+        for resize in pods {
+            match self.context.writer.resize(resize).await {
+                Err(error) if writer::phase_after_refused_resize(&error).is_some() => refusal = Some(error),
+                result => _ = result?,
+            }
+        }
+        Ok(refusal)
+    }
+
+    async fn write_template_and_pause(&mut self, progress: &Progress) -> Result<(), Error> {
+        let (context, Observed { finding, workload, pods, .. }) = (self.context, self.seen);
+        // The pause could never end where a policy refuses to let the pods be relabelled.
+        if let Some((key, pod)) = pods.first()
+            && let Err(error) = context.writer.try_relabel(key, &pod.handle).await
+        {
+            let cause = error.is_refusal().then(|| format!("its pods cannot be relabelled: {error}")).ok_or(error)?;
+            return self.give_up(progress, Phase::needs_restart(&cause)).await;
+        }
+        context.paused.borrow_mut().insert(finding.key.clone());
+        let strategy = pause::paused(finding.key.kind, workload.written_strategy.as_ref());
+        context.attempt(finding, progress, &[Edit::SetUpdateStrategy(Some(strategy))], self.state).await
+    }
+
+    async fn give_up(&mut self, progress: &Progress, phase: Phase) -> Result<(), Error> {
+        let given_up = attempts::given_up(progress, phase, self.context.timing());
+        self.context.record(&self.seen.finding, Some(&given_up), self.state).await
+    }
+}

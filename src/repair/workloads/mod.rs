@@ -1,0 +1,175 @@
+//! Repairs a CacheRuntime's workloads. [`observe`] looks at one, [`state`] decides, and [`execute`] acts.
+
+mod execute;
+mod observe;
+mod slot;
+mod state;
+#[cfg(test)]
+mod tests;
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+use super::{
+    context::Context,
+    events::Event,
+    messages,
+    reconciler::{Error, KeyState, Reconciler, Report, Requeue, WORKLOADS},
+    timing,
+};
+use crate::{
+    cluster::shared,
+    drift::wait::Wait,
+    model::{
+        fluid::dataset::DatasetPhase,
+        index::{Change, Index, record::Record, table::Table},
+        kind::{Key, Kind},
+        progress::Phase,
+    },
+};
+use execute::Step;
+use observe::Observer;
+use state::{Action, Observed};
+
+/// The reconciler. Its keys are workloads.
+pub struct Workloads<'a> {
+    context: &'a Context,
+    observer: Observer<'a>,
+}
+
+#[async_trait(?Send)]
+impl Reconciler for Workloads<'_> {
+    fn name(&self) -> &'static str {
+        WORKLOADS
+    }
+
+    fn initial_keys(&self, index: &Index) -> Vec<Key> {
+        // A workload that has gone may still have a slot.
+        let ledger = self.context.budget.ledger();
+        ledger.slots.iter().map(|slot| slot.workload.clone()).chain(index.workload_keys()).collect()
+    }
+
+    fn keys_for(&self, index: &Index, change: &Change) -> Vec<Key> {
+        let key = &change.key;
+        match change.table {
+            Table::Of(kind) if kind.is_workload() => vec![key.clone()],
+            Table::Of(Kind::CACHE_RUNTIME | Kind::Dataset) => {
+                index.workloads_of(&key.with_kind(Kind::CACHE_RUNTIME)).cloned().collect()
+            }
+            Table::Of(Kind::Class) => index.workloads_of_class(&key.name).cloned().collect(),
+            Table::CachePods => {
+                let controller = |record: &Record| match record {
+                    Record::CachePod(pod) => pod.controller.as_ref().map(|controller| controller.key.clone()),
+                    _ => None,
+                };
+                change.records().filter_map(controller).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    async fn reconcile(&self, key: &Key, state: &mut KeyState) -> Result<Requeue, Error> {
+        let result = async { Ok(slot::review(self.context, key).await?.min(self.step(key, state).await?)) }.await;
+        // A workload that cannot go on must not hold up those behind it.
+        result.inspect_err(|_| self.context.budget.leave_line(key))
+    }
+}
+
+impl<'a> Workloads<'a> {
+    pub fn new(context: &'a Context) -> Self {
+        Self { context, observer: Observer::new(context) }
+    }
+
+    async fn step(&self, key: &Key, state: &mut KeyState) -> Result<Requeue, Error> {
+        let context = self.context;
+        let Some(mut seen) = self.observer.cheaply(key, state).await? else { return Ok(self.forget(key, state)) };
+        let mut action = self.decide(&seen, state);
+        if !matches!(action, Action::Rest(_) | Action::Wait(_)) {
+            let Some(live) = self.observer.live(key, state, Duration::ZERO).await? else {
+                return Ok(self.forget(key, state));
+            };
+            seen = live;
+            action = self.decide(&seen, state);
+        }
+        match action {
+            Action::Rest(until) => {
+                Ok(until.map_or(Requeue::OnChange, Requeue::At).min(self.observer.poll_if_hidden(&seen)))
+            }
+            Action::Wait(wait) => Ok(self.requeue_while(&wait, state).min(self.observer.poll_if_hidden(&seen))),
+            write => Step { context, seen: &seen, state }.execute(write).await.map(|()| Requeue::Now),
+        }
+    }
+
+    /// Asks what is due, and makes the line for slots, the gauges and the standing Events agree with it.
+    fn decide(&self, seen: &Observed, state: &mut KeyState) -> Action {
+        let (context, key) = (self.context, &seen.finding.key);
+        let action = state::next(seen, context.timing());
+        match action {
+            Action::Wait(Wait::FreeSlot)
+            | Action::WriteTemplate { slot: Some(_), .. }
+            | Action::StartResize { slot: Some(_), .. }
+                if seen.slot.is_none() =>
+            {
+                context.budget.join_line(key);
+            }
+            _ => context.budget.leave_line(key),
+        }
+        let waits_for_idle = matches!(action, Action::Wait(Wait::Idle { .. }));
+        state.waiting_since = waits_for_idle.then(|| state.waiting_since.unwrap_or_else(|| context.now()));
+        state.reports = self.report(seen, &action);
+        action
+    }
+
+    fn report(&self, seen: &Observed, action: &Action) -> Vec<Report> {
+        let (context, finding) = (self.context, &seen.finding);
+        // A pause lasts seconds, and is news only once it has outlived its deadline.
+        if seen
+            .progress
+            .as_ref()
+            .is_some_and(|progress| progress.pause().is_some() && !context.timing().has_expired(progress))
+        {
+            return Vec::new();
+        }
+        let waiting = if let Action::Wait(wait) = action { Some(messages::waiting(finding, wait)) } else { None };
+        let events = waiting.into_iter().chain(self.dataset_failed(seen)).map(|event| context.events.keep(event));
+        events.chain(context.report(finding)).collect()
+    }
+
+    fn forget(&self, key: &Key, state: &mut KeyState) -> Requeue {
+        self.context.budget.leave_line(key);
+        self.context.paused.borrow_mut().remove(key);
+        *state = KeyState::default();
+        Requeue::OnChange
+    }
+
+    /// Returns when to look again at what no watch will tell of.
+    fn requeue_while(&self, wait: &Wait, state: &KeyState) -> Requeue {
+        match wait {
+            Wait::Idle { .. } => self.context.requeue_after(self.observer.idle_poll(state)),
+            Wait::RightToResize => self.context.requeue_after(self.context.config.repair.backoff),
+            // A larger node may have joined.
+            Wait::Approval { .. } if wait.doubts_the_values() => self.context.requeue_after(shared::MAX_AGE),
+            Wait::Approval { .. } | Wait::ClassStopped { .. } | Wait::FreeSlot => Requeue::OnChange,
+        }
+    }
+
+    fn dataset_failed(&self, seen: &Observed) -> Option<Event> {
+        let (context, finding) = (self.context, &seen.finding);
+        let progress = seen.progress.as_ref().filter(|progress| progress.phase == Phase::Converged)?;
+        let is_recent = context.now() < timing::after(progress.until, context.config.repair.rollout_deadline);
+        let about = finding.runtime_key()?.with_kind(Kind::Dataset);
+        let dataset = context
+            .index()
+            .dataset(&about)
+            .filter(|dataset| is_recent && dataset.phase == DatasetPhase::Failed)?
+            .clone();
+        let message = format!(
+            "The Dataset is Failed although the repair of {} has rolled out. Some Fluid builds leave it so after any \
+             rollout; if the cache is healthy, set status.phase back to Bound",
+            finding.key
+        );
+        let occasion = format!("{} {}", seen.workload.handle.uid, progress.until);
+        Some(Event::warning(&about, &dataset.uid, "DatasetFailedAfterRollout", &occasion, message))
+    }
+}

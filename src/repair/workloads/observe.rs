@@ -1,0 +1,109 @@
+//! Gathers what is known of a workload, from the informers or from the API server.
+
+use std::time::Duration;
+
+use super::state::Observed;
+use crate::{
+    cluster::{shared, users::UserLookup},
+    drift::{resize::PodResize, wait::Wait, workloads},
+    model::{
+        index::Index,
+        kind::{Key, Kind},
+        progress::Phase,
+    },
+    repair::{
+        context::Context,
+        reconciler::{Error, KeyState, Requeue},
+    },
+};
+
+/// Where no watch would tell of a change, a workload is looked at again this often.
+const POLL: Duration = Duration::from_secs(3);
+
+/// The reader of workloads.
+pub struct Observer<'a> {
+    context: &'a Context,
+    users: UserLookup,
+}
+
+impl<'a> Observer<'a> {
+    pub fn new(context: &'a Context) -> Self {
+        Self { context, users: UserLookup::default() }
+    }
+
+    /// Observes from the informers, unless they hide the pods or the Dataset of a workload that needs them.
+    pub async fn cheaply(&self, key: &Key, state: &mut KeyState) -> Result<Option<Observed>, Error> {
+        let watched = self.observe(&self.context.index(), key, state);
+        // A pause must end even while a watch is failing.
+        if let Err(error) = self.context.require_current(&workloads::tables(), &key.namespace) {
+            let is_paused = watched.is_some_and(|seen| seen.workload.pause().is_some());
+            let may_be_paused = is_paused || self.context.paused.borrow().contains(key);
+            return if may_be_paused { self.live(key, state, POLL).await } else { Err(error) };
+        }
+        let max_age = self.idle_poll(state);
+        match watched {
+            Some(seen) if self.poll_if_hidden(&seen) != Requeue::OnChange => self.live(key, state, max_age).await,
+            Some(seen) => Ok(Some(Observed { users: self.users(&seen, max_age).await?, ..seen })),
+            None => Ok(None),
+        }
+    }
+
+    /// Observes from the API server. The dataset's users may come from a list that is `max_age` old.
+    pub async fn live(&self, key: &Key, state: &mut KeyState, max_age: Duration) -> Result<Option<Observed>, Error> {
+        let index = self.context.live.workload(key, &self.context.informers.index).await?;
+        let Some(mut seen) = self.observe(&index, key, state) else { return Ok(None) };
+        let resizes = seen.finding.active_plan().is_some_and(|plan| plan.pods.iter().any(PodResize::can_resize));
+        seen.may_resize = !resizes || self.context.live.may_resize(&key.namespace).await?;
+        seen.users = self.users(&seen, max_age).await?;
+        Ok(Some(seen))
+    }
+
+    fn observe(&self, index: &Index, key: &Key, state: &mut KeyState) -> Option<Observed> {
+        let (budget, ledger) = (&self.context.budget, self.context.budget.ledger());
+        let finding = workloads::check(index, &self.context.config, &ledger.stops, key)?;
+        let workload = finding.workload()?.clone();
+        let pods = index.pods_controlled_by(key, &workload);
+        state.retain(|uid| *uid == *workload.handle.uid || pods.iter().any(|(_, pod)| *uid == *pod.handle.uid));
+        Some(Observed {
+            progress: state.progress(&workload.handle),
+            slot: ledger.slot(key).cloned(),
+            may_take_slot: budget.is_turn_of(key),
+            users: None,
+            may_resize: true,
+            resized: state.resized.clone(),
+            workload,
+            pods,
+            finding,
+        })
+    }
+
+    async fn users(&self, seen: &Observed, max_age: Duration) -> Result<Option<String>, Error> {
+        let (Some(Wait::Idle { .. }), Some(runtime)) = (seen.finding.wait(), seen.finding.runtime_key()) else {
+            return Ok(None);
+        };
+        let context = self.context;
+        let sees_all = context.config.watch.is_complete(Kind::Dataset, "")
+            && context.informers.is_current(&[Kind::Dataset.into()], "");
+        let watched = sees_all.then_some(&context.informers.index);
+        Ok(self.users.find(&context.live, watched, &runtime.with_kind(Kind::Dataset), max_age).await?)
+    }
+
+    /// The longer a dataset has been in use, the less often its users are listed.
+    pub fn idle_poll(&self, state: &KeyState) -> Duration {
+        let waited = state.waiting_since.map(|since| self.context.now().duration_since(since).unsigned_abs());
+        (waited.unwrap_or_default() / 10).clamp(POLL, shared::MAX_AGE)
+    }
+
+    /// Polls a workload that has something to do, if the watches may not show its pods or its Dataset.
+    pub fn poll_if_hidden(&self, seen: &Observed) -> Requeue {
+        let (context, namespace) = (self.context, &seen.finding.key.namespace);
+        let is_in_sight =
+            [Kind::Pod, Kind::Dataset].iter().all(|kind| context.config.watch.is_complete(*kind, namespace));
+        match seen.progress.as_ref().map(|progress| &progress.phase) {
+            _ if is_in_sight && context.informers.is_current(&workloads::tables(), namespace) => Requeue::OnChange,
+            Some(Phase::Resizing | Phase::Paused(_) | Phase::Settling) => context.requeue_after(POLL),
+            _ if seen.finding.active_plan().is_some() => context.requeue_after(shared::MAX_AGE),
+            _ => Requeue::OnChange,
+        }
+    }
+}
