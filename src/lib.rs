@@ -11,7 +11,7 @@
 //! |---|---|---|
 //! | `cli` | Parses flags, wires the other modules together and prints. | |
 //! | `server` | Serves HTTPS, within limits on connections and memory. | |
-//! | `repair` | Runs the loop that puts drift right, on the replica that holds the lease. | |
+//! | `repair` | Runs the controller that puts drift right, on the replica that holds the lease. | |
 //! | `admission` | Turns a review into a reply, and edits into one JSON Patch. | |
 //! | `cluster` | Fills the index from watches, and makes live reads. | |
 //! | `input` | Fills the index from files. | |

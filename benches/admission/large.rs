@@ -16,7 +16,7 @@ pub const CLUSTER: [(&str, Collection); 9] = [
     ("gang-pods", (145_000, job_pod)),
     ("opted-in-pods", (29_000, job_pod)),
     ("datasets", (CACHES, |n| stored(objects::dataset(&cache(n), "cache"), n))),
-    ("cacheruntimes", (CACHES, |n| stored(objects::cache_runtime(&cache(n), &objects::tiered("4Gi", "8Gi")), n))),
+    ("cacheruntimes", (CACHES, |n| runtime(n, "4Gi"))),
     ("cacheruntimeclasses", (1, |n| stored(objects::class("capped", "2Gi"), n))),
     ("advancedstatefulsets", (CACHES, workload)),
 ];
@@ -45,13 +45,17 @@ pub fn node(n: usize) -> Value {
     stored(with(objects::node(&format!("node-{n}"), &labels), &status), n)
 }
 
+pub fn runtime(n: usize, limit: &str) -> Value {
+    stored(objects::cache_runtime(&cache(n), &objects::tiered(limit, "8Gi")), n)
+}
+
 pub fn claim(n: usize) -> Value {
     let [.., of_dataset] = objects::cached(&cache(n));
     stored(if n < CACHES { of_dataset } else { objects::claim(&format!("data-experiment-{n}-worker-0")) }, n)
 }
 
 pub fn workload(n: usize) -> Value {
-    let status = json!({"replicas": 5, "updatedReplicas": 5, "readyReplicas": 5});
+    let status = json!({"replicas": 5, "updatedReplicas": 5, "readyReplicas": 5, "updateRevision": "r1"});
     let worker = objects::with_tmpfs(objects::worker(&cache(n), "12Gi"), "8Gi");
     stored(with(worker, &json!({"spec": {"replicas": 5}, "status": status})), n % CACHES)
 }
@@ -61,7 +65,8 @@ fn on_node(pod: Value, n: usize) -> Value {
 }
 
 pub fn worker_pod(n: usize) -> Value {
-    on_node(objects::pod_of(&workload(n), &format!("{}-worker-{}", cache(n), n / CACHES)), n)
+    let pod = objects::pod_of(&workload(n), &format!("{}-worker-{}", cache(n), n / CACHES));
+    on_node(objects::labelled(pod, "controller-revision-hash", "r1"), n)
 }
 
 /// Ten pods make a gang.

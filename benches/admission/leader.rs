@@ -15,7 +15,7 @@ use testbed::{
 use crate::{
     large::{self, CACHES, NODES, stored},
     load::cpu_micros,
-    report::{Report, figure, median},
+    report::{Report, median},
     stand_in::{Collection, StandIn},
 };
 
@@ -38,7 +38,7 @@ fn heartbeat(n: usize) -> (&'static str, Value) {
     ("nodes", with(large::node(n % NODES), &json!({"metadata": {"resourceVersion": n.to_string()}})))
 }
 
-/// Each of these is a change that some rule reads, and between them they wake every duty that has work.
+/// Each of these is a change that some rule reads, and between them they wake every reconciler that has work.
 fn update(n: usize) -> (&'static str, Value) {
     match n % 5 {
         0 => (
@@ -52,7 +52,38 @@ fn update(n: usize) -> (&'static str, Value) {
     }
 }
 
+/// Measures the time from the edit of a runtime, and of the class of all of them, to the loop's first write.
+fn first_write(report: &mut Report, caches: usize) {
+    let of_caches = ["datasets", "cacheruntimes", "advancedstatefulsets", "cache-pods"];
+    let scaled = large::CLUSTER.map(|(name, (count, make))| match name {
+        "cacheruntimeclasses" => (name, (count, make)),
+        _ => (name, (if of_caches.contains(&name) { caches } else { 0 }, make)),
+    });
+    let api = StandIn::start(&scaled);
+    let penstock = api.replica();
+    let runs = || penstock.metric(r#"penstock_reconciles_total{reconciler="workloads""#);
+    eventually("it has seen every cache", || runs() >= caches as u64);
+    let time_of = |collection, edited: &Value| {
+        eventually("it is idle", || penstock.metric("penstock_queue_depth") == 0);
+        let (patches, started) = (api.contents.patches.load(Relaxed), Instant::now());
+        api.announce(collection, edited);
+        while api.contents.patches.load(Relaxed) == patches {
+            assert!(started.elapsed() < Duration::from_mins(1), "nothing was written");
+            sleep(Duration::from_micros(200));
+        }
+        started.elapsed().as_secs_f64() * 1e3
+    };
+    let slowest = (0..9).map(|n| time_of("cacheruntimes", &large::runtime(n * caches / 9, "5Gi"))).fold(0.0, f64::max);
+    report.at_most(&format!("a runtime's edit to its first write, {caches} caches"), slowest, "ms", 1000.0);
+    let mut class = stored(objects::class("capped", "2Gi"), 0);
+    class["topology"]["worker"]["template"]["spec"]["containers"][0]["resources"]["requests"] = json!({"cpu": "1"});
+    let of_class = time_of("cacheruntimeclasses", &class);
+    report.at_most(&format!("a class's edit to its first write, {caches} caches"), of_class, "ms", 1000.0);
+}
+
 pub fn run(report: &mut Report) {
+    first_write(report, CACHES / 10);
+    first_write(report, CACHES);
     let api = StandIn::start(&large::CLUSTER);
     let penstock = api.replica();
     eventually("it leads", || penstock.metric("penstock_leader") == 1);
@@ -88,14 +119,12 @@ fn growth(
         let penstock = api.replica();
         eventually("all are repaired", || api.contents.patches.load(Relaxed) >= repairs(count));
         sleep(Duration::from_millis(500));
-        (cpu_micros(penstock.process.id()), api.contents.lists.load(Relaxed))
+        cpu_micros(penstock.process.id())
     };
-    let (mut ratios, mut more_lists) = (Vec::new(), 0);
-    for _ in 0..GROWTH_ROUNDS {
-        let [(none, first_lists), (small, _), (large, lists)] = [1, 1000, 10_000].map(measure);
-        ratios.push((large - none) / (small - none));
-        more_lists = more_lists.max(lists.saturating_sub(first_lists));
-    }
+    let round = |_| {
+        let [none, small, large] = [1, 1000, 10_000].map(measure);
+        (large - none) / (small - none)
+    };
+    let ratios: Vec<_> = (0..GROWTH_ROUNDS).map(round).collect();
     report.at_most(&format!("CPU for 10,000 {name}, over 1,000"), median(&ratios), "times", 15.0);
-    figure("  lists beyond those for one", more_lists);
 }

@@ -1,6 +1,6 @@
 //! A stand-in API server on loopback, for clusters larger than a real one could hold on this machine.
 //!
-//! It makes each object when it is listed, and stores only the Lease.
+//! It makes each object when it is read, and stores only the Lease and what has been announced.
 
 use std::{
     collections::HashMap,
@@ -35,7 +35,8 @@ pub struct Contents {
     collections: HashMap<&'static str, Collection>,
     changes: broadcast::Sender<(&'static str, String)>,
     lease: Mutex<Option<String>>,
-    pub lists: AtomicUsize,
+    /// The latest text of each announced object, by its collection and name.
+    announced: Mutex<HashMap<(String, String), String>>,
     pub patches: AtomicUsize,
 }
 
@@ -52,7 +53,7 @@ impl StandIn {
             collections: collections.iter().copied().collect(),
             changes: broadcast::Sender::new(1024),
             lease: Mutex::default(),
-            lists: AtomicUsize::default(),
+            announced: Mutex::default(),
             patches: AtomicUsize::default(),
         });
         let runtime = tokio::runtime::Runtime::new().unwrap();
@@ -70,6 +71,8 @@ impl StandIn {
     }
 
     pub fn announce(&self, collection: &'static str, object: &Value) {
+        let name = object["metadata"]["name"].as_str().unwrap();
+        self.contents.announced.lock().insert((collection.into(), name.into()), object.to_string());
         let event = json!({"type": "MODIFIED", "object": object});
         self.contents.changes.send((collection, format!("{event}\n"))).unwrap();
     }
@@ -97,9 +100,19 @@ async fn answer(State(contents): State<Arc<Contents>>, method: Method, uri: Uri,
         let missing = json!({"kind": "Status", "status": "Failure", "reason": "NotFound", "code": 404});
         return lease.clone().ok_or((StatusCode::NOT_FOUND, missing.to_string())).into_response();
     }
+    if uri.path().ends_with("/selfsubjectaccessreviews") {
+        return json!({"spec": {}, "status": {"allowed": true}}).to_string().into_response();
+    }
     if method != Method::GET {
         contents.patches.fetch_add(usize::from(method == Method::PATCH), Relaxed);
         return "{}".into_response();
+    }
+    if parameter(&uri, "limit").or(parameter(&uri, "timeoutSeconds")).is_none() {
+        return get(&contents, uri.path()).ok_or(StatusCode::NOT_FOUND).into_response();
+    }
+    if let Some((_, component)) = uri.query().unwrap_or_default().split_once("component-name%3D") {
+        let pod = (contents.collections["cache-pods"].1)(number_in(component));
+        return json!({"metadata": {}, "items": [pod]}).to_string().into_response();
     }
     match parameter(&uri, "timeoutSeconds") {
         Some(seconds) => watch(&contents, collection_of(&uri), Duration::from_secs(seconds as u64)),
@@ -107,8 +120,20 @@ async fn answer(State(contents): State<Arc<Contents>>, method: Method, uri: Uri,
     }
 }
 
+/// Each object's name has its number in its collection, unless it is the first.
+fn number_in(name: &str) -> usize {
+    name.split(|letter: char| !letter.is_ascii_digit()).find_map(|digits| digits.parse().ok()).unwrap_or(0)
+}
+
+fn get(contents: &Contents, path: &str) -> Option<String> {
+    let mut steps = path.rsplit('/');
+    let (name, resource) = (steps.next()?, steps.next()?);
+    let collection = if resource == "pods" { "gang-pods" } else { resource };
+    let announced = contents.announced.lock().get(&(collection.into(), name.into())).cloned();
+    announced.or_else(|| Some((contents.collections.get(collection)?.1)(number_in(name)).to_string()))
+}
+
 fn page(contents: &Contents, collection: &str, start: usize) -> String {
-    contents.lists.fetch_add(usize::from(start == 0), Relaxed);
     let (count, make) = contents.collections.get(collection).copied().unwrap_or((0, |_| Value::Null));
     let next = if start + PAGE < count { (start + PAGE).to_string() } else { String::new() };
     let items: Vec<_> = (start..count.min(start + PAGE)).map(make).collect();

@@ -62,7 +62,7 @@ struct Row {
     ready_workers: usize,
     workers: usize,
     memory_tiers: Option<Quantity>,
-    /// This is the lowest limit of any worker.
+    /// The lowest limit of any worker.
     memory_limit: Option<Quantity>,
     headroom: Option<Quantity>,
     pods: usize,

@@ -27,7 +27,7 @@ const PROFILE_FILE: &str = "plugins.profile";
 pub struct Installed {
     pub namespace: String,
     pub pod: PodSpec,
-    /// These are the annotations of its pod template.
+    /// The annotations of its pod template.
     pub annotations: BTreeMap<String, String>,
     pub replicas: i32,
     pub config: Config,

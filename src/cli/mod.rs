@@ -84,7 +84,9 @@ fn parse() -> Command {
     let matches = grammar.get_matches_mut();
     let mut command = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command;
     if let (Some(flags), Some((_, given))) = (command.cluster_flags(), matches.subcommand()) {
-        flags.settle(given).unwrap_or_else(|conflict| grammar.error(ErrorKind::ArgumentConflict, conflict).exit());
+        flags
+            .drop_overridden(given)
+            .unwrap_or_else(|conflict| grammar.error(ErrorKind::ArgumentConflict, conflict).exit());
     }
     command
 }

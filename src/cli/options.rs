@@ -52,7 +52,7 @@ pub struct ClusterFlags {
 
 impl ClusterFlags {
     /// Decides between files and a cluster: a flag wins over the environment, and otherwise files win.
-    pub fn settle(&mut self, given: &ArgMatches) -> Result<(), &'static str> {
+    pub fn drop_overridden(&mut self, given: &ArgMatches) -> Result<(), &'static str> {
         let is_flag = |id| given.value_source(id) == Some(ValueSource::CommandLine);
         match (is_flag("objects"), is_flag("kubeconfig") || is_flag("context")) {
             (true, true) => return Err("--objects cannot be used with --kubeconfig or --context"),

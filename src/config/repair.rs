@@ -24,7 +24,7 @@ pub struct RepairConfig {
     pub max_rollouts: usize,
     #[serde(deserialize_with = "values::duration")]
     pub rollout_deadline: Duration,
-    /// This is the wait after a first failure. It doubles after the second.
+    /// The wait after a first failure. It doubles after the second.
     #[serde(deserialize_with = "values::duration")]
     pub backoff: Duration,
     /// An Event about a standing fault is written again this often, so that it does not expire.

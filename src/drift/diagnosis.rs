@@ -29,7 +29,7 @@ const STUCK: [&str; 9] = [
 pub struct Diagnosis {
     pub cause: String,
     pub out_of_memory: bool,
-    /// This is when the kubelet saw it, if it says.
+    /// When the kubelet saw it, if it says.
     pub time: Option<Timestamp>,
     /// This stays the same for as long as it is the same failure, however the pod's status moves on.
     pub identity: String,

@@ -27,7 +27,7 @@ pub enum Target {
 }
 
 impl Target {
-    /// These are the values of the `target` label in metrics.
+    /// The values of the `target` label in metrics.
     pub const NAMES: [&str; 4] = ["workload", "worker", "placeholder", "node"];
 
     pub fn name(&self) -> &'static str {
@@ -64,7 +64,7 @@ pub struct Finding {
     pub stale: Vec<Difference>,
     /// These are wrong with a workload's pods, although its template is right. The loop leaves them.
     pub in_pods: Vec<Difference>,
-    /// This is a fingerprint of the desired state, if there is one.
+    /// A fingerprint of the desired state, if there is one.
     pub revision: Option<String>,
     pub only_reported: Option<OnlyReported>,
     /// The object was not checked, for this reason.

@@ -1,4 +1,4 @@
-//! Finds strays: the placeholders that were admitted without their owner.
+//! Finds orphans: the placeholders that were admitted without their owner.
 
 use super::finding::{Finding, Target};
 use crate::{
@@ -21,19 +21,19 @@ use crate::{
 
 /// Checks every placeholder that lacks its owner.
 pub fn survey(index: &Index, config: &Config) -> Vec<Finding> {
-    let strays = index.gangs.all_strays();
-    strays.iter().filter_map(|key| check(index, config, key, &index.gangs.candidates(&gang_of(index, key)?))).collect()
+    let orphans = index.gangs.all_orphans();
+    orphans.iter().filter_map(|key| check(index, config, key, &index.gangs.candidates(&gang_of(index, key)?))).collect()
 }
 
 /// Returns the gang of a placeholder that lacks its owner.
 pub fn gang_of(index: &Index, key: &Key) -> Option<GangId> {
-    Some(GangId::new(&key.namespace, index.gang_pods.get(&key.namespace, &key.name)?.stray_of()?))
+    Some(GangId::new(&key.namespace, index.gang_pods.get(&key.namespace, &key.name)?.orphan_of()?))
 }
 
 /// Returns `None` for a pod that is not a placeholder, or has its owner. `candidates` are its gang's.
 pub fn check(index: &Index, config: &Config, key: &Key, candidates: &Candidates) -> Option<Finding> {
     let pod = index.gang_pods.get(&key.namespace, &key.name).filter(|_| config.owners.enabled)?;
-    let Some(Membership { application, part: Part::Stray { owners } }) = &pod.gang else { return None };
+    let Some(Membership { application, part: Part::Orphan { owners } }) = &pod.gang else { return None };
     let gang = GangId::new(&key.namespace, application);
     let mut finding = Finding::new(key.clone(), Target::Placeholder(pod.clone()), config.only_reports(&key.namespace));
     let difference = |should, why| Difference { field: "owner".into(), is: Some(owners.to_string()), should, why };

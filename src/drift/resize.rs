@@ -82,7 +82,12 @@ impl PodResize {
         let (spec, mut edits) = (pod.spec(), Vec::new());
         for (index, container) in spec.containers.iter().enumerate() {
             let Some(original) = template.containers.iter().find(|own| own.name == container.name) else { continue };
-            let (wanted, actual) = (Resources::read(original.resources.as_ref()), actual_resources(pod, &spec, index));
+            let (mut wanted, actual) =
+                (Resources::read(original.resources.as_ref()), actual_resources(pod, &spec, index));
+            // The API server gives a pod its limit as its request, where the template has none.
+            for (name, limit) in wanted[Side::Limit].clone() {
+                wanted[Side::Request].entry(name).or_insert(limit);
+            }
             let keeps_memory = actual[Side::Limit].get(MEMORY) > wanted[Side::Limit].get(MEMORY);
             for (side, name, value) in wanted.iter().filter(|(_, name, _)| COMPUTE.contains(name)) {
                 let kept = actual[side].get(name).filter(|_| keeps_memory && name == MEMORY);

@@ -194,3 +194,31 @@ fn a_dataset_is_used_through_its_aliases_and_references_by_pods_that_have_not_fi
     let users = Fixture::new(&objects, &json!({})).with_index(|index| idle::users(index, &dataset));
     assert_eq!(users.unwrap(), "pod aliased, pod direct, and 1 pod in other namespaces");
 }
+
+#[test]
+fn a_size_fits_no_node_only_if_every_node_is_in_sight() {
+    let mut objects = running(&json!({"resources": limits("800Gi")}), worker("demo", "2Gi"));
+    objects.push(node("small", &json!({})));
+    assert!(finding(&objects, &json!({})).wait().unwrap().cause().contains("more than any node's allocatable"));
+    assert_eq!(finding(&objects, &json!({"watch": {"selectors": {"nodes": {"label": "pool=small"}}}})).wait(), None);
+}
+
+#[test]
+fn a_pod_that_differs_from_a_template_that_is_right_is_reported() {
+    let objects = running(&json!({}), worker("demo", "2Gi"));
+    assert!(finding(&objects, &json!({})).is_right());
+    let found = finding(&resizing(objects, "8Gi", "8Gi"), &json!({}));
+    assert!(
+        !found.is_drifted()
+            && found.in_pods[0].to_string().starts_with("worker memory limit 8Gi -> 2Gi (pod demo-worker-0")
+    );
+}
+
+#[test]
+fn a_held_repair_is_not_forecast_as_a_restart() {
+    let revision = finding(&running(&json!({}), worker("demo", "3Gi")), &json!({})).revision;
+    let held = json!({"revision": revision, "phase": "Failed", "attempts": 3, "until": "2026-01-01T00:00:00Z"});
+    let stored = with(worker("demo", "3Gi"), &json!({"metadata": {"annotations": {marks::REPAIR: held.to_string()}}}));
+    let found = finding(&running(&json!({}), stored), &json!({}));
+    assert!(!found.will_restart() && found.outlook().contains("left as it is, because its repair is held"));
+}

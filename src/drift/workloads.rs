@@ -144,7 +144,7 @@ fn check_pods(situation: &Situation, pods: &[KeyedPod]) -> Vec<Difference> {
     faults
 }
 
-/// Tells a runtime or class that is out of sight from one that is known to be missing.
+/// Returns why a workload cannot be checked, as when its class is out of sight and not known to be missing.
 fn why_unknown(index: &Index, config: &Config, runtime: &Key, skip: &Note) -> Option<String> {
     let source = match skip.reason {
         Reason::RuntimeMissing => runtime.clone(),
@@ -154,7 +154,8 @@ fn why_unknown(index: &Index, config: &Config, runtime: &Key, skip: &Note) -> Op
     if index.is_unreadable(&source) {
         Some(format!("{source} cannot be read"))
     } else if config.watch.is_complete(source.kind, &source.namespace) {
-        None
+        // A runtime is often gone a moment before its workloads.
+        (skip.reason == Reason::RuntimeMissing).then(|| skip.message.clone())
     } else {
         Some(format!("{source} is hidden by watch.selectors, or does not exist"))
     }

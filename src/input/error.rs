@@ -63,7 +63,7 @@ pub enum FileFault {
     Encoding(&'static str),
     #[error("it holds a NUL, as UTF-16 without a byte order mark does; save the file as UTF-8")]
     Nul,
-    /// These are the parser's own words.
+    /// The parser's own words.
     #[error("{0}")]
     Syntax(String),
     #[error("it is nested too deeply")]

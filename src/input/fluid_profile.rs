@@ -77,9 +77,9 @@ fn take_over(profile: Profile, affinity: &mut AffinityConfig) -> Result<Vec<Stri
     // A misspelt name would silently turn every locality off.
     if args.is_none()
         && affinity.cache_locality
-        && let Some(stray) = configs.iter().find(|config| !is_known(&config.name))
+        && let Some(orphan) = configs.iter().find(|config| !is_known(&config.name))
     {
-        return Err(FileFault::StrayPluginConfig(stray.name.clone()));
+        return Err(FileFault::StrayPluginConfig(orphan.name.clone()));
     }
     set_localities(args.unwrap_or_default(), affinity)?;
     Ok(listed.into_iter().map(|Listed { pods, plugin, .. }| format!("{plugin} ({pods})")).collect())

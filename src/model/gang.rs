@@ -31,7 +31,7 @@ pub enum Part {
     /// The pod is the originator if there is no driver and it is the oldest.
     Member,
     /// The pod is a placeholder that lacks its proper owner.
-    Stray {
+    Orphan {
         /// These are its present owners, in words. A thin pointer keeps every pod's record small.
         owners: Arc<String>,
     },
@@ -46,7 +46,7 @@ impl Membership {
             if has_proper_owner || marks::is_ignored(pod) || pod.is_deleting() {
                 return None;
             }
-            Part::Stray { owners: text::abbreviate(&pod.describe_owners(), MAX_NAME_BYTES).into() }
+            Part::Orphan { owners: text::abbreviate(&pod.describe_owners(), MAX_NAME_BYTES).into() }
         } else {
             match pod.label("spark-role") {
                 Some("driver") => Part::Driver,

@@ -4,7 +4,10 @@ use std::fmt;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::{fluid::runtimes::kind::RuntimeKind, kubernetes::names};
+use super::{
+    fluid::{component::Component, dataset::Referent, runtimes::kind::RuntimeKind},
+    kubernetes::names,
+};
 
 const FLUID_API: &str = "data.fluid.io/v1alpha1";
 
@@ -16,7 +19,7 @@ pub enum Kind {
     /// This asks Fluid to fill a dataset's cache.
     DataLoad,
     Runtime(RuntimeKind),
-    /// This is a CacheRuntimeClass, which holds the templates of a CacheRuntime's components.
+    /// A CacheRuntimeClass, which holds the templates of a CacheRuntime's components.
     Class,
     /// This is Fluid's own variant of a StatefulSet.
     AdvancedStatefulSet,
@@ -136,6 +139,18 @@ impl Key {
     pub fn for_kubectl(&self) -> String {
         let object = format!("{}.{}/{}", self.kind.plural(), self.kind.group(), self.name).replace("./", "/");
         if self.namespace.is_empty() { object } else { format!("-n {} {object}", self.namespace) }
+    }
+}
+
+impl Component {
+    pub fn runtime_key(&self, namespace: &str) -> Key {
+        Key::new(Kind::Runtime(self.kind), namespace, &self.runtime)
+    }
+}
+
+impl Referent {
+    pub fn key(&self) -> Key {
+        Key::new(Kind::Dataset, &self.namespace, &self.name)
     }
 }
 

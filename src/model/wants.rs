@@ -16,7 +16,7 @@ pub struct Wants {
     pub claims: Vec<Box<str>>,
     /// These datasets or claims are named by a `.sched` label with the value `required`. They are in order.
     pub required: Vec<Box<str>>,
-    /// These are the DataLoads that it waits for.
+    /// The DataLoads that it waits for.
     pub loads: Vec<Box<str>>,
     pub skips_precheck: bool,
 }

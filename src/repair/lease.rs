@@ -39,7 +39,7 @@ pub struct Lease {
     duration: Duration,
     clock: Clock,
     term: watch::Sender<Option<Term>>,
-    /// This is the ledger as of the latest renewal, unless it is absent or out of date.
+    /// The ledger as of the latest renewal, unless it is absent or out of date.
     ledger: Mutex<Option<Ledger>>,
     /// Renewals and the ledger's writes take turns, so that they do not conflict with each other.
     writing: tokio::sync::Mutex<()>,

@@ -31,7 +31,7 @@ fn about(finding: &Finding, reason: &'static str, occasion: &str, message: Strin
     let mut event = Event::warning(&finding.key, &finding.target.handle().uid, reason, occasion, message);
     // A gang may have a thousand placeholders, and is told once.
     if let Target::Placeholder(pod) = &finding.target {
-        let (application, occasion) = (pod.stray_of(), finding.revision.as_ref().unwrap_or(&event.message));
+        let (application, occasion) = (pod.orphan_of(), finding.revision.as_ref().unwrap_or(&event.message));
         event.name =
             format!("gang.{}", text::fingerprint(&format!("{} {reason} {occasion}", application.unwrap_or_default())));
     }

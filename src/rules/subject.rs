@@ -33,7 +33,7 @@ pub enum Sender {
     Person,
     /// This is any service account, such as Fluid's.
     Controller,
-    /// This is the repair loop.
+    /// The repair loop.
     Penstock,
 }
 

@@ -103,7 +103,7 @@ fn read(path: &Path) -> io::Result<String> {
 #[derive(Debug)]
 pub struct Certificate {
     files: Option<PemFiles>,
-    /// This is the last pair that was good.
+    /// The last pair that was good.
     current: RwLock<Arc<CertifiedKey>>,
     expiry: IntGauge,
     reloads: IntCounterVec,

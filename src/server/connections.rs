@@ -1,6 +1,6 @@
 //! Accepts connections and bounds what they can hold: their number, their buffers and their idle time.
 //!
-//! No crate fits. `axum::serve` has no TLS and no limits, and a limiting layer makes newcomers wait,
+//! It is hand-written because `axum::serve` has no TLS and no limits, and a limiting layer makes newcomers wait,
 //! which lets a crowd of idle connections lock the API server out. This evicts the idle ones instead.
 
 use std::{
@@ -55,7 +55,7 @@ enum Stage {
 #[derive(Clone, Copy)]
 struct Activity {
     stage: Stage,
-    /// This is when it was accepted, or when its last request began.
+    /// When it was accepted, or when its last request began.
     since: Instant,
 }
 

@@ -32,7 +32,7 @@ use crate::{
     },
 };
 
-/// These are the API server's default timeout for a webhook, and its longest.
+/// The API server's default timeout for a webhook, and its longest.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_TIMEOUT: Duration = Duration::from_secs(30);
 /// One review makes this many reads at a time, so that a pod with many claims leaves room for others.
@@ -71,7 +71,7 @@ struct Pending<'a> {
     webhook: &'a Webhook,
     body: &'a [u8],
     arrived: Instant,
-    /// This is the URL's query, in which the API server says how long it will wait.
+    /// The URL's query, in which the API server says how long it will wait.
     query: Option<&'a str>,
     namespace: String,
     live_reads: LiveReads,

@@ -68,6 +68,30 @@ fn the_first_leader_adopts_a_rollout_that_an_earlier_release_began() {
 }
 
 #[test]
+fn a_slot_in_the_format_of_0_1_0_is_kept_until_its_rollout_ends() {
+    let cluster = Cluster::start();
+    let workers = class_workers(&cluster, 2);
+    edit_class(&cluster, "4Gi");
+    let until = (jiff::Timestamp::now() + jiff::SignedDuration::from_mins(9)).to_string();
+    let progress = json!({"revision": "bc0e0095b1060c1c", "phase": "Patched", "attempts": 1, "until": until});
+    cluster.patch(&workers[1], &overwrite(&limits("4Gi")));
+    cluster.patch(&workers[1], &json!({"metadata": {"annotations": {"penstock.dev/repair": progress.to_string()}}}));
+    let ledger = include_str!("../stored/format-2-ledger.json").replace("$DEADLINE", &until);
+    let ledger = ledger.replace("$UID", workers[1]["metadata"]["uid"].as_str().unwrap());
+    let metadata =
+        json!({"metadata": {"namespace": "penstock-system", "annotations": {"penstock.dev/budget": ledger}}});
+    cluster.add_namespace("penstock-system");
+    cluster.create(&object("coordination.k8s.io/v1", "Lease", "penstock", &metadata));
+
+    let _penstock = protect(&cluster, &json!({}));
+    assert!(cluster.told("RepairWaiting").contains("a rollout slot"));
+    report_rollout(&cluster, &workers[1], true);
+    eventually("the other cache has its turn", || count_at(&cluster, &workers, "4Gi") == 2);
+    eventually("the first has converged", || block(&cluster.get(&workers[1]))["phase"] == "Converged");
+    assert_eq!(block(&cluster.get(&workers[1]))["revision"], block(&cluster.get(&workers[0]))["revision"]);
+}
+
+#[test]
 fn a_sync_that_carries_the_desired_value_starts_no_rollout() {
     for (mode, restarted) in [("enforce", 1), ("report", 0)] {
         let cluster = Cluster::start();
@@ -139,5 +163,8 @@ fn an_event_about_a_standing_fault_comes_back_after_it_has_expired() {
     let told = cluster.told("RepairSkipped");
     cluster.kubectl(&["delete", "events", "--all"], "").exits(0);
     assert_eq!(cluster.told("RepairSkipped"), told);
-    throughout(5, "it is renewed, and not repeated", || cluster.events("RepairSkipped").len() == 1);
+    let renewed = || cluster.events("RepairSkipped")[0]["metadata"]["annotations"]["penstock.dev/renewed"].clone();
+    let first = renewed();
+    eventually("it is renewed", || renewed() != first);
+    assert_eq!(cluster.events("RepairSkipped").len(), 1);
 }

@@ -1,17 +1,15 @@
 //! Repairs in place that meet an obstacle. The tests play the kubelet; tests/on_node has a real one.
 
-use std::{thread::sleep, time::Duration};
-
 use serde_json::{Value, json};
-use testbed::{Cluster, Penstock, eventually, objects::*, throughout};
+use testbed::{Cluster, Installation, Penstock, eventually, objects::*, throughout};
 
 use crate::{
-    create_all, protect,
+    BINARY, against, create_all, protect,
     repair::{block, edit_class},
 };
 
 /// Returns a StatefulSet that has its one pod, with a limit of 2Gi.
-fn running_cache(cluster: &mut Cluster) -> Value {
+pub fn running_cache(cluster: &mut Cluster) -> Value {
     cluster.start_controllers(&["statefulset-controller"]);
     create_all(cluster, &[class("capped", "2Gi"), cache_runtime("demo", &json!({}))]);
     let set = cluster.create(&workload("StatefulSet", "demo", "worker", &limits("2Gi")));
@@ -62,31 +60,69 @@ fn a_pending_resize_is_taken_back_with_its_edit() {
 }
 
 #[test]
-fn a_resize_that_stays_pending_is_read_less_and_less_often() {
+fn a_resize_that_stays_pending_costs_no_reads() {
     let mut cluster = Cluster::start();
-    let _running = pending_resize(&mut cluster);
-    let reads = || cluster.metric("apiserver_request_total", &[r#"resource="cacheruntimes""#, r#"verb="GET""#]);
-    sleep(Duration::from_secs(8));
-    let before = reads();
-    sleep(Duration::from_secs(8));
-    assert!((1..=5).contains(&(reads() - before)), "{before}, then {}", reads());
+    let (penstock, set) = pending_resize(&mut cluster);
+    penstock.reconciles("workloads", || cluster.patch(&set, &json!({"spec": {"minReadySeconds": 1}})));
+    let reads = cluster.count_requests("get", "cacheruntimes");
+    throughout(5, "nothing is read", || cluster.count_requests("get", "cacheruntimes") == reads);
 }
 
 #[test]
-fn a_deadline_that_passed_during_an_outage_starts_again() {
+fn memory_that_a_pod_has_been_given_stays_when_the_edit_is_taken_back_and_is_reported() {
     let mut cluster = Cluster::start();
     let set = running_cache(&mut cluster);
-    report_memory(&cluster, "2Gi");
     let _penstock = protect(&cluster, &json!({}));
-    let outage = cluster.fail_updates("pods/resize", "true");
+    let outage = cluster.fail_updates("statefulsets", "object.spec != oldObject.spec");
     edit_class(&cluster, "3Gi");
-    eventually("it has started", || block(&cluster.get(&set))["resize"]["state"] == "Started");
-    let long_ago = with(block(&cluster.get(&set)), &json!({"until": "2020-01-01T00:00:00Z"}));
-    cluster.patch(&set, &json!({"metadata": {"annotations": {"penstock.dev/repair": long_ago.to_string()}}}));
-
+    eventually("the pod is resized", || asked_limit(&cluster) == "3Gi");
+    edit_class(&cluster, "2Gi");
+    eventually("the repair is forgotten", || block(&cluster.get(&set)).is_null());
     cluster.delete(&outage);
-    eventually("the resize is asked for", || asked_limit(&cluster) == "3Gi");
-    throughout(3, "the kubelet is given time", || asked_limit(&cluster) == "3Gi");
+
+    assert!(cluster.told("PodsDrifted").contains("3Gi -> 2Gi (pod demo-worker-0 differs from its template"));
+    against(&cluster, &["drift"], "").exits(1).says("pod demo-worker-0 differs from its template");
+}
+
+#[test]
+fn another_writer_of_a_pods_size_is_not_fought() {
+    let mut cluster = Cluster::start();
+    let set = running_cache(&mut cluster);
+    // The kubelet reports the old size throughout, so the resize stays pending and can be reverted.
+    report_memory(&cluster, "2Gi");
+    let _penstock = protect(&cluster, &json!({"repair": {"backoff": "1s"}}));
+    edit_class(&cluster, "3Gi");
+    let resources = with(limits("2Gi"), &json!({"requests": {"memory": "2Gi"}}));
+    let revert = json!({"spec": {"containers": [{"name": "worker", "resources": resources}]}}).to_string();
+    for _ in 0..3 {
+        eventually("the pod is resized", || asked_limit(&cluster) == "3Gi");
+        cluster.kubectl(&["patch", "pod/demo-worker-0", "--subresource=resize", "-p", &revert], "").exits(0);
+    }
+    assert!(cluster.told("RepairHeld").contains("reverted by another writer"));
+    throughout(3, "it is held", || asked_limit(&cluster) == "2Gi" && memory_limit(&cluster.get(&set)) == "2Gi");
+}
+
+#[test]
+fn without_the_right_to_resize_it_says_so_and_waits() {
+    let mut cluster = Cluster::start();
+    let set = running_cache(&mut cluster);
+    let installation = Installation::new(&cluster, &json!({"config": {"repair": {"backoff": "1s"}}}));
+    let mut older = installation.object("ClusterRole").clone();
+    for rule in older["rules"].as_array_mut().unwrap() {
+        let resources = rule["resources"].as_array_mut().unwrap();
+        resources
+            .iter_mut()
+            .filter(|resource| *resource == "pods/resize")
+            .for_each(|resize| *resize = "pods/log".into());
+    }
+    cluster.apply(&older);
+    let _penstock = installation.replica(&cluster, BINARY).start();
+    edit_class(&cluster, "3Gi");
+    assert!(cluster.told("RepairWaiting").contains("the right to patch pods/resize"));
+    assert_eq!(cluster.get(&set)["spec"], set["spec"]);
+
+    cluster.apply(installation.object("ClusterRole"));
+    eventually("it goes on", || asked_limit(&cluster) == "3Gi" && memory_limit(&cluster.get(&set)) == "3Gi");
 }
 
 #[test]
@@ -101,7 +137,7 @@ fn a_policy_that_refuses_the_size_restarts_nothing() {
 }
 
 #[test]
-fn no_rollout_is_held_where_a_policy_refuses_the_label() {
+fn no_rollout_is_paused_where_a_policy_refuses_the_label() {
     let mut cluster = Cluster::start();
     let set = running_cache(&mut cluster);
     cluster.refuse_updates("pods", "object.metadata.labels != oldObject.metadata.labels");
@@ -109,29 +145,4 @@ fn no_rollout_is_held_where_a_policy_refuses_the_label() {
     edit_class(&cluster, "3Gi");
     assert!(cluster.told("RepairWaiting").contains("an approval"));
     assert_eq!(cluster.get(&set)["spec"], set["spec"]);
-}
-
-/// Starts a repair in place, and returns once it is stuck in its hold. Deleting the outage lets it go on.
-pub fn held_rollout(cluster: &mut Cluster) -> (Penstock, Value, Value) {
-    let set = running_cache(cluster);
-    let penstock = protect(cluster, &json!({}));
-    let outage = cluster.fail_updates("pods", "object.metadata.labels != oldObject.metadata.labels");
-    edit_class(cluster, "3Gi");
-    eventually("it is held", || block(&cluster.get(&set))["hold"].is_object());
-    (penstock, set, outage)
-}
-
-#[test]
-fn a_hold_is_ended_on_sigterm() {
-    let mut cluster = Cluster::start();
-    let (mut penstock, set, outage) = held_rollout(&mut cluster);
-    penstock.process.terminate();
-    eventually("its loop has stopped", || penstock.admin("/readyz").0 == 503);
-    cluster.delete(&outage);
-    eventually("it has exited", || penstock.process.exit_status().is_some());
-
-    let stored = cluster.get(&set);
-    assert_eq!(stored["spec"]["updateStrategy"], set["spec"]["updateStrategy"]);
-    let revision = cluster.get(&pod("demo-worker-0"))["metadata"]["labels"]["controller-revision-hash"].take();
-    assert_eq!(revision, stored["status"]["updateRevision"]);
 }

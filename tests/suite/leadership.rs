@@ -32,7 +32,7 @@ fn after_a_sigkill_in_the_middle_of_a_repair_the_next_leader_finishes_it_and_rep
     assert!(!leads(&follower));
     leader.kill();
 
-    eventually("the follower leads", || leads(&follower));
+    eventually("the follower has seen the other worker", || follower.metric("penstock_drifted_objects") == 1);
     throughout(3, "the dead leader's rollout keeps its slot", || count_at(&cluster, &workers, "3Gi") == 1);
     for worker in &workers {
         eventually("it is patched", || memory_limit(&cluster.get(worker)) == "3Gi");
@@ -67,8 +67,9 @@ fn a_replica_that_cannot_renew_its_lease_stops_writing_and_keeps_admitting() {
     eventually("its term ends", || !leads(&penstock));
 
     edit_class(&cluster, "3Gi");
+    let master = workload("StatefulSet", "cache-0", "master", &json!({}));
+    eventually("admission has seen the edit", || memory_limit(&cluster.dry_run(&master).ok()) == "3Gi");
     throughout(4, "it writes nothing", || writes(&cluster).is_empty());
-    assert_eq!(memory_limit(&cluster.dry_run(&workload("StatefulSet", "cache-0", "master", &json!({}))).ok()), "3Gi");
     cluster.apply(installation.object("RoleBinding"));
     eventually("it repairs again", || count_at(&cluster, &workers, "3Gi") == 1);
 }
@@ -85,7 +86,7 @@ fn three_kinds_of_drift(cluster: &Cluster) -> Value {
 fn a_settled_cluster_gets_no_write_but_the_lease_renewal() {
     let cluster = Cluster::start();
     let worker = three_kinds_of_drift(&cluster);
-    let _penstock = protect(&cluster, &json!({"repair": {"leaseDuration": "6s"}}));
+    let penstock = protect(&cluster, &json!({"repair": {"leaseDuration": "6s"}}));
     eventually("all three are repaired", || cluster.events("Repaired").len() == 3);
     report_rollout(&cluster, &worker, true);
     eventually("the rollout converges", || block(&cluster.get(&worker))["phase"] == "Converged");
@@ -99,7 +100,8 @@ fn a_settled_cluster_gets_no_write_but_the_lease_renewal() {
         cluster.patch(&worker, &overwrite(&limits("4Gi")));
         writes(&cluster) == settled
     });
-    assert!(cluster.count_requests("update", "leases") > renewals);
+    penstock.reconciles("workloads", || cluster.set_status(&dataset("demo", "cache"), &json!({"phase": "Pending"})));
+    assert!(writes(&cluster) == settled && cluster.count_requests("update", "leases") > renewals);
 }
 
 #[test]

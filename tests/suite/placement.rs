@@ -85,7 +85,7 @@ fn a_job_that_is_applied_with_its_dataset_waits_for_the_load_and_then_goes_to_th
 
     cluster.create(&claim);
     cluster.bind_claim("images");
-    cluster.set_status(&dataset, &dataset["status"]);
+    penstock.reconciles("gates", || cluster.set_status(&dataset, &dataset["status"]));
     throughout(2, "it waits for the load", || gates(&cluster.get(&job)) == [GATE]);
     assert_eq!(penstock.metric(r#"penstock_waiting_pods{state="waiting"}"#), 1);
 

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use testbed::{Cluster, Installation, Penstock, eventually, objects::*};
 
-use crate::{BINARY, against, create_all, in_place::held_rollout, protect};
+use crate::{BINARY, against, create_all, pauses::paused_rollout, protect};
 
 fn stop(mut penstock: Penstock) {
     penstock.process.terminate();
@@ -55,7 +55,7 @@ fn a_waiting_pod_is_let_go_when_it_opts_out_or_the_configuration_stops_placing_i
 #[test]
 fn a_leader_in_report_mode_resumes_a_paused_rollout() {
     let mut cluster = Cluster::start();
-    let (penstock, set, outage) = held_rollout(&mut cluster);
+    let (penstock, set, outage) = paused_rollout(&mut cluster);
     penstock.kill();
     cluster.delete(&outage);
     let _penstock = protect(&cluster, &json!({"mode": "report"}));
@@ -65,7 +65,7 @@ fn a_leader_in_report_mode_resumes_a_paused_rollout() {
 #[test]
 fn doctor_finds_what_is_stranded_and_release_lets_it_go() {
     let mut cluster = Cluster::start();
-    let (penstock, set, outage) = held_rollout(&mut cluster);
+    let (penstock, set, outage) = paused_rollout(&mut cluster);
     create_all(&cluster, &cached("images"));
     cluster.add_namespace("other");
     let others = json!({"spec": {"schedulingGates": [{"name": "example.com/queue"}]}});

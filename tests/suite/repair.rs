@@ -49,8 +49,9 @@ pub fn count_at(cluster: &Cluster, workers: &[Value], limit: &str) -> usize {
 /// Everything that penstock has written, or tried to, but for its lease.
 pub fn writes(cluster: &Cluster) -> Vec<String> {
     let requests = cluster.requests_by_penstock().into_iter();
-    let writes =
-        requests.filter(|(verb, resource, _)| !["get", "list", "watch"].contains(&&**verb) && resource != "leases");
+    let writes = requests.filter(|(verb, resource, _)| {
+        !["get", "list", "watch"].contains(&&**verb) && !["leases", "selfsubjectaccessreviews"].contains(&&**resource)
+    });
     writes.map(|(verb, resource, _)| format!("{verb} {resource}")).collect()
 }
 
@@ -127,7 +128,7 @@ fn five_runtimes_roll_one_at_a_time(overwriting: bool) {
             eventually("the next worker rolls", || count_at(&cluster, &workers, "3Gi") >= turn);
             let position = waiting.iter().position(|worker| memory_limit(&cluster.get(worker)) == "3Gi");
             let rolling = waiting.remove(position.unwrap());
-            report_rollout(&cluster, &rolling, false);
+            penstock.reconciles("workloads", || report_rollout(&cluster, &rolling, false));
             throughout(2, "the others wait their turn", || count_at(&cluster, &waiting, "2Gi") == 5 - turn);
             assert_eq!(penstock.metric(r#"penstock_drifted_objects{target="workload"}"#), 5 - turn as u64);
             // The second never becomes ready.
@@ -223,12 +224,13 @@ fn a_refused_repair_is_held_until_its_annotation_is_removed() {
     let cluster = Cluster::start();
     let worker = &class_workers(&cluster, 1)[0];
     let policy = cluster.refuse_updates("advancedstatefulsets", "object.spec != oldObject.spec");
-    let _penstock = protect(&cluster, &json!({"repair": {"backoff": "1s"}}));
+    let penstock = protect(&cluster, &json!({"repair": {"backoff": "1s"}}));
     edit_class(&cluster, "3Gi");
     assert!(cluster.told("RepairHeld").contains("change freeze"));
 
     cluster.delete(&policy);
-    eventually("the policy is gone", || cluster.try_patch(worker, &json!({"spec": {"replicas": 2}})).status == 200);
+    let is_scaled = || cluster.try_patch(worker, &json!({"spec": {"replicas": 2}})).status == 200;
+    penstock.reconciles("workloads", || eventually("the policy is gone", is_scaled));
     throughout(3, "it is held", || memory_limit(&cluster.get(worker)) == "2Gi");
     cluster.patch(worker, &json!({"metadata": {"annotations": {"penstock.dev/repair": null}}}));
     eventually("it is repaired", || memory_limit(&cluster.get(worker)) == "3Gi");
@@ -284,8 +286,8 @@ fn an_oom_kill_gives_one_event_with_the_limit_the_tmpfs_and_the_quota() {
     assert!(cluster.told("CacheOutOfMemory").contains("memory limit 4Gi, tmpfs size 3Gi, memory quota 8Gi"));
 
     let posted = cluster.count_requests("create", "events");
-    report(&json!({"waiting": {"reason": "CrashLoopBackOff"}}), &killed);
-    throughout(3, "later passes post nothing", || cluster.count_requests("create", "events") <= posted + 1);
+    penstock.reconciles("memory", || report(&json!({"waiting": {"reason": "CrashLoopBackOff"}}), &killed));
+    assert_eq!(cluster.count_requests("create", "events"), posted);
     let penstock = penstock.kill().start();
     eventually("the next leader has looked", || penstock.process.log().contains("CacheOutOfMemory"));
     let events = cluster.events("CacheOutOfMemory");

@@ -1,13 +1,13 @@
 //! When a cache may restart, and which values it is never given.
 
 use serde_json::{Value, json};
-use testbed::{Cluster, Installation, Penstock, eventually, objects::*, throughout};
+use testbed::{Cluster, Penstock, eventually, objects::*, throughout};
 
 use crate::{
-    BINARY, against, create_all,
+    against, create_all,
     node_labels::{cache_on, fluid_labels},
     protect,
-    repair::{block, class_workers, count_at, edit_class, report_rollout},
+    repair::{class_workers, count_at, edit_class, report_rollout},
 };
 
 /// Runs the first kubectl command in a text, through a shell, as its reader would.
@@ -54,8 +54,9 @@ fn on_approval_waits_for_the_printed_command_and_for_a_new_one_after_the_next_ed
     cluster.patch(&cache_runtime("cache-0", &json!({})), &policy);
     let _penstock = protect(&cluster, &json!({}));
 
-    for limit in ["3Gi", "4Gi"] {
+    for (edits, limit) in (1..).zip(["3Gi", "4Gi"]) {
         edit_class(&cluster, limit);
+        eventually("the loop has seen the edit", || cluster.events("RepairWaiting").len() == edits);
         assert!(cluster.told("RepairWaiting").contains("its restart policy is onApproval. To give it: kubectl"));
         throughout(2, "it waits", || count_at(&cluster, &workers, limit) == 0);
         run_printed(&cluster, &drift(&cluster));
@@ -95,7 +96,8 @@ fn a_class_value_that_stalls_its_first_cache_reaches_no_second_under_any_leader(
     assert!(is_stopped(&penstock) && drift(&cluster).contains("whose values stalled another cache"));
     let penstock = penstock.kill().start();
     eventually("the next leader knows of the stop", || is_stopped(&penstock));
-    throughout(4, "there is one casualty", || count_at(&cluster, &workers, "7Mi") == 1);
+    eventually("it has seen the other cache", || penstock.metric("penstock_drifted_objects") == 1);
+    throughout(3, "one cache has the value", || count_at(&cluster, &workers, "7Mi") == 1);
 
     run_printed(&cluster, &told);
     eventually("the approval lifts the stop", || count_at(&cluster, &workers, "7Mi") == 2);
@@ -123,20 +125,32 @@ fn a_dry_run_of_a_class_edit_counts_the_caches_that_would_restart_and_a_preview_
 }
 
 #[test]
-fn a_held_repair_is_not_previewed_as_a_restart() {
+fn a_stop_goes_with_the_runtime_that_caused_it() {
     let cluster = Cluster::start();
-    let worker = &class_workers(&cluster, 1)[0];
-    let penstock = Installation::new(&cluster, &json!({})).replica(&cluster, BINARY).start();
-    edit_class(&cluster, "3Gi");
-    cluster.told("Repaired");
-    penstock.kill();
+    let workers = class_workers(&cluster, 2);
+    let _penstock = protect(&cluster, &json!({"repair": {"rolloutDeadline": "2s"}}));
+    edit_class(&cluster, "7Mi");
+    let stalled = if cluster.told("ClassStopped").contains("cache-0") { "cache-0" } else { "cache-1" };
+    cluster.delete(&cache_runtime(stalled, &json!({})));
+    eventually("the other cache goes on", || count_at(&cluster, &workers, "7Mi") == 2);
+}
 
-    let held =
-        with(block(&cluster.patch(worker, &overwrite(&limits("2Gi")))), &json!({"phase": "Failed", "attempts": 3}));
-    cluster.patch(worker, &json!({"metadata": {"annotations": {"penstock.dev/repair": held.to_string()}}}));
-    against(&cluster, &["preview", "-f", "-"], &class("capped", "3Gi").to_string())
-        .says("0 workloads would restart")
-        .says("would be left as it is, because its repair is held");
+#[test]
+fn many_caches_that_wait_to_be_idle_share_their_reads() {
+    const CACHES: usize = 30;
+    let cluster = Cluster::start();
+    class_workers(&cluster, CACHES);
+    let claims: Vec<_> = (0..CACHES).map(|index| format!("cache-{index}")).collect();
+    let job = reader("job", &claims.iter().map(String::as_str).collect::<Vec<_>>());
+    cluster.create(&with(job, &json!({"metadata": {"labels": null}})));
+    let _penstock = protect(&cluster, &json!({}));
+    let lists = || ["datasets", "pods"].map(|resource| cluster.count_requests("list", resource));
+    let ([datasets, pods], began) = (lists(), std::time::Instant::now());
+
+    edit_class(&cluster, "3Gi");
+    eventually("each has been looked at", || cluster.events("RepairWaiting").len() == CACHES);
+    let allowed = 1 + usize::try_from(began.elapsed().as_secs()).unwrap();
+    assert!(lists()[0] == datasets && lists()[1] <= pods + allowed, "{:?} after {datasets} and {pods}", lists());
 }
 
 fn volume_names(workload: &Value) -> Vec<&str> {
@@ -149,13 +163,13 @@ fn a_changed_tier_layout_is_one_restart_and_a_node_advertises_only_what_is_mount
     let cluster = Cluster::start();
     create_all(&cluster, &[class("capped", "2Gi"), node("a", &json!({}))]);
     let (worker, old_pod) = cache_on(&cluster, "demo", "a");
-    let _penstock = protect(&cluster, &json!({}));
+    let penstock = protect(&cluster, &json!({}));
     let disk_label = || fluid_labels(&cluster, "a")["fluid.io/s-h-cache-d-ml-demo"].take();
     eventually("the node is labelled", || fluid_labels(&cluster, "a") != json!({}));
 
     let levels = json!([{"emptyDir": {"quota": "500Gi"}}, {"processMemory": {"quota": "8Gi"}}]);
-    cluster
-        .patch(&cache_runtime("demo", &json!({})), &json!({"spec": {"worker": {"tieredStore": {"levels": levels}}}}));
+    let edit = json!({"spec": {"worker": {"tieredStore": {"levels": levels}}}});
+    penstock.reconciles("nodes", || cluster.patch(&cache_runtime("demo", &json!({})), &edit));
     eventually("the workload has changed", || cluster.get(&worker)["metadata"]["generation"] != 1);
     let stored = cluster.get(&worker);
     assert_eq!(volume_names(&stored), ["tiered-store-level-1-memory", "tiered-store-level-0-index-0"]);

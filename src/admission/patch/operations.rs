@@ -21,12 +21,12 @@ pub enum Content<'a> {
     Size(Quantity),
     Amount(&'a Amount),
     Expression(&'a Expression),
-    /// This is a part of the object itself, with any fields that penstock does not know.
+    /// A part of the object itself, with any fields that penstock does not know.
     Copied(&'a RawValue),
     Json(&'a Value),
     List(Vec<Self>),
     Object(#[serde(serialize_with = "as_map")] Vec<(&'a str, Self)>),
-    /// This is an object that was missing, which grows as edits fill it.
+    /// An object that was missing, which grows as edits fill it.
     Parent(Members<'a>),
 }
 
@@ -105,7 +105,7 @@ enum PatchOperation<'a> {
 pub struct Operations<'a> {
     /// These change what the object already has, in order.
     direct: Vec<PatchOperation<'a>>,
-    /// These are the parents to create, by pointer, each with all that goes into it.
+    /// The parents to create, by pointer, each with all that goes into it.
     created: Members<'a>,
     /// These list items go last and from the end, so that every index keeps its meaning.
     removed_items: BTreeSet<(String, usize)>,

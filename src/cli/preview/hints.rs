@@ -17,7 +17,7 @@ const SELECTORS: [&str; 4] = ["selector", "labelSelector", "podSelector", "match
 /// One of penstock's or Fluid's marks, where no pod gets it.
 pub struct Misplaced {
     key: String,
-    /// This is the path of the field that holds it.
+    /// The path of the field that holds it.
     place: String,
 }
 

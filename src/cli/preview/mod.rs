@@ -1,11 +1,11 @@
 //! `penstock preview`: what admission would do to manifests, and to the pods that they would make.
 
+mod cluster;
 mod hints;
 mod outcome;
 mod output;
 mod spark;
 mod subjects;
-mod world;
 
 use std::{collections::BTreeMap, path::PathBuf, process::ExitCode};
 
@@ -31,11 +31,11 @@ use crate::{
         verdict::{Note, Verdict},
     },
 };
+use cluster::PreviewCluster;
 use hints::Misplaced;
-use outcome::{Preview, Weight};
+use outcome::{Preview, Severity};
 use output::PreviewFormat;
-use subjects::Arrival;
-use world::World;
+use subjects::Submission;
 
 /// The flags of `preview`.
 #[derive(clap::Args)]
@@ -69,13 +69,13 @@ pub async fn run(args: PreviewArgs) -> Result<ExitCode, CommandError> {
         render::complain(PLAIN, "note: the configuration has mode: report; this shows what enforce would do");
         config.mode = Mode::Enforce;
     }
-    let mut world = World::open(config, &args.cluster, args.namespace).await?;
-    let input = world.apply(&args.filename)?;
+    let mut cluster = PreviewCluster::open(config, &args.cluster, args.namespace).await?;
+    let input = cluster.apply(&args.filename)?;
     let (mut previews, mut skipped) = (Vec::new(), BTreeMap::<String, usize>::new());
     for manifest in input.manifests.iter().map(Packed::open) {
         let own = match manifest.kind() {
-            Some(kind @ (Kind::Runtime(_) | Kind::Class)) => preview_edit(&mut world, &manifest, kind).await?,
-            _ => preview_with_pods(&mut world, &manifest).await?,
+            Some(kind @ (Kind::Runtime(_) | Kind::Class)) => preview_edit(&mut cluster, &manifest, kind).await?,
+            _ => preview_with_pods(&mut cluster, &manifest).await?,
         };
         if own.is_empty() {
             *skipped.entry(manifest.kind_name().into()).or_default() += 1;
@@ -92,24 +92,28 @@ pub async fn run(args: PreviewArgs) -> Result<ExitCode, CommandError> {
     } else if previews.is_empty() {
         render::complain(PLAIN, "note: the input has nothing to preview");
     }
-    let weights = previews.iter().flat_map(Preview::remarks).map(|remark| remark.weight);
-    let worst = weights.chain(input.repeated.first().map(|_| Weight::Warning)).max();
-    Ok(render::exit_code(worst >= Some(if args.warnings_as_errors { Weight::Warning } else { Weight::Denied })))
+    let weights = previews.iter().flat_map(Preview::remarks).map(|remark| remark.severity);
+    let worst = weights.chain(input.repeated.first().map(|_| Severity::Warning)).max();
+    Ok(render::exit_code(worst >= Some(if args.warnings_as_errors { Severity::Warning } else { Severity::Denied })))
 }
 
 /// A runtime or a class is never patched. What counts is its components, and what becomes of running caches.
-async fn preview_edit(world: &mut World, manifest: &Manifest, kind: Kind) -> Result<Vec<Preview>, CommandError> {
+async fn preview_edit(
+    cluster: &mut PreviewCluster,
+    manifest: &Manifest,
+    kind: Kind,
+) -> Result<Vec<Preview>, CommandError> {
     let mut previews = Vec::new();
     if kind == Kind::CACHE_RUNTIME {
-        for (role, container) in world.components(manifest).await? {
-            let mut preview = admit(world, manifest, subjects::component(manifest, role, &container), &[]).await?;
+        for (role, container) in cluster.components(manifest).await? {
+            let mut preview = admit(cluster, manifest, subjects::component(manifest, role, &container), &[]).await?;
             if preview.verdict.notes.is_empty() {
                 preview.unchanged = "no resources to set: neither the runtime nor its class declares any";
             }
             previews.push(preview);
         }
     }
-    let notes = world.judge_edit(Key::new(kind, manifest.namespace(), manifest.name())).await?;
+    let notes = cluster.judge_edit(Key::new(kind, manifest.namespace(), manifest.name())).await?;
     let mut verdict = Verdict { edits: Vec::new(), notes };
     // The components have shown their own arithmetic and faults.
     let is_shown = |note: &Note| {
@@ -120,20 +124,20 @@ async fn preview_edit(world: &mut World, manifest: &Manifest, kind: Kind) -> Res
     Ok(previews)
 }
 
-async fn preview_with_pods(world: &mut World, manifest: &Manifest) -> Result<Vec<Preview>, CommandError> {
+async fn preview_with_pods(cluster: &mut PreviewCluster, manifest: &Manifest) -> Result<Vec<Preview>, CommandError> {
     let misplaced = hints::misplaced(&manifest.value, &subjects::reaching_pods(manifest));
     let mut previews = Vec::new();
     let mut admitted = manifest.value.clone();
     if subjects::is_reviewed(manifest) {
-        let preview = admit(world, manifest, subjects::itself(manifest), &misplaced).await?;
+        let preview = admit(cluster, manifest, subjects::itself(manifest), &misplaced).await?;
         (_, admitted) = preview.before_and_after()?;
         previews.push(preview);
     }
     for pod in subjects::pods(manifest, &admitted)? {
-        world.assume_claims(manifest.namespace(), &pod.claims);
-        previews.push(admit(world, manifest, pod, &misplaced).await?);
+        cluster.assume_claims(manifest.namespace(), &pod.claims);
+        previews.push(admit(cluster, manifest, pod, &misplaced).await?);
     }
-    let asides: Vec<_> = hints::without_pods(&misplaced).into_iter().map(|hint| Weight::Warning.says(hint)).collect();
+    let asides: Vec<_> = hints::without_pods(&misplaced).into_iter().map(|hint| Severity::Warning.says(hint)).collect();
     if previews.is_empty() && !asides.is_empty() {
         previews.push(Preview { asides, ..Preview::remarks_only(subjects::title(manifest), Verdict::default()) });
     }
@@ -141,28 +145,28 @@ async fn preview_with_pods(world: &mut World, manifest: &Manifest) -> Result<Vec
 }
 
 async fn admit(
-    world: &mut World,
+    cluster: &mut PreviewCluster,
     manifest: &Manifest,
-    arrival: Arrival,
+    submission: Submission,
     misplaced: &[Misplaced],
 ) -> Result<Preview, CommandError> {
-    let Arrival { title, object, controller, .. } = arrival;
+    let Submission { title, object, controller, .. } = submission;
     let text = object.to_string();
     // The webhook would admit an unreadable object with a warning. In a file it is a mistake to name.
     let Object { metadata, spec } = json::parse(&text).map_err(|error| manifest.error(error))?;
     let mut asides = Vec::new();
     if let (Some(pod), true) = (metadata, object["kind"] == "Pod") {
-        let hints = hints::of(&world.config.affinity, &pod, misplaced);
-        asides.extend(hints.into_iter().map(|hint| Weight::Warning.says(hint)));
-        if asides.is_empty() && hints::is_undecided(&world.config.affinity, &pod) {
+        let hints = hints::of(&cluster.config.affinity, &pod, misplaced);
+        asides.extend(hints.into_iter().map(|hint| Severity::Warning.says(hint)));
+        if asides.is_empty() && hints::is_undecided(&cluster.config.affinity, &pod) {
             for claim in spec.iter().flat_map(Spec::claims).take(MAX_QUESTIONS) {
-                asides.extend(world.missed_through(manifest.namespace(), claim).await?);
+                asides.extend(cluster.missed_through(manifest.namespace(), claim).await?);
             }
         }
         if wants::sched_labels(&pod).next().is_some() {
-            world.learn_nodes().await;
+            cluster.learn_nodes().await;
         }
     }
-    let (verdict, patch) = world.admit(&object, controller).await?;
+    let (verdict, patch) = cluster.admit(&object, controller).await?;
     Ok(Preview { title, before: text.into(), verdict, patch: Some(patch), unchanged: "no change", asides })
 }

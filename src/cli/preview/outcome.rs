@@ -11,12 +11,12 @@ use crate::{
 /// One object as admission would see it, and as it would leave.
 pub struct Preview {
     pub title: String,
-    /// This is the object before its patch. It is kept as text, since an input may have thousands.
+    /// The object before its patch. It is kept as text, since an input may have thousands.
     pub before: Box<str>,
     pub verdict: Verdict,
     /// A runtime or a class has none, and is not among the objects that are printed as data.
     pub patch: Option<Patch>,
-    /// This is what to say if there is no patch.
+    /// What to say if there is no patch.
     pub unchanged: &'static str,
     /// Admission would not say these: they are near misses, and doubts about the input.
     pub asides: Vec<Remark>,
@@ -25,13 +25,13 @@ pub struct Preview {
 /// One line under an object's diff.
 #[derive(Clone)]
 pub struct Remark {
-    pub weight: Weight,
+    pub severity: Severity,
     pub text: String,
 }
 
 /// How much a remark matters.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Weight {
+pub enum Severity {
     Why,
     Note,
     /// Something that bears on the result could not be looked up.
@@ -40,9 +40,9 @@ pub enum Weight {
     Denied,
 }
 
-impl Weight {
+impl Severity {
     pub fn says(self, text: String) -> Remark {
-        Remark { weight: self, text }
+        Remark { severity: self, text }
     }
 }
 
@@ -63,14 +63,14 @@ impl Preview {
     pub fn remarks(&self) -> impl Iterator<Item = Remark> {
         let is_denied = self.verdict.is_denied();
         let notes = self.verdict.notes.iter().filter_map(move |note| {
-            let weight = match note.reason.effect() {
+            let severity = match note.reason.effect() {
                 Effect::Change if is_denied => return None,
-                Effect::Change => Weight::Why,
-                Effect::Remark => Weight::Note,
-                Effect::Skip => Weight::Warning,
-                Effect::Deny => Weight::Denied,
+                Effect::Change => Severity::Why,
+                Effect::Remark => Severity::Note,
+                Effect::Skip => Severity::Warning,
+                Effect::Deny => Severity::Denied,
             };
-            Some(weight.says(note.message.clone()))
+            Some(severity.says(note.message.clone()))
         });
         notes.chain(self.asides.iter().cloned())
     }

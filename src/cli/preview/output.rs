@@ -2,7 +2,7 @@
 
 use anstyle::Style;
 
-use super::outcome::{Preview, Remark, Weight};
+use super::outcome::{Preview, Remark, Severity};
 use crate::cli::{
     diff,
     error::CommandError,
@@ -18,12 +18,12 @@ pub enum PreviewFormat {
     Patch,
 }
 
-fn look(weight: Weight) -> (Style, &'static str) {
-    match weight {
-        Weight::Why => (PLAIN, "why"),
-        Weight::Note | Weight::Doubt => (DIM, "note"),
-        Weight::Warning => (YELLOW, "warning"),
-        Weight::Denied => (RED, "denied"),
+fn look(severity: Severity) -> (Style, &'static str) {
+    match severity {
+        Severity::Why => (PLAIN, "why"),
+        Severity::Note | Severity::Doubt => (DIM, "note"),
+        Severity::Warning => (YELLOW, "warning"),
+        Severity::Denied => (RED, "denied"),
     }
 }
 
@@ -33,8 +33,8 @@ pub fn print(previews: &[Preview], format: PreviewFormat) -> Result<(), CommandE
         return previews.iter().enumerate().try_for_each(|(index, preview)| print_diff(index, preview));
     }
     for preview in previews {
-        for Remark { weight, text } in preview.remarks() {
-            let (style, label) = look(weight);
+        for Remark { severity, text } in preview.remarks() {
+            let (style, label) = look(severity);
             render::complain(style, format_args!("{}: {label}: {text}", preview.title));
         }
     }
@@ -73,11 +73,11 @@ fn print_diff(index: usize, preview: &Preview) -> Result<(), CommandError> {
     // With a doubt or a warning, "no change" would pass for "all is well".
     if before != after {
         diff::show(&mut page, &before, &after)?;
-    } else if preview.patch.is_some() && preview.remarks().all(|remark| remark.weight < Weight::Doubt) {
+    } else if preview.patch.is_some() && preview.remarks().all(|remark| remark.severity < Severity::Doubt) {
         page.line(DIM, format_args!("  {}", preview.unchanged));
     }
-    for Remark { weight, text } in preview.remarks() {
-        let (style, label) = look(weight);
+    for Remark { severity, text } in preview.remarks() {
+        let (style, label) = look(severity);
         page.line(style, format_args!("  {label}: {text}"));
     }
     Ok(page.print()?)

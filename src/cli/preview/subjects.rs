@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// One object as it would reach admission.
-pub struct Arrival {
+pub struct Submission {
     pub title: String,
     pub object: Value,
     /// The object would carry this owner reference, if a controller makes it.
@@ -38,12 +38,12 @@ pub fn is_reviewed(manifest: &Manifest) -> bool {
     }
 }
 
-pub fn itself(manifest: &Manifest) -> Arrival {
-    Arrival { title: title(manifest), object: manifest.value.clone(), controller: None, claims: Vec::new() }
+pub fn itself(manifest: &Manifest) -> Submission {
+    Submission { title: title(manifest), object: manifest.value.clone(), controller: None, claims: Vec::new() }
 }
 
 /// Makes a bare workload for one component of a CacheRuntime, which the rules then fill in.
-pub fn component(runtime: &Manifest, role: Role, container: &str) -> Arrival {
+pub fn component(runtime: &Manifest, role: Role, container: &str) -> Submission {
     let kind = if role == Role::Client { Kind::DaemonSet } else { Kind::AdvancedStatefulSet };
     let name = format!("{}-{role}", runtime.name());
     let labels = json!({keys::RUNTIME_NAME: runtime.name(), keys::COMPONENT_NAME: name});
@@ -53,7 +53,7 @@ pub fn component(runtime: &Manifest, role: Role, container: &str) -> Arrival {
         "metadata": {"name": name, "namespace": runtime.namespace(), "labels": labels},
         "spec": {"template": {"spec": {"containers": [{"name": container}]}}},
     });
-    Arrival {
+    Submission {
         title: format!("{}: its {role}", title(runtime)),
         object,
         controller: Some(controller(runtime)),
@@ -62,7 +62,7 @@ pub fn component(runtime: &Manifest, role: Role, container: &str) -> Arrival {
 }
 
 /// Makes one pod from each template in `admitted`, which is the manifest as admission leaves it.
-pub fn pods(manifest: &Manifest, admitted: &Value) -> Result<Vec<Arrival>, FileError> {
+pub fn pods(manifest: &Manifest, admitted: &Value) -> Result<Vec<Submission>, FileError> {
     let mut templates = Vec::new();
     if let Some(path) = spark::spec_path(manifest) {
         let application = admitted.pointer(path).unwrap_or(&Value::Null);
@@ -82,7 +82,7 @@ pub fn pods(manifest: &Manifest, admitted: &Value) -> Result<Vec<Arrival>, FileE
         let mut object = pod(manifest, &template, field)?;
         let claims = add_claim_templates(&mut object, manifest, admitted);
         let title = format!("{}: its {which}", title(manifest));
-        pods.push(Arrival { title, object, controller: Some(controller(manifest)), claims });
+        pods.push(Submission { title, object, controller: Some(controller(manifest)), claims });
     }
     Ok(pods)
 }

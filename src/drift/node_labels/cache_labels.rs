@@ -15,7 +15,7 @@ use crate::model::{
 
 /// How a dataset's CacheRuntime stands.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Standing {
+pub enum RuntimeState {
     Running,
     /// Its labels are left as they are.
     Ignored,
@@ -75,7 +75,7 @@ impl MountedTiers {
 /// A dataset that has or had a CacheRuntime, with its labels.
 pub struct CacheLabels {
     pub runtime: Key,
-    pub standing: Standing,
+    pub state: RuntimeState,
     pub labels: Vec<(Label, Want)>,
 }
 
@@ -103,14 +103,14 @@ impl CacheLabels {
             };
             (Label::Exclusive(value), want)
         });
-        let standing = match runtime {
-            Some(runtime) if runtime.ignored => Standing::Ignored,
-            Some(runtime) if !runtime.deleting => Standing::Running,
-            None if dataset.is_some_and(|dataset| dataset.binding == Binding::None) => Standing::Unbound,
-            _ => Standing::Gone,
+        let state = match runtime {
+            Some(runtime) if runtime.ignored => RuntimeState::Ignored,
+            Some(runtime) if !runtime.deleting => RuntimeState::Running,
+            None if dataset.is_some_and(|dataset| dataset.binding == Binding::None) => RuntimeState::Unbound,
+            _ => RuntimeState::Gone,
         };
         let runtime = Key { kind: Kind::CACHE_RUNTIME, ..key.clone() };
-        Self { runtime, standing, labels: keyed.chain(exclusive).collect() }
+        Self { runtime, state, labels: keyed.chain(exclusive).collect() }
     }
 
     /// Returns whether the node has a label of this dataset that no other kind of runtime writes.

@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{
-    cache_labels::{CacheLabels, MountedTiers, Standing, Want},
+    cache_labels::{CacheLabels, MountedTiers, RuntimeState, Want},
     sources,
 };
 use crate::model::{
@@ -22,15 +22,15 @@ use crate::model::{
 };
 
 /// One cache on one node.
-pub(super) struct Holding {
+pub(super) struct PlacedCache {
     pub cache: Arc<CacheLabels>,
-    /// This is the worker that is there.
+    /// The worker that is there.
     pub pod_uid: String,
     /// This is unknown while the runtime's tiers are invalid.
     mounted: Option<MountedTiers>,
 }
 
-impl Holding {
+impl PlacedCache {
     /// Returns what each of the cache's labels should be on this node.
     pub fn labels(&self) -> impl Iterator<Item = (&Label, Want)> {
         self.cache.labels.iter().map(|(label, want)| match want {
@@ -43,15 +43,15 @@ impl Holding {
 /// What is needed to judge any node's labels.
 #[derive(Default)]
 pub struct Catalog {
-    /// These are the caches that could have written each label.
+    /// The caches that could have written each label.
     writers: HashMap<Label, Vec<Arc<CacheLabels>>>,
     /// A dataset of another runtime kind could have written these.
     foreign: HashSet<Label>,
-    /// This counts the Datasets that have each `fluid.io/s-` key.
+    /// The Datasets that have each `fluid.io/s-` key.
     datasets: HashMap<String, usize>,
-    /// These are the values of `fluid_exclusive` that name a Dataset which exists.
+    /// The values of `fluid_exclusive` that name a Dataset which exists.
     exclusive_values: HashSet<String>,
-    holdings: HashMap<String, Vec<Holding>>,
+    placed_caches: HashMap<String, Vec<PlacedCache>>,
 }
 
 impl Catalog {
@@ -61,7 +61,7 @@ impl Catalog {
         for (key, runtime) in index.runtimes(RuntimeKind::Cache).all() {
             let dataset = index.datasets.get(&key.namespace, &key.name).map(Arc::as_ref);
             let cache = catalog.add_cache(CacheLabels::new(&key, dataset, Some(runtime)));
-            if cache.standing == Standing::Running {
+            if cache.state == RuntimeState::Running {
                 running.insert(key, (cache, runtime));
             }
         }
@@ -84,15 +84,15 @@ impl Catalog {
         for (key, worker) in index.cache_pods.all().into_iter().filter(|(_, pod)| is_placed_worker(index, pod)) {
             if let Some((cache, runtime)) = running.get(&worker.component.runtime_key(&key.namespace)) {
                 let mounted = runtime.tiers(Role::Worker).map(|tiers| MountedTiers::of(tiers, worker));
-                let holding = Holding { cache: cache.clone(), pod_uid: worker.handle.uid.to_string(), mounted };
-                catalog.holdings.entry(worker.node.clone()).or_default().push(holding);
+                let placed = PlacedCache { cache: cache.clone(), pod_uid: worker.handle.uid.to_string(), mounted };
+                catalog.placed_caches.entry(worker.node.clone()).or_default().push(placed);
             }
         }
         catalog
     }
 
-    pub(super) fn holdings(&self, node: &str) -> &[Holding] {
-        self.holdings.get(node).map_or(&[], Vec::as_slice)
+    pub(super) fn placed_caches(&self, node: &str) -> &[PlacedCache] {
+        self.placed_caches.get(node).map_or(&[], Vec::as_slice)
     }
 
     pub(super) fn writers(&self, label: &Label) -> &[Arc<CacheLabels>] {

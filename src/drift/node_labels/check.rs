@@ -4,8 +4,8 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use super::{
     cache_labels::Want,
-    catalog::{Catalog, Holding},
-    leftovers::{Leftover, Tracer},
+    catalog::{Catalog, PlacedCache},
+    leftovers::{Leftover, LeftoverFinder},
 };
 use crate::{
     config::Config,
@@ -22,13 +22,13 @@ use crate::{
 
 /// Returns `None` for a node that is right.
 pub fn node(catalog: &Catalog, config: &Config, key: &Key, node: &Arc<Node>) -> Option<Finding> {
-    let holdings = catalog.holdings(&key.name);
-    if node.ignored || holdings.is_empty() && node.labels.is_empty() {
+    let placed_caches = catalog.placed_caches(&key.name);
+    if node.ignored || placed_caches.is_empty() && node.labels.is_empty() {
         return None;
     }
-    let wanted = wanted_labels(holdings);
+    let wanted = wanted_labels(placed_caches);
     let mut draft = Draft { node, labels: node.labels.clone(), differences: Vec::new(), stale: Vec::new() };
-    draft.remove_leftovers(&Tracer::new(catalog, &config.watch, node), &wanted);
+    draft.remove_leftovers(&LeftoverFinder::new(catalog, &config.watch, node), &wanted);
     draft.add_missing(&wanted);
     // With some namespaces out of sight, so are some of the Datasets to be counted.
     if config.watch.namespaces.is_empty() {
@@ -40,7 +40,7 @@ pub fn node(catalog: &Catalog, config: &Config, key: &Key, node: &Arc<Node>) -> 
     }
     Some(Finding {
         edits: differences.iter().map(edit).collect(),
-        revision: Some(revision(holdings, &differences)),
+        revision: Some(revision(placed_caches, &differences)),
         differences,
         stale,
         ..Finding::new(key.clone(), Target::Node(node.clone()), config.only_reports_nodes())
@@ -51,11 +51,11 @@ pub fn node(catalog: &Catalog, config: &Config, key: &Key, node: &Arc<Node>) -> 
 type Wanted<'a> = BTreeMap<&'a Label, (Want, &'a Key)>;
 
 /// Where two caches share a key, the first one's value stands.
-fn wanted_labels(holdings: &[Holding]) -> Wanted<'_> {
+fn wanted_labels(placed_caches: &[PlacedCache]) -> Wanted<'_> {
     let mut wanted = Wanted::new();
-    for holding in holdings {
-        for (label, want) in holding.labels().filter(|(_, want)| *want != Want::Absent) {
-            wanted.entry(label).or_insert((want, &holding.cache.runtime));
+    for placed in placed_caches {
+        for (label, want) in placed.labels().filter(|(_, want)| *want != Want::Absent) {
+            wanted.entry(label).or_insert((want, &placed.cache.runtime));
         }
     }
     wanted
@@ -70,10 +70,10 @@ struct Draft<'a> {
 }
 
 impl Draft<'_> {
-    fn remove_leftovers(&mut self, tracer: &Tracer, wanted: &Wanted) {
+    fn remove_leftovers(&mut self, finder: &LeftoverFinder, wanted: &Wanted) {
         for (key, value) in &self.node.labels {
             let label = Label::of(key, value);
-            match tracer.judge(&label).filter(|_| !wanted.contains_key(&label)) {
+            match finder.judge(&label).filter(|_| !wanted.contains_key(&label)) {
                 None => {}
                 // Fluid leaves an excluded node alone for as long as the runtime exists.
                 Some(why @ Leftover::Misplaced(_)) if self.node.excluded => self.report(key, None, &why.to_string()),
@@ -135,8 +135,8 @@ fn edit(Difference { field, should, .. }: &Difference) -> Edit {
 }
 
 /// A new worker pod or a different change is a new revision, and so no revert. It is part of a stored format.
-fn revision(holdings: &[Holding], differences: &[Difference]) -> String {
-    let pods = holdings.iter().map(|holding| holding.pod_uid.clone());
+fn revision(placed_caches: &[PlacedCache], differences: &[Difference]) -> String {
+    let pods = placed_caches.iter().map(|placed| placed.pod_uid.clone());
     let changes =
         differences.iter().map(|change| format!(";{}={}", change.field, change.should.as_deref().unwrap_or_default()));
     text::fingerprint(&pods.chain(changes).collect::<String>())

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, fmt};
 
-use super::{cache_labels::Standing, catalog::Catalog};
+use super::{cache_labels::RuntimeState, catalog::Catalog};
 use crate::{
     config::watch::{Coverage, WatchConfig},
     model::{
@@ -39,15 +39,15 @@ impl fmt::Display for Leftover<'_> {
 }
 
 /// Traces the labels of one node.
-pub struct Tracer<'a> {
+pub struct LeftoverFinder<'a> {
     catalog: &'a Catalog,
     node: &'a Node,
-    /// These are the suffixes of the node's CacheRuntime labels that no known dataset accounts for.
+    /// The suffixes of the node's CacheRuntime labels that no known dataset accounts for.
     orphans: BTreeSet<String>,
     watch: &'a WatchConfig,
 }
 
-impl<'a> Tracer<'a> {
+impl<'a> LeftoverFinder<'a> {
     pub fn new(catalog: &'a Catalog, watch: &'a WatchConfig, node: &'a Node) -> Self {
         let labels = node.labels.iter().map(|(key, value)| Label::of(key, value));
         let unknown = labels.filter(|label| catalog.writers(label).is_empty() && !catalog.is_foreign(node, label));
@@ -72,14 +72,15 @@ impl<'a> Tracer<'a> {
                 self.is_lone_claim(label).then_some(Leftover::DatasetGone)
             };
         }
-        let find = |standing| writers.iter().find(|cache| cache.standing == standing);
-        if find(Standing::Ignored).is_some() {
+        let find = |state| writers.iter().find(|cache| cache.state == state);
+        if find(RuntimeState::Ignored).is_some() {
             return None;
         }
-        if let Some(cache) = find(Standing::Running) {
+        if let Some(cache) = find(RuntimeState::Running) {
             return Some(Leftover::Misplaced(&cache.runtime));
         }
-        let gone = find(Standing::Gone).or(find(Standing::Unbound).filter(|cache| cache.has_marked(self.node)))?;
+        let gone =
+            find(RuntimeState::Gone).or(find(RuntimeState::Unbound).filter(|cache| cache.has_marked(self.node)))?;
         Some(Leftover::RuntimeGone(&gone.runtime))
     }
 

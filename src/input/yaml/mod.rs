@@ -33,9 +33,9 @@ pub struct Converted {
 #[derive(Clone)]
 enum Finished {
     Scalar(Scalar),
-    /// This is a mapping or a sequence, as JSON.
+    /// A mapping or a sequence, as JSON.
     Collection(String),
-    /// This is the key `<<`.
+    /// The key `<<`.
     Merge,
 }
 
@@ -47,7 +47,7 @@ struct Converter<'a> {
     file: &'a Origin,
     line: usize,
     anchors: HashMap<usize, Finished>,
-    /// This counts the bytes that anchors have kept and aliases have copied.
+    /// The bytes that anchors have kept and aliases have copied.
     copied: usize,
     allowance: usize,
     repeated: Vec<FileError>,

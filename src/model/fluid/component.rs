@@ -1,10 +1,7 @@
 //! Which part of which runtime an object is.
 
 use super::{keys, role::Role, runtimes::kind::RuntimeKind};
-use crate::{
-    json::view::Meta,
-    model::kind::{Key, Kind},
-};
+use crate::json::view::Meta;
 
 /// One role of one runtime, such as the worker of the CacheRuntime `demo`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -21,10 +18,6 @@ impl Component {
         let suffix = meta.label(keys::COMPONENT_NAME)?.strip_prefix(runtime)?.strip_prefix('-')?;
         let role = Role::ALL.into_iter().find(|role| role.name() == suffix)?;
         Some(Self { kind: RuntimeKind::Cache, runtime: runtime.into(), role })
-    }
-
-    pub fn runtime_key(&self, namespace: &str) -> Key {
-        Key::new(Kind::Runtime(self.kind), namespace, &self.runtime)
     }
 
     /// Reads the labels that Fluid's charts put on the worker and FUSE pods of the other kinds.

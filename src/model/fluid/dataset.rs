@@ -7,10 +7,7 @@ use serde::Deserialize;
 use super::{keys, runtimes::kind::RuntimeKind};
 use crate::{
     json::{self, List, Text, Unreadable, view::Meta},
-    model::{
-        kind::{Key, Kind},
-        text::{self, MAX_NAME_BYTES},
-    },
+    model::text::{self, MAX_NAME_BYTES},
 };
 
 /// Which Dataset, if any, a PersistentVolumeClaim belongs to.
@@ -61,10 +58,6 @@ impl Referent {
         let mut parts = mount_point.strip_prefix("dataset://")?.split('/');
         let mut next = || parts.next().map(|part| text::abbreviate(part, MAX_NAME_BYTES));
         Some(Self { namespace: next()?, name: next()? })
-    }
-
-    pub fn key(&self) -> Key {
-        Key::new(Kind::Dataset, &self.namespace, &self.name)
     }
 }
 

@@ -10,7 +10,7 @@ pub const RUNTIME_NAME: &str = "cacheruntime.fluid.io/name";
 pub const COMPONENT_NAME: &str = "cacheruntime.fluid.io/component-name";
 /// On a claim this label names its dataset. On the pods of Fluid's charts it is `fluid`.
 pub const MANAGED_BY: &str = "fluid.io/managed-by";
-/// This is an older name for a claim's [`MANAGED_BY`].
+/// An older name for a claim's [`MANAGED_BY`].
 pub const WRAPPED_BY: &str = "fluid.io/wrapped-by";
 /// On the pods of Fluid's charts, these two labels name the runtime and the component.
 pub const RELEASE: &str = "release";

@@ -42,7 +42,7 @@ pub struct CachePod {
     pub revision_hash: String,
     pub health: PodHealth,
     pending_resize: Option<Box<PendingResize>>,
-    /// This is the memory limit that the pod was created with. The kubelet mounted no tmpfs larger.
+    /// The memory limit that the pod was created with. The kubelet mounted no tmpfs larger.
     pub tmpfs_cap: Option<Quantity>,
     spec: KeptSpec,
 }

@@ -96,11 +96,11 @@ impl Candidates {
 /// The best candidates of each gang in one namespace, by application.
 pub type CandidatesByGang = HashMap<String, Candidates>;
 
-/// Every gang's candidates and strays, by namespace.
+/// Every gang's candidates and orphans, by namespace.
 #[derive(Default)]
 pub struct Gangs {
     candidates: BTreeMap<String, BTreeSet<GangPod>>,
-    strays: BTreeMap<String, BTreeSet<GangPod>>,
+    orphans: BTreeMap<String, BTreeSet<GangPod>>,
 }
 
 fn members<'a>(pods: &'a BTreeMap<String, BTreeSet<GangPod>>, gang: &'a GangId) -> impl Iterator<Item = &'a GangPod> {
@@ -116,16 +116,16 @@ impl Gangs {
     }
 
     /// Returns a gang's placeholders that lack their owner.
-    pub fn strays(&self, gang: &GangId) -> Vec<Key> {
-        members(&self.strays, gang).map(|stray| Key::new(Kind::Pod, &gang.namespace, &stray.name)).collect()
+    pub fn orphans(&self, gang: &GangId) -> Vec<Key> {
+        members(&self.orphans, gang).map(|orphan| Key::new(Kind::Pod, &gang.namespace, &orphan.name)).collect()
     }
 
     /// Returns every placeholder that lacks its owner, by gang and then by age.
-    pub fn all_strays(&self) -> Vec<Key> {
+    pub fn all_orphans(&self) -> Vec<Key> {
         let keys = self
-            .strays
+            .orphans
             .iter()
-            .flat_map(|(namespace, strays)| strays.iter().map(|stray| Key::new(Kind::Pod, namespace, &stray.name)));
+            .flat_map(|(namespace, orphans)| orphans.iter().map(|orphan| Key::new(Kind::Pod, namespace, &orphan.name)));
         keys.collect()
     }
 
@@ -141,6 +141,6 @@ impl Gangs {
     }
 
     fn side_of(&mut self, pod: &Pod) -> &mut BTreeMap<String, BTreeSet<GangPod>> {
-        if pod.stray_of().is_some() { &mut self.strays } else { &mut self.candidates }
+        if pod.orphan_of().is_some() { &mut self.orphans } else { &mut self.candidates }
     }
 }

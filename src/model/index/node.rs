@@ -24,7 +24,7 @@ pub struct Node {
     /// The node matches `repair.excludeNodeSelector`.
     pub excluded: bool,
     pub ignored: bool,
-    /// This is what it offers of each resource in [`COMPUTE`].
+    /// What it offers of each resource in [`COMPUTE`].
     pub allocatable: [Option<Quantity>; 2],
 }
 

@@ -105,7 +105,7 @@ impl Pod {
                     return Ok(None);
                 }
                 // A cluster may have a great many candidates, and they are never patched.
-                if pod.stray_of().is_none() {
+                if pod.orphan_of().is_none() {
                     pod.handle.resource_version = Box::default();
                 }
                 if placed_group(meta).is_some() {
@@ -158,8 +158,8 @@ impl Pod {
     }
 
     /// Returns the application of a placeholder that lacks its owner.
-    pub fn stray_of(&self) -> Option<&str> {
+    pub fn orphan_of(&self) -> Option<&str> {
         let gang = self.gang.as_ref()?;
-        matches!(gang.part, Part::Stray { .. }).then_some(&*gang.application)
+        matches!(gang.part, Part::Orphan { .. }).then_some(&*gang.application)
     }
 }

@@ -31,7 +31,7 @@ pub struct PodHealth {
     pub readiness_changed: Option<Timestamp>,
     /// The pod's phase is `Failed`.
     pub failed: bool,
-    /// This is the pod's own `status.reason`, such as `Evicted`, or empty.
+    /// The pod's own `status.reason`, such as `Evicted`, or empty.
     pub reason: String,
     pub message: String,
     pub troubles: Vec<Trouble>,
@@ -43,9 +43,9 @@ pub struct Trouble {
     pub container: String,
     pub memory_limit: Option<Quantity>,
     pub exit: Option<Exit>,
-    /// This is how the run before the present one ended.
+    /// How the run before the present one ended.
     pub last_exit: Option<Exit>,
-    /// This is the reason for which it is waiting.
+    /// The reason for which it is waiting.
     pub waiting: Option<String>,
 }
 
@@ -71,7 +71,7 @@ pub enum OomKill {
 pub struct PendingResize {
     /// The kubelet will never carry it out.
     pub infeasible: bool,
-    /// This is the kubelet's reason and message, if it has given them.
+    /// The kubelet's reason and message, if it has given them.
     pub cause: String,
     pub container: usize,
     /// The container still has these.

@@ -5,19 +5,19 @@ use crate::model::kind::Kind;
 /// A set of objects that is filled by one kind of watch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Table {
-    /// This holds the objects of a kind. For pods it is filled only from files, as no watch takes them all.
+    /// The objects of a kind. For pods it is filled only from files, as no watch takes them all.
     Of(Kind),
-    /// This holds the pods of CacheRuntimes.
+    /// The pods of CacheRuntimes.
     CachePods,
-    /// This holds the worker and FUSE pods of the other kinds of runtime.
+    /// The worker and FUSE pods of the other kinds of runtime.
     EnginePods,
-    /// This holds the pods that may be a gang's originator, and the placeholders that lack their owner.
+    /// The pods that may be a gang's originator, and the placeholders that lack their owner.
     GangPods,
-    /// This holds the pods that have penstock's scheduling gate, whatever their labels.
+    /// The pods that have penstock's scheduling gate, whatever their labels.
     GatedPods,
-    /// This holds the unfinished pods that have penstock's opt-in label.
+    /// The unfinished pods that have penstock's opt-in label.
     OptedPods,
-    /// This holds those that have only Fluid's. A selector cannot say "or", so they have a watch of their own.
+    /// Those that have only Fluid's. A selector cannot say "or", so they have a watch of their own.
     FluidOptedPods,
 }
 

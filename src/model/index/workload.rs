@@ -24,9 +24,9 @@ pub struct Workload {
     pub written_strategy: Option<Value>,
     pub rollout: Rollout,
     pub counts: PodCounts,
-    /// This is the revision hash of the pods that have the present template.
+    /// The revision hash of the pods that have the present template.
     pub update_revision: String,
-    /// This is a fingerprint of the template without its containers' resources.
+    /// A fingerprint of the template without its containers' resources.
     pub template_hash: String,
     spec: KeptSpec,
 }

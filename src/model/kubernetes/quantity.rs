@@ -1,4 +1,7 @@
 //! Kubernetes resource quantities, exact to the nano-unit.
+//!
+//! It is hand-written because k8s-openapi keeps a quantity as text. A sum must come out exactly as the API server
+//! would store it, or a template would look changed and its pods would restart.
 
 use std::{fmt, str::FromStr};
 

@@ -20,7 +20,7 @@ use crate::json::{
 /// The parts of a pod's required terms that are to be taken out.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Withdrawal {
-    /// These are the positions of a term, and of an expression in it.
+    /// The positions of a term, and of an expression in it.
     pub expressions: BTreeSet<(usize, usize)>,
     /// These terms go whole.
     pub terms: BTreeSet<usize>,
@@ -42,7 +42,7 @@ impl Withdrawal {
 /// One term of the result.
 #[derive(Clone, Default)]
 pub struct Branch<'a> {
-    /// This is the pod's own term that it grew from. A pod with no required affinity has none.
+    /// The pod's own term that it grew from. A pod with no required affinity has none.
     pub own: Option<OwnTerm<'a>>,
     pub added: Vec<&'a Expression>,
     /// An earlier branch grew from the same term.
@@ -69,7 +69,7 @@ impl Branch<'_> {
 pub struct RequiredTerms<'a> {
     branches: Vec<Branch<'a>>,
     withdrawal: &'a Withdrawal,
-    /// This counts the terms that the pod came with, withdrawn ones included.
+    /// The terms that the pod came with, withdrawn ones included.
     length: usize,
     /// Empty terms match no node. They are counted and left alone, since adding to one would widen it.
     empty_terms: usize,

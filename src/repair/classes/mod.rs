@@ -46,6 +46,10 @@ impl Reconciler for Classes<'_> {
         context.require_current(&workloads::tables(), &stop.workload.namespace)?;
         let ends_at = stops::ends_at(&context.index(), &stop);
         if ends_at.is_none_or(|time| context.now() < time) {
+            // The class's other workloads now wait for another reason, and should say so.
+            if state.reports.is_empty() {
+                self.wake_workloads(key);
+            }
             let event = context.index().classes.get("", &key.name).map(|class| stopped(key, &class.uid, &stop));
             state.reports = event.map(|event| context.events.keep(event)).into_iter().collect();
             state.reports.push(context.metrics.show_stopped_class());
@@ -53,10 +57,16 @@ impl Reconciler for Classes<'_> {
         }
         context.budget.lift(&stop).await?;
         state.reports.clear();
-        for workload in context.index().workloads_of_class(&key.name) {
-            context.waker.wake(WORKLOADS, workload.clone());
-        }
+        self.wake_workloads(key);
         Ok(Requeue::OnChange)
+    }
+}
+
+impl Classes<'_> {
+    fn wake_workloads(&self, class: &Key) {
+        for workload in self.0.index().workloads_of_class(&class.name) {
+            self.0.waker.wake(WORKLOADS, workload.clone());
+        }
     }
 }
 

@@ -36,7 +36,7 @@ impl Reconciler for Placeholders<'_> {
     }
 
     fn initial_keys(&self, index: &Index) -> Vec<Key> {
-        index.gangs.all_strays()
+        index.gangs.all_orphans()
     }
 
     fn keys_for(&self, index: &Index, change: &Change) -> Vec<Key> {
@@ -50,7 +50,7 @@ impl Reconciler for Placeholders<'_> {
             // A pod that ranks below the best two cannot be the originator, nor tie with it.
             let gang = GangId::new(&change.key.namespace, application);
             if index.gangs.candidates(&gang).second.is_none_or(|second| pod.rank() <= second.pod.rank()) {
-                keys.extend(index.gangs.strays(&gang));
+                keys.extend(index.gangs.orphans(&gang));
             }
         }
         keys

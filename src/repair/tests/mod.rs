@@ -2,6 +2,7 @@
 
 mod api;
 mod controller;
+mod slots;
 
 use std::{
     collections::BTreeSet,

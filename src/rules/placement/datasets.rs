@@ -48,7 +48,7 @@ impl Cache {
 pub struct Unready {
     pub name: String,
     pub demand: Demand,
-    /// This is the reason for which the pod is denied, if it does not wait.
+    /// The reason for which the pod is denied, if it does not wait.
     pub reason: Reason,
     pub state: String,
 }

@@ -37,7 +37,7 @@ pub struct Requirement<'a> {
 pub struct PreferredNodes<'a> {
     /// With no dataset, this steers the pod away from all caches.
     pub dataset: Option<&'a str>,
-    /// This is the entry of `affinity.preferred` that it comes from, or empty.
+    /// The entry of `affinity.preferred` that it comes from, or empty.
     pub locality: &'a str,
     pub weight: i64,
     pub expression: Expression,

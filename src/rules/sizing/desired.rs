@@ -24,7 +24,7 @@ use crate::{
 /// What a component's container and memory volumes should be.
 pub struct Desired<'a> {
     pub sources: &'a Sources<'a>,
-    /// This is the index of the component's own container.
+    /// The index of the component's own container.
     pub container: usize,
     pub scope: Scope,
     /// Each of these needs a tmpfs.

@@ -21,7 +21,7 @@ use crate::{
 pub struct Relayout {
     pub plan: Plan,
     pub revision: String,
-    /// These are the container's requests and limits at the end.
+    /// The container's requests and limits at the end.
     pub resources: Resources,
     /// The changed values that come from the class, such as `limits.cpu`.
     pub class_values: Vec<String>,

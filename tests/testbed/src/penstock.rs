@@ -12,7 +12,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::{Authority, Process, free_port};
+use crate::{Authority, Process, eventually, free_port};
 
 /// A server that is not running: its ports, files and flags, which outlast a restart.
 pub struct Server {
@@ -155,6 +155,18 @@ impl Penstock {
     /// [`Self::measure`], for whole numbers.
     pub fn metric(&self, prefix: &str) -> u64 {
         self.measure(prefix).abs().to_string().parse().unwrap()
+    }
+
+    /// Makes a change, and returns once a reconciler has run because of it and the loop has nothing left to do.
+    /// Without this, a test that nothing happens would pass with a stalled loop.
+    #[track_caller]
+    pub fn reconciles<T>(&self, reconciler: &str, change: impl FnOnce() -> T) -> T {
+        let runs = || self.metric(&format!("penstock_reconciles_total{{reconciler=\"{reconciler}\""));
+        let is_idle = || self.metric("penstock_queue_depth") == 0;
+        eventually("the loop is idle", is_idle);
+        let (before, changed) = (runs(), change());
+        eventually("the loop has seen the change", || runs() > before && is_idle());
+        changed
     }
 
     pub fn post(&self, query: &str, body: impl Into<reqwest::blocking::Body>) -> (u16, String) {

@@ -13,13 +13,13 @@ pub enum RuntimeKind {
     Thin,
     Efc,
     Vineyard,
-    /// This is the generic runtime, whose engine is described by a class.
+    /// The generic runtime, whose engine is described by a class.
     Cache,
 }
 
 /// What is particular to one kind of runtime.
 pub struct RuntimeTraits {
-    /// This is the value of the object's `kind`.
+    /// The value of the object's `kind`.
     pub name: &'static str,
     pub plural: &'static str,
     /// A Dataset's status and the labels on cache nodes call the kind by this name.

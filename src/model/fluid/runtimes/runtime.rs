@@ -30,7 +30,7 @@ pub struct Runtime {
     pub ignored: bool,
     pub overrides: Overrides,
     pub spec: RuntimeSpec,
-    /// These are the distinct expressions in the required terms of `status.cacheAffinity`.
+    /// The distinct expressions in the required terms of `status.cacheAffinity`.
     pub cache_affinity: Vec<Expression>,
 }
 

@@ -23,7 +23,7 @@ pub const MAX_SELECTOR_BYTES: usize = 8 << 10;
 pub struct RuntimeSpec {
     pub fuse_selector: FuseSelector,
     pub sizing: Sizing,
-    /// These are the components' requests and limits as the runtime writes them.
+    /// The components' requests and limits as the runtime writes them.
     /// It is empty for a CacheRuntime, whose `sizing` has all its resources.
     pub declared: Box<[(Role, Resources)]>,
 }
@@ -72,7 +72,7 @@ pub enum Sizing {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct EngineMemory {
     pub worker_tiers: Option<Quantity>,
-    /// This is the limit that Fluid gives a new worker.
+    /// The limit that Fluid gives a new worker.
     pub worker_limit: Option<Quantity>,
     /// This is set where the FUSE client writes the tier itself.
     pub fuse_tiers: Option<Quantity>,

@@ -6,7 +6,7 @@ use kube::Client;
 use parking_lot::RwLock;
 use serde_json::{Value, json};
 
-use super::outcome::{Remark, Weight};
+use super::outcome::{Remark, Severity};
 use crate::{
     admission::{self, patch::Patch, review},
     cli::{
@@ -45,13 +45,13 @@ use crate::{
 };
 
 /// Everything that a preview may look up.
-pub struct World {
+pub struct PreviewCluster {
     namespace: String,
     pub config: Arc<Config>,
     input: Index,
     existing: Existing,
     live_reads: LiveReads,
-    /// This holds the nodes, once a pod has required a dataset.
+    /// The nodes, once a pod has required a dataset.
     nodes: Option<RwLock<Index>>,
 }
 
@@ -125,7 +125,7 @@ fn bears_on(table: Table, edited: Kind) -> bool {
     }
 }
 
-impl World {
+impl PreviewCluster {
     pub async fn open(config: Config, flags: &ClusterFlags, namespace: Option<String>) -> Result<Self, CommandError> {
         let (config, client) = (Arc::new(config), find_cluster(flags).await?);
         let namespace =
@@ -195,12 +195,12 @@ impl World {
             Some(Record::Claim(Claim::Alias(dataset))) => dataset.to_string(),
             None if self.object(&Key::new(Kind::Dataset, namespace, claim)).await?.is_none() => {
                 return Ok(Some(
-                    Weight::Doubt.says(format!("claim {claim} was not found; if it is a dataset's, {remedy}")),
+                    Severity::Doubt.says(format!("claim {claim} was not found; if it is a dataset's, {remedy}")),
                 ));
             }
             _ => claim.into(),
         };
-        Ok(Some(Weight::Warning.says(format!("it mounts Dataset {dataset} and has not opted in; {remedy}"))))
+        Ok(Some(Severity::Warning.says(format!("it mounts Dataset {dataset} and has not opted in; {remedy}"))))
     }
 
     pub fn assume_claims(&mut self, namespace: &str, claims: &[String]) {
