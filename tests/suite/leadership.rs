@@ -100,7 +100,7 @@ fn a_settled_cluster_gets_no_write_but_the_lease_renewal() {
         cluster.patch(&worker, &overwrite(&limits("4Gi")));
         writes(&cluster) == settled
     });
-    penstock.reconciles("workloads", || cluster.set_status(&dataset("demo", "cache"), &json!({"phase": "Pending"})));
+    penstock.reconciles("workloads", || cluster.set_status(&dataset("demo", "cache"), &json!({"phase": "NotBound"})));
     assert!(writes(&cluster) == settled && cluster.count_requests("update", "leases") > renewals);
 }
 
