@@ -169,7 +169,7 @@ fn unfixable(role: Role, note: Note) -> Difference {
 
 fn describe_pause() -> Difference {
     let why = "a repair in place has paused its rollout, which should last seconds. If no penstock is running to \
-               resume it, this does: penstock release";
+               resume it, this does: penstock release. If one is, its log says what refuses to relabel the pods";
     Difference {
         field: "updateStrategy".into(),
         is: Some("paused".into()),

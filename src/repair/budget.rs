@@ -77,17 +77,20 @@ impl Budget {
     }
 
     /// Stores a workload's slot, new or changed. Returns false if it needs a new one and none is free.
-    pub async fn take(&self, slot: &Slot) -> Result<bool, ApiError> {
+    pub async fn store(&self, slot: &Slot) -> Result<bool, ApiError> {
         let _turn = self.changing.lock().await;
         let mut ledger = self.ledger().clone();
-        if ledger.slot(&slot.workload).is_none() && !self.has_room() {
+        let is_new = ledger.slot(&slot.workload).is_none();
+        if is_new && !self.has_room() {
             return Ok(false);
         }
         ledger.slots.retain(|other| other.workload != slot.workload);
         ledger.slots.push(slot.clone());
         self.save(ledger).await?;
-        self.waiting.borrow_mut().end_turn(&slot.workload.namespace);
-        self.leave_line(&slot.workload);
+        if is_new {
+            self.waiting.borrow_mut().remove(&slot.workload.namespace, &slot.workload);
+            self.end_turn(&slot.workload);
+        }
         Ok(true)
     }
 
@@ -105,8 +108,7 @@ impl Budget {
         if let Some(class) = class {
             self.waker.wake(CLASSES, class);
         }
-        self.waiting.borrow_mut().end_turn(&workload.namespace);
-        self.wake_first();
+        self.end_turn(workload);
         Ok(())
     }
 
@@ -119,6 +121,12 @@ impl Budget {
 
     fn has_room(&self) -> bool {
         self.ledger().slots.len() < self.max_rollouts
+    }
+
+    /// Puts a workload's namespace at the back of the line.
+    fn end_turn(&self, workload: &Key) {
+        self.waiting.borrow_mut().end_turn(&workload.namespace);
+        self.wake_first();
     }
 
     fn wake_first(&self) {

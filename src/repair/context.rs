@@ -148,7 +148,7 @@ impl Context {
     }
 
     /// Sends a finding's edits together with its progress, so that no crash can leave one without the other.
-    pub async fn repair(
+    pub async fn patch_with_progress(
         &self,
         finding: &Finding,
         progress: &Progress,
@@ -165,15 +165,15 @@ impl Context {
         Ok(())
     }
 
-    /// Makes an attempt with [`Self::repair`], and counts a refusal as its failure.
-    pub async fn attempt(
+    /// Makes an attempt with [`Self::patch_with_progress`], and counts a refusal as its failure.
+    pub async fn patch_or_record_refusal(
         &self,
         finding: &Finding,
         progress: &Progress,
         more: &[Edit],
         state: &mut KeyState,
     ) -> Result<(), Error> {
-        match self.repair(finding, progress, more, state).await {
+        match self.patch_with_progress(finding, progress, more, state).await {
             Err(error) if error.is_refusal() => self.refused(finding, progress, &error, state).await,
             result => Ok(result?),
         }

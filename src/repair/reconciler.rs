@@ -55,7 +55,7 @@ pub enum Error {
     /// Its table may lack anything, so nothing is concluded from it.
     #[error("a watch is relisting or failing")]
     WatchInterrupted,
-    #[error("the API server stored a patch without its annotation penstock.dev/repair; a webhook may be removing it")]
+    #[error("the API server stored a patch without its change to penstock's annotations; a webhook may be undoing it")]
     ProgressNotStored,
 }
 

@@ -81,14 +81,13 @@ pub fn adopt(finding: &Finding, timing: Timing) -> Option<Slot> {
     })
 }
 
-/// Judges a slot by its workload.
-pub fn review(slot: &Slot, workload: Option<&Workload>, timing: Timing) -> SlotState {
+/// Judges a slot by its workload, and the phase of that workload's repair.
+pub fn judge(slot: &Slot, workload: Option<&Workload>, phase: Option<&Phase>, timing: Timing) -> SlotState {
     let Some(workload) = workload.filter(|workload| *workload.handle.uid == *slot.uid) else { return SlotState::Over };
     let last_landing = timing::after(slot.sent, IN_FLIGHT);
     if *workload.handle.resource_version == *slot.version && timing.now < last_landing {
         return SlotState::InFlight(last_landing);
     }
-    let phase = workload.handle.progress.as_ref().map(|progress| &progress.phase);
     let is_in_place = matches!(phase, Some(Phase::Resizing | Phase::Paused(_) | Phase::Settling));
     let is_rolling = workload.generation > slot.generation
         && workload.rollout != Rollout::Complete

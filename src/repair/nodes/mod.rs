@@ -72,7 +72,7 @@ impl Reconciler for Nodes<'_> {
         }
         match finding.as_ref().and_then(|finding| Some((finding, context.due(finding, state)?))) {
             Some((finding, Due::Now(attempt))) => {
-                context.attempt(finding, &context.converged(&attempt), &[], state).await?;
+                context.patch_or_record_refusal(finding, &context.converged(&attempt), &[], state).await?;
             }
             Some((finding, Due::Reverted(failed))) => context.fail(finding, &failed, messages::REVERTED, state).await?,
             Some((_, Due::At(time))) => return Ok(Requeue::At(time)),

@@ -77,7 +77,7 @@ impl Reconciler for Placeholders<'_> {
         match context.due(&finding, state).filter(|_| state.forbidden.is_none()) {
             Some(Due::Now(attempt)) => {
                 let progress = context.converged(&attempt);
-                match context.repair(&finding, &progress, &[], state).await {
+                match context.patch_with_progress(&finding, &progress, &[], state).await {
                     // Such a cluster demands the right to delete, which penstock never holds.
                     Err(error) if error.is(StatusCode::FORBIDDEN) => {
                         context.metrics.count_failed(&finding);

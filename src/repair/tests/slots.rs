@@ -62,7 +62,9 @@ fn a_slot_lasts_while_its_patch_may_land_or_its_rollout_goes_on() {
         (in_phase(paused, "Paused"), 1, "Busy"),
     ] {
         let timing = Timing { config: &RepairConfig::default(), now: Timestamp::from_second(second).unwrap() };
-        let reviewed: SlotState = slots::review(&slot(), found(workload).workload().map(AsRef::as_ref), timing);
+        let workload = found(workload).workload().unwrap().clone();
+        let phase = workload.handle.progress.as_ref().map(|progress| &progress.phase);
+        let reviewed: SlotState = slots::judge(&slot(), Some(&workload), phase, timing);
         assert!(format!("{reviewed:?}").starts_with(state), "{state} at {second} s: {reviewed:?}");
     }
 }

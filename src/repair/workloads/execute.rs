@@ -34,7 +34,7 @@ impl Step<'_> {
             Action::Fail { failed, what_happened } => context.fail(finding, &failed, what_happened, self.state).await?,
             Action::WriteTemplate { progress, slot } => {
                 if self.take(slot).await? {
-                    context.attempt(finding, &progress, &[], self.state).await?;
+                    context.patch_or_record_refusal(finding, &progress, &[], self.state).await?;
                 }
             }
             Action::StartResize { progress, slot } => {
@@ -46,7 +46,9 @@ impl Step<'_> {
             Action::Resize { pods, progress } => self.resize(&pods, &progress).await?,
             Action::WriteTemplateAndPause(progress) => self.write_template_and_pause(&progress).await?,
             Action::Resume { resumption, progress } => {
-                context.writer.resume(&finding.key, workload, &resumption, &progress).await?;
+                if context.writer.resume(&finding.key, workload, &resumption, &progress).await?.has_pause_annotation {
+                    return Err(Error::ProgressNotStored);
+                }
                 context.paused.borrow_mut().remove(&finding.key);
                 self.state.remember(&workload.handle, Some(&progress));
             }
@@ -79,7 +81,7 @@ impl Step<'_> {
     /// Stores the step's slot, if it needs one. Returns false if another workload has just taken the last.
     async fn take(&self, slot: Option<Slot>) -> Result<bool, ApiError> {
         match slot {
-            Some(slot) => self.context.budget.take(&slot).await,
+            Some(slot) => self.context.budget.store(&slot).await,
             None => Ok(true),
         }
     }
@@ -117,7 +119,7 @@ impl Step<'_> {
         }
         context.paused.borrow_mut().insert(finding.key.clone());
         let strategy = pause::paused(finding.key.kind, workload.written_strategy.as_ref());
-        context.attempt(finding, progress, &[Edit::SetUpdateStrategy(Some(strategy))], self.state).await
+        context.patch_or_record_refusal(finding, progress, &[Edit::SetUpdateStrategy(Some(strategy))], self.state).await
     }
 
     async fn give_up(&mut self, progress: &Progress, phase: Phase) -> Result<(), Error> {

@@ -2,7 +2,7 @@
 
 mod execute;
 mod observe;
-mod slot;
+mod renew;
 mod state;
 #[cfg(test)]
 mod tests;
@@ -70,7 +70,9 @@ impl Reconciler for Workloads<'_> {
     }
 
     async fn reconcile(&self, key: &Key, state: &mut KeyState) -> Result<Requeue, Error> {
-        let result = async { Ok(slot::review(self.context, key).await?.min(self.step(key, state).await?)) }.await;
+        let result =
+            async { Ok(renew::renew_or_free_slot(self.context, key, state).await?.min(self.step(key, state).await?)) }
+                .await;
         // A workload that cannot go on must not hold up those behind it.
         result.inspect_err(|_| self.context.budget.leave_line(key))
     }
@@ -83,26 +85,28 @@ impl<'a> Workloads<'a> {
 
     async fn step(&self, key: &Key, state: &mut KeyState) -> Result<Requeue, Error> {
         let context = self.context;
-        let Some(mut seen) = self.observer.cheaply(key, state).await? else { return Ok(self.forget(key, state)) };
-        let mut action = self.decide(&seen, state);
+        let Some(mut seen) = self.observer.first_look(key, state).await? else { return Ok(self.forget(key, state)) };
+        let mut action = self.decide(&mut seen, state);
         if !matches!(action, Action::Rest(_) | Action::Wait(_)) {
             let Some(live) = self.observer.live(key, state, Duration::ZERO).await? else {
                 return Ok(self.forget(key, state));
             };
             seen = live;
-            action = self.decide(&seen, state);
+            action = self.decide(&mut seen, state);
         }
+        let poll =
+            self.observer.poll_if_hidden(&seen).map_or(Requeue::OnChange, |poll| self.context.requeue_after(poll));
         match action {
-            Action::Rest(until) => {
-                Ok(until.map_or(Requeue::OnChange, Requeue::At).min(self.observer.poll_if_hidden(&seen)))
-            }
-            Action::Wait(wait) => Ok(self.requeue_while(&wait, state).min(self.observer.poll_if_hidden(&seen))),
+            Action::Rest(until) => Ok(until.map_or(Requeue::OnChange, Requeue::At).min(poll)),
+            Action::Wait(wait) => Ok(self.requeue_while(&wait, state).min(poll)),
             write => Step { context, seen: &seen, state }.execute(write).await.map(|()| Requeue::Now),
         }
     }
 
     /// Asks what is due, and makes the line for slots, the gauges and the standing Events agree with it.
-    fn decide(&self, seen: &Observed, state: &mut KeyState) -> Action {
+    fn decide(&self, seen: &mut Observed, state: &mut KeyState) -> Action {
+        // No `await` may come between this and joining the line, or a slot that was freed meanwhile would wake nobody.
+        seen.may_take_slot = self.context.budget.is_turn_of(&seen.finding.key);
         let (context, key) = (self.context, &seen.finding.key);
         let action = state::next(seen, context.timing());
         match action {
@@ -150,7 +154,7 @@ impl<'a> Workloads<'a> {
             Wait::RightToResize => self.context.requeue_after(self.context.config.repair.backoff),
             // A larger node may have joined.
             Wait::Approval { .. } if wait.doubts_the_values() => self.context.requeue_after(shared::MAX_AGE),
-            Wait::Approval { .. } | Wait::ClassStopped { .. } | Wait::FreeSlot => Requeue::OnChange,
+            _ => Requeue::OnChange,
         }
     }
 

@@ -13,7 +13,7 @@ use crate::{
     },
     repair::{
         context::Context,
-        reconciler::{Error, KeyState, Requeue},
+        reconciler::{Error, KeyState},
     },
 };
 
@@ -32,7 +32,7 @@ impl<'a> Observer<'a> {
     }
 
     /// Observes from the informers, unless they hide the pods or the Dataset of a workload that needs them.
-    pub async fn cheaply(&self, key: &Key, state: &mut KeyState) -> Result<Option<Observed>, Error> {
+    pub async fn first_look(&self, key: &Key, state: &mut KeyState) -> Result<Option<Observed>, Error> {
         let watched = self.observe(&self.context.index(), key, state);
         // A pause must end even while a watch is failing.
         if let Err(error) = self.context.require_current(&workloads::tables(), &key.namespace) {
@@ -42,7 +42,7 @@ impl<'a> Observer<'a> {
         }
         let max_age = self.idle_poll(state);
         match watched {
-            Some(seen) if self.poll_if_hidden(&seen) != Requeue::OnChange => self.live(key, state, max_age).await,
+            Some(seen) if self.poll_if_hidden(&seen).is_some() => self.live(key, state, max_age).await,
             Some(seen) => Ok(Some(Observed { users: self.users(&seen, max_age).await?, ..seen })),
             None => Ok(None),
         }
@@ -59,7 +59,7 @@ impl<'a> Observer<'a> {
     }
 
     fn observe(&self, index: &Index, key: &Key, state: &mut KeyState) -> Option<Observed> {
-        let (budget, ledger) = (&self.context.budget, self.context.budget.ledger());
+        let ledger = self.context.budget.ledger();
         let finding = workloads::check(index, &self.context.config, &ledger.stops, key)?;
         let workload = finding.workload()?.clone();
         let pods = index.pods_controlled_by(key, &workload);
@@ -67,7 +67,7 @@ impl<'a> Observer<'a> {
         Some(Observed {
             progress: state.progress(&workload.handle),
             slot: ledger.slot(key).cloned(),
-            may_take_slot: budget.is_turn_of(key),
+            may_take_slot: false,
             users: None,
             may_resize: true,
             resized: state.resized.clone(),
@@ -94,16 +94,15 @@ impl<'a> Observer<'a> {
         (waited.unwrap_or_default() / 10).clamp(POLL, shared::MAX_AGE)
     }
 
-    /// Polls a workload that has something to do, if the watches may not show its pods or its Dataset.
-    pub fn poll_if_hidden(&self, seen: &Observed) -> Requeue {
+    /// Returns how often to read a workload live that has something to do, if the watches may not show its pods or its Dataset.
+    pub fn poll_if_hidden(&self, seen: &Observed) -> Option<Duration> {
         let (context, namespace) = (self.context, &seen.finding.key.namespace);
         let is_in_sight =
             [Kind::Pod, Kind::Dataset].iter().all(|kind| context.config.watch.is_complete(*kind, namespace));
         match seen.progress.as_ref().map(|progress| &progress.phase) {
-            _ if is_in_sight && context.informers.is_current(&workloads::tables(), namespace) => Requeue::OnChange,
-            Some(Phase::Resizing | Phase::Paused(_) | Phase::Settling) => context.requeue_after(POLL),
-            _ if seen.finding.active_plan().is_some() => context.requeue_after(shared::MAX_AGE),
-            _ => Requeue::OnChange,
+            _ if is_in_sight && context.informers.is_current(&workloads::tables(), namespace) => None,
+            Some(Phase::Resizing | Phase::Paused(_) | Phase::Settling) => Some(POLL),
+            _ => seen.finding.active_plan().map(|_| shared::MAX_AGE),
         }
     }
 }

@@ -117,6 +117,7 @@ fn repair(seen: &Observed, plan: &RepairPlan, timing: Timing) -> Action {
         };
     let resizing = seen.progress.as_ref().filter(|progress| progress.phase == Phase::Resizing);
     let under_way = resizing.filter(|progress| progress.revision == attempt.revision);
+    // A lowering that has lost its slot must start again.
     let under_way = under_way.filter(|_| !plan.method.is_disruptive() || seen.slot.is_some());
     let wait = wait(seen, plan, under_way.is_some());
     // Pods must not keep values that their template may never get.
@@ -145,8 +146,8 @@ fn wait(seen: &Observed, plan: &RepairPlan, is_under_way: bool) -> Option<Wait> 
     if plan.method.is_resize() && !seen.may_resize {
         return Some(Wait::RightToResize);
     }
-    let has_slot = is_under_way || seen.slot.as_ref().map_or(seen.may_take_slot, slots::takes_another_patch);
-    (plan.method.is_disruptive() && !has_slot).then_some(Wait::FreeSlot)
+    let may_proceed = is_under_way || seen.slot.as_ref().map_or(seen.may_take_slot, slots::takes_another_patch);
+    (plan.method.is_disruptive() && !may_proceed).then_some(Wait::FreeSlot)
 }
 
 fn start(seen: &Observed, plan: &RepairPlan, attempt: &Attempt, timing: Timing) -> Action {

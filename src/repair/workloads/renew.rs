@@ -7,15 +7,20 @@ use crate::{
     model::{index::Index, kind::Key},
     repair::{
         context::Context,
-        reconciler::{Error, Requeue},
+        reconciler::{Error, KeyState, Requeue},
         slots::{self, SlotState},
     },
 };
 
 /// Returns when the slot is next to be looked at.
-pub async fn review(context: &Context, key: &Key) -> Result<Requeue, Error> {
+pub async fn renew_or_free_slot(context: &Context, key: &Key, remembered: &KeyState) -> Result<Requeue, Error> {
     let Some(slot) = context.budget.ledger().slot(key).cloned() else { return Ok(Requeue::OnChange) };
-    let judge = |index: &Index| slots::review(&slot, index.workload(key).map(Arc::as_ref), context.timing());
+    let judge = |index: &Index| {
+        let workload = index.workload(key).map(Arc::as_ref);
+        // Removing the annotation must not cut short the time for which a lowered value is watched.
+        let progress = workload.and_then(|workload| remembered.progress(&workload.handle));
+        slots::judge(&slot, workload, progress.as_ref().map(|progress| &progress.phase), context.timing())
+    };
     let mut state = judge(&context.index());
     // A watch can be believed that a rollout goes on, and never that it is over.
     if !matches!(state, SlotState::Busy(_)) {
@@ -31,7 +36,7 @@ pub async fn review(context: &Context, key: &Key) -> Result<Requeue, Error> {
         SlotState::InFlight(until) => return Ok(Requeue::At(until)),
         SlotState::Busy(updated) => {
             if *updated != slot {
-                context.budget.take(&updated).await?;
+                context.budget.store(&updated).await?;
             }
             return Ok(Requeue::At(updated.deadline));
         }
