@@ -73,22 +73,31 @@ webhooks:
     objectSelector:
       matchExpressions:
         - {key: penstock.dev/ignore, operator: NotIn, values: ["true"]}
-        - {key: fluid.io/managed-by, operator: In, values: [fluid]}
+        - {key: release, operator: Exists}
         - key: role
           operator: In
           values:
+            - alluxio-master
             - alluxio-worker
             - alluxio-fuse
+            - goosefs-master
             - goosefs-worker
             - goosefs-fuse
+            - jindofs-master
             - jindofs-worker
             - jindofs-fuse
+            - juicefs-master
             - juicefs-worker
             - juicefs-fuse
+            - efc-master
             - efc-worker
             - efc-fuse
+            - vineyard-master
             - vineyard-worker
             - vineyard-fuse
+            - thin-master
+            - thin-worker
+            - thin-fuse
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
   - name: edits.penstock.dev

@@ -15,7 +15,8 @@ use super::{
     snapshot::{self, ReportFormat, Snapshot},
 };
 use crate::{
-    drift::{self, locality, workloads},
+    config::Config,
+    drift::{self, edits, locality, workloads},
     json::view::Spec,
     model::{
         fluid::{dataset::Dataset, role::Role, runtimes::kind::RuntimeKind},
@@ -30,6 +31,7 @@ use crate::{
             resources::{MEMORY, Side},
         },
     },
+    rules::headroom::need::Need,
 };
 
 /// The flags of `caches`.
@@ -65,6 +67,9 @@ struct Row {
     /// The lowest limit of any worker.
     memory_limit: Option<Quantity>,
     headroom: Option<Quantity>,
+    /// The limit that the workers need, with its arithmetic.
+    memory_needed: Option<Quantity>,
+    memory_needed_because: Option<String>,
     pods: usize,
     /// This is unknown if the nodes cannot be read, or Fluid labels none for the runtime.
     pods_on_cache: Option<usize>,
@@ -90,10 +95,12 @@ pub async fn run(args: CachesArgs) -> Result<ExitCode, CommandError> {
 
     let datasets = snapshot.index.datasets.all().into_iter();
     let mut rows: Rows = datasets
-        .map(|(key, dataset)| ((key.namespace.clone(), key.name.clone()), Row::new(&snapshot.index, key, dataset)))
+        .map(|(key, dataset)| {
+            ((key.namespace.clone(), key.name.clone()), Row::new(&snapshot.index, &config, key, dataset))
+        })
         .collect();
     snapshot.add_referents(&config).await?;
-    count_workers(&snapshot.index, &mut rows);
+    count_workers(&snapshot.index, &config, &mut rows);
     count_pods(&snapshot.index, &mut rows);
     let mut findings = workloads::survey(&snapshot.index, &config, &snapshot.ledger.stops);
     findings.extend(drift::headroom::survey(&snapshot.index, &config));
@@ -116,12 +123,15 @@ pub async fn run(args: CachesArgs) -> Result<ExitCode, CommandError> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn count_workers(index: &Index, rows: &mut Rows) {
+fn count_workers(index: &Index, config: &Config, rows: &mut Rows) {
     let mut limits = HashMap::<Key, Option<Quantity>>::new();
     let pods = index.cache_pods.all().into_iter().chain(index.engine_pods.all());
     for (key, worker) in pods.filter(|(_, pod)| pod.component.role == Role::Worker) {
         let runtime = worker.component.runtime_key(&key.namespace);
         let Some(row) = row_of(rows, &runtime) else { continue };
+        if let Some(need) = drift::headroom::need_of(index, config, &key.namespace, worker) {
+            row.show(need);
+        }
         row.workers += 1;
         row.ready_workers += usize::from(worker.health.ready && !worker.handle.deleting);
         let lowest = limits.entry(runtime.clone()).or_default();
@@ -172,23 +182,44 @@ fn page(rows: &[Row]) -> Page {
     let heading =
         ["NAMESPACE", "NAME", "RUNTIME", "WORKERS", "MEMORY TIERS", "LIMIT", "HEADROOM", "PODS", "ON CACHE", "REPAIR"];
     page.table(heading, rows.iter().map(Row::cells));
+    let need = |row: &Row| {
+        let (limit, why) = row.memory_needed.zip(row.memory_needed_because.as_ref())?;
+        Some(format!("The workers of {}/{} need {limit} ({why}).", row.namespace, row.name))
+    };
+    for (count, line) in rows.iter().filter_map(need).enumerate() {
+        if count == 0 {
+            page.blank();
+        }
+        page.line(PLAIN, line);
+    }
     page
 }
 
 impl Row {
-    fn new(index: &Index, key: Key, dataset: &Dataset) -> Self {
+    fn new(index: &Index, config: &Config, key: Key, dataset: &Dataset) -> Self {
         let of_kind =
             |kind| Some((Kind::Runtime(kind), index.runtime(&Key { kind: Kind::Runtime(kind), ..key.clone() })?));
         let runtime = RuntimeKind::ALL.into_iter().find_map(of_kind);
-        Self {
+        let needs =
+            runtime.map(|(kind, runtime)| edits::needs(config, &key.with_kind(kind), runtime)).unwrap_or_default();
+        let mut row = Self {
             runtime: runtime.map(|(kind, _)| kind.name()),
             refers_to: dataset.reference.as_ref().map(|target| format!("{}/{}", target.namespace, target.name)),
             memory_tiers: runtime.and_then(|(_, runtime)| runtime.memory_quota(Role::Worker)),
-            memory_limit: runtime.and_then(|(_, runtime)| runtime.engine_memory()?.worker_limit),
+            memory_limit: runtime.and_then(|(_, runtime)| runtime.engine()?.worker.limit),
             namespace: key.namespace,
             name: key.name,
             ..Self::default()
-        }
+        };
+        needs.into_iter().filter(|(role, _)| *role == Role::Worker).for_each(|(_, need)| row.show(need));
+        row
+    }
+
+    /// Shows what a worker needs. One that is running has the tiers that count.
+    fn show(&mut self, need: Need) {
+        self.memory_tiers = Some(need.tiers).filter(|tiers| *tiers > Quantity::ZERO);
+        (self.memory_needed, self.memory_needed_because) =
+            need.beyond_max.or(need.limit).map(|limit| (limit.value, limit.why)).unzip();
     }
 
     fn with_headroom(self) -> Self {

@@ -15,7 +15,7 @@ use super::{
 use crate::{
     admission::review,
     cluster::informers::Informers,
-    config::{Config, checks::HeadroomMode},
+    config::Config,
     input::{
         manifests::{self, Manifest, Packed},
         objects,
@@ -51,8 +51,7 @@ const EXAMPLES: [(&str, &str); 5] = [
 ];
 
 pub async fn run() -> Result<ExitCode, CommandError> {
-    let (mut config, metrics) = (Config::default(), Metrics::default());
-    config.headroom.mode = HeadroomMode::Enforce;
+    let (config, metrics) = (Config::default(), Metrics::default());
     let informers =
         Informers::fixed(objects::index(&manifests::from_text("the cluster", CLUSTER)?, &config)?, &metrics);
     let (certificate, trusted) = Certificate::self_signed(&metrics)?;

@@ -15,7 +15,7 @@ use crate::{
     config::Config,
     drift::node_labels::sources,
     model::{
-        fluid::{keys, node_label},
+        fluid::{component::Component, keys, node_label},
         index::{
             Index,
             gangs::{CandidatesByGang, GangId, GangPod},
@@ -42,6 +42,13 @@ impl Live {
     pub async fn read(&self, question: &Question) -> Result<Answer, ApiError> {
         match question {
             Question::Object(key) => self.api.get(key).await.map(Answer::Object),
+            Question::MemoryPolicy(namespace) => {
+                let mut index = Index::default();
+                for kind in [Kind::LimitRange, Kind::ResourceQuota] {
+                    self.list_into(&mut index, &Query::new(kind.into()).within(namespace)).await?;
+                }
+                Ok(Answer::MemoryPolicy(index.memory_policy(namespace)))
+            }
             Question::Gang(GangId { namespace, application }) => {
                 Ok(Answer::Gang(self.gangs(namespace).await?.remove(application).unwrap_or_default()))
             }
@@ -103,23 +110,30 @@ impl Live {
         let pods = self.config.full_query(Table::CachePods).within(&key.namespace).with_labels(&own);
         self.list_into(&mut index, &pods).await?;
         let runtime = component.runtime_key(&key.namespace);
-        self.get_into(&mut index, &runtime).await?;
         self.get_into(&mut index, &runtime.with_kind(Kind::Dataset)).await?;
-        let cache = index.runtime(&runtime).and_then(|runtime| runtime.cache());
-        if let Some(class) = cache.map(|cache| Key::new(Kind::Class, "", &cache.class)) {
-            self.get_into(&mut index, &class).await?;
-        }
+        self.get_with_class(&mut index, &runtime).await?;
         Ok(index)
     }
 
-    /// Reads a worker or FUSE pod of a runtime that has no class, and that runtime.
-    pub async fn engine_pod(&self, key: &Key, runtime: &Key) -> Result<Index, ApiError> {
-        let mut index = Index::default();
+    /// Reads a cache's pod, its workload, its runtime and that runtime's class.
+    pub async fn cache_pod(&self, key: &Key, component: &Component) -> Result<Index, ApiError> {
+        let (mut index, table) = (Index::default(), Table::pods_of(component.kind));
         if let Some(text) = self.api.get_text(key).await? {
-            index.set(Table::EnginePods, key, self.api.item(Table::EnginePods, &text).record?);
+            index.set(table, key, self.api.item(table, &text).record?);
         }
-        self.get_into(&mut index, runtime).await?;
+        if let Some(controller) = index.cache_pod(key).and_then(|pod| pod.controller.clone()) {
+            self.get_into(&mut index, &controller.key).await?;
+        }
+        self.get_with_class(&mut index, &component.runtime_key(&key.namespace)).await?;
         Ok(index)
+    }
+
+    async fn get_with_class(&self, index: &mut Index, runtime: &Key) -> Result<(), ApiError> {
+        self.get_into(index, runtime).await?;
+        match index.runtime(runtime).and_then(|runtime| Some(Key::new(Kind::Class, "", &runtime.cache()?.class))) {
+            Some(class) => self.get_into(index, &class).await,
+            None => Ok(()),
+        }
     }
 
     /// Reads a node, the caches' pods on it, and whatever its labels may speak of.

@@ -78,6 +78,7 @@ impl Lookups {
         match question {
             Question::Object(key) => self.object(&tenant, key, arrived).await.map(Answer::Object),
             Question::Gang(gang) => self.gang(&tenant, gang, arrived).await.map(Answer::Gang),
+            Question::MemoryPolicy(_) => self.read(&tenant, self.live.read(question), |_| true).await.result,
         }
     }
 

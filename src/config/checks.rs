@@ -5,13 +5,16 @@ use serde::Deserialize;
 use super::values;
 use crate::model::kubernetes::quantity::Quantity;
 
-/// The settings of the rule that keeps a worker's limit above its memory tiers.
+/// The settings of the rule that keeps a cache's memory limit above what it takes.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct HeadroomConfig {
     pub mode: HeadroomMode,
     #[serde(deserialize_with = "values::size")]
     pub size: Quantity,
+    /// No more than this is added to the limit that a runtime's owner wrote.
+    #[serde(deserialize_with = "values::size")]
+    pub max: Quantity,
 }
 
 /// What is done about a worker that lacks headroom.
@@ -25,7 +28,7 @@ pub enum HeadroomMode {
 
 impl Default for HeadroomConfig {
     fn default() -> Self {
-        Self { mode: HeadroomMode::Report, size: Quantity::mebibytes(500) }
+        Self { mode: HeadroomMode::Enforce, size: Quantity::mebibytes(500), max: Quantity::mebibytes(8192) }
     }
 }
 

@@ -22,7 +22,7 @@ use crate::model::{
     marks,
 };
 use affinity::AffinityConfig;
-use checks::{EditsConfig, HeadroomConfig};
+use checks::{EditsConfig, HeadroomConfig, HeadroomMode};
 use error::{ConfigError, KeyFault};
 use repair::{OnlyReported, RepairConfig, RepairMode};
 use watch::{Coverage, WatchConfig};
@@ -194,9 +194,9 @@ impl Config {
         let query = Query::new(table);
         match table {
             Table::GangPods => query.with_fields(&format!("spec.schedulerName={}", self.owners.scheduler_name)),
-            Table::EnginePods => {
+            Table::EnginePods | Table::EngineWorkloads(_) => {
                 let roles: Vec<_> = component::engine_roles().map(|(.., label)| label).collect();
-                query.with_labels(&format!("{}=fluid,{} in ({})", keys::MANAGED_BY, keys::ROLE, roles.join(",")))
+                query.with_labels(&format!("{},{} in ({})", keys::RELEASE, keys::ROLE, roles.join(",")))
             }
             // No selector can see a gate, and a pod's labels can be removed. But a gated pod never has a node.
             Table::GatedPods => query.with_fields("spec.nodeName="),
@@ -216,7 +216,8 @@ impl Config {
     pub fn watched_queries(&self) -> Vec<Query> {
         let has_loop = self.repair.mode != RepairMode::Off;
         let is_needed = |table: &Table| match table {
-            Table::Of(Kind::Pod) => false,
+            Table::Of(Kind::Pod | Kind::LimitRange | Kind::ResourceQuota) => false,
+            Table::EngineWorkloads(_) => self.headroom.mode != HeadroomMode::Off,
             Table::Of(Kind::Node) => has_loop && self.repair.node_labels,
             Table::Of(Kind::Claim) => self.affinity.enabled,
             Table::OptedPods => has_loop && self.affinity.enabled,

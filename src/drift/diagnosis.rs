@@ -2,12 +2,14 @@
 
 use jiff::Timestamp;
 
+use super::wait;
 use crate::model::{
     fluid::runtimes::runtime::Runtime,
     index::{
         cache_pod::CachePod,
         pod_status::{Exit, OomKill, PodHealth, Trouble},
     },
+    kind::Key,
     kubernetes::quantity::Quantity,
 };
 
@@ -38,9 +40,9 @@ pub struct Diagnosis {
 /// Picks the most telling cause: a failed exit, a stuck container, any exit of a failed pod, or the pod's own reason.
 ///
 /// The status keeps an exit for ever, so one from before `since` counts only if its container has not recovered.
-pub fn diagnose(pod: &CachePod, runtime: &Runtime, since: Timestamp) -> Option<Diagnosis> {
+pub fn diagnose(key: &Key, pod: &CachePod, runtime: &Runtime, since: Timestamp) -> Option<Diagnosis> {
     let health = &pod.health;
-    let explain = |(trouble, exit)| exited(pod, runtime, trouble, exit);
+    let explain = |(trouble, exit)| exited(key, pod, runtime, trouble, exit);
     let failed_exits = health.troubles.iter().filter_map(|trouble| {
         let exit = trouble.exit.iter().chain(&trouble.last_exit).find(|exit| exit.code != 0)?;
         let is_over = trouble.exit.is_none() && trouble.waiting.is_none();
@@ -75,7 +77,7 @@ fn own_reason(PodHealth { reason, message, .. }: &PodHealth) -> Option<Diagnosis
     (!reason.is_empty()).then(|| Diagnosis { cause, out_of_memory: false, time: None, identity: reason.clone() })
 }
 
-fn exited(pod: &CachePod, runtime: &Runtime, trouble: &Trouble, exit: &Exit) -> Diagnosis {
+fn exited(key: &Key, pod: &CachePod, runtime: &Runtime, trouble: &Trouble, exit: &Exit) -> Diagnosis {
     let container = &trouble.container;
     let Some(kill) = exit.oom else {
         let cause = format!("container {container} exited with code {} {}", exit.code, exit.reason).trim_end().into();
@@ -86,32 +88,30 @@ fn exited(pod: &CachePod, runtime: &Runtime, trouble: &Trouble, exit: &Exit) -> 
     // The failed starts that follow a kill are the same kill, so they have its identity and no time of their own.
     let time = exit.finished_at.filter(|_| kill == OomKill::WhileRunning);
     Diagnosis {
-        cause: explain_kill(pod, runtime, trouble, kill),
+        cause: explain_kill(key, pod, runtime, trouble, kill),
         out_of_memory: true,
         time,
         identity: container.clone(),
     }
 }
 
-fn explain_kill(pod: &CachePod, runtime: &Runtime, trouble: &Trouble, kill: OomKill) -> String {
+fn explain_kill(key: &Key, pod: &CachePod, runtime: &Runtime, trouble: &Trouble, kill: OomKill) -> String {
     let Trouble { container, memory_limit, .. } = trouble;
     let (tmpfs, quota) = (mounted_tmpfs(pod, container), runtime.memory_quota(pod.component.role));
-    let is_tight = memory_limit.is_some() && tmpfs.max(quota) >= *memory_limit;
     let advice = if kill == OomKill::AtStart {
-        "It cannot start again: the full tmpfs outlives the container, so the pod needs more memory or replacing"
+        format!(
+            ". It cannot start again, since the full tmpfs outlives the container. To replace the pod: {}",
+            wait::replace_command(key)
+        )
     } else if runtime.ignored || pod.ignored {
-        "penstock is told to ignore it, so raise its memory limit yourself, to above the quota"
-    } else if is_tight {
-        "A full tier leaves no room under that limit; `penstock drift` shows what it should be"
-    } else if runtime.cache().is_some() {
-        "Raise the component's memory limit, to which the quota is added"
+        ". penstock is told to ignore it, so raise its memory limit yourself".into()
     } else {
-        "Raise the component's memory limit, which must cover the quota too"
+        String::new()
     };
     let [limit, tmpfs, quota] =
         [*memory_limit, tmpfs, quota].map(|size| size.map_or("none".into(), |size| size.to_string()));
     format!(
-        "container {container} was OOMKilled: memory limit {limit}, tmpfs size {tmpfs}, memory quota {quota}. {advice}"
+        "container {container} was OOMKilled: memory limit {limit}, tmpfs size {tmpfs}, memory quota {quota}{advice}"
     )
 }
 
@@ -132,6 +132,10 @@ mod tests {
     use crate::model::index::record::Stored;
     use testbed::objects::*;
 
+    fn key() -> Key {
+        Key::new(crate::model::kind::Kind::Pod, "ml", "demo-worker-0")
+    }
+
     fn project(text: &str) -> CachePod {
         let meta = Stored::read(text).unwrap().meta;
         CachePod::project(Component::of(&meta).unwrap(), &meta, text).unwrap()
@@ -141,7 +145,7 @@ mod tests {
         let labels =
             json!({"cacheruntime.fluid.io/name": "demo", "cacheruntime.fluid.io/component-name": "demo-worker"});
         let text = json!({"metadata": {"labels": labels}, "status": status}).to_string();
-        diagnose(&project(&text), &Runtime::default(), "2026-01-01T00:00:00Z".parse().unwrap())
+        diagnose(&key(), &project(&text), &Runtime::default(), "2026-01-01T00:00:00Z".parse().unwrap())
             .map(|diagnosis| diagnosis.cause)
     }
 
@@ -149,19 +153,21 @@ mod tests {
         let status =
             json!({"status": {"containerStatuses": [{"name": "worker", "state": {"terminated": terminated}}]}});
         let text = with(pod_of(&with_tmpfs(worker("demo", "64Mi"), "128Mi"), "demo-worker-0"), &status).to_string();
-        diagnose(&project(&text), runtime, Timestamp::MIN).unwrap()
+        diagnose(&key(), &project(&text), runtime, Timestamp::MIN).unwrap()
     }
 
     #[test]
     fn an_oom_kill_has_the_mounted_size_and_the_failed_starts_after_it_are_the_same_kill() {
         let killed = json!({"exitCode": 137, "reason": "OOMKilled"});
         let first = diagnosed(&killed, &Runtime::default());
-        assert!(first.cause.contains("memory limit 64Mi, tmpfs size 64Mi") && first.cause.contains("penstock drift"));
-        assert!(!diagnosed(&killed, &Runtime { ignored: true, ..Runtime::default() }).cause.contains("penstock drift"));
+        assert!(first.cause.contains("memory limit 64Mi, tmpfs size 64Mi") && !first.cause.contains("yourself"));
+        assert!(diagnosed(&killed, &Runtime { ignored: true, ..Runtime::default() }).cause.contains("yourself"));
         let start = json!({"exitCode": 128, "reason": "StartError", "message": "container init was OOM-killed"});
         let next = diagnosed(&start, &Runtime::default());
         assert!(
-            next.out_of_memory && next.identity == first.identity && next.cause.contains("more memory or replacing")
+            next.out_of_memory
+                && next.identity == first.identity
+                && next.cause.contains("kubectl delete -n ml pods/demo-worker-0")
         );
     }
 

@@ -9,6 +9,7 @@ use super::{
 use crate::{
     config::repair::OnlyReported,
     model::{
+        correction::Correction,
         edit::Edit,
         index::{cache_pod::CachePod, handle::Handle, node::Node, pod::Pod, workload::Workload},
         kind::Key,
@@ -20,7 +21,7 @@ use crate::{
 #[derive(Clone)]
 pub enum Target {
     Workload(Arc<Workload>),
-    /// A worker or FUSE pod of a runtime that has no class.
+    /// A pod of a cache, as far as its memory goes.
     Worker(Arc<CachePod>),
     Placeholder(Arc<Pod>),
     Node(Arc<Node>),
@@ -50,6 +51,14 @@ impl Target {
     }
 }
 
+/// More memory for a component, which is yet to be stored on its workload.
+#[derive(Clone, Debug)]
+pub struct NewCorrection {
+    pub workload: Key,
+    pub handle: Handle,
+    pub correction: Correction,
+}
+
 /// The result of checking one object.
 #[derive(Clone)]
 pub struct Finding {
@@ -66,6 +75,8 @@ pub struct Finding {
     pub in_pods: Vec<Difference>,
     /// A fingerprint of the desired state, if there is one.
     pub revision: Option<String>,
+    /// A pod has this after an OOM kill that has not been acted on.
+    pub correction: Option<Box<NewCorrection>>,
     pub only_reported: Option<OnlyReported>,
     /// The object was not checked, for this reason.
     pub skipped: Option<Note>,
@@ -83,6 +94,7 @@ impl Finding {
             stale: Vec::new(),
             in_pods: Vec::new(),
             revision: None,
+            correction: None,
             only_reported,
             skipped: None,
         }

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::resize;
+use crate::json::view::Spec;
 use crate::model::{
     edit::Edit,
     index::{
@@ -10,6 +11,7 @@ use crate::model::{
         workload::{Rollout, Workload},
     },
     kind::Kind,
+    kubernetes::resources::MEMORY,
     progress::Pause,
 };
 
@@ -58,9 +60,7 @@ impl Resumption {
         let only_resources_changed = workload.template_hash == pause.template && workload.update_revision != pause.from;
         let template = workload.pod_spec();
         let is_resized = |(_, pod): &&KeyedPod| {
-            only_resources_changed
-                && pod.revision_hash == pause.from
-                && resize::lacking(&pod.spec(), &template).is_empty()
+            only_resources_changed && pod.revision_hash == pause.from && has_its_resources(&pod.spec(), &template)
         };
         let strategy = resumed(kind, pause.strategy.as_ref(), workload.written_strategy.as_ref());
         Some(Self {
@@ -68,6 +68,15 @@ impl Resumption {
             strategy: (strategy != workload.written_strategy).then_some(Edit::SetUpdateStrategy(strategy)),
         })
     }
+}
+
+/// A pod may have more memory than its template, as after an OOM kill.
+fn has_its_resources(pod: &Spec, template: &Spec) -> bool {
+    resize::lacking(pod, template).iter().all(|(index, side, name)| {
+        let wanted = &template.containers[*index];
+        let held = pod.containers.iter().find(|own| own.name == wanted.name).and_then(|own| own.resources.as_ref());
+        name == MEMORY && side.value(held, MEMORY) > side.value(wanted.resources.as_ref(), MEMORY)
+    })
 }
 
 #[cfg(test)]

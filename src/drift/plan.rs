@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::{
+    cgroup::{MAX_MISSES, NUDGE},
     resize::{self, PodResize, RestartReason},
     wait::{self, ApprovalCause, Wait},
 };
@@ -10,14 +11,19 @@ use crate::{
     config::Config,
     json::view::Spec,
     model::{
-        fluid::runtimes::{overrides::RestartPolicy, runtime::Runtime},
+        correction::OwnMemory,
+        edit::SpecEdit,
+        fluid::{
+            runtimes::{overrides::RestartPolicy, runtime::Runtime},
+            tiers::MemoryTier,
+        },
         index::{
             Index,
             cache_pod::KeyedPod,
             workload::{RolloutStrategy, Workload},
         },
         kind::{Key, Kind},
-        kubernetes::resources::Side,
+        kubernetes::resources::{MEMORY, Side},
         ledger::{ClassRevision, ClassStop},
         progress::Phase,
     },
@@ -98,9 +104,25 @@ impl Situation<'_> {
         Some(RepairPlan { wait: self.wait(runtime, &method, stop), method, pods, class: from_class, class_values })
     }
 
-    /// Works out what a pod lacks, as admission would for a new one.
+    /// Works out what a pod lacks of its desired state.
     pub fn changes_to_pod(&self, spec: &Spec) -> Result<Vec<Change>, Note> {
-        Ok(Plan::converge(&Desired::derive(self.config, self.sources, spec)?, Form::Pod, spec)?.changes)
+        let desired = Desired::derive(self.config, self.sources, spec)?;
+        let mut changes = Plan::converge(&desired, Form::Pod, spec)?.changes;
+        // A pod keeps what it was given after an OOM kill, and the little by which a resize was repeated.
+        let limit = desired.resources().and_then(|resources| resources[Side::Limit].get(MEMORY).copied());
+        let own = OwnMemory { limit, tiers: MemoryTier::total(desired.tiers).unwrap_or_default() };
+        let corrected =
+            self.workload.correction.filter(|correction| correction.from == own).map(|correction| correction.limit);
+        let most = corrected.max(limit).unwrap_or_default() + (0..MAX_MISSES).map(|_| NUDGE).sum();
+        let memory = |side: Side| side.value(spec.containers[desired.container].resources.as_ref(), MEMORY);
+        if memory(Side::Limit).is_some_and(|held| Some(held) > limit && held <= most) {
+            let is_guaranteed = memory(Side::Request) == memory(Side::Limit);
+            changes.retain(|change| match &change.edit {
+                SpecEdit::SetResource { side, name, .. } if name == MEMORY => *side == Side::Request && !is_guaranteed,
+                _ => true,
+            });
+        }
+        Ok(changes)
     }
 
     fn resize_of(&self, keyed @ (_, pod): &KeyedPod) -> PodResize {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::cgroup;
 use crate::{
     json::view::Spec,
     model::{
@@ -16,6 +17,7 @@ use crate::{
             resources::{Amount, MEMORY, Resources, Side},
             totals::{COMPUTE, QosClass},
         },
+        last_resize::LastResize,
     },
     rules::sizing::change::Change,
 };
@@ -104,6 +106,34 @@ impl PodResize {
         let edits: Vec<_> = edits.into_iter().collect();
         let checked = check_edits(pod, &edits);
         Self { key: key.clone(), pod: pod.clone(), edits, lowers: checked == Ok(true), obstacle: checked.err() }
+    }
+
+    /// Returns whether it sets a request, or a limit.
+    pub fn sets(&self, wanted: Side) -> bool {
+        self.edits.iter().any(|edit| matches!(edit, SpecEdit::SetResource { side, .. } if *side == wanted))
+    }
+
+    /// Returns what one container will ask for.
+    pub fn resources_after(&self, index: usize) -> Resources {
+        let mut resources = Resources::read(self.pod.spec().containers[index].resources.as_ref());
+        for edit in &self.edits {
+            if let SpecEdit::SetResource { container, side, name, amount: Some(amount) } = edit
+                && *container == index
+            {
+                resources[*side].insert(name.clone(), amount.value().unwrap_or_default());
+            }
+        }
+        resources
+    }
+
+    /// Returns the record to keep on the pod, if this raises a memory limit.
+    pub fn record(&self) -> Option<LastResize> {
+        let spec = self.pod.spec();
+        (0..spec.containers.len()).find_map(|container| {
+            let limit = *self.resources_after(container)[Side::Limit].get(MEMORY)?;
+            let rises = Side::Limit.value(spec.containers[container].resources.as_ref(), MEMORY) < Some(limit);
+            rises.then(|| cgroup::sending(&self.pod, container, limit))
+        })
     }
 
     pub fn can_resize(&self) -> bool {

@@ -91,10 +91,10 @@ fn a_pod_that_a_resize_would_not_make_equal_to_its_template_needs_a_restart() {
 fn a_resize_for_headroom_that_was_given_up_and_still_stands_is_reported() {
     let progress = json!({"revision": "r", "phase": "Detected", "attempts": 1, "until": "2026-01-01T00:00:00Z",
         "resize": {"state": "Infeasible"}});
-    let mut worker = engine_pod("demo", "alluxio-worker", &limits("8692Mi"));
+    let mut worker = engine_pod("demo", "jindofs-worker", &limits("8692Mi"));
     worker["metadata"]["annotations"] = json!({marks::REPAIR: progress.to_string()});
-    worker["status"] = json!({"containerStatuses": [{"name": "alluxio-worker", "resources": limits("8Gi")}]});
-    let found = finding(&[engine("AlluxioRuntime", "demo", "8Gi"), worker], &json!({}));
+    worker["status"] = json!({"containerStatuses": [{"name": "jindofs-worker", "resources": limits("8Gi")}]});
+    let found = finding(&[engine("JindoRuntime", "demo", "8Gi"), worker], &json!({}));
     assert!(found.stale[0].why.contains("does not have the memory that it asks for"));
 }
 
@@ -221,4 +221,20 @@ fn a_held_repair_is_not_forecast_as_a_restart() {
     let stored = with(worker("demo", "3Gi"), &json!({"metadata": {"annotations": {marks::REPAIR: held.to_string()}}}));
     let found = finding(&running(&json!({}), stored), &json!({}));
     assert!(!found.will_restart() && found.outlook().contains("left as it is, because its repair is held"));
+}
+
+#[test]
+fn a_pod_keeps_its_correction_through_a_repair_in_place() {
+    let sized =
+        |cpu, memory| json!({"limits": {"cpu": cpu, "memory": memory}, "requests": {"cpu": "1", "memory": "1Gi"}});
+    let correction = json!({"limit": "4Gi", "from": {"limit": "2Gi", "tiers": "0"}}).to_string();
+    let stored = workload("StatefulSet", "demo", "worker", &sized("1", "2Gi"));
+    let stored = with(stored, &json!({"metadata": {"annotations": {marks::MEMORY: correction}}}));
+    for (cpu, method) in [("1", None), ("2", Some(Method::InPlace))] {
+        let mut objects = running(&json!({"resources": sized(cpu, "2Gi")}), stored.clone());
+        objects.last_mut().unwrap()["spec"]["containers"][0]["resources"] = sized("1", "4097Mi");
+        let found = finding(&objects, &json!({}));
+        assert!(!found.needs_a_person());
+        assert_eq!(found.plan.map(|plan| plan.method), method);
+    }
 }

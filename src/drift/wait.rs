@@ -25,6 +25,10 @@ pub enum Wait {
     },
     FreeSlot,
     RightToResize,
+    /// The `command` replaces the pod, for a container that never runs for long enough.
+    ContainerRunning {
+        command: String,
+    },
 }
 
 /// Why a repair needs an approval.
@@ -57,6 +61,7 @@ impl Wait {
             Self::ClassStopped { class, .. } => format!("its class {class}, whose values stalled another cache"),
             Self::FreeSlot => "a rollout slot: repair.maxRollouts are in use".into(),
             Self::RightToResize => "the right to patch pods/resize, which penstock's role lacks".into(),
+            Self::ContainerRunning { .. } => "its container to run, since only then does a resize take effect".into(),
         }
     }
 
@@ -67,6 +72,9 @@ impl Wait {
             Self::Idle { command, .. } => Some(format!("To go ahead now: {command}")),
             Self::ClassStopped { command, .. } => Some(format!("To go on with this one: {command}")),
             Self::RightToResize => Some("Re-apply the shipped roles and bindings".into()),
+            Self::ContainerRunning { command } => {
+                Some(format!("If it never does, replace the pod, which loses its tier: {command}"))
+            }
             Self::FreeSlot => None,
         }
     }
@@ -79,6 +87,11 @@ impl Wait {
                 | Self::Approval { why: ApprovalCause::FitsNoNode(_) | ApprovalCause::Infeasible, .. }
         )
     }
+}
+
+/// Returns the command after which a pod's controller makes a new one.
+pub fn replace_command(pod: &Key) -> String {
+    format!("kubectl delete {}", pod.for_kubectl())
 }
 
 /// Returns the command that sets an object's approvals. Names and revisions hold nothing that a shell would read.

@@ -28,6 +28,8 @@ pub enum Kind {
     DaemonSet,
     Pod,
     Node,
+    LimitRange,
+    ResourceQuota,
 }
 
 /// What the API calls a kind.
@@ -45,7 +47,7 @@ impl Kind {
     pub fn all() -> impl Iterator<Item = Self> {
         let runtimes = RuntimeKind::ALL.map(Self::Runtime);
         let fluids = [Self::Claim, Self::Dataset, Self::DataLoad].into_iter().chain(runtimes).chain([Self::Class]);
-        fluids.chain(Self::WORKLOADS).chain([Self::Pod, Self::Node])
+        fluids.chain(Self::WORKLOADS).chain([Self::Pod, Self::Node, Self::LimitRange, Self::ResourceQuota])
     }
 
     /// Finds a kind by its API group and its name, such as `apps` and `Deployment`.
@@ -71,6 +73,8 @@ impl Kind {
             Self::DaemonSet => ("apps/v1", "DaemonSet", "daemonsets"),
             Self::Pod => ("v1", "Pod", "pods"),
             Self::Node => ("v1", "Node", "nodes"),
+            Self::LimitRange => ("v1", "LimitRange", "limitranges"),
+            Self::ResourceQuota => ("v1", "ResourceQuota", "resourcequotas"),
         };
         Naming { api_version, name, plural }
     }

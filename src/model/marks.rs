@@ -20,7 +20,11 @@ pub const BUDGET: &str = "penstock.dev/budget";
 pub const RESTART: &str = "penstock.dev/restart";
 /// This annotation of a runtime or a class lists the revisions that may go ahead.
 pub const APPROVE: &str = "penstock.dev/approve";
-/// This annotation of a runtime overrides `headroom.size`.
+/// This annotation of a workload keeps the memory limit that its pods were given after an OOM kill.
+pub const MEMORY: &str = "penstock.dev/memory";
+/// This annotation of a pod records the last time that its memory limit was raised in place.
+pub const RESIZE: &str = "penstock.dev/resize";
+/// This annotation of a runtime fixes its headroom.
 pub const HEADROOM: &str = "penstock.dev/headroom";
 /// This annotation of a resized pod keeps the memory limit that capped its tmpfs when it was created.
 pub const TMPFS_CAP: &str = "penstock.dev/tmpfs-cap";

@@ -3,12 +3,14 @@
 //! [`kubernetes`] and [`fluid`] hold what those projects define, and [`gang`] what YuniKorn does.
 //! [`index`] is the cluster as penstock knows it, and an [`edit::Edit`] is a change to one object.
 
+pub mod correction;
 pub mod edit;
 pub mod fluid;
 pub mod gang;
 pub mod index;
 pub mod kind;
 pub mod kubernetes;
+pub mod last_resize;
 pub mod ledger;
 pub mod marks;
 pub mod opt_in;

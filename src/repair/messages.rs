@@ -5,7 +5,7 @@ use std::mem;
 use super::events::Event;
 use crate::{
     drift::{
-        finding::{Finding, Target},
+        finding::{Finding, NewCorrection, Target},
         plan::Method,
         wait::Wait,
     },
@@ -90,7 +90,22 @@ pub fn waiting(finding: &Finding, wait: &Wait) -> Event {
     let occasion = format!("{:?} {:?}", finding.revision, mem::discriminant(wait));
     let event =
         about(finding, "RepairWaiting", &occasion, format!("It will {}. It waits for {wait}", finding.outlook()));
-    Event { is_warning: *wait == Wait::RightToResize, ..event }
+    Event { is_warning: matches!(wait, Wait::RightToResize | Wait::ContainerRunning { .. }), ..event }
+}
+
+pub fn memory_raised(finding: &Finding, runtime: &Key, uid: &str, new: &NewCorrection) -> Event {
+    let NewCorrection { workload, correction, .. } = new;
+    let why = finding
+        .differences
+        .iter()
+        .chain(&finding.stale)
+        .find(|difference| difference.should == Some(correction.limit.to_string()));
+    let why = why.map_or("", |difference| &difference.why);
+    let message = format!(
+        "The pods of {workload} get a memory limit of {}, because of pod {}: {why}",
+        correction.limit, finding.key.name
+    );
+    Event::warning(runtime, uid, "MemoryRaised", &format!("{workload} {}", correction.to_annotation()), message)
 }
 
 pub fn resize_undone(finding: &Finding, cause: &str) -> Event {

@@ -87,13 +87,16 @@ impl Writer {
     }
 
     /// Changes a running pod's resources.
-    pub(super) async fn resize(&self, PodResize { key, pod, edits, .. }: &PodResize) -> Result<Handle, ApiError> {
-        let mut handle = pod.handle.clone();
-        // After the resize nothing else would show that the tmpfs was mounted too small.
-        if let Some(cap) = pod.tmpfs_cap.filter(|_| pod.is_capped()) {
-            let note = Edit::SetAnnotation { key: marks::TMPFS_CAP, value: cap.to_string() };
-            handle = self.patch(key, &handle, &[note]).await?;
-        }
+    pub(super) async fn resize(
+        &self,
+        resize @ PodResize { key, pod, edits, .. }: &PodResize,
+    ) -> Result<Handle, ApiError> {
+        // After the resize nothing else would show that the tmpfs was mounted too small, or that the container was stopped.
+        let cap = pod.tmpfs_cap.filter(|_| pod.is_capped()).map(|cap| (marks::TMPFS_CAP, cap.to_string()));
+        let record = resize.record().map(|record| (marks::RESIZE, record.to_annotation()));
+        let notes: Vec<_> =
+            cap.into_iter().chain(record).map(|(key, value)| Edit::SetAnnotation { key, value }).collect();
+        let handle = if notes.is_empty() { pod.handle.clone() } else { self.patch(key, &pod.handle, &notes).await? };
         let edits: Vec<_> = edits.iter().cloned().map(Edit::Spec).collect();
         self.send_patch(key, Route::Resize, &Outline::of_stored(&handle, PodSpecAt::Pod(&pod.spec())), &edits).await
     }

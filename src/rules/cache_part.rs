@@ -43,7 +43,7 @@ impl CachePart {
     }
 }
 
-fn controlling_workload(facts: &Facts, pod: &Subject) -> Option<(Key, Arc<Workload>)> {
+pub fn controlling_workload(facts: &Facts, pod: &Subject) -> Option<(Key, Arc<Workload>)> {
     let controller = Controller::of(pod.namespace, pod.meta)?;
     let workload = facts.workload(&controller.key)?;
     controller.has_uid(&workload.handle.uid).then_some((controller.key, workload))

@@ -40,12 +40,15 @@ pub enum Question {
     Object(Key),
     /// This asks for the pods that might be the gang's originator.
     Gang(GangId),
+    /// This asks for a LimitRange or ResourceQuota that bounds memory limits in a namespace.
+    MemoryPolicy(String),
 }
 
 impl fmt::Display for Question {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Object(key) => key.fmt(f),
+            Self::MemoryPolicy(namespace) => write!(f, "the LimitRanges and ResourceQuotas of {namespace}"),
             Self::Gang(GangId { namespace, application }) => {
                 write!(f, "the pods of application {namespace}/{application}")
             }
@@ -58,6 +61,7 @@ impl fmt::Display for Question {
 pub enum Answer {
     Object(Option<Record>),
     Gang(Candidates),
+    MemoryPolicy(Option<Key>),
 }
 
 /// How far the index can be believed.
@@ -173,7 +177,7 @@ impl<'a> Facts<'a> {
         }
         match self.ask(Question::Object(key.clone()))? {
             Answer::Object(record) => T::from_record(record.clone()?),
-            Answer::Gang(_) => None,
+            _ => None,
         }
     }
 
@@ -192,6 +196,18 @@ impl<'a> Facts<'a> {
         match self.ask(Question::Gang(gang.clone())) {
             Some(Answer::Gang(candidates)) => candidates.clone(),
             _ => Candidates::default(),
+        }
+    }
+
+    /// Returns what might refuse a pod in this namespace for a higher memory limit. No watch has these, since they
+    /// matter only when a cache's pod is created, and one may have been applied a moment before.
+    pub fn memory_policy(&self, namespace: &str) -> Option<Key> {
+        if self.live_reads.trust == Trust::Complete || !names::is_namespace(namespace) {
+            return self.index.read().memory_policy(namespace);
+        }
+        match self.ask(Question::MemoryPolicy(namespace.into()))? {
+            Answer::MemoryPolicy(policy) => policy.clone(),
+            _ => None,
         }
     }
 

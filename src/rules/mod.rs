@@ -26,8 +26,8 @@ use verdict::Verdict;
 
 type Rule = fn(&Case) -> Verdict;
 
-/// Template resources and memory quota are one rule here, since both decide a container's memory.
-const RULES: [Rule; 4] = [sizing::decide, headroom::decide, placement::decide, owners::decide];
+/// Template resources, memory quota and headroom are one rule here, since each bears on a container's memory limit.
+const RULES: [Rule; 3] = [headroom::decide, placement::decide, owners::decide];
 
 /// Runs every rule. The verdict stands only if the context's facts have no need left.
 pub fn evaluate(context: &Context, subject: &Subject) -> Verdict {

@@ -74,6 +74,9 @@ reasons! {
     FitsNoNode = "fits-no-node", Skip;
     LimitLost = "limit-lost", Skip;
     HeadroomShort = "headroom-short", Skip;
+    SetupRejected = "setup-rejected", Skip;
+    SizeUnreadable = "size-unreadable", Skip;
+    QuotaNotApplied = "quota-not-applied", Skip;
     AnnotationInvalid = "annotation-invalid", Skip;
     LookupsSkipped = "lookups-skipped", Skip;
     NoCacheNode = "no-cache-node", Skip;

@@ -5,9 +5,15 @@ use testbed::{Cluster, eventually, objects::*};
 
 use crate::nodes::{is_ready, name_of};
 
-/// Each pod writes its data. When told to, it fills the rest of its tier, and dies if that is killed.
-const SCRIPT: &str = "trap exit TERM; head -c 2000000 /dev/urandom >/dev/shm/data; touch /loaded
-until [ -e /fill ]; do sleep 0.2; done
+/// Each pod writes its data once. When told to, it takes some memory for a moment, crashes a number of times, or
+/// fills the rest of its tier. It dies if what it runs is killed.
+const SCRIPT: &str =
+    "trap exit TERM; [ -e /dev/shm/data ] || head -c 2000000 /dev/urandom >/dev/shm/data; touch /loaded
+until [ -e /fill ]; do
+  for crash in /dev/shm/crash-*; do [ ! -e $crash ] || { rm $crash; exit 1; }; done
+  [ ! -e /take ] || { dd if=/dev/zero of=/dev/null bs=$(cat /take) count=1 || exit 137; mv /take /took; }
+  sleep 0.2
+done
 dd if=/dev/zero of=/dev/shm/rest bs=1M; [ $? = 137 ] && exit 137
 touch /full; sleep 9999 & wait";
 
@@ -35,6 +41,22 @@ impl<'a> Cache<'a> {
     pub fn of_runtime(cluster: &'a Cluster, name: &str, limit: &str, replicas: usize) -> Self {
         cluster.create(&cache_runtime(name, &tiered(limit, "64Mi")));
         Self::start(cluster, workload("StatefulSet", name, "worker", &json!({})), replicas)
+    }
+
+    /// Runs one pod of a runtime that has no class. Its tmpfs has no size of its own, so the runtime's quota counts.
+    pub fn of_engine(cluster: &'a Cluster, runtime: &str, role: &str, resources: &Value) -> Self {
+        let template = engine_pod(runtime, role, resources);
+        let labels = &template["metadata"]["labels"];
+        let spec = json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": template["spec"]}});
+        let set = object(
+            "apps/v1",
+            "StatefulSet",
+            &format!("{runtime}-worker"),
+            &json!({"metadata": {"labels": labels}, "spec": spec}),
+        );
+        let mut set = with_tmpfs(set, "0");
+        set["spec"]["template"]["spec"]["volumes"][0]["emptyDir"] = json!({"medium": "Memory"});
+        Self::start(cluster, set, 1)
     }
 
     pub fn stored(&self) -> Value {
@@ -79,6 +101,19 @@ impl<'a> Cache<'a> {
         self.stored()["metadata"]["annotations"]["penstock.dev/repair"]
             .as_str()
             .is_some_and(|text| text.contains("Converged"))
+    }
+
+    /// Has the first pod take this much memory, such as `110M`. Returns whether that ended its container.
+    pub fn dies_when_it_takes(&self, size: &str) -> bool {
+        let container = || self.pods()[0]["status"]["containerStatuses"][0].take();
+        let exec = |command: &str| {
+            self.cluster.kubectl(&["exec", name_of(&self.pods()[0]), "--", "/bin/sh", "-c", command], "").stdout
+        };
+        let restarts = container()["restartCount"].take();
+        let has_died = || container()["restartCount"] != restarts || container()["state"]["running"].is_null();
+        exec(&format!("rm -f /took; echo {size} >/asked; mv /asked /take"));
+        eventually("it has taken the memory, or died", || has_died() || exec("ls /took") == "/took\n");
+        has_died()
     }
 
     /// Fills the first pod's tier. Returns whether that got it OOM-killed.

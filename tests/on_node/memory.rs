@@ -22,15 +22,8 @@ fn a_full_tier_is_killed_under_its_old_limit_and_not_under_penstocks() {
 #[test]
 fn a_released_runtimes_worker_gets_its_headroom_in_place() {
     let cluster = &Nodes::get().cluster;
-    let runtime = cluster.create(&labelled(engine("AlluxioRuntime", "engine", "64Mi"), "penstock.dev/ignore", "true"));
-    let template = engine_pod("engine", "alluxio-worker", &limits("64Mi"));
-    let labels = &template["metadata"]["labels"];
-    let spec = json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": template["spec"]}});
-    let cache = Cache::start(
-        cluster,
-        with_tmpfs(object("apps/v1", "StatefulSet", "engine-worker", &json!({"spec": spec})), "64Mi"),
-        1,
-    );
+    let runtime = cluster.create(&labelled(engine("JindoRuntime", "engine", "64Mi"), "penstock.dev/ignore", "true"));
+    let cache = Cache::of_engine(cluster, "engine", "jindofs-worker", &limits("64Mi"));
     let before = cache.warmth();
     assert!(cache.runs_with("64Mi"));
     cluster.patch(&runtime, &json!({"metadata": {"labels": null}}));
@@ -42,4 +35,56 @@ fn a_released_runtimes_worker_gets_its_headroom_in_place() {
         .exits(0)
         .stdout;
     assert!(!stored.contains("penstock") && cache.stored()["metadata"]["generation"] == 1, "{stored}");
+}
+
+#[test]
+fn after_an_oom_kill_every_pod_gets_more_in_place_and_a_later_pod_starts_with_it() {
+    let cluster = &Nodes::get().cluster;
+    let cache = Cache::of_runtime(cluster, "hungry", "32Mi", 2);
+    let before = cache.warmth();
+    assert!(cache.dies_when_it_takes("110M"));
+    eventually("both pods have more", || cache.is_up() && cache.runs_with("128Mi"));
+    assert!(!cache.dies_when_it_takes("110M"));
+    assert_eq!(cache.warmth(), json!([before[0], [1, 0], before[2]]));
+    assert!(cluster.told("MemoryRaised").contains("set the worker's memory limit in the runtime to 64Mi"));
+
+    let replaced = cache.pods().remove(1);
+    cluster.delete(&replaced);
+    eventually("there is a new pod", || cache.uids()[1] != replaced["metadata"]["uid"] && cache.is_up());
+    assert!(cache.runs_with("128Mi") && cache.pods()[1]["metadata"]["generation"] == 1);
+}
+
+#[test]
+fn a_resize_that_finds_the_container_stopped_is_made_again_once_it_runs() {
+    let cluster = &Nodes::get().cluster;
+    let cache = Cache::of_runtime(cluster, "stopped", "32Mi", 1);
+    cache.in_each("touch /dev/shm/crash-1 /dev/shm/crash-2");
+    eventually("it is backing off", || cache.pods()[0]["status"].to_string().contains("CrashLoopBackOff"));
+    let raised = cache_runtime("stopped", &tiered("96Mi", "64Mi"));
+    cluster.patch(&raised, &raised);
+
+    eventually("the resize is made again", || cache.is_up() && cache.runs_with("161Mi"));
+    assert!(!cache.dies_when_it_takes("130M"));
+    eventually("the template has the value", || cache.has_converged() && memory_limit(&cache.stored()) == "160Mi");
+    assert_eq!(cache.pods()[0]["status"]["containerStatuses"][0]["restartCount"], 2);
+}
+
+#[test]
+fn on_a_full_node_a_pod_starts_and_gets_its_limit_though_not_its_request() {
+    let cluster = &Nodes::get().cluster;
+    // No node has room for a request of the whole tier.
+    let runtime =
+        with(engine("JuiceFSRuntime", "crowded", "64Ti"), &json!({"spec": {"worker": {"resources": limits("64Ti")}}}));
+    cluster.create(&runtime);
+    let resources = with(limits("64Ti"), &json!({"requests": {"memory": "16Mi"}}));
+    let cache = Cache::of_engine(cluster, "crowded", "juicefs-worker", &resources);
+    eventually("the request is given up", || {
+        cluster
+            .events("HeadroomShort")
+            .iter()
+            .any(|event| event["message"].as_str().unwrap().contains("Infeasible: Node didn't have enough"))
+    });
+    let asked = cache.pods()[0]["spec"]["containers"][0]["resources"].take();
+    assert_eq!(asked, json!({"limits": {"memory": "67109364Mi"}, "requests": {"memory": "16Mi"}}));
+    assert!(cache.is_up());
 }

@@ -76,7 +76,7 @@ impl Nodes {
         let usual = json!({
             "image": {"repository": "localhost/penstock", "tag": "1", "pullPolicy": "Never"},
             "tls": {"existingSecret": "serving", "caBundle": self.authority.pem()},
-            "config": {"headroom": {"mode": "enforce", "size": "32Mi"}, "repair": {"leaseDuration": "6s"}},
+            "config": {"headroom": {"size": "32Mi"}, "repair": {"leaseDuration": "6s"}},
         });
         let chart = repository("manifests/chart");
         let upgrade = ["upgrade", "--install", "penstock", chart.to_str().unwrap(), "--values", "-"];

@@ -16,21 +16,25 @@ fn limit_of(pod: &Value) -> &Value {
 }
 
 #[test]
-fn by_default_a_tight_worker_is_reported_everywhere_and_left_as_it_is() {
+fn in_report_mode_a_tight_worker_is_reported_everywhere_and_left_as_it_is() {
     let cluster = released_fluid();
-    let penstock = protect(&cluster, &json!({}));
+    let penstock = protect(&cluster, &json!({"headroom": {"mode": "report"}}));
     against(&cluster, &["doctor"], "").exits(0).says("these rules are idle: template resources, memory quota");
 
+    cluster.create(&dataset("tight", "alluxio"));
     let runtime =
         with(engine("AlluxioRuntime", "tight", "8Gi"), &json!({"spec": {"worker": {"resources": limits("8Gi")}}}));
-    assert!(cluster.try_create(&runtime).warns("raise it to 8692Mi (8Gi of memory tiers + 500Mi)"));
-    against(&cluster, &["preview", "-f", "-"], &runtime.to_string()).says("raise it to 8692Mi");
+    assert!(cluster.try_create(&runtime).warns("may be OOM-killed, as it needs 9728Mi (8Gi of memory tiers + 1536Mi"));
+    against(&cluster, &["preview", "-f", "-"], &runtime.to_string()).says("9728Mi");
     let worker = engine_pod("tight", "alluxio-worker", &limits("8Gi"));
     assert!(cluster.try_create(&worker).warns("too little headroom, and headroom.mode is report"));
 
-    assert!(cluster.told("HeadroomShort").contains("8Gi -> 8692Mi"));
+    assert!(cluster.told("HeadroomShort").contains("8Gi -> 9728Mi"));
+    against(&cluster, &["caches"], "")
+        .exits(0)
+        .says("The workers of ml/tight need 9728Mi (8Gi of memory tiers + 1536Mi");
     assert_eq!(penstock.metric(r#"penstock_drifted_objects{target="worker"}"#), 1);
-    against(&cluster, &["drift", "-n", "ml"], "").exits(1).says("8692Mi").says("Checked 1 cache: 1 AlluxioRuntime.");
+    against(&cluster, &["drift", "-n", "ml"], "").exits(1).says("9728Mi").says("Checked 1 cache: 1 AlluxioRuntime.");
     against(&cluster, &["drift", "-n", "other"], "").exits(0).says("No drift. Checked 0 caches.");
     throughout(2, "it is not resized", || limit_of(&cluster.get(&worker)) == "8Gi");
 
@@ -39,18 +43,74 @@ fn by_default_a_tight_worker_is_reported_everywhere_and_left_as_it_is() {
 }
 
 #[test]
-fn when_enforced_running_and_new_workers_get_their_headroom_and_an_oom_kill_is_counted() {
+fn by_default_running_and_new_workers_get_their_headroom_and_an_oom_kill_is_counted() {
     let cluster = released_fluid();
     let running = engine_pod("tight", "goosefs-worker", &limits("8Gi"));
     create_all(&cluster, &[engine("GooseFSRuntime", "tight", "8Gi"), running.clone()]);
-    let penstock = protect(&cluster, &json!({"headroom": {"mode": "enforce"}}));
+    let penstock = protect(&cluster, &json!({}));
 
-    eventually("the running worker is resized", || limit_of(&cluster.get(&running)) == "8692Mi");
-    assert_eq!(limit_of(&cluster.create(&with(running.clone(), &json!({"metadata": {"name": "new"}})))), "8692Mi");
+    eventually("the running worker is resized", || limit_of(&cluster.get(&running)) == "9728Mi");
+    assert_eq!(limit_of(&cluster.create(&with(running.clone(), &json!({"metadata": {"name": "new"}})))), "9728Mi");
 
     let status = json!({"name": "goosefs-worker", "image": "cache", "imageID": "", "ready": false, "restartCount": 0,
         "state": {"terminated": {"exitCode": 137, "reason": "OOMKilled"}}});
     cluster.set_status(&running, &json!({"containerStatuses": [status]}));
-    assert!(cluster.told("CacheOutOfMemory").contains("memory limit 8692Mi"));
+    assert!(cluster.told("CacheOutOfMemory").contains("memory limit 9728Mi"));
     eventually("it is counted", || penstock.metric(r#"penstock_oom_kills_total{kind="GooseFSRuntime"}"#) == 1);
+}
+
+#[test]
+fn a_pod_starts_under_a_limit_range_or_a_quota_that_would_refuse_its_headroom() {
+    let mut cluster = released_fluid();
+    cluster.start_controllers(&["resourcequota-controller"]);
+    let _penstock = protect(&cluster, &json!({}));
+    for (namespace, kind, spec, refusal) in [
+        (
+            "ranged",
+            "LimitRange",
+            json!({"limits": [{"type": "Container", "max": {"memory": "9Gi"}}]}),
+            "maximum memory usage",
+        ),
+        ("quota", "ResourceQuota", json!({"hard": {"limits.memory": "9Gi"}}), "exceeded quota"),
+        ("roomy", "ResourceQuota", json!({"hard": {"limits.memory": "16Gi"}}), ""),
+    ] {
+        cluster.add_namespace(namespace);
+        let policy = cluster.create(&in_namespace(object("v1", kind, "team", &json!({"spec": spec})), namespace));
+        eventually("the quota is counted", || {
+            kind == "LimitRange" || cluster.get(&policy)["status"]["used"].is_object()
+        });
+        cluster.create(&in_namespace(engine("AlluxioRuntime", "demo", "8Gi"), namespace));
+        let worker = cluster.create(&in_namespace(engine_pod("demo", "alluxio-worker", &limits("8Gi")), namespace));
+        assert_eq!(limit_of(&worker), "8Gi");
+        if refusal.is_empty() {
+            eventually("it gets its headroom in place", || limit_of(&cluster.get(&worker)) == "9728Mi");
+        } else {
+            eventually("the refusal is told", || json!(cluster.events("HeadroomShort")).to_string().contains(refusal));
+        }
+    }
+}
+
+#[test]
+fn a_correction_is_kept_on_the_workload_and_reaches_its_other_and_later_pods() {
+    let cluster = released_fluid();
+    let template = engine_pod("demo", "alluxio-master", &limits("1Gi"));
+    let labels = &template["metadata"]["labels"];
+    let spec = json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": template["spec"]}});
+    cluster.create(&engine("AlluxioRuntime", "demo", "8Gi"));
+    let set = cluster.create(&object(
+        "apps/v1",
+        "StatefulSet",
+        "demo-master",
+        &json!({"metadata": {"labels": labels}, "spec": spec}),
+    ));
+    let pods = ["first", "second"].map(|name| cluster.create(&pod_of(&set, name)));
+    let _penstock = protect(&cluster, &json!({}));
+
+    let status = json!({"name": "alluxio-master", "image": "cache", "imageID": "", "ready": true, "restartCount": 1,
+        "state": {"running": {}}, "lastState": {"terminated": {"exitCode": 137, "reason": "OOMKilled"}}});
+    cluster.set_status(&pods[0], &json!({"containerStatuses": [status]}));
+    eventually("both have more", || pods.iter().all(|pod| limit_of(&cluster.get(pod)) == "2Gi"));
+    assert!(cluster.told("MemoryRaised").contains("set the master's memory limit in the runtime to 2Gi"));
+    assert_eq!(limit_of(&cluster.create(&pod_of(&set, "later"))), "2Gi");
+    assert_eq!((cluster.get(&set)["spec"].take(), cluster.events("MemoryRaised").len()), (set["spec"].clone(), 1));
 }

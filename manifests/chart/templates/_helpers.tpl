@@ -48,7 +48,7 @@ labels:
 {{- end }}
 
 {{- define "penstock.headroomMode" -}}
-{{ dig "headroom" "mode" "report" .Values.config | default "off" }}
+{{ dig "headroom" "mode" "enforce" .Values.config | default "off" }}
 {{- end }}
 
 {{/* This is empty unless one of the two rules that size a CacheRuntime is on. */}}

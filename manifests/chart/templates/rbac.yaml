@@ -38,6 +38,11 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, list, watch{{ if $loop }}, patch{{ end }}]
+  {{- if eq (include "penstock.headroomMode" .) "enforce" }}
+  - apiGroups: [""]
+    resources: [limitranges, resourcequotas]
+    verbs: [list]
+  {{- end }}
   {{- if $resizes }}
   - apiGroups: [""]
     resources: [pods/resize]

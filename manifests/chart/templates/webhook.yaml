@@ -111,11 +111,12 @@ webhooks:
 {{- end }}
 {{- if ne (include "penstock.headroomMode" .) "off" }}
 {{- include "penstock.webhook" (dict "root" . "name" "engine-pods") }}
-        - {key: fluid.io/managed-by, operator: In, values: [fluid]}
+        - {key: release, operator: Exists}
         - key: role
           operator: In
           values:
-            {{- range list "alluxio" "goosefs" "jindofs" "juicefs" "efc" "vineyard" }}
+            {{- range list "alluxio" "goosefs" "jindofs" "juicefs" "efc" "vineyard" "thin" }}
+            - {{ . }}-master
             - {{ . }}-worker
             - {{ . }}-fuse
             {{- end }}

@@ -59,6 +59,10 @@ fn needed(config: &Config) -> BTreeSet<Right> {
             need(&["patch"], kind.group(), kind.plural(), &namespace);
         }
     }
+    if config.headroom.mode == HeadroomMode::Enforce {
+        need(&["list"], "", Kind::LimitRange.plural(), "");
+        need(&["list"], "", Kind::ResourceQuota.plural(), "");
+    }
     if config.repair.mode != RepairMode::Off {
         need(&["create", "get", "update"], "", "events", "");
         need(&["list"], "", Kind::Claim.plural(), "");

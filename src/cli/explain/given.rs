@@ -75,7 +75,7 @@ pub fn placement(config: &Config, facts: &Facts, pod: &Subject, nodes: Option<&[
         placement.notes.push(format!("it is left alone, because it has {}", marks::IGNORE));
         return placement;
     }
-    if Component::of(pod.meta).or_else(|| Component::of_engine_pod(pod.meta)).is_some() {
+    if Component::of(pod.meta).or_else(|| Component::of_engine(pod.meta)).is_some() {
         placement.notes.push("it is a part of a cache; `penstock drift` checks its memory".into());
     } else if !config.affinity.accepts(OptIn::of(pod.meta)) && !gang::is_placeholder(pod.meta) {
         placement.notes.push(format!("it has not opted in; the label {}: \"true\" does that", marks::INJECT));

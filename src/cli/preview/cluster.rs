@@ -67,6 +67,9 @@ impl Existing {
         let (live, answers) = match (self, &question) {
             (Self::Cluster(live, answers), _) => (live, answers),
             (Self::Saved(index), Question::Gang(gang)) => return Ok(Answer::Gang(index.gangs.candidates(gang))),
+            (Self::Saved(index), Question::MemoryPolicy(namespace)) => {
+                return Ok(Answer::MemoryPolicy(index.memory_policy(namespace)));
+            }
             (Self::Saved(index), Question::Object(key)) => {
                 return Ok(Answer::Object(index.record(key)));
             }
@@ -83,7 +86,7 @@ impl Existing {
     async fn object(&self, key: &Key) -> Result<Option<Record>, CommandError> {
         match self.answer(Question::Object(key.clone())).await? {
             Answer::Object(record) => Ok(record),
-            Answer::Gang(_) => Ok(None),
+            _ => Ok(None),
         }
     }
 }
@@ -119,7 +122,7 @@ fn bears_on(table: Table, edited: Kind) -> bool {
     match table {
         Table::Of(Kind::Node) => true,
         Table::Of(Kind::CACHE_RUNTIME) => edited == Kind::Class,
-        Table::EnginePods => !has_class,
+        Table::EnginePods | Table::EngineWorkloads(_) => !has_class,
         Table::Of(Kind::Dataset) | Table::CachePods => has_class,
         _ => has_class && table.kind().is_workload(),
     }
@@ -292,6 +295,10 @@ impl PreviewCluster {
                 }
                 other => other,
             })),
+            Question::MemoryPolicy(namespace) => match self.input.memory_policy(namespace) {
+                None => self.existing.answer(question.clone()).await,
+                policy => Ok(Answer::MemoryPolicy(policy)),
+            },
             Question::Gang(gang) => {
                 let mut candidates = self.input.gangs.candidates(gang);
                 if let Answer::Gang(existing) = self.existing.answer(question.clone()).await? {

@@ -2,8 +2,9 @@
 
 use std::{fmt, sync::Arc};
 
+use super::engines;
 use crate::{
-    config::{Config, checks::HeadroomMode},
+    config::Config,
     json::{self, view::Spec},
     model::{
         fluid::{
@@ -14,11 +15,10 @@ use crate::{
         },
         index::{Index, links::Link, record::Record},
         kind::{Key, Kind},
-        kubernetes::resources::{Declared, MEMORY, Resources, Side},
+        kubernetes::resources::{Declared, Resources, Side},
         marks,
     },
     rules::{
-        headroom,
         reason::Reason,
         sizing::{
             capacity::Capacity, desired::Desired, plan::Plan, runnable, sources::Sources, target::Form, validity,
@@ -74,7 +74,7 @@ pub fn of(index: &Index, config: &Config, key: &Key) -> Vec<Note> {
             notes.extend(of_components(index, config, key, runtime, &capacity));
             let declared = runtime.spec.declared.iter();
             notes.extend(declared.filter_map(|(role, resources)| of_declared(key, *role, resources, &capacity)));
-            notes.extend(of_headroom(config, key, runtime, &capacity));
+            notes.extend(engines::faults(index, config, key, runtime, &capacity));
             notes
         }
         Some(Record::Unreadable) => vec![Note::new(
@@ -110,7 +110,7 @@ fn of_annotations(runtime: &Runtime) -> Vec<Note> {
         messages.push(format!("{} must be always, whenIdle or onApproval; it is taken as onApproval", marks::RESTART));
     }
     if runtime.overrides.headroom == Setting::Malformed {
-        messages.push(format!("{} must be a size such as 500Mi; headroom.size is used instead", marks::HEADROOM));
+        messages.push(format!("{} must be a size such as 500Mi; the estimate is used instead", marks::HEADROOM));
     }
     messages.into_iter().map(|message| Note::new(Reason::AnnotationInvalid, message)).collect()
 }
@@ -141,27 +141,4 @@ fn of_declared(key: &Key, role: Role, resources: &Resources, capacity: &Capacity
     // A limit that is larger than any node still lets a pod with a smaller request be scheduled.
     let requests = resources.iter().filter(|(side, ..)| *side == Side::Request);
     note(Reason::FitsNoNode, &capacity.check(&requests.map(|(side, name, value)| (side, name, *value)).collect())?)
-}
-
-fn of_headroom(config: &Config, key: &Key, runtime: &Runtime, capacity: &Capacity) -> Option<Note> {
-    let memory = runtime.engine_memory().filter(|_| config.headroom.mode != HeadroomMode::Off)?;
-    let (tiers, headroom) = (memory.worker_tiers?, headroom::size(&config.headroom, runtime));
-    let note = |reason, fault: &dyn fmt::Display| Some(Note::new(reason, format!("the worker of {key}: {fault}")));
-    if let Err(fault) = runnable::check_amount("memory quota", tiers) {
-        return note(Reason::ValueCannotRun, &fault);
-    }
-    if let Some(too_large) = capacity.check(&[(Side::Request, MEMORY, tiers)].into_iter().collect()) {
-        return note(Reason::FitsNoNode, &too_large);
-    }
-    let needed = tiers + headroom;
-    let limit = memory.worker_limit.filter(|limit| *limit < needed)?;
-    let outcome = if config.headroom.mode == HeadroomMode::Enforce {
-        "its pods will get"
-    } else {
-        "a full cache may be OOM-killed, so raise it to"
-    };
-    let fault = format!(
-        "its memory limit {limit} leaves too little headroom; {outcome} {needed} ({tiers} of memory tiers + {headroom})"
-    );
-    note(Reason::HeadroomShort, &fault)
 }

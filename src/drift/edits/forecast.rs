@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::faults;
+use super::{engines, faults};
 use crate::{
     config::Config,
     drift::{finding::Finding, headroom, plan::Method, wait::Wait, workloads},
@@ -108,7 +108,7 @@ impl<'a> Forecast<'a> {
         lines.chain((!counts.is_empty()).then_some(names)).collect()
     }
 
-    /// Says what each of a CacheRuntime's components gets, and where that comes from.
+    /// Says what each of a runtime's components gets, and where that comes from.
     fn arithmetic(&self) -> Vec<String> {
         let Some(runtime) = self.index.runtime(self.edited) else { return Vec::new() };
         let amounts = |_: &Desired, plan: Plan| {
@@ -118,7 +118,11 @@ impl<'a> Forecast<'a> {
             amounts.map(|change| words(change.difference)).collect::<Vec<_>>()
         };
         let components = faults::each_component(self.index, self.config, self.edited, runtime, amounts);
-        components.into_iter().flatten().flatten().collect()
+        let needs = engines::needs(self.config, self.edited, runtime).into_iter();
+        let needs = needs.filter_map(|(role, need)| {
+            need.limit.map(|limit| format!("its {role} needs a memory limit of {} ({})", limit.value, limit.why))
+        });
+        components.into_iter().flatten().flatten().chain(needs).collect()
     }
 }
 
@@ -139,7 +143,7 @@ fn fate(finding: &Finding) -> (&'static str, &'static str) {
     let when = match finding.wait() {
         Some(Wait::Idle { .. }) => " once idle",
         Some(Wait::Approval { .. } | Wait::ClassStopped { .. }) => " once approved",
-        Some(Wait::FreeSlot | Wait::RightToResize) | None => "",
+        Some(Wait::FreeSlot | Wait::RightToResize | Wait::ContainerRunning { .. }) | None => "",
     };
     (what, when)
 }

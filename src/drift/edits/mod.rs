@@ -2,6 +2,7 @@
 //!
 //! Admission and `preview` both come here. Neither ever patches such an object.
 
+mod engines;
 mod fallout;
 mod faults;
 mod forecast;
@@ -18,6 +19,7 @@ use crate::{
     },
     rules::{reason::Reason, verdict::Note},
 };
+pub use engines::needs;
 use forecast::Forecast;
 
 /// A runtime or a class as someone asks to store it.
@@ -51,6 +53,10 @@ pub fn excerpt(index: &Index, edited: &Key) -> Index {
         let class = index.runtime(runtime).and_then(|runtime| runtime.cache());
         let class = class.map(|cache| Key::new(Kind::Class, "", &cache.class));
         let dataset = runtime.with_kind(Kind::Dataset);
+        let controllers = index.pods_of(runtime).filter_map(|(_, pod)| Some(index.controller_of(pod)?.0));
+        for key in controllers.filter(|_| runtime.kind != Kind::CACHE_RUNTIME) {
+            excerpt.copy_from(index, Table::EngineWorkloads(key.kind), key);
+        }
         for key in index.workloads_of(runtime).chain([runtime, &dataset]).chain(&class) {
             excerpt.copy_from(index, key.kind, key);
         }
@@ -75,12 +81,13 @@ pub fn judge(mut index: Index, config: &Config, proposal: &Proposal, audience: A
 
     let mut notes = faults::of(&index, config, key);
     for note in &mut notes {
-        let is_fatal = matches!(note.reason, Reason::InvalidSpec | Reason::ValueCannotRun);
+        let is_fatal = matches!(note.reason, Reason::InvalidSpec | Reason::ValueCannotRun | Reason::SetupRejected);
         // An object that has the fault already must stay editable, if only to remove a finalizer.
         if is_fatal && config.edits.mode == EditsMode::Deny && !faults_before.contains(&note.message) {
             note.reason = Reason::EditRefused;
         }
     }
+    notes.extend(engines::unapplied_tiers(&index, proposal.stored.as_ref(), key));
     let may_name = audience == Audience::Preview || key.kind != Kind::Class;
     notes.extend(before.harmed_by(&index, config, key, may_name));
     let forecast = Forecast::of(&index, config, key, may_name);

@@ -17,6 +17,9 @@ fn each_fault_is_a_warning_and_only_what_cannot_run_is_ever_denied() {
         |part: &str, resources| fluid("AlluxioRuntime", "demo", &json!({"spec": {part: {"resources": resources}}}));
     let tight =
         with(engine("AlluxioRuntime", "demo", "8Gi"), &json!({"spec": {"worker": {"resources": limits("8Gi")}}}));
+    let limited =
+        |kind, part: &str| with(engine(kind, "demo", "8Gi"), &json!({"spec": {part: {"resources": limits("4Gi")}}}));
+    let options = |name: &str, value| json!({"spec": {"fuse": {"options": {name: value}}}});
     for (object, says, is_fatal) in [
         (class("capped", "32m"), "did you mean 32Mi?", true),
         (class("capped", "4Mi"), "under the 6Mi", true),
@@ -38,7 +41,28 @@ fn each_fault_is_a_warning_and_only_what_cannot_run_is_ever_denied() {
             true,
         ),
         (on_disk("fuse", cpu("9m")), "did you mean 9?", true),
-        (tight, "raise it to 8692Mi", false),
+        (tight, "its pods will get 9728Mi (8Gi of memory tiers + 1536Mi for a JVM", false),
+        (limited("AlluxioRuntime", "worker"), "size 8Gi is greater than worker limits memory 4Gi", true),
+        (limited("JindoRuntime", "worker"), "Fluid will never set up JindoRuntime ml/demo", true),
+        (limited("EFCRuntime", "worker"), "Fluid will never set up EFCRuntime ml/demo", true),
+        (limited("JuiceFSRuntime", "fuse"), "size 8Gi is greater than fuse limits memory 4Gi", true),
+        (
+            limited("JuiceFSRuntime", "worker"),
+            "the worker of JuiceFSRuntime ml/demo: its memory limit 4Gi is too low",
+            false,
+        ),
+        (
+            with(limited("JuiceFSRuntime", "fuse"), &options("cache-size", "8G")),
+            "the client of JuiceFSRuntime ml/demo",
+            false,
+        ),
+        (with(engine("JuiceFSRuntime", "demo", "8Gi"), &options("cache-size", "8GiB")), "cache-size=8GiB in", false),
+        (
+            fluid("AlluxioRuntime", "demo", &json!({"spec": {"tieredstore": {"levels": [{"mediumtype": "SSD"}]}}})),
+            "either quota or quotaList must be set",
+            true,
+        ),
+        (fluid("VineyardRuntime", "demo", &json!({"spec": {}})), "memory size is not found", true),
     ] {
         let warned = Fixture::new(&cluster(), &json!({"edits": {"mode": "warn"}})).admit(&object);
         assert!(warned.allowed() && warned.patch.is_empty() && warned.warnings().concat().contains(says), "{warned:?}");
@@ -115,7 +139,7 @@ fn a_forecast_does_not_promise_that_fluid_restarts_nothing() {
     let fixture = Fixture::new(&[runtime.clone(), engine_pod("demo", "juicefs-worker", &limits("4Gi"))], &json!({}));
     let said =
         fixture.review(&with(review(&runtime, Some(&runtime)), &json!({"request": {"dryRun": true}}))).warnings();
-    assert!(said[0].contains("Fluid may replace its pods") && said[1].contains("unless Fluid replaces it"), "{said:?}");
+    assert!(said[2].contains("Fluid may replace its pods") && said[3].contains("unless Fluid replaces it"), "{said:?}");
 }
 
 #[test]
@@ -124,4 +148,18 @@ fn a_missing_class_is_not_also_a_lost_limit() {
     let mistyped = with(stored.clone(), &json!({"spec": {"runtimeClassName": "caped"}}));
     let said = Fixture::new(&cluster(), &json!({})).review(&review(&mistyped, Some(&stored))).warnings();
     assert_eq!(said, ["CacheRuntimeClass caped of CacheRuntime ml/demo does not exist"]);
+}
+
+#[test]
+fn an_edit_of_a_released_runtimes_quota_is_told_that_fluid_will_not_apply_it() {
+    let sized = |quota| {
+        with(engine("AlluxioRuntime", "demo", quota), &json!({"spec": {"worker": {"resources": limits("4Gi")}}}))
+    };
+    let running = vec![engine_pod("demo", "alluxio-worker", &limits("4Gi"))];
+    for (pods, before, after, is_told) in
+        [(running.clone(), "2Gi", "8Gi", true), (running, "2Gi", "2Gi", false), (vec![], "8Gi", "2Gi", false)]
+    {
+        let edited = Fixture::new(&pods, &json!({})).review(&review(&sized(after), Some(&sized(before))));
+        assert!(edited.allowed() && edited.reason("quota-not-applied").is_empty() != is_told, "{edited:?}");
+    }
 }

@@ -20,18 +20,17 @@ impl Component {
         Some(Self { kind: RuntimeKind::Cache, runtime: runtime.into(), role })
     }
 
-    /// Reads the labels that Fluid's charts put on the worker and FUSE pods of the other kinds.
-    pub fn of_engine_pod(meta: &Meta) -> Option<Self> {
-        if meta.label(keys::MANAGED_BY) != Some("fluid") {
-            return None;
-        }
+    /// Reads the labels that Fluid's charts put on the workloads and pods of the other kinds.
+    pub fn of_engine(meta: &Meta) -> Option<Self> {
         let label = meta.label(keys::ROLE)?;
         let (kind, role, _) = engine_roles().find(|(.., known)| known == label)?;
-        Some(Self { kind, runtime: meta.label(keys::RELEASE)?.into(), role })
+        // Alluxio's own chart has the same roles. EFC has no such chart, and Fluid leaves its mark off some of its pods.
+        let is_fluids = kind == RuntimeKind::Efc || meta.label(keys::MANAGED_BY) == Some("fluid");
+        is_fluids.then_some(Self { kind, runtime: meta.label(keys::RELEASE)?.into(), role })
     }
 }
 
-/// Returns each `role` label of a worker or FUSE pod, with what it stands for.
+/// Returns each `role` label of their pods, with what it stands for.
 pub fn engine_roles() -> impl Iterator<Item = (RuntimeKind, Role, String)> {
     let of_kind =
         |kind: RuntimeKind| Role::ALL.into_iter().filter_map(move |role| Some((kind, role, kind.role_label(role)?)));

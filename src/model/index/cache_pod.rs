@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::{
     handle::Handle,
     kept_spec::KeptSpec,
-    pod_status::{PendingResize, PodHealth, PodStatusView},
+    pod_status::{PendingResize, PodHealth, PodStatusView, Run},
 };
 use crate::{
     json::{
@@ -22,6 +22,7 @@ use crate::{
         },
         kind::{self, Key, Kind},
         kubernetes::{quantity::Quantity, totals},
+        last_resize::LastResize,
         marks,
         text::MAX_NAME_BYTES,
     },
@@ -41,6 +42,9 @@ pub struct CachePod {
     pub ignored: bool,
     pub revision_hash: String,
     pub health: PodHealth,
+    /// One for each of the spec's containers, once the kubelet has reported on the pod.
+    runs: Box<[Option<Run>]>,
+    pub last_resize: Option<Box<LastResize>>,
     pending_resize: Option<Box<PendingResize>>,
     /// The memory limit that the pod was created with. The kubelet mounted no tmpfs larger.
     pub tmpfs_cap: Option<Quantity>,
@@ -78,6 +82,8 @@ impl CachePod {
             ignored: marks::is_ignored(meta),
             revision_hash: meta.label(REVISION_LABEL).unwrap_or_default().into(),
             health: PodHealth::read(&status, &spec),
+            runs: Run::read(&status, &spec),
+            last_resize: LastResize::of(meta).map(Box::new),
             pending_resize: PendingResize::read(&status, &spec, meta.generation).map(Box::new),
             tmpfs_cap: noted_cap.or_else(|| totals::memory_limit(&spec)),
             spec: KeptSpec::of(&spec),
@@ -99,6 +105,11 @@ impl CachePod {
         // A CacheRuntime's pod may have other memory volumes, which are no business of the cache's.
         let counts = |volume: &&Volume| self.component.kind != RuntimeKind::Cache || is_tier_tmpfs(volume);
         self.spec().volumes.iter().filter(counts).any(|volume| self.mounted_size(volume) < tmpfs_size(volume))
+    }
+
+    /// Returns how the container at this position in the spec is running, if the kubelet has said.
+    pub fn run(&self, container: usize) -> Option<Run> {
+        *self.runs.get(container)?
     }
 
     /// Returns the resize that the kubelet has yet to carry out.

@@ -67,6 +67,11 @@ fn links_of(key: &Key, record: &Record) -> Vec<Link> {
             .filter_map(|(key, value)| Label::of(key, value).dataset_id())
             .map(Link::Advertised)
             .collect(),
-        Record::Claim(_) | Record::Load(_) | Record::Class(_) | Record::Pod(_) | Record::Unreadable => Vec::new(),
+        Record::Claim(_)
+        | Record::Load(_)
+        | Record::Class(_)
+        | Record::Pod(_)
+        | Record::MemoryPolicy(_)
+        | Record::Unreadable => Vec::new(),
     }
 }

@@ -33,6 +33,7 @@ use super::{
         runtimes::{kind::RuntimeKind, runtime::Runtime},
     },
     kind::{Key, Kind},
+    kubernetes::memory_policy::MemoryPolicy,
 };
 use cache_pod::{CachePod, KeyedPod};
 use finished_loads::FinishedLoads;
@@ -54,6 +55,8 @@ pub struct Index {
     pub nodes: Store<Arc<Node>>,
     runtimes: [Store<Arc<Runtime>>; RuntimeKind::ALL.len()],
     workloads: [Store<Arc<Workload>>; Kind::WORKLOADS.len()],
+    engine_workloads: [Store<Arc<Workload>>; 2],
+    memory_policies: [Store<MemoryPolicy>; 2],
     pub cache_pods: Store<Arc<CachePod>>,
     pub engine_pods: Store<Arc<CachePod>>,
     pub pods: Store<Arc<Pod>>,
@@ -97,6 +100,9 @@ macro_rules! store_of {
             Table::Of(Kind::Deployment) => $($index)+.workloads[2],
             Table::Of(Kind::DaemonSet) => $($index)+.workloads[3],
             Table::Of(Kind::Pod) => $($index)+.pods,
+            Table::Of(Kind::LimitRange) => $($index)+.memory_policies[0],
+            Table::Of(Kind::ResourceQuota) => $($index)+.memory_policies[1],
+            Table::EngineWorkloads(kind) => $($index)+.engine_workloads[usize::from(kind == Kind::DaemonSet)],
             Table::CachePods => $($index)+.cache_pods,
             Table::EnginePods => $($index)+.engine_pods,
             Table::GangPods => $($index)+.gang_pods,
@@ -117,6 +123,8 @@ impl Default for Index {
             nodes: Store::new(Kind::Node),
             runtimes: RuntimeKind::ALL.map(Kind::Runtime).map(Store::new),
             workloads: Kind::WORKLOADS.map(Store::new),
+            engine_workloads: Table::ENGINE_WORKLOADS.map(Table::kind).map(Store::new),
+            memory_policies: [Kind::LimitRange, Kind::ResourceQuota].map(Store::new),
             cache_pods: Store::new(Kind::Pod),
             engine_pods: Store::new(Kind::Pod),
             pods: Store::new(Kind::Pod),
@@ -196,7 +204,34 @@ impl Index {
     }
 
     pub fn workload(&self, key: &Key) -> Option<&Arc<Workload>> {
-        self.workloads.iter().find(|store| store.kind == key.kind)?.get(&key.namespace, &key.name)
+        let mut stores = self.workloads.iter().chain(&self.engine_workloads).filter(|store| store.kind == key.kind);
+        stores.find_map(|store| store.get(&key.namespace, &key.name))
+    }
+
+    /// Returns a pod of a runtime of any kind.
+    pub fn cache_pod(&self, key: &Key) -> Option<&Arc<CachePod>> {
+        self.cache_pods.get(&key.namespace, &key.name).or_else(|| self.engine_pods.get(&key.namespace, &key.name))
+    }
+
+    /// Returns the workload that controls a pod.
+    pub fn controller_of<'a>(&'a self, pod: &'a CachePod) -> Option<(&'a Key, &'a Arc<Workload>)> {
+        let controller = pod.controller.as_ref()?;
+        Some((
+            &controller.key,
+            self.workload(&controller.key).filter(|workload| controller.has_uid(&workload.handle.uid))?,
+        ))
+    }
+
+    /// Returns a LimitRange or ResourceQuota that bounds memory limits in a namespace.
+    pub fn memory_policy(&self, namespace: &str) -> Option<Key> {
+        let first = |store: &Store<_>| {
+            Some(Key::new(store.kind, namespace, store.in_namespace(namespace).map(|(name, _)| name).min()?))
+        };
+        self.memory_policies.iter().find_map(first)
+    }
+
+    pub fn runtimes_of_class(&self, class: &str) -> impl Iterator<Item = &Key> + use<'_> {
+        self.links.to(Link::Class(class.into()))
     }
 
     pub fn workload_keys(&self) -> Vec<Key> {
@@ -210,7 +245,7 @@ impl Index {
 
     /// Returns the keys of the workloads of every CacheRuntime of a class.
     pub fn workloads_of_class(&self, class: &str) -> impl Iterator<Item = &Key> + use<'_> {
-        self.links.to(Link::Class(class.into())).flat_map(|runtime| self.workloads_of(runtime))
+        self.runtimes_of_class(class).flat_map(|runtime| self.workloads_of(runtime))
     }
 
     /// Returns the pods of a runtime of any kind.

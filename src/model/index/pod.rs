@@ -132,7 +132,7 @@ impl Pod {
                 pod.gang = Membership::of(meta);
                 pod.consumer = Some(Consumer::project(meta, text)?.into());
             }
-            Table::Of(_) | Table::CachePods | Table::EnginePods => {}
+            _ => {}
         }
         Ok(Some(pod))
     }

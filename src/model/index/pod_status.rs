@@ -29,6 +29,8 @@ pub struct PodHealth {
     pub ready: bool,
     /// When the pod last became ready or unready, if its kubelet has said.
     pub readiness_changed: Option<Timestamp>,
+    /// The pod's phase is `Running`.
+    pub running: bool,
     /// The pod's phase is `Failed`.
     pub failed: bool,
     /// The pod's own `status.reason`, such as `Evicted`, or empty.
@@ -64,6 +66,30 @@ pub enum OomKill {
     WhileRunning,
     /// It could not even start, since a full tmpfs outlives the container that filled it.
     AtStart,
+}
+
+/// Where a container is in its series of runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Run {
+    /// The `restartCount` of the present run or, while the container is stopped, of the next.
+    pub number: u32,
+    pub is_running: bool,
+    /// The number of the last run that has ended, if it ran out of memory.
+    pub last_oom_kill: Option<u32>,
+}
+
+impl Run {
+    pub(super) fn read(status: &PodStatusView, spec: &Spec) -> Box<[Option<Self>]> {
+        let reported: HashMap<&str, _> = status.container_statuses.iter().map(|own| (&*own.name, own)).collect();
+        let read = |status: &ContainerStatus| {
+            let is_running = status.state.running.is_some();
+            let last_exit = status.state.terminated.as_ref().or(status.last_state.terminated.as_ref());
+            let number = status.restart_count.saturating_add((!is_running && last_exit.is_some()).into());
+            let was_killed = last_exit.is_some_and(|exit| Exit::read(exit).oom.is_some());
+            Self { number, is_running, last_oom_kill: was_killed.then(|| number.saturating_sub(1)) }
+        };
+        spec.containers.iter().map(|container| reported.get(&*container.name).copied().map(read)).collect()
+    }
 }
 
 /// A resize that has not been carried out.
@@ -105,6 +131,7 @@ struct Condition<'a> {
 #[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
 struct ContainerStatus<'a> {
     name: Text<'a>,
+    restart_count: u32,
     state: ContainerState<'a>,
     last_state: ContainerState<'a>,
     resources: Option<Requirements<'a>>,
@@ -113,6 +140,7 @@ struct ContainerStatus<'a> {
 #[derive(Default, Deserialize)]
 #[serde(bound(deserialize = "'de: 'a"))]
 struct ContainerState<'a> {
+    running: Option<StateDetail<'a>>,
     terminated: Option<StateDetail<'a>>,
     waiting: Option<StateDetail<'a>>,
 }
@@ -144,6 +172,7 @@ impl PodHealth {
             readiness_changed: (status.conditions.iter())
                 .find(|condition| condition.r#type == *"Ready")
                 .and_then(|condition| condition.last_transition_time),
+            running: status.phase == *"Running",
             failed: status.phase == *"Failed",
             reason: kept(&status.reason),
             message: kept(&status.message),

@@ -16,7 +16,7 @@ use crate::{
             runtimes::runtime::Runtime,
         },
         kind::Kind,
-        kubernetes::selector::Selector,
+        kubernetes::{memory_policy::MemoryPolicy, selector::Selector},
     },
 };
 
@@ -35,6 +35,7 @@ pub enum Record {
     CachePod(Arc<CachePod>),
     Pod(Arc<Pod>),
     Node(Arc<Node>),
+    MemoryPolicy(MemoryPolicy),
     /// The object exists, and is too large or too odd to be kept. It must not be taken for gone.
     Unreadable,
 }
@@ -71,7 +72,7 @@ macro_rules! projections {
 }
 
 projections!(Claim: Claim, Dataset: Arc<Dataset>, Runtime: Arc<Runtime>, Class: Arc<Class>, Load: Arc<DataLoad>);
-projections!(Workload: Arc<Workload>, CachePod: Arc<CachePod>, Pod: Arc<Pod>, Node: Arc<Node>);
+projections!(Workload: Arc<Workload>, CachePod: Arc<CachePod>, Pod: Arc<Pod>, Node: Arc<Node>, MemoryPolicy: MemoryPolicy);
 
 /// An object's text with its metadata read, which is enough to name it if the rest cannot be.
 pub struct Stored<'a> {
@@ -100,15 +101,19 @@ impl<'a> Stored<'a> {
             Kind::Runtime(kind) => Record::Runtime(Runtime::project(kind, meta, text)?.into()),
             Kind::Class => Record::Class(Class::project(meta, text)?.into()),
             kind @ (Kind::AdvancedStatefulSet | Kind::StatefulSet | Kind::Deployment | Kind::DaemonSet) => {
+                if matches!(table, Table::EngineWorkloads(_)) && Component::of_engine(meta).is_none() {
+                    return Ok(None);
+                }
                 Record::Workload(Workload::project(kind, meta, text)?.into())
             }
             Kind::Pod if matches!(table, Table::CachePods | Table::EnginePods) => {
                 let component =
-                    if table == Table::CachePods { Component::of(meta) } else { Component::of_engine_pod(meta) };
+                    if table == Table::CachePods { Component::of(meta) } else { Component::of_engine(meta) };
                 let Some(component) = component else { return Ok(None) };
                 Record::CachePod(CachePod::project(component, meta, text)?.into())
             }
             Kind::Pod => return Ok(Pod::project(table, meta, text)?.map(|pod| Record::Pod(pod.into()))),
+            Kind::LimitRange | Kind::ResourceQuota => return Ok(MemoryPolicy::project(text)?.map(Record::MemoryPolicy)),
             Kind::Node => Record::Node(Node::project(meta, text, exclude_nodes)?.into()),
         }))
     }

@@ -1,6 +1,6 @@
 //! The tables of the index.
 
-use crate::model::kind::Kind;
+use crate::model::{fluid::runtimes::kind::RuntimeKind, kind::Kind};
 
 /// A set of objects that is filled by one kind of watch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -9,8 +9,10 @@ pub enum Table {
     Of(Kind),
     /// The pods of CacheRuntimes.
     CachePods,
-    /// The worker and FUSE pods of the other kinds of runtime.
+    /// The pods of the other kinds of runtime.
     EnginePods,
+    /// Their StatefulSets, or their DaemonSets.
+    EngineWorkloads(Kind),
     /// The pods that may be a gang's originator, and the placeholders that lack their owner.
     GangPods,
     /// The pods that have penstock's scheduling gate, whatever their labels.
@@ -24,16 +26,25 @@ pub enum Table {
 impl Table {
     pub const OPTED: [Self; 2] = [Self::OptedPods, Self::FluidOptedPods];
 
+    pub const ENGINE_WORKLOADS: [Self; 2] =
+        [Self::EngineWorkloads(Kind::StatefulSet), Self::EngineWorkloads(Kind::DaemonSet)];
+
+    /// Returns the table that has the pods of a kind of runtime.
+    pub fn pods_of(kind: RuntimeKind) -> Self {
+        if kind == RuntimeKind::Cache { Self::CachePods } else { Self::EnginePods }
+    }
+
     pub fn all() -> impl Iterator<Item = Self> {
         Kind::all()
             .map(Self::Of)
             .chain([Self::CachePods, Self::EnginePods, Self::GangPods, Self::GatedPods])
             .chain(Self::OPTED)
+            .chain(Self::ENGINE_WORKLOADS)
     }
 
     pub fn kind(self) -> Kind {
         match self {
-            Self::Of(kind) => kind,
+            Self::Of(kind) | Self::EngineWorkloads(kind) => kind,
             _ => Kind::Pod,
         }
     }
@@ -44,6 +55,8 @@ impl Table {
             Self::Of(kind) => kind.plural(),
             Self::CachePods => "component-pods",
             Self::EnginePods => "engine-pods",
+            Self::EngineWorkloads(Kind::DaemonSet) => "engine-daemonsets",
+            Self::EngineWorkloads(_) => "engine-statefulsets",
             Self::GangPods => "gang-pods",
             Self::GatedPods => "gated-pods",
             Self::OptedPods => "opted-in-pods",

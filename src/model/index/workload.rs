@@ -9,14 +9,18 @@ use crate::{
         self, Sourced, Text, Unreadable,
         view::{Meta, Object, Spec, UpdateStrategy},
     },
-    model::{fluid::component::Component, kind::Kind, marks, progress::Pause, text},
+    model::{correction::Correction, fluid::component::Component, kind::Kind, marks, progress::Pause, text},
 };
 
 /// A StatefulSet, AdvancedStatefulSet, Deployment or DaemonSet that may be a component of a cache.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Workload {
     pub handle: Handle,
+    /// Its place in a CacheRuntime, whose workloads penstock repairs.
     pub component: Option<Component>,
+    /// Its place in a runtime of another kind, whose workloads only keep a correction.
+    pub engine_component: Option<Component>,
+    pub correction: Option<Correction>,
     pub ignored: bool,
     pub generation: i64,
     pub strategy: RolloutStrategy,
@@ -132,6 +136,8 @@ impl Workload {
         Ok(Self {
             handle,
             component: Component::of(meta),
+            engine_component: Component::of_engine(meta),
+            correction: Correction::of(meta),
             ignored: marks::is_ignored(meta),
             generation,
             strategy,

@@ -1,6 +1,7 @@
 //! Kubernetes' own value types, with the semantics that the API server and the scheduler give them.
 
 pub mod expression;
+pub mod memory_policy;
 pub mod names;
 pub mod quantity;
 pub mod required_terms;

@@ -48,9 +48,19 @@ impl Quantity {
         Self(count as i128 * (NANOS / 1000))
     }
 
-    /// Returns one of `parts` equal shares, in whole units.
+    /// Reads a plain number of bytes, or of a unit such as `G` that other programs count in powers of 1,024.
+    pub fn in_binary_unit(number: &str, unit: Option<char>) -> Option<Self> {
+        let is_plain = number.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
+        let text = unit.map_or_else(|| number.into(), |unit| format!("{number}{unit}i"));
+        text.parse().ok().filter(|_| is_plain && !number.is_empty()).map(Self::rounded_up_to_whole)
+    }
+
+    /// Returns one of `parts` equal shares. Several are each in whole units.
     pub fn share_of(self, parts: usize) -> Self {
-        Self(self.0 / NANOS / i128::try_from(parts.max(1)).unwrap_or(1) * NANOS)
+        if parts <= 1 {
+            return self;
+        }
+        Self(self.0 / NANOS / i128::try_from(parts).unwrap_or(1) * NANOS)
     }
 
     /// Returns whether this could be a size in bytes.
@@ -216,6 +226,12 @@ fn spell<'a>(mut value: i128, base: i128, mut suffix: &'a str, larger: &[&'a str
         suffix = next;
     }
     format!("{value}{suffix}")
+}
+
+impl<'de> serde::Deserialize<'de> for Quantity {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+    }
 }
 
 impl Serialize for Quantity {

@@ -1,43 +1,30 @@
-//! Tells a runtime's owner why its pods fail, and gives the workers of Alluxio, Jindo and the like their headroom.
-//! It never restarts a pod.
+//! Keeps caches' pods alive: gives each its headroom, gives it more after an OOM kill, and says why one has failed.
+//! It only ever raises memory, in place, and never restarts a pod. [`state`] decides, and [`execute`] acts.
+
+mod execute;
+mod state;
+#[cfg(test)]
+mod tests;
 
 use async_trait::async_trait;
 
 use super::{
-    attempts::{self, Due},
-    context::Context,
+    context::{ANSWER_LIFETIME, Context},
     events::Event,
     messages,
     reconciler::{Error, KeyState, Reconciler, Requeue},
-    timing::Timing,
-    writer,
 };
 use crate::{
-    drift::{
-        diagnosis,
-        finding::{Finding, Target},
-        headroom,
-        resize::{self, PodResize},
-    },
+    drift::{diagnosis, headroom, wait::Wait, workloads},
     model::{
-        fluid::runtimes::kind::RuntimeKind,
-        index::{Change, Index, cache_pod::CachePod, record::Record, table::Table},
+        index::{Change, Index, cache_pod::KeyedPod, record::Record, table::Table},
         kind::Key,
-        progress::{Phase, Progress},
     },
 };
+use state::{Action, Observed};
 
-/// The reconciler. Its keys are runtimes.
+/// The reconciler. Its keys are caches' pods.
 pub struct Memory<'a>(pub &'a Context);
-
-/// One step for one pod.
-enum Action {
-    Rest(Requeue),
-    Record(Progress),
-    Fail(Progress),
-    Resize(PodResize, Progress),
-    GiveUp(Option<PodResize>, Progress),
-}
 
 #[async_trait(?Send)]
 impl Reconciler for Memory<'_> {
@@ -46,144 +33,95 @@ impl Reconciler for Memory<'_> {
     }
 
     fn initial_keys(&self, index: &Index) -> Vec<Key> {
-        RuntimeKind::ALL.into_iter().flat_map(|kind| index.runtimes(kind).keys()).collect()
+        [index.cache_pods.keys(), index.engine_pods.keys()].concat()
     }
 
-    fn keys_for(&self, _: &Index, change: &Change) -> Vec<Key> {
-        let runtime = |record: &Record| match record {
-            Record::Runtime(_) => Some(change.key.clone()),
-            Record::CachePod(pod) => Some(pod.component.runtime_key(&change.key.namespace)),
-            _ => None,
-        };
-        change.records().filter_map(runtime).collect()
+    fn keys_for(&self, index: &Index, change: &Change) -> Vec<Key> {
+        let pods_of = |runtime: &Key| index.pods_of(runtime).map(|(key, _)| key.clone()).collect::<Vec<_>>();
+        match (&change.before, &change.after) {
+            _ if matches!(change.table, Table::CachePods | Table::EnginePods) => vec![change.key.clone()],
+            // Most changes of a workload are of its status, on which no pod's memory depends.
+            (Some(Record::Workload(before)), Some(Record::Workload(after)))
+                if (before.correction, before.ignored) == (after.correction, after.ignored) =>
+            {
+                Vec::new()
+            }
+            (_, Some(Record::Workload(workload))) => {
+                let component = workload.component.as_ref().or(workload.engine_component.as_ref());
+                component.map(|component| pods_of(&component.runtime_key(&change.key.namespace))).unwrap_or_default()
+            }
+            (_, Some(Record::Class(_))) => index.runtimes_of_class(&change.key.name).flat_map(pods_of).collect(),
+            (Some(Record::Runtime(_)), _) | (_, Some(Record::Runtime(_))) => pods_of(&change.key),
+            _ => Vec::new(),
+        }
     }
 
     async fn reconcile(&self, key: &Key, state: &mut KeyState) -> Result<Requeue, Error> {
         let Self(context) = self;
-        context.require_current(&[key.kind.into(), Table::CachePods, Table::EnginePods], &key.namespace)?;
-        let findings = self.observe(key, state);
-        // One pod is resized at a time, so that a node with no room stops the rest early.
-        let is_resizing = |finding: &&Finding| {
-            state.progress(finding.target.handle()).is_some_and(|progress| progress.phase == Phase::Resizing)
-        };
-        let candidates = findings.iter().find(is_resizing).map_or(&findings[..], std::slice::from_ref);
-        let mut requeue = Requeue::OnChange;
-        for watched in candidates {
-            match next(watched, state, context.timing()) {
-                Action::Rest(until) => requeue = requeue.min(until),
-                _ => return self.step(&watched.key, key, state).await,
-            }
+        context.require_current(&[headroom::tables(), workloads::tables()].concat(), &key.namespace)?;
+        let Some(mut seen) = self.observe(&context.index(), key, state) else { return Ok(Requeue::OnChange) };
+        let mut action = state::next(&seen, context.timing());
+        if !matches!(action, Action::Rest(_) | Action::Wait(_)) {
+            let index = context.live.cache_pod(key, &seen.pod.1.component).await?;
+            let Some(live) = self.observe(&index, key, state) else { return Ok(Requeue::OnChange) };
+            seen = Observed {
+                may_resize: !live.finding.is_drifted() || context.live.may_resize(&key.namespace).await?,
+                ..live
+            };
+            action = state::next(&seen, context.timing());
         }
-        Ok(requeue)
+        Ok(match action {
+            Action::Rest(until) => until.map_or(Requeue::OnChange, Requeue::At),
+            Action::Wait(wait) => {
+                state.reports.push(context.events.keep(messages::waiting(&seen.finding, &wait)));
+                if wait == Wait::RightToResize {
+                    context.requeue_after(context.config.repair.backoff)
+                } else {
+                    Requeue::OnChange
+                }
+            }
+            // The write's own change wakes the pod sooner. This covers a workload that no watch shows.
+            write => {
+                execute::execute(context, &seen, write, state).await.map(|()| context.requeue_after(ANSWER_LIFETIME))?
+            }
+        })
     }
 }
 
 impl Memory<'_> {
-    fn observe(&self, runtime: &Key, state: &mut KeyState) -> Vec<Finding> {
-        let (Self(context), index) = (self, self.0.index());
-        state.retain(|uid| index.pods_of(runtime).any(|(_, pod)| *pod.handle.uid == *uid));
-        let findings = headroom::of_runtime(&index, &context.config, runtime);
-        let failures = index.pods_of(runtime).filter_map(|(key, pod)| self.pod_failed(&index, runtime, key, pod));
-        let failures = failures.map(|event| context.events.keep(event));
-        state.reports = failures.chain(findings.iter().flat_map(|finding| context.report(finding))).collect();
-        findings
-    }
-
-    async fn step(&self, key: &Key, runtime: &Key, state: &mut KeyState) -> Result<Requeue, Error> {
+    /// Looks at a pod, and reports what is wrong with it. Returns `None` if there is nothing to do.
+    fn observe(&self, index: &Index, key: &Key, state: &mut KeyState) -> Option<Observed> {
         let Self(context) = self;
-        let index = context.live.engine_pod(key, runtime).await?;
-        let Some(finding) = headroom::of_runtime(&index, &context.config, runtime).pop() else {
-            return Ok(Requeue::OnChange);
+        let Some(pod) = index.cache_pod(key).map(|pod| (key.clone(), pod.clone())) else {
+            *state = KeyState::default();
+            return None;
         };
-        match next(&finding, state, context.timing()) {
-            Action::Rest(until) => return Ok(until),
-            Action::Record(progress) => {
-                context.record(&finding, Some(&progress), state).await?;
-                state.resized.remove(&finding.target.handle().uid);
-            }
-            Action::Fail(failed) => context.fail(&finding, &failed, messages::REVERTED, state).await?,
-            Action::Resize(resize, progress) => match context.writer.resize(&resize).await {
-                Ok(_) => {
-                    state.resized.insert(resize.pod.handle.uid.clone());
-                    context.metrics.count_repaired(&finding);
-                    context.events.post(messages::repaired(&finding));
-                }
-                Err(error) => {
-                    let phase = writer::phase_after_refused_resize(&error).ok_or(error)?;
-                    context
-                        .record(&finding, Some(&attempts::given_up(&progress, phase, context.timing())), state)
-                        .await?;
-                    context.metrics.count_failed(&finding);
-                }
-            },
-            Action::GiveUp(undo, progress) => {
-                let handle = finding.target.handle();
-                let handle = match undo {
-                    Some(undo) => match context.writer.resize(&undo).await {
-                        Err(error) if error.is_refusal() => handle.clone(),
-                        result => result?,
-                    },
-                    None => handle.clone(),
-                };
-                context.writer.patch(key, &handle, &writer::storing(&handle, Some(&progress))).await?;
-                state.remember(&handle, Some(&progress));
-                context.metrics.count_failed(&finding);
-            }
-        }
-        Ok(Requeue::Now)
+        let (finding, handle) = (headroom::check(index, &context.config, &pod), &pod.1.handle);
+        let failure = self.pod_failed(index, &pod).map(|event| context.events.keep(event));
+        state.reports = failure.into_iter().chain(finding.iter().flat_map(|finding| context.report(finding))).collect();
+        state.retain(|uid| *uid == *handle.uid);
+        let (progress, was_resized) = (state.progress(handle), state.resized.contains(&handle.uid));
+        Some(Observed { finding: finding?, pod, progress, was_resized, may_resize: true })
     }
 
-    fn pod_failed(&self, index: &Index, about: &Key, key: &Key, pod: &CachePod) -> Option<Event> {
-        let Self(context) = self;
+    fn pod_failed(&self, index: &Index, (key, pod): &KeyedPod) -> Option<Event> {
+        let (Self(context), about) = (self, pod.component.runtime_key(&key.namespace));
         // A pod that is being deleted exits because it was told to.
-        let runtime = index.runtime(about).filter(|_| !pod.handle.deleting)?;
+        let runtime = index.runtime(&about).filter(|_| !pod.handle.deleting)?;
         let since = context.now().checked_sub(context.config.repair.event_renewal).ok()?;
-        let diagnosis = diagnosis::diagnose(pod, runtime, since)?;
+        let diagnosis = diagnosis::diagnose(key, pod, runtime, since)?;
         let reason = if diagnosis.out_of_memory { "CacheOutOfMemory" } else { "CachePodFailed" };
         let message = format!("The {} pod {}: {}", pod.component.role, key.name, diagnosis.cause);
         Some(Event {
             time: diagnosis.time,
-            counter: diagnosis.out_of_memory.then(|| context.metrics.oom_kills(about)),
+            counter: diagnosis.out_of_memory.then(|| context.metrics.oom_kills(&about)),
             ..Event::warning(
-                about,
+                &about,
                 &runtime.uid,
                 reason,
                 &format!("{} {}", pod.handle.uid, diagnosis.identity),
                 message,
             )
         })
-    }
-}
-
-fn next(finding: &Finding, state: &KeyState, timing: Timing) -> Action {
-    let (Target::Worker(pod), None) = (&finding.target, finding.only_reported) else {
-        return Action::Rest(Requeue::OnChange);
-    };
-    let progress = state.progress(&pod.handle);
-    let resizing = progress.clone().filter(|progress| progress.phase == Phase::Resizing);
-    let Some((plan, revision)) = finding.plan.as_ref().zip(finding.revision.as_ref()) else {
-        let Some(resizing) = resizing else { return Action::Rest(Requeue::OnChange) };
-        return match pod.pending_resize() {
-            None => Action::Record(resizing.then(Phase::Converged, timing.now)),
-            Some(pending) if pending.infeasible || timing.has_expired(&resizing) => {
-                let phase = Phase::infeasible(&resize::describe_pending(&finding.key, pod));
-                let undo = PodResize::undo_pending(&(finding.key.clone(), pod.clone()));
-                Action::GiveUp(undo, attempts::given_up(&resizing, phase, timing))
-            }
-            Some(_) => Action::Rest(Requeue::At(resizing.until)),
-        };
-    };
-    match (
-        attempts::due(progress.as_ref(), revision, timing),
-        resizing.filter(|resizing| resizing.revision == *revision),
-    ) {
-        (Due::Held, _) => Action::Rest(Requeue::OnChange),
-        (Due::At(time), _) => Action::Rest(Requeue::At(time)),
-        (Due::Reverted(failed), _) => Action::Fail(failed),
-        (Due::Now(attempt), None) => Action::Record(attempt.progress(Phase::Resizing, timing.deadline())),
-        (Due::Now(_), Some(resizing)) if state.resized.contains(&pod.handle.uid) => {
-            Action::Fail(attempts::failed(&resizing, timing))
-        }
-        (Due::Now(_), Some(resizing)) => Action::Resize(plan.pods[0].clone(), resizing),
     }
 }

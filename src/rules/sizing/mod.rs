@@ -20,13 +20,7 @@ pub mod validity;
 mod volumes;
 mod workload;
 
-use super::{
-    cache_part::CachePart,
-    case::Case,
-    reason::Reason,
-    subject::Shape,
-    verdict::{Note, Verdict},
-};
+use super::{cache_part::CachePart, case::Case, reason::Reason, subject::Shape, verdict::Note};
 use crate::model::marks;
 use capacity::Capacity;
 use desired::Desired;
@@ -34,11 +28,10 @@ use plan::Plan;
 use sources::Sources;
 use target::Form;
 
-pub fn decide(case: &Case) -> Verdict {
-    let Some(part) = case.cache_part.as_ref().filter(|_| case.context.config.sizes_caches()) else {
-        return Verdict::default();
-    };
-    plan_for(case, part).map_or_else(Verdict::from, Verdict::from)
+/// Plans the changes to a CacheRuntime's workload or pod. The error says why it is left alone.
+pub fn plan(case: &Case) -> Result<Plan, Note> {
+    let part = case.cache_part.as_ref().filter(|_| case.context.config.sizes_caches());
+    part.map_or_else(|| Ok(Plan::default()), |part| plan_for(case, part))
 }
 
 fn plan_for(Case { context, subject, .. }: &Case, part: &CachePart) -> Result<Plan, Note> {

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::spec::{CacheSpec, ComponentSpec, FuseSelector, RuntimeSpec, Sizing};
+use super::spec::{CacheSpec, ComponentSpec, FuseSelector, RuntimeSpec, RuntimeTraits, Sizing};
 use crate::{
     json::{self, Map, Text, Unreadable, view::Requirements},
     model::{
@@ -12,6 +12,15 @@ use crate::{
         },
         kubernetes::resources::Declared,
     },
+};
+
+pub const TRAITS: RuntimeTraits = RuntimeTraits {
+    name: "CacheRuntime",
+    plural: "cacheruntimes",
+    runtime_type: "cache",
+    role_prefix: None,
+    tier_volumes: &[],
+    read_spec: read,
 };
 
 #[derive(Deserialize)]
@@ -29,7 +38,7 @@ struct ComponentView<'a> {
     node_selector: Map<'a, Text<'a>>,
 }
 
-pub fn read(text: &str) -> Result<RuntimeSpec, Unreadable> {
+fn read(text: &str) -> Result<RuntimeSpec, Unreadable> {
     let class = json::parse_spec::<WithClass>(text)?.and_then(|spec| spec.runtime_class_name).unwrap_or_default();
     let views = json::parse_spec::<PerRole<ComponentView>>(text)?;
     let unset = ComponentView::default();

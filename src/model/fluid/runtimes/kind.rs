@@ -1,7 +1,7 @@
-//! The kinds of runtime, and what sets each apart.
+//! The kinds of runtime.
 
-use super::{cache_runtime, engines, spec::RuntimeSpec};
-use crate::{json::Unreadable, model::fluid::role::Role};
+use super::{alluxio, cache_runtime, efc, goosefs, jindo, juicefs, spec::RuntimeTraits, thin, vineyard};
+use crate::model::fluid::role::Role;
 
 /// The caching engines that Fluid can run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -17,42 +17,20 @@ pub enum RuntimeKind {
     Cache,
 }
 
-/// What is particular to one kind of runtime.
-pub struct RuntimeTraits {
-    /// The value of the object's `kind`.
-    pub name: &'static str,
-    pub plural: &'static str,
-    /// A Dataset's status and the labels on cache nodes call the kind by this name.
-    pub runtime_type: &'static str,
-    /// Its pods have the label `role: <this>-worker` or `<this>-fuse`, which also names their container.
-    pub role_prefix: Option<&'static str>,
-    /// This reads the spec out of a runtime's JSON.
-    pub read_spec: fn(&str) -> Result<RuntimeSpec, Unreadable>,
-}
-
 impl RuntimeKind {
     pub const ALL: [Self; 8] =
         [Self::Alluxio, Self::GooseFs, Self::Jindo, Self::JuiceFs, Self::Thin, Self::Efc, Self::Vineyard, Self::Cache];
 
-    pub fn traits(self) -> RuntimeTraits {
-        let of = |name, plural, runtime_type, role_prefix, read_spec| RuntimeTraits {
-            name,
-            plural,
-            runtime_type,
-            role_prefix,
-            read_spec,
-        };
+    pub fn traits(self) -> &'static RuntimeTraits {
         match self {
-            Self::Alluxio => of("AlluxioRuntime", "alluxioruntimes", "alluxio", Some("alluxio"), engines::alluxio),
-            Self::GooseFs => of("GooseFSRuntime", "goosefsruntimes", "goosefs", Some("goosefs"), engines::goosefs),
-            Self::Jindo => of("JindoRuntime", "jindoruntimes", "jindo", Some("jindofs"), engines::jindo),
-            Self::JuiceFs => of("JuiceFSRuntime", "juicefsruntimes", "juicefs", Some("juicefs"), engines::juicefs),
-            Self::Thin => of("ThinRuntime", "thinruntimes", "thin", None, engines::thin),
-            Self::Efc => of("EFCRuntime", "efcruntimes", "efc", Some("efc"), engines::efc),
-            Self::Vineyard => {
-                of("VineyardRuntime", "vineyardruntimes", "vineyard", Some("vineyard"), engines::vineyard)
-            }
-            Self::Cache => of("CacheRuntime", "cacheruntimes", "cache", None, cache_runtime::read),
+            Self::Alluxio => &alluxio::TRAITS,
+            Self::GooseFs => &goosefs::TRAITS,
+            Self::Jindo => &jindo::TRAITS,
+            Self::JuiceFs => &juicefs::TRAITS,
+            Self::Thin => &thin::TRAITS,
+            Self::Efc => &efc::TRAITS,
+            Self::Vineyard => &vineyard::TRAITS,
+            Self::Cache => &cache_runtime::TRAITS,
         }
     }
 
@@ -64,7 +42,7 @@ impl RuntimeKind {
     /// Returns the `role` label of a component's pods, which is also the name of their container.
     pub fn role_label(self, role: Role) -> Option<String> {
         let suffix = match role {
-            Role::Master => return None,
+            Role::Master => "master",
             Role::Worker => "worker",
             Role::Client => "fuse",
         };

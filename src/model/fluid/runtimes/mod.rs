@@ -1,11 +1,20 @@
 //! Fluid's runtimes, each of which runs the cache of one Dataset.
 //!
-//! All that differs between the kinds is in [`kind`]: one entry for each, which names the function
-//! that reads its spec. The rest of the crate sees only a [`runtime::Runtime`].
+//! Each kind has a file of its own, which follows what Fluid renders for it. The rest of the crate sees only a
+//! [`runtime::Runtime`].
 
+mod alluxio;
 mod cache_runtime;
-mod engines;
+mod efc;
+pub mod engine;
+mod goosefs;
+mod jindo;
+mod juicefs;
+pub mod jvm;
 pub mod kind;
 pub mod overrides;
 pub mod runtime;
 pub mod spec;
+mod thin;
+mod view;
+mod vineyard;

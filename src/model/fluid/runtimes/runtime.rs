@@ -3,9 +3,10 @@
 use serde::Deserialize;
 
 use super::{
+    engine::EngineSpec,
     kind::RuntimeKind,
     overrides::Overrides,
-    spec::{CacheSpec, EngineMemory, RuntimeSpec, Sizing},
+    spec::{CacheSpec, RuntimeSpec, Sizing},
 };
 use crate::{
     json::{
@@ -63,14 +64,15 @@ impl Runtime {
         if let Sizing::Components(cache) = &self.spec.sizing { Some(cache) } else { None }
     }
 
-    /// Returns the memory that a runtime of another kind caches in, if it has any.
-    pub fn engine_memory(&self) -> Option<&EngineMemory> {
-        if let Sizing::Inside(memory) = &self.spec.sizing { Some(memory) } else { None }
+    /// Returns what takes memory in a runtime of another kind.
+    pub fn engine(&self) -> Option<&EngineSpec> {
+        if let Sizing::Engine(engine) = &self.spec.sizing { Some(engine) } else { None }
     }
 
     /// Returns what a component's memory tiers can hold, whatever the runtime's kind.
     pub fn memory_quota(&self, role: Role) -> Option<Quantity> {
-        self.tiers(role).and_then(Tiers::memory_total).or_else(|| self.engine_memory()?.tiers(role))
+        let of_engine = || Some(self.engine()?.part(role).tiers()).filter(|tiers| *tiers > Quantity::ZERO);
+        self.tiers(role).and_then(Tiers::memory_total).or_else(of_engine)
     }
 
     /// Returns the tiers of one of a CacheRuntime's components, if they are valid.

@@ -1,7 +1,8 @@
 //! What the rules need from a runtime's spec, in one shape for every kind.
 
+use super::engine::EngineSpec;
 use crate::{
-    json::{Map, Text},
+    json::{Map, Text, Unreadable},
     model::{
         fluid::{
             role::Role,
@@ -9,7 +10,6 @@ use crate::{
         },
         kubernetes::{
             expression::Expression,
-            quantity::Quantity,
             resources::{Declared, Resources},
         },
     },
@@ -17,6 +17,21 @@ use crate::{
 
 /// A FUSE client's node selector may hold this much text. Real ones have a few entries.
 pub const MAX_SELECTOR_BYTES: usize = 8 << 10;
+
+/// What is particular to one kind of runtime.
+pub struct RuntimeTraits {
+    /// The value of the object's `kind`.
+    pub name: &'static str,
+    pub plural: &'static str,
+    /// A Dataset's status and the labels on cache nodes call the kind by this name.
+    pub runtime_type: &'static str,
+    /// Its pods have the label `role: <this>-master`, `-worker` or `-fuse`, which also names their container.
+    pub role_prefix: Option<&'static str>,
+    /// A worker's volume whose name begins with one of these was made by Fluid for a level, with its quota as its size.
+    pub tier_volumes: &'static [&'static str],
+    /// Reads the spec out of a runtime's JSON.
+    pub read_spec: fn(&str) -> Result<RuntimeSpec, Unreadable>,
+}
 
 /// The settings of one runtime.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -59,33 +74,13 @@ impl FuseSelector {
 /// How a runtime's memory is worked out.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Sizing {
-    /// The runtime caches nothing in memory.
+    /// The runtime has no spec.
     #[default]
     Nothing,
     /// A CacheRuntime's tiers are added to its components' resources.
     Components(Box<CacheSpec>),
     /// The other kinds count their tiers inside the limit, which must leave headroom above them.
-    Inside(Box<EngineMemory>),
-}
-
-/// What the pods of an Alluxio, Jindo or similar runtime can fill with cached data.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct EngineMemory {
-    pub worker_tiers: Option<Quantity>,
-    /// The limit that Fluid gives a new worker.
-    pub worker_limit: Option<Quantity>,
-    /// This is set where the FUSE client writes the tier itself.
-    pub fuse_tiers: Option<Quantity>,
-}
-
-impl EngineMemory {
-    pub fn tiers(&self, role: Role) -> Option<Quantity> {
-        match role {
-            Role::Master => None,
-            Role::Worker => self.worker_tiers,
-            Role::Client => self.fuse_tiers,
-        }
-    }
+    Engine(Box<EngineSpec>),
 }
 
 /// A CacheRuntime's class, and what it sets for each component.

@@ -1,0 +1,61 @@
+//! The memory limit that a component was given after an OOM kill. It is kept on its workload, so that later pods
+//! start with it.
+//!
+//! This is a stored format: later releases must read what this one writes.
+
+use serde::{Deserialize, Serialize};
+
+use super::{kubernetes::quantity::Quantity, marks};
+use crate::json::view::Meta;
+
+/// The value of the annotation `penstock.dev/memory`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+pub struct Correction {
+    pub limit: Quantity,
+    /// The correction ends when the runtime no longer has these.
+    pub from: OwnMemory,
+}
+
+/// What a runtime's owner has given one component.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+pub struct OwnMemory {
+    /// The limit that its pods would have without any headroom or correction.
+    pub limit: Option<Quantity>,
+    pub tiers: Quantity,
+}
+
+impl Correction {
+    /// Tenants can write the annotation, so a malformed one counts as absent.
+    pub fn of(workload: &Meta) -> Option<Self> {
+        serde_json::from_str(&workload.annotation(marks::MEMORY)?).ok().filter(|read: &Self| read.limit.is_byte_count())
+    }
+
+    pub fn to_annotation(self) -> String {
+        serde_json::to_string(&self).unwrap_or_default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::json;
+
+    fn read(text: &str) -> Option<Correction> {
+        Correction::of(&json::parse(&json!({"annotations": {marks::MEMORY: text}}).to_string()).unwrap())
+    }
+
+    #[test]
+    fn the_stored_format_is_stable_and_a_malformed_value_is_absent() {
+        for stored in [
+            r#"{"limit":"5Gi","from":{"limit":"2Gi","tiers":"2Gi"}}"#,
+            r#"{"limit":"1Gi","from":{"limit":null,"tiers":"0"}}"#,
+        ] {
+            assert_eq!(read(stored).unwrap().to_annotation(), stored);
+        }
+        for malformed in ["", "5Gi", r#"{"limit":"5Gi"}"#, r#"{"limit":"-1","from":{"tiers":"0"}}"#] {
+            assert_eq!(read(malformed), None, "{malformed}");
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! What takes memory in the pods of Alluxio, JuiceFS and the other runtimes that have no class.
+
+use super::jvm::JvmMemory;
+use crate::model::{fluid::role::Role, kubernetes::quantity::Quantity};
+
+/// The memory of one such runtime.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct EngineSpec {
+    pub master: EnginePart,
+    pub worker: EnginePart,
+    pub fuse: EnginePart,
+    /// Why Fluid would refuse to set the runtime up, in Fluid's words.
+    pub rejection: Option<String>,
+    /// The settings that bear on memory and could not be read.
+    pub unreadable: Vec<String>,
+}
+
+/// The memory of one component.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct EnginePart {
+    /// Where it writes cached data. Whoever first writes a page of memory pays for it.
+    pub cache_dirs: Vec<CacheDir>,
+    /// The memory limit that Fluid gives a new pod.
+    pub limit: Option<Quantity>,
+    /// Fluid adds this much to the limit in the runtime.
+    pub added_by_fluid: Quantity,
+    pub process: Process,
+}
+
+/// One folder of cached data.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct CacheDir {
+    pub path: String,
+    pub quota: Quantity,
+    pub is_in_memory: bool,
+}
+
+/// What the settings say of the memory that the engine itself takes, beside its tiers.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Process {
+    #[default]
+    Unknown,
+    Jvm(JvmMemory),
+    JuiceFs {
+        buffer_size: Quantity,
+    },
+}
+
+impl EngineSpec {
+    pub fn part(&self, role: Role) -> &EnginePart {
+        match role {
+            Role::Master => &self.master,
+            Role::Worker => &self.worker,
+            Role::Client => &self.fuse,
+        }
+    }
+}
+
+impl EnginePart {
+    /// Adds up the folders that are in memory, as the runtime declares them.
+    pub fn tiers(&self) -> Quantity {
+        self.cache_dirs.iter().filter(|dir| dir.is_in_memory).map(|dir| dir.quota).sum()
+    }
+}

@@ -1,0 +1,19 @@
+//! GooseFSRuntime, a fork of Alluxio. Fluid adds its memory tiers to the limits that the runtime sets.
+
+use super::{engine::EngineSpec, spec::RuntimeTraits, view::EngineView};
+
+pub const TRAITS: RuntimeTraits = RuntimeTraits {
+    name: "GooseFSRuntime",
+    plural: "goosefsruntimes",
+    runtime_type: "goosefs",
+    role_prefix: Some("goosefs"),
+    tier_volumes: &["mem"],
+    read_spec: |text| EngineView::read(text, adjust),
+};
+
+fn adjust(view: &EngineView, engine: &mut EngineSpec) {
+    engine.worker.cache_dirs = view.levels().iter().flat_map(|level| level.cache_dirs(level.is_memory())).collect();
+    engine.worker.process = view.worker_jvm(&mut engine.unreadable);
+    engine.worker.add_to_limit(view.declared_memory());
+    engine.fuse.add_to_limit(view.declared_memory());
+}

@@ -1,0 +1,82 @@
+//! JuiceFSRuntime. Its workers and FUSE pods are the same program, and each writes a cache of its own.
+
+use std::path::Path;
+
+use super::{
+    engine::{CacheDir, EnginePart, EngineSpec, Process},
+    spec::RuntimeTraits,
+    view::{EngineView, LevelView, PartView},
+};
+use crate::model::{fluid::role::Role, kubernetes::quantity::Quantity};
+
+pub const TRAITS: RuntimeTraits = RuntimeTraits {
+    name: "JuiceFSRuntime",
+    plural: "juicefsruntimes",
+    runtime_type: "juicefs",
+    role_prefix: Some("juicefs"),
+    tier_volumes: &[],
+    read_spec: |text| EngineView::read(text, adjust),
+};
+
+/// JuiceFS's defaults. A `cache-dir` of `memory` is held in the process, and is smaller.
+const CACHE_SIZE: Quantity = Quantity::mebibytes(100 << 10);
+const CACHE_SIZE_IN_PROCESS: Quantity = Quantity::mebibytes(100);
+const BUFFER_SIZE: Quantity = Quantity::mebibytes(300);
+
+fn adjust(view: &EngineView, engine: &mut EngineSpec) {
+    for (role, part) in [(Role::Worker, &mut engine.worker), (Role::Client, &mut engine.fuse)] {
+        read_part(view, role, part, &mut engine.unreadable);
+    }
+    // Fluid checks a worker's limit too, but only in the enterprise edition, which the runtime does not show.
+    let is_checked = |level: &&LevelView| level.is_memory() && option(view.part(Role::Client), "cache-size").is_none();
+    let quota = view.levels().first().filter(is_checked).and_then(LevelView::quota);
+    engine.rejection = quota.and_then(|quota| engine.fuse.reject_above_limit("fuse", quota));
+}
+
+/// A component's options override the path and the size of the first level, and need no level.
+fn read_part(view: &EngineView, role: Role, part: &mut EnginePart, unreadable: &mut Vec<String>) {
+    let (own, level) = (view.part(role), view.levels().first());
+    let mut size = |name| {
+        let text = option(own, name)?;
+        parse_size(text).or_else(|| {
+            unreadable.push(format!("the {role}'s option {name}={text}"));
+            None
+        })
+    };
+    part.process = Process::JuiceFs { buffer_size: size("buffer-size").unwrap_or(BUFFER_SIZE) };
+    let Some(cache_dir) = option(own, "cache-dir").or(level.map(|level| &*level.path)) else { return };
+    let default = if cache_dir == "memory" { CACHE_SIZE_IN_PROCESS } else { CACHE_SIZE };
+    let total = size("cache-size").or_else(|| level?.quota()).unwrap_or(default);
+    // The folders share the size evenly.
+    let quota = total.share_of(cache_dir.split(':').count());
+    let dir = |path: &str| CacheDir { path: path.into(), quota, is_in_memory: is_in_memory(view, own, path) };
+    part.cache_dirs = cache_dir.split(':').map(dir).collect();
+}
+
+fn is_in_memory(view: &EngineView, own: Option<&PartView>, path: &str) -> bool {
+    let is_on_the_nodes_tmpfs = |path: &str| Path::new(path).starts_with("/dev/shm");
+    // Fluid makes no volume for a path at which the component mounts one of its own.
+    let mount = own.and_then(|own| own.volume_mounts.iter().find(|mount| mount.mount_path == *path));
+    if let Some(volume) = mount.and_then(|mount| view.volumes.iter().find(|volume| volume.name == mount.name)) {
+        return volume.tmpfs().is_some()
+            || volume.host_path.as_ref().is_some_and(|host| is_on_the_nodes_tmpfs(&host.path));
+    }
+    match view.levels().first().filter(|level| level.path.split(':').any(|own| own == path)) {
+        // Fluid takes the medium of an `emptyDir` from `volumeSource` alone.
+        Some(level) if level.is_empty_dir() => level.source_is_memory() == Some(true),
+        Some(level) => level.is_memory(),
+        None => path == "memory" || is_on_the_nodes_tmpfs(path),
+    }
+}
+
+fn option<'a>(part: Option<&'a PartView>, name: &str) -> Option<&'a str> {
+    part?.options.get(name).map(|value| &**value).filter(|value| !value.is_empty())
+}
+
+/// Reads a number of mebibytes, or a number with a one-letter unit in powers of 1,024.
+fn parse_size(text: &str) -> Option<Quantity> {
+    match text.chars().next_back()?.to_ascii_uppercase() {
+        '0'..='9' => Quantity::in_binary_unit(text, Some('M')),
+        unit => Quantity::in_binary_unit(&text[..text.len() - unit.len_utf8()], Some(unit).filter(|unit| *unit != 'B')),
+    }
+}

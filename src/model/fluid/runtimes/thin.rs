@@ -1,0 +1,12 @@
+//! ThinRuntime, which only mounts a file system. It has FUSE pods, and no cache of its own.
+
+use super::{spec::RuntimeTraits, view::EngineView};
+
+pub const TRAITS: RuntimeTraits = RuntimeTraits {
+    name: "ThinRuntime",
+    plural: "thinruntimes",
+    runtime_type: "thin",
+    role_prefix: Some("thin"),
+    tier_volumes: &[],
+    read_spec: |text| EngineView::read(text, |_, _| {}),
+};

@@ -1,0 +1,186 @@
+//! The part of a spec that all the runtimes without a class share.
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::{
+    engine::{CacheDir, EnginePart, EngineSpec, Process},
+    jvm::JvmMemory,
+    spec::{FuseSelector, RuntimeSpec, Sizing},
+};
+use crate::{
+    json::{
+        self, List, Map, Text, Unreadable,
+        view::{Mount, Requirements, Volume},
+    },
+    model::{
+        fluid::role::Role,
+        kubernetes::{
+            quantity::Quantity,
+            resources::{MEMORY, Resources, Side},
+        },
+    },
+};
+
+/// A runtime's `spec`.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
+pub struct EngineView<'a> {
+    tieredstore: Option<StoreView<'a>>,
+    jvm_options: List<Text<'a>>,
+    pub volumes: List<Volume<'a>>,
+    master: Option<PartView<'a>>,
+    worker: Option<PartView<'a>>,
+    fuse: Option<PartView<'a>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct StoreView<'a> {
+    levels: List<LevelView<'a>>,
+}
+
+/// One component of a runtime's `spec`.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
+pub struct PartView<'a> {
+    node_selector: Map<'a, Text<'a>>,
+    resources: Option<Requirements<'a>>,
+    jvm_options: List<Text<'a>>,
+    /// It is a map for the kinds that run a JVM, and a list for some others.
+    env: Option<&'a RawValue>,
+    pub options: Map<'a, Text<'a>>,
+    pub volume_mounts: List<Mount<'a>>,
+}
+
+/// One level of a runtime's `tieredstore`.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
+pub struct LevelView<'a> {
+    mediumtype: Text<'a>,
+    pub path: Text<'a>,
+    quota: Option<&'a RawValue>,
+    quota_list: Text<'a>,
+    volume_type: Text<'a>,
+    volume_source: Option<Volume<'a>>,
+}
+
+impl LevelView<'_> {
+    /// Returns whether the level is declared as memory, whatever its volume is.
+    pub fn is_memory(&self) -> bool {
+        self.mediumtype == *"MEM"
+    }
+
+    pub fn is_empty_dir(&self) -> bool {
+        self.volume_type == *"emptyDir"
+    }
+
+    /// Returns whether the `volumeSource` of an `emptyDir` level puts it in memory, if it has one.
+    pub fn source_is_memory(&self) -> Option<bool> {
+        let source = self.volume_source.as_ref().filter(|source| self.is_empty_dir() && source.empty_dir.is_some());
+        source.map(|source| source.tmpfs().is_some())
+    }
+
+    pub fn quota(&self) -> Option<Quantity> {
+        Quantity::from_json(self.quota?).ok()
+    }
+
+    /// Returns a folder for each path. They share `quota` evenly, unless a `quotaList` gives each its own.
+    /// The error is Fluid's.
+    fn dirs(&self, is_in_memory: bool) -> Result<Vec<CacheDir>, String> {
+        let paths: Vec<_> = self.path.split(',').collect();
+        let quotas = if self.quota_list.is_empty() {
+            vec![self.quota().ok_or("either quota or quotaList must be set")?.share_of(paths.len()); paths.len()]
+        } else {
+            let parse = |quota: &str| {
+                quota.parse().map_err(|_| format!("can't correctly parse quota {quota:?} to a quantity type"))
+            };
+            self.quota_list.split(',').map(parse).collect::<Result<_, _>>()?
+        };
+        if quotas.len() != paths.len() {
+            return Err("length of quotaList must be consistent with length of paths".into());
+        }
+        Ok(paths
+            .into_iter()
+            .zip(quotas)
+            .map(|(path, quota)| CacheDir { path: path.into(), quota, is_in_memory })
+            .collect())
+    }
+
+    /// Returns the level's folders, or none if Fluid would reject it.
+    pub fn cache_dirs(&self, is_in_memory: bool) -> Vec<CacheDir> {
+        self.dirs(is_in_memory).unwrap_or_default()
+    }
+}
+
+impl<'a> EngineView<'a> {
+    /// Reads a runtime's JSON. `adjust` gets what is the same for every kind, and adds what is particular to one.
+    pub fn read(text: &'a str, adjust: fn(&Self, &mut EngineSpec)) -> Result<RuntimeSpec, Unreadable> {
+        let view: Self = json::parse_spec(text)?.unwrap_or_default();
+        let resources = |role| view.part(role).and_then(|part| part.resources.as_ref());
+        let [master, worker, fuse] = Role::ALL.map(|role| EnginePart {
+            limit: Side::Limit.value(resources(role), MEMORY).filter(|limit| *limit > Quantity::ZERO),
+            ..EnginePart::default()
+        });
+        let mut engine = EngineSpec { master, worker, fuse, ..EngineSpec::default() };
+        adjust(&view, &mut engine);
+        engine.rejection = view.levels().iter().find_map(|level| level.dirs(false).err()).or(engine.rejection);
+        let declared = |role| Some((role, Resources::read(Some(resources(role)?))));
+        Ok(RuntimeSpec {
+            fuse_selector: view.fuse.as_ref().map(|fuse| FuseSelector::read(&fuse.node_selector)).unwrap_or_default(),
+            declared: Role::ALL.into_iter().filter_map(declared).collect(),
+            sizing: Sizing::Engine(engine.into()),
+        })
+    }
+
+    pub fn part(&self, role: Role) -> Option<&PartView<'a>> {
+        match role {
+            Role::Master => self.master.as_ref(),
+            Role::Worker => self.worker.as_ref(),
+            Role::Client => self.fuse.as_ref(),
+        }
+    }
+
+    pub fn levels(&self) -> &[LevelView<'a>] {
+        self.tieredstore.as_ref().map_or(&[], |store| &store.levels)
+    }
+
+    /// Adds up the levels that are declared as memory, which is what Fluid's own arithmetic counts.
+    pub fn declared_memory(&self) -> Quantity {
+        let levels = self.levels().iter().filter(|level| level.is_memory());
+        levels.flat_map(|level| level.cache_dirs(true)).map(|dir| dir.quota).sum()
+    }
+
+    /// Reads the flags of a worker's JVM, in the order in which it gets them.
+    pub fn worker_jvm(&self, unreadable: &mut Vec<String>) -> Process {
+        const FLUIDS_DEFAULTS: &str = "-Xmx12G -XX:MaxDirectMemorySize=32g";
+        let worker = self.worker.as_ref();
+        let env = worker.and_then(|worker| json::parse::<Map<Text>>(worker.env?.get()).ok()).unwrap_or_default();
+        let variable = |name| env.get(name).map(|value| &**value);
+        let own = worker.map_or(&[][..], |worker| &worker.jvm_options);
+        let listed = self.jvm_options.iter().chain(own).map(|option| &**option);
+        let on_command_line = listed.chain(own.is_empty().then_some(FLUIDS_DEFAULTS));
+        let options = variable("JAVA_TOOL_OPTIONS").into_iter().chain(on_command_line).chain(variable("_JAVA_OPTIONS"));
+        Process::Jvm(JvmMemory::read(options, unreadable))
+    }
+}
+
+impl EnginePart {
+    /// Adds to the limit, as Fluid does for some components, if there is one.
+    pub(super) fn add_to_limit(&mut self, amount: Quantity) {
+        if let Some(limit) = &mut self.limit {
+            (*limit, self.added_by_fluid) = (*limit + amount, amount);
+        }
+    }
+
+    /// Returns Fluid's reason for refusing a memory tier that is larger than the limit.
+    pub(super) fn reject_above_limit(&self, name: &str, tiers: Quantity) -> Option<String> {
+        let limit = self.limit.filter(|limit| *limit < tiers)?;
+        Some(format!("the memory tieredStore's size {tiers} is greater than {name} limits memory {limit}"))
+    }
+}
+
+/// Returns the tier that Jindo and EFC have when their runtime lists no level.
+pub fn default_cache_dir() -> CacheDir {
+    CacheDir { path: "/dev/shm".into(), quota: Quantity::mebibytes(1024), is_in_memory: true }
+}

@@ -1,0 +1,57 @@
+//! The last time that penstock raised a pod's memory limit in place. It is kept on the pod.
+//!
+//! A resize that finds the container stopped never reaches the pod's cgroup, although the kubelet reports that it did
+//! (kubernetes#138760). Only this record can tell, afterwards, whether the container ran throughout.
+//!
+//! This is a stored format: later releases must read what this one writes.
+
+use serde::{Deserialize, Serialize};
+
+use super::{kubernetes::quantity::Quantity, marks};
+use crate::json::view::Meta;
+
+/// The value of the annotation `penstock.dev/resize`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+pub struct LastResize {
+    /// The container's position in the pod's spec.
+    pub container: usize,
+    pub limit: Quantity,
+    /// The first run of the container that has the limit, as `restartCount` numbers them.
+    pub run: u32,
+    pub state: ResizeState,
+    /// How many resizes in a row have missed the cgroup before this one.
+    pub misses: u32,
+}
+
+/// Whether a resize has reached the pod's cgroup.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+pub enum ResizeState {
+    /// It will have, if the container is still in the same run when the kubelet is done.
+    Sent,
+    Reached,
+    Missed,
+}
+
+impl LastResize {
+    /// Tenants can write the annotation, so a malformed one counts as absent.
+    pub fn of(pod: &Meta) -> Option<Self> {
+        serde_json::from_str(&pod.annotation(marks::RESIZE)?).ok()
+    }
+
+    pub fn to_annotation(self) -> String {
+        serde_json::to_string(&self).unwrap_or_default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_stored_format_is_stable() {
+        for state in ["Sent", "Reached", "Missed"] {
+            let stored = format!(r#"{{"container":0,"limit":"3Gi","run":2,"state":"{state}","misses":1}}"#);
+            assert_eq!(serde_json::from_str::<LastResize>(&stored).unwrap().to_annotation(), stored);
+        }
+    }
+}

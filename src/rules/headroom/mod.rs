@@ -1,0 +1,155 @@
+//! A cache's pod gets a memory limit that its engine can live in, beside full tiers.
+//!
+//! Alluxio, JuiceFS and the like count a tier inside the limit, and Fluid lets the tier fill it. So their pods get an
+//! [`estimate`] on top. A component of any kind gets more after an OOM kill. Helm and Fluid's sync own the
+//! workloads, so the rule acts on pods.
+
+mod estimate;
+mod mounted;
+pub mod need;
+
+use super::{
+    cache_part,
+    case::{Case, Source},
+    difference::Difference,
+    reason::Reason,
+    sizing::{self, change::Change, plan::Plan, validity},
+    subject::Shape,
+    verdict::{Note, Verdict},
+};
+use crate::{
+    config::{checks::HeadroomMode, repair::RepairMode},
+    json::view::Spec,
+    model::{
+        edit::SpecEdit,
+        fluid::{component::Component, role::Role},
+        kubernetes::{
+            quantity::Quantity,
+            resources::{Amount, MEMORY, Resources, Side},
+            totals::QosClass,
+        },
+        marks,
+    },
+};
+use need::{CacheComponent, Limit, Need};
+
+/// Decides a cache's resources. Headroom comes on top of what the sizing rules plan, since both set a memory limit.
+pub fn decide(case: &Case) -> Verdict {
+    match sizing::plan(case) {
+        Ok(mut plan) => {
+            if let Err(skip) = add_to(&mut plan, case) {
+                plan.notes.push(skip);
+            }
+            plan.into()
+        }
+        Err(skip) => skip.into(),
+    }
+}
+
+fn add_to(plan: &mut Plan, case @ Case { context, subject, cache_part }: &Case) -> Result<(), Note> {
+    let (config, facts) = (context.config, context.facts);
+    let component =
+        cache_part.as_ref().map(|part| part.component.clone()).or_else(|| Component::of_engine(subject.meta));
+    let Some(component) =
+        component.filter(|_| subject.shape == Shape::Pod && config.headroom.mode != HeadroomMode::Off)
+    else {
+        return Ok(());
+    };
+    let key = component.runtime_key(subject.namespace);
+    let missing = || Note::new(Reason::RuntimeMissing, format!("headroom is not checked: {key} does not exist"));
+    let runtime = facts.runtime(&key).ok_or_else(missing)?;
+    let workload = cache_part::controlling_workload(facts, subject).map(|(_, workload)| workload);
+    if runtime.ignored || workload.as_ref().is_some_and(|workload| workload.ignored) {
+        return Err(Note::new(Reason::Ignored, format!("left alone: {key} or its workload has {}", marks::IGNORE)));
+    }
+    let class = runtime.cache().and_then(|cache| facts.class(&cache.class));
+    let cache = CacheComponent {
+        namespace: subject.namespace,
+        component: &component,
+        runtime: &runtime,
+        class: class.as_deref(),
+        correction: workload.and_then(|workload| workload.correction),
+    };
+    let Some(need) = cache.need_of_pod(config, subject.spec) else { return Ok(()) };
+    plan.notes
+        .extend(beyond_max(component.role, &need).map(|short| Note::new(Reason::HeadroomShort, short.to_string())));
+    raise_limit(plan, case, component.role, &need)
+}
+
+/// Only the limit is raised here. A higher request might leave the pod with no node.
+fn raise_limit(plan: &mut Plan, case: &Case, role: Role, need: &Need) -> Result<(), Note> {
+    let (spec, mut planned) = (case.subject.spec, resources_after(case.subject.spec, plan));
+    let limit = planned[need.container][Side::Limit].get(MEMORY).copied().filter(|limit| *limit > Quantity::ZERO);
+    let Some(needed) = need.limit.as_ref().filter(|needed| limit.is_some_and(|limit| limit < needed.value)) else {
+        return Ok(());
+    };
+    let change = raise(role, spec, need.container, Side::Limit, needed);
+    // A pod that is reviewed a second time has the limit already.
+    let has_it = Side::Limit.value(spec.containers[need.container].resources.as_ref(), MEMORY) == Some(needed.value);
+    let is_guaranteed = QosClass::of(&planned) == QosClass::Guaranteed;
+    planned[need.container][Side::Limit].insert(MEMORY.into(), needed.value);
+    let too_large = validity::check_pod_level(spec, need.container, &planned[need.container]).err();
+    let why_not = too_large.map(|fault| fault.to_string()).or_else(|| why_not_now(case, is_guaranteed));
+    if let Some(why_not) = why_not.filter(|_| !has_it) {
+        return Err(Note::new(
+            Reason::HeadroomShort,
+            format!("too little headroom, and {why_not}: {}", change.difference),
+        ));
+    }
+    let sets_the_limit = |edit: &SpecEdit| matches!(edit, SpecEdit::SetResource { container, side: Side::Limit, name, .. } if *container == need.container && name == MEMORY);
+    plan.changes.retain(|change| !sets_the_limit(&change.edit));
+    plan.changes.extend((!has_it).then_some(change));
+    Ok(())
+}
+
+/// A raise must never keep a pod from starting. Where it might, it is made in place, where a refusal costs nothing.
+fn why_not_now(Case { context, subject, .. }: &Case, is_guaranteed: bool) -> Option<String> {
+    if context.config.headroom.mode == HeadroomMode::Report {
+        return Some("headroom.mode is report".into());
+    }
+    let risk = if is_guaranteed {
+        "its request would have to follow".into()
+    } else {
+        format!("{} might refuse it", context.facts.memory_policy(subject.namespace)?)
+    };
+    let has_loop = context.source == Source::Offline || context.config.repair_mode() == RepairMode::Enforce;
+    Some(if has_loop {
+        format!("it gets more only once it runs, since {risk}")
+    } else {
+        format!("{risk}, and no repair loop raises it")
+    })
+}
+
+/// Returns each container's resources once a plan is applied.
+fn resources_after(spec: &Spec, plan: &Plan) -> Vec<Resources> {
+    let mut all: Vec<_> =
+        spec.all_containers().map(|container| Resources::read(container.resources.as_ref())).collect();
+    for change in &plan.changes {
+        if let SpecEdit::SetResource { container, side, name, amount } = &change.edit {
+            all[*container][*side].insert(name.clone(), amount.as_ref().and_then(Amount::value).unwrap_or_default());
+        }
+    }
+    all
+}
+
+/// Returns the change that gives a container this memory request or limit.
+pub fn raise(role: Role, spec: &Spec, container: usize, side: Side, to: &Limit) -> Change {
+    let is = side.value(spec.containers[container].resources.as_ref(), MEMORY).map(|is| is.to_string());
+    let field = format!("{role} memory {}", side.name());
+    Change {
+        edit: SpecEdit::SetResource { container, side, name: MEMORY.into(), amount: Some(Amount::Derived(to.value)) },
+        reason: Reason::Headroom,
+        difference: Difference { field, is, should: Some(to.value.to_string()), why: to.why.clone() },
+    }
+}
+
+/// Describes a need that `headroom.max` keeps from being met.
+pub fn beyond_max(role: Role, need: &Need) -> Option<Difference> {
+    let (wanted, allowed) = need.beyond_max.as_ref().zip(need.limit.as_ref())?;
+    Some(Difference {
+        field: format!("{role} memory limit"),
+        is: Some(allowed.value.to_string()),
+        should: Some(wanted.value.to_string()),
+        why: format!("{}; that is more than headroom.max allows, so raise the runtime's own limit", wanted.why),
+    })
+}

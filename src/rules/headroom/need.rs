@@ -1,0 +1,162 @@
+//! The memory limit that a cache's container needs: an estimate at first, and more after each OOM kill.
+
+use super::{estimate, mounted};
+use crate::{
+    config::Config,
+    json::view::Spec,
+    model::{
+        correction::{Correction, OwnMemory},
+        fluid::{
+            class::Class,
+            component::Component,
+            role::Role,
+            runtimes::{engine::EnginePart, overrides::Setting, runtime::Runtime},
+        },
+        kind::Key,
+        kubernetes::{
+            quantity::Quantity,
+            resources::{MEMORY, Side},
+        },
+    },
+    rules::sizing::{desired::Desired, sources::Sources},
+};
+
+/// One component of a cache of any kind.
+#[derive(Clone, Copy)]
+pub struct CacheComponent<'a> {
+    pub namespace: &'a str,
+    pub component: &'a Component,
+    pub runtime: &'a Runtime,
+    /// Only a CacheRuntime has one.
+    pub class: Option<&'a Class>,
+    /// What its workload has stored.
+    pub correction: Option<Correction>,
+}
+
+/// A limit, with its arithmetic.
+#[derive(Clone)]
+pub struct Limit {
+    pub value: Quantity,
+    pub why: String,
+}
+
+/// What one container needs.
+pub struct Need {
+    pub container: usize,
+    pub tiers: Quantity,
+    /// The least limit that it should have, if it needs more than its owner or the sizing rules give it.
+    pub limit: Option<Limit>,
+    /// `headroom.max` stands in the way of this higher one.
+    pub beyond_max: Option<Limit>,
+    pub own: OwnMemory,
+    /// Fluid or the sizing rules add this much to the limit that the runtime sets.
+    added: Quantity,
+    /// The limit that the sizing rules give a CacheRuntime's pod.
+    sized_to: Option<Quantity>,
+    ceiling: Quantity,
+    /// The runtime's annotation fixes its headroom.
+    is_fixed: bool,
+}
+
+impl CacheComponent<'_> {
+    pub fn runtime_key(&self) -> Key {
+        self.component.runtime_key(self.namespace)
+    }
+
+    /// Works out what a pod needs. Returns `None` if it has no container of the component, or the runtime is invalid.
+    pub fn need_of_pod(&self, config: &Config, spec: &Spec) -> Option<Need> {
+        let Component { kind, role, .. } = *self.component;
+        if let Some(engine) = self.runtime.engine() {
+            let (name, part) = (kind.role_label(role)?, engine.part(role));
+            let container = spec.containers.iter().position(|container| container.name == *name)?;
+            // A master or a FUSE pod may mount a tier that only the worker fills.
+            let pays = role == Role::Worker || !part.cache_dirs.is_empty();
+            let tiers =
+                if pays { mounted::tiers(kind, part, spec, &spec.containers[container]) } else { Quantity::ZERO };
+            return Some(Need { container, ..self.need_of_engine(config, part, tiers) });
+        }
+        let sources = Sources::find(self.namespace, self.component, Some(self.runtime), self.class).ok()?;
+        let desired = Desired::derive(config, &sources, spec).ok()?;
+        let limit = desired.resources().and_then(|resources| resources[Side::Limit].get(MEMORY).copied());
+        let limit = limit.filter(|limit| *limit > Quantity::ZERO);
+        let own = OwnMemory { limit, tiers: self.runtime.memory_quota(role).unwrap_or_default() };
+        Some(Need {
+            container: desired.container,
+            sized_to: limit,
+            ..self.need(config, own, own.tiers, own.tiers, None)
+        })
+    }
+
+    /// Works out what a new pod of a runtime that has no class will need.
+    pub fn need_of_new_pod(&self, config: &Config) -> Option<Need> {
+        let part = self.runtime.engine()?.part(self.component.role);
+        Some(self.need_of_engine(config, part, part.tiers()))
+    }
+
+    fn need_of_engine(&self, config: &Config, part: &EnginePart, tiers: Quantity) -> Need {
+        let estimate = (tiers > Quantity::ZERO).then(|| {
+            let (headroom, arithmetic) = estimate::headroom(&config.headroom, self.runtime, &part.process);
+            Limit {
+                value: (tiers + headroom).rounded_up_to_whole(),
+                why: format!("{tiers} of memory tiers + {arithmetic}"),
+            }
+        });
+        self.need(config, OwnMemory { limit: part.limit, tiers: part.tiers() }, tiers, part.added_by_fluid, estimate)
+    }
+
+    fn need(&self, config: &Config, own: OwnMemory, tiers: Quantity, added: Quantity, estimate: Option<Limit>) -> Need {
+        let is_fixed = matches!(self.runtime.overrides.headroom, Setting::Set(_));
+        let corrected = self.correction.filter(|_| !is_fixed).and_then(|correction| {
+            if correction.from == own {
+                return Some(Limit { value: correction.limit, why: "raised after an OOM kill".into() });
+            }
+            // The owner has since set a limit in its place. Fluid gives an edited limit to no pod of some kinds.
+            let value = own.limit.filter(|_| self.runtime.engine().is_some())?;
+            Some(Limit { value, why: format!("from {}", self.runtime_key()) })
+        });
+        let wanted = estimate.into_iter().chain(corrected).max_by_key(|limit| limit.value);
+        let ceiling = own.limit.unwrap_or(tiers) + config.headroom.max;
+        let beyond_max = wanted.clone().filter(|wanted| wanted.value > ceiling);
+        let capped =
+            || Limit { value: ceiling, why: format!("the most that headroom.max, {}, allows", config.headroom.max) };
+        let limit = if beyond_max.is_some() { Some(capped()) } else { wanted };
+        Need { container: 0, tiers, limit, beyond_max, own, added, sized_to: None, ceiling, is_fixed }
+    }
+}
+
+/// What an OOM kill calls for.
+pub enum AfterKill {
+    /// The container did not yet have all that it is to get, or its headroom is fixed.
+    NothingNew,
+    Raise(Correction, Limit),
+    AtMax,
+}
+
+impl Need {
+    /// Doubles the memory beyond the tiers, for a container that was killed at this limit.
+    pub fn after_kill(&self, config: &Config, killed_at: Quantity) -> AfterKill {
+        // So one wave of kills counts once: after the first, the others were at a limit that is known to be too low.
+        let due = self.limit.as_ref().map(|limit| limit.value).max(self.sized_to);
+        if self.is_fixed || due.is_some_and(|due| killed_at < due) {
+            return AfterKill::NothingNew;
+        }
+        let beyond = killed_at - self.tiers;
+        let doubled = if beyond > Quantity::ZERO { beyond + beyond } else { config.headroom.size };
+        let value = (self.tiers + doubled).rounded_up_to_whole().min(self.ceiling);
+        if value <= killed_at {
+            return AfterKill::AtMax;
+        }
+        let arithmetic = if self.tiers > Quantity::ZERO {
+            format!("{} of memory tiers + {}", self.tiers, value - self.tiers)
+        } else {
+            format!("{} more", value - killed_at)
+        };
+        let why = format!("it was OOM-killed at {killed_at}, so {arithmetic}");
+        AfterKill::Raise(Correction { limit: value, from: self.own }, Limit { value, why })
+    }
+
+    /// Returns what the runtime must set for its pods to have this limit.
+    pub fn value_for_runtime(&self, limit: Quantity) -> Quantity {
+        limit - self.added
+    }
+}
