@@ -28,18 +28,18 @@ pub fn sending(pod: &CachePod, container: usize, limit: Quantity) -> LastResize 
         None if pod.node.is_empty() => ResizeState::Reached,
         _ => ResizeState::Sent,
     };
-    let misses = last_resize(pod)
-        .filter(|last| last.state == ResizeState::Missed)
-        .map_or(0, |last| last.misses.saturating_add(1));
-    LastResize { container, limit, run: pod.run(container).map_or(0, |run| run.number), state, misses }
+    let missed = last_resize(pod).filter(|last| last.state == ResizeState::Missed);
+    let from = missed.map_or_else(|| limit_of(pod, container).unwrap_or_default(), |missed| missed.from);
+    let misses = missed.map_or(0, |missed| missed.misses.saturating_add(1));
+    LastResize { container, from, limit, run: pod.run(container).map_or(0, |run| run.number), state, misses }
 }
 
 /// Returns the record of a pod's last resize, brought up to date with what has become of its container.
 pub fn last_resize(pod: &CachePod) -> Option<LastResize> {
     let last = **pod.last_resize.as_ref()?;
-    let limit = Side::Limit.value(pod.spec().containers.get(last.container)?.resources.as_ref(), MEMORY);
+    let limit = limit_of(pod, last.container)?;
     // The record is written first, so its resize may have been refused or taken back.
-    if limit < Some(last.limit) {
+    if limit < last.limit {
         return Some(LastResize {
             state: if last.misses > 0 { ResizeState::Missed } else { ResizeState::Sent },
             ..last
@@ -55,11 +55,17 @@ pub fn last_resize(pod: &CachePod) -> Option<LastResize> {
     Some(LastResize { state, run: run.number, ..last })
 }
 
-/// Returns whether the container's last OOM kill was at the limit that its spec has now.
-pub fn was_killed_at_its_limit(pod: &CachePod, container: usize) -> bool {
-    let Some(killed) = pod.run(container).and_then(|run| run.last_oom_kill) else { return false };
-    let had_the_limit = |last: LastResize| last.state != ResizeState::Missed && last.run <= killed;
-    pod.pending_resize().is_none() && last_resize(pod).is_none_or(had_the_limit)
+/// Returns the limit that was in force when a container was OOM-killed, if that is how its last run ended.
+pub fn limit_at_kill(pod: &CachePod, container: usize) -> Option<Quantity> {
+    let killed = pod.run(container)?.last_oom_kill?;
+    let lacked_it =
+        |last: &LastResize| last.state == ResizeState::Missed || killed < last.run || pod.pending_resize().is_some();
+    let earlier = last_resize(pod).filter(|last| last.container == container && lacked_it(last));
+    earlier.map(|last| last.from).or_else(|| limit_of(pod, container))
+}
+
+fn limit_of(pod: &CachePod, container: usize) -> Option<Quantity> {
+    Side::Limit.value(pod.spec().containers.get(container)?.resources.as_ref(), MEMORY)
 }
 
 /// A pod's cgroup has a limit only if each of its containers has one.

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::wait;
+use super::{cgroup, wait};
 use crate::model::{
     fluid::runtimes::runtime::Runtime,
     index::{
@@ -97,6 +97,9 @@ fn exited(key: &Key, pod: &CachePod, runtime: &Runtime, trouble: &Trouble, exit:
 
 fn explain_kill(key: &Key, pod: &CachePod, runtime: &Runtime, trouble: &Trouble, kill: OomKill) -> String {
     let Trouble { container, memory_limit, .. } = trouble;
+    // The pod may have been given more since.
+    let position = pod.spec().containers.iter().position(|own| own.name == **container);
+    let memory_limit = position.and_then(|position| cgroup::limit_at_kill(pod, position)).or(*memory_limit);
     let (tmpfs, quota) = (mounted_tmpfs(pod, container), runtime.memory_quota(pod.component.role));
     let advice = if kill == OomKill::AtStart {
         format!(
@@ -109,7 +112,7 @@ fn explain_kill(key: &Key, pod: &CachePod, runtime: &Runtime, trouble: &Trouble,
         String::new()
     };
     let [limit, tmpfs, quota] =
-        [*memory_limit, tmpfs, quota].map(|size| size.map_or("none".into(), |size| size.to_string()));
+        [memory_limit, tmpfs, quota].map(|size| size.map_or("none".into(), |size| size.to_string()));
     format!(
         "container {container} was OOMKilled: memory limit {limit}, tmpfs size {tmpfs}, memory quota {quota}{advice}"
     )

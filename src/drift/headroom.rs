@@ -138,7 +138,7 @@ impl PodCheck<'_> {
 
     fn after_kill(&mut self, need: &Need, limit: Quantity) -> Option<Limit> {
         let (_, pod) = self.keyed;
-        if !cgroup::was_killed_at_its_limit(pod, need.container) {
+        if cgroup::limit_at_kill(pod, need.container) != Some(limit) {
             return None;
         }
         match need.after_kill(self.config, limit) {

@@ -15,6 +15,8 @@ use crate::json::view::Meta;
 pub struct LastResize {
     /// The container's position in the pod's spec.
     pub container: usize,
+    /// The limit that was in force before.
+    pub from: Quantity,
     pub limit: Quantity,
     /// The first run of the container that has the limit, as `restartCount` numbers them.
     pub run: u32,
@@ -50,7 +52,8 @@ mod tests {
     #[test]
     fn the_stored_format_is_stable() {
         for state in ["Sent", "Reached", "Missed"] {
-            let stored = format!(r#"{{"container":0,"limit":"3Gi","run":2,"state":"{state}","misses":1}}"#);
+            let stored =
+                format!(r#"{{"container":0,"from":"2Gi","limit":"3Gi","run":2,"state":"{state}","misses":1}}"#);
             assert_eq!(serde_json::from_str::<LastResize>(&stored).unwrap().to_annotation(), stored);
         }
     }

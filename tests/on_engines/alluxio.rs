@@ -109,17 +109,19 @@ fn without_penstocks_headroom_it_is_killed() {
 
 #[test]
 fn with_too_small_an_estimate_it_is_killed_once_gets_more_and_keeps_its_tier() {
-    // These flags promise 600Mi with the JVM's own, and the worker does not have them.
-    let understated = json!({"spec": {"worker": {"jvmOptions": ["-Xmx172m"]}}});
+    // These flags promise 540Mi with the JVM's own, and the worker does not have them.
+    let understated = json!({"spec": {"worker": {"jvmOptions": ["-Xmx142m"]}}});
     let mut engine = start(Nodes::with(&json!({"config": {"headroom": null}})), "understated", &understated);
     let uid = engine.worker()["metadata"]["uid"].take();
-    assert_eq!(engine.limit(), "2648Mi");
-    assert!(!engine.passes("readers", &load()));
+    assert_eq!(engine.limit(), "2588Mi");
+    // How soon the JVM grows past that depends on when it collects.
+    assert!((1..=3).any(|round| !engine.passes(&format!("readers-{round}"), &load())));
 
-    in_time("it has more", || engine.limit() == "3248Mi");
+    in_time("it has more", || engine.limit() == "3128Mi");
     wait_until_it_serves(&engine);
     assert!(engine.was_killed() && blocks(&engine).lines().count() >= 16, "{}", blocks(&engine));
-    assert!(engine.cluster.told("MemoryRaised").contains("set the worker's memory limit in the runtime to 3248Mi"));
+    assert!(engine.cluster.told("MemoryRaised").contains("set the worker's memory limit in the runtime to 3128Mi"));
     assert!(engine.passes("readers-again", &load()));
+    assert!(engine.cluster.told("CacheOutOfMemory").contains("memory limit 2588Mi"));
     assert_eq!((engine.worker()["metadata"]["uid"].take(), engine.container()["restartCount"].take()), (uid, json!(1)));
 }

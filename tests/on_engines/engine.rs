@@ -113,6 +113,9 @@ impl<'a> Engine<'a> {
         });
         println!("{}, {name}: {peak} MiB beside the tier at most, under {}", self.name, self.limit());
         let has_passed = phase() == "Succeeded" && is_same_run();
+        if phase() == "Failed" {
+            eprintln!("{}", self.cluster.kubectl(&["logs", name_of(&load), "--tail=20"], "").stdout);
+        }
         self.cluster.delete(&load);
         self.created.pop();
         has_passed
@@ -127,6 +130,6 @@ impl Drop for Engine<'_> {
         }
         // The next test needs the node's memory and ports.
         self.created.iter().for_each(|object| self.cluster.delete(object));
-        self.cluster.kubectl(&["delete", "pods", "--all"], "");
+        self.cluster.kubectl(&["delete", "pods,events", "--all"], "");
     }
 }

@@ -68,7 +68,8 @@ impl Component {
     }
 
     fn resized(mut self, limit: &str, run: u32, state: &str, misses: u32) -> Self {
-        let last = json!({"container": 0, "limit": limit, "run": run, "state": state, "misses": misses});
+        let last =
+            json!({"container": 0, "from": "12Gi", "limit": limit, "run": run, "state": state, "misses": misses});
         self.pod["metadata"]["annotations"] = json!({marks::RESIZE: last.to_string()});
         self.asks_for(limits(limit))
     }
