@@ -119,7 +119,8 @@ async fn preview_edit(
     let is_shown = |note: &Note| {
         previews.iter().flat_map(|preview| &preview.verdict.notes).any(|shown| shown.reason == note.reason)
     };
-    verdict.notes.retain(|note| !is_shown(note) && note.reason != Reason::EditArithmetic);
+    let is_repeated = |note: &Note| kind == Kind::CACHE_RUNTIME && note.reason == Reason::EditArithmetic;
+    verdict.notes.retain(|note| !is_shown(note) && !is_repeated(note));
     previews.push(Preview::remarks_only(subjects::title(manifest), verdict));
     Ok(previews)
 }
