@@ -117,6 +117,7 @@ fn caches_lists_each_dataset_with_its_headroom_pods_and_repair() {
     let expected = json!({
         "namespace": "ml", "name": "demo", "runtime": "CacheRuntime", "refersTo": null, "readyWorkers": 1, "workers": 1,
         "memoryTiers": "9Gi", "memoryLimit": "12Gi", "headroom": "3Gi", "pods": 2, "podsOnCache": 1,
+        "memoryNeeded": null, "memoryNeededBecause": null,
     });
     assert_eq!(rows[1], expected);
     assert_eq!(json!([rows[0]["refersTo"], rows[0]["podsOnCache"]]), json!(["ml/demo", 1]));

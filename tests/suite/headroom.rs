@@ -106,8 +106,10 @@ fn a_correction_is_kept_on_the_workload_and_reaches_its_other_and_later_pods() {
     let pods = ["first", "second"].map(|name| cluster.create(&pod_of(&set, name)));
     let _penstock = protect(&cluster, &json!({}));
 
+    // The API server resizes a running pod only if its kubelet reports the container's resources.
     let status = json!({"name": "alluxio-master", "image": "cache", "imageID": "", "ready": true, "restartCount": 1,
-        "state": {"running": {}}, "lastState": {"terminated": {"exitCode": 137, "reason": "OOMKilled"}}});
+        "resources": pods[0]["spec"]["containers"][0]["resources"], "state": {"running": {}},
+        "lastState": {"terminated": {"exitCode": 137, "reason": "OOMKilled"}}});
     cluster.set_status(&pods[0], &json!({"containerStatuses": [status]}));
     eventually("both have more", || pods.iter().all(|pod| limit_of(&cluster.get(pod)) == "2Gi"));
     assert!(cluster.told("MemoryRaised").contains("set the master's memory limit in the runtime to 2Gi"));
