@@ -45,7 +45,7 @@ const EXAMPLES: [(&str, &str); 5] = [
         include_str!("../../manifests/examples/placeholder.yaml"),
     ),
     (
-        "Rule 5, headroom: with headroom.mode: enforce, a worker gets room above its tier",
+        "Rule 5, headroom: a worker gets room above its tier",
         include_str!("../../manifests/examples/alluxio-worker.yaml"),
     ),
 ];

@@ -39,7 +39,7 @@ fn the_demo_shows_a_change_and_a_reason_for_each_rule() {
         "memory: 12Gi",
         "key: fluid.io/s-ml-demo",
         "name: etl-driver",
-        "memory: 8692Mi",
+        "memory: 9728Mi",
     ]) {
         assert!(
             section.lines().any(|line| line.starts_with("  +") && line.contains(change)) && section.contains("why: "),

@@ -20,7 +20,7 @@ fn crds_may_arrive_after_the_start_and_every_runtime_kind_is_cached() {
         let runtime = match &*name {
             "cache" => with(cache_runtime(&name, &json!({})), &json!({"spec": {"client": selector}})),
             // Their CRDs have no such field.
-            "efc" | "vineyard" => fluid(&kind, &name, &json!({"spec": {}})),
+            "efc" | "vineyard" => engine(&kind, &name, "1Gi"),
             _ => fluid(&kind, &name, &json!({"spec": {"fuse": selector}})),
         };
         let [.., claim] = cached(&name);
@@ -29,7 +29,7 @@ fn crds_may_arrive_after_the_start_and_every_runtime_kind_is_cached() {
             let before = penstock.metric(LIVE_READS);
             let pod = cluster.dry_run(&reader("app", &[&name])).ok();
             assert_eq!(preferred_keys(&pod), [format!("fluid.io/s-ml-{name}")]);
-            assert_eq!(pod["spec"]["affinity"].to_string().contains("pool"), runtime["spec"] != json!({}));
+            assert_eq!(pod["spec"]["affinity"].to_string().contains("pool"), runtime.to_string().contains("pool"));
             penstock.metric(LIVE_READS) == before
         });
     }
