@@ -76,7 +76,8 @@ fn an_uninstall_leaves_nothing_gated_or_paused() {
     let (cluster, cache) = (&nodes.cluster, Cache::of_runtime(&nodes.cluster, "left", "32Mi", 2));
     let (before, strategy) = (cache.warmth(), cache.stored()["spec"]["updateStrategy"].take());
     let waiting = cluster.create(&job("waiting", "absent", "never"));
-    let by_the_loop = "request.userInfo.username.endsWith(':penstock')";
+    // The loop pauses a rollout only once a dry run of the relabelling has passed.
+    let by_the_loop = "!request.dryRun && request.userInfo.username.endsWith(':penstock')";
     let outage =
         cluster.fail_updates("pods", &format!("{by_the_loop} && object.metadata.labels != oldObject.metadata.labels"));
     let raised = cache_runtime("left", &tiered("48Mi", "64Mi"));

@@ -36,7 +36,7 @@ fn the_next_leader_finishes_after_a_kill_at_each_of_the_four_steps() {
     // The write of the next step fails until the leader is dead, which pins the moment of its death.
     for (step, (resource, next_write)) in (1..).zip([
         ("statefulsets", "object.spec.template != oldObject.spec.template"),
-        ("pods", "object.metadata.labels != oldObject.metadata.labels"),
+        ("pods", "!request.dryRun && object.metadata.labels != oldObject.metadata.labels"),
         ("statefulsets", "object.spec.updateStrategy.rollingUpdate.partition == 0 && object.spec != oldObject.spec"),
         ("statefulsets", "false"),
     ]) {
