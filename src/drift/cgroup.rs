@@ -28,9 +28,9 @@ pub fn sending(pod: &CachePod, container: usize, limit: Quantity) -> LastResize 
         None if pod.node.is_empty() => ResizeState::Reached,
         _ => ResizeState::Sent,
     };
-    let missed = last_resize(pod).filter(|last| last.state == ResizeState::Missed);
-    let from = missed.map_or_else(|| limit_of(pod, container).unwrap_or_default(), |missed| missed.from);
-    let misses = missed.map_or(0, |missed| missed.misses.saturating_add(1));
+    let failed = last_resize(pod).filter(|last| last.state == ResizeState::Missed);
+    let from = failed.map_or_else(|| limit_of(pod, container).unwrap_or_default(), |last| last.from);
+    let misses = failed.map_or(0, |last| last.misses.saturating_add(1));
     LastResize { container, from, limit, run: pod.run(container).map_or(0, |run| run.number), state, misses }
 }
 
