@@ -16,6 +16,8 @@ tests:
       - {series: 'penstock_oom_kills_total{kind="AlluxioRuntime"}', values: 0x90 1x60}
       - {series: 'penstock_waiting_pods{state="waiting"}', values: 9x150}
       - {series: 'penstock_waiting_pods{state="overdue"}', values: 0x30 1x120}
+      - {series: 'penstock_waiting_workloads{state="patient"}', values: 9x150}
+      - {series: 'penstock_waiting_workloads{state="overdue"}', values: 0x30 1x120}
     promql_expr_test:
       - expr: count(ALERTS{alertstate="firing"})
         eval_time: 30m
@@ -24,6 +26,7 @@ tests:
         eval_time: 100m
         exp_samples:
           - {labels: '{alertname="PenstockCertificateExpiring"}', value: 1}
+          - {labels: '{alertname="PenstockWorkloadsWaitingTooLong"}', value: 1}
           - {labels: '{alertname="PenstockWebhookErrors"}', value: 1}
           - {labels: '{alertname="PenstockWebhookCallsFailing"}', value: 1}
           - {labels: '{alertname="PenstockWatchStale"}', value: 1}

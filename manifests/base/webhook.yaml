@@ -238,6 +238,143 @@ webhooks:
         - {key: fuse.sidecar.fluid.io/inject, operator: NotIn, values: ["true"]}
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+  - name: required-datasets-namespace.penstock.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    reinvocationPolicy: IfNeeded
+    failurePolicy: Fail
+    timeoutSeconds: 10
+    clientConfig:
+      service: {name: penstock, namespace: penstock-system, path: /mutate}
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["penstock-system","kube-system","cert-manager"]}
+        - {key: penstock.dev/inject, operator: In, values: ["true"]}
+    matchConditions:
+      - name: required-datasets-namespace
+        expression: >-
+          object.metadata.labels.exists(key, key.startsWith('fluid.io/dataset.') &&
+          key.endsWith('.sched') && object.metadata.labels[key] == 'required') &&
+          !(object.metadata.?annotations[?'internal.yunikorn.apache.org/placeholder']
+          .or(object.metadata.?annotations[?'yunikorn.apache.org/placeholder'])
+          .or(object.metadata.?labels[?'placeholder'])
+          .orValue('') in ['1', 't', 'T', 'true', 'True', 'TRUE']) &&
+          object.metadata.?annotations[?'penstock.dev/ignore'].orValue('') != 'true'
+    objectSelector:
+      matchExpressions:
+        - {key: penstock.dev/ignore, operator: NotIn, values: ["true"]}
+        - {key: penstock.dev/inject, operator: NotIn, values: ["true", "false"]}
+        - {key: fuse.serverful.fluid.io/inject, operator: NotIn, values: ["true"]}
+        - {key: fluid.io/managed-by, operator: DoesNotExist}
+        - {key: cacheruntime.fluid.io/name, operator: DoesNotExist}
+        - {key: fluid.io/enable-injection, operator: NotIn, values: ["false"]}
+        - {key: done.sidecar.fluid.io/inject, operator: NotIn, values: ["true"]}
+        - {key: serverless.fluid.io/inject, operator: NotIn, values: ["true"]}
+        - {key: fuse.sidecar.fluid.io/inject, operator: NotIn, values: ["true"]}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+  - name: preferred-datasets-namespace.penstock.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    reinvocationPolicy: IfNeeded
+    failurePolicy: Ignore
+    timeoutSeconds: 10
+    clientConfig:
+      service: {name: penstock, namespace: penstock-system, path: /mutate}
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["penstock-system","kube-system","cert-manager"]}
+        - {key: penstock.dev/inject, operator: In, values: ["true"]}
+    objectSelector:
+      matchExpressions:
+        - {key: penstock.dev/ignore, operator: NotIn, values: ["true"]}
+        - {key: penstock.dev/inject, operator: NotIn, values: ["true", "false"]}
+        - {key: fuse.serverful.fluid.io/inject, operator: NotIn, values: ["true"]}
+        - {key: fluid.io/managed-by, operator: DoesNotExist}
+        - {key: cacheruntime.fluid.io/name, operator: DoesNotExist}
+        - {key: fluid.io/enable-injection, operator: NotIn, values: ["false"]}
+        - {key: done.sidecar.fluid.io/inject, operator: NotIn, values: ["true"]}
+        - {key: serverless.fluid.io/inject, operator: NotIn, values: ["true"]}
+        - {key: fuse.sidecar.fluid.io/inject, operator: NotIn, values: ["true"]}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+  - name: kueue-workloads.penstock.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    reinvocationPolicy: IfNeeded
+    failurePolicy: Ignore
+    timeoutSeconds: 10
+    clientConfig:
+      service: {name: penstock, namespace: penstock-system, path: /mutate}
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["penstock-system","kube-system","cert-manager"]}
+    matchConditions:
+      - name: kueue-workloads
+        expression: >-
+          (request.operation == 'CREATE' || object.spec != oldObject.spec)
+    objectSelector:
+      matchExpressions:
+        - {key: penstock.dev/ignore, operator: NotIn, values: ["true"]}
+    rules:
+      - {apiGroups: [kueue.x-k8s.io], apiVersions: [v1beta1, v1beta2], resources: [workloads], operations: [CREATE, UPDATE]}
+  - name: templates.penstock.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    reinvocationPolicy: IfNeeded
+    failurePolicy: Ignore
+    timeoutSeconds: 10
+    clientConfig:
+      service: {name: penstock, namespace: penstock-system, path: /mutate}
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["penstock-system","kube-system","cert-manager"]}
+        - {key: penstock.dev/inject, operator: NotIn, values: ["true"]}
+    matchConditions:
+      - name: templates
+        expression: >-
+          (request.operation == 'CREATE' || request.dryRun ||
+          ['template', 'jobTemplate', 'replicatedJobs'].exists(key, object.spec[?key] != oldObject.spec[?key])) &&
+          (has(object.spec.replicatedJobs) ? object.spec.replicatedJobs.map(job, job.template) :
+          [object.spec.?jobTemplate.orValue(object)]).exists(owner,
+          owner.?spec.?template.?spec.?volumes.orValue([]).exists(volume, has(volume.persistentVolumeClaim)) ||
+          owner.?spec.?template.?metadata.?labels.orValue({}).exists(key,
+          key in ['penstock.dev/inject', 'fuse.serverful.fluid.io/inject']))
+    objectSelector:
+      matchExpressions:
+        - {key: penstock.dev/ignore, operator: NotIn, values: ["true"]}
+        - {key: fluid.io/managed-by, operator: DoesNotExist}
+        - {key: cacheruntime.fluid.io/name, operator: DoesNotExist}
+    rules:
+      - {apiGroups: [batch], apiVersions: [v1], resources: [jobs, cronjobs], operations: [CREATE, UPDATE]}
+      - {apiGroups: [apps], apiVersions: [v1], resources: [deployments, statefulsets, daemonsets], operations: [CREATE, UPDATE]}
+      - {apiGroups: [jobset.x-k8s.io], apiVersions: ["*"], resources: [jobsets], operations: [CREATE, UPDATE]}
+  - name: templates-namespace.penstock.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    reinvocationPolicy: IfNeeded
+    failurePolicy: Ignore
+    timeoutSeconds: 10
+    clientConfig:
+      service: {name: penstock, namespace: penstock-system, path: /mutate}
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["penstock-system","kube-system","cert-manager"]}
+        - {key: penstock.dev/inject, operator: In, values: ["true"]}
+    matchConditions:
+      - name: templates-namespace
+        expression: >-
+          (request.operation == 'CREATE' || request.dryRun ||
+          ['template', 'jobTemplate', 'replicatedJobs'].exists(key, object.spec[?key] != oldObject.spec[?key]))
+    objectSelector:
+      matchExpressions:
+        - {key: penstock.dev/ignore, operator: NotIn, values: ["true"]}
+        - {key: fluid.io/managed-by, operator: DoesNotExist}
+        - {key: cacheruntime.fluid.io/name, operator: DoesNotExist}
+    rules:
+      - {apiGroups: [batch], apiVersions: [v1], resources: [jobs, cronjobs], operations: [CREATE, UPDATE]}
+      - {apiGroups: [apps], apiVersions: [v1], resources: [deployments, statefulsets, daemonsets], operations: [CREATE, UPDATE]}
+      - {apiGroups: [jobset.x-k8s.io], apiVersions: ["*"], resources: [jobsets], operations: [CREATE, UPDATE]}
   - name: placeholders.penstock.dev
     admissionReviewVersions: [v1]
     sideEffects: None

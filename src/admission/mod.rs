@@ -1,6 +1,7 @@
 //! One AdmissionReview, from bytes to bytes, without I/O.
 
 mod edits;
+mod jobs;
 pub mod patch;
 pub mod reply;
 pub mod review;
@@ -45,9 +46,17 @@ fn judge(context: &Context, review: &Review) -> Verdict {
     if let Some(kind) = request.edited_kind() {
         return edits::judge(context, review, kind).unwrap_or_default();
     }
+    let left_alone =
+        |field: &str| Verdict::only(Reason::Unreadable, format!("left alone: {field} has an unexpected type or size"));
+    if request.writes_kueue_workload() {
+        return jobs::judge_workload(context, review).unwrap_or_else(|error| left_alone(error.field()));
+    }
+    if request.writes_templates() {
+        return jobs::judge_templates(context, review).unwrap_or_else(|error| left_alone(error.field()));
+    }
     let Some(shape) = request.shape() else { return Verdict::default() };
     if let Some(field) = unreadable {
-        return Verdict::only(Reason::Unreadable, format!("left alone: {field} has an unexpected type or size"));
+        return left_alone(field);
     }
     let Some(meta) = request.meta() else { return Verdict::default() };
     let empty = Spec::default();
@@ -70,6 +79,9 @@ impl Evaluation<'_> {
     /// Returns the patch that makes the verdict's edits.
     pub fn patch(&self) -> Patch {
         let request = &self.review.request;
+        if request.writes_kueue_workload() {
+            return jobs::patch_workload(&self.review, &self.verdict.edits);
+        }
         let (no_meta, no_spec) = (Meta::default(), Spec::default());
         let spec = request.spec().unwrap_or(&no_spec);
         let template;

@@ -9,6 +9,7 @@ use crate::{
         view::{Meta, Object, Spec},
     },
     model::{
+        fluid::keys,
         kind::{self, Kind},
         marks,
     },
@@ -131,13 +132,31 @@ impl<'a> ReviewRequest<'a> {
 
     /// Returns the kind, if this is a write to a runtime or a class.
     pub fn edited_kind(&self) -> Option<Kind> {
-        if !self.kind.group.ends_with("fluid.io")
-            || !self.sub_resource.is_empty()
-            || self.operation() == Operation::Other
-        {
+        if !self.kind.group.ends_with("fluid.io") || !self.is_write() {
             return None;
         }
         Kind::named(&self.kind.group, &self.kind.kind).filter(|kind| matches!(kind, Kind::Runtime(_) | Kind::Class))
+    }
+
+    fn is_write(&self) -> bool {
+        self.sub_resource.is_empty() && self.operation() != Operation::Other
+    }
+
+    pub fn writes_kueue_workload(&self) -> bool {
+        self.kind.kind == *Kind::KueueWorkload.name()
+            && self.kind.group == *Kind::KueueWorkload.group()
+            && self.is_write()
+    }
+
+    /// Returns whether this is a write to something that has a pod template, and is no part of a cache.
+    pub fn writes_templates(&self) -> bool {
+        let has_templates = matches!(
+            (&*self.kind.group, &*self.kind.kind),
+            ("batch", "Job" | "CronJob")
+                | ("apps", "Deployment" | "StatefulSet" | "DaemonSet")
+                | ("jobset.x-k8s.io", "JobSet")
+        );
+        has_templates && self.is_write() && self.meta().is_some_and(|meta| meta.label(keys::RUNTIME_NAME).is_none())
     }
 
     pub fn operation(&self) -> Operation {

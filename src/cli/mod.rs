@@ -54,13 +54,13 @@ enum Command {
     Preview(PreviewArgs),
     /// List what differs from its desired state, changing nothing; exits 1 on drift
     Drift(DriftArgs),
-    /// Say what penstock gave a pod, whether it is on its cache, and why it is Pending
+    /// Say what penstock gave a pod or a job, whether it is on its cache, and why it is not running
     Explain(ExplainArgs),
     /// List each dataset with its workers, headroom, pods and repairs
     Caches(CachesArgs),
     /// Check an installation, with a remedy for each fault; exits 1 on a fault
     Doctor(DoctorArgs),
-    /// Let go the pods that penstock has gated, and resume the rollouts that it has paused; exits 1 if any is left
+    /// Let go the pods and queued jobs that wait for penstock, and resume its paused rollouts; exits 1 if any is left
     Release(ReleaseArgs),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },

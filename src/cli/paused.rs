@@ -1,4 +1,4 @@
-//! Finds the pods that penstock has gated, and the workloads whose rollouts it has paused.
+//! Finds what penstock has paused: gated pods, rollouts, and Kueue's Workloads that wait for data or for a cache.
 
 use std::collections::BTreeSet;
 
@@ -9,10 +9,16 @@ use crate::{
     model::{
         index::{query::Query, record::Record, table::Table},
         kind::{Key, Kind},
+        kueue::QueuePhase,
     },
 };
 
-const TABLES: [Table; 3] = [Table::GatedPods, Table::Of(Kind::AdvancedStatefulSet), Table::Of(Kind::StatefulSet)];
+const TABLES: [Table; 4] = [
+    Table::GatedPods,
+    Table::Of(Kind::AdvancedStatefulSet),
+    Table::Of(Kind::StatefulSet),
+    Table::Of(Kind::KueueWorkload),
+];
 
 /// Finds them all, in one namespace or in every one.
 pub async fn all(live: &Live, namespace: Option<&str>) -> Result<BTreeSet<Key>, ApiError> {
@@ -44,6 +50,7 @@ async fn list(live: &Live, queries: &[Query]) -> Result<BTreeSet<Key>, ApiError>
     for query in queries {
         let keep = |Item { key, record, .. }| match record {
             Ok(Some(Record::Workload(workload))) if workload.pause().is_none() => {}
+            Ok(Some(Record::QueuedJob(job))) if !job.is_queued || job.state.phase == QueuePhase::Placed => {}
             Ok(Some(_)) => _ = keys.insert(key),
             Ok(None) | Err(_) => {}
         };

@@ -1,4 +1,4 @@
-//! `penstock release`: lets gated pods go and resumes paused rollouts, from outside the loop.
+//! `penstock release`: lets gated pods and waiting Workloads go, and resumes paused rollouts, from outside the loop.
 
 use std::{process::ExitCode, sync::Arc, time::Duration};
 
@@ -24,6 +24,7 @@ use crate::{
         marks,
     },
     repair::{Releaser, Resumed, Ungated, When, Writer},
+    rules::placement::kueue::Moment,
 };
 
 /// Together these fit in the five minutes that Helm gives a hook.
@@ -70,9 +71,13 @@ pub async fn run(args: ReleaseArgs) -> Result<ExitCode, CommandError> {
     } else {
         paused::all(&live, namespace).await
     };
-    let keys = keys.map_err(|source| CommandError::List { what: "gated pods and paused workloads", source })?;
+    let keys = keys.map_err(|source| CommandError::List { what: "what penstock has paused", source })?;
 
-    let releaser = Releaser { live: &live, writer: &Writer::unguarded(client), watched: &RwLock::default() };
+    // A Workload's terms name the zones of its cache's nodes.
+    let has_workloads = keys.iter().any(|key| key.kind == Kind::KueueWorkload);
+    let nodes = live.tables(&Vec::from_iter(has_workloads.then_some(Kind::Node.into()))).await;
+    let watched = &RwLock::new(nodes.unwrap_or_default());
+    let releaser = Releaser { live: &live, writer: &Writer::unguarded(client), watched };
     let attempt =
         async |key| (key, if args.dry_run { Ok("would be released".into()) } else { release(&releaser, key).await });
     let outcomes: Vec<_> = stream::iter(&keys).map(attempt).buffered(OBJECTS_AT_ONCE).collect().await;
@@ -132,6 +137,13 @@ async fn release(releaser: &Releaser<'_>, key: &Key) -> Result<String, String> {
 
 /// Returns `None` for a workload that must wait for its controller.
 async fn try_release(releaser: &Releaser<'_>, key: &Key) -> Result<Option<String>, ApiError> {
+    if key.kind == Kind::KueueWorkload {
+        return Ok(Some(match releaser.move_on(key, Moment::Release).await?.wait {
+            Some((waiting, _)) if waiting.is_over() => "was activated".into(),
+            Some((waiting, _)) => format!("was activated, although {waiting}"),
+            None => "is no longer held to a cache that it only prefers".into(),
+        }));
+    }
     if key.kind != Kind::Pod {
         return Ok(match releaser.resume(key, false, Timestamp::now()).await? {
             Resumed::Done => Some("was resumed".into()),

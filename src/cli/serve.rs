@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, process::ExitCode, sync::Arc, time::Duration};
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use kube::Client;
 use tokio::{
     net::TcpListener,
@@ -25,6 +25,7 @@ use crate::{
         objects,
     },
     metrics::Metrics,
+    model::kubernetes::duration,
     repair::Repairer,
     server::{
         self, Listeners,
@@ -67,8 +68,9 @@ pub struct ServeArgs {
 }
 
 fn duration(text: &str) -> Result<Duration, &'static str> {
-    let parsed = text.parse::<SignedDuration>().ok().and_then(|signed| signed.try_into().ok());
-    parsed.filter(|delay| *delay <= Duration::from_hours(1)).ok_or("expected a duration from 0s to 1h, such as 5s")
+    duration::parse(text)
+        .filter(|delay| *delay <= Duration::from_hours(1))
+        .ok_or("expected a duration from 0s to 1h, such as 5s")
 }
 
 pub async fn run(args: ServeArgs) -> Result<ExitCode, CommandError> {

@@ -122,7 +122,7 @@ impl Api {
             match self.page(query, &params, &mut each).await {
                 Ok(page) if page.r#continue.is_empty() => return Ok(Listed::At(page.resource_version)),
                 Ok(page) => (params, tries) = (params.continue_token(&page.r#continue), 0),
-                Err(error) if error.is(StatusCode::NOT_FOUND) && query.table.kind().is_fluids() => {
+                Err(error) if error.is(StatusCode::NOT_FOUND) && query.table.kind().is_custom() => {
                     return Ok(Listed::NoSuchKind);
                 }
                 // Giving up would lose the pages that have been read.
@@ -162,9 +162,9 @@ fn collection_of(query: &Query) -> Request {
     requests::collection(query.table.kind(), query.namespace.as_deref().unwrap_or_default())
 }
 
-/// Of a claim penstock needs only the metadata, so it asks for no more.
+/// Of these kinds penstock needs only the metadata, so it asks for no more.
 fn is_metadata_only(kind: Kind) -> bool {
-    kind == Kind::Claim
+    matches!(kind, Kind::Claim | Kind::Namespace)
 }
 
 #[cfg(test)]

@@ -90,12 +90,14 @@ impl Informers {
         }
     }
 
-    /// Returns whether every watch has finished a list at least once.
+    /// Returns whether every watch has finished a list at least once. Kueue's do not count: listing its kinds fails
+    /// while its conversion webhook is down, which must not keep penstock from guarding caches.
     pub fn is_synced(&self) -> bool {
         if self.has_synced.load(Relaxed) {
             return true;
         }
-        let is_synced = self.watches.iter().all(|watch| !watch.is(Freshness::Unsynced));
+        let is_synced =
+            self.watches.iter().all(|watch| watch.query.table.kind().is_kueues() || !watch.is(Freshness::Unsynced));
         self.has_synced.fetch_or(is_synced, Relaxed);
         is_synced
     }

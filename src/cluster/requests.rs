@@ -10,7 +10,7 @@ use kube::{
 };
 
 use super::error::ApiError;
-use crate::model::kind::Kind;
+use crate::model::kind::{KUEUE_API, Kind, OLDER_KUEUE_API};
 
 /// The client has no read timeout of its own.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
@@ -30,9 +30,26 @@ pub fn collection(kind: Kind, namespace: &str) -> Request {
     Request::new(format!("/{root}/{}/{scope}{}", kind.api_version(), kind.plural()))
 }
 
-/// Sends a request, and returns the body unread. kube's own methods would drop the `Retry-After` header.
+/// Sends a request, and returns the body unread. One for Kueue goes to whichever version the cluster serves.
 pub async fn open(client: &Client, call: Call) -> Result<Body, ApiError> {
-    let (head, body) = bounded(client.send(call.map(Body::from))).await?.into_parts();
+    let for_older_kueue = for_older_kueue(&call);
+    match (send(client, call).await, for_older_kueue) {
+        (Err(error), Some(call)) if error.is_unknown_resource() => send(client, call).await,
+        (result, _) => result,
+    }
+}
+
+fn for_older_kueue(call: &Call) -> Option<Call> {
+    let rest = call.uri().path_and_query()?.as_str().strip_prefix("/apis/")?.strip_prefix(KUEUE_API)?;
+    let mut older = call.clone();
+    *older.uri_mut() = format!("/apis/{OLDER_KUEUE_API}{rest}").parse().ok()?;
+    Some(older)
+}
+
+/// kube's own methods would drop the `Retry-After` header.
+async fn send(client: &Client, call: Call) -> Result<Body, ApiError> {
+    // The client's future is large, and would be a part of every caller's.
+    let (head, body) = bounded(Box::pin(client.send(call.map(Body::from)))).await?.into_parts();
     if head.status.is_success() {
         return Ok(body);
     }

@@ -39,6 +39,9 @@ pub struct AffinityConfig {
     /// A gated pod is let go this long after its creation.
     #[serde(deserialize_with = "values::duration")]
     pub wait_timeout: Duration,
+    /// Under Kueue, a job that prefers a cache is tried only there for this long.
+    #[serde(deserialize_with = "values::duration_or_zero")]
+    pub patience: Duration,
     /// These schedulers take no notice of preferred affinity.
     pub unscored_schedulers: Vec<String>,
 }
@@ -75,6 +78,7 @@ impl Default for AffinityConfig {
             avoid_cache_nodes: true,
             unbound: WhenUnbound::Wait,
             wait_timeout: Duration::from_mins(30),
+            patience: Duration::from_secs(30),
             unscored_schedulers: vec!["yunikorn".into()],
         }
     }

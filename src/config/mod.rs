@@ -219,10 +219,13 @@ impl Config {
             Table::Of(Kind::Pod | Kind::LimitRange | Kind::ResourceQuota) => false,
             Table::EngineWorkloads(_) => self.headroom.mode != HeadroomMode::Off,
             Table::Of(Kind::Node) => has_loop && self.repair.node_labels,
-            Table::Of(Kind::Claim) => self.affinity.enabled,
-            Table::OptedPods => has_loop && self.affinity.enabled,
+            Table::Of(Kind::Claim | Kind::Namespace) => self.affinity.enabled,
+            Table::OptedPods | Table::Of(Kind::LocalQueue | Kind::ClusterQueue) => has_loop && self.affinity.enabled,
             Table::FluidOptedPods => has_loop && self.affinity.enabled && self.affinity.fluid_label,
-            Table::Of(Kind::DataLoad) | Table::CachePods | Table::EnginePods | Table::GatedPods => has_loop,
+            Table::Of(Kind::DataLoad | Kind::KueueWorkload)
+            | Table::CachePods
+            | Table::EnginePods
+            | Table::GatedPods => has_loop,
             Table::Of(_) => true,
             Table::GangPods => self.owners.enabled,
         };

@@ -2,21 +2,27 @@
 
 use std::time::Duration;
 
-use jiff::SignedDuration;
 use serde::{Deserialize, Deserializer, de::Error};
 use serde_json::Value;
 
 use super::error::{ConfigError, KeyFault};
-use crate::model::kubernetes::{names, quantity::Quantity, selector::Selector};
+use crate::model::kubernetes::{duration, names, quantity::Quantity, selector::Selector};
 
 /// Reads a duration such as `90s`.
 pub fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+    duration_from(1, deserializer)
+}
+
+/// Reads a duration for which `0s` means "off".
+pub fn duration_or_zero<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+    duration_from(0, deserializer)
+}
+
+fn duration_from<'de, D: Deserializer<'de>>(least: u64, deserializer: D) -> Result<Duration, D::Error> {
     let value = Value::deserialize(deserializer)?;
-    let parsed = value.as_str().and_then(|text| text.parse::<SignedDuration>().ok()?.try_into().ok());
-    let sensible = Duration::from_secs(1)..=Duration::from_hours(24);
+    let parsed = value.as_str().and_then(duration::parse).filter(|duration| duration.as_secs() >= least);
     parsed
-        .filter(|duration| sensible.contains(duration))
-        .ok_or_else(|| D::Error::custom(format!("{value} is not a duration from 1s to 24h, such as 90s or 10m")))
+        .ok_or_else(|| D::Error::custom(format!("{value} is not a duration from {least}s to 24h, such as 90s or 10m")))
 }
 
 /// Reads a label selector in the grammar of `kubectl -l`.

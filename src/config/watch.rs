@@ -88,7 +88,8 @@ impl WatchConfig {
 
     pub(super) fn validate(&self) -> Result<(), ConfigError> {
         values::check_namespaces("watch.namespaces", &self.namespaces)?;
-        let known: Vec<_> = Kind::all().map(Kind::plural).collect();
+        // A Workload that a selector hid would never be activated.
+        let known: Vec<_> = Kind::all().filter(|kind| *kind != Kind::KueueWorkload).map(Kind::plural).collect();
         for (resource, Selectors { label, field }) in &self.selectors {
             let key = format!("watch.selectors.{resource}");
             if !known.contains(&resource.as_str()) {

@@ -42,6 +42,10 @@ pub enum Edit {
     SetUpdateStrategy(Option<Value>),
     /// This changes a pod's spec, or the pod spec in a workload's template.
     Spec(SpecEdit),
+    /// This sets `spec.active` of one of Kueue's Workloads.
+    SetActive(bool),
+    /// These change the template of the Workload's pod set at this position, as they would a pod.
+    InPodSet(usize, Vec<Self>),
 }
 
 /// One change to a pod spec. An index refers to the spec as it was before any edit.

@@ -10,6 +10,10 @@ use super::{
 };
 
 const FLUID_API: &str = "data.fluid.io/v1alpha1";
+/// Kueue serves this from 0.15.
+pub const KUEUE_API: &str = "kueue.x-k8s.io/v1beta2";
+/// An older Kueue serves only this, which has the same fields as far as penstock reads.
+pub const OLDER_KUEUE_API: &str = "kueue.x-k8s.io/v1beta1";
 
 /// A kind in the Kubernetes API.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -30,6 +34,11 @@ pub enum Kind {
     Node,
     LimitRange,
     ResourceQuota,
+    Namespace,
+    /// Kueue calls this a Workload. Elsewhere in this code that word means what runs a cache's pods.
+    KueueWorkload,
+    LocalQueue,
+    ClusterQueue,
 }
 
 /// What the API calls a kind.
@@ -44,10 +53,13 @@ impl Kind {
     /// A component of a cache runs as one of these.
     pub const WORKLOADS: [Self; 4] = [Self::AdvancedStatefulSet, Self::StatefulSet, Self::Deployment, Self::DaemonSet];
 
+    pub const KUEUES: [Self; 3] = [Self::KueueWorkload, Self::LocalQueue, Self::ClusterQueue];
+
     pub fn all() -> impl Iterator<Item = Self> {
         let runtimes = RuntimeKind::ALL.map(Self::Runtime);
         let fluids = [Self::Claim, Self::Dataset, Self::DataLoad].into_iter().chain(runtimes).chain([Self::Class]);
-        fluids.chain(Self::WORKLOADS).chain([Self::Pod, Self::Node, Self::LimitRange, Self::ResourceQuota])
+        let core = [Self::Pod, Self::Node, Self::LimitRange, Self::ResourceQuota, Self::Namespace];
+        fluids.chain(Self::WORKLOADS).chain(core).chain(Self::KUEUES)
     }
 
     /// Finds a kind by its API group and its name, such as `apps` and `Deployment`.
@@ -75,6 +87,10 @@ impl Kind {
             Self::Node => ("v1", "Node", "nodes"),
             Self::LimitRange => ("v1", "LimitRange", "limitranges"),
             Self::ResourceQuota => ("v1", "ResourceQuota", "resourcequotas"),
+            Self::Namespace => ("v1", "Namespace", "namespaces"),
+            Self::KueueWorkload => (KUEUE_API, "Workload", "workloads"),
+            Self::LocalQueue => (KUEUE_API, "LocalQueue", "localqueues"),
+            Self::ClusterQueue => (KUEUE_API, "ClusterQueue", "clusterqueues"),
         };
         Naming { api_version, name, plural }
     }
@@ -97,13 +113,21 @@ impl Kind {
         group_of(self.api_version())
     }
 
-    /// Returns whether the kind comes from one of Fluid's CRDs, which may not be installed.
+    /// Returns whether the kind comes from a CRD, which may not be installed.
+    pub fn is_custom(self) -> bool {
+        self.is_fluids() || self.is_kueues()
+    }
+
     pub fn is_fluids(self) -> bool {
         self.group().ends_with("fluid.io")
     }
 
+    pub fn is_kueues(self) -> bool {
+        Self::KUEUES.contains(&self)
+    }
+
     pub fn is_namespaced(self) -> bool {
-        !matches!(self, Self::Class | Self::Node)
+        !matches!(self, Self::Class | Self::Node | Self::Namespace | Self::ClusterQueue)
     }
 
     pub fn is_workload(self) -> bool {

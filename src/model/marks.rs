@@ -4,7 +4,7 @@ use crate::json::view::Meta;
 
 /// With this label or annotation, an object is left alone.
 pub const IGNORE: &str = "penstock.dev/ignore";
-/// A pod with this label opts in to placement.
+/// A pod with this label opts in to placement. On a namespace it opts in the pods there.
 pub const INJECT: &str = "penstock.dev/inject";
 /// This label names the pod that should own the object.
 pub const OWNER_POD: &str = "penstock.dev/owner-pod";
@@ -36,6 +36,10 @@ pub const RENEWED: &str = "penstock.dev/renewed";
 pub const TERMS: &str = "penstock.dev/terms";
 /// This annotation of a pod lists the DataLoads that it waits for.
 pub const WAIT_FOR: &str = "penstock.dev/wait-for";
+/// This annotation of a pod template overrides `affinity.patience`.
+pub const PATIENCE: &str = "penstock.dev/patience";
+/// This annotation of one of Kueue's Workloads records what penstock is doing with it.
+pub const QUEUE: &str = "penstock.dev/queue";
 /// This scheduling gate holds a pod back until its datasets are ready.
 pub const GATE: &str = "penstock.dev/dataset";
 /// penstock's own writes name this field manager.

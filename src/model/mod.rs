@@ -1,6 +1,6 @@
 //! The values that the rules reason about. Nothing here does I/O or reads a clock.
 //!
-//! [`kubernetes`] and [`fluid`] hold what those projects define, and [`gang`] what YuniKorn does.
+//! [`kubernetes`], [`fluid`] and [`kueue`] hold what those projects define, and [`gang`] what YuniKorn does.
 //! [`index`] is the cluster as penstock knows it, and an [`edit::Edit`] is a change to one object.
 
 pub mod correction;
@@ -10,6 +10,7 @@ pub mod gang;
 pub mod index;
 pub mod kind;
 pub mod kubernetes;
+pub mod kueue;
 pub mod last_resize;
 pub mod ledger;
 pub mod marks;

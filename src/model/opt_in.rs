@@ -1,6 +1,9 @@
 //! Which pods ask to be placed.
 
-use super::{fluid::keys, marks};
+use super::{
+    fluid::{component::Component, keys},
+    marks,
+};
 use crate::json::view::Meta;
 
 /// Pods with one of these labels are left to Fluid's own sidecar injection.
@@ -31,5 +34,22 @@ impl OptIn {
         } else {
             Self::Absent
         }
+    }
+}
+
+/// Whether a namespace opts its pods in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct NamespaceOptIn(pub bool);
+
+impl NamespaceOptIn {
+    pub fn of(namespace: &Meta) -> Self {
+        Self(namespace.label_is_true(marks::INJECT))
+    }
+
+    /// Returns whether a namespace's label counts for a pod. It does not for Fluid's own, or one that has said no.
+    pub fn reaches(pod: &Meta) -> bool {
+        let is_fluids = [keys::MANAGED_BY, keys::RUNTIME_NAME].iter().any(|key| pod.label(key).is_some())
+            || Component::of_engine(pod).is_some();
+        !is_fluids && pod.label(marks::INJECT) != Some("false") && OptIn::of(pod) != OptIn::Refused
     }
 }

@@ -1,10 +1,17 @@
 //! What a pod asks of datasets, before anything is looked up.
 
-use super::{fluid::keys, kubernetes::names, marks, text::MAX_NAME_BYTES};
+use std::time::Duration;
+
+use super::{
+    fluid::keys,
+    kubernetes::{duration, names},
+    marks,
+    text::MAX_NAME_BYTES,
+};
 use crate::json::view::{Meta, Spec};
 
 /// A pod with this annotation is admitted although a dataset that it prefers is not bound.
-const SKIP_PRECHECK: &str = "sidecar.fluid.io/skip-precheck";
+pub const SKIP_PRECHECK: &str = "sidecar.fluid.io/skip-precheck";
 /// A pod may wait for this many DataLoads.
 pub const MAX_LOADS: usize = 16;
 /// A watch keeps this many of a pod's claims, and of its `.sched` labels.
@@ -19,6 +26,8 @@ pub struct Wants {
     /// The DataLoads that it waits for.
     pub loads: Vec<Box<str>>,
     pub skips_precheck: bool,
+    /// Its own patience under Kueue, in seconds, which keeps a watched pod small.
+    patience: Option<u32>,
 }
 
 impl Wants {
@@ -31,7 +40,15 @@ impl Wants {
             required,
             loads: awaited_loads(pod).unwrap_or_default(),
             skips_precheck: pod.annotation_is_true(SKIP_PRECHECK),
+            patience: pod
+                .annotation(marks::PATIENCE)
+                .and_then(|text| duration::parse(&text)?.as_secs().try_into().ok()),
         }
+    }
+
+    /// Returns the patience that the pod's annotation sets, if it has one that can be read.
+    pub fn patience(&self) -> Option<Duration> {
+        self.patience.map(|seconds| Duration::from_secs(seconds.into()))
     }
 
     pub fn requires(&self, name: &str) -> bool {

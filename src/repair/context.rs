@@ -19,6 +19,7 @@ use super::{
     writer::{self, Writer},
 };
 use crate::{
+    admission::patch::PodSpecAt,
     cluster::{error::ApiError, informers::Informers, live::Live, shared::Readings},
     config::Config,
     drift::finding::Finding,
@@ -158,7 +159,7 @@ impl Context {
         let handle = finding.target.handle();
         let edits = [&finding.edits, more, &writer::storing(handle, Some(progress))].concat();
         let template = finding.workload().map(|workload| workload.pod_spec()).unwrap_or_default();
-        self.writer.patch_template(&finding.key, handle, &template, &edits).await?;
+        self.writer.patch_with_spec(&finding.key, handle, PodSpecAt::Template(&template), &edits).await?;
         state.remember(handle, Some(progress));
         self.metrics.count_repaired(finding);
         self.events.post(messages::repaired(finding));

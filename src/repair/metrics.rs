@@ -27,6 +27,11 @@ use crate::{
 /// Where a pod was bound, from the best to the worst. It is unknown where nodes are not watched.
 const LANDINGS: [&str; 3] = ["on", "unknown", "off"];
 
+/// The states of what waits. It is overdue if its wait has been cut off and it still cannot go.
+pub const WAITING: &str = "waiting";
+pub const OVERDUE: &str = "overdue";
+pub const PATIENT: &str = "patient";
+
 /// The series that the loop writes.
 pub struct RepairMetrics {
     leader: IntGauge,
@@ -39,7 +44,8 @@ pub struct RepairMetrics {
     repairs: IntCounterVec,
     per_dataset: bool,
     bound: IntCounterVec,
-    waiting: IntGaugeVec,
+    waiting_pods: IntGaugeVec,
+    waiting_workloads: IntGaugeVec,
     oom_kills: IntCounterVec,
 }
 
@@ -86,7 +92,12 @@ impl RepairMetrics {
                 "Opted-in pods bound on and off their cache.",
                 &of_pods("cache"),
             ),
-            waiting: metrics.gauges("waiting_pods", "Pods behind penstock's scheduling gate.", &of_pods("state")),
+            waiting_pods: metrics.gauges("waiting_pods", "Pods behind penstock's scheduling gate.", &of_pods("state")),
+            waiting_workloads: metrics.gauges(
+                "waiting_workloads",
+                "Kueue's Workloads that wait for data, or for room on a cache that they prefer.",
+                &of_pods("state"),
+            ),
             oom_kills: metrics.counters("oom_kills_total", "OOM kills of caches' containers.", &of_pods("kind")),
         };
         all.start_at_zero();
@@ -107,8 +118,11 @@ impl RepairMetrics {
         for landing in LANDINGS {
             self.bound.with_label_values(&self.values(landing, &no_dataset));
         }
-        for state in ["waiting", "overdue"] {
-            self.waiting.with_label_values(&self.values(state, &no_dataset));
+        for state in [WAITING, OVERDUE] {
+            self.waiting_pods.with_label_values(&self.values(state, &no_dataset));
+        }
+        for state in [WAITING, OVERDUE, PATIENT] {
+            self.waiting_workloads.with_label_values(&self.values(state, &no_dataset));
         }
         for kind in RuntimeKind::ALL {
             self.oom_kills(&no_dataset.with_kind(Kind::Runtime(kind)));
@@ -142,10 +156,11 @@ impl RepairMetrics {
         counted_in(self.stopped_classes.clone())
     }
 
-    /// Counts a gated pod. It is overdue if its wait has been cut off and it still cannot go.
-    pub fn show_waiting_pod(&self, dataset: &Key, is_overdue: bool) -> Report {
-        let values = self.values(if is_overdue { "overdue" } else { "waiting" }, dataset);
-        let (gauge, waiting) = (self.waiting.with_label_values(&values), self.waiting.clone());
+    /// Counts a gated pod, or a Workload that waits.
+    pub fn show_waiting(&self, kind: Kind, state: &str, dataset: &Key) -> Report {
+        let waiting = if kind == Kind::Pod { &self.waiting_pods } else { &self.waiting_workloads }.clone();
+        let values = self.values(state, dataset);
+        let gauge = waiting.with_label_values(&values);
         let is_of_one_dataset = self.per_dataset && !dataset.namespace.is_empty();
         gauge.inc();
         Rc::new(OnDrop(move || {

@@ -19,6 +19,7 @@ mod context;
 mod controller;
 mod events;
 mod gates;
+mod kueue;
 mod lease;
 mod memory;
 mod messages;
@@ -33,6 +34,7 @@ mod slots;
 #[cfg(test)]
 mod tests;
 mod timing;
+mod waits;
 mod workloads;
 mod writer;
 
@@ -66,6 +68,7 @@ fn reconcilers(context: &Context) -> Vec<Box<dyn Reconciler + '_>> {
         Box::new(classes::Classes(context)),
         Box::new(memory::Memory(context)),
         Box::new(gates::Gates(context)),
+        Box::new(kueue::QueuedJobs(context)),
         Box::new(nodes::Nodes(context)),
         Box::new(placeholders::Placeholders(context)),
         Box::new(context.events.clone()),

@@ -1,4 +1,4 @@
-//! Ends what penstock has paused: a pod's wait behind the scheduling gate, or a workload's rollout.
+//! Ends what penstock has paused: a pod's wait behind the scheduling gate, a queued job's wait, or a rollout.
 //!
 //! The leader does this in every mode, and `penstock release` does it where no leader is left.
 
@@ -7,13 +7,18 @@ use parking_lot::RwLock;
 
 use super::{attempts, writer::Writer};
 use crate::{
+    admission::patch::PodSpecAt,
     cluster::{error::ApiError, live::Live},
     drift::pause::Resumption,
-    json::{self, view::Object},
+    json::{
+        self,
+        view::{Object, WorkloadView},
+    },
     model::{
         edit::SpecEdit,
         index::{Index, handle::Handle},
         kind::Key,
+        kueue::QueueState,
         marks,
         opt_in::OptIn,
         wants::Wants,
@@ -23,13 +28,14 @@ use crate::{
         facts::{Facts, Question, Trust},
         placement::{
             self,
+            kueue::{self, Job, Moment, Plan},
             waiting::{Cutoff, GateDecision, Waiting},
         },
         subject::Subject,
     },
 };
 
-/// What the two operations work with.
+/// What the operations work with.
 pub struct Releaser<'a> {
     pub live: &'a Live,
     pub writer: &'a Writer,
@@ -95,8 +101,29 @@ impl Releaser<'_> {
                 }
             }
         };
-        self.writer.patch_pod(key, &Handle::of(&meta), &spec, &edits).await?;
+        self.writer.patch_with_spec(key, &Handle::of(&meta), PodSpecAt::Pod(&spec), &edits).await?;
         Ok(Ungated::Done(waiting, cutoff))
+    }
+
+    /// Decides from the whole of one of Kueue's Workloads, and then makes every change in one patch.
+    pub async fn move_on(&self, key: &Key, moment: Moment) -> Result<Plan, ApiError> {
+        let text = self.live.api.get_text(key).await?.unwrap_or_default();
+        let workload: WorkloadView = json::parse(&text).unwrap_or_default();
+        // Without its annotation it is not penstock's to change, which is how a person keeps it inactive.
+        if QueueState::of(&workload.metadata).is_none() {
+            return Ok(Plan::default());
+        }
+        let job = Job::of(&key.namespace, &workload);
+        let decide = |facts: &Facts| {
+            kueue::decide(&Context { config: &self.live.config, facts, source: Source::Cluster }, &job, moment)
+        };
+        let read = async |question: &Question| self.live.read(question).await;
+        let plan = Facts::resolve(self.watched, Trust::Watched, read, decide).await?;
+        if !plan.verdict.edits.is_empty() {
+            let (handle, sets) = (Handle::of(&workload.metadata), PodSpecAt::PodSets(&workload.spec.pod_sets));
+            self.writer.patch_with_spec(key, &handle, sets, &plan.verdict.edits).await?;
+        }
+        Ok(plan)
     }
 
     /// Ends a workload's pause. `has_slot` says whether its repair holds a rollout slot.

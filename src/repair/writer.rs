@@ -13,7 +13,6 @@ use crate::{
         requests::{self, Call},
     },
     drift::{pause::Resumption, resize::PodResize},
-    json::view::Spec,
     model::{
         edit::Edit,
         index::{cache_pod::REVISION_LABEL, handle::Handle, record::Stored, workload::Workload},
@@ -63,27 +62,17 @@ impl Writer {
 
     /// Makes edits outside the pod spec. Like the others, it returns the object's new handle.
     pub(super) async fn patch(&self, key: &Key, handle: &Handle, edits: &[Edit]) -> Result<Handle, ApiError> {
-        self.send_patch(key, Route::Object, &Outline::of_stored(handle, PodSpecAt::Nowhere), edits).await
+        self.patch_with_spec(key, handle, PodSpecAt::Nowhere, edits).await
     }
 
-    pub(super) async fn patch_template(
+    pub(super) async fn patch_with_spec(
         &self,
         key: &Key,
         handle: &Handle,
-        spec: &Spec<'_>,
+        pod_spec: PodSpecAt<'_>,
         edits: &[Edit],
     ) -> Result<Handle, ApiError> {
-        self.send_patch(key, Route::Object, &Outline::of_stored(handle, PodSpecAt::Template(spec)), edits).await
-    }
-
-    pub(super) async fn patch_pod(
-        &self,
-        key: &Key,
-        handle: &Handle,
-        spec: &Spec<'_>,
-        edits: &[Edit],
-    ) -> Result<Handle, ApiError> {
-        self.send_patch(key, Route::Object, &Outline::of_stored(handle, PodSpecAt::Pod(spec)), edits).await
+        self.send_patch(key, Route::Object, &Outline::of_stored(handle, pod_spec), edits).await
     }
 
     /// Changes a running pod's resources.

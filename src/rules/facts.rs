@@ -24,11 +24,14 @@ use crate::model::{
         Index,
         gangs::{Candidates, GangId},
         pod::Pod,
+        queued_job::QueuedJob,
         record::{Projection, Record},
         workload::Workload,
     },
     kind::{Key, Kind},
     kubernetes::names,
+    kueue::{ClusterQueue, LocalQueue},
+    opt_in::NamespaceOptIn,
 };
 
 /// One review may make this many live reads.
@@ -129,6 +132,21 @@ impl<'a> Facts<'a> {
 
     pub fn workload(&self, key: &Key) -> Option<Arc<Workload>> {
         self.get(key.kind, &key.namespace, &key.name, |index| index.workload(key))
+    }
+
+    pub fn namespace_opts_in(&self, name: &str) -> bool {
+        self.get(Kind::Namespace, "", name, |index| index.namespaces.get("", name)) == Some(NamespaceOptIn(true))
+    }
+
+    pub fn queued_job(&self, namespace: &str, name: &str) -> Option<Arc<QueuedJob>> {
+        self.get(Kind::KueueWorkload, namespace, name, |index| index.queued_jobs.get(namespace, name))
+    }
+
+    /// Returns the ClusterQueue behind a LocalQueue.
+    pub fn cluster_queue(&self, namespace: &str, local: &str) -> Option<ClusterQueue> {
+        let LocalQueue { cluster_queue: name } =
+            self.get(Kind::LocalQueue, namespace, local, |index| index.local_queues.get(namespace, local))?;
+        self.get(Kind::ClusterQueue, "", &name, |index| index.cluster_queues.get("", &name))
     }
 
     /// Never takes a watch's word, since the garbage collector deletes an object whose owner's uid is wrong.

@@ -7,6 +7,7 @@ pub mod cache_part;
 pub mod case;
 pub mod difference;
 pub mod facts;
+pub mod forecast;
 pub mod headroom;
 pub mod owners;
 pub mod placement;

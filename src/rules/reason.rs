@@ -51,7 +51,11 @@ reasons! {
     Headroom = "headroom", Change;
     TermsWithdrawn = "terms-withdrawn", Change;
     Gated = "gated", Change;
-    GateRemoved = "gate-removed", Change;
+        GateRemoved = "gate-removed", Change;
+    NamespaceOptIn = "namespace-opt-in", Change;
+    CacheZone = "cache-zone", Change;
+    CacheTried = "cache-tried", Change;
+    Deactivated = "deactivated", Change;
     RuntimeMissing = "runtime-missing", Skip;
     ClassMissing = "class-missing", Skip;
     ComponentMissing = "component-missing", Skip;
@@ -86,6 +90,9 @@ reasons! {
     DatasetAwaited = "dataset-awaited", Skip;
     RestartFollows = "restart-follows", Skip;
     PlaceholderUnplaced = "placeholder-unplaced", Skip;
+    DatasetDeleting = "dataset-deleting", Skip;
+    WorkloadUnplaced = "workload-unplaced", Skip;
+    TemplateWarning = "template-warning", Skip;
     TooManyLookups = "too-many-lookups", Deny;
     PatchTooLarge = "patch-too-large", Deny;
     EditRefused = "edit-refused", Deny;
@@ -97,5 +104,8 @@ reasons! {
     PreferenceUnscored = "preference-unscored", Remark;
     EditArithmetic = "edit-arithmetic", Remark;
     EditForecast = "edit-forecast", Remark;
+    NoPatience = "no-patience", Remark;
+    AlreadyWaited = "already-waited", Remark;
+    TemplateForecast = "template-forecast", Remark;
     Probe = "probe", Remark;
 }

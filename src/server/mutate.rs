@@ -9,7 +9,6 @@ use axum::{
 };
 use futures::{StreamExt, TryStreamExt, stream};
 use http::StatusCode;
-use jiff::SignedDuration;
 use tokio::time::Instant;
 use tracing::{Instrument, Span, debug, info, info_span, warn};
 
@@ -24,6 +23,7 @@ use crate::{
     },
     cluster::error::ApiError,
     config::Mode,
+    model::kubernetes::duration,
     rules::{
         case::Context,
         facts::{Facts, LiveReads, Need, Question, Trust},
@@ -193,8 +193,7 @@ impl Pending<'_> {
 
 fn timeout(query: Option<&str>) -> Duration {
     let given = query.unwrap_or_default().split('&').find_map(|pair| pair.strip_prefix("timeout="));
-    let given = given.and_then(|text| text.parse::<SignedDuration>().ok()?.try_into().ok());
-    given.filter(|given: &Duration| !given.is_zero()).unwrap_or(DEFAULT_TIMEOUT).min(MAX_TIMEOUT)
+    given.and_then(duration::parse).filter(|given| !given.is_zero()).unwrap_or(DEFAULT_TIMEOUT).min(MAX_TIMEOUT)
 }
 
 /// Logs reason codes and not their messages, which quote the object.

@@ -72,3 +72,10 @@ groups:
         annotations:
           summary: Some pods are still gated after affinity.waitTimeout.
           description: Their WaitTimedOut or ReleaseRefused Events say why. `penstock explain` says more about one pod.
+      - alert: PenstockWorkloadsWaitingTooLong
+        expr: sum(penstock_waiting_workloads{state="overdue"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Some of Kueue's Workloads are still inactive after affinity.waitTimeout.
+          description: Their WaitTimedOut or ReleaseRefused Events say why. `penstock explain` says more about one job.

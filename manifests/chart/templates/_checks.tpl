@@ -1,12 +1,13 @@
 {{/* These are the binary's checks that a JSON Schema cannot make. Without them the fault would show as a crashing pod. */}}
 {{- define "penstock.checkConfig" -}}
 {{- $start := toDate "2006-01-02" "2000-01-01" }}
-{{- range list "affinity.waitTimeout" "repair.rolloutDeadline" "repair.backoff" "repair.eventRenewal" "repair.leaseDuration" "watch.timeout" }}
+{{- range list "affinity.waitTimeout" "affinity.patience" "repair.rolloutDeadline" "repair.backoff" "repair.eventRenewal" "repair.leaseDuration" "watch.timeout" }}
 {{- $path := splitList "." . }}
 {{- $text := dig (first $path) (last $path) "" $.Values.config | default "1s" }}
 {{- $end := mustDateModify $text $start }}
-{{- if or ($end.Before (mustDateModify "1s" $start)) ($end.After (mustDateModify "24h" $start)) }}
-{{- fail (printf "config.%s: %s is not a duration from 1s to 24h" . $text) }}
+{{- $least := eq . "affinity.patience" | ternary "0s" "1s" }}
+{{- if or ($end.Before (mustDateModify $least $start)) ($end.After (mustDateModify "24h" $start)) }}
+{{- fail (printf "config.%s: %s is not a duration from %s to 24h" . $text $least) }}
 {{- end }}
 {{- end }}
 {{- $seen := list }}

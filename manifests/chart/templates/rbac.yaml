@@ -4,7 +4,7 @@
 {{- $places := dig "affinity" "enabled" true $config }}
 {{- $inPlace := and (include "penstock.sizesCaches" .) (dig "repair" "inPlace" true $config) }}
 {{- $resizes := and $enforce (or $inPlace (eq (include "penstock.headroomMode" .) "enforce")) }}
-{{- /* A loop lets gated pods go and resumes paused rollouts in every mode, so it may always patch those kinds. */}}
+{{- /* A loop resumes what penstock has paused in every mode, so it may always patch those kinds. */}}
 {{- $loop := ne $repair "off" -}}
 apiVersion: v1
 kind: ServiceAccount
@@ -53,7 +53,20 @@ rules:
     resources: [persistentvolumeclaims]
     verbs: [{{ $places | ternary "get, list, watch" "list" }}]
   {{- end }}
+  {{- if $places }}
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get, list, watch]
+  {{- end }}
   {{- if $loop }}
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [workloads]
+    verbs: [get, list, watch, patch]
+  {{- if $places }}
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [localqueues, clusterqueues]
+    verbs: [get, list, watch]
+  {{- end }}
   {{- if dig "repair" "nodeLabels" true $config }}
   - apiGroups: [""]
     resources: [nodes]

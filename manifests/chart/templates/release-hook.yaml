@@ -1,6 +1,7 @@
 {{- /*
-Only penstock lets a gated pod go or resumes a paused rollout. This Job does so after an uninstall, and after an
-upgrade that may leave some with no loop to watch them. By then the chart's own rights are gone, so it has its own.
+Only penstock lets a gated pod or an inactive Workload go, or resumes a paused rollout. This Job does so after an
+uninstall, and after an upgrade that may leave some with no loop to watch them. By then the chart's own rights are
+gone, so it has its own.
 */}}
 {{- $watch := .Values.config.watch | default dict }}
 {{- $mayStrand := or (eq (include "penstock.repairMode" .) "off") $watch.namespaces $watch.selectors }}
@@ -45,9 +46,15 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, list, patch]
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [workloads]
+    verbs: [get, list, patch]
   - apiGroups: [""]
-    resources: [persistentvolumeclaims]
+    resources: [persistentvolumeclaims, namespaces]
     verbs: [get]
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list]
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [penstock]

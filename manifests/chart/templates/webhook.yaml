@@ -29,6 +29,9 @@ So a webhook has conditions only if it fails closed, or if no label can tell its
         {{- with dig "watch" "namespaces" list $values.config }}
         - {key: kubernetes.io/metadata.name, operator: In, values: {{ toJson . }}}
         {{- end }}
+        {{- with .namespaceOptIn }}
+        - {key: penstock.dev/inject, operator: {{ . }}, values: ["true"]}
+        {{- end }}
     {{- with $conditions }}
     matchConditions:
       - name: {{ $.name }}
@@ -48,6 +51,24 @@ So a webhook has conditions only if it fails closed, or if no label can tell its
 {{- define "penstock.components" }}
         - {key: cacheruntime.fluid.io/name, operator: Exists}
         - {key: cacheruntime.fluid.io/component-name, operator: Exists}
+{{- end }}
+
+{{- define "penstock.notFluids" }}
+        - {key: fluid.io/managed-by, operator: DoesNotExist}
+        - {key: cacheruntime.fluid.io/name, operator: DoesNotExist}
+{{- end }}
+
+{{- define "penstock.changesPodTemplates" -}}
+(request.operation == 'CREATE' || request.dryRun ||
+['template', 'jobTemplate', 'replicatedJobs'].exists(key, object.spec[?key] != oldObject.spec[?key]))
+{{- end }}
+
+{{- define "penstock.templatesUseData" -}}
+(has(object.spec.replicatedJobs) ? object.spec.replicatedJobs.map(job, job.template) :
+[object.spec.?jobTemplate.orValue(object)]).exists(owner,
+owner.?spec.?template.?spec.?volumes.orValue([]).exists(volume, has(volume.persistentVolumeClaim)) ||
+owner.?spec.?template.?metadata.?labels.orValue({}).exists(key,
+key in ['penstock.dev/inject', 'fuse.serverful.fluid.io/inject']))
 {{- end }}
 
 {{- define "penstock.isPlaceholder" -}}
@@ -136,25 +157,53 @@ webhooks:
 {{- if $affinity }}
 {{- /* One refused placeholder ends its whole gang's reservation, so those never fail closed. */}}
 {{- $guarded := list (include "penstock.requiresDataset" .) (printf "!(%s)" $placeholder) }}
-{{- /* A selector cannot say "or", so each opt-in label has its own pair of webhooks. */}}
-{{- range $fluid := dig "affinity" "fluidLabel" true $config | ternary (list false true) (list false) }}
+{{- $fluidLabel := dig "affinity" "fluidLabel" true $config }}
+{{- /* A selector cannot say "or", so each way of opting in has its own pair of webhooks. */}}
+{{- range $way := $fluidLabel | ternary (list "" "-fluid-label" "-namespace") (list "" "-namespace") }}
 {{- range $required := list true false }}
-{{- $name := printf "%s-datasets%s" ($required | ternary "required" "preferred") ($fluid | ternary "-fluid-label" "") }}
+{{- $name := printf "%s-datasets%s" ($required | ternary "required" "preferred") $way }}
 {{- $conditions := $required | ternary $guarded list }}
 {{- if and (not $required) (eq $.Values.webhook.failurePolicy.other "Fail") (ne $.Values.webhook.failurePolicy.guarded "Fail") }}
 {{- $conditions = list (printf "!%s" (include "penstock.requiresDataset" .)) }}
 {{- end }}
-{{- include "penstock.webhook" (dict "root" $ "name" $name "policy" ($required | ternary "guarded" "other") "conditions" $conditions) }}
-        {{- if $fluid }}
+{{- $hook := dict "root" $ "name" $name "policy" ($required | ternary "guarded" "other") "conditions" $conditions }}
+{{- include "penstock.webhook" (set $hook "namespaceOptIn" (eq $way "-namespace" | ternary "In" "")) }}
+        {{- if eq $way "" }}
+        - {key: penstock.dev/inject, operator: In, values: ["true"]}
+        {{- else if eq $way "-fluid-label" }}
         - {key: fuse.serverful.fluid.io/inject, operator: In, values: ["true"]}
+        - {key: penstock.dev/inject, operator: NotIn, values: ["true"]}
+        {{- else }}
+        - {key: penstock.dev/inject, operator: NotIn, values: ["true", "false"]}
+        {{- if $fluidLabel }}
+        - {key: fuse.serverful.fluid.io/inject, operator: NotIn, values: ["true"]}
         {{- end }}
-        - {key: penstock.dev/inject, operator: {{ $fluid | ternary "NotIn" "In" }}, values: ["true"]}
+        {{- include "penstock.notFluids" . }}
+        {{- end }}
         - {key: fluid.io/enable-injection, operator: NotIn, values: ["false"]}
         {{- range list "done.sidecar" "serverless" "fuse.sidecar" }}
         - {key: {{ . }}.fluid.io/inject, operator: NotIn, values: ["true"]}
         {{- end }}
 {{- include "penstock.podCreation" . }}
 {{- end }}
+{{- end }}
+{{- /* A Workload has none of its pods' labels to select by. Kueue writes its status often, and its spec seldom. */}}
+{{- $conditions := list "(request.operation == 'CREATE' || object.spec != oldObject.spec)" }}
+{{- include "penstock.webhook" (dict "root" . "name" "kueue-workloads" "conditions" $conditions) }}
+    rules:
+      - {apiGroups: [kueue.x-k8s.io], apiVersions: [v1beta1, v1beta2], resources: [workloads], operations: [CREATE, UPDATE]}
+{{- range $optIn := list "NotIn" "In" }}
+{{- $name := eq $optIn "In" | ternary "templates-namespace" "templates" }}
+{{- $conditions := list (include "penstock.changesPodTemplates" .) }}
+{{- if eq $optIn "NotIn" }}
+{{- $conditions = append $conditions (include "penstock.templatesUseData" .) }}
+{{- end }}
+{{- include "penstock.webhook" (dict "root" $ "name" $name "conditions" $conditions "namespaceOptIn" $optIn) }}
+{{- include "penstock.notFluids" . }}
+    rules:
+      - {apiGroups: [batch], apiVersions: [v1], resources: [jobs, cronjobs], operations: [CREATE, UPDATE]}
+      - {apiGroups: [apps], apiVersions: [v1], resources: [deployments, statefulsets, daemonsets], operations: [CREATE, UPDATE]}
+      - {apiGroups: [jobset.x-k8s.io], apiVersions: ["*"], resources: [jobsets], operations: [CREATE, UPDATE]}
 {{- end }}
 {{- end }}
 {{- if or $owners $affinity }}

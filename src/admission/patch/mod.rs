@@ -10,7 +10,7 @@ mod pod_spec;
 mod tests;
 
 use crate::{
-    json::view::{Meta, Spec},
+    json::view::{Meta, PodSet, Spec},
     model::{
         edit::{Edit, Owner},
         index::handle::Handle,
@@ -35,6 +35,8 @@ pub enum PodSpecAt<'a> {
     Nowhere,
     Pod(&'a Spec<'a>),
     Template(&'a Spec<'a>),
+    /// One of Kueue's Workloads has one in each of these.
+    PodSets(&'a [PodSet<'a>]),
 }
 
 impl<'a> Outline<'a> {
@@ -60,40 +62,11 @@ pub struct Patch(String);
 
 impl Patch {
     pub fn new(outline: &Outline, edits: &[Edit]) -> Self {
-        let mut operations = Operations::default();
-        let metadata = || Place::at("/metadata");
-        let mut spec_edits = Vec::new();
-        for edit in edits {
-            match edit {
-                Edit::SetLabel { key, value } => {
-                    operations.set(metadata().child("labels", outline.has_labels).member(key), Content::Text(value));
-                }
-                Edit::RemoveLabel { key } => operations.remove(metadata().member("labels").member(key)),
-                Edit::SetAnnotation { key, value } => {
-                    let annotations = metadata().child("annotations", outline.has_annotations);
-                    operations.set(annotations.member(key), Content::Text(value));
-                }
-                Edit::SetOwner(owner) => {
-                    operations.set(metadata().member("ownerReferences"), Content::List(vec![owner_reference(owner)]));
-                }
-                Edit::RemoveAnnotation { key } => operations.remove(metadata().member("annotations").member(key)),
-                Edit::SetUpdateStrategy(Some(strategy)) => {
-                    operations.set(Place::at(UPDATE_STRATEGY), Content::Json(strategy));
-                }
-                Edit::SetUpdateStrategy(None) => operations.remove(Place::at(UPDATE_STRATEGY)),
-                Edit::Spec(edit) => spec_edits.push(edit),
-            }
-        }
-        match outline.pod_spec {
-            PodSpecAt::Nowhere => {}
-            PodSpecAt::Pod(spec) => pod_spec::write(&mut operations, "/spec", spec, &spec_edits),
-            PodSpecAt::Template(spec) => {
-                pod_spec::write(&mut operations, "/spec/template/spec", spec, &spec_edits);
-            }
-        }
+        let (mut operations, metadata) = (Operations::default(), Place::at("/metadata"));
+        write(&mut operations, "", &metadata, outline, edits);
         // The API server takes a resource version in a patch as a precondition.
         if let Some(version) = outline.version {
-            operations.set(metadata().member("resourceVersion"), Content::Text(version));
+            operations.set(metadata.member("resourceVersion"), Content::Text(version));
         }
         Self(operations.into_json())
     }
@@ -101,6 +74,56 @@ impl Patch {
     pub fn as_json(&self) -> &str {
         &self.0
     }
+}
+
+/// Writes the edits of the object or template at the pointer `root`.
+fn write<'a>(
+    operations: &mut Operations<'a>,
+    root: &str,
+    metadata: &Place<'a>,
+    outline: &Outline<'a>,
+    edits: &'a [Edit],
+) {
+    let metadata = || metadata.clone();
+    let mut spec_edits = Vec::new();
+    for edit in edits {
+        match edit {
+            Edit::SetLabel { key, value } => {
+                operations.set(metadata().child("labels", outline.has_labels).member(key), Content::Text(value));
+            }
+            Edit::RemoveLabel { key } => operations.remove(metadata().member("labels").member(key)),
+            Edit::SetAnnotation { key, value } => {
+                let annotations = metadata().child("annotations", outline.has_annotations);
+                operations.set(annotations.member(key), Content::Text(value));
+            }
+            Edit::SetOwner(owner) => {
+                operations.set(metadata().member("ownerReferences"), Content::List(vec![owner_reference(owner)]));
+            }
+            Edit::RemoveAnnotation { key } => operations.remove(metadata().member("annotations").member(key)),
+            Edit::SetUpdateStrategy(Some(strategy)) => {
+                operations.set(Place::at(UPDATE_STRATEGY), Content::Json(strategy));
+            }
+            Edit::SetUpdateStrategy(None) => operations.remove(Place::at(UPDATE_STRATEGY)),
+            Edit::SetActive(active) => operations.set(Place::at("/spec/active"), Content::Flag(*active)),
+            Edit::InPodSet(position, edits) => write_pod_set(operations, outline, *position, edits),
+            Edit::Spec(edit) => spec_edits.push(edit),
+        }
+    }
+    match outline.pod_spec {
+        PodSpecAt::Nowhere | PodSpecAt::PodSets(_) => {}
+        PodSpecAt::Pod(spec) => pod_spec::write(operations, &[root, "/spec"].concat(), spec, &spec_edits),
+        PodSpecAt::Template(spec) => pod_spec::write(operations, "/spec/template/spec", spec, &spec_edits),
+    }
+}
+
+fn write_pod_set<'a>(operations: &mut Operations<'a>, workload: &Outline<'a>, position: usize, edits: &'a [Edit]) {
+    let PodSpecAt::PodSets(sets) = workload.pod_spec else { return };
+    let Some(PodSet { template, .. }) = sets.get(position) else { return };
+    let root = format!("/spec/podSets/{position}/template");
+    let metadata = Place::at(&root).child("metadata", template.metadata.is_some());
+    let pod_spec = template.spec.as_ref().map_or(PodSpecAt::Nowhere, PodSpecAt::Pod);
+    let outline = Outline::of_review(template.metadata.as_ref().unwrap_or(&Meta::default()), pod_spec);
+    write(operations, &root, &metadata, &outline, edits);
 }
 
 /// It has no `blockOwnerDeletion`, for which the object's creator might lack the right.

@@ -45,8 +45,9 @@ fn needed(config: &Config) -> BTreeSet<Right> {
         need(&["get", "list", "watch"], kind.group(), kind.plural(), &namespace);
         let is_repaired =
             kind.is_workload() || table == Table::GangPods || kind == Kind::Node && config.watch.namespaces.is_empty();
-        // Letting a gated pod go and resuming a rollout are done in every mode.
-        let may_be_paused = table == Table::GatedPods || matches!(kind, Kind::AdvancedStatefulSet | Kind::StatefulSet);
+        // What penstock has paused, it resumes in every mode.
+        let may_be_paused = table == Table::GatedPods
+            || matches!(kind, Kind::AdvancedStatefulSet | Kind::StatefulSet | Kind::KueueWorkload);
         if may_be_paused && config.repair.mode != RepairMode::Off {
             need(&["patch"], kind.group(), kind.plural(), &namespace);
         }

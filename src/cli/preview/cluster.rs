@@ -34,11 +34,11 @@ use crate::{
         index::{Index, query::Query, record::Record, table::Table},
         kind::{Key, Kind},
         kubernetes::names,
-        marks,
     },
     rules::{
         case::{Context, Source},
         facts::{Answer, Facts, LiveReads, Need, Question, Trust},
+        placement::hints,
         reason::Reason,
         verdict::{Note, Verdict},
     },
@@ -192,18 +192,16 @@ impl PreviewCluster {
         if !names::is_object_name(claim) {
             return Ok(None);
         }
-        let remedy = format!("the label {}: \"true\" on the pod would send it to the cache", marks::INJECT);
         let dataset = match self.object(&Key::new(Kind::Claim, namespace, claim)).await? {
             Some(Record::Claim(Claim::Ordinary)) => return Ok(None),
             Some(Record::Claim(Claim::Alias(dataset))) => dataset.to_string(),
             None if self.object(&Key::new(Kind::Dataset, namespace, claim)).await?.is_none() => {
-                return Ok(Some(
-                    Severity::Doubt.says(format!("claim {claim} was not found; if it is a dataset's, {remedy}")),
-                ));
+                let doubt = format!("claim {claim} was not found; if it is a dataset's, {}", hints::how_to_opt_in());
+                return Ok(Some(Severity::Doubt.says(doubt)));
             }
             _ => claim.into(),
         };
-        Ok(Some(Severity::Warning.says(format!("it mounts Dataset {dataset} and has not opted in; {remedy}"))))
+        Ok(Some(Severity::Warning.says(hints::not_opted_in(&dataset))))
     }
 
     pub fn assume_claims(&mut self, namespace: &str, claims: &[String]) {
@@ -219,15 +217,18 @@ impl PreviewCluster {
             json_patch::merge(&mut object, &json!({"metadata": {"ownerReferences": [controller]}}));
         }
         let body = review::dry_run_of(&object).to_string();
+        let evaluation = self.decide(|context| admission::evaluate(context, body.as_bytes())).await??;
+        let patch = evaluation.patch();
+        Ok((evaluation.verdict, patch))
+    }
+
+    /// Makes a decision that may look up any object.
+    pub async fn decide<T>(&mut self, decide: impl Fn(&Context) -> T) -> Result<T, CommandError> {
         let no_index = RwLock::default();
         loop {
             let facts = Facts::new(self.nodes.as_ref().unwrap_or(&no_index), &self.live_reads);
-            let context = Context { config: &self.config, facts: &facts, source: Source::Preview };
-            let evaluation = admission::evaluate(&context, body.as_bytes())?;
-            let Some(Need::Answers(questions)) = facts.into_need() else {
-                let patch = evaluation.patch();
-                return Ok((evaluation.verdict, patch));
-            };
+            let decision = decide(&Context { config: &self.config, facts: &facts, source: Source::Preview });
+            let Some(Need::Answers(questions)) = facts.into_need() else { return Ok(decision) };
             for question in questions {
                 let answer = self.answer(&question).await?;
                 self.live_reads.answers.insert(question, answer);

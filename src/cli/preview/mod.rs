@@ -1,7 +1,7 @@
 //! `penstock preview`: what admission would do to manifests, and to the pods that they would make.
 
 mod cluster;
-mod hints;
+mod misplaced;
 mod outcome;
 mod output;
 mod spark;
@@ -27,12 +27,15 @@ use crate::{
     },
     rules::{
         facts::MAX_QUESTIONS,
+        placement::{
+            hints::{self, Misplaced},
+            opt_in,
+        },
         reason::Reason,
         verdict::{Note, Verdict},
     },
 };
 use cluster::PreviewCluster;
-use hints::Misplaced;
 use outcome::{Preview, Severity};
 use output::PreviewFormat;
 use subjects::Submission;
@@ -126,7 +129,7 @@ async fn preview_edit(
 }
 
 async fn preview_with_pods(cluster: &mut PreviewCluster, manifest: &Manifest) -> Result<Vec<Preview>, CommandError> {
-    let misplaced = hints::misplaced(&manifest.value, &subjects::reaching_pods(manifest));
+    let misplaced = misplaced::find(&manifest.value, &subjects::reaching_pods(manifest));
     let mut previews = Vec::new();
     let mut admitted = manifest.value.clone();
     if subjects::is_reviewed(manifest) {
@@ -138,7 +141,8 @@ async fn preview_with_pods(cluster: &mut PreviewCluster, manifest: &Manifest) ->
         cluster.assume_claims(manifest.namespace(), &pod.claims);
         previews.push(admit(cluster, manifest, pod, &misplaced).await?);
     }
-    let asides: Vec<_> = hints::without_pods(&misplaced).into_iter().map(|hint| Severity::Warning.says(hint)).collect();
+    let asides: Vec<_> =
+        misplaced::without_pods(&misplaced).into_iter().map(|hint| Severity::Warning.says(hint)).collect();
     if previews.is_empty() && !asides.is_empty() {
         previews.push(Preview { asides, ..Preview::remarks_only(subjects::title(manifest), Verdict::default()) });
     }
@@ -157,9 +161,10 @@ async fn admit(
     let Object { metadata, spec } = json::parse(&text).map_err(|error| manifest.error(error))?;
     let mut asides = Vec::new();
     if let (Some(pod), true) = (metadata, object["kind"] == "Pod") {
-        let hints = hints::of(&cluster.config.affinity, &pod, misplaced);
+        let is_opted_in = cluster.decide(|context| opt_in::of(context, manifest.namespace(), &pod).is_some()).await?;
+        let hints = hints::of(&cluster.config.affinity, &pod, is_opted_in, misplaced);
         asides.extend(hints.into_iter().map(|hint| Severity::Warning.says(hint)));
-        if asides.is_empty() && hints::is_undecided(&cluster.config.affinity, &pod) {
+        if asides.is_empty() && !is_opted_in && hints::is_undecided(&cluster.config.affinity, &pod) {
             for claim in spec.iter().flat_map(Spec::claims).take(MAX_QUESTIONS) {
                 asides.extend(cluster.missed_through(manifest.namespace(), claim).await?);
             }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::model::{
     fluid::{keys, node_label::Label},
-    index::{Index, links::Link, table::Table},
+    index::{Index, links::Link, node::Node, table::Table},
     kind::{Key, Kind},
 };
 
@@ -16,23 +16,33 @@ pub fn tables() -> Vec<Table> {
 
 /// Returns each `<namespace>-<name>` or uid that a node's labels may speak of.
 pub fn dataset_ids(index: &Index, node: &str) -> BTreeSet<String> {
-    let labels = index.nodes.get("", node).into_iter().flat_map(|node| &node.labels);
-    let labels = labels.map(|(key, value)| Label::of(key, value));
-    labels.flat_map(|label| [label.dataset_id(), Some(label.dataset())]).flatten().collect()
+    index.nodes.get("", node).into_iter().flat_map(|node| ids_on(node)).collect()
+}
+
+fn ids_on(node: &Node) -> impl Iterator<Item = String> {
+    let labels = node.labels.iter().map(|(key, value)| Label::of(key, value));
+    labels.flat_map(|label| [label.dataset_id(), Some(label.dataset())]).flatten()
+}
+
+/// Returns the Datasets that a node's labels may speak of, whether or not they exist.
+pub fn datasets_on(index: &Index, node: &Node) -> BTreeSet<Key> {
+    let mut datasets = BTreeSet::new();
+    for id in ids_on(node) {
+        // Any of the dashes may be the one between the namespace and the name.
+        datasets.extend(id.match_indices('-').map(|(dash, _)| Key::new(Kind::Dataset, &id[..dash], &id[dash + 1..])));
+        datasets.extend(index.links.to(Link::Uid(id)).cloned());
+    }
+    datasets
 }
 
 /// Returns the Datasets, CacheRuntimes and workloads that may bear on a node, whether or not they exist.
 /// The index must hold the node, the caches' pods on it, and the Datasets that it names by uid.
 pub fn of(index: &Index, node: &str) -> BTreeSet<Key> {
-    let (mut datasets, mut sources) = (Vec::new(), BTreeSet::new());
-    for id in dataset_ids(index, node) {
-        // Any of the dashes may be the one between the namespace and the name.
-        datasets.extend(id.match_indices('-').map(|(dash, _)| Key::new(Kind::Dataset, &id[..dash], &id[dash + 1..])));
-        datasets.extend(index.links.to(Link::Uid(id)).cloned());
-    }
+    let mut datasets = index.nodes.get("", node).map(|node| datasets_on(index, node)).unwrap_or_default();
+    let mut sources = BTreeSet::new();
     for key in index.links.to(Link::Node(node.into())) {
         let Some(pod) = index.cache_pods.get(&key.namespace, &key.name) else { continue };
-        datasets.push(Key::new(Kind::Dataset, &key.namespace, &pod.component.runtime));
+        datasets.insert(Key::new(Kind::Dataset, &key.namespace, &pod.component.runtime));
         sources.extend(pod.controller.iter().map(|controller| controller.key.clone()));
     }
     for dataset in datasets.into_iter().filter(Key::is_valid) {

@@ -41,6 +41,8 @@ pub struct Dataset {
     pub sharing: Sharing,
     /// Pods may write to it, so its cache may hold the only copy of some data.
     pub is_writable: bool,
+    /// It has been deleted, and Fluid keeps it only while pods still mount it.
+    pub is_deleting: bool,
     /// A reference has no cache of its own, and is served by this dataset's.
     pub reference: Option<Referent>,
 }
@@ -79,6 +81,8 @@ pub enum Binding {
     Known(RuntimeKind),
     /// The runtime has this `type`, which penstock does not know.
     Unknown(String),
+    /// It is taken to have one, of any kind.
+    Assumed,
 }
 
 /// Whether other datasets may be cached on the same nodes.
@@ -141,7 +145,28 @@ impl Dataset {
         let reference = spec.mounts.iter().find_map(|mount| Referent::of(&mount.mount_point));
         let sharing = if spec.placement == *"Shared" { Sharing::Shared } else { Sharing::Exclusive };
         let is_writable = spec.access_modes.iter().any(|mode| mode.starts_with("ReadWrite"));
-        Ok(Self { uid: meta.uid.to_string(), phase, binding, sharing, is_writable, reference })
+        Ok(Self {
+            uid: meta.uid.to_string(),
+            phase,
+            binding,
+            sharing,
+            is_writable,
+            is_deleting: meta.is_deleting(),
+            reference,
+        })
+    }
+
+    /// Stands in for a Dataset that a user may not read, and whose claim shows that it was bound.
+    pub fn assumed() -> Self {
+        Self {
+            uid: String::new(),
+            phase: DatasetPhase::Bound,
+            binding: Binding::Assumed,
+            sharing: Sharing::Exclusive,
+            is_writable: false,
+            is_deleting: false,
+            reference: None,
+        }
     }
 }
 
@@ -149,7 +174,7 @@ impl Binding {
     /// Returns the runtime's `type`, which Fluid also puts in node labels.
     pub fn runtime_type(&self) -> Option<&str> {
         match self {
-            Self::None => None,
+            Self::None | Self::Assumed => None,
             Self::Known(kind) => Some(kind.traits().runtime_type),
             Self::Unknown(name) => Some(name),
         }

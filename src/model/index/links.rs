@@ -72,6 +72,10 @@ fn links_of(key: &Key, record: &Record) -> Vec<Link> {
         | Record::Class(_)
         | Record::Pod(_)
         | Record::MemoryPolicy(_)
+        | Record::Namespace(_)
+        | Record::QueuedJob(_)
+        | Record::LocalQueue(_)
+        | Record::ClusterQueue(_)
         | Record::Unreadable => Vec::new(),
     }
 }

@@ -17,6 +17,7 @@ pub mod node;
 pub mod pod;
 pub mod pod_status;
 pub mod query;
+pub mod queued_job;
 pub mod record;
 pub mod store;
 pub mod table;
@@ -33,7 +34,9 @@ use super::{
         runtimes::{kind::RuntimeKind, runtime::Runtime},
     },
     kind::{Key, Kind},
-    kubernetes::memory_policy::MemoryPolicy,
+    kubernetes::{memory_policy::MemoryPolicy, totals::COMPUTE},
+    kueue::{ClusterQueue, LocalQueue},
+    opt_in::NamespaceOptIn,
 };
 use cache_pod::{CachePod, KeyedPod};
 use finished_loads::FinishedLoads;
@@ -41,6 +44,7 @@ use gangs::{GangPod, Gangs};
 use links::{Link, Links};
 use node::Node;
 use pod::Pod;
+use queued_job::QueuedJob;
 use record::Record;
 use store::{RecordStore, Store};
 use table::Table;
@@ -56,7 +60,8 @@ pub struct Index {
     runtimes: [Store<Arc<Runtime>>; RuntimeKind::ALL.len()],
     workloads: [Store<Arc<Workload>>; Kind::WORKLOADS.len()],
     engine_workloads: [Store<Arc<Workload>>; 2],
-    memory_policies: [Store<MemoryPolicy>; 2],
+    limit_ranges: Store<MemoryPolicy>,
+    resource_quotas: Store<MemoryPolicy>,
     pub cache_pods: Store<Arc<CachePod>>,
     pub engine_pods: Store<Arc<CachePod>>,
     pub pods: Store<Arc<Pod>>,
@@ -64,6 +69,10 @@ pub struct Index {
     pub gated_pods: Store<Arc<Pod>>,
     pub opted_pods: Store<Arc<Pod>>,
     pub fluid_opted_pods: Store<Arc<Pod>>,
+    pub namespaces: Store<NamespaceOptIn>,
+    pub queued_jobs: Store<Arc<QueuedJob>>,
+    pub local_queues: Store<LocalQueue>,
+    pub cluster_queues: Store<ClusterQueue>,
 
     pub links: Links,
     pub gangs: Gangs,
@@ -95,13 +104,16 @@ macro_rules! store_of {
             Table::Of(Kind::Class) => $($index)+.classes,
             Table::Of(Kind::Node) => $($index)+.nodes,
             Table::Of(Kind::Runtime(kind)) => $($index)+.runtimes[kind as usize],
-            Table::Of(Kind::AdvancedStatefulSet) => $($index)+.workloads[0],
-            Table::Of(Kind::StatefulSet) => $($index)+.workloads[1],
-            Table::Of(Kind::Deployment) => $($index)+.workloads[2],
-            Table::Of(Kind::DaemonSet) => $($index)+.workloads[3],
+            Table::Of(kind @ (Kind::AdvancedStatefulSet | Kind::StatefulSet | Kind::Deployment | Kind::DaemonSet)) => {
+                $($index)+.workloads[Kind::WORKLOADS.iter().take_while(|earlier| **earlier != kind).count()]
+            }
             Table::Of(Kind::Pod) => $($index)+.pods,
-            Table::Of(Kind::LimitRange) => $($index)+.memory_policies[0],
-            Table::Of(Kind::ResourceQuota) => $($index)+.memory_policies[1],
+            Table::Of(Kind::LimitRange) => $($index)+.limit_ranges,
+            Table::Of(Kind::ResourceQuota) => $($index)+.resource_quotas,
+            Table::Of(Kind::Namespace) => $($index)+.namespaces,
+            Table::Of(Kind::KueueWorkload) => $($index)+.queued_jobs,
+            Table::Of(Kind::LocalQueue) => $($index)+.local_queues,
+            Table::Of(Kind::ClusterQueue) => $($index)+.cluster_queues,
             Table::EngineWorkloads(kind) => $($index)+.engine_workloads[usize::from(kind == Kind::DaemonSet)],
             Table::CachePods => $($index)+.cache_pods,
             Table::EnginePods => $($index)+.engine_pods,
@@ -124,7 +136,12 @@ impl Default for Index {
             runtimes: RuntimeKind::ALL.map(Kind::Runtime).map(Store::new),
             workloads: Kind::WORKLOADS.map(Store::new),
             engine_workloads: Table::ENGINE_WORKLOADS.map(Table::kind).map(Store::new),
-            memory_policies: [Kind::LimitRange, Kind::ResourceQuota].map(Store::new),
+            limit_ranges: Store::new(Kind::LimitRange),
+            resource_quotas: Store::new(Kind::ResourceQuota),
+            namespaces: Store::new(Kind::Namespace),
+            queued_jobs: Store::new(Kind::KueueWorkload),
+            local_queues: Store::new(Kind::LocalQueue),
+            cluster_queues: Store::new(Kind::ClusterQueue),
             cache_pods: Store::new(Kind::Pod),
             engine_pods: Store::new(Kind::Pod),
             pods: Store::new(Kind::Pod),
@@ -227,7 +244,7 @@ impl Index {
         let first = |store: &Store<_>| {
             Some(Key::new(store.kind, namespace, store.in_namespace(namespace).map(|(name, _)| name).min()?))
         };
-        self.memory_policies.iter().find_map(first)
+        first(&self.limit_ranges).or_else(|| first(&self.resource_quotas))
     }
 
     pub fn runtimes_of_class(&self, class: &str) -> impl Iterator<Item = &Key> + use<'_> {
@@ -268,17 +285,18 @@ impl Index {
             .collect()
     }
 
-    /// Returns whether some node has this one of Fluid's labels.
-    pub fn is_on_a_node(&self, label: &str) -> bool {
-        let mut nodes =
+    /// Returns the nodes that have this one of Fluid's labels, with their names.
+    pub fn nodes_with(&self, label: &str) -> impl Iterator<Item = (&str, &Arc<Node>)> {
+        let keys =
             Label::Keyed(label.into()).dataset_id().into_iter().flat_map(|id| self.links.to(Link::Advertised(id)));
-        nodes.any(|key| self.nodes.get("", &key.name).is_some_and(|node| node.labels.contains_key(label)))
+        let nodes = keys.filter_map(|key| Some((&*key.name, self.nodes.get("", &key.name)?)));
+        nodes.filter(move |(_, node)| node.labels.contains_key(label))
     }
 
     /// Starts a smaller index with the nodes that offer the most of each resource, which say whether a request can fit.
     pub fn with_largest_nodes(&self) -> Self {
         let mut excerpt = Self::default();
-        for resource in 0..2 {
+        for resource in 0..COMPUTE.len() {
             if let Some((name, _)) = self.nodes.in_namespace("").max_by_key(|(_, node)| node.allocatable[resource]) {
                 excerpt.copy_from(self, Kind::Node, &Key::new(Kind::Node, "", name));
             }

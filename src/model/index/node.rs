@@ -21,6 +21,8 @@ pub struct Node {
     pub handle: Handle,
     /// These are only the labels by which Fluid advertises caches.
     pub labels: BTreeMap<String, String>,
+    /// A node that holds a cache keeps every label here, each as `\n<key>=<value>`, which is a fifth of a map's size.
+    all_labels: Box<str>,
     /// The node matches `repair.excludeNodeSelector`.
     pub excluded: bool,
     pub ignored: bool,
@@ -46,12 +48,20 @@ impl Node {
         let is_fluids =
             |key: &str| key.starts_with(keys::CACHE_PREFIX) || key == keys::DATASET_NUM || key == keys::EXCLUSIVE;
         let labels = meta.labels.iter().filter(|(key, _)| is_fluids(key));
+        let holds_a_cache = meta.labels.iter().any(|(key, _)| key.starts_with(keys::CACHE_PREFIX));
+        let all_labels = meta.labels.iter().filter(|_| holds_a_cache).flat_map(|(key, value)| ["\n", key, "=", value]);
         Ok(Self {
             handle: Handle::of(meta),
+            all_labels: all_labels.collect(),
             labels: labels.map(|(key, value)| (key.to_owned(), value.to_string())).collect(),
             excluded: !exclude.is_empty() && exclude.matches(|key| meta.label(key)),
             ignored: marks::is_ignored(meta),
             allocatable: COMPUTE.map(|name| Quantity::from_json(status.allocatable.get(name)?).ok()),
         })
+    }
+
+    /// Returns any label of a node that holds a cache.
+    pub fn label(&self, key: &str) -> Option<&str> {
+        self.all_labels.split('\n').find_map(|label| label.strip_prefix(key)?.strip_prefix('='))
     }
 }

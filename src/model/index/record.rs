@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use super::{cache_pod::CachePod, node::Node, pod::Pod, table::Table, workload::Workload};
+use super::{cache_pod::CachePod, node::Node, pod::Pod, queued_job::QueuedJob, table::Table, workload::Workload};
 use crate::{
     json::{self, Unreadable, view::Meta},
     model::{
@@ -17,6 +17,8 @@ use crate::{
         },
         kind::Kind,
         kubernetes::{memory_policy::MemoryPolicy, selector::Selector},
+        kueue::{ClusterQueue, LocalQueue},
+        opt_in::NamespaceOptIn,
     },
 };
 
@@ -36,6 +38,10 @@ pub enum Record {
     Pod(Arc<Pod>),
     Node(Arc<Node>),
     MemoryPolicy(MemoryPolicy),
+    Namespace(NamespaceOptIn),
+    QueuedJob(Arc<QueuedJob>),
+    LocalQueue(LocalQueue),
+    ClusterQueue(ClusterQueue),
     /// The object exists, and is too large or too odd to be kept. It must not be taken for gone.
     Unreadable,
 }
@@ -73,6 +79,7 @@ macro_rules! projections {
 
 projections!(Claim: Claim, Dataset: Arc<Dataset>, Runtime: Arc<Runtime>, Class: Arc<Class>, Load: Arc<DataLoad>);
 projections!(Workload: Arc<Workload>, CachePod: Arc<CachePod>, Pod: Arc<Pod>, Node: Arc<Node>, MemoryPolicy: MemoryPolicy);
+projections!(Namespace: NamespaceOptIn, QueuedJob: Arc<QueuedJob>, LocalQueue: LocalQueue, ClusterQueue: ClusterQueue);
 
 /// An object's text with its metadata read, which is enough to name it if the rest cannot be.
 pub struct Stored<'a> {
@@ -114,6 +121,10 @@ impl<'a> Stored<'a> {
             }
             Kind::Pod => return Ok(Pod::project(table, meta, text)?.map(|pod| Record::Pod(pod.into()))),
             Kind::LimitRange | Kind::ResourceQuota => return Ok(MemoryPolicy::project(text)?.map(Record::MemoryPolicy)),
+            Kind::Namespace => Record::Namespace(NamespaceOptIn::of(meta)),
+            Kind::KueueWorkload => return Ok(QueuedJob::project(meta, text)?.map(|job| Record::QueuedJob(job.into()))),
+            Kind::LocalQueue => Record::LocalQueue(LocalQueue::project(text)?),
+            Kind::ClusterQueue => Record::ClusterQueue(ClusterQueue::project(text)?),
             Kind::Node => Record::Node(Node::project(meta, text, exclude_nodes)?.into()),
         }))
     }

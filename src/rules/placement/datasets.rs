@@ -41,6 +41,11 @@ impl Cache {
     pub fn id(&self) -> DatasetId<'_> {
         DatasetId { namespace: &self.key.namespace, name: &self.key.name, uid: &self.dataset.uid }
     }
+
+    /// Returns whether Fluid labels the nodes that hold it.
+    pub fn labels_nodes(&self) -> bool {
+        !matches!(self.dataset.binding, Binding::Known(kind) if !kind.labels_nodes())
+    }
 }
 
 /// A dataset that the pod cannot be placed without, and that is missing or not bound.
@@ -192,7 +197,12 @@ impl Finder<'_> {
     }
 
     fn with_runtime(&mut self, key: &Key, dataset: Arc<Dataset>) -> Result<Cache, Unusable> {
+        if dataset.is_deleting {
+            let message = format!("{key} is being deleted, and its cache goes as soon as no pod mounts it");
+            self.verdict.note(Reason::DatasetDeleting, message);
+        }
         let runtime = match &dataset.binding {
+            Binding::Assumed => Arc::default(),
             Binding::None => return Err(Unusable::NoBinding),
             Binding::Known(kind) => {
                 self.facts.runtime(&key.with_kind(Kind::Runtime(*kind))).ok_or(Unusable::NoRuntime)?

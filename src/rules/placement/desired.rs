@@ -46,7 +46,11 @@ pub struct PreferredNodes<'a> {
 impl fmt::Display for Requirement<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let choice = self.any_of.iter().map(ToString::to_string).collect::<Vec<_>>().join(" or ");
-        let what = if self.reason == Reason::FuseRequired { "FUSE client" } else { "cache" };
+        let what = match self.reason {
+            Reason::FuseRequired => "FUSE client",
+            Reason::CacheZone => "zones of the cache",
+            _ => "cache",
+        };
         write!(f, "requires {choice} (the {what} of Dataset {})", self.dataset)
     }
 }

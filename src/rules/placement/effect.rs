@@ -8,26 +8,36 @@ use super::{
     desired::{DesiredAffinity, Requirement},
 };
 use crate::{
-    config::affinity::AffinityConfig,
+    config::affinity::{AffinityConfig, NODE_LOCALITY},
     json::view::{Meta, Spec},
     model::{
-        fluid::{dataset::Binding, keys},
+        fluid::keys,
         kind::Kind,
         kubernetes::expression::Expression,
+        marks,
         terms::TermsRecord,
-        wants,
+        wants::{self, MAX_LOADS, Wants},
     },
     rules::{
-        case::Case,
+        case::{Case, Context},
         reason::Reason,
         verdict::{Note, Verdict},
     },
 };
 
+const NEVER_LABELLED: &str = "Fluid labels no node for a ThinRuntime";
 const HOSTNAME: &str = "kubernetes.io/hostname";
 
-/// Warns of `.sched` labels that require nothing.
-pub fn check_labels(pod: &Meta, usage: &Usage, verdict: &mut Verdict) {
+/// Warns of annotations that cannot be read, and of `.sched` labels that require nothing.
+pub fn check_marks(pod: &Meta, wants: &Wants, usage: &Usage, verdict: &mut Verdict) {
+    if wants.loads.is_empty() && wants::awaited_loads(pod).is_none() {
+        let message = format!("{} is disregarded: it must list at most {MAX_LOADS} DataLoads' names", marks::WAIT_FOR);
+        verdict.note(Reason::AnnotationInvalid, message);
+    }
+    if wants.patience().is_none() && pod.annotations.get(marks::PATIENCE).is_some() {
+        let message = format!("{} is disregarded: it must be a duration from 0s to 24h, such as 2m", marks::PATIENCE);
+        verdict.note(Reason::AnnotationInvalid, message);
+    }
     for (name, value) in wants::sched_labels(pod).filter(|(_, value)| !matches!(*value, "required" | "preferred")) {
         let message = format!(
             "the label fluid.io/dataset.{name}.sched has no effect: its value is {value:?}, and only \"required\" requires"
@@ -38,6 +48,21 @@ pub fn check_labels(pod: &Meta, usage: &Usage, verdict: &mut Verdict) {
         let message =
             format!("the label fluid.io/dataset.{name}.sched has no effect: the pod mounts no dataset named {name}");
         verdict.note(Reason::RequiredNotMounted, message);
+    }
+}
+
+/// Returns whether the index has every node, so that a cache which it does not show is on none.
+pub fn knows_nodes(Context { config, facts, .. }: &Context) -> bool {
+    config.watch.is_complete(Kind::Node, "") && facts.with_index(|index| !index.nodes.is_empty())
+}
+
+/// Says so of a preferred cache whose nodes are never labelled.
+pub fn check_preferences(usage: &Usage, desired: &DesiredAffinity, verdict: &mut Verdict) {
+    let is_preferred =
+        |name: &str| desired.preferred.iter().any(|term| term.dataset == Some(name) && term.locality == NODE_LOCALITY);
+    for Mounted { name, .. } in usage.mounted.iter().filter(|it| !it.cache.labels_nodes() && is_preferred(&it.name)) {
+        let message = format!("the preference for the cache of Dataset {name} has no effect: {NEVER_LABELLED}");
+        verdict.note(Reason::PreferenceUnscored, message);
     }
 }
 
@@ -54,21 +79,17 @@ pub fn check_nodes(
         if !label.starts_with(keys::CACHE_PREFIX) {
             continue;
         }
-        let is_never_labelled = usage
-            .mounted
-            .iter()
-            .filter(|mounted| mounted.name == *dataset)
-            .any(|mounted| matches!(mounted.cache.dataset.binding, Binding::Known(kind) if !kind.labels_nodes()));
+        let is_never_labelled = usage.mounted.iter().any(|it| it.name == *dataset && !it.cache.labels_nodes());
+        let knows_nodes = knows_nodes(context);
         let required = || format!("the pod requires the cache of Dataset {dataset} ({label})");
         let note = context.facts.with_index(|index| {
-            let knows_nodes = !index.nodes.is_empty() && context.config.watch.is_complete(Kind::Node, "");
             let pinned = pinned_node(subject.spec).and_then(|name| Some((name, index.nodes.get("", name)?)));
             let (reason, cause) = match pinned {
-                _ if is_never_labelled => (Reason::NoCacheNode, "Fluid labels no node for a ThinRuntime".into()),
+                _ if is_never_labelled => (Reason::NoCacheNode, NEVER_LABELLED.into()),
                 Some((name, node)) if !node.labels.contains_key(label) => {
                     (Reason::PinnedOffCache, format!("it is pinned to node {name}, which does not hold that"))
                 }
-                _ if knows_nodes && !index.is_on_a_node(label) => {
+                _ if knows_nodes && index.nodes_with(label).next().is_none() => {
                     (Reason::NoCacheNode, "no node holds that now".into())
                 }
                 _ => return None,

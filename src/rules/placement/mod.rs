@@ -1,14 +1,18 @@
 //! A pod that mounts a dataset goes to its cache, and one that does not stays off cache nodes.
 //!
-//! [`datasets`] finds what the pod mounts, [`wishes`] says where that should put it, and
-//! [`affinity`] turns the wishes that the pod does not already meet into edits. A pod whose
+//! [`datasets`] finds what the pod mounts, [`desired`] says where that should put it, and
+//! [`affinity`] turns the terms that the pod does not already have into edits. A pod whose
 //! datasets are not ready is denied, or left [`waiting`] until the loop calls [`release`].
+//! [`kueue`] takes the same steps for a job that has no pods yet.
 
 pub mod affinity;
 pub mod datasets;
 pub mod desired;
 pub mod effect;
+pub mod hints;
+pub mod kueue;
 mod mounts;
+pub mod opt_in;
 mod placeholders;
 pub mod waiting;
 
@@ -19,17 +23,16 @@ use super::{
     subject::{Shape, Subject},
     verdict::Verdict,
 };
-use crate::{
-    config::affinity::WhenUnbound,
-    model::{
-        gang, marks,
-        opt_in::OptIn,
-        wants::{self, MAX_LOADS, Wants},
-    },
+use crate::model::{
+    edit::Edit,
+    gang, marks,
+    opt_in::OptIn,
+    wants::{self, Wants},
 };
 use affinity::{AffinityEditor, Stage};
 use datasets::{Unready, Usage};
 use desired::DesiredAffinity;
+use opt_in::OptedInBy;
 use waiting::Waiting;
 
 pub fn decide(case: &Case) -> Verdict {
@@ -43,14 +46,23 @@ pub fn decide(case: &Case) -> Verdict {
     if gang::is_placeholder(subject.meta) {
         return placeholders::decide(case, &editor);
     }
-    if !config.accepts(OptIn::of(subject.meta)) {
+    let Some(opted_in_by) = opt_in::of(context, subject.namespace, subject.meta) else {
         editor.apply(DesiredAffinity::default(), &mut verdict);
         waiting::set_gate(subject.spec, None, &mut verdict);
         return verdict;
+    };
+    if opted_in_by == OptedInBy::Namespace {
+        // The watches select by this label, and it keeps the pod opted in whatever becomes of the namespace's.
+        let edit = Edit::SetLabel { key: marks::INJECT.into(), value: "true".into() };
+        verdict.change(
+            edit,
+            Reason::NamespaceOptIn,
+            format!("gets the label {} (its namespace has it)", marks::INJECT),
+        );
     }
     let wants = Wants::of(subject.meta, subject.spec);
     let usage = datasets::resolve(context.facts, subject.namespace, &wants, &mut verdict);
-    effect::check_labels(subject.meta, &usage, &mut verdict);
+    effect::check_marks(subject.meta, &wants, &usage, &mut verdict);
     let waiting = wait_or_deny(case, &editor, &wants, &usage, &mut verdict);
     if verdict.is_denied() {
         return verdict;
@@ -88,6 +100,7 @@ fn place(case: &Case, editor: &AffinityEditor, usage: &Usage, verdict: &mut Verd
     let (config, pod) = (&case.context.config.affinity, case.subject);
     let desired = desired::gather(config, usage, verdict);
     effect::check_nodes(case, usage, &desired, verdict);
+    effect::check_preferences(usage, &desired, verdict);
     let record = editor.apply(desired, verdict);
     effect::check_scheduler(config, pod.spec, usage, &record, verdict);
     effect::check_own_terms(editor, usage, verdict);
@@ -105,13 +118,13 @@ fn wait_or_deny(
     verdict: &mut Verdict,
 ) -> Option<Waiting> {
     let Case { context, subject, .. } = case;
-    if wants.loads.is_empty() && wants::awaited_loads(subject.meta).is_none() {
-        let message = format!("{} is disregarded: it must list at most {MAX_LOADS} DataLoads' names", marks::WAIT_FOR);
-        verdict.note(Reason::AnnotationInvalid, message);
-    }
     let waiting = Waiting::of(context.facts, subject.namespace, wants, usage);
+    if !waiting.is_over() && !waiting.lacks_a_required_cache() && waiting::has_waited_in_queue(case) {
+        verdict.note(Reason::AlreadyWaited, format!("does not wait, since its Workload has already: {waiting}"));
+        return None;
+    }
     let mut because = String::new();
-    if !waiting.is_over() && (context.config.affinity.unbound == WhenUnbound::Wait || !wants.loads.is_empty()) {
+    if !waiting.is_over() && waiting::may_wait(context.config, wants) {
         let Err(obstacle) = waiting::check_gate(case, editor, wants, usage) else {
             // The name may be mistyped, and the pod would then wait for ever.
             for Unready { state, .. } in usage.unready.iter().filter(|unready| unready.reason == Reason::DatasetMissing)

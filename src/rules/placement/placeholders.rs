@@ -8,7 +8,7 @@ use super::{
     affinity::AffinityEditor,
     datasets,
     desired::{self, DesiredAffinity},
-    effect, waiting,
+    effect, opt_in, waiting,
 };
 use crate::{
     model::{
@@ -54,13 +54,12 @@ fn wants_of(case: &Case) -> Option<Wants> {
     let Subject { meta, spec, .. } = case.subject;
     let mut own = Wants::of(meta, spec);
     own.claims.extend(wants::sched_labels(meta).map(|(name, _)| name.into()));
-    let opt_in = OptIn::of(meta);
-    if opt_in == OptIn::Refused {
+    if OptIn::of(meta) == OptIn::Refused {
         None
     } else if own.claims.is_empty() {
         wants_of_originator(case)
     } else {
-        case.context.config.affinity.accepts(opt_in).then_some(own)
+        opt_in::of(case.context, case.subject.namespace, meta).map(|_| own)
     }
 }
 

@@ -1,6 +1,6 @@
-//! What a gated pod waits for, and when it is let go.
+//! What a gated pod or an inactive Workload waits for, and when it is let go.
 
-use std::{fmt, time::Duration};
+use std::{collections::HashSet, fmt, time::Duration};
 
 use jiff::Timestamp;
 
@@ -9,19 +9,19 @@ use super::{
     datasets::{self, Demand, Unready, Usage},
 };
 use crate::{
-    config::{Config, repair::RepairMode, watch::Coverage},
+    config::{Config, affinity::WhenUnbound, repair::RepairMode, watch::Coverage},
     json::view::Spec,
     model::{
         edit::SpecEdit,
         fluid::load::LoadPhase,
         kind::{Key, Kind},
-        marks,
+        kueue, marks,
         opt_in::OptIn,
         text,
         wants::{MAX_KEPT, Wants},
     },
     rules::{
-        case::{Case, Source},
+        case::{Case, Context, Source},
         facts::Facts,
         reason::Reason,
         verdict::Verdict,
@@ -40,12 +40,15 @@ pub enum Awaited {
     Load(Key, Option<LoadPhase>),
     /// This DataLoad was seen to complete, and has since been deleted.
     DeletedLoad(Key),
+    /// No node holds the cache of this required dataset. Only a Workload waits for that.
+    CacheNode(String),
 }
 
 impl fmt::Display for Awaited {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Dataset(unready) => f.write_str(&unready.state),
+            Self::CacheNode(dataset) => write!(f, "no node holds the cache of the required Dataset {dataset}"),
             Self::Load(key, None) => write!(f, "{key} does not exist yet"),
             Self::Load(key, Some(LoadPhase::Failed)) => write!(f, "{key} has failed"),
             Self::Load(key, Some(_)) => write!(f, "{key} is not complete"),
@@ -95,7 +98,24 @@ pub fn applies_to(config: &Config, opt_in: OptIn) -> bool {
     config.places_pods() && config.affinity.accepts(opt_in)
 }
 
+/// Returns whether a pod whose data is not ready is to wait, and not be denied.
+pub fn may_wait(config: &Config, wants: &Wants) -> bool {
+    config.affinity.unbound == WhenUnbound::Wait || !wants.loads.is_empty()
+}
+
+/// Returns whether a pod is of a job whose Workload has waited in its place. The job now holds quota.
+pub fn has_waited_in_queue(Case { context, subject, .. }: &Case) -> bool {
+    let workload = subject.meta.annotation(kueue::WORKLOAD_ANNOTATION);
+    workload.and_then(|name| context.facts.queued_job(subject.namespace, &name)).is_some_and(|job| job.state.waited)
+}
+
 impl Waiting {
+    /// Gathers what several pod sets wait for, each thing once.
+    pub fn of_all(parts: impl Iterator<Item = Self>) -> Self {
+        let mut seen = HashSet::new();
+        Self(parts.flat_map(|part| part.0).filter(|awaited| seen.insert(awaited.to_string())).collect())
+    }
+
     pub fn of(facts: &Facts, namespace: &str, wants: &Wants, usage: &Usage) -> Self {
         let loads = wants.loads.iter().filter_map(|name| {
             let key = Key::new(Kind::DataLoad, namespace, name);
@@ -122,7 +142,14 @@ impl Waiting {
         self.0.is_empty()
     }
 
-    /// Decides about a gated pod that was created at `created`.
+    /// Returns whether it could not run even if it were let go.
+    pub fn lacks_a_required_cache(&self) -> bool {
+        self.0.iter().any(|awaited| {
+            matches!(awaited, Awaited::Dataset(Unready { demand: Demand::Required, .. }) | Awaited::CacheNode(_))
+        })
+    }
+
+    /// Decides about a pod or a Workload that was created at `created`.
     pub fn judge(&self, config: &Config, created: Timestamp, now: Timestamp) -> GateDecision {
         let after = |wait| created.saturating_add(wait).unwrap_or(Timestamp::MAX);
         let deadline = after(config.affinity.wait_timeout);
@@ -139,9 +166,7 @@ impl Waiting {
             (false, true) => Cutoff::TimedOut,
             (false, false) => return GateDecision::ClosedUntil(deadline),
         };
-        let is_required =
-            |awaited: &Awaited| matches!(awaited, Awaited::Dataset(Unready { demand: Demand::Required, .. }));
-        if self.0.iter().any(is_required) { GateDecision::Overdue(cutoff) } else { GateDecision::Open(Some(cutoff)) }
+        if self.lacks_a_required_cache() { GateDecision::Overdue(cutoff) } else { GateDecision::Open(Some(cutoff)) }
     }
 }
 
@@ -149,6 +174,17 @@ impl fmt::Display for Waiting {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&text::first_few(&self.0))
     }
+}
+
+/// Checks that a loop will see the objects of a kind in a namespace.
+pub fn check_loop(Context { config, source, .. }: &Context, kind: Kind, namespace: &str) -> Result<(), NoGate> {
+    if *source == Source::Offline || config.repair.mode == RepairMode::Off {
+        return Err(NoGate::NoLoop);
+    }
+    if config.watch.coverage(kind, namespace) == Coverage::Nothing {
+        return Err(NoGate::Unwatched);
+    }
+    Ok(())
 }
 
 /// Checks that the loop could give the pod its terms, and let it go.
@@ -159,12 +195,7 @@ pub fn check_gate(
     usage: &Usage,
 ) -> Result<(), NoGate> {
     let config = context.config;
-    if context.source == Source::Offline || config.repair.mode == RepairMode::Off {
-        return Err(NoGate::NoLoop);
-    }
-    if config.watch.coverage(Kind::Pod, subject.namespace) == Coverage::Nothing {
-        return Err(NoGate::Unwatched);
-    }
+    check_loop(context, Kind::Pod, subject.namespace)?;
     if !subject.spec.node_name.is_empty() {
         return Err(NoGate::NodeName);
     }

@@ -1,8 +1,5 @@
-//! Near misses in a manifest. The cluster says nothing of these, since such a pod never reaches penstock.
-
-use std::fmt;
-
-use serde_json::Value;
+//! Near misses: marks that are misspelt, or that stand where they do nothing. No review of a pod could tell of these,
+//! since such a pod never reaches penstock.
 
 use crate::{
     config::affinity::AffinityConfig,
@@ -11,57 +8,37 @@ use crate::{
 };
 
 const OPT_INS: [&str; 2] = [marks::INJECT, keys::FLUID_INJECT];
-/// These fields select pods by their labels, and give them none.
-const SELECTORS: [&str; 4] = ["selector", "labelSelector", "podSelector", "matchLabels"];
 
 /// One of penstock's or Fluid's marks, where no pod gets it.
 pub struct Misplaced {
-    key: String,
+    pub key: String,
     /// The path of the field that holds it.
-    place: String,
+    pub place: String,
 }
 
-/// Finds the marks anywhere in a manifest, apart from those at the places that reach its pods.
-pub fn misplaced(manifest: &Value, reaching: &[String]) -> Vec<Misplaced> {
-    let mut found = Vec::new();
-    search(manifest, "", &mut found);
-    found.retain(|mark| !reaching.iter().any(|place| mark.place.starts_with(place)));
-    found
+/// Returns whether a label or an annotation would mean something on a pod.
+pub fn is_mark(key: &str, value: &str) -> bool {
+    let is_switch = OPT_INS.contains(&key) || key == marks::IGNORE;
+    is_switch && value == "true"
+        || keys::scheduled_dataset(key).is_some()
+        || [marks::WAIT_FOR, marks::PATIENCE].contains(&key)
 }
 
-fn search(value: &Value, place: &str, found: &mut Vec<Misplaced>) {
-    let below = |step: &dyn fmt::Display| if place.is_empty() { step.to_string() } else { format!("{place}.{step}") };
-    for (key, field) in value.as_object().into_iter().flatten().filter(|(key, _)| !SELECTORS.contains(&key.as_str())) {
-        let is_switch = (OPT_INS.contains(&key.as_str()) || key == marks::IGNORE) && (field == "true" || field == true);
-        if is_switch || field.is_string() && (keys::scheduled_dataset(key).is_some() || key == marks::WAIT_FOR) {
-            found.push(Misplaced { key: key.clone(), place: place.into() });
-        } else if field.is_object() || field.is_array() {
-            search(field, &below(key), found);
-        }
-    }
-    for (index, item) in value.as_array().into_iter().flatten().enumerate() {
-        search(item, &below(&index), found);
-    }
-}
-
-/// Warns of the marks in a manifest in which no pod was found.
-pub fn without_pods(misplaced: &[Misplaced]) -> Vec<String> {
-    let placing = misplaced.iter().filter(|mark| mark.key != marks::IGNORE);
-    placing
-        .map(|Misplaced { key, place }| {
-            format!("{key} is in {place}, and only counts on a pod; none was found in this")
-        })
-        .collect()
+/// Finds the marks in the metadata at `path`.
+pub fn marks_in(path: &str, meta: &Meta) -> Vec<Misplaced> {
+    let labels = meta.labels.iter().filter(|(key, value)| is_mark(key, value)).map(|(key, _)| (key, "labels"));
+    let annotations = meta.annotations.iter().filter(|(key, value)| is_mark(key, value.get().trim_matches('"')));
+    let all = labels.chain(annotations.map(|(key, _)| (key, "annotations")));
+    all.map(|(key, map)| Misplaced { key: key.into(), place: format!("{path}.{map}") }).collect()
 }
 
 /// Returns the near misses of a pod.
-pub fn of(config: &AffinityConfig, pod: &Meta, misplaced: &[Misplaced]) -> Vec<String> {
+pub fn of(config: &AffinityConfig, pod: &Meta, is_opted_in: bool, misplaced: &[Misplaced]) -> Vec<String> {
     // A cache's workload can be ignored as a whole.
     if marks::is_ignored(pod) || pod.label(keys::COMPONENT_NAME).is_some() {
         return Vec::new();
     }
     let is_placed = config.enabled && OptIn::of(pod) != OptIn::Refused;
-    let is_opted_in = config.accepts(OptIn::of(pod));
     let is_missed = |Misplaced { key, .. }: &&Misplaced| {
         let has_own = pod.label(key).is_some() || pod.annotations.get(key).is_some();
         key == marks::IGNORE || is_placed && !has_own && !(is_opted_in && OPT_INS.contains(&key.as_str()))
@@ -106,4 +83,13 @@ fn near_miss(pod: &Meta) -> Option<String> {
 pub fn is_undecided(config: &AffinityConfig, pod: &Meta) -> bool {
     let has_spoken = OPT_INS.iter().any(|key| pod.label(key).is_some()) || OptIn::of(pod) == OptIn::Refused;
     config.enabled && !has_spoken && pod.label(keys::COMPONENT_NAME).is_none()
+}
+
+/// Tells a pod that has not opted in what it is missing.
+pub fn not_opted_in(dataset: &str) -> String {
+    format!("it mounts Dataset {dataset} and has not opted in; {}", how_to_opt_in())
+}
+
+pub fn how_to_opt_in() -> String {
+    format!("the label {}: \"true\" on the pod would send it to the cache", marks::INJECT)
 }

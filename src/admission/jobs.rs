@@ -1,0 +1,51 @@
+//! Hands over the objects that stand for a job: one of Kueue's Workloads, or something that has a pod template.
+
+use super::{
+    patch::{Outline, Patch, PodSpecAt},
+    review::{Operation, RawObjects, Review},
+};
+use crate::{
+    json::{
+        self, Unreadable,
+        view::{TemplateOwner, WorkloadView},
+    },
+    model::edit::Edit,
+    rules::{
+        case::Context,
+        forecast,
+        placement::kueue::{self, Job, Moment},
+        subject::Sender,
+        verdict::Verdict,
+    },
+};
+
+pub fn judge_workload(context: &Context, review: &Review) -> Result<Verdict, Unreadable> {
+    let request = &review.request;
+    let is_update = request.operation() == Operation::Update;
+    // The loop knows the time, and has already decided.
+    let is_from_loop = is_update && request.sender() == Sender::Penstock;
+    let Some(RawObjects { object, stored }) = review.raw_objects().filter(|_| !is_from_loop) else {
+        return Ok(Verdict::default());
+    };
+    let workload: WorkloadView = json::parse(object.get())?;
+    // The API server disregards the status that a request carries.
+    let is_queued = match stored.filter(|_| is_update) {
+        Some(stored) => json::parse::<WorkloadView>(stored.get())?.is_queued(),
+        None => true,
+    };
+    let job = Job { is_queued, ..Job::of(request.namespace(), &workload) };
+    Ok(kueue::decide(context, &job, if is_update { Moment::Update } else { Moment::Creation }).verdict)
+}
+
+pub fn patch_workload(review: &Review, edits: &[Edit]) -> Patch {
+    // There are edits only if the Workload could be read.
+    let workload: WorkloadView =
+        review.raw_objects().and_then(|raw| json::parse(raw.object.get()).ok()).unwrap_or_default();
+    Patch::new(&Outline::of_review(&workload.metadata, PodSpecAt::PodSets(&workload.spec.pod_sets)), edits)
+}
+
+pub fn judge_templates(context: &Context, review: &Review) -> Result<Verdict, Unreadable> {
+    let Some(RawObjects { object, .. }) = review.raw_objects() else { return Ok(Verdict::default()) };
+    let owner: TemplateOwner = json::parse(object.get())?;
+    Ok(forecast::judge(context, review.request.namespace(), &owner, review.request.is_dry_run()))
+}

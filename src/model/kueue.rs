@@ -1,0 +1,102 @@
+//! What Kueue defines, and what penstock keeps of its Workloads and queues.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{marks, text};
+use crate::json::{
+    self, Unreadable,
+    view::{Meta, WorkloadView},
+};
+
+/// This label of a job names its LocalQueue.
+pub const QUEUE_LABEL: &str = "kueue.x-k8s.io/queue-name";
+/// Kueue gives the pods of an admitted job this label, which names their pod set.
+pub const POD_SET_LABEL: &str = "kueue.x-k8s.io/podset";
+/// It gives them this annotation too, which names their Workload.
+pub const WORKLOAD_ANNOTATION: &str = "kueue.x-k8s.io/workload";
+
+/// A Workload may be owned by a whole group of pods. This many are looked at.
+pub const MAX_OWNERS: usize = 8;
+
+/// The annotation `penstock.dev/queue` of a Workload. It is a stored format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+pub struct QueueState {
+    pub phase: QueuePhase,
+    /// Whatever its pods had to wait for, the Workload has waited for in their place.
+    pub waited: bool,
+    /// When its wait for data ended, if it had one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub since: Option<Timestamp>,
+}
+
+/// What penstock is doing with a Workload. It goes through these in order, and may skip any.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+pub enum QueuePhase {
+    /// penstock has deactivated it until its data is ready.
+    Waiting,
+    /// It is made to require the caches that it only prefers.
+    Patient,
+    /// It requires only what its pods will.
+    Placed,
+}
+
+impl QueueState {
+    pub fn of(workload: &Meta) -> Option<Self> {
+        serde_json::from_str(&workload.annotation(marks::QUEUE)?).ok()
+    }
+
+    pub fn to_annotation(self) -> String {
+        // Plain data with string keys always serializes.
+        serde_json::to_string(&self).unwrap_or_default()
+    }
+}
+
+/// Returns when a Workload that was evicted gave up its quota, and so joined its queue again.
+pub fn requeued_at(workload: &WorkloadView) -> Option<Timestamp> {
+    let changed = |name| workload.condition(name)?.last_transition_time.parse().ok();
+    changed("Evicted").max(changed("QuotaReserved")).filter(|_| workload.is("Evicted"))
+}
+
+/// A namespace's door to a ClusterQueue.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct LocalQueue {
+    pub cluster_queue: Box<str>,
+}
+
+impl LocalQueue {
+    pub fn project(text: &str) -> Result<Self, Unreadable> {
+        let Self { cluster_queue } = json::parse_spec(text)?.unwrap_or_default();
+        Ok(Self { cluster_queue: text::abbreviate(&cluster_queue, text::MAX_NAME_BYTES).into() })
+    }
+}
+
+/// A pool of quota.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ClusterQueue {
+    /// Its Workloads may evict others to get room.
+    pub preempts: bool,
+}
+
+#[derive(Default, Deserialize)]
+struct ClusterQueueSpec {
+    preemption: Option<Preemption>,
+}
+
+/// Kueue allows `borrowWithinCohort` only together with `reclaimWithinCohort`, so that need not be read.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Preemption {
+    within_cluster_queue: Option<String>,
+    reclaim_within_cohort: Option<String>,
+}
+
+impl ClusterQueue {
+    pub fn project(text: &str) -> Result<Self, Unreadable> {
+        let Preemption { within_cluster_queue, reclaim_within_cohort } =
+            json::parse_spec::<ClusterQueueSpec>(text)?.unwrap_or_default().preemption.unwrap_or_default();
+        let mut policies = within_cluster_queue.into_iter().chain(reclaim_within_cohort);
+        Ok(Self { preempts: policies.any(|policy| policy != "Never") })
+    }
+}

@@ -1,0 +1,89 @@
+//! Says what the pods of a Job or another controller will get. Nothing here is ever patched or denied.
+
+use super::placement::{
+    self, datasets, hints,
+    kueue::{self, Job, Moment},
+    opt_in,
+};
+use crate::{
+    json::view::{Meta, PodTemplate, Spec, TemplateOwner},
+    model::{kueue::QUEUE_LABEL, marks, wants::Wants},
+    rules::{
+        case::{Case, Context},
+        facts::MAX_QUESTIONS,
+        reason::{Effect, Reason},
+        subject::Subject,
+        verdict::{Note, Verdict},
+    },
+};
+
+/// A JobSet may have any number of templates. This many are looked at.
+const MAX_TEMPLATES: usize = 32;
+
+/// Returns warnings of what will go wrong and, for a dry run, remarks on the rest.
+pub fn judge(context: &Context, namespace: &str, owner: &TemplateOwner, is_dry_run: bool) -> Verdict {
+    let mut templates = owner.templates();
+    templates.truncate(MAX_TEMPLATES);
+    let is_ignored = owner.metadata.as_ref().is_some_and(|meta| meta.is_deleting() || marks::is_ignored(meta));
+    if is_ignored || !context.config.affinity.enabled {
+        return Verdict::default();
+    }
+    let outer = templates.iter().flat_map(|template| &template.outer);
+    let queue = outer.map(|(_, meta)| *meta).find_map(|meta| meta.label(QUEUE_LABEL));
+
+    let mut verdict = Verdict::default();
+    for template in &templates {
+        let whose = if template.name.is_empty() { "its pods".into() } else { format!("the pods of {}", template.name) };
+        let notes = of_pods(context, namespace, template, is_dry_run).notes.into_iter();
+        // The Workload does the waiting, so the pods will not.
+        let notes = notes.filter(|note| queue.is_none() || note.reason != Reason::Gated);
+        verdict.notes.extend(notes.map(|note| foretold(&whose, &note)));
+    }
+    if let Some(queue) = queue {
+        let meta = &Meta::default();
+        let job = Job { namespace, meta, queue, templates, is_active: true, is_queued: true, requeued: None };
+        let notes = kueue::decide(context, &job, Moment::Creation).verdict.notes;
+        verdict.notes.extend(notes.iter().map(|note| foretold("its Kueue Workload", note)));
+    }
+    if context.facts.is_exhausted() {
+        let message =
+            format!("its pods were not checked: it would take more than {MAX_QUESTIONS} reads to look up their claims");
+        return Verdict::only(Reason::TemplateWarning, message);
+    }
+    verdict.notes.retain(|note| is_dry_run || note.reason == Reason::TemplateWarning);
+    verdict
+}
+
+fn of_pods(context: &Context, namespace: &str, template: &PodTemplate, is_dry_run: bool) -> Verdict {
+    let (no_meta, no_spec) = (Meta::default(), Spec::default());
+    let (meta, spec) =
+        (template.pod.metadata.as_ref().unwrap_or(&no_meta), template.pod.spec.as_ref().unwrap_or(&no_spec));
+    let (config, is_opted_in) = (&context.config.affinity, opt_in::of(context, namespace, meta).is_some());
+    let mut verdict = Verdict::default();
+    if is_opted_in {
+        let subject = &Subject { namespace, ..Subject::stored_pod(meta, spec) };
+        verdict = placement::decide(&Case { context, subject, cache_part: None });
+    }
+    if verdict.is_denied() {
+        verdict.notes.retain(|note| note.reason.effect() != Effect::Change);
+    }
+    let misplaced: Vec<_> = template.outer.iter().flat_map(|(path, outer)| hints::marks_in(path, outer)).collect();
+    let near_misses = hints::of(config, meta, is_opted_in, &misplaced);
+    if is_dry_run && !is_opted_in && near_misses.is_empty() && hints::is_undecided(config, meta) {
+        let wants = Wants::of(meta, spec);
+        for mounted in datasets::resolve(context.facts, namespace, &wants, &mut Verdict::default()).mounted {
+            verdict.note(Reason::TemplateForecast, hints::not_opted_in(&mounted.name));
+        }
+    }
+    verdict.notes.extend(near_misses.into_iter().map(|hint| Note::new(Reason::TemplateWarning, hint)));
+    verdict
+}
+
+/// Gives a note a reason of its own, so that nothing is counted or matched as having happened.
+fn foretold(whose: &str, Note { reason, message, .. }: &Note) -> Note {
+    match reason.effect() {
+        Effect::Change | Effect::Remark => Note::new(Reason::TemplateForecast, format!("{whose}: {message}")),
+        Effect::Skip => Note::new(Reason::TemplateWarning, format!("{whose}: {message}")),
+        Effect::Deny => Note::new(Reason::TemplateWarning, format!("{whose} will be denied: {message}")),
+    }
+}

@@ -1,0 +1,158 @@
+//! A job that Kueue queues is admitted where its cache is.
+//!
+//! Kueue chooses a job's flavor and nodes from its Workload, before any pod exists, and heeds only required terms.
+//! So each pod set there gets the [`terms`] that its pods will require and, for a while, those that they will prefer.
+//! A job that must wait for data is deactivated, so that it holds no quota.
+//!
+//! ```text
+//! Waiting --(the data is ready, or the wait is cut off)--> Patient --(patience runs out)--> Placed
+//! ```
+//!
+//! Admission and the loop both call [`decide`]. Only the loop knows the time, so only it moves a Workload on.
+
+mod job;
+mod pod_sets;
+mod terms;
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::waiting::{self, GateDecision, Waiting};
+use crate::{
+    model::{
+        edit::Edit,
+        kind::Kind,
+        kueue::{QueuePhase, QueueState},
+        marks,
+    },
+    rules::{case::Context, facts::MAX_QUESTIONS, reason::Reason, verdict::Verdict},
+};
+pub use job::{Job, Moment};
+use pod_sets::PodSet;
+
+/// What is to be done with a Workload, and what it is left waiting for.
+#[derive(Default)]
+pub struct Plan {
+    pub verdict: Verdict,
+    /// This is set if it was to wait for data, and says whether it still does.
+    pub wait: Option<(Waiting, GateDecision)>,
+    /// It is tried only on the caches that it prefers until this time.
+    pub patient_until: Option<Timestamp>,
+    /// Its patience, of this length, has just run out.
+    pub ran_out: Option<Duration>,
+    /// The first dataset that it mounts or waits for.
+    pub dataset: String,
+}
+
+pub fn decide(context: &Context, job: &Job, moment: Moment) -> Plan {
+    let (stored, mut plan) = (QueueState::of(job.meta), Plan::default());
+    let state = if job.is_queued {
+        let wants = pod_sets::wants(context, job, moment);
+        let sets = pod_sets::resolve(context, job, &wants);
+        if context.facts.is_exhausted() && stored.is_none() {
+            let message = format!("left alone: it would take more than {MAX_QUESTIONS} reads to look up its claims");
+            return Plan { verdict: Verdict::only(Reason::LookupsSkipped, message), ..plan };
+        }
+        plan.dataset = sets.iter().find_map(PodSet::first_dataset).unwrap_or_default().into();
+        let is_concerned = stored.is_some() || sets.iter().any(PodSet::uses_data);
+        is_concerned.then(|| Step { context, job, moment, stored, sets, plan: &mut plan }.take())
+    } else {
+        // A person has activated it, and Kueue has admitted it since.
+        stored
+            .filter(|state| state.phase == QueuePhase::Waiting)
+            .map(|state| QueueState { phase: QueuePhase::Placed, ..state })
+    };
+    if let Some(state) = state.filter(|state| Some(*state) != stored) {
+        plan.verdict.edits.push(Edit::SetAnnotation { key: marks::QUEUE, value: state.to_annotation() });
+    }
+    plan
+}
+
+/// One decision about a Workload that has no quota yet.
+struct Step<'a> {
+    context: &'a Context<'a>,
+    job: &'a Job<'a>,
+    moment: Moment,
+    stored: Option<QueueState>,
+    sets: Vec<PodSet<'a>>,
+    plan: &'a mut Plan,
+}
+
+impl Step<'_> {
+    /// Fills in the plan, and returns the state that it leaves the Workload in.
+    fn take(mut self) -> QueueState {
+        let was_waiting = self.stored.is_some_and(|state| state.phase == QueuePhase::Waiting);
+        // One that someone else has deactivated is never taken for ours, and one that they have activated stays so.
+        let is_ours_to_hold = if self.job.is_active { self.may_deactivate() } else { was_waiting };
+        if is_ours_to_hold && self.holds() {
+            return QueueState { phase: QueuePhase::Waiting, waited: true, since: None };
+        }
+        let since = if was_waiting { self.now() } else { self.stored.and_then(|state| state.since) };
+        let waited = is_ours_to_hold || self.stored.is_some_and(|state| state.waited);
+        QueueState { phase: self.place(since), waited, since }
+    }
+
+    fn now(&self) -> Option<Timestamp> {
+        if let Moment::Stored(now) = self.moment { Some(now) } else { None }
+    }
+
+    fn created(&self) -> Timestamp {
+        self.job.meta.creation_timestamp.parse().unwrap_or_default()
+    }
+
+    fn has_loop(&self) -> bool {
+        self.moment != Moment::Release
+            && waiting::check_loop(self.context, Kind::KueueWorkload, self.job.namespace).is_ok()
+    }
+
+    fn may_deactivate(&self) -> bool {
+        let may_wait = |set: &PodSet| waiting::may_wait(self.context.config, set.wants);
+        self.moment == Moment::Creation && self.has_loop() && self.sets.iter().any(may_wait)
+    }
+
+    /// Decides whether it waits for data, and deactivates or activates it to suit.
+    fn holds(&mut self) -> bool {
+        let waiting = Waiting::of_all(self.sets.iter().map(|set| terms::waiting(self.context, set)));
+        let decision = match self.moment {
+            Moment::Stored(now) => waiting.judge(self.context.config, self.created(), now),
+            Moment::Release => GateDecision::Open(None),
+            Moment::Creation if waiting.is_over() => GateDecision::Open(None),
+            Moment::Creation | Moment::Update => GateDecision::ClosedUntil(Timestamp::MAX),
+        };
+        let (holds, verdict) = (!matches!(decision, GateDecision::Open(_)), &mut self.plan.verdict);
+        if holds && self.job.is_active {
+            let message = format!("is deactivated, and holds no quota, until its data is ready ({waiting})");
+            verdict.change(Edit::SetActive(false), Reason::Deactivated, message);
+        } else if !holds && !self.job.is_active {
+            verdict.edits.push(Edit::SetActive(true));
+        }
+        self.plan.wait = Some((waiting, decision));
+        holds
+    }
+
+    /// Gives each pod set its terms. `since` is when its wait for data ended.
+    fn place(&mut self, since: Option<Timestamp>) -> QueuePhase {
+        let may_be_patient = self.has_loop() && self.stored.is_none_or(|state| state.phase != QueuePhase::Placed);
+        let patience_of = |set: &PodSet| {
+            may_be_patient.then(|| set.patience(self.context, self.job, &mut self.plan.verdict)).flatten()
+        };
+        let patience: Vec<_> = self.sets.iter().map(patience_of).collect();
+        // Kueue admits the pod sets together, so the most patient of them sets the time for all.
+        let longest = patience.iter().flatten().copied().max();
+        let start = since.unwrap_or(self.created()).max(self.job.requeued.unwrap_or_default());
+        let until = longest.map(|longest| start.saturating_add(longest).unwrap_or(Timestamp::MAX));
+        self.plan.patient_until = until.filter(|until| self.now().is_none_or(|now| now < *until));
+
+        for (set, own) in self.sets.iter().zip(patience) {
+            let patience = own.and(self.plan.patient_until).and(longest);
+            self.plan.verdict.merge(terms::place(self.context, set, patience, self.moment == Moment::Release));
+        }
+        if self.plan.patient_until.is_some() {
+            return QueuePhase::Patient;
+        }
+        self.plan.ran_out =
+            longest.filter(|_| self.plan.verdict.notes.iter().any(|note| note.reason == Reason::TermsWithdrawn));
+        QueuePhase::Placed
+    }
+}
