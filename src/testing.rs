@@ -32,11 +32,14 @@ impl Fixture {
         Self { index: objects::index(&cluster, &config).unwrap().into(), config }
     }
 
-    fn evaluate<T>(&self, review: &str, look: impl FnOnce(Evaluation) -> T) -> T {
+    /// Asks the rules something.
+    pub fn decide<T>(&self, decide: impl FnOnce(&Context) -> T) -> T {
         let live_reads = LiveReads::new(Trust::Complete);
-        let context =
-            Context { config: &self.config, facts: &Facts::new(&self.index, &live_reads), source: Source::Cluster };
-        look(admission::evaluate(&context, review.as_bytes()).unwrap())
+        decide(&Context { config: &self.config, facts: &Facts::new(&self.index, &live_reads), source: Source::Cluster })
+    }
+
+    fn evaluate<T>(&self, review: &str, look: impl FnOnce(Evaluation) -> T) -> T {
+        self.decide(|context| look(admission::evaluate(context, review.as_bytes()).unwrap()))
     }
 
     /// Returns the edits that creating the object would get.

@@ -1,4 +1,63 @@
-# What the other examples refer to, as `kubectl get` would show it: a cached dataset and a Spark driver.
+# What the other examples refer to, as `kubectl get` would show it.
+# First a dataset that Alluxio caches. Its memory tier is as large as its worker's limit.
+apiVersion: data.fluid.io/v1alpha1
+kind: AlluxioRuntime
+metadata: {name: corpus, namespace: ml}
+spec:
+  tieredstore:
+    levels: [{mediumtype: MEM, path: /dev/shm, quota: 8Gi}]
+  worker:
+    resources:
+      limits: {memory: 8Gi}
+---
+apiVersion: data.fluid.io/v1alpha1
+kind: Dataset
+metadata: {name: corpus, namespace: ml}
+spec:
+  mounts:
+    - {name: text, mountPoint: "s3://example/text"}
+status:
+  phase: Bound
+  conditions: []
+  runtimes:
+    - {name: corpus, namespace: ml, type: alluxio}
+---
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata:
+  name: corpus
+  namespace: ml
+  labels:
+    fluid.io/s-ml-corpus: "true"
+spec:
+  accessModes: [ReadOnlyMany]
+  storageClassName: fluid
+  resources:
+    requests: {storage: 100Gi}
+---
+# No worker really runs on this node, so the loop is told to leave its labels alone.
+apiVersion: v1
+kind: Node
+metadata:
+  name: cache-node
+  labels:
+    topology.kubernetes.io/zone: zone-a
+    fluid.io/s-ml-corpus: "true"
+    fluid.io/s-ml-demo: "true"
+    penstock.dev/ignore: "true"
+status:
+  allocatable: {cpu: "64", memory: 256Gi, pods: "110"}
+---
+apiVersion: v1
+kind: Node
+metadata:
+  name: plain-node
+  labels:
+    topology.kubernetes.io/zone: zone-b
+status:
+  allocatable: {cpu: "64", memory: 256Gi, pods: "110"}
+---
+# Then a dataset that a CacheRuntime caches, and a Spark driver.
 apiVersion: data.fluid.io/v1alpha1
 kind: CacheRuntimeClass
 metadata:
@@ -83,14 +142,3 @@ spec:
   schedulerName: yunikorn
   containers:
     - {name: driver, image: "example.com/spark:4"}
----
-# A runtime of a kind that Fluid has released. Its memory tier is as large as its worker's limit.
-apiVersion: data.fluid.io/v1alpha1
-kind: AlluxioRuntime
-metadata: {name: corpus, namespace: ml}
-spec:
-  tieredstore:
-    levels: [{mediumtype: MEM, path: /dev/shm, quota: 8Gi}]
-  worker:
-    resources:
-      limits: {memory: 8Gi}

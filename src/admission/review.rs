@@ -13,6 +13,7 @@ use crate::{
         kind::{self, Kind},
         marks,
     },
+    rules::forecast,
     rules::subject::{Sender, Shape},
 };
 
@@ -150,12 +151,7 @@ impl<'a> ReviewRequest<'a> {
 
     /// Returns whether this is a write to something that has a pod template, and is no part of a cache.
     pub fn writes_templates(&self) -> bool {
-        let has_templates = matches!(
-            (&*self.kind.group, &*self.kind.kind),
-            ("batch", "Job" | "CronJob")
-                | ("apps", "Deployment" | "StatefulSet" | "DaemonSet")
-                | ("jobset.x-k8s.io", "JobSet")
-        );
+        let has_templates = forecast::knows(&self.kind.group, &self.kind.kind);
         has_templates && self.is_write() && self.meta().is_some_and(|meta| meta.label(keys::RUNTIME_NAME).is_none())
     }
 

@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::{
     error::CommandError,
-    options::{ClusterFlags, ConfigFlags},
+    options::{ClusterFlags, ConfigFlags, ScopeFlags},
     render::{self, PLAIN, Page},
     snapshot::{self, ReportFormat, Snapshot},
 };
@@ -19,10 +19,15 @@ use crate::{
     drift::{self, edits, locality, workloads},
     json::view::Spec,
     model::{
-        fluid::{dataset::Dataset, role::Role, runtimes::kind::RuntimeKind},
+        fluid::{
+            dataset::{Claim, Dataset},
+            role::Role,
+            runtimes::kind::RuntimeKind,
+        },
         index::{
             Index,
             query::{Query, UNFINISHED},
+            record::Record,
             table::Table,
         },
         kind::{Key, Kind},
@@ -37,12 +42,8 @@ use crate::{
 /// The flags of `caches`.
 #[derive(clap::Args)]
 pub struct CachesArgs {
-    /// List only this namespace [default: all]
-    #[arg(short, long, value_name = "NAME")]
-    namespace: Option<String>,
-    /// List every namespace, which is the default
-    #[arg(short = 'A', long, conflicts_with = "namespace")]
-    all_namespaces: bool,
+    #[command(flatten)]
+    scope: ScopeFlags,
     #[command(flatten)]
     config: ConfigFlags,
     #[command(flatten)]
@@ -84,14 +85,23 @@ fn row_of<'r>(rows: &'r mut Rows, key: &Key) -> Option<&'r mut Row> {
 }
 
 pub async fn run(args: CachesArgs) -> Result<ExitCode, CommandError> {
-    let config = Arc::new(args.config.load()?);
-    let mut queries = snapshot::loop_queries(&config, args.namespace.as_deref())?;
+    let (mut config, client) = (args.config.load()?, args.cluster.connect().await?);
+    let namespace = args.scope.choose(client.as_ref()).await?;
+    args.config.prefer_installed(client.as_ref(), &mut config).await?;
+    let config = Arc::new(config);
+    let mut queries = snapshot::loop_queries(&config, namespace.as_deref());
     queries.retain(|query| ![Table::GangPods, Kind::Node.into()].contains(&query.table));
-    let in_scope = |query| Query { namespace: args.namespace.clone(), ..query };
+    let in_scope = |query| Query { namespace: namespace.clone(), ..query };
     queries
         .extend([Query::new(Kind::Claim.into()), Query::new(Kind::Pod.into()).with_fields(UNFINISHED)].map(in_scope));
     queries.push(Query::new(Kind::Node.into()));
-    let mut snapshot = Snapshot::take(&args.cluster, &config, &queries).await?;
+    let mut snapshot = Snapshot::take(client, &args.cluster, &config, &queries).await?;
+    if let Some(reader) = snapshot.reader.as_ref().filter(|reader| reader.was_refused(Kind::Dataset)) {
+        if reader.was_refused(Kind::Claim) {
+            return Err(CommandError::NoRights(reader.missing_rights().unwrap_or_default()));
+        }
+        assume_datasets(&mut snapshot.index);
+    }
 
     let datasets = snapshot.index.datasets.all().into_iter();
     let mut rows: Rows = datasets
@@ -120,7 +130,16 @@ pub async fn run(args: CachesArgs) -> Result<ExitCode, CommandError> {
     } else {
         page(&rows).print()?;
     }
+    snapshot.report_gaps();
     Ok(ExitCode::SUCCESS)
+}
+
+/// Each bound Dataset has a claim of its own name, which a tenant may read.
+fn assume_datasets(index: &mut Index) {
+    let claims = index.claims.all().into_iter().filter(|(_, claim)| **claim == Claim::Namesake);
+    for key in claims.map(|(key, _)| key.with_kind(Kind::Dataset)).collect::<Vec<_>>() {
+        index.set(Kind::Dataset, &key, Some(Record::Dataset(Dataset::assumed().into())));
+    }
 }
 
 fn count_workers(index: &Index, config: &Config, rows: &mut Rows) {

@@ -27,26 +27,27 @@ use crate::{
 
 const CLUSTER: &str = include_str!("../../manifests/examples/cluster.yaml");
 /// Each example has a title and a manifest.
-const EXAMPLES: [(&str, &str); 5] = [
+const EXAMPLES: [(&str, &str); 6] = [
     (
-        "Rule 1, template resources: a master with none gets its class's",
-        include_str!("../../manifests/examples/master.yaml"),
+        "Headroom: an Alluxio worker gets room above its memory tier, so that a full cache is not OOM-killed",
+        include_str!("../../manifests/examples/alluxio-worker.yaml"),
     ),
     (
-        "Rule 2, memory quota: a worker is charged for its memory tier",
-        include_str!("../../manifests/examples/worker.yaml"),
+        "Placement: a job in a Kueue queue is admitted where its cache is",
+        include_str!("../../manifests/examples/queued-job.yaml"),
     ),
+    ("Placement: a training pod goes to its data", include_str!("../../manifests/examples/training-pod.yaml")),
     (
-        "Rule 3, cache affinity: a training pod goes to its data",
-        include_str!("../../manifests/examples/training-pod.yaml"),
-    ),
-    (
-        "Rule 4, owner references: a gang placeholder goes with its driver",
+        "Owner references: a gang's placeholder goes with its driver",
         include_str!("../../manifests/examples/placeholder.yaml"),
     ),
     (
-        "Rule 5, headroom: a worker gets room above its tier",
-        include_str!("../../manifests/examples/alluxio-worker.yaml"),
+        "Template resources: a CacheRuntime's master with none gets its class's",
+        include_str!("../../manifests/examples/master.yaml"),
+    ),
+    (
+        "Memory quota: a CacheRuntime's worker is charged for its memory tier",
+        include_str!("../../manifests/examples/worker.yaml"),
     ),
 ];
 

@@ -11,7 +11,8 @@ use serde::Serialize;
 
 use super::{
     error::CommandError,
-    options::{ClusterFlags, ConfigFlags},
+    options::{ClusterFlags, ConfigFlags, ScopeFlags},
+    reader::Reader,
     render::{self, PLAIN, Page, YELLOW},
     snapshot::{self, ReportFormat, Snapshot},
 };
@@ -27,7 +28,7 @@ use crate::{
     model::{
         fluid::runtimes::kind::RuntimeKind,
         index::{Index, table::Table},
-        kind::Key,
+        kind::{Key, Kind},
         text,
     },
     rules::difference::Difference,
@@ -36,12 +37,8 @@ use crate::{
 /// The flags of `drift`.
 #[derive(clap::Args)]
 pub struct DriftArgs {
-    /// Check only this namespace, and no nodes [default: all]
-    #[arg(short, long, value_name = "NAME")]
-    namespace: Option<String>,
-    /// Check every namespace, which is the default
-    #[arg(short = 'A', long, conflicts_with = "namespace")]
-    all_namespaces: bool,
+    #[command(flatten)]
+    scope: ScopeFlags,
     #[command(flatten)]
     config: ConfigFlags,
     #[command(flatten)]
@@ -69,12 +66,20 @@ struct Row<'a> {
 }
 
 pub async fn run(args: DriftArgs) -> Result<ExitCode, CommandError> {
-    let mut config = args.config.load()?;
-    let queries = snapshot::loop_queries(&config, args.namespace.as_deref())?;
+    let (mut config, client) = (args.config.load()?, args.cluster.connect().await?);
+    let namespace = args.scope.choose(client.as_ref()).await?;
+    args.config.prefer_installed(client.as_ref(), &mut config).await?;
+    let queries = snapshot::loop_queries(&config, namespace.as_deref());
     // A node's labels can be judged only by the caches of every namespace.
-    config.repair.node_labels &= args.namespace.is_none();
+    config.repair.node_labels &= namespace.is_none();
     let config = Arc::new(config);
-    let snapshot = Snapshot::take(&args.cluster, &config, &queries).await?;
+    let snapshot = Snapshot::take(client, &args.cluster, &config, &queries).await?;
+    let missing_rights = || snapshot.reader.as_ref().and_then(Reader::missing_rights);
+    // A check that could see no cache must not pass.
+    let has_runtimes = RuntimeKind::ALL.into_iter().any(|kind| !snapshot.index.runtimes(kind).is_empty());
+    if !has_runtimes && snapshot.was_refused(|kind| matches!(kind, Kind::Runtime(_))) {
+        return Err(CommandError::NoRights(missing_rights().unwrap_or_default()));
+    }
     let findings = survey(&snapshot, &config).await?;
 
     let (mut rows, mut outlooks) = (Vec::new(), Page::default());
@@ -95,32 +100,38 @@ pub async fn run(args: DriftArgs) -> Result<ExitCode, CommandError> {
     if args.output == ReportFormat::Json {
         render::print_json(&rows)?;
     } else {
-        print_table(&rows, outlooks, &coverage(&snapshot.index, &config, &findings), unchecked.len())?;
+        let is_complete = unchecked.is_empty() && missing_rights().is_none();
+        print_table(&rows, outlooks, &coverage(&snapshot.index, &config, &findings), is_complete)?;
     }
+    snapshot.report_gaps();
     Ok(render::exit_code(!rows.is_empty()))
 }
 
 async fn survey(snapshot: &Snapshot, config: &Config) -> Result<Vec<Finding>, CommandError> {
-    let catalog = match &snapshot.live {
+    let catalog = match &snapshot.reader {
         _ if !node_labels::needs_live_reads(config) => Catalog::new(&snapshot.index),
-        Some(live) => Catalog::new(
-            &live
-                .tables(&sources::tables())
-                .await
-                .map_err(|source| CommandError::List { what: "the caches", source })?,
-        ),
+        Some(reader) => {
+            let mut whole = Index::default();
+            for table in sources::tables() {
+                reader.list_into(&mut whole, &config.full_query(table)).await?;
+            }
+            Catalog::new(&whole)
+        }
         None => Catalog::new(&snapshot.whole(config)?.read()),
     };
-    Ok(drift::survey(&snapshot.index, &catalog, config, &snapshot.ledger.stops))
+    // A label would look stale if its cache were only out of sight.
+    let mut config = config.clone();
+    config.repair.node_labels &= !snapshot.was_refused(|kind| sources::tables().iter().any(|it| it.kind() == kind));
+    Ok(drift::survey(&snapshot.index, &catalog, &config, &snapshot.ledger.stops))
 }
 
-fn print_table(rows: &[Row], outlooks: Page, coverage: &str, unchecked: usize) -> io::Result<()> {
+fn print_table(rows: &[Row], outlooks: Page, coverage: &str, is_complete: bool) -> io::Result<()> {
     let mut page = Page::default();
     if !rows.is_empty() {
         page.table(["OBJECT", "FIELD", "IS", "SHOULD BE", "WHY"], rows.iter().map(Row::cells));
         page.blank();
         page.append(outlooks);
-    } else if unchecked == 0 {
+    } else if is_complete {
         page.part(PLAIN, "No drift. ");
     } else {
         page.part(PLAIN, "No drift in what was checked. ");

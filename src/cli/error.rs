@@ -9,7 +9,6 @@ use crate::{
     config::error::ConfigError,
     input::error::FileError,
     json::Unreadable,
-    model::kind::Key,
     rules::facts::Question,
     server::certificate::CertificateError,
 };
@@ -43,9 +42,15 @@ pub enum CommandError {
     #[error("cannot read {question}: {source}; to work from files alone, pass --objects")]
     Read { question: Box<Question>, source: ApiError },
     #[error("{0} does not exist; check its name, and its namespace with -n")]
-    NotFound(Key),
-    #[error("cannot read {key}: {source}")]
-    Unreadable { key: Key, source: Unreadable },
+    NotFound(String),
+    #[error("no kind of object in a namespace is called {0:?}")]
+    UnknownKind(String),
+    #[error("nothing could be checked; that takes these rights: {0}")]
+    NoRights(String),
+    #[error("cannot read {title}: {source}")]
+    Get { title: String, source: ApiError },
+    #[error("cannot read {title}: {source}")]
+    Unreadable { title: String, source: Unreadable },
     #[error(transparent)]
     Review(#[from] BadReview),
     #[error(transparent)]

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use http::StatusCode;
 use k8s_openapi::api::{
     apps::v1::Deployment,
     core::v1::{ConfigMap, PodSpec, PodTemplateSpec},
@@ -22,6 +23,9 @@ use crate::{
 pub const LABEL: &str = "app.kubernetes.io/name=penstock";
 const CONFIG_FILE: &str = "config.yaml";
 const PROFILE_FILE: &str = "plugins.profile";
+/// The manifests and the chart's instructions put the ConfigMap here.
+const USUAL_NAMESPACE: &str = "penstock-system";
+const USUAL_CONFIG_MAP: &str = "penstock";
 
 /// One installation of penstock.
 pub struct Installed {
@@ -38,6 +42,8 @@ pub struct Installed {
 pub enum InstalledError {
     #[error(transparent)]
     Api(#[from] ApiError),
+    #[error("you may not get configmaps/{USUAL_CONFIG_MAP} in {USUAL_NAMESPACE}")]
+    Forbidden,
     #[error("{0} Deployments have the label {LABEL}")]
     Several(usize),
     #[error("ConfigMap {0} has no {CONFIG_FILE}, or is missing")]
@@ -64,6 +70,19 @@ pub async fn deployments(client: &Client, label: &str) -> Result<Vec<Deployment>
     Ok(requests::bounded(Api::all(client.clone()).list(&ListParams::default().labels(label))).await?.items)
 }
 
+/// Returns the installed configuration, or `None` if penstock is not installed.
+pub async fn config(client: &Client) -> Result<Option<Config>, InstalledError> {
+    match Installed::find(client).await {
+        // A tenant may not look for the Deployment, and may yet have been given the ConfigMap.
+        Err(InstalledError::Api(error)) if error.is(StatusCode::FORBIDDEN) => {}
+        found => return Ok(found?.map(|installed| installed.config)),
+    }
+    match read_files(client, USUAL_NAMESPACE, USUAL_CONFIG_MAP).await {
+        Err(InstalledError::Api(error)) if error.is(StatusCode::FORBIDDEN) => Err(InstalledError::Forbidden),
+        files => read_config(&files?, "").map(Some),
+    }
+}
+
 impl Installed {
     /// Returns `None` if penstock is not installed.
     pub async fn find(client: &Client) -> Result<Option<Self>, InstalledError> {
@@ -76,17 +95,10 @@ impl Installed {
         let PodTemplateSpec { metadata, spec: pod } = spec.template;
         let pod = pod.unwrap_or_default();
 
-        let mut files = BTreeMap::new();
-        if let Some(source) = pod.volumes.iter().flatten().find_map(|volume| volume.config_map.as_ref()) {
-            let config_maps = Api::<ConfigMap>::namespaced(client.clone(), &namespace);
-            files = requests::bounded(config_maps.get_opt(&source.name))
-                .await?
-                .and_then(|found| found.data)
-                .unwrap_or_default();
-            if !files.contains_key(CONFIG_FILE) {
-                return Err(InstalledError::NoConfig(format!("{namespace}/{}", source.name)));
-            }
-        }
+        let files = match pod.volumes.iter().flatten().find_map(|volume| volume.config_map.as_ref()) {
+            Some(source) => read_files(client, &namespace, &source.name).await?,
+            None => BTreeMap::new(),
+        };
         Ok(Some(Self {
             config: read_config(&files, exclude_variable(&pod)?)?,
             annotations: metadata.and_then(|metadata| metadata.annotations).unwrap_or_default(),
@@ -95,6 +107,12 @@ impl Installed {
             pod,
         }))
     }
+}
+
+async fn read_files(client: &Client, namespace: &str, name: &str) -> Result<BTreeMap<String, String>, InstalledError> {
+    let found = requests::bounded(Api::<ConfigMap>::namespaced(client.clone(), namespace).get_opt(name)).await?;
+    let files = found.and_then(|found| found.data).filter(|files| files.contains_key(CONFIG_FILE));
+    files.ok_or_else(|| InstalledError::NoConfig(format!("{namespace}/{name}")))
 }
 
 /// Reads the ConfigMap's files as `serve` would.

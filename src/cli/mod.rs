@@ -13,6 +13,7 @@ mod logging;
 mod options;
 mod paused;
 mod preview;
+mod reader;
 mod release;
 mod render;
 mod serve;
@@ -87,6 +88,9 @@ fn parse() -> Command {
         flags
             .drop_overridden(given)
             .unwrap_or_else(|conflict| grammar.error(ErrorKind::ArgumentConflict, conflict).exit());
+    }
+    if let (Command::Explain(args), Some((_, given))) = (&mut command, matches.subcommand()) {
+        args.find_name(given).unwrap_or_else(|lack| grammar.error(ErrorKind::MissingRequiredArgument, lack).exit());
     }
     command
 }

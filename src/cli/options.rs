@@ -2,21 +2,28 @@
 
 use std::path::PathBuf;
 
+use clap::{ArgMatches, parser::ValueSource};
 use kube::Client;
 
-use super::error::CommandError;
+use super::{
+    error::CommandError,
+    installed::{self, InstalledError},
+    render::{self, PLAIN},
+};
 use crate::{
-    cluster::connect::{self, ConnectError},
+    cluster::{
+        connect::{self, ConnectError},
+        requests,
+    },
     config::{Config, repair::EXCLUDE_SELECTOR_ENV},
     input::{documents, fluid_profile},
+    model::{kind::Kind, kubernetes::names},
 };
-
-use clap::{ArgMatches, parser::ValueSource};
 
 /// `--config`.
 #[derive(clap::Args)]
 pub struct ConfigFlags {
-    /// Configuration file, YAML or JSON
+    /// Configuration file, YAML or JSON [default: the installed one for a command that reports, or else the defaults]
     #[arg(long, value_name = "FILE", env = "PENSTOCK_CONFIG")]
     config: Option<PathBuf>,
 }
@@ -50,6 +57,17 @@ pub struct ClusterFlags {
     pub objects: Vec<PathBuf>,
 }
 
+/// The flags that say which namespaces a report covers.
+#[derive(clap::Args)]
+pub struct ScopeFlags {
+    /// Only this namespace [default: all, or the kubeconfig's if you may not read all]
+    #[arg(short, long, value_name = "NAME")]
+    namespace: Option<String>,
+    /// Every namespace
+    #[arg(short = 'A', long, conflicts_with = "namespace")]
+    all_namespaces: bool,
+}
+
 impl ClusterFlags {
     /// Decides between files and a cluster: a flag wins over the environment, and otherwise files win.
     pub fn drop_overridden(&mut self, given: &ArgMatches) -> Result<(), &'static str> {
@@ -60,6 +78,34 @@ impl ClusterFlags {
             _ => {}
         }
         Ok(())
+    }
+
+    /// Returns `None` when files stand in for the cluster.
+    pub async fn connect(&self) -> Result<Option<Client>, ConnectError> {
+        if self.objects.is_empty() { self.kube.connect().await.map(Some) } else { Ok(None) }
+    }
+}
+
+impl ScopeFlags {
+    /// Returns the namespace to report on, or `None` for all. Without a flag, that depends on the user's rights.
+    pub async fn choose(&self, client: Option<&Client>) -> Result<Option<String>, CommandError> {
+        let namespace = match client {
+            Some(client) if self.namespace.is_none() && !self.all_namespaces => {
+                let may_list_all = requests::may(client, "list", Kind::Dataset, None, "").await;
+                if may_list_all.map_err(CommandError::Unreachable)? {
+                    return Ok(None);
+                }
+                let own = client.default_namespace();
+                let why = "since you may not list datasets.data.fluid.io across the cluster";
+                render::complain(PLAIN, format_args!("note: this is only namespace {own}, {why}"));
+                Some(own.into())
+            }
+            _ => self.namespace.clone(),
+        };
+        match namespace {
+            Some(name) if !names::is_namespace(&name) => Err(CommandError::Namespace(name)),
+            namespace => Ok(namespace),
+        }
     }
 }
 
@@ -81,6 +127,22 @@ impl ConfigFlags {
             config.map_err(|source| CommandError::FlagFile { flag: "--config", source })?.unwrap_or_default();
         config.repair.inherit_exclude_selector(&std::env::var(EXCLUDE_SELECTOR_ENV).unwrap_or_default())?;
         Ok(config)
+    }
+
+    /// Replaces `config` with the installed one, unless a file was given. Returns whether it is more than a guess.
+    pub async fn prefer_installed(&self, client: Option<&Client>, config: &mut Config) -> Result<bool, CommandError> {
+        let Some(client) = client.filter(|_| self.config.is_none()) else { return Ok(self.config.is_some()) };
+        let why = match installed::config(client).await {
+            Ok(Some(installed)) => {
+                *config = installed;
+                return Ok(true);
+            }
+            Ok(None) => "penstock is not installed".into(),
+            Err(InstalledError::Api(error)) if error.is_retryable() => return Err(CommandError::Unreachable(error)),
+            Err(error) => format!("penstock's own cannot be used: {error}"),
+        };
+        render::complain(PLAIN, format_args!("note: this assumes the default configuration, since {why}"));
+        Ok(false)
     }
 }
 

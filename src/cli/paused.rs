@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::installed::Installed;
+use super::{error::CommandError, installed::Installed, reader::Reader};
 use crate::{
-    cluster::{api::Item, error::ApiError, live::Live},
+    cluster::api::Item,
     config::repair::RepairMode,
     model::{
         index::{query::Query, record::Record, table::Table},
@@ -21,31 +21,31 @@ const TABLES: [Table; 4] = [
 ];
 
 /// Finds them all, in one namespace or in every one.
-pub async fn all(live: &Live, namespace: Option<&str>) -> Result<BTreeSet<Key>, ApiError> {
-    let query = |table| Query { namespace: namespace.map(Into::into), ..live.config.full_query(table) };
-    list(live, &TABLES.map(query)).await
+pub async fn all(reader: &Reader, namespace: Option<&str>) -> Result<BTreeSet<Key>, CommandError> {
+    let query = |table| Query { namespace: namespace.map(Into::into), ..reader.live.config.full_query(table) };
+    list(reader, &TABLES.map(query)).await
 }
 
 /// Finds those that no loop will release: penstock is gone or has no loop, or its watches do not show them.
 pub async fn stranded(
-    live: &Live,
+    reader: &Reader,
     installed: Option<&Installed>,
     namespace: Option<&str>,
-) -> Result<BTreeSet<Key>, ApiError> {
+) -> Result<BTreeSet<Key>, CommandError> {
     let has_loop = |installed: &&Installed| installed.replicas > 0 && installed.config.repair.mode != RepairMode::Off;
     let mut watched =
         installed.filter(has_loop).map(|installed| installed.config.watched_queries()).unwrap_or_default();
     watched.retain(|query| TABLES.contains(&query.table));
     // What is paused or released between two lists is in the loop's care, so it must be in both to count.
-    let before = all(live, namespace).await?;
+    let before = all(reader, namespace).await?;
     if before.is_empty() || watched.is_empty() {
         return Ok(before);
     }
-    let unwatched = &before - &list(live, &watched).await?;
-    Ok(&unwatched & &all(live, namespace).await?)
+    let unwatched = &before - &list(reader, &watched).await?;
+    Ok(&unwatched & &all(reader, namespace).await?)
 }
 
-async fn list(live: &Live, queries: &[Query]) -> Result<BTreeSet<Key>, ApiError> {
+async fn list(reader: &Reader, queries: &[Query]) -> Result<BTreeSet<Key>, CommandError> {
     let mut keys = BTreeSet::new();
     for query in queries {
         let keep = |Item { key, record, .. }| match record {
@@ -54,7 +54,7 @@ async fn list(live: &Live, queries: &[Query]) -> Result<BTreeSet<Key>, ApiError>
             Ok(Some(_)) => _ = keys.insert(key),
             Ok(None) | Err(_) => {}
         };
-        live.api.list(query, keep).await?;
+        reader.if_allowed(query, reader.live.api.list(query, keep).await).await?;
     }
     Ok(keys)
 }

@@ -14,10 +14,11 @@ use super::{
     installed::{self, Installed},
     options::{ConfigFlags, KubeFlags, ProfileFlag},
     paused,
+    reader::Reader,
     render::{self, PLAIN, Page, RED},
 };
 use crate::{
-    cluster::{error::ApiError, live::Live, requests},
+    cluster::{error::ApiError, requests},
     model::{
         kind::{Key, Kind},
         kubernetes::names,
@@ -55,29 +56,31 @@ pub struct ReleaseArgs {
 
 pub async fn run(args: ReleaseArgs) -> Result<ExitCode, CommandError> {
     let mut config = args.config.load()?;
-    args.profile.apply(&mut config)?;
+
     if let Some(namespace) = args.namespace.as_ref().filter(|name| !names::is_namespace(name)) {
         return Err(CommandError::Namespace(namespace.clone()));
     }
     let client = args.kube.connect().await?;
-    let (live, namespace) = (Live::new(client.clone(), Arc::new(config)), args.namespace.as_deref());
+    args.config.prefer_installed(Some(&client), &mut config).await?;
+    args.profile.apply(&mut config)?;
+    let (reader, namespace) = (Reader::new(client.clone(), Arc::new(config)), args.namespace.as_deref());
 
     let keys = if args.stranded {
         let installed = Installed::find(&client).await?;
         if let Some(installed) = &installed {
             wait_for_rollout(&client, installed).await?;
         }
-        paused::stranded(&live, installed.as_ref(), namespace).await
+        paused::stranded(&reader, installed.as_ref(), namespace).await?
     } else {
-        paused::all(&live, namespace).await
+        paused::all(&reader, namespace).await?
     };
-    let keys = keys.map_err(|source| CommandError::List { what: "what penstock has paused", source })?;
+    let (live, is_partial) = (&reader.live, reader.missing_rights().is_some());
 
     // A Workload's terms name the zones of its cache's nodes.
     let has_workloads = keys.iter().any(|key| key.kind == Kind::KueueWorkload);
     let nodes = live.tables(&Vec::from_iter(has_workloads.then_some(Kind::Node.into()))).await;
     let watched = &RwLock::new(nodes.unwrap_or_default());
-    let releaser = Releaser { live: &live, writer: &Writer::unguarded(client), watched };
+    let releaser = Releaser { live, writer: &Writer::unguarded(client), watched };
     let attempt =
         async |key| (key, if args.dry_run { Ok("would be released".into()) } else { release(&releaser, key).await });
     let outcomes: Vec<_> = stream::iter(&keys).map(attempt).buffered(OBJECTS_AT_ONCE).collect().await;
@@ -90,10 +93,14 @@ pub async fn run(args: ReleaseArgs) -> Result<ExitCode, CommandError> {
         }
     }
     if keys.is_empty() {
-        page.line(PLAIN, "There is nothing to release.");
+        page.line(
+            PLAIN,
+            if is_partial { "Nothing that you may read needs releasing." } else { "There is nothing to release." },
+        );
     }
     page.print()?;
-    Ok(render::exit_code(outcomes.iter().any(|(_, outcome)| outcome.is_err())))
+    reader.report();
+    Ok(render::exit_code(is_partial || outcomes.iter().any(|(_, outcome)| outcome.is_err())))
 }
 
 /// A replica with the earlier configuration goes on gating pods until it has gone.

@@ -41,6 +41,16 @@ impl Page {
         self.0.push('\n');
     }
 
+    /// Adds indented lines under a bold heading, unless there are none.
+    pub fn section(&mut self, heading: &str, lines: &[String]) {
+        if !lines.is_empty() {
+            self.line(BOLD, heading);
+        }
+        for line in lines {
+            self.line(PLAIN, format_args!("  {line}"));
+        }
+    }
+
     pub fn append(&mut self, other: Self) {
         self.0.extend([other.0]);
     }

@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec};
-use kube::{Client, api::PostParams};
+use kube::Client;
 use parking_lot::RwLock;
 
 use super::{
@@ -154,17 +153,6 @@ impl Live {
 
     /// Asks whether penstock's role lets it resize the pods of a namespace.
     pub async fn may_resize(&self, namespace: &str) -> Result<bool, ApiError> {
-        let resize = ResourceAttributes {
-            verb: Some("patch".into()),
-            resource: Some("pods".into()),
-            subresource: Some("resize".into()),
-            namespace: Some(namespace.into()),
-            ..ResourceAttributes::default()
-        };
-        let spec = SelfSubjectAccessReviewSpec { resource_attributes: Some(resize), non_resource_attributes: None };
-        let question = SelfSubjectAccessReview { spec, ..SelfSubjectAccessReview::default() };
-        let reviews = kube::Api::all(self.api.client.clone());
-        let answer = requests::bounded(reviews.create(&PostParams::default(), &question)).await?;
-        Ok(answer.status.is_some_and(|status| status.allowed))
+        requests::may(&self.api.client, "patch", Kind::Pod, Some("resize"), namespace).await
     }
 }

@@ -3,8 +3,10 @@
 use std::time::Duration;
 
 use http::header::RETRY_AFTER;
+use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec};
 use kube::{
     Client,
+    api::PostParams,
     client::Body,
     core::{Request, Status},
 };
@@ -19,8 +21,10 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 pub type Call = http::Request<Vec<u8>>;
 
 /// Puts a time limit on a call.
-pub async fn bounded<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
-    Ok(tokio::time::timeout(REQUEST_TIMEOUT, call).await.map_err(|_| ApiError::timeout())??)
+pub fn bounded<T>(call: impl Future<Output = kube::Result<T>>) -> impl Future<Output = Result<T, ApiError>> {
+    // The client's futures are large, and would be a part of every caller's.
+    let call = Box::pin(call);
+    async { Ok(tokio::time::timeout(REQUEST_TIMEOUT, call).await.map_err(|_| ApiError::timeout())??) }
 }
 
 /// Returns the builder of requests for a kind, in one namespace or, if that is empty, in all.
@@ -28,6 +32,28 @@ pub fn collection(kind: Kind, namespace: &str) -> Request {
     let root = if kind.group().is_empty() { "api" } else { "apis" };
     let scope = if namespace.is_empty() { String::new() } else { format!("namespaces/{namespace}/") };
     Request::new(format!("/{root}/{}/{scope}{}", kind.api_version(), kind.plural()))
+}
+
+/// Asks whether the client's user may do something in one namespace or, if that is empty, in all.
+pub async fn may(
+    client: &Client,
+    verb: &str,
+    kind: Kind,
+    subresource: Option<&str>,
+    namespace: &str,
+) -> Result<bool, ApiError> {
+    let attributes = ResourceAttributes {
+        verb: Some(verb.into()),
+        group: Some(kind.group().into()),
+        resource: Some(kind.plural().into()),
+        subresource: subresource.map(Into::into),
+        namespace: Some(namespace.into()),
+        ..ResourceAttributes::default()
+    };
+    let spec = SelfSubjectAccessReviewSpec { resource_attributes: Some(attributes), non_resource_attributes: None };
+    let question = SelfSubjectAccessReview { spec, ..SelfSubjectAccessReview::default() };
+    let answer = bounded(kube::Api::all(client.clone()).create(&PostParams::default(), &question)).await?;
+    Ok(answer.status.is_some_and(|status| status.allowed))
 }
 
 /// Sends a request, and returns the body unread. One for Kueue goes to whichever version the cluster serves.
@@ -48,8 +74,7 @@ fn for_older_kueue(call: &Call) -> Option<Call> {
 
 /// kube's own methods would drop the `Retry-After` header.
 async fn send(client: &Client, call: Call) -> Result<Body, ApiError> {
-    // The client's future is large, and would be a part of every caller's.
-    let (head, body) = bounded(Box::pin(client.send(call.map(Body::from)))).await?.into_parts();
+    let (head, body) = bounded(client.send(call.map(Body::from))).await?.into_parts();
     if head.status.is_success() {
         return Ok(body);
     }

@@ -20,18 +20,23 @@ use crate::{
 /// A JobSet may have any number of templates. This many are looked at.
 const MAX_TEMPLATES: usize = 32;
 
+/// The notes about a queued job's Workload begin with this.
+pub const WORKLOAD: &str = "its Kueue Workload";
+
+/// Returns whether a kind's pods are known to be made from its templates, and nothing else.
+pub fn knows(group: &str, kind: &str) -> bool {
+    matches!(
+        (group, kind),
+        ("batch", "Job" | "CronJob")
+            | ("apps", "Deployment" | "StatefulSet" | "DaemonSet")
+            | ("jobset.x-k8s.io", "JobSet")
+    )
+}
+
 /// Returns warnings of what will go wrong and, for a dry run, remarks on the rest.
 pub fn judge(context: &Context, namespace: &str, owner: &TemplateOwner, is_dry_run: bool) -> Verdict {
-    let mut templates = owner.templates();
-    templates.truncate(MAX_TEMPLATES);
-    let is_ignored = owner.metadata.as_ref().is_some_and(|meta| meta.is_deleting() || marks::is_ignored(meta));
-    if is_ignored || !context.config.affinity.enabled {
-        return Verdict::default();
-    }
-    let outer = templates.iter().flat_map(|template| &template.outer);
-    let queue = outer.map(|(_, meta)| *meta).find_map(|meta| meta.label(QUEUE_LABEL));
-
-    let mut verdict = Verdict::default();
+    let templates = templates_to_judge(context, owner);
+    let (mut verdict, queue) = (Verdict::default(), queue_of(&templates));
     for template in &templates {
         let whose = if template.name.is_empty() { "its pods".into() } else { format!("the pods of {}", template.name) };
         let notes = of_pods(context, namespace, template, is_dry_run).notes.into_iter();
@@ -39,12 +44,7 @@ pub fn judge(context: &Context, namespace: &str, owner: &TemplateOwner, is_dry_r
         let notes = notes.filter(|note| queue.is_none() || note.reason != Reason::Gated);
         verdict.notes.extend(notes.map(|note| foretold(&whose, &note)));
     }
-    if let Some(queue) = queue {
-        let meta = &Meta::default();
-        let job = Job { namespace, meta, queue, templates, is_active: true, is_queued: true, requeued: None };
-        let notes = kueue::decide(context, &job, Moment::Creation).verdict.notes;
-        verdict.notes.extend(notes.iter().map(|note| foretold("its Kueue Workload", note)));
-    }
+    verdict.notes.extend(of_workload(context, namespace, owner).notes.iter().map(|note| foretold(WORKLOAD, note)));
     if context.facts.is_exhausted() {
         let message =
             format!("its pods were not checked: it would take more than {MAX_QUESTIONS} reads to look up their claims");
@@ -52,6 +52,27 @@ pub fn judge(context: &Context, namespace: &str, owner: &TemplateOwner, is_dry_r
     }
     verdict.notes.retain(|note| is_dry_run || note.reason == Reason::TemplateWarning);
     verdict
+}
+
+fn templates_to_judge<'t>(context: &Context, owner: &'t TemplateOwner) -> Vec<PodTemplate<'t>> {
+    let is_ignored = owner.metadata.as_ref().is_some_and(|meta| meta.is_deleting() || marks::is_ignored(meta));
+    if is_ignored || !context.config.affinity.enabled {
+        return Vec::new();
+    }
+    owner.templates().into_iter().take(MAX_TEMPLATES).collect()
+}
+
+/// Returns the LocalQueue that the object around some templates names.
+pub fn queue_of<'t>(templates: &[PodTemplate<'t>]) -> Option<&'t str> {
+    templates.iter().flat_map(|template| &template.outer).find_map(|(_, meta)| meta.label(QUEUE_LABEL))
+}
+
+/// Returns what the Workload that Kueue makes for a job will get, if the job is queued.
+pub fn of_workload(context: &Context, namespace: &str, owner: &TemplateOwner) -> Verdict {
+    let (meta, templates) = (&Meta::default(), templates_to_judge(context, owner));
+    let Some(queue) = queue_of(&templates) else { return Verdict::default() };
+    let job = Job { namespace, meta, queue, templates, is_active: true, is_queued: true, requeued: None };
+    kueue::decide(context, &job, Moment::Creation).verdict
 }
 
 fn of_pods(context: &Context, namespace: &str, template: &PodTemplate, is_dry_run: bool) -> Verdict {

@@ -51,7 +51,7 @@ reasons! {
     Headroom = "headroom", Change;
     TermsWithdrawn = "terms-withdrawn", Change;
     Gated = "gated", Change;
-        GateRemoved = "gate-removed", Change;
+    GateRemoved = "gate-removed", Change;
     NamespaceOptIn = "namespace-opt-in", Change;
     CacheZone = "cache-zone", Change;
     CacheTried = "cache-tried", Change;

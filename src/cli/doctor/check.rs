@@ -5,6 +5,8 @@ use crate::{cli::installed::InstalledError, cluster::error::ApiError};
 pub const INSTALL: &str =
     "install penstock with the chart or, once cert-manager runs, with `kubectl apply -k manifests`";
 
+pub const MORE_RIGHTS: &str = "run doctor as a user who may read this";
+
 /// Why a check did not pass.
 #[derive(Clone)]
 pub enum Problem {
@@ -27,6 +29,7 @@ impl From<InstalledError> for Problem {
     fn from(error: InstalledError) -> Self {
         let remedy = match error {
             InstalledError::Api(error) => return error.into(),
+            InstalledError::Forbidden => MORE_RIGHTS,
             InstalledError::Several(_) => "keep one installation",
             InstalledError::NoConfig(_) => INSTALL,
             InstalledError::IndirectSelector => "give it a plain value, so that it can be checked",
@@ -38,6 +41,6 @@ impl From<InstalledError> for Problem {
 
 impl From<ApiError> for Problem {
     fn from(error: ApiError) -> Self {
-        Self::Fault { what: format!("cannot check: {error}"), remedy: "run doctor as a user who may read this".into() }
+        Self::Fault { what: format!("cannot check: {error}"), remedy: MORE_RIGHTS.into() }
     }
 }

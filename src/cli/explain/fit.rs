@@ -7,14 +7,15 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::{
-    cli::snapshot::Snapshot,
-    cluster::error::ApiError,
-    json::view::{MatchExpression, Spec, Term},
+    cli::{error::CommandError, snapshot::Snapshot},
+    cluster::api::Item,
+    json::view::{MatchExpression, Spec},
     model::{
         index::query::Query,
         kind::Kind,
         kubernetes::{
             expression::Expression,
+            node_filter::NodeFilter,
             quantity::Quantity,
             resources::{MEMORY, Side},
             totals,
@@ -54,12 +55,24 @@ struct NodeStatus {
 /// Amounts by the name of their resource.
 pub type Room = BTreeMap<String, Quantity>;
 
-pub async fn read_nodes(snapshot: &Snapshot) -> Result<Vec<NodeFacts>, ApiError> {
+/// Returns the nodes in order of name, if they may be listed. The snapshot's decisions then see them too.
+pub async fn read_nodes(snapshot: &Snapshot) -> Result<Option<Vec<NodeFacts>>, CommandError> {
     let mut nodes = BTreeMap::new();
-    let keep =
-        |text: &str| nodes.extend(serde_json::from_str(text).map(|node: NodeFacts| (node.name().to_owned(), node)));
-    snapshot.texts(&Query::new(Kind::Node.into()), keep).await?;
-    Ok(nodes.into_values().collect())
+    let keep = |text: &str| {
+        nodes.extend(serde_json::from_str(text).map(|node: NodeFacts| (node.name().to_owned(), node)));
+        if let Some(Item { key, record, .. }) =
+            snapshot.reader.as_ref().map(|it| it.live.api.item(Kind::Node.into(), text))
+        {
+            snapshot.nodes.write().set(Kind::Node, &key, record.ok().flatten());
+        }
+    };
+    let is_allowed = snapshot.texts(&Query::new(Kind::Node.into()), keep).await?;
+    Ok(is_allowed.then(|| nodes.into_values().collect()))
+}
+
+/// Finds one of the nodes that [`read_nodes`] returned.
+pub fn find<'n>(nodes: &'n [NodeFacts], name: &str) -> Option<&'n NodeFacts> {
+    nodes.get(nodes.binary_search_by_key(&name, NodeFacts::name).ok()?)
 }
 
 /// Returns what a pod asks of a node, including its place among the node's pods.
@@ -85,15 +98,8 @@ impl NodeFacts {
         Expression::copy_of(expression).holds(self.label(&expression.key))
     }
 
-    /// Tests the pod's `nodeSelector` and its whole required affinity.
-    pub fn is_selected_by(&self, pod: &Spec) -> bool {
-        let matches = |Term { match_expressions, match_fields }: &Term| {
-            match_expressions.len() + match_fields.len() > 0
-                && match_expressions.iter().all(|expression| self.meets(expression))
-                && match_fields.iter().all(|field| Expression::copy_of(field).holds(Some(self.name())))
-        };
-        pod.node_selector.iter().all(|(key, value)| self.label(key) == Some(value))
-            && pod.required_terms().is_none_or(|terms| terms.iter().any(|term| matches(&term.view)))
+    pub fn passes(&self, filter: &NodeFilter) -> bool {
+        filter.allows(self.name(), |key| self.label(key))
     }
 
     /// Names a taint that keeps the pod off the node.

@@ -62,8 +62,7 @@ pub async fn fit(snapshot: &Snapshot, pod: &Subject<'_>) -> Result<Option<GangFi
         }
         declared = declared.take().or_else(|| declared_room(&meta, &group));
     };
-    let listed = snapshot.texts(&Query::new(Kind::Pod.into()).within(pod.namespace), look).await;
-    listed.map_err(|source| CommandError::List { what: "the gang's pods", source })?;
+    snapshot.texts(&Query::new(Kind::Pod.into()).within(pod.namespace), look).await?;
 
     // The scheduler releases a group's placeholders as soon as it meets a larger pod.
     let excess = of_placeholder.or(declared).map(|reserved| excess(&fit::requests(pod.spec), &reserved));

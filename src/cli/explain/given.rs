@@ -4,25 +4,24 @@ use std::collections::HashSet;
 
 use serde::Serialize;
 
-use super::fit::NodeFacts;
+use super::{fit, inquiry::Inquiry};
 use crate::{
-    config::Config,
     model::{
-        fluid::{component::Component, dataset::Binding, keys},
+        fluid::{component::Component, keys},
         gang,
+        kind::Key,
         kubernetes::expression::Expression,
         marks,
-        opt_in::OptIn,
         terms::AddedTerms,
         wants::Wants,
     },
     rules::{
-        case::{Case, Context, Source},
-        facts::Facts,
+        case::{Case, Context},
         placement::{
             self,
             datasets::{self, Cache},
-            desired::{self, DesiredAffinity},
+            desired::{self, DesiredAffinity, PreferredNodes},
+            opt_in,
             waiting::Waiting,
         },
         reason::{Effect, Reason},
@@ -30,6 +29,9 @@ use crate::{
         verdict::Verdict,
     },
 };
+
+const ABOUT_TERMS: [Reason; 5] =
+    [Reason::CachePreferred, Reason::CacheRequired, Reason::CacheAvoided, Reason::FuseRequired, Reason::TermsWithdrawn];
 
 /// How the placement rule sees a stored pod.
 #[derive(Serialize)]
@@ -51,22 +53,31 @@ pub struct DatasetUse {
     pub name: String,
     /// This is unknown without a node, and for a runtime whose nodes Fluid does not label.
     pub on_cache: Option<bool>,
+    /// The Dataset whose cache serves it.
+    #[serde(skip)]
+    pub cache: Key,
 }
 
-pub fn placement(config: &Config, facts: &Facts, pod: &Subject, nodes: Option<&[NodeFacts]>) -> Placement {
+pub fn placement(inquiry: &Inquiry, context: &Context, pod: &Subject) -> Placement {
+    let Context { config, facts, .. } = *context;
     let wants = Wants::of(pod.meta, pod.spec);
     let usage = datasets::resolve(facts, pod.namespace, &wants, &mut Verdict::default());
     let waiting = Waiting::of(facts, pod.namespace, &wants, &usage);
-    let node = nodes.into_iter().flatten().find(|node| *node.name() == *pod.spec.node_name);
+    let node = inquiry.nodes.as_ref().and_then(|nodes| fit::find(nodes, &pod.spec.node_name));
     let on_cache = |cache: &Cache| {
-        let is_labelled = !matches!(cache.dataset.binding, Binding::Known(kind) if !kind.labels_nodes());
-        Some(node?.label(&cache.id().key(keys::CACHE_PREFIX).filter(|_| is_labelled)?).is_some())
+        Some(node?.label(&cache.id().key(keys::CACHE_PREFIX).filter(|_| cache.labels_nodes())?).is_some())
     };
+    let (ours, is_certain) = (AddedTerms::of(pod.meta, pod.spec), inquiry.is_certain());
+    let desired = desired::gather(&config.affinity, &usage, &mut Verdict::default());
     let mut placement = Placement {
         datasets: (usage.mounted.iter())
-            .map(|mounted| DatasetUse { name: mounted.name.clone(), on_cache: on_cache(&mounted.cache) })
+            .map(|mounted| DatasetUse {
+                name: mounted.name.clone(),
+                on_cache: on_cache(&mounted.cache),
+                cache: mounted.cache.key.clone(),
+            })
             .collect(),
-        given: given(pod, &desired::gather(&config.affinity, &usage, &mut Verdict::default())),
+        given: given(pod, &ours, &desired, is_certain),
         would_change: Vec::new(),
         notes: Vec::new(),
         awaited: (!waiting.is_over()).then(|| waiting.to_string()),
@@ -77,14 +88,17 @@ pub fn placement(config: &Config, facts: &Facts, pod: &Subject, nodes: Option<&[
     }
     if Component::of(pod.meta).or_else(|| Component::of_engine(pod.meta)).is_some() {
         placement.notes.push("it is a part of a cache; `penstock drift` checks its memory".into());
-    } else if !config.affinity.accepts(OptIn::of(pod.meta)) && !gang::is_placeholder(pod.meta) {
+    } else if opt_in::of(context, pod.namespace, pod.meta).is_none() && !gang::is_placeholder(pod.meta) {
         placement.notes.push(format!("it has not opted in; the label {}: \"true\" does that", marks::INJECT));
     }
-    let context = Context { config, facts, source: Source::Preview };
-    for note in placement::decide(&Case { context: &context, subject: pod, cache_part: None }).notes {
+    let has_terms = !ours.record.is_empty();
+    for mut note in placement::decide(&Case { context, subject: pod, cache_part: None }).notes {
+        inquiry.qualify(&mut note);
         match (note.reason, note.reason.effect()) {
             // These come only of the pod's being stored already.
             (Reason::CannotWait | Reason::DatasetAwaited | Reason::Gated | Reason::GateRemoved, _) => {}
+            // The terms that it has may be right under the real configuration, and for the real runtime.
+            (reason, _) if !is_certain && has_terms && ABOUT_TERMS.contains(&reason) => {}
             (_, Effect::Change) => placement.would_change.push(note.message),
             (_, Effect::Deny) => placement.would_change.push(format!("it would be denied: {}", note.message)),
             _ => placement.notes.push(note.message),
@@ -94,22 +108,26 @@ pub fn placement(config: &Config, facts: &Facts, pod: &Subject, nodes: Option<&[
 }
 
 /// Words each term in the pod's record, with the wish that accounts for it.
-fn given(pod: &Subject, desired: &DesiredAffinity) -> Vec<String> {
-    let ours = AddedTerms::of(pod.meta, pod.spec);
-    let unexplained =
-        if gang::is_placeholder(pod.meta) { "for the pod that it stands for" } else { "nothing calls for it now" };
+fn given(pod: &Subject, ours: &AddedTerms, desired: &DesiredAffinity, is_certain: bool) -> Vec<String> {
+    let unexplained = match (gang::is_placeholder(pod.meta), is_certain) {
+        (true, _) => " (for the pod that it stands for)",
+        (false, true) => " (nothing calls for it now)",
+        (false, false) => "",
+    };
     let mut lines = Vec::new();
     for (term, position) in &ours.required.expressions {
         let own = &pod.spec.required_terms().unwrap_or_default()[*term].view.match_expressions[*position];
         let wish = desired.required.iter().find(|wish| wish.any_of.iter().any(|wanted| wanted.is(own)));
         lines.push(
-            wish.map_or_else(|| format!("requires {} ({unexplained})", Expression::copy_of(own)), ToString::to_string),
+            wish.map_or_else(|| format!("requires {}{unexplained}", Expression::copy_of(own)), ToString::to_string),
         );
     }
-    for (term, hash) in &ours.preferred {
-        let own = Expression::copy_of(&pod.spec.preferred_terms()[*term].preference.match_expressions[0]);
-        let wish = desired.preferred.iter().find(|wish| wish.hash() == *hash);
-        lines.push(wish.map_or_else(|| format!("prefers {own} ({unexplained})"), ToString::to_string));
+    for term in ours.preferred.keys().map(|at| &pod.spec.preferred_terms()[*at]) {
+        let (weight, expression) = (term.weight, Expression::copy_of(&term.preference.match_expressions[0]));
+        lines.push(match desired.preferred.iter().find(|wish| wish.expression == expression) {
+            Some(wish) => PreferredNodes { weight, expression, ..*wish }.to_string(),
+            None => format!("prefers {expression}, weight {weight}{unexplained}"),
+        });
     }
     // A requirement is in each of the pod's terms.
     let mut seen = HashSet::new();

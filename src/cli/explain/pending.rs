@@ -9,10 +9,11 @@ use super::{
     fit::{self, NodeFacts, Room},
     gang,
     given::Placement,
+    inquiry::Inquiry,
+    queue::KueueSelector,
 };
 use crate::{
-    cli::snapshot::Snapshot,
-    cluster::error::ApiError,
+    cli::{error::CommandError, snapshot::Snapshot},
     json::{
         self,
         view::{MatchExpression, Object, Spec},
@@ -21,7 +22,7 @@ use crate::{
         fluid::keys,
         index::query::{Query, UNFINISHED},
         kind::Kind,
-        kubernetes::expression::Expression,
+        kubernetes::{expression::Expression, node_filter::NodeFilter, required_terms::Withdrawal},
         marks,
         terms::AddedTerms,
         text,
@@ -61,24 +62,24 @@ struct Status {
 type Remaining<'n> = Result<Vec<&'n NodeFacts>, Obstacle>;
 
 pub async fn obstacle(
-    snapshot: &Snapshot,
+    Inquiry { snapshot, nodes, .. }: &Inquiry,
     pod: &Subject<'_>,
     scheduling: &Scheduling,
     placement: &Placement,
-    nodes: &Result<Vec<NodeFacts>, ApiError>,
+    by_kueue: &KueueSelector,
 ) -> Obstacle {
     let narrow = async {
         check_gates(pod.spec, placement)?;
-        let nodes =
-            nodes.as_ref().map_err(|error| scheduling.unknown(&format!("the nodes cannot be listed ({error})")))?;
+        let nodes = nodes.as_ref().ok_or_else(|| scheduling.unknown("you may not list the nodes"))?;
         if nodes.is_empty() {
             return Err(scheduling.unknown("no node is known"));
         }
         let (nodes, noun) = with_cache(pod, nodes)?;
-        let nodes = selected(pod.spec, nodes, noun)?;
+        let nodes = selected(pod.spec, by_kueue, &nodes, noun)?;
         let nodes = tolerated(scheduling.spec.tolerations.as_deref().unwrap_or_default(), &nodes, noun)?;
         let taken = taken(snapshot, pod, &nodes).await;
         let taken = taken.map_err(|error| scheduling.unknown(&format!("room cannot be checked ({error})")))?;
+        let taken = taken.ok_or_else(|| scheduling.unknown("room cannot be checked without every pod"))?;
         with_room(pod.spec, &nodes, &taken, noun)
     };
     match narrow.await {
@@ -149,14 +150,27 @@ fn with_cache<'n>(pod: &Subject, nodes: &'n [NodeFacts]) -> Result<(Vec<&'n Node
     Ok((kept, "cache node"))
 }
 
-fn selected<'n>(spec: &Spec, nodes: Vec<&'n NodeFacts>, noun: &str) -> Remaining<'n> {
-    let (kept, refused): (Vec<_>, Vec<_>) = nodes.into_iter().partition(|node| node.is_selected_by(spec));
-    if kept.is_empty() {
-        let names = text::first_few(refused.iter().map(|node| node.name()));
-        let detail = format!("its own nodeSelector or node affinity rules out every {noun}: {names}");
-        return Err(Obstacle { cause: "own-selector", detail });
-    }
-    Ok(kept)
+/// Tries the pod's own demands first, so that Kueue is named only where its choice is what leaves no node.
+fn selected<'n>(spec: &Spec, by_kueue: &KueueSelector, nodes: &[&'n NodeFacts], noun: &str) -> Remaining<'n> {
+    let passing = |nodes: &[&'n NodeFacts], filter: &NodeFilter| {
+        let kept: Vec<_> = nodes.iter().copied().filter(|node| node.passes(filter)).collect();
+        if kept.is_empty() { Err(text::first_few(nodes.iter().map(|node| node.name()))) } else { Ok(kept) }
+    };
+    let mut filter = NodeFilter::of(spec, &Withdrawal::default());
+    let added: Vec<_> = filter.selector.extract_if(.., |expression| by_kueue.may_have_added(&expression.key)).collect();
+    let nodes = passing(nodes, &filter).map_err(|names| Obstacle {
+        cause: "own-selector",
+        detail: format!("its own nodeSelector or node affinity rules out every {noun}: {names}"),
+    })?;
+    let labels = text::first_few(&added);
+    filter.selector = added;
+    passing(&nodes, &filter).map_err(|names| {
+        let whose = match by_kueue {
+            KueueSelector::AllBut(_) => format!("Kueue admitted its job to nodes with {labels}, which"),
+            _ => format!("its nodeSelector ({labels}), in which Kueue puts its own choice of nodes,"),
+        };
+        Obstacle { cause: "kueue", detail: format!("{whose} rules out every {noun}: {names}") }
+    })
 }
 
 fn tolerated<'n>(tolerations: &[Toleration], nodes: &[&'n NodeFacts], noun: &str) -> Remaining<'n> {
@@ -182,12 +196,12 @@ fn without_fault<'n>(
     if kept.is_empty() { Err(text::first_few(faults)) } else { Ok(kept) }
 }
 
-/// Adds up what the unfinished pods on each of these nodes have asked for.
+/// Adds up what the unfinished pods on each of these nodes have asked for, if they may all be listed.
 async fn taken(
     snapshot: &Snapshot,
     pod: &Subject<'_>,
     nodes: &[&NodeFacts],
-) -> Result<HashMap<String, Room>, ApiError> {
+) -> Result<Option<HashMap<String, Room>>, CommandError> {
     let mut taken: HashMap<_, _> = nodes.iter().map(|node| (node.name().to_owned(), Room::new())).collect();
     let mut counted = HashSet::new();
     let add = |text: &str| {
@@ -204,6 +218,6 @@ async fn taken(
             *sum = *sum + amount;
         }
     };
-    snapshot.texts(&Query::new(Kind::Pod.into()).with_fields(UNFINISHED), add).await?;
-    Ok(taken)
+    let is_allowed = snapshot.texts(&Query::new(Kind::Pod.into()).with_fields(UNFINISHED), add).await?;
+    Ok(is_allowed.then_some(taken))
 }

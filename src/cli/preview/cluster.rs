@@ -1,6 +1,6 @@
 //! The cluster as it would be with the input applied: the input's objects over the real or saved ones.
 
-use std::{cell::RefCell, collections::HashMap, path::PathBuf, sync::Arc};
+use std::{path::PathBuf, sync::Arc};
 
 use kube::Client;
 use parking_lot::RwLock;
@@ -12,9 +12,10 @@ use crate::{
     cli::{
         error::CommandError,
         options::ClusterFlags,
+        reader::Reader,
         render::{self, PLAIN, YELLOW},
     },
-    cluster::{connect::ConnectError, live::Live},
+    cluster::connect::ConnectError,
     config::Config,
     drift::{
         edits::{self, Audience, Proposal},
@@ -39,7 +40,6 @@ use crate::{
         case::{Context, Source},
         facts::{Answer, Facts, LiveReads, Need, Question, Trust},
         placement::hints,
-        reason::Reason,
         verdict::{Note, Verdict},
     },
 };
@@ -58,29 +58,19 @@ pub struct PreviewCluster {
 /// What is there before the input is applied.
 enum Existing {
     Saved(Box<Index>),
-    /// The answers are kept, since a runtime's components all ask for the same objects.
-    Cluster(Box<Live>, RefCell<HashMap<Question, Answer>>),
+    Cluster(Box<Reader>),
 }
 
 impl Existing {
     async fn answer(&self, question: Question) -> Result<Answer, CommandError> {
-        let (live, answers) = match (self, &question) {
-            (Self::Cluster(live, answers), _) => (live, answers),
-            (Self::Saved(index), Question::Gang(gang)) => return Ok(Answer::Gang(index.gangs.candidates(gang))),
+        Ok(match (self, &question) {
+            (Self::Cluster(reader), _) => reader.answer(&question).await?,
+            (Self::Saved(index), Question::Gang(gang)) => Answer::Gang(index.gangs.candidates(gang)),
             (Self::Saved(index), Question::MemoryPolicy(namespace)) => {
-                return Ok(Answer::MemoryPolicy(index.memory_policy(namespace)));
+                Answer::MemoryPolicy(index.memory_policy(namespace))
             }
-            (Self::Saved(index), Question::Object(key)) => {
-                return Ok(Answer::Object(index.record(key)));
-            }
-        };
-        if let Some(answer) = answers.borrow().get(&question) {
-            return Ok(answer.clone());
-        }
-        let answer = live.read(&question).await;
-        let answer = answer.map_err(|source| CommandError::Read { question: question.clone().into(), source })?;
-        answers.borrow_mut().insert(question, answer.clone());
-        Ok(answer)
+            (Self::Saved(index), Question::Object(key)) => Answer::Object(index.record(key)),
+        })
     }
 
     async fn object(&self, key: &Key) -> Result<Option<Record>, CommandError> {
@@ -103,16 +93,13 @@ fn read(paths: &[PathBuf], namespace: &str) -> Result<Loaded, FileError> {
 }
 
 /// Returns `None` when files stand in for the cluster, or when there is none and none was asked for.
-async fn find_cluster(flags: &ClusterFlags) -> Result<Option<Client>, ConnectError> {
-    if !flags.objects.is_empty() {
-        return Ok(None);
-    }
-    match flags.kube.connect().await {
+pub async fn find_cluster(flags: &ClusterFlags) -> Result<Option<Client>, ConnectError> {
+    match flags.connect().await {
         Err(_) if !flags.kube.names_a_cluster() => {
             render::complain(PLAIN, "note: no cluster was found, so only the input's objects exist");
             Ok(None)
         }
-        client => client.map(Some),
+        client => client,
     }
 }
 
@@ -129,18 +116,20 @@ fn bears_on(table: Table, edited: Kind) -> bool {
 }
 
 impl PreviewCluster {
-    pub async fn open(config: Config, flags: &ClusterFlags, namespace: Option<String>) -> Result<Self, CommandError> {
-        let (config, client) = (Arc::new(config), find_cluster(flags).await?);
+    pub fn open(
+        config: Config,
+        client: Option<Client>,
+        flags: &ClusterFlags,
+        namespace: Option<String>,
+    ) -> Result<Self, CommandError> {
+        let config = Arc::new(config);
         let namespace =
             namespace.unwrap_or_else(|| client.as_ref().map_or(DEFAULT_NAMESPACE, Client::default_namespace).into());
         if !names::is_namespace(&namespace) {
             return Err(CommandError::Namespace(namespace));
         }
         let existing = match client {
-            Some(client) => {
-                let live = Live::new(client, config.clone());
-                Existing::Cluster(live.into(), RefCell::default())
-            }
+            Some(client) => Existing::Cluster(Reader::new(client, config.clone()).into()),
             None => Existing::Saved(objects::index(&read(&flags.objects, &namespace)?.manifests, &config)?.into()),
         };
         Ok(Self {
@@ -153,6 +142,10 @@ impl PreviewCluster {
         })
     }
 
+    pub fn reader(&self) -> Option<&Reader> {
+        if let Existing::Cluster(reader) = &self.existing { Some(reader) } else { None }
+    }
+
     /// Reads the input, and takes it as applied.
     pub fn apply(&mut self, paths: &[PathBuf]) -> Result<Loaded, FileError> {
         paths.iter().try_for_each(|path| unfinished::check(path))?;
@@ -162,10 +155,10 @@ impl PreviewCluster {
     }
 
     /// Reads the nodes, unless the input brings a cache whose labels they cannot have yet.
-    pub async fn learn_nodes(&mut self) {
+    pub async fn learn_nodes(&mut self) -> Result<(), CommandError> {
         let brings_a_cache = RuntimeKind::ALL.into_iter().any(|kind| !self.input.runtimes(kind).is_empty());
         if brings_a_cache || self.nodes.is_some() {
-            return;
+            return Ok(());
         }
         let mut nodes = Index::default();
         match &self.existing {
@@ -174,17 +167,10 @@ impl PreviewCluster {
                     nodes.copy_from(saved, Kind::Node, &key);
                 }
             }
-            Existing::Cluster(live, _) => {
-                if let Err(error) = live.list_into(&mut nodes, &Query::new(Kind::Node.into())).await {
-                    render::complain(
-                        PLAIN,
-                        format_args!("note: whether any node holds a required cache is not checked: {error}"),
-                    );
-                    nodes = Index::default();
-                }
-            }
+            Existing::Cluster(reader) => reader.list_into(&mut nodes, &Query::new(Kind::Node.into())).await?,
         }
         self.nodes = Some(nodes.into());
+        Ok(())
     }
 
     /// Says what a pod that has not opted in is missing because of one claim, if anything.
@@ -256,21 +242,16 @@ impl PreviewCluster {
     /// Says what is wrong with a runtime or a class in the input, and what applying it would lead to.
     pub async fn judge_edit(&self, key: Key) -> Result<Vec<Note>, CommandError> {
         let Some(record) = self.object(&key).await? else { return Ok(Vec::new()) };
-        let (mut index, mut notes) = (Index::default(), Vec::new());
+        let mut index = Index::default();
         let tables = [workloads::tables(), headroom::tables()].concat();
         match &self.existing {
             Existing::Saved(saved) => index = edits::excerpt(saved, &key),
-            Existing::Cluster(live, _) => {
+            Existing::Cluster(reader) => {
                 for table in tables.iter().filter(|table| bears_on(**table, key.kind)) {
                     let mut query = self.config.full_query(*table);
                     query.namespace =
                         (table.kind().is_namespaced() && key.kind.is_namespaced()).then(|| key.namespace.clone());
-                    // A tenant may be allowed to read runtimes, and not nodes or Fluid's workloads.
-                    if let Err(error) = live.list_into(&mut index, &query).await {
-                        let message =
-                            format!("this leaves out the {}, which cannot be listed: {error}", table.kind().plural());
-                        notes.push(Note::new(Reason::EditForecast, message));
-                    }
+                    reader.list_into(&mut index, &query).await?;
                 }
             }
         }
@@ -283,9 +264,14 @@ impl PreviewCluster {
             let class = Key::new(Kind::Class, "", &cache.class);
             index.set(Kind::Class, &class, self.object(&class).await?);
         }
-        let proposal = Proposal { stored: self.existing.object(&key).await?, key, record };
-        notes.extend(edits::judge(index, &self.config, &proposal, Audience::Preview));
-        Ok(notes)
+        let proposal = Proposal { stored: self.stored(&key).await?, key, record };
+        Ok(edits::judge(index, &self.config, &proposal, Audience::Preview))
+    }
+
+    /// Returns an existing object only if it was really read.
+    async fn stored(&self, key: &Key) -> Result<Option<Record>, CommandError> {
+        let record = self.existing.object(key).await?;
+        Ok(record.filter(|_| !self.reader().is_some_and(|reader| reader.was_refused(key.kind))))
     }
 
     async fn answer(&self, question: &Question) -> Result<Answer, CommandError> {
@@ -348,7 +334,8 @@ impl PreviewCluster {
         }
         for runtime in RuntimeKind::ALL {
             let kind = Kind::Runtime(runtime);
-            if self.object(&Key { kind, ..key.clone() }).await?.is_some() {
+            let runtime_key = key.with_kind(kind);
+            if self.input.record(&runtime_key).is_some() || self.stored(&runtime_key).await?.is_some() {
                 render::complain(
                     PLAIN,
                     format_args!("note: {key} is not bound yet; it is taken as bound to its {}", kind.name()),

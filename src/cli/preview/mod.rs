@@ -4,6 +4,7 @@ mod cluster;
 mod misplaced;
 mod outcome;
 mod output;
+mod queued;
 mod spark;
 mod subjects;
 
@@ -64,7 +65,8 @@ pub struct PreviewArgs {
 }
 
 pub async fn run(args: PreviewArgs) -> Result<ExitCode, CommandError> {
-    let mut config = args.config.load()?;
+    let (mut config, client) = (args.config.load()?, cluster::find_cluster(&args.cluster).await?);
+    args.config.prefer_installed(client.as_ref(), &mut config).await?;
     if let Some(left) = args.profile.apply(&mut config)? {
         render::complain(PLAIN, format_args!("note: these plugins stay with Fluid's webhook: {left}"));
     }
@@ -72,7 +74,7 @@ pub async fn run(args: PreviewArgs) -> Result<ExitCode, CommandError> {
         render::complain(PLAIN, "note: the configuration has mode: report; this shows what enforce would do");
         config.mode = Mode::Enforce;
     }
-    let mut cluster = PreviewCluster::open(config, &args.cluster, args.namespace).await?;
+    let mut cluster = PreviewCluster::open(config, client, &args.cluster, args.namespace)?;
     let input = cluster.apply(&args.filename)?;
     let (mut previews, mut skipped) = (Vec::new(), BTreeMap::<String, usize>::new());
     for manifest in input.manifests.iter().map(Packed::open) {
@@ -85,6 +87,10 @@ pub async fn run(args: PreviewArgs) -> Result<ExitCode, CommandError> {
         }
         previews.extend(own);
     }
+    if let Some(reader) = cluster.reader() {
+        previews.iter_mut().flat_map(|preview| &mut preview.verdict.notes).for_each(|note| reader.qualify(note));
+        reader.report();
+    }
     output::print(&previews, args.output)?;
     if !skipped.is_empty() {
         let kinds: Vec<_> = skipped.iter().map(|(kind, count)| format!("{count} {kind}")).collect();
@@ -95,8 +101,8 @@ pub async fn run(args: PreviewArgs) -> Result<ExitCode, CommandError> {
     } else if previews.is_empty() {
         render::complain(PLAIN, "note: the input has nothing to preview");
     }
-    let weights = previews.iter().flat_map(Preview::remarks).map(|remark| remark.severity);
-    let worst = weights.chain(input.repeated.first().map(|_| Severity::Warning)).max();
+    let severities = previews.iter().flat_map(Preview::remarks).map(|remark| remark.severity);
+    let worst = severities.chain(input.repeated.first().map(|_| Severity::Warning)).max();
     Ok(render::exit_code(worst >= Some(if args.warnings_as_errors { Severity::Warning } else { Severity::Denied })))
 }
 
@@ -141,6 +147,7 @@ async fn preview_with_pods(cluster: &mut PreviewCluster, manifest: &Manifest) ->
         cluster.assume_claims(manifest.namespace(), &pod.claims);
         previews.push(admit(cluster, manifest, pod, &misplaced).await?);
     }
+    queued::add(cluster, manifest, &mut previews).await?;
     let asides: Vec<_> =
         misplaced::without_pods(&misplaced).into_iter().map(|hint| Severity::Warning.says(hint)).collect();
     if previews.is_empty() && !asides.is_empty() {
@@ -170,8 +177,11 @@ async fn admit(
             }
         }
         if wants::sched_labels(&pod).next().is_some() {
-            cluster.learn_nodes().await;
+            cluster.learn_nodes().await?;
         }
+    }
+    if manifest.kind() == Some(Kind::KueueWorkload) {
+        cluster.learn_nodes().await?;
     }
     let (verdict, patch) = cluster.admit(&object, controller).await?;
     Ok(Preview { title, before: text.into(), verdict, patch: Some(patch), unchanged: "no change", asides })

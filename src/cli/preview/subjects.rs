@@ -34,7 +34,7 @@ pub fn is_reviewed(manifest: &Manifest) -> bool {
         Some(Shape::Pod) => true,
         Some(Shape::Workload(_)) => has(keys::COMPONENT_NAME),
         Some(Shape::Ownable) => has(marks::OWNER_POD),
-        None => false,
+        None => manifest.kind() == Some(Kind::KueueWorkload),
     }
 }
 

@@ -1,10 +1,12 @@
 //! The rules, in process: objects in, and edits out.
 
 mod headroom;
+mod kueue;
 mod owners;
 mod placement;
 mod properties;
 mod references;
+mod self_service;
 mod sizing;
 mod terms;
 mod waiting;

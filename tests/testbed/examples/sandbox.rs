@@ -21,15 +21,12 @@ fn main() {
         "job-controller",
     ]);
     cluster.start_scheduler();
-    cluster.create(&objects::node("plain-node", &json!({"topology.kubernetes.io/zone": "zone-b"})));
-    // Labelled by hand, as there is no cache here to hold it; hence the opt-out.
-    let cache_node =
-        json!({"topology.kubernetes.io/zone": "zone-a", "fluid.io/s-ml-demo": "true", "penstock.dev/ignore": "true"});
-    cluster.create(&objects::node("cache-node", &cache_node));
+
     for object in testbed::yaml(&fs::read_to_string(repository("manifests/examples/cluster.yaml")).unwrap()) {
         cluster.create(&objects::with(object, &json!({"metadata": {"uid": null}})));
     }
     cluster.bind_claim("demo");
+    cluster.bind_claim("corpus");
     let penstock = Installation::new(&cluster, &json!({})).start(&cluster, &binary);
 
     let tools = std::env::var("PENSTOCK_TEST_BIN").unwrap();

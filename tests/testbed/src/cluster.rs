@@ -5,7 +5,7 @@ use std::{fs, path::PathBuf};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::{Authority, Process, Ran, free_port, run, tool};
+use crate::{Authority, Process, Ran, free_port, objects, run, tool};
 
 pub(crate) const ADMIN_TOKEN: &str = "admin";
 const SERVICE_ACCOUNT: &str = "system:serviceaccount:penstock-system:penstock";
@@ -168,6 +168,22 @@ impl Cluster {
         let path = self.path(&format!("{user}.kubeconfig"));
         fs::write(&path, config.to_string()).unwrap();
         path
+    }
+
+    /// The kubeconfig of a new ServiceAccount in `ml`, who may do there what these RBAC rules allow.
+    pub fn tenant(&self, name: &str, rules: &Value) -> PathBuf {
+        let rbac = |kind, rest| objects::object("rbac.authorization.k8s.io/v1", kind, name, &rest);
+        self.create(&objects::object("v1", "ServiceAccount", name, &json!({})));
+        self.create(&rbac("Role", json!({"rules": rules})));
+        let subjects = json!([{"kind": "ServiceAccount", "name": name, "namespace": "ml"}]);
+        self.create(&rbac("RoleBinding", json!({"roleRef": {"kind": "Role", "name": name}, "subjects": subjects})));
+        self.kubeconfig(name, &self.token("ml", name), self.port)
+    }
+
+    pub(crate) fn token(&self, namespace: &str, account: &str) -> String {
+        let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token");
+        let request = json!({"spec": {"expirationSeconds": 86400}});
+        self.request("POST", &path, Some(("json", &request))).ok()["status"]["token"].as_str().unwrap().into()
     }
 
     pub fn kubectl(&self, args: &[&str], input: &str) -> Ran {

@@ -4,9 +4,9 @@ use std::{fs, path::PathBuf};
 
 use serde_json::{Value, json};
 
-use crate::{Cluster, eventually, rest::plural};
+use crate::{Cluster, eventually, objects::with, rest::plural};
 
-const GROUPS: [(&str, &str, &[&str]); 4] = [
+const GROUPS: [(&str, &str, &[&str]); 5] = [
     (
         "data.fluid.io",
         "v1alpha1",
@@ -27,11 +27,12 @@ const GROUPS: [(&str, &str, &[&str]); 4] = [
     ("workload.fluid.io", "v1alpha1", &["AdvancedStatefulSet"]),
     ("cert-manager.io", "v1", &["Issuer", "Certificate"]),
     ("monitoring.coreos.com", "v1", &["ServiceMonitor", "PrometheusRule"]),
+    ("kueue.x-k8s.io", "v1beta2", &["Workload", "LocalQueue", "ClusterQueue"]),
 ];
 
 pub enum Crds {
     Minimal,
-    /// A folder of files named `<group>_<plural>.yaml`, with Fluid's and cert-manager's.
+    /// A folder of files named `<group>_<plural>.yaml`, with Fluid's and cert-manager's. Kueue's are in `../kueue`.
     Real(PathBuf),
 }
 
@@ -43,7 +44,9 @@ impl Crds {
     pub fn definition(&self, kind: &str) -> Value {
         let (group, version, _) = GROUPS.iter().find(|(.., kinds)| kinds.contains(&kind)).unwrap();
         let plural = plural(kind);
-        if let (Self::Real(folder), false) = (self, group.starts_with("monitoring")) {
+        let has_real = !group.starts_with("monitoring") && !kind.ends_with("Queue");
+        if let (Self::Real(folder), true) = (self, has_real) {
+            let folder = if kind == "Workload" { folder.join("../kueue") } else { folder.clone() };
             let path = folder.join(format!("{group}_{plural}.yaml"));
             let text = fs::read_to_string(&path)
                 .unwrap_or_else(|error| panic!("PENSTOCK_TEST_CRDS: {}: {error}", path.display()));
@@ -59,7 +62,7 @@ impl Crds {
         "spec": {
             "group": group,
             "names": {"kind": kind, "plural": plural},
-            "scope": if kind == "CacheRuntimeClass" { "Cluster" } else { "Namespaced" },
+            "scope": if ["CacheRuntimeClass", "ClusterQueue"].contains(&kind) { "Cluster" } else { "Namespaced" },
             "versions": [{"name": version, "served": true, "storage": true, "subresources": subresources,
                 "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}}}],
         }})
@@ -73,7 +76,23 @@ impl Cluster {
     }
 
     pub fn install_kinds(&self, crds: &Crds, kinds: &[&str]) {
-        let created: Vec<_> = kinds.iter().map(|kind| self.try_create(&crds.definition(kind)).ok()).collect();
+        self.install_definitions(kinds.iter().map(|kind| crds.definition(kind)));
+    }
+
+    /// Kueue's, serving only this version, and with no Kueue to act on them.
+    pub fn install_kueue(&self, version: &str) {
+        self.install_definitions(GROUPS[4].2.iter().map(|kind| {
+            let mut definition = Crds::from_environment().definition(kind);
+            let versions = definition["spec"]["versions"].as_array().unwrap();
+            let only = versions.iter().find(|own| own["name"] == version).unwrap_or(&versions[0]).clone();
+            definition["spec"]["versions"] =
+                json!([with(only, &json!({"name": version, "served": true, "storage": true}))]);
+            definition
+        }));
+    }
+
+    fn install_definitions(&self, definitions: impl Iterator<Item = Value>) {
+        let created: Vec<_> = definitions.map(|definition| self.try_create(&definition).ok()).collect();
         for spec in created.iter().map(|crd| &crd["spec"]) {
             let path = [&spec["group"], &spec["versions"][0]["name"], &spec["names"]["plural"]]
                 .map(|part| part.as_str().unwrap());

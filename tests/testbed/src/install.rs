@@ -31,10 +31,7 @@ impl Installation {
         for object in objects.iter().filter(|object| !deferred.iter().any(|kind| object["kind"] == *kind)) {
             cluster.apply(object);
         }
-        let request = json!({"spec": {"expirationSeconds": 86400}});
-        let path = format!("/api/v1/namespaces/{NAMESPACE}/serviceaccounts/penstock/token");
-        let token =
-            cluster.request("POST", &path, Some(("json", &request))).ok()["status"]["token"].as_str().unwrap().into();
+        let token = cluster.token(NAMESPACE, "penstock");
         let installation = Self { objects, token, config: cluster.path("config.yaml") };
         fs::write(&installation.config, installation.object("ConfigMap")["data"]["config.yaml"].as_str().unwrap())
             .unwrap();

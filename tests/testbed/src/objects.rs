@@ -197,6 +197,59 @@ pub fn gates(pod: &Value) -> Vec<&str> {
     pod["spec"]["schedulingGates"].as_array().into_iter().flatten().filter_map(|gate| gate["name"].as_str()).collect()
 }
 
+/// A Job whose pods are like this one.
+pub fn job(pod: &Value) -> Value {
+    let template = with(template_of(pod), &json!({"spec": {"restartPolicy": "Never"}}));
+    object("batch/v1", "Job", pod["metadata"]["name"].as_str().unwrap(), &json!({"spec": {"template": template}}))
+}
+
+/// The Workload that Kueue would make, in the queue `gpus`, for a job whose pods are like this one.
+pub fn queued(pod: &Value) -> Value {
+    let sets = json!([{"name": "main", "count": 2, "template": template_of(pod)}]);
+    let spec = json!({"spec": {"active": true, "queueName": "gpus", "podSets": sets}});
+    object("kueue.x-k8s.io/v1beta2", "Workload", pod["metadata"]["name"].as_str().unwrap(), &spec)
+}
+
+pub fn template_of(pod: &Value) -> Value {
+    with(pod.clone(), &json!({"apiVersion": null, "kind": null, "metadata": {"name": null, "namespace": null}}))
+}
+
+/// The expressions in the first required term of a Workload's first pod set, such as `zone=a,b`.
+pub fn queued_terms(workload: &Value) -> Vec<String> {
+    let affinity = &workload["spec"]["podSets"][0]["template"]["spec"]["affinity"]["nodeAffinity"];
+    let term = &affinity["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"][0];
+    let word = |expression: &Value| {
+        let values: Vec<String> = serde_json::from_value(expression["values"].clone()).unwrap();
+        format!("{}={}", expression["key"].as_str().unwrap().rsplit('/').next().unwrap(), values.join(","))
+    };
+    term["matchExpressions"].as_array().into_iter().flatten().map(word).collect()
+}
+
+/// The status that Kueue gives a Workload when it reserves quota.
+pub fn admission() -> Value {
+    let reserved = json!({"type": "QuotaReserved", "status": "True", "reason": "QuotaReserved", "message": "",
+        "lastTransitionTime": "2026-01-01T00:00:00Z"});
+    let assignment = json!({"name": "main", "flavors": {"cpu": "zone-b"}});
+    json!({"conditions": [reserved], "admission": {"clusterQueue": "shared", "podSetAssignments": [assignment]}})
+}
+
+/// The LocalQueue `gpus`, and its ClusterQueue with this policy.
+pub fn queues(preemption: &str) -> [Value; 2] {
+    let kueue = |kind, name, rest| object("kueue.x-k8s.io/v1beta2", kind, name, &rest);
+    let shared = json!({"metadata": {"namespace": null}, "spec": {"preemption": {"withinClusterQueue": preemption}}});
+    [kueue("LocalQueue", "gpus", json!({"spec": {"clusterQueue": "shared"}})), kueue("ClusterQueue", "shared", shared)]
+}
+
+pub fn namespace(name: &str, labels: &Value) -> Value {
+    json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": labels}})
+}
+
+/// A node in a zone that holds the caches of these datasets.
+pub fn node_in(name: &str, zone: &str, datasets: &[&str]) -> Value {
+    let bare = node(name, &json!({"topology.kubernetes.io/zone": zone}));
+    datasets.iter().fold(bare, |node, dataset| labelled(node, &format!("fluid.io/s-ml-{dataset}"), "true"))
+}
+
 fn gang_pod(name: &str, application: &str) -> Value {
     with(
         labelled(pod(name), "yunikorn.apache.org/app-id", application),

@@ -1,0 +1,41 @@
+//! What the Workload of a job that Kueue queues would get.
+
+use super::{
+    cluster::PreviewCluster,
+    outcome::{Preview, Severity},
+    subjects,
+};
+use crate::{
+    cli::error::CommandError,
+    input::manifests::Manifest,
+    json::{self, view::TemplateOwner},
+    rules::{forecast, reason::Reason},
+};
+
+/// Puts the Workload before the previews of a job's pods, if Kueue will make one that penstock acts on.
+pub async fn add(
+    cluster: &mut PreviewCluster,
+    manifest: &Manifest,
+    pods: &mut Vec<Preview>,
+) -> Result<(), CommandError> {
+    if !forecast::knows(manifest.group(), manifest.kind_name()) {
+        return Ok(());
+    }
+    let text = manifest.value.to_string();
+    let owner: TemplateOwner = json::parse(&text).map_err(|error| manifest.error(error))?;
+    if forecast::queue_of(&owner.templates()).is_none() {
+        return Ok(());
+    }
+    cluster.learn_nodes().await?;
+    let verdict = cluster.decide(|context| forecast::of_workload(context, manifest.namespace(), &owner)).await?;
+    if verdict.notes.iter().any(|note| note.reason == Reason::Deactivated) {
+        for pod in pods.iter_mut().filter(|pod| pod.verdict.notes.iter().any(|note| note.reason == Reason::Gated)) {
+            pod.asides.push(Severity::Note.says("its Workload does the waiting, so the pods will need no gate".into()));
+        }
+    }
+    if !verdict.notes.is_empty() {
+        let title = format!("{}: {}", subjects::title(manifest), forecast::WORKLOAD);
+        pods.insert(0, Preview::remarks_only(title, verdict));
+    }
+    Ok(())
+}

@@ -1,0 +1,153 @@
+//! What a Workload gets when it is created, and as it waits.
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+use testbed::objects::*;
+
+use crate::{
+    json::{self, view::WorkloadView},
+    model::{edit::Edit, marks},
+    rules::placement::kueue::{self, Job, Moment, Plan},
+    testing::Fixture,
+};
+
+const ON_CACHE: [&str; 2] = ["s-ml-images=true", "zone=a"];
+
+fn cluster(more: &[Value]) -> Vec<Value> {
+    let nodes = [node_in("n1", "a", &["images", "wide"]), node_in("n2", "b", &["wide"]), node_in("n3", "c", &[])];
+    [&cached("images")[..], &cached("wide"), &cached("nowhere"), &nodes, &[data_load("busy", "Executing")], more]
+        .concat()
+}
+
+fn prefers(dataset: &str) -> Value {
+    reader("train", &[dataset])
+}
+
+fn needs(dataset: &str) -> Value {
+    requiring(prefers(dataset), dataset)
+}
+
+fn patient(pod: Value, patience: &str) -> Value {
+    with(pod, &json!({"metadata": {"annotations": {marks::PATIENCE: patience}}}))
+}
+
+/// Admits a Workload at the start of time.
+fn stored(fixture: &Fixture, pod: &Value) -> Value {
+    with(fixture.admit(&queued(pod)).object, &json!({"metadata": {"creationTimestamp": Timestamp::UNIX_EPOCH}}))
+}
+
+fn plan_at(fixture: &Fixture, workload: &Value, second: i64) -> Plan {
+    let text = workload.to_string();
+    let workload: WorkloadView = json::parse(&text).unwrap();
+    let now = Moment::Stored(Timestamp::from_second(second).unwrap());
+    fixture.decide(|context| kueue::decide(context, &Job::of("ml", &workload), now))
+}
+
+fn activates(plan: &Plan) -> bool {
+    plan.verdict.edits.iter().any(|edit| matches!(edit, Edit::SetActive(true)))
+}
+
+#[test]
+fn a_pod_set_gets_only_terms_that_can_hold() {
+    let in_zone = |pod, zone| with(pod, &json!({"spec": {"nodeSelector": {"topology.kubernetes.io/zone": zone}}}));
+    let fixture = Fixture::new(&cluster(&[]), &json!({}));
+    for (pod, terms, is_active) in [
+        (needs("images"), &ON_CACHE[..], true),
+        (prefers("images"), &ON_CACHE, true),
+        (needs("wide"), &["s-ml-wide=true", "zone=a,b"], true),
+        (in_zone(needs("wide"), "b"), &["s-ml-wide=true", "zone=b"], true),
+        (reader("train", &["images", "wide"]), &["s-ml-images=true", "s-ml-wide=true", "zone=a"], true),
+        (in_zone(prefers("images"), "c"), &[], true),
+        (patient(prefers("images"), "0s"), &[], true),
+        (prefers("nowhere"), &[], true),
+        (labelled(needs("images"), marks::INJECT, "false"), &[], true),
+        (opted_in(pod("train")), &[], true),
+        (needs("nowhere"), &[], false),
+        (needs("absent"), &[], false),
+        (waiting_for(needs("images"), "busy"), &[], false),
+    ] {
+        let admitted = fixture.admit(&queued(&pod));
+        assert!(admitted.allowed());
+        assert_eq!(queued_terms(&admitted.object), terms, "{pod}");
+        assert_eq!(admitted.object["spec"]["active"], is_active, "{pod}");
+        let again = fixture.review(&review(&admitted.object, Some(&admitted.object)));
+        assert!(again.patch.is_empty(), "{pod}: {:?}", again.patch);
+    }
+}
+
+#[test]
+fn a_preference_never_makes_kueue_preempt_unless_the_job_asks() {
+    for (policy, pod, terms) in [
+        ("Never", prefers("images"), &ON_CACHE[..]),
+        ("LowerPriority", prefers("images"), &[]),
+        ("LowerPriority", patient(prefers("images"), "1m"), &ON_CACHE),
+        ("LowerPriority", needs("images"), &ON_CACHE),
+    ] {
+        let admitted = Fixture::new(&cluster(&queues(policy)), &json!({})).admit(&queued(&pod));
+        assert_eq!(queued_terms(&admitted.object), terms, "{policy} {pod}");
+    }
+}
+
+#[test]
+fn with_no_loop_to_undo_it_a_workload_is_neither_deactivated_nor_held_to_a_preference() {
+    for config in [json!({"repair": {"mode": "off"}}), json!({"watch": {"namespaces": ["other"]}})] {
+        let fixture = Fixture::new(&cluster(&[]), &config);
+        let admitted = fixture.admit(&queued(&waiting_for(prefers("images"), "busy"))).object;
+        assert!(admitted["spec"]["active"] == true && queued_terms(&admitted).is_empty(), "{config}");
+    }
+}
+
+#[test]
+fn patience_runs_out_once_and_starts_again_after_an_eviction() {
+    let fixture = Fixture::new(&cluster(&[]), &json!({"affinity": {"patience": "60s"}}));
+    let workload = stored(&fixture, &prefers("images"));
+    assert!(plan_at(&fixture, &workload, 59).verdict.edits.is_empty());
+    assert_eq!(plan_at(&fixture, &workload, 60).ran_out.unwrap().as_secs(), 60);
+
+    let condition = json!({"type": "Evicted", "status": "True", "lastTransitionTime": "1970-01-01T00:10:00Z"});
+    let evicted = with(workload.clone(), &json!({"status": {"conditions": [condition]}}));
+    assert_eq!(plan_at(&fixture, &evicted, 601).patient_until.unwrap().as_second(), 660);
+
+    let admitted = with(workload, &json!({"status": admission()}));
+    assert!(plan_at(&fixture, &admitted, 60).verdict.edits.is_empty(), "Kueue refuses a change once there is quota");
+}
+
+#[test]
+fn a_wait_ends_at_the_timeout_unless_a_required_cache_is_missing() {
+    let fixture = Fixture::new(&cluster(&[]), &json!({"affinity": {"waitTimeout": "100s", "patience": "60s"}}));
+    let loading = stored(&fixture, &waiting_for(prefers("images"), "busy"));
+    assert!(!activates(&plan_at(&fixture, &loading, 99)));
+    let timed_out = plan_at(&fixture, &loading, 100);
+    assert!(activates(&timed_out));
+    assert_eq!(timed_out.patient_until.unwrap().as_second(), 160);
+    assert!(!activates(&plan_at(&fixture, &stored(&fixture, &needs("absent")), 100)));
+}
+
+#[test]
+fn what_a_person_deactivated_is_never_activated() {
+    let fixture = Fixture::new(&cluster(&[]), &json!({}));
+    let inactive = json!({"spec": {"active": false}, "metadata": {"creationTimestamp": Timestamp::UNIX_EPOCH}});
+    let from_the_start = fixture.admit(&with(queued(&waiting_for(needs("images"), "busy")), &inactive)).object;
+    for workload in [from_the_start, with(stored(&fixture, &needs("images")), &inactive)] {
+        assert!(!activates(&plan_at(&fixture, &workload, 1_000_000)), "{workload}");
+    }
+}
+
+#[test]
+fn the_pods_of_a_workload_that_has_waited_do_not_wait_again() {
+    let pod = waiting_for(prefers("images"), "busy");
+    let workload = stored(&Fixture::new(&cluster(&[]), &json!({})), &pod);
+    let fixture = Fixture::new(&cluster(&[workload]), &json!({}));
+    let of = |name| with(pod.clone(), &json!({"metadata": {"annotations": {"kueue.x-k8s.io/workload": name}}}));
+    assert!(gates(&fixture.admit(&of("train")).object).is_empty());
+    assert_eq!(gates(&fixture.admit(&of("another")).object), [marks::GATE]);
+}
+
+#[test]
+fn a_plain_pods_workload_takes_the_labels_from_its_owner() {
+    let owner = with(needs("images"), &json!({"metadata": {"uid": "pod-uid"}}));
+    let bare = queued(&with(owner.clone(), &json!({"metadata": {"labels": null, "uid": null}})));
+    let fixture = Fixture::new(&cluster(std::slice::from_ref(&owner)), &json!({}));
+    assert_eq!(queued_terms(&fixture.admit(&owned_by(bare.clone(), &owner, true)).object), ON_CACHE);
+    assert!(fixture.admit(&bare).patch.is_empty());
+}

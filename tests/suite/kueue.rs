@@ -1,0 +1,116 @@
+//! Kueue's Workloads on a real API server. The tests play Kueue's part.
+
+use serde_json::{Value, json};
+use testbed::{Cluster, Installation, Penstock, eventually, objects::*, throughout};
+
+use crate::{against, create_all, protect};
+
+const ON_CACHE: [&str; 2] = ["s-ml-images=true", "zone=a"];
+
+fn with_two_zones() -> Cluster {
+    let cluster = Cluster::start();
+    create_all(&cluster, &cached("images"));
+    create_all(&cluster, &[node_in("n1", "a", &["images"]), node_in("n2", "b", &[])]);
+    cluster
+}
+
+fn needs_images(name: &str) -> Value {
+    requiring(reader(name, &["images"]), "images")
+}
+
+fn is_active(cluster: &Cluster, workload: &Value) -> bool {
+    cluster.get(workload)["spec"]["active"] == true
+}
+
+fn count(penstock: &Penstock, state: &str) -> u64 {
+    penstock.metric(&format!("penstock_waiting_workloads{{state=\"{state}\"}}"))
+}
+
+#[test]
+fn kueue_of_either_version_is_picked_up_when_it_is_installed_and_a_job_waits_without_quota() {
+    for version in ["v1beta1", "v1beta2"] {
+        let cluster = with_two_zones();
+        let penstock = protect(&cluster, &json!({}));
+        let log = penstock.process.log();
+        assert!(
+            !log.lines().any(|line| line.contains("ERROR") || line.contains("WARN") && line.contains("ueue")),
+            "{log}"
+        );
+
+        cluster.install_kueue(version);
+        let in_version = json!({"apiVersion": format!("kueue.x-k8s.io/{version}")});
+        let workload = cluster.create(&with(queued(&waiting_for(needs_images("train"), "warm-up")), &in_version));
+        assert_eq!(workload["spec"]["active"], false);
+        assert!(cluster.told("WaitingForData").contains("DataLoad ml/warm-up does not exist yet"));
+        eventually("it is counted", || count(&penstock, "waiting") == 1);
+
+        cluster.create(&data_load("warm-up", "Complete"));
+        eventually("it is activated", || is_active(&cluster, &workload));
+        assert_eq!(queued_terms(&cluster.get(&workload)), ON_CACHE);
+        cluster.told("DataReady");
+        eventually("nothing waits", || penstock.metric("penstock_waiting_workloads") == 0);
+    }
+}
+
+#[test]
+fn a_preference_lasts_for_its_patience_and_a_requirement_follows_the_cache_until_there_is_quota() {
+    let cluster = with_two_zones();
+    cluster.install_kueue("v1beta2");
+    let penstock = protect(&cluster, &json!({"affinity": {"patience": "5s"}}));
+    let [preferring, required, admitted] =
+        [reader("prefers", &["images"]), needs_images("requires"), needs_images("admitted")]
+            .map(|pod| cluster.create(&queued(&pod)));
+    cluster.set_status(&admitted, &admission());
+    assert_eq!(queued_terms(&preferring), ON_CACHE);
+    eventually("one is patient", || count(&penstock, "patient") == 1);
+
+    assert!(cluster.told("PatienceRanOut").contains("5s"));
+    assert!(queued_terms(&cluster.get(&preferring)).is_empty());
+
+    let holds = |value: Value| json!({"metadata": {"labels": {"fluid.io/s-ml-images": value}}});
+    penstock.reconciles("kueue", || cluster.patch(&node_in("n1", "a", &[]), &holds(Value::Null)));
+    assert_eq!(queued_terms(&cluster.get(&required)), ON_CACHE, "it must not be admitted just anywhere meanwhile");
+    cluster.patch(&node_in("n2", "b", &[]), &holds("true".into()));
+    eventually("it follows", || queued_terms(&cluster.get(&required)) == ["s-ml-images=true", "zone=b"]);
+    assert_eq!(queued_terms(&cluster.get(&admitted)), ON_CACHE);
+    assert!(queued_terms(&cluster.get(&preferring)).is_empty());
+}
+
+#[test]
+fn a_timeout_activates_only_what_penstock_deactivated_and_what_can_run() {
+    let cluster = with_two_zones();
+    cluster.install_kueue("v1beta2");
+    let penstock = protect(&cluster, &json!({"affinity": {"waitTimeout": "3s"}}));
+    let waiting = |name| queued(&waiting_for(needs_images(name), "never-made"));
+    let stopped = cluster.create(&with(waiting("stopped"), &json!({"spec": {"active": false}})));
+    let late = cluster.create(&waiting("late"));
+    let stuck = cluster.create(&queued(&requiring(reader("stuck", &["absent"]), "absent")));
+
+    eventually("two have timed out", || cluster.events("WaitTimedOut").len() == 2);
+    eventually("one goes, and one is overdue", || is_active(&cluster, &late) && count(&penstock, "overdue") == 1);
+    throughout(1, "the others stay inactive", || !is_active(&cluster, &stopped) && !is_active(&cluster, &stuck));
+
+    let of_late = json!({"metadata": {"annotations": {"kueue.x-k8s.io/workload": "late"}}});
+    let pod = cluster.create(&with(waiting_for(needs_images("late-0"), "never-made"), &of_late));
+    assert!(gates(&pod).is_empty(), "the job holds quota now, and has waited once");
+}
+
+#[test]
+fn doctor_finds_a_stranded_workload_and_release_lets_it_go() {
+    let cluster = with_two_zones();
+    cluster.install_kueue("v1beta2");
+    let penstock = protect(&cluster, &json!({}));
+    let waiting = cluster.create(&queued(&waiting_for(needs_images("waiting"), "warm-up")));
+    let patient = cluster.create(&queued(&reader("patient", &["images"])));
+    let stopped = cluster.create(&with(queued(&needs_images("stopped")), &json!({"spec": {"active": false}})));
+    penstock.kill();
+    assert!(cluster.create(&queued(&waiting_for(needs_images("unseen"), "warm-up")))["spec"]["active"] == true);
+
+    Installation::new(&cluster, &json!({"config": {"repair": {"mode": "off"}}}));
+    against(&cluster, &["doctor"], "").exits(1).says("no loop will release Workload ml/patient, Workload ml/waiting.");
+    against(&cluster, &["release"], "").exits(0).says("Workload ml/waiting was activated, although DataLoad");
+    assert!(is_active(&cluster, &waiting) && !is_active(&cluster, &stopped));
+    assert_eq!(queued_terms(&cluster.get(&waiting)), ON_CACHE);
+    assert!(queued_terms(&cluster.get(&patient)).is_empty());
+    against(&cluster, &["release"], "").exits(0).says("nothing to release");
+}
