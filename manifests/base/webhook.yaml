@@ -146,7 +146,7 @@ webhooks:
     matchConditions:
       - name: required-datasets
         expression: >-
-          object.metadata.labels.exists(key, key.startsWith('fluid.io/dataset.') &&
+          object.metadata.?labels.orValue({}).exists(key, key.startsWith('fluid.io/dataset.') &&
           key.endsWith('.sched') && object.metadata.labels[key] == 'required') &&
           !(object.metadata.?annotations[?'internal.yunikorn.apache.org/placeholder']
           .or(object.metadata.?annotations[?'yunikorn.apache.org/placeholder'])
@@ -198,7 +198,7 @@ webhooks:
     matchConditions:
       - name: required-datasets-fluid-label
         expression: >-
-          object.metadata.labels.exists(key, key.startsWith('fluid.io/dataset.') &&
+          object.metadata.?labels.orValue({}).exists(key, key.startsWith('fluid.io/dataset.') &&
           key.endsWith('.sched') && object.metadata.labels[key] == 'required') &&
           !(object.metadata.?annotations[?'internal.yunikorn.apache.org/placeholder']
           .or(object.metadata.?annotations[?'yunikorn.apache.org/placeholder'])
@@ -253,7 +253,7 @@ webhooks:
     matchConditions:
       - name: required-datasets-namespace
         expression: >-
-          object.metadata.labels.exists(key, key.startsWith('fluid.io/dataset.') &&
+          object.metadata.?labels.orValue({}).exists(key, key.startsWith('fluid.io/dataset.') &&
           key.endsWith('.sched') && object.metadata.labels[key] == 'required') &&
           !(object.metadata.?annotations[?'internal.yunikorn.apache.org/placeholder']
           .or(object.metadata.?annotations[?'yunikorn.apache.org/placeholder'])

@@ -115,10 +115,10 @@ fn execute(command: Command) -> Result<ExitCode, CommandError> {
         match command {
             Command::Serve(args) => serve::run(args).await,
             Command::Demo => demo::run().await,
-            Command::Preview(args) => preview::run(args).await,
-            Command::Drift(args) => drift::run(args).await,
-            Command::Explain(args) => explain::run(args).await,
-            Command::Caches(args) => caches::run(args).await,
+            Command::Preview(args) => Box::pin(preview::run(args)).await,
+            Command::Drift(args) => Box::pin(drift::run(args)).await,
+            Command::Explain(args) => Box::pin(explain::run(args)).await,
+            Command::Caches(args) => Box::pin(caches::run(args)).await,
             Command::Doctor(args) => doctor::run(args).await,
             Command::Release(args) => release::run(args).await,
             Command::Completions { shell } => {

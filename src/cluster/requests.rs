@@ -21,10 +21,8 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 pub type Call = http::Request<Vec<u8>>;
 
 /// Puts a time limit on a call.
-pub fn bounded<T>(call: impl Future<Output = kube::Result<T>>) -> impl Future<Output = Result<T, ApiError>> {
-    // The client's futures are large, and would be a part of every caller's.
-    let call = Box::pin(call);
-    async { Ok(tokio::time::timeout(REQUEST_TIMEOUT, call).await.map_err(|_| ApiError::timeout())??) }
+pub async fn bounded<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
+    Ok(tokio::time::timeout(REQUEST_TIMEOUT, call).await.map_err(|_| ApiError::timeout())??)
 }
 
 /// Returns the builder of requests for a kind, in one namespace or, if that is empty, in all.
@@ -74,7 +72,8 @@ fn for_older_kueue(call: &Call) -> Option<Call> {
 
 /// kube's own methods would drop the `Retry-After` header.
 async fn send(client: &Client, call: Call) -> Result<Body, ApiError> {
-    let (head, body) = bounded(client.send(call.map(Body::from))).await?.into_parts();
+    // The client's future is large, and would be a part of every caller's.
+    let (head, body) = bounded(Box::pin(client.send(call.map(Body::from)))).await?.into_parts();
     if head.status.is_success() {
         return Ok(body);
     }

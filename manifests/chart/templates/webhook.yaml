@@ -79,7 +79,7 @@ object.metadata.?annotations[?'internal.yunikorn.apache.org/placeholder']
 {{- end }}
 
 {{- define "penstock.requiresDataset" -}}
-object.metadata.labels.exists(key, key.startsWith('fluid.io/dataset.') &&
+object.metadata.?labels.orValue({}).exists(key, key.startsWith('fluid.io/dataset.') &&
 key.endsWith('.sched') && object.metadata.labels[key] == 'required')
 {{- end }}
 

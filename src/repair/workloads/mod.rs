@@ -70,9 +70,10 @@ impl Reconciler for Workloads<'_> {
     }
 
     async fn reconcile(&self, key: &Key, state: &mut KeyState) -> Result<Requeue, Error> {
-        let result =
-            async { Ok(renew::renew_or_free_slot(self.context, key, state).await?.min(self.step(key, state).await?)) }
-                .await;
+        let result = async {
+            Ok(renew::renew_or_free_slot(self.context, key, state).await?.min(Box::pin(self.step(key, state)).await?))
+        }
+        .await;
         // A workload that cannot go on must not hold up those behind it.
         result.inspect_err(|_| self.context.budget.leave_line(key))
     }
