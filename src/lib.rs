@@ -1,7 +1,7 @@
 //! A Kubernetes mutating admission webhook and repair loop for clusters that cache data with Fluid.
 //!
 //! The product is the `penstock` command. This library only holds its code, and exports only [`run`].
-//! `docs/concepts.md` explains Fluid's terms, and `docs/adding-a-rule.md` walks through a change.
+//! `docs/concepts.md` explains Fluid's terms, and the module `rules` says how to add a rule.
 //!
 //! # A map of the crate
 //!

@@ -38,7 +38,7 @@ log:
   format: json
   level: info
 
-# The configuration file; see docs/configuration.md. The chart fills in repair.leaseNamespace,
+# The configuration file; see docs/reference/configuration.md. The chart fills in repair.leaseNamespace,
 # and adds the namespaces that it does not intercept to repair.excludeNamespaces.
 config: {}
 # The text of Fluid's plugins.profile: --set-file fluidProfile=plugins.profile

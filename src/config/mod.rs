@@ -27,7 +27,7 @@ use error::{ConfigError, KeyFault};
 use repair::{OnlyReported, RepairConfig, RepairMode};
 use watch::{Coverage, WatchConfig};
 
-/// The whole file. `docs/configuration.md` describes each key.
+/// The whole file. `docs/reference/configuration.md` describes each key.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
@@ -230,5 +230,18 @@ impl Config {
             Table::GangPods => self.owners.enabled,
         };
         Table::all().filter(is_needed).flat_map(|table| self.watch.narrow(self.full_query(table))).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_manual_shows_the_real_defaults() {
+        let page = std::fs::read_to_string(testbed::repository("docs/reference/configuration.md")).unwrap();
+        let block = page.split("```").nth(1).unwrap().trim_start_matches("yaml");
+        let shown = Config::from_value(testbed::yaml(block).remove(0)).unwrap();
+        assert_eq!(format!("{shown:#?}"), format!("{:#?}", Config::default()));
     }
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, value::RawValue};
 
 use super::{
     error::{FileError, FileFault, Origin},
-    files,
+    files, lookalikes,
     yaml::{self, Converted},
 };
 use crate::config::Config;
@@ -78,9 +78,14 @@ pub fn parse(origin: &Origin, text: &str) -> Result<Vec<Document>, FileError> {
         let converted = yaml::convert(origin, text)?.into_iter();
         Ok(converted.map(|Converted { origin, json, repeated }| Document { origin, json, repeated }).collect())
     };
-    let mut documents = if text.trim_start().starts_with(['{', '[']) {
-        // It may be YAML in flow style. If it is neither, JSON's complaint is the clearer one.
-        parse_json(origin, text).or_else(|error| parse_yaml().map_err(|_: FileError| error))?
+    let mut documents = if text.trim_start().starts_with(['{', '[']) || is_comment(text.trim_start()) {
+        match parse_json(origin, text) {
+            Ok(documents) => documents,
+            // YAML would take the comment, or the lookalike, for a part of a key.
+            Err(error) if !error.is_syntax() => return Err(error),
+            // It may be YAML in flow style. If it is neither, JSON's complaint is the clearer one.
+            Err(error) => parse_yaml().map_err(|other: FileError| if other.is_syntax() { error } else { other })?,
+        }
     } else {
         parse_yaml()?
     };
@@ -100,8 +105,23 @@ fn parse_json(origin: &Origin, text: &str) -> Result<Vec<Document>, FileError> {
             Some(Ok(raw)) => {
                 documents.push(Document { origin: origin.at(line), json: raw.get().into(), repeated: Vec::new() });
             }
-            Some(Err(error)) => return Err(origin.at(error.line()).error(FileFault::syntax(&error.to_string()))),
+            Some(Err(error)) => return Err(origin.at(error.line()).error(json_fault(text, &error))),
             None => return Ok(documents),
         }
     }
+}
+
+/// Names what the parser stopped at, where its own words would not.
+fn json_fault(text: &str, error: &serde_json::Error) -> FileFault {
+    let line = text.lines().nth(error.line().saturating_sub(1)).unwrap_or_default();
+    let rest = line.get(error.column().saturating_sub(1)..).unwrap_or_default();
+    match rest.chars().next().and_then(lookalikes::describe) {
+        Some(found) => FileFault::Lookalike(found),
+        None if is_comment(rest) => FileFault::JsonComment,
+        None => FileFault::syntax(&error.to_string()),
+    }
+}
+
+fn is_comment(text: &str) -> bool {
+    text.starts_with("//") || text.starts_with("/*")
 }

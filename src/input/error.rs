@@ -46,6 +46,13 @@ pub struct FileError {
     fault: Box<FileFault>,
 }
 
+impl FileError {
+    /// Returns whether a parser gave up, and no more is known of why.
+    pub(super) fn is_syntax(&self) -> bool {
+        matches!(*self.fault, FileFault::Syntax(_))
+    }
+}
+
 /// What is wrong with a file or one of its documents.
 #[derive(Debug, thiserror::Error)]
 pub enum FileFault {
@@ -66,6 +73,10 @@ pub enum FileFault {
     /// The parser's own words.
     #[error("{0}")]
     Syntax(String),
+    #[error("it has {0}, as text from a web page often does; type a plain one in its place")]
+    Lookalike(String),
+    #[error("JSON has no comments; remove this one, or write YAML")]
+    JsonComment,
     #[error("it is nested too deeply")]
     TooDeep,
     #[error("its aliases expand beyond the limit")]

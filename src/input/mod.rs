@@ -8,6 +8,7 @@ pub mod documents;
 pub mod error;
 pub mod files;
 pub mod fluid_profile;
+mod lookalikes;
 pub mod manifests;
 pub mod objects;
 pub mod unfinished;

@@ -2,6 +2,8 @@
 //!
 //! A slot is stored in the ledger before its patch is sent, and is given up only on a live read or at its deadline.
 //! So neither a new leader, nor a lagging watch, nor a patch that landed behind a 504 can start one too many.
+//! Namespaces take turns, and within one the oldest drift goes first. A leader that finds no ledger adopts the
+//! rollouts that are in flight, until their deadlines.
 
 use std::{
     cell::{Ref, RefCell},

@@ -10,6 +10,11 @@
 //! A reconciler decides from the index. If that calls for a write, it reads the objects live and decides again, and
 //! the write names the `resourceVersion` that it read. So a watch that lags costs a read, and never a wrong write.
 //!
+//! Each object is reconciled on its own, so one that fails delays no other. No repair starts while a watch that it
+//! depends on is unsynced, relisting or failing. A leader that has not renewed its lease for two thirds of
+//! `repair.leaseDuration` stops writing, and one that is told to stop ends its pauses and hands the lease back.
+//! A settled cluster gets no write but the lease's renewal.
+//!
 //! To add a reconciler, give it a folder and list it in [`reconcilers`].
 
 mod attempts;

@@ -2,6 +2,22 @@
 //!
 //! A rule is a function from a [`Case`] to a [`Verdict`]: edits, and a note for each edit and each
 //! skip. Rules never see each other's verdicts, so their order cannot matter.
+//!
+//! # Adding a rule
+//!
+//! 1. Add its reason to the list in [`reason`], and to `docs/reference/reasons.md`. The code can never change.
+//! 2. Write `pub fn decide(case: &Case) -> Verdict` in a file of its own, and list it in [`RULES`]. The API server may
+//!    call a webhook twice, so return no edit for an object that is already right.
+//! 3. Test it in `tests`, as a table of objects in and edits out. `Fixture::new` takes a cluster and a configuration.
+//!
+//! | If the rule needs | Then |
+//! |---|---|
+//! | another object | Call its getter on [`facts::Facts`]. On a miss it is read live, and the rule runs again. |
+//! | a field of the object under review | Add it to the view in `json::view`. Other fields are never parsed. |
+//! | a field of a watched object | Add it to that kind's record in `model`, which is kept for the whole cluster. |
+//! | a new kind of change | Add it to `Edit`, and write it in `admission::patch`. |
+//! | what differs between runtime kinds | Add it to that kind's file in `model::fluid::runtimes`. |
+//! | objects that are not sent to penstock yet | Add a webhook to the chart, and run `manifests/render`. |
 
 pub mod cache_part;
 pub mod case;

@@ -1,7 +1,7 @@
 //! The chart's values, and what it ships for monitoring.
 
 use serde_json::{Value, json};
-use testbed::{Cluster, Installation, objects::*, repository, run};
+use testbed::{Cluster, Installation, objects::*, repository, run, tool};
 
 use crate::{create_all, penstock, protect};
 
@@ -41,6 +41,35 @@ fn the_schema_and_the_binary_refuse_the_same_configurations() {
             assert_eq!([binary.code == Some(0), chart.code == Some(0)], [is_sound; 2], "{config}");
         }
     }
+}
+
+#[test]
+fn a_parent_chart_can_depend_on_it_under_a_condition() {
+    let parent = tempfile::tempdir().unwrap();
+    let folder = format!("file://{}", repository("manifests/chart").display());
+    let dependency = json!({"name": "penstock", "version": "*", "repository": folder, "condition": "penstock.enabled"});
+    let chart = json!({"apiVersion": "v2", "name": "platform", "version": "1.0.0", "dependencies": [dependency]});
+    std::fs::write(parent.path().join("Chart.yaml"), chart.to_string()).unwrap();
+    let helm = |args: &[&str], input: &Value| {
+        let mut helm = tool("helm");
+        run(helm.env("HOME", parent.path().join(".home")).current_dir(&parent).args(args), input.to_string()).exits(0)
+    };
+    helm(&["dependency", "update", "--skip-refresh"], &json!({}));
+    let render = |is_enabled: bool| {
+        let own = json!({"enabled": is_enabled, "replicas": 3});
+        let values = json!({"global": {"imageRegistry": "registry.example.com"}, "penstock": own});
+        let args =
+            ["template", "platform", ".", "-n", "penstock-system", "--kube-version=1.34.0", "--no-hooks", "-f", "-"];
+        testbed::yaml(&helm(&args, &values).stdout)
+    };
+    assert_eq!(render(true), testbed::yaml(&Installation::template(&json!({"replicas": 3})).exits(0).stdout));
+    assert!(render(false).is_empty());
+}
+
+#[test]
+fn prometheus_keeps_the_namespace_of_a_dataset() {
+    let monitor = rendered("ServiceMonitor", &json!({"monitoring": {"serviceMonitor": {"enabled": true}}}));
+    assert_eq!(monitor["spec"]["endpoints"][0]["honorLabels"], true);
 }
 
 #[test]
@@ -85,7 +114,8 @@ fn only_a_value_makes_an_unrelated_pod_pay_for_a_condition() {
     let taxes_every_pod = |webhook: &Value| {
         let selects = webhook["objectSelector"]["matchExpressions"].as_array().unwrap().iter();
         let mut needs_a_label = selects.filter(|term| term["operator"] == "In" || term["operator"] == "Exists");
-        webhook["rules"].to_string().contains("\"pods\"") && needs_a_label.next().is_none()
+        let needs_an_opted_namespace = webhook["namespaceSelector"].to_string().contains(r#"inject","operator":"In""#);
+        webhook["rules"].to_string().contains("\"pods\"") && needs_a_label.next().is_none() && !needs_an_opted_namespace
     };
     for is_on in [false, true] {
         let values = json!({"webhook": {"unlabelledPlaceholders": is_on}});

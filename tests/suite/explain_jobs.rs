@@ -51,6 +51,9 @@ fn a_queued_job_is_told_what_its_workload_waits_for() {
     explain().says("is tried only on its cache until 20").says("require topology.kubernetes.io/zone=a");
     cluster.set_status(&workload, &admission());
     explain().says("has quota in ClusterQueue shared, of flavor zone-b");
+    create_all(&cluster, &queues("LowerPriority"));
+    cluster.create(&queued(&reader("unheld", &["images"])));
+    against(&cluster, &["explain", "workload/unheld"], "").exits(0).says("queue gpus would preempt other jobs");
 }
 
 #[test]

@@ -159,6 +159,33 @@ fn an_unreadable_file_gets_its_name_line_and_cause() {
 }
 
 #[test]
+fn a_lookalike_in_place_of_syntax_and_a_comment_in_json_are_named() {
+    let pod = "apiVersion: v1\nkind: Pod\nmetadata:\n  name: app\n  labels:\n    team: ml\nspec:\n  containers:\n  - name: app\n";
+    for (plain, pasted, why) in [
+        ("apiVersion: ", "apiVersion:\u{a0}", "line 1: it has a no-break space (U+00A0)"),
+        ("  name: app\n  l", "  name:\u{a0}app\n  l", "line 4: it has a no-break space"),
+        ("  labels", "\u{a0}\u{a0}labels", "line 5: it has a no-break space"),
+        ("team: ", "team:\u{202f}", "line 6: it has a no-break space (U+202F)"),
+        ("team: ml", "{team:\u{a0}ml}", "line 6: it has a no-break space"),
+        ("spec", "\u{200b}spec", "line 7: it has a zero-width space"),
+        ("- name", "-\u{a0}name", "line 9: it has a no-break space"),
+    ] {
+        preview_file(pod.replace(plain, pasted).as_bytes()).exits(2).says(why);
+    }
+    for (json, why) in [
+        ("{\n  // the pod\n  \"kind\": \"Pod\"\n}", "line 2: JSON has no comments"),
+        ("/* the pod */\n{}", "line 1: JSON has no comments"),
+        ("{\"kind\": \"Pod\"}\n// done", "line 2: JSON has no comments"),
+        ("{\n\u{a0}\"kind\": \"Pod\"}", "line 2: it has a no-break space"),
+        ("{\u{201c}kind\u{201d}: 1}", "line 1: it has a curly quote"),
+    ] {
+        preview_file(json.as_bytes()).exits(2).says(why);
+    }
+    let texts = "  annotations:\n    a: \u{a0}x:\u{a0}y // z\n    b: |\n      \u{a0}c:\u{a0}d\n  labels";
+    preview_file(pod.replace("  labels", texts).as_bytes()).exits(0);
+}
+
+#[test]
 fn the_last_value_of_a_repeated_key_counts_with_a_warning() {
     preview_file(b"apiVersion: v1\nkind: Pod\nmetadata:\n  name: app\n  name: again\n")
         .exits(0)

@@ -19,6 +19,7 @@ mod leadership;
 mod load;
 mod lowering;
 mod manifests;
+mod manual;
 mod node_labels;
 mod outages;
 mod pauses;

@@ -231,7 +231,51 @@ fn a_spark_application_shows_its_driver_and_executors_and_other_kinds_are_named_
 
     let shown = preview(&[application, flow], &cached("images"), &[]).exits(0);
     assert_eq!(shown.stdout.matches("why: requires fluid.io/s-ml-images=true").count(), 2);
-    shown.says("etl: its driver").says("etl: its executors").says("no pod was found in them: 1 Flow");
+    shown.says("etl: its driver").says("etl: its executors").says("no pod from them: 1 Flow");
+}
+
+#[test]
+fn labels_that_miss_a_spark_gangs_placeholders_are_a_warning() {
+    let labels = json!({"penstock.dev/inject": "true", "fluid.io/dataset.images.sched": "required"});
+    let (in_template, own) = (json!({"template": {"metadata": {"labels": labels}}}), json!({"labels": labels}));
+    for (scheduler, executor, code) in
+        [("yunikorn", &in_template, 1), ("yunikorn", &own, 0), ("volcano", &in_template, 0)]
+    {
+        let executor = with(executor.clone(), &json!({"volumeMounts": [{"name": "v0", "mountPath": "/data"}]}));
+        let volumes = &reader("app", &["images"])["spec"]["volumes"];
+        let spec = json!({"spec": {"batchScheduler": scheduler, "volumes": volumes, "executor": executor}});
+        let application = object("sparkoperator.k8s.io/v1beta2", "SparkApplication", "etl", &spec);
+        let said = preview(&[application], &cached("images"), &["--warnings-as-errors"]).exits(code).stdout;
+        assert_eq!(said.contains("only those reach the gang's placeholders"), code == 1, "{said}");
+    }
+}
+
+#[test]
+fn a_volcano_jobs_own_volumes_reach_its_pods() {
+    let task = json!({"name": "worker", "template": template_of(&opted_in(pod("app")))});
+    let spec = json!({"spec": {"volumes": [{"mountPath": "/data", "volumeClaimName": "images"}], "tasks": [task]}});
+    let job = object("batch.volcano.sh/v1alpha1", "Job", "train", &spec);
+    assert_eq!(preferred_keys(&as_json(preview(&[job], &cached("images"), &["-o", "json"]))), ["fluid.io/s-ml-images"]);
+}
+
+#[test]
+fn nothing_is_claimed_of_what_an_unknown_operator_does() {
+    let opt_in = json!({"labels": {"penstock.dev/inject": "true"}});
+    let template = |pod| json!({"template": template_of(&pod)});
+    let unlabelled = with(reader("app", &["images"]), &json!({"metadata": {"labels": null}}));
+    for spec in [
+        json!({"predictor": opt_in}),
+        json!({"podMetadata": opt_in, "worker": template(unlabelled)}),
+        json!({"worker": template(requiring(opted_in(pod("app")), "images")), "data": "images"}),
+    ] {
+        let manifest = object("example.com/v1", "Flow", "nightly", &json!({"spec": spec}));
+        let said =
+            preview(&[manifest], &cached("images"), &["--warnings-as-errors"]).exits(0).says("cannot tell").stdout;
+        assert!(!said.contains("why:") && !said.contains("no change"), "{said}");
+    }
+    preview(&[opted_in(config_map("settings"))], &[], &["--warnings-as-errors"]).exits(1).says("only counts on a pod");
+    let opted = namespace("ml", &opt_in["labels"]);
+    preview(&[opted, pod("app")], &[], &["--warnings-as-errors"]).exits(0).says("its namespace has it");
 }
 
 #[test]

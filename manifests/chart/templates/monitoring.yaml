@@ -13,7 +13,8 @@ spec:
     matchLabels:
       {{- include "penstock.labels" $ | nindent 6 }}
   endpoints:
-    - {port: admin, path: /metrics, interval: {{ .interval }}}
+    # Without honorLabels, Prometheus would rename the namespace label of the per-dataset series.
+    - {port: admin, path: /metrics, interval: {{ .interval }}, honorLabels: true}
 {{- end }}
 {{- end }}
 {{- with .Values.monitoring.alerts }}

@@ -18,7 +18,11 @@ use crate::{
         terms::AddedTerms,
         text,
     },
-    rules::placement::kueue::{self, Job, Moment, Plan},
+    rules::{
+        placement::kueue::{self, Job, Moment, Plan},
+        reason::Reason,
+        verdict::Note,
+    },
 };
 
 /// Where one Workload stands. `-o json` prints these keys.
@@ -31,6 +35,8 @@ pub struct Standing {
     detail: String,
     /// The requirements that penstock gave its pod sets.
     given: BTreeSet<String>,
+    /// These say why it is not held to a cache.
+    notes: Vec<String>,
 }
 
 /// The keys of a pod's `nodeSelector` that Kueue added.
@@ -72,8 +78,20 @@ pub async fn standing(inquiry: &Inquiry, text: &str) -> Result<Standing, Command
     let (job, now) = (Job::of(&inquiry.namespace, &workload), Moment::Stored(Timestamp::now()));
     let plan = inquiry.decide(|context| kueue::decide(context, &job, now)).await?;
     let (state, detail) = describe(&workload, &plan, inquiry.is_config_known);
-    let given = workload.spec.pod_sets.iter().flat_map(|set| given(&set.template)).collect();
-    Ok(Standing { workload: workload.metadata.name.to_string(), state, detail, given })
+    let given: BTreeSet<_> = workload.spec.pod_sets.iter().flat_map(|set| given(&set.template)).collect();
+
+    let anew = Job { meta: &Meta::default(), is_active: true, is_queued: true, ..job };
+    let fresh = inquiry.decide(|context| kueue::decide(context, &anew, Moment::Creation)).await?;
+    let is_let_go =
+        given.is_empty() && QueueState::of(&workload.metadata).is_some_and(|it| it.phase == QueuePhase::Placed);
+    let why_not = |note: Note| match note.reason {
+        Reason::NoPatience | Reason::WorkloadUnplaced if inquiry.is_certain() => Some(note.message),
+        Reason::CacheTried if is_let_go => Some("is no longer held to the cache that it prefers".into()),
+        _ => None,
+    };
+    let mut notes: Vec<_> = fresh.verdict.notes.into_iter().filter_map(why_not).collect();
+    notes.dedup();
+    Ok(Standing { workload: workload.metadata.name.to_string(), state, detail, given, notes })
 }
 
 fn describe(workload: &WorkloadView, plan: &Plan, is_config_known: bool) -> (&'static str, String) {
@@ -128,6 +146,9 @@ impl Standing {
         page.line(style, format_args!("Its Kueue Workload {} {}.", self.workload, self.detail));
         for expression in &self.given {
             page.line(PLAIN, format_args!("  penstock made the Workload require {expression}"));
+        }
+        for note in &self.notes {
+            page.line(YELLOW, format_args!("  {note}"));
         }
     }
 }

@@ -34,12 +34,22 @@ fn search(value: &Value, place: &str, found: &mut Vec<Misplaced>) {
     }
 }
 
-/// Warns of the marks in a manifest in which no pod was found.
+/// Says of each mark in an operator's kind that its fate is not known.
+pub fn in_doubt(marks: &[Misplaced], kind: &str) -> Vec<String> {
+    let doubt = |Misplaced { key, place }: &Misplaced| {
+        format!(
+            "{key} is in {place}, and penstock cannot tell what the pods of this {kind} get; `penstock explain` can, once it has some"
+        )
+    };
+    marks.iter().map(doubt).collect()
+}
+
+/// Warns of the marks in a manifest of a kind that makes no pods.
 pub fn without_pods(misplaced: &[Misplaced]) -> Vec<String> {
     let placing = misplaced.iter().filter(|mark| mark.key != marks::IGNORE);
     placing
         .map(|Misplaced { key, place }| {
-            format!("{key} is in {place}, and only counts on a pod; none was found in this")
+            format!("{key} is in {place}, and only counts on a pod, which this does not make")
         })
         .collect()
 }

@@ -7,6 +7,8 @@ mod output;
 mod queued;
 mod spark;
 mod subjects;
+mod trees;
+mod volcano;
 
 use std::{collections::BTreeMap, path::PathBuf, process::ExitCode};
 
@@ -96,7 +98,7 @@ pub async fn run(args: PreviewArgs) -> Result<ExitCode, CommandError> {
         let kinds: Vec<_> = skipped.iter().map(|(kind, count)| format!("{count} {kind}")).collect();
         render::complain(
             PLAIN,
-            format_args!("note: not previewed, since no pod was found in them: {}", kinds.join(", ")),
+            format_args!("note: not previewed, since penstock can derive no pod from them: {}", kinds.join(", ")),
         );
     } else if previews.is_empty() {
         render::complain(PLAIN, "note: the input has nothing to preview");
@@ -136,6 +138,9 @@ async fn preview_edit(
 
 async fn preview_with_pods(cluster: &mut PreviewCluster, manifest: &Manifest) -> Result<Vec<Preview>, CommandError> {
     let misplaced = misplaced::find(&manifest.value, &subjects::reaching_pods(manifest));
+    if !subjects::is_understood(manifest) {
+        return preview_operators_kind(cluster, manifest, &misplaced).await;
+    }
     let mut previews = Vec::new();
     let mut admitted = manifest.value.clone();
     if subjects::is_reviewed(manifest) {
@@ -147,10 +152,45 @@ async fn preview_with_pods(cluster: &mut PreviewCluster, manifest: &Manifest) ->
         cluster.assume_claims(manifest.namespace(), &pod.claims);
         previews.push(admit(cluster, manifest, pod, &misplaced).await?);
     }
+    // The executors come last.
+    if let Some((executors, warning)) = previews.last_mut().zip(spark::unplaced_gang(manifest)) {
+        executors.asides.push(Severity::Warning.says(warning));
+    }
     queued::add(cluster, manifest, &mut previews).await?;
     let asides: Vec<_> =
         misplaced::without_pods(&misplaced).into_iter().map(|hint| Severity::Warning.says(hint)).collect();
     if previews.is_empty() && !asides.is_empty() {
+        previews.push(Preview { asides, ..Preview::remarks_only(subjects::title(manifest), Verdict::default()) });
+    }
+    Ok(previews)
+}
+
+/// Shows the pod templates as they are written, and claims nothing that rests on what they lack.
+async fn preview_operators_kind(
+    cluster: &mut PreviewCluster,
+    manifest: &Manifest,
+    outside_templates: &[Misplaced],
+) -> Result<Vec<Preview>, CommandError> {
+    let mut previews = Vec::new();
+    for pod in subjects::pods(manifest, &manifest.value)? {
+        let mut preview = admit(cluster, manifest, pod, &[]).await?;
+        if !outside_templates.is_empty() {
+            preview.asides.clear();
+        }
+        let rests_on_volumes =
+            |note: &mut Note| matches!(note.reason, Reason::CacheAvoided | Reason::RequiredNotMounted);
+        for note in preview.verdict.notes.extract_if(.., rests_on_volumes) {
+            preview
+                .asides
+                .push(Severity::Doubt.says(format!("only if its operator adds no dataset: {}", note.message)));
+        }
+        let caveat = "this is the template as it is written; penstock cannot tell what its operator adds";
+        preview.asides.push(Severity::Doubt.says(caveat.into()));
+        previews.push(preview);
+    }
+    let doubts = misplaced::in_doubt(outside_templates, manifest.kind_name());
+    if !doubts.is_empty() {
+        let asides = doubts.into_iter().map(|doubt| Severity::Doubt.says(doubt)).collect();
         previews.push(Preview { asides, ..Preview::remarks_only(subjects::title(manifest), Verdict::default()) });
     }
     Ok(previews)

@@ -4,7 +4,12 @@ use std::{collections::BTreeMap, iter};
 
 use serde_json::{Value, json};
 
-use crate::input::manifests::Manifest;
+use super::trees::{append, items};
+use crate::{
+    input::manifests::Manifest,
+    model::{fluid::keys, text},
+    rules::placement::hints,
+};
 
 /// Returns the path of the application's spec, if the manifest has one.
 pub fn spec_path(manifest: &Manifest) -> Option<&'static str> {
@@ -44,16 +49,18 @@ pub fn template(manifest: &Manifest, application: &Value, role: &str) -> Value {
     template
 }
 
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
-
-fn append(template: &mut Value, parent: &str, key: &str, more: impl Iterator<Item = Value>) {
-    let Some(parent) = template.pointer_mut(parent).and_then(Value::as_object_mut) else { return };
-    let all: Vec<_> = parent.get(key).into_iter().flat_map(items).cloned().chain(more).collect();
-    if !all.is_empty() {
-        parent.insert(key.into(), all.into());
-    }
+/// Warns of the labels that require a dataset for the executors, and that their placeholders will not get.
+pub fn unplaced_gang(manifest: &Manifest) -> Option<String> {
+    let application = manifest.value.pointer(spec_path(manifest)?).filter(|it| it["batchScheduler"] == "yunikorn")?;
+    let executor = template(manifest, application, "executor");
+    let labels = executor["metadata"]["labels"].as_object()?;
+    labels.iter().find(|(key, value)| keys::scheduled_dataset(key).is_some() && *value == "required")?;
+    let is_lost = |(key, value): &(&String, &Value)| {
+        hints::is_mark(key, value.as_str().unwrap_or_default()) && application["executor"]["labels"][key] != **value
+    };
+    let lost = text::first_few(labels.iter().filter(is_lost).map(|(key, _)| key));
+    let why = "only those reach the gang's placeholders, which will otherwise reserve nodes that have no cache";
+    (!lost.is_empty()).then(|| format!("put {lost} in the executor's own labels: {why}"))
 }
 
 /// In a merge, a null would remove what an earlier layer set.

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::spark;
+use super::{spark, volcano};
 use crate::{
     input::{
         error::{FileError, ObjectFault},
@@ -14,7 +14,7 @@ use crate::{
         kind::Kind,
         marks,
     },
-    rules::subject::Shape,
+    rules::{forecast, subject::Shape},
 };
 
 /// One object as it would reach admission.
@@ -36,6 +36,15 @@ pub fn is_reviewed(manifest: &Manifest) -> bool {
         Some(Shape::Ownable) => has(marks::OWNER_POD),
         None => manifest.kind() == Some(Kind::KueueWorkload),
     }
+}
+
+/// Returns whether it is known what pods a kind makes, if any. An operator may give its own any labels and volumes.
+pub fn is_understood(manifest: &Manifest) -> bool {
+    ["", "apps", "batch"].contains(&manifest.group())
+        || manifest.kind().is_some()
+        || forecast::knows(manifest.group(), manifest.kind_name())
+        || spark::spec_path(manifest).is_some()
+        || volcano::is_job(manifest)
 }
 
 pub fn itself(manifest: &Manifest) -> Submission {
@@ -80,6 +89,9 @@ pub fn pods(manifest: &Manifest, admitted: &Value) -> Result<Vec<Submission>, Fi
     let mut pods = Vec::new();
     for (which, field, template) in templates {
         let mut object = pod(manifest, &template, field)?;
+        if volcano::is_job(manifest) {
+            volcano::complete(admitted, &mut object);
+        }
         let claims = add_claim_templates(&mut object, manifest, admitted);
         let title = format!("{}: its {which}", title(manifest));
         pods.push(Submission { title, object, controller: Some(controller(manifest)), claims });
@@ -94,7 +106,7 @@ pub fn reaching_pods(manifest: &Manifest) -> Vec<String> {
             |role| ["labels", "annotations", "template.metadata"].map(|field| format!("{path}.{role}.{field}"));
         return [&of_role("driver")[..], &of_role("executor"), &["metadata.labels".into()]].concat();
     }
-    if manifest.kind() == Some(Kind::Pod) {
+    if matches!(manifest.kind(), Some(Kind::Pod | Kind::Namespace)) {
         return vec!["metadata".into()];
     }
     template_paths(manifest).iter().map(|path| path.join(".") + ".metadata").collect()

@@ -51,6 +51,8 @@ pub struct Catalog {
     datasets: HashMap<String, usize>,
     /// The values of `fluid_exclusive` that name a Dataset which exists.
     exclusive_values: HashSet<String>,
+    /// The `<namespace>-<name>` and the uid of each Dataset.
+    ids: HashSet<String>,
     placed_caches: HashMap<String, Vec<PlacedCache>>,
 }
 
@@ -75,6 +77,7 @@ impl Catalog {
             } else {
                 &name
             };
+            catalog.ids.insert(format!("{namespace}-{name}"));
             let dataset = index.datasets.get(&namespace, name).map(Arc::as_ref);
             catalog.add_cache(CacheLabels::new(&Key::new(kind, &namespace, name), dataset, Some(&frozen)));
         }
@@ -103,6 +106,10 @@ impl Catalog {
         self.exclusive_values.contains(exclusive_value)
     }
 
+    pub(super) fn has_dataset(&self, id: &str) -> bool {
+        self.ids.contains(id)
+    }
+
     /// Counts the Datasets that these label keys advertise.
     pub(super) fn count_datasets<'a>(&self, keys: impl Iterator<Item = &'a String>) -> usize {
         keys.filter_map(|key| self.datasets.get(key)).sum()
@@ -128,6 +135,7 @@ impl Catalog {
 
     fn add_dataset(&mut self, index: &Index, key: &Key, dataset: &Dataset) {
         let id = DatasetId { namespace: &key.namespace, name: &key.name, uid: &dataset.uid };
+        self.ids.extend([format!("{}-{}", key.namespace, key.name), dataset.uid.clone()]);
         self.exclusive_values.extend(id.exclusive_value());
         if let Some(label) = id.key(keys::CACHE_PREFIX) {
             *self.datasets.entry(label).or_default() += 1;

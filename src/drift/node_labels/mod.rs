@@ -4,6 +4,7 @@
 //! namespace called `cache` can imitate a prefix. A label is therefore traced, through the
 //! [`catalog`], to every dataset that could have written it before it is removed.
 
+mod abandoned;
 mod cache_labels;
 pub mod catalog;
 mod check;
@@ -12,11 +13,12 @@ pub mod sources;
 #[cfg(test)]
 mod tests;
 
-use super::finding::Finding;
+use super::finding::{Finding, Target};
 use crate::{
     config::Config,
     model::{index::Index, kind::Key},
 };
+use abandoned::AbandonedLabels;
 use catalog::Catalog;
 
 /// Finds the nodes whose labels are wrong.
@@ -24,7 +26,20 @@ pub fn survey(index: &Index, catalog: &Catalog, config: &Config) -> Vec<Finding>
     if !config.repair.node_labels {
         return Vec::new();
     }
-    index.nodes.all().into_iter().filter_map(|(key, node)| check::node(catalog, config, &key, node)).collect()
+    let abandoned = AbandonedLabels::new(index, catalog);
+    let mut findings = Vec::new();
+    for (key, node) in index.nodes.all() {
+        let mut finding = check::node(catalog, config, &key, node)
+            .unwrap_or_else(|| Finding::new(key, Target::Node(node.clone()), config.only_reports_nodes()));
+        // With some namespaces out of sight, so are some Datasets.
+        if !node.ignored && config.watch.namespaces.is_empty() {
+            let has_row = |field: &str| finding.differences.iter().chain(&finding.stale).any(|row| row.field == field);
+            let rows: Vec<_> = abandoned.on(node).filter(|row| !has_row(&row.field)).collect();
+            finding.stale.extend(rows);
+        }
+        findings.extend(Some(finding).filter(|finding| !finding.differences.is_empty() || !finding.stale.is_empty()));
+    }
+    findings
 }
 
 /// Checks one node, against an index that holds it and its [`sources`]. Returns `None` if it is right.

@@ -126,6 +126,24 @@ fn a_uid_is_taken_only_from_the_real_dataset() {
 }
 
 #[test]
+fn another_kinds_labels_are_reported_once_its_dataset_and_runtime_have_both_gone() {
+    let labels = json!({"fluid.io/s-ml-images": "true", "fluid.io/s-alluxio-ml-images": "true",
+        "fluid.io/s-h-alluxio-m-ml-images": "8GiB", "fluid_exclusive": "ml_images", "fluid.io/dataset-num": "1"});
+    let [dataset, runtime, _] = cached("images");
+    let narrowed = json!({"watch": {"namespaces": ["other"]}});
+    for (objects, config, rows) in [
+        (vec![], &json!({}), 4),
+        (vec![dataset], &json!({}), 0),
+        (vec![runtime], &json!({}), 0),
+        (vec![], &narrowed, 0),
+    ] {
+        let findings = Fixture::new(&[objects, vec![node("a", &labels)]].concat(), config).findings();
+        assert_eq!(findings.iter().map(|finding| finding.stale.len()).sum::<usize>(), rows);
+        assert!(findings.iter().all(|finding| finding.edits.is_empty()));
+    }
+}
+
+#[test]
 fn a_lone_exclusive_label_goes_with_its_dataset() {
     let lone = json!({"fluid_exclusive": "ml_images"});
     assert_eq!(label_changes(&lone, &cached("images")), json!({}));

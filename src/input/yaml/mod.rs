@@ -13,7 +13,10 @@ use std::{
 use serde_json::{json, value::RawValue};
 use serde_saphyr::granit_parser::{self, Event, Parser, ScalarStyle, ScanError, Span, StrInput, Tag};
 
-use super::error::{FileError, FileFault, Origin, ScalarFault};
+use super::{
+    error::{FileError, FileFault, Origin, ScalarFault},
+    lookalikes,
+};
 use crate::model::text::{self, MAX_NAME_BYTES};
 use scalars::Scalar;
 
@@ -45,6 +48,7 @@ type Members = BTreeMap<String, String>;
 struct Converter<'a> {
     events: Parser<'a, StrInput<'a>>,
     file: &'a Origin,
+    text: &'a str,
     line: usize,
     anchors: HashMap<usize, Finished>,
     /// The bytes that anchors have kept and aliases have copied.
@@ -58,6 +62,7 @@ pub fn convert(file: &Origin, text: &str) -> Result<Vec<Converted>, FileError> {
     let mut converter = Converter {
         events: Parser::new_from_str_with_options(text, options),
         file,
+        text,
         line: 0,
         anchors: HashMap::new(),
         copied: 0,
@@ -80,12 +85,33 @@ pub fn convert(file: &Origin, text: &str) -> Result<Vec<Converted>, FileError> {
 
 impl<'a> Converter<'a> {
     fn next(&mut self) -> Result<Event<'a>, FileError> {
-        let syntax = |error: ScanError| self.file.at(error.marker().line()).error(FileFault::Syntax(error.info()));
-        let Some((event, Span { start, .. })) = self.events.next().transpose().map_err(syntax)? else {
+        let Some((event, Span { start, .. })) = self.events.next().transpose().map_err(|error| self.syntax(&error))?
+        else {
             return Ok(Event::StreamEnd);
         };
+        let starts_its_line = self.line != start.line();
         self.line = start.line();
+        if starts_its_line {
+            self.check_for_lookalike(&event)?;
+        }
         Ok(event)
+    }
+
+    /// With one, what was meant as a key or a list item is plain text, and the fault would show far from its cause.
+    fn check_for_lookalike(&self, event: &Event) -> Result<(), FileError> {
+        let Event::Scalar(text, ScalarStyle::Plain, ..) = event else { return Ok(()) };
+        lookalikes::in_place_of_syntax(text).map_or(Ok(()), |found| Err(self.error(FileFault::Lookalike(found))))
+    }
+
+    /// The parser fails some way after a lookalike, so this looks at every line since the last event.
+    fn syntax(&self, error: &ScanError) -> FileError {
+        let last = error.marker().line();
+        let lines = (1..=last).zip(self.text.lines()).skip(self.line.saturating_sub(1));
+        let mut found = lines.filter_map(|(number, line)| Some((number, lookalikes::in_place_of_syntax(line)?)));
+        match found.next() {
+            Some((number, found)) => self.file.at(number).error(FileFault::Lookalike(found)),
+            None => self.file.at(last).error(FileFault::Syntax(error.info())),
+        }
     }
 
     fn error(&self, fault: impl Into<FileFault>) -> FileError {
@@ -153,13 +179,14 @@ impl<'a> Converter<'a> {
         loop {
             let key = match self.next()? {
                 Event::MappingEnd => return Ok(object(&members)),
-                first => self.node(first, depth)?,
+                first => self.check_for_lookalike(&first).and_then(|()| self.node(first, depth))?,
             };
             let key = match key {
                 Finished::Scalar(scalar) => Some(scalar.into_key().map_err(|fault| self.error(fault))?),
                 Finished::Collection(_) => return Err(self.error(ScalarFault::BadKey)),
                 Finished::Merge => None,
             };
+
             if let Some(key) = key.as_ref().filter(|key| !written.insert((*key).clone())) {
                 self.repeated.push(self.error(FileFault::RepeatedKey(text::abbreviate(key, MAX_NAME_BYTES))));
             }

@@ -1,5 +1,5 @@
-//! How much memory an engine takes beside its tiers, as far as its settings tell. `docs/memory.md` has the
-//! measurements behind these amounts.
+//! How much memory an engine takes beside its tiers, as far as its settings tell.
+//! `docs/reference/performance.md` has the measurements behind these amounts.
 
 use crate::{
     config::checks::HeadroomConfig,

@@ -113,6 +113,22 @@ fn patience_runs_out_once_and_starts_again_after_an_eviction() {
 }
 
 #[test]
+fn the_terms_stay_while_a_cache_is_between_nodes_for_as_long_as_they_are_wanted() {
+    let config = json!({"affinity": {"patience": "60s"}});
+    let before = Fixture::new(&cluster(&[]), &config);
+    let moving = Fixture::new(&[&cached("images")[..], &[node_in("n1", "a", &[])]].concat(), &config);
+    for (pod, second, is_kept) in
+        [(needs("images"), 60, true), (prefers("images"), 59, true), (prefers("images"), 60, false)]
+    {
+        assert_eq!(
+            plan_at(&moving, &stored(&before, &pod), second).verdict.edits.is_empty(),
+            is_kept,
+            "{second} {pod}"
+        );
+    }
+}
+
+#[test]
 fn a_wait_ends_at_the_timeout_unless_a_required_cache_is_missing() {
     let fixture = Fixture::new(&cluster(&[]), &json!({"affinity": {"waitTimeout": "100s", "patience": "60s"}}));
     let loading = stored(&fixture, &waiting_for(prefers("images"), "busy"));

@@ -18,6 +18,7 @@ mod pki;
 mod process;
 mod proxy;
 mod rest;
+mod sandbox;
 
 use std::{
     path::{Path, PathBuf},
@@ -38,6 +39,7 @@ use proptest::{
 };
 pub use proxy::Proxy;
 pub use rest::Reply;
+pub use sandbox::sandbox;
 
 /// Generous, since a loaded machine runs several control planes at once.
 const PATIENCE: Duration = Duration::from_mins(1);

@@ -40,12 +40,17 @@ pub fn waiting(context: &Context, set: &PodSet) -> Waiting {
     let mut waiting = Waiting::of(context.facts, set.namespace, set.wants, &set.usage);
     let desired = desired::gather(&context.config.affinity, &set.usage, &mut Verdict::default());
     for Requirement { dataset, any_of, .. } in &desired.required {
-        let is_nowhere = |label| context.facts.with_index(|index| index.nodes_with(label).next().is_none());
-        if any_of.len() == 1 && cache_label(any_of).is_some_and(is_nowhere) && effect::knows_nodes(context) {
+        if is_nowhere(context, any_of) {
             waiting.0.push(Awaited::CacheNode((*dataset).into()));
         }
     }
     waiting
+}
+
+/// Returns whether a term is for one cache's nodes, and it is known that there are none.
+fn is_nowhere(context: &Context, any_of: &[Expression]) -> bool {
+    let has_no_node = |label| context.facts.with_index(|index| index.nodes_with(label).next().is_none());
+    any_of.len() == 1 && cache_label(any_of).is_some_and(has_no_node) && effect::knows_nodes(context)
 }
 
 /// Returns the label of a cache's nodes, if a choice is of those or of their zone.
@@ -60,10 +65,6 @@ pub fn place(context: &Context, set: &PodSet, patience: Option<Duration>, is_las
     let (meta, spec) =
         (set.template.metadata.as_ref().unwrap_or(&no_meta), set.template.spec.as_ref().unwrap_or(&no_spec));
     let editor = AffinityEditor::new(&Subject::stored_pod(meta, spec), Stage::Creation);
-    // While a cache moves, no node may have it. Without its old terms, the job would be admitted just anywhere.
-    if !is_last_time && !editor.ours.record.is_empty() && waiting(context, set).lacks_a_required_cache() {
-        return Verdict::default();
-    }
     let mut verdict = Verdict::default();
     let DesiredAffinity { required, preferred } = desired::gather(&context.config.affinity, &set.usage, &mut verdict);
     let on_cache = preferred.into_iter().filter(|term| term.locality == NODE_LOCALITY && patience.is_some());
@@ -71,6 +72,12 @@ pub fn place(context: &Context, set: &PodSet, patience: Option<Duration>, is_las
         Some(Requirement { reason: Reason::CacheTried, dataset: term.dataset?, any_of: vec![term.expression] })
     });
     let mut required: Vec<_> = required.into_iter().chain(tried).collect();
+    // While a cache moves, no node may have it. Without its old terms, the job would be admitted just anywhere.
+    let is_between_nodes =
+        required.iter().any(|term| is_nowhere(context, &term.any_of)) || waiting(context, set).lacks_a_required_cache();
+    if is_between_nodes && !is_last_time && !editor.ours.record.is_empty() {
+        return Verdict::default();
+    }
     if effect::knows_nodes(context) {
         required = within_reach(context, NodeFilter::of(spec, &editor.ours.required), required, &mut verdict);
     }
