@@ -25,16 +25,18 @@ pub struct QueueState {
     pub phase: QueuePhase,
     /// Whatever its pods had to wait for, the Workload has waited for in their place.
     pub waited: bool,
-    /// When its wait for data ended, if it had one.
+    /// When it was last activated, if it was ever inactive.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub since: Option<Timestamp>,
 }
 
-/// What penstock is doing with a Workload. It goes through these in order, and may skip any.
+/// What penstock is doing with a Workload.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub enum QueuePhase {
     /// penstock has deactivated it until its data is ready.
     Waiting,
+    /// It is as [`Self::Patient`], but its time starts only when the loop sees it active. A person has had a hand in it.
+    Paused,
     /// It is made to require the caches that it only prefers.
     Patient,
     /// It requires only what its pods will.

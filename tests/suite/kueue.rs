@@ -77,6 +77,21 @@ fn a_preference_lasts_for_its_patience_and_a_requirement_follows_the_cache_until
 }
 
 #[test]
+fn patience_starts_anew_when_a_person_activates_a_workload() {
+    let cluster = with_two_zones();
+    cluster.install_kueue("v1beta2");
+    let penstock = protect(&cluster, &json!({"affinity": {"patience": "4s"}}));
+    let stopped = cluster.create(&queued(&reader("stopped", &["images"])));
+    let waiting = cluster.create(&queued(&waiting_for(reader("waiting", &["images"]), "never-made")));
+    penstock.reconciles("kueue", || cluster.patch(&stopped, &json!({"spec": {"active": false}})));
+    throughout(5, "an inactive one keeps its terms", || queued_terms(&cluster.get(&stopped)) == ON_CACHE);
+
+    let both = [stopped, waiting].map(|workload| cluster.patch(&workload, &json!({"spec": {"active": true}})));
+    throughout(2, "both are held", || both.iter().all(|workload| queued_terms(&cluster.get(workload)) == ON_CACHE));
+    eventually("both run out", || both.iter().all(|workload| queued_terms(&cluster.get(workload)).is_empty()));
+}
+
+#[test]
 fn a_timeout_activates_only_what_penstock_deactivated_and_what_can_run() {
     let cluster = with_two_zones();
     cluster.install_kueue("v1beta2");

@@ -86,12 +86,20 @@ fn the_image_takes_a_port_a_numeric_tag_and_a_digest() {
 
 #[test]
 fn the_roles_never_reach_secrets_or_deletion_and_shrink_with_the_mode() {
-    let repaired =
-        ["advancedstatefulsets", "statefulsets", "deployments", "daemonsets", "pods", "pods/resize", "nodes"];
+    let repaired = [
+        "advancedstatefulsets",
+        "statefulsets",
+        "deployments",
+        "daemonsets",
+        "pods",
+        "pods/resize",
+        "workloads",
+        "nodes",
+    ];
     for (config, patched) in [
         (json!({}), &repaired[..]),
         // It must still be able to let a pod go, and to resume a rollout.
-        (json!({"mode": "report"}), &["advancedstatefulsets", "statefulsets", "pods"]),
+        (json!({"mode": "report"}), &["advancedstatefulsets", "statefulsets", "pods", "workloads"]),
         (json!({"repair": {"mode": false}}), &[]),
     ] {
         let objects = rendered(&json!({"config": config}));
@@ -110,12 +118,15 @@ fn failure_policies_follow_the_values_and_the_mode() {
         let closed = webhooks(&values).into_iter().filter(|webhook| webhook["failurePolicy"] == "Fail");
         closed.map(|webhook| webhook["name"].as_str().unwrap().replace(".penstock.dev", "")).collect::<Vec<_>>()
     };
-    assert_eq!(closed(json!({})), ["cache-workloads", "required-datasets", "required-datasets-fluid-label"]);
+    assert_eq!(
+        closed(json!({})),
+        ["cache-workloads", "required-datasets", "required-datasets-fluid-label", "required-datasets-namespace"]
+    );
     assert_eq!(
         closed(json!({"config": {"affinity": {"fluidLabel": false}}})),
-        ["cache-workloads", "required-datasets"]
+        ["cache-workloads", "required-datasets", "required-datasets-namespace"]
     );
-    assert_eq!(closed(json!({"webhook": {"failurePolicy": {"guarded": "Ignore", "other": "Fail"}}})).len(), 6);
+    assert_eq!(closed(json!({"webhook": {"failurePolicy": {"guarded": "Ignore", "other": "Fail"}}})).len(), 7);
     assert!(closed(json!({"config": {"mode": "report"}})).is_empty());
 }
 

@@ -33,20 +33,21 @@ pub fn status_line(stream: impl std::io::Read) -> String {
 #[test]
 fn the_demo_shows_a_change_and_a_reason_for_each_rule() {
     let demo = run(penstock(&["demo"]).current_dir("/"), "").exits(0);
-    let sections: Vec<_> = demo.stdout.split("\nRule ").skip(1).collect();
+    let sections: Vec<_> = demo.stdout.split("\n\n").skip(1).collect();
     for (section, change) in sections.iter().zip([
-        "memory: 2Gi",
-        "memory: 12Gi",
+        "memory: 9728Mi",
+        "key: fluid.io/s-ml-corpus",
         "key: fluid.io/s-ml-demo",
         "name: etl-driver",
-        "memory: 9728Mi",
+        "memory: 2Gi",
+        "memory: 12Gi",
     ]) {
         assert!(
             section.lines().any(|line| line.starts_with("  +") && line.contains(change)) && section.contains("why: "),
             "{section}"
         );
     }
-    assert_eq!(sections.len(), 5);
+    assert_eq!(sections.len(), 6);
 }
 
 #[test]

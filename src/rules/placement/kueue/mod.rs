@@ -88,9 +88,19 @@ impl Step<'_> {
         if is_ours_to_hold && self.holds() {
             return QueueState { phase: QueuePhase::Waiting, waited: true, since: None };
         }
-        let since = if was_waiting { self.now() } else { self.stored.and_then(|state| state.since) };
         let waited = is_ours_to_hold || self.stored.is_some_and(|state| state.waited);
-        QueueState { phase: self.place(since), waited, since }
+        let is_stopped = !self.job.is_active && !is_ours_to_hold;
+        let starts_anew =
+            was_waiting || is_stopped || self.stored.is_some_and(|state| state.phase == QueuePhase::Paused);
+        let since = if starts_anew { self.now() } else { self.stored.and_then(|state| state.since) };
+        match self.place(since) {
+            // Patience must not run out on a job that could not have been admitted.
+            QueuePhase::Patient if starts_anew && (is_stopped || since.is_none()) => {
+                self.plan.patient_until = None;
+                QueueState { phase: QueuePhase::Paused, waited, since: None }
+            }
+            phase => QueueState { phase, waited, since: since.filter(|_| !is_stopped) },
+        }
     }
 
     fn now(&self) -> Option<Timestamp> {
@@ -131,7 +141,7 @@ impl Step<'_> {
         holds
     }
 
-    /// Gives each pod set its terms. `since` is when its wait for data ended.
+    /// Gives each pod set its terms. `since` is when it was last activated.
     fn place(&mut self, since: Option<Timestamp>) -> QueuePhase {
         let may_be_patient = self.has_loop() && self.stored.is_none_or(|state| state.phase != QueuePhase::Placed);
         let patience_of = |set: &PodSet| {
