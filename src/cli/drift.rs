@@ -93,7 +93,7 @@ pub async fn run(args: DriftArgs) -> Result<ExitCode, CommandError> {
         }
         rows.extend(rows_of(finding, wait.as_ref()));
     }
-    let unchecked = unchecked(&snapshot.index, &findings);
+    let unchecked = unchecked(&snapshot, &findings);
     for cause in &unchecked {
         render::complain(PLAIN, format_args!("warning: {cause}"));
     }
@@ -141,11 +141,12 @@ fn print_table(rows: &[Row], outlooks: Page, coverage: &str, is_complete: bool) 
 }
 
 /// Names each object that could not be checked, and why.
-fn unchecked(index: &Index, findings: &[Finding]) -> Vec<String> {
+fn unchecked(snapshot: &Snapshot, findings: &[Finding]) -> Vec<String> {
     let skipped = findings
         .iter()
         .filter_map(|finding| Some(format!("{} was not checked: {}", finding.key, finding.skipped.as_ref()?.message)));
-    let unreadable = Table::all().flat_map(|table| index.table(table).unreadable());
+    let unreadable = Table::all().flat_map(|table| snapshot.index.table(table).unreadable());
+    let unreadable = unreadable.filter(|key| !snapshot.was_refused(|kind| kind == key.kind));
     skipped
         .chain(unreadable.map(|key| format!("{key} was not checked: it is too large, or cannot be decoded")))
         .collect()

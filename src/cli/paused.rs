@@ -50,7 +50,7 @@ async fn list(reader: &Reader, queries: &[Query]) -> Result<BTreeSet<Key>, Comma
     for query in queries {
         let keep = |Item { key, record, .. }| match record {
             Ok(Some(Record::Workload(workload))) if workload.pause().is_none() => {}
-            Ok(Some(Record::QueuedJob(job))) if !job.is_queued || job.state.phase == QueuePhase::Placed => {}
+            Ok(Some(Record::QueuedJob(job))) if !job.is_queued || job.phase() == QueuePhase::Placed => {}
             Ok(Some(_)) => _ = keys.insert(key),
             Ok(None) | Err(_) => {}
         };

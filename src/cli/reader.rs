@@ -152,7 +152,7 @@ impl Reader {
         self.refused.borrow().iter().copied().any(is_meant)
     }
 
-    /// Tones down a note which says that something does not exist, if it could not be looked up.
+    /// Tones down a note that rests on something which could not be read.
     pub fn qualify(&self, note: &mut Note) {
         let is_doubtful = match note.reason {
             Reason::ClassMissing => self.was_refused(Kind::Class),
@@ -160,10 +160,16 @@ impl Reader {
             Reason::DatasetMissing | Reason::DatasetAwaited | Reason::DatasetUnknown => {
                 self.was_refused_any(|kind| matches!(kind, Kind::Dataset | Kind::Claim))
             }
+            Reason::Gated | Reason::Deactivated | Reason::CannotWait => {
+                self.was_refused_any(|kind| matches!(kind, Kind::Dataset | Kind::DataLoad))
+            }
+            Reason::EditForecast => {
+                self.was_refused_any(|kind| kind.is_fluids() || kind.is_workload() || kind == Kind::Pod)
+            }
             _ => false,
         };
         if is_doubtful {
-            note.message += " (as far as your rights show)";
+            note.message += " (a guess, since you may not read all that it rests on)";
         }
     }
 

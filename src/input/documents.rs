@@ -74,6 +74,9 @@ pub fn parse(origin: &Origin, text: &str) -> Result<Vec<Document>, FileError> {
     if HELM_CHATTER.iter().any(|start| text.starts_with(start)) {
         return Err(origin.at(1).error(FileFault::HelmChatter));
     }
+    if text.starts_with("```") {
+        return Err(origin.at(1).error(FileFault::CodeFence));
+    }
     let parse_yaml = || {
         let converted = yaml::convert(origin, text)?.into_iter();
         Ok(converted.map(|Converted { origin, json, repeated }| Document { origin, json, repeated }).collect())

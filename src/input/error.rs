@@ -75,6 +75,8 @@ pub enum FileFault {
     Syntax(String),
     #[error("it has {0}, as text from a web page often does; type a plain one in its place")]
     Lookalike(String),
+    #[error("this is a Markdown code fence; remove it, and the one at the end")]
+    CodeFence,
     #[error("JSON has no comments; remove this one, or write YAML")]
     JsonComment,
     #[error("it is nested too deeply")]

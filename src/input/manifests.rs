@@ -15,6 +15,9 @@ pub const DEFAULT_NAMESPACE: &str = "default";
 /// Lists may hold lists to this depth.
 const MAX_LIST_DEPTH: usize = 8;
 
+/// These kinds have no table in the index, and `preview` knows them by name.
+const POD_MAKERS: [&str; 5] = ["Job", "CronJob", "JobSet", "ReplicaSet", "SparkApplication"];
+
 /// An object that has an `apiVersion`, a `kind` and, where its kind has one, a namespace.
 pub struct Manifest {
     pub origin: Origin,
@@ -104,8 +107,9 @@ impl Manifest {
         // Other kinds are passed over, so a mistyped one must not pass for one of those.
         let name = self.kind_name();
         let is_word = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
-        let resembles = |known: Kind| known.group() == self.group() && known.name().eq_ignore_ascii_case(name);
-        if !is_word || self.kind().is_none() && Kind::all().any(resembles) {
+        let indexed = Kind::all().filter(|known| known.group() == self.group()).map(Kind::name);
+        let mut known = indexed.chain(POD_MAKERS);
+        if !is_word || known.any(|known| known != name && known.eq_ignore_ascii_case(name)) {
             return Err(FileFault::NotAKind(name.into()));
         }
         Ok(())

@@ -25,7 +25,7 @@ pub struct QueueState {
     pub phase: QueuePhase,
     /// Whatever its pods had to wait for, the Workload has waited for in their place.
     pub waited: bool,
-    /// When it was last activated, if it was ever inactive.
+    /// When its patience last started anew. While it is `Waiting`, this is when its data became ready.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub since: Option<Timestamp>,
 }
@@ -35,7 +35,7 @@ pub struct QueueState {
 pub enum QueuePhase {
     /// penstock has deactivated it until its data is ready.
     Waiting,
-    /// It is as [`Self::Patient`], but its time starts only when the loop sees it active. A person has had a hand in it.
+    /// It is as [`Self::Patient`], but its time starts only when the loop sees that Kueue could admit it.
     Paused,
     /// It is made to require the caches that it only prefers.
     Patient,
@@ -58,6 +58,11 @@ impl QueueState {
 pub fn requeued_at(workload: &WorkloadView) -> Option<Timestamp> {
     let changed = |name| workload.condition(name)?.last_transition_time.parse().ok();
     changed("Evicted").max(changed("QuotaReserved")).filter(|_| workload.is("Evicted"))
+}
+
+/// Returns whether Kueue has evicted a Workload, and will not consider it again until a backoff or a stop has ended.
+pub fn is_backing_off(workload: &WorkloadView) -> bool {
+    workload.is("Evicted") && workload.condition("Requeued").is_some() && !workload.is("Requeued")
 }
 
 /// A namespace's door to a ClusterQueue.

@@ -18,7 +18,6 @@ use crate::{
         edit::SpecEdit,
         index::{Index, handle::Handle},
         kind::Key,
-        kueue::QueueState,
         marks,
         opt_in::OptIn,
         wants::Wants,
@@ -109,10 +108,7 @@ impl Releaser<'_> {
     pub async fn move_on(&self, key: &Key, moment: Moment) -> Result<Plan, ApiError> {
         let text = self.live.api.get_text(key).await?.unwrap_or_default();
         let workload: WorkloadView = json::parse(&text).unwrap_or_default();
-        // Without its annotation it is not penstock's to change, which is how a person keeps it inactive.
-        if QueueState::of(&workload.metadata).is_none() {
-            return Ok(Plan::default());
-        }
+
         let job = Job::of(&key.namespace, &workload);
         let decide = |facts: &Facts| {
             kueue::decide(&Context { config: &self.live.config, facts, source: Source::Cluster }, &job, moment)

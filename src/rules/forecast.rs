@@ -1,13 +1,21 @@
 //! Says what the pods of a Job or another controller will get. Nothing here is ever patched or denied.
 
 use super::placement::{
-    self, datasets, hints,
+    self,
+    datasets::{self, Usage},
+    hints,
     kueue::{self, Job, Moment},
     opt_in,
+    waiting::{Awaited, Waiting},
 };
 use crate::{
     json::view::{Meta, PodTemplate, Spec, TemplateOwner},
-    model::{kueue::QUEUE_LABEL, marks, wants::Wants},
+    model::{
+        kind::Kind,
+        kueue::QUEUE_LABEL,
+        marks,
+        wants::{self, Wants},
+    },
     rules::{
         case::{Case, Context},
         facts::MAX_QUESTIONS,
@@ -71,7 +79,27 @@ pub fn queue_of<'t>(templates: &[PodTemplate<'t>]) -> Option<&'t str> {
 pub fn of_workload(context: &Context, namespace: &str, owner: &TemplateOwner) -> Verdict {
     let (meta, templates) = (&Meta::default(), templates_to_judge(context, owner));
     let Some(queue) = queue_of(&templates) else { return Verdict::default() };
-    let job = Job { namespace, meta, queue, templates, is_active: true, is_queued: true, requeued: None };
+    let has_own_labels = |template: &PodTemplate| {
+        template.pod.metadata.as_ref().is_some_and(|pod| {
+            opt_in::of(context, namespace, pod).is_some_and(|_| {
+                !context.facts.namespace_opts_in(namespace) || wants::sched_labels(pod).next().is_some()
+            })
+        })
+    };
+    if owner.kind == *Kind::StatefulSet.name() && templates.iter().any(has_own_labels) {
+        let message = "Kueue gives it none of a StatefulSet's pod labels, so only its namespace's opt-in counts";
+        return Verdict::only(Reason::WorkloadUnplaced, message.into());
+    }
+    let job = Job {
+        namespace,
+        meta,
+        queue,
+        templates,
+        is_active: true,
+        is_queued: true,
+        requeued: None,
+        is_backing_off: false,
+    };
     kueue::decide(context, &job, Moment::Creation).verdict
 }
 
@@ -84,6 +112,12 @@ fn of_pods(context: &Context, namespace: &str, template: &PodTemplate, is_dry_ru
     if is_opted_in {
         let subject = &Subject { namespace, ..Subject::stored_pod(meta, spec) };
         verdict = placement::decide(&Case { context, subject, cache_part: None });
+        // Its name may be mistyped, and the pods would then wait until the timeout.
+        for awaited in Waiting::of(context.facts, namespace, &Wants::of(meta, spec), &Usage::default()).0 {
+            if matches!(awaited, Awaited::Load(_, None)) {
+                verdict.note(Reason::TemplateWarning, format!("{awaited}, so they wait for it"));
+            }
+        }
     }
     if verdict.is_denied() {
         verdict.notes.retain(|note| note.reason.effect() != Effect::Change);

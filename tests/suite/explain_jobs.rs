@@ -20,15 +20,15 @@ fn a_job_is_explained_before_and_after_it_has_pods_and_so_is_what_owns_it() {
     let nightly = cluster.create(&object("batch/v1", "CronJob", "nightly", &template));
     create_all(&cluster, &[owned_by(train, &nightly, true), job(&pod("another"))]);
     let explain = |name| against(&cluster, &["explain", name], "");
-    explain("job/train").exits(0).says("has no pods").says("its pods: prefers fluid.io/s-ml-images=true, weight 7");
+    explain("job/train").exits(0).says("owns no pods").says("its pods: prefers fluid.io/s-ml-images=true, weight 7");
     explain("job/absent").exits(2).says("Job ml/absent does not exist");
     explain("jbo/train").exits(2).says("\"jbo\"");
 
     cluster.start_controllers(&["job-controller"]);
     let explain = |name| against(&cluster, &["explain", name], "").exits(0);
-    eventually("its pods are placed", || explain("jobs.batch/train").stdout.contains("has 2 pods, 2 on the cache"));
+    eventually("its pods are placed", || explain("jobs.v1.batch/train").stdout.contains("owns 2 pods, 2 on the cache"));
     let said =
-        explain("cj/nightly").says("CronJob ml/nightly has 2 pods").says("weight 7 (the cache of Dataset images)");
+        explain("cj/nightly").says("CronJob ml/nightly owns 2 pods").says("weight 7 (the cache of Dataset images)");
     assert!(!said.stdout.contains("would differ") && said.stderr.is_empty(), "{}{}", said.stdout, said.stderr);
 }
 
@@ -97,5 +97,5 @@ fn nothing_is_claimed_of_an_operators_kind_until_it_has_pods() {
     from_files(std::slice::from_ref(&service), "inferenceservice/model").exits(0).says("cannot tell");
     let between = owned_by(with(job(&pod("between")), &json!({"metadata": {"uid": "v"}})), &service, true);
     let objects = [owned_by(pod("served"), &between, true), pod("other"), between, service];
-    from_files(&objects, "inferenceservices/model").exits(0).says("has 1 pod.").says("Pod ml/served");
+    from_files(&objects, "inferenceservices/model").exits(0).says("owns 1 pod.").says("Pod ml/served");
 }

@@ -136,6 +136,8 @@ fn an_unreadable_file_gets_its_name_line_and_cause() {
     for (bytes, why) in [
         (format!("{pod}  labels: [a\nspec: {{}}\n").into_bytes(), "saved.yaml, line 6: "),
         (pod.replace("Pod", "pod").into_bytes(), "line 1: \"pod\" is not a kind"),
+        (pod.replace("Pod", "JOB").into_bytes(), "line 1: \"JOB\" is not a kind"),
+        (format!("```yaml\n{pod}```\n").into_bytes(), "line 1: this is a Markdown code fence"),
         (pod.replace("Pod", "Pod.").into_bytes(), "line 1: \"Pod.\" is not a kind"),
         (pod.replace("app", "My App").into_bytes(), "line 1: Pod My App: its name and namespace may hold only"),
         (format!("{pod}spec: *missing\n").into_bytes(), "saved.yaml, line 5: "),

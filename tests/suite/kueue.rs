@@ -92,6 +92,15 @@ fn patience_starts_anew_when_a_person_activates_a_workload() {
 }
 
 #[test]
+fn the_loop_gives_its_terms_to_a_queued_workload_that_admission_missed() {
+    let cluster = with_two_zones();
+    cluster.install_kueue("v1beta2");
+    let missed = cluster.create(&queued(&needs_images("missed")));
+    let _penstock = protect(&cluster, &json!({}));
+    eventually("it has its terms", || queued_terms(&cluster.get(&missed)) == ON_CACHE);
+}
+
+#[test]
 fn a_timeout_activates_only_what_penstock_deactivated_and_what_can_run() {
     let cluster = with_two_zones();
     cluster.install_kueue("v1beta2");

@@ -48,9 +48,12 @@ fn an_editor_gets_what_claims_and_pods_show_and_is_told_which_rights_would_show_
 
     let job = job(&requiring(reader("next", &["images"]), "images")).to_string();
     run_as(&editor, &["preview", "-f", "-"], &job).exits(0).says("requires fluid.io/s-ml-images=true");
-    run_as(&editor, &["preview", "-f", "-"], &job.replace("images", "typo"))
-        .exits(0)
-        .says("as far as your rights show");
+    run_as(&editor, &["preview", "-f", "-"], &job.replace("images", "typo")).exits(0).says("a guess");
+
+    let waiting = waiting_for(reader("next", &["images"]), "warm-up").to_string();
+    run_as(&editor, &["preview", "-f", "-"], &waiting).exits(0).says("is not complete) (a guess");
+    let edit = engine("AlluxioRuntime", "images", "4Gi").to_string();
+    run_as(&editor, &["preview", "-f", "-"], &edit).exits(0).says("alluxioruntimes.data.fluid.io");
 
     let caches = run_as(&editor, &["caches", "-o", "json"], "").exits(0).says("this is only namespace ml");
     let rows: Value = serde_json::from_str(&caches.stdout).unwrap();
@@ -68,9 +71,13 @@ fn with_rights_to_fluids_objects_a_tenant_sees_drift_and_with_the_configuration_
     let owner = cluster.tenant("owner", &rules.into());
     create_all(&cluster, &[class("capped", "2Gi"), cache_runtime("demo", &json!({}))]);
     run_as(&owner, &["caches", "-n", "ml"], "").exits(0).says("The workers of ml/images need 9728Mi");
-    run_as(&owner, &["drift", "-n", "ml"], "").exits(1).says("9728Mi").says("list cacheruntimeclasses.data.fluid.io");
+    let drift = run_as(&owner, &["drift", "-n", "ml"], "")
+        .exits(1)
+        .says("9728Mi")
+        .says("list cacheruntimeclasses.data.fluid.io");
+    assert!(!drift.stderr.contains("too large"), "{}", drift.stderr);
     let runtime = cache_runtime("demo", &json!({})).to_string();
-    run_as(&owner, &["preview", "-f", "-"], &runtime).exits(0).says("as far as your rights show");
+    run_as(&owner, &["preview", "-f", "-"], &runtime).exits(0).says("does not exist (a guess");
 
     let kubectl = |args: &str| cluster.kubectl(&args.split(' ').collect::<Vec<_>>(), "").exits(0);
     kubectl("-n penstock-system create role config --verb=get --resource=configmaps --resource-name=penstock");

@@ -80,7 +80,7 @@ pub fn placement(inquiry: &Inquiry, context: &Context, pod: &Subject) -> Placeme
         given: given(pod, &ours, &desired, is_certain),
         would_change: Vec::new(),
         notes: Vec::new(),
-        awaited: (!waiting.is_over()).then(|| waiting.to_string()),
+        awaited: (!waiting.is_over()).then(|| inquiry.describe(&waiting)),
     };
     if marks::is_ignored(pod.meta) {
         placement.notes.push(format!("it is left alone, because it has {}", marks::IGNORE));

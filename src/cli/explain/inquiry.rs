@@ -12,6 +12,8 @@ use crate::{
     model::kind::Kind,
     rules::{
         case::{Context, Source},
+        placement::waiting::Waiting,
+        reason::Reason,
         verdict::Note,
     },
 };
@@ -38,6 +40,13 @@ impl Inquiry {
     pub fn is_certain(&self) -> bool {
         let shapes_terms = |kind| matches!(kind, Kind::Claim | Kind::Dataset | Kind::Runtime(_));
         self.is_config_known && !self.snapshot.was_refused(shapes_terms)
+    }
+
+    /// Words a wait, which is a guess if its DataLoads or Datasets may not be read.
+    pub fn describe(&self, waiting: &Waiting) -> String {
+        let mut note = Note::new(Reason::Gated, waiting.to_string());
+        self.qualify(&mut note);
+        note.message
     }
 
     pub fn qualify(&self, note: &mut Note) {

@@ -101,7 +101,7 @@ impl Explanation {
             _ if landings.is_empty() => String::new(),
             count => format!(", {count} on the cache"),
         };
-        page.line(BOLD, format_args!("{} {}/{} has {count}{on_cache}.", self.kind, self.namespace, self.name));
+        page.line(BOLD, format_args!("{} {}/{} owns {count}{on_cache}.", self.kind, self.namespace, self.name));
         self.queue.iter().take(MAX_ROWS).for_each(|standing| standing.show(&mut page));
         page.blank();
         match (&self.pod, &self.forecast) {
@@ -115,6 +115,9 @@ impl Explanation {
             }
             (None, Some(forecast)) if forecast.is_empty() => page.line(PLAIN, "penstock will give its pods nothing."),
             (None, Some(forecast)) => page.section("If its pods were created now:", forecast),
+            (None, None) if [Kind::Dataset.name(), Kind::Claim.name()].contains(&&*self.kind) => {
+                page.line(PLAIN, "`penstock caches` counts the pods that mount it.");
+            }
             (None, None) => {
                 page.line(PLAIN, format_args!("penstock cannot tell what the pods of a {} will get.", self.kind));
             }

@@ -77,16 +77,18 @@ pub async fn standing(inquiry: &Inquiry, text: &str) -> Result<Standing, Command
     let workload: WorkloadView = inquiry::parse("a Workload", text)?;
     let (job, now) = (Job::of(&inquiry.namespace, &workload), Moment::Stored(Timestamp::now()));
     let plan = inquiry.decide(|context| kueue::decide(context, &job, now)).await?;
-    let (state, detail) = describe(&workload, &plan, inquiry.is_config_known);
+    let (state, detail) = describe(inquiry, &workload, &plan);
     let given: BTreeSet<_> = workload.spec.pod_sets.iter().flat_map(|set| given(&set.template)).collect();
 
-    let anew = Job { meta: &Meta::default(), is_active: true, is_queued: true, ..job };
+    let anew = Job { meta: &Meta::default(), is_active: true, is_queued: true, is_backing_off: false, ..job };
     let fresh = inquiry.decide(|context| kueue::decide(context, &anew, Moment::Creation)).await?;
     let is_let_go =
         given.is_empty() && QueueState::of(&workload.metadata).is_some_and(|it| it.phase == QueuePhase::Placed);
     let why_not = |note: Note| match note.reason {
         Reason::NoPatience | Reason::WorkloadUnplaced if inquiry.is_certain() => Some(note.message),
-        Reason::CacheTried if is_let_go => Some("is no longer held to the cache that it prefers".into()),
+        Reason::CacheTried if is_let_go => {
+            Some("is not held to the cache that it prefers: its patience ran out, or the cache came later".into())
+        }
         _ => None,
     };
     let mut notes: Vec<_> = fresh.verdict.notes.into_iter().filter_map(why_not).collect();
@@ -94,7 +96,7 @@ pub async fn standing(inquiry: &Inquiry, text: &str) -> Result<Standing, Command
     Ok(Standing { workload: workload.metadata.name.to_string(), state, detail, given, notes })
 }
 
-fn describe(workload: &WorkloadView, plan: &Plan, is_config_known: bool) -> (&'static str, String) {
+fn describe(inquiry: &Inquiry, workload: &WorkloadView, plan: &Plan) -> (&'static str, String) {
     let phase = QueueState::of(&workload.metadata).map(|state| state.phase);
     let admission = workload.status.as_ref().and_then(|status| status.admission.as_ref());
     if workload.is("Finished") {
@@ -102,7 +104,9 @@ fn describe(workload: &WorkloadView, plan: &Plan, is_config_known: bool) -> (&'s
     }
     if !workload.is_active() && phase == Some(QueuePhase::Waiting) {
         let awaited = match &plan.wait {
-            Some((waiting, _)) if !waiting.is_over() => format!("until its data is ready: {waiting}"),
+            Some((waiting, _)) if !waiting.is_over() => {
+                format!("until its data is ready: {}", inquiry.describe(waiting))
+            }
             _ => "though its data seems ready; if that lasts, run `penstock doctor`".into(),
         };
         return ("waiting-for-data", format!("is kept inactive by penstock, and holds no quota, {awaited}"));
@@ -120,7 +124,7 @@ fn describe(workload: &WorkloadView, plan: &Plan, is_config_known: bool) -> (&'s
     if phase != Some(QueuePhase::Patient) {
         return ("queued", format!("is waiting in queue {queue}. Kueue says: {word}"));
     }
-    let until = plan.patient_until.filter(|_| is_config_known);
+    let until = plan.patient_until.filter(|_| inquiry.is_config_known);
     let until = until.map_or("its patience runs out".into(), |until| format!("{until:.0}"));
     (
         "patient",

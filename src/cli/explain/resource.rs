@@ -67,12 +67,14 @@ impl Discovery {
         (Resource(resource.clone()), short_names.collect())
     }
 
-    /// Finds a kind as kubectl does: by any of its names, which its group may follow, as in `jobs.batch`.
+    /// Finds a kind as kubectl does: by any of its names, which its group may follow, as in `jobs.v1.batch`.
     fn called(&self, word: &str) -> Option<&Resource> {
         let (name, group) = word.split_once('.').map_or((word, None), |(name, group)| (name, Some(group)));
         let is_it = |(Resource(resource), short_names): &&(Resource, Vec<String>)| {
+            let is_its_group =
+                |group| group == resource.group || group == format!("{}.{}", resource.version, resource.group);
             let mut names = [&resource.kind, &resource.plural].into_iter().chain(short_names);
-            names.any(|own| own.eq_ignore_ascii_case(name)) && group.is_none_or(|group| group == resource.group)
+            names.any(|own| own.eq_ignore_ascii_case(name)) && group.is_none_or(is_its_group)
         };
         self.0.iter().find(is_it).map(|(resource, _)| resource)
     }

@@ -4,10 +4,7 @@ use std::fmt;
 
 use serde_json::Value;
 
-use crate::{
-    model::marks,
-    rules::placement::hints::{self, Misplaced},
-};
+use crate::rules::placement::hints::{self, Misplaced};
 
 /// These fields select pods by their labels, and give them none.
 const SELECTORS: [&str; 4] = ["selector", "labelSelector", "podSelector", "matchLabels"];
@@ -23,8 +20,9 @@ pub fn find(manifest: &Value, reaching: &[String]) -> Vec<Misplaced> {
 fn search(value: &Value, place: &str, found: &mut Vec<Misplaced>) {
     let below = |step: &dyn fmt::Display| if place.is_empty() { step.to_string() } else { format!("{place}.{step}") };
     for (key, field) in value.as_object().into_iter().flatten().filter(|(key, _)| !SELECTORS.contains(&key.as_str())) {
-        if field.as_str().or((field == true).then_some("true")).is_some_and(|value| hints::is_mark(key, value)) {
-            found.push(Misplaced { key: key.clone(), place: place.into() });
+        let text = field.as_str().or(field.as_bool().map(|flag| if flag { "true" } else { "false" }));
+        if let Some(value) = text.filter(|value| hints::is_mark(key, value)) {
+            found.push(Misplaced::new(key, value, place.into()));
         } else if field.is_object() || field.is_array() {
             search(field, &below(key), found);
         }
@@ -36,7 +34,7 @@ fn search(value: &Value, place: &str, found: &mut Vec<Misplaced>) {
 
 /// Says of each mark in an operator's kind that its fate is not known.
 pub fn in_doubt(marks: &[Misplaced], kind: &str) -> Vec<String> {
-    let doubt = |Misplaced { key, place }: &Misplaced| {
+    let doubt = |Misplaced { key, place, .. }: &Misplaced| {
         format!(
             "{key} is in {place}, and penstock cannot tell what the pods of this {kind} get; `penstock explain` can, once it has some"
         )
@@ -46,9 +44,9 @@ pub fn in_doubt(marks: &[Misplaced], kind: &str) -> Vec<String> {
 
 /// Warns of the marks in a manifest of a kind that makes no pods.
 pub fn without_pods(misplaced: &[Misplaced]) -> Vec<String> {
-    let placing = misplaced.iter().filter(|mark| mark.key != marks::IGNORE);
+    let placing = misplaced.iter().filter(|mark| !mark.opts_out);
     placing
-        .map(|Misplaced { key, place }| {
+        .map(|Misplaced { key, place, .. }| {
             format!("{key} is in {place}, and only counts on a pod, which this does not make")
         })
         .collect()

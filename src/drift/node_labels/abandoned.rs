@@ -35,10 +35,10 @@ impl<'a> AbandonedLabels<'a> {
         })
     }
 
-    /// A runtime's type may stand before the dataset's id, so the id may begin after any dash.
+    /// A namespace may be named like a runtime's type, so a key is read both with that and without.
     fn is_abandoned(&self, label: &Label) -> bool {
-        let whole = label.dataset();
-        let mut ids = whole.match_indices('-').map(|(dash, _)| &whole[dash + 1..]).chain([&*whole]);
-        !whole.is_empty() && !ids.any(|id| self.catalog.has_dataset(id) || self.runtimes.contains(id))
+        let Some(id) = label.dataset_id() else { return false };
+        let is_alive = |id: &String| self.catalog.has_dataset(id) || self.runtimes.contains(id);
+        ![id, label.dataset()].iter().any(is_alive) && !self.catalog.is_another_kinds(label)
     }
 }

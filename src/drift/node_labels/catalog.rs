@@ -106,6 +106,11 @@ impl Catalog {
         self.exclusive_values.contains(exclusive_value)
     }
 
+    /// Returns whether a Dataset that is bound to a runtime of another kind, known or not, accounts for a label.
+    pub(super) fn is_another_kinds(&self, label: &Label) -> bool {
+        self.foreign.contains(label)
+    }
+
     pub(super) fn has_dataset(&self, id: &str) -> bool {
         self.ids.contains(id)
     }
@@ -121,7 +126,7 @@ impl Catalog {
         let advertises = |kind: RuntimeKind| {
             node.labels.contains_key(&format!("{}{}-{dataset}", keys::CACHE_PREFIX, kind.traits().runtime_type))
         };
-        self.foreign.contains(label)
+        self.is_another_kinds(label)
             || RuntimeKind::ALL.into_iter().any(|kind| kind != RuntimeKind::Cache && advertises(kind))
     }
 

@@ -9,6 +9,7 @@ use crate::json::values::{List, Text, objects_only};
 #[derive(Default, Deserialize)]
 #[serde(remote = "Self", default, bound(deserialize = "'de: 'a"))]
 pub struct TemplateOwner<'a> {
+    pub kind: Text<'a>,
     pub metadata: Option<Meta<'a>>,
     spec: Option<OwnerSpec<'a>>,
 }

@@ -12,7 +12,7 @@ use crate::{
         view::{Meta, PodSet, Spec, WorkloadView},
     },
     model::{
-        kueue::{MAX_OWNERS, QueueState},
+        kueue::{MAX_OWNERS, QueuePhase, QueueState},
         wants,
     },
 };
@@ -20,12 +20,13 @@ use crate::{
 /// A real excerpt is under a tenth of this.
 const MAX_EXCERPT_BYTES: usize = 16 << 10;
 
-/// An unfinished Workload that has the annotation `penstock.dev/queue`.
+/// An unfinished Workload that has the annotation `penstock.dev/queue`, or that is queued and requires a dataset.
 #[derive(Debug, PartialEq, Eq)]
 pub struct QueuedJob {
     pub handle: Handle,
     pub created: Timestamp,
-    pub state: QueueState,
+    /// It has none if it was created while penstock was down, or has not opted in.
+    pub state: Option<QueueState>,
     /// It has no quota yet.
     pub is_queued: bool,
     /// While it is queued, this is its JSON without what placement never reads, unless even that is large.
@@ -35,22 +36,28 @@ pub struct QueuedJob {
 impl QueuedJob {
     /// Returns `None` for any other Workload.
     pub fn project(meta: &Meta, text: &str) -> Result<Option<Self>, Unreadable> {
-        let Some(state) = QueueState::of(meta) else { return Ok(None) };
-        let workload: WorkloadView = json::parse(text)?;
-        if workload.is("Finished") || meta.is_deleting() {
+        let (state, workload) = (QueueState::of(meta), json::parse::<WorkloadView>(text)?);
+        let is_queued = workload.is_queued();
+        // One that admission missed would be admitted off its cache, where its pods would hold quota and never run.
+        let mut pods = workload.spec.pod_sets.iter().filter_map(|set| set.template.metadata.as_ref());
+        let requires_a_dataset = pods.any(|pod| wants::sched_labels(pod).any(|(_, value)| value == "required"));
+        if workload.is("Finished") || meta.is_deleting() || state.is_none() && !(is_queued && requires_a_dataset) {
             return Ok(None);
         }
-        let is_queued = workload.is_queued();
         let excerpt = is_queued.then(|| excerpt(&workload).to_string()).filter(|text| text.len() <= MAX_EXCERPT_BYTES);
         let created = meta.creation_timestamp.parse().unwrap_or_default();
         Ok(Some(Self { handle: Handle::of(meta), created, state, is_queued, excerpt: excerpt.map(Into::into) }))
+    }
+
+    pub fn phase(&self) -> QueuePhase {
+        self.state.map_or(QueuePhase::Placed, |state| state.phase)
     }
 }
 
 fn excerpt(workload: &WorkloadView) -> Value {
     let meta = &workload.metadata;
     let owners = meta.owner_references.iter().map(|owner| json!({"kind": owner.kind, "name": owner.name}));
-    let eviction = ["Evicted", "QuotaReserved"].into_iter().filter(|_| workload.is("Evicted")).filter_map(|name| {
+    let eviction = ["Evicted", "QuotaReserved", "Requeued"].into_iter().filter(|_| workload.is("Evicted")).filter_map(|name| {
         let status = if workload.is(name) { "True" } else { "False" };
         Some(json!({"type": name, "status": status, "lastTransitionTime": workload.condition(name)?.last_transition_time}))
     });

@@ -29,7 +29,7 @@ use crate::{
     },
 };
 
-/// The reconciler. Its keys are the Workloads that have `penstock.dev/queue`.
+/// The reconciler. Its keys are the Workloads that the index keeps.
 pub struct QueuedJobs<'a>(pub &'a Context);
 
 #[async_trait(?Send)]
@@ -62,7 +62,7 @@ impl Reconciler for QueuedJobs<'_> {
     async fn reconcile(&self, key: &Key, state: &mut KeyState) -> Result<Requeue, Error> {
         let Self(context) = self;
         let job = context.index().queued_jobs.get(&key.namespace, &key.name).cloned();
-        let Some(job) = job.filter(|job| job.is_queued || job.state.phase == QueuePhase::Waiting) else {
+        let Some(job) = job.filter(|job| job.is_queued || job.phase() == QueuePhase::Waiting) else {
             state.reports.clear();
             return Ok(Requeue::OnChange);
         };

@@ -14,22 +14,31 @@ pub struct Misplaced {
     pub key: String,
     /// The path of the field that holds it.
     pub place: String,
+    /// It was meant to keep penstock away.
+    pub opts_out: bool,
+}
+
+impl Misplaced {
+    pub fn new(key: &str, value: &str, place: String) -> Self {
+        Self { key: key.into(), place, opts_out: key == marks::IGNORE || key == marks::INJECT && value == "false" }
+    }
 }
 
 /// Returns whether a label or an annotation would mean something on a pod.
 pub fn is_mark(key: &str, value: &str) -> bool {
     let is_switch = OPT_INS.contains(&key) || key == marks::IGNORE;
     is_switch && value == "true"
+        || key == marks::INJECT && value == "false"
         || keys::scheduled_dataset(key).is_some()
         || [marks::WAIT_FOR, marks::PATIENCE].contains(&key)
 }
 
 /// Finds the marks in the metadata at `path`.
 pub fn marks_in(path: &str, meta: &Meta) -> Vec<Misplaced> {
-    let labels = meta.labels.iter().filter(|(key, value)| is_mark(key, value)).map(|(key, _)| (key, "labels"));
-    let annotations = meta.annotations.iter().filter(|(key, value)| is_mark(key, value.get().trim_matches('"')));
-    let all = labels.chain(annotations.map(|(key, _)| (key, "annotations")));
-    all.map(|(key, map)| Misplaced { key: key.into(), place: format!("{path}.{map}") }).collect()
+    let labels = meta.labels.iter().map(|(key, value)| (key, &**value, "labels"));
+    let annotations = meta.annotations.iter().map(|(key, value)| (key, value.get().trim_matches('"'), "annotations"));
+    let found = labels.chain(annotations).filter(|(key, value, _)| is_mark(key, value));
+    found.map(|(key, value, map)| Misplaced::new(key, value, format!("{path}.{map}"))).collect()
 }
 
 /// Returns the near misses of a pod.
@@ -39,11 +48,11 @@ pub fn of(config: &AffinityConfig, pod: &Meta, is_opted_in: bool, misplaced: &[M
         return Vec::new();
     }
     let is_placed = config.enabled && OptIn::of(pod) != OptIn::Refused;
-    let is_missed = |Misplaced { key, .. }: &&Misplaced| {
+    let is_missed = |Misplaced { key, opts_out, .. }: &&Misplaced| {
         let has_own = pod.label(key).is_some() || pod.annotations.get(key).is_some();
-        key == marks::IGNORE || is_placed && !has_own && !(is_opted_in && OPT_INS.contains(&key.as_str()))
+        key == marks::IGNORE || is_placed && !has_own && (!OPT_INS.contains(&key.as_str()) || is_opted_in == *opts_out)
     };
-    let warning = |Misplaced { key, place }: &Misplaced| {
+    let warning = |Misplaced { key, place, .. }: &Misplaced| {
         format!("{key} is in {place}, which does not reach the pods: put it in the pod template")
     };
     let mut hints: Vec<_> = misplaced.iter().filter(is_missed).map(warning).collect();
@@ -60,8 +69,10 @@ fn in_the_wrong_map(pod: &Meta) -> Vec<String> {
     let annotations = pod.annotations.iter().map(|(key, _)| key);
     let scheds = annotations.filter(|key| keys::scheduled_dataset(key).is_some() && pod.label(key).is_none());
     let mut hints: Vec<_> = scheds.map(|key| format!("{key} must be a label, not an annotation")).collect();
-    if pod.label(marks::WAIT_FOR).is_some() && pod.annotations.get(marks::WAIT_FOR).is_none() {
-        hints.push(format!("{} must be an annotation, not a label", marks::WAIT_FOR));
+    for key in [marks::WAIT_FOR, marks::PATIENCE] {
+        if pod.label(key).is_some() && pod.annotations.get(key).is_none() {
+            hints.push(format!("{key} must be an annotation, not a label"));
+        }
     }
     hints
 }

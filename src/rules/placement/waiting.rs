@@ -40,7 +40,7 @@ pub enum Awaited {
     Load(Key, Option<LoadPhase>),
     /// This DataLoad was seen to complete, and has since been deleted.
     DeletedLoad(Key),
-    /// No node holds the cache of this required dataset. Only a Workload waits for that.
+    /// No node holds the cache of this dataset. Only a Workload waits for that.
     CacheNode(String),
 }
 
@@ -48,7 +48,7 @@ impl fmt::Display for Awaited {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Dataset(unready) => f.write_str(&unready.state),
-            Self::CacheNode(dataset) => write!(f, "no node holds the cache of the required Dataset {dataset}"),
+            Self::CacheNode(dataset) => write!(f, "no node holds the cache of Dataset {dataset}"),
             Self::Load(key, None) => write!(f, "{key} does not exist yet"),
             Self::Load(key, Some(LoadPhase::Failed)) => write!(f, "{key} has failed"),
             Self::Load(key, Some(_)) => write!(f, "{key} is not complete"),
@@ -106,7 +106,10 @@ pub fn may_wait(config: &Config, wants: &Wants) -> bool {
 /// Returns whether a pod is of a job whose Workload has waited in its place. The job now holds quota.
 pub fn has_waited_in_queue(Case { context, subject, .. }: &Case) -> bool {
     let workload = subject.meta.annotation(kueue::WORKLOAD_ANNOTATION);
-    workload.and_then(|name| context.facts.queued_job(subject.namespace, &name)).is_some_and(|job| job.state.waited)
+    workload
+        .and_then(|name| context.facts.queued_job(subject.namespace, &name))
+        .and_then(|job| job.state)
+        .is_some_and(|state| state.waited)
 }
 
 impl Waiting {

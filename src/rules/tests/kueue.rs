@@ -129,6 +129,32 @@ fn the_terms_stay_while_a_cache_is_between_nodes_for_as_long_as_they_are_wanted(
 }
 
 #[test]
+fn patience_does_not_run_while_kueue_backs_off() {
+    let fixture = Fixture::new(&cluster(&[]), &json!({}));
+    let evicted = |requeued| {
+        let conditions =
+            [("Evicted", "True"), ("Requeued", requeued)].map(|(name, status)| json!({"type": name, "status": status}));
+        with(stored(&fixture, &prefers("images")), &json!({"status": {"conditions": conditions}}))
+    };
+    assert!(plan_at(&fixture, &evicted("False"), 600).ran_out.is_none());
+    assert!(plan_at(&fixture, &evicted("True"), 600).ran_out.is_some());
+}
+
+#[test]
+fn after_a_wait_a_preferred_cache_has_one_patience_in_which_to_get_a_node() {
+    let workload = stored(&Fixture::new(&cluster(&[]), &json!({})), &waiting_for(prefers("nowhere"), "fill"));
+    let loaded = Fixture::new(&cluster(&[data_load("fill", "Complete")]), &json!({}));
+    let edits = plan_at(&loaded, &workload, 100).verdict.edits;
+    let [Edit::SetAnnotation { key, value }] = &*edits else { panic!("{edits:?}") };
+    let ready = with(workload, &json!({"metadata": {"annotations": {*key: value}}}));
+    assert!(plan_at(&loaded, &ready, 129).verdict.edits.is_empty());
+    assert!(activates(&plan_at(&loaded, &ready, 130)));
+    let labelled = cluster(&[data_load("fill", "Complete"), node_in("n4", "c", &["nowhere"])]);
+    let plan = plan_at(&Fixture::new(&labelled, &json!({})), &ready, 102);
+    assert!(activates(&plan) && plan.patient_until.is_some());
+}
+
+#[test]
 fn a_wait_ends_at_the_timeout_unless_a_required_cache_is_missing() {
     let fixture = Fixture::new(&cluster(&[]), &json!({"affinity": {"waitTimeout": "100s", "patience": "60s"}}));
     let loading = stored(&fixture, &waiting_for(prefers("images"), "busy"));
@@ -157,6 +183,11 @@ fn the_pods_of_a_workload_that_has_waited_do_not_wait_again() {
     let of = |name| with(pod.clone(), &json!({"metadata": {"annotations": {"kueue.x-k8s.io/workload": name}}}));
     assert!(gates(&fixture.admit(&of("train")).object).is_empty());
     assert_eq!(gates(&fixture.admit(&of("another")).object), [marks::GATE]);
+
+    let early = stored(&Fixture::new(&[], &json!({})), &prefers("images"));
+    let fixture = Fixture::new(&[with(dataset("images", "alluxio"), &json!({"status": null})), early], &json!({}));
+    let pod = with(prefers("images"), &json!({"metadata": {"annotations": {"kueue.x-k8s.io/workload": "train"}}}));
+    assert_eq!(gates(&fixture.admit(&pod).object), [marks::GATE], "its Workload never saw this Dataset");
 }
 
 #[test]

@@ -34,7 +34,11 @@ fn a_namespace_opts_in_its_pods_but_for_fluids_own_and_those_that_refuse() {
 fn a_dry_run_says_what_the_pods_will_get_and_any_write_what_will_go_wrong() {
     let train = job(&reader("train", &["images"]));
     let nightly = object("batch/v1", "CronJob", "nightly", &json!({"spec": {"jobTemplate": {"spec": train["spec"]}}}));
+    let set = object("apps/v1", "StatefulSet", "set", &json!({"spec": train["spec"]}));
+    let refusing = labelled(job(&unlabelled()), marks::INJECT, "false");
+    assert!(fixture(&json!({marks::INJECT: "true"})).admit(&refusing).warnings().concat().contains("does not reach"));
     let fixture = fixture(&json!({}));
+    assert!(fixture.admit(&refusing).warnings().is_empty());
     for (object, told, is_a_fault) in [
         (train.clone(), "its pods: prefers fluid.io/s-ml-images", false),
         (nightly, "its pods: prefers fluid.io/s-ml-images", false),
@@ -43,6 +47,9 @@ fn a_dry_run_says_what_the_pods_will_get_and_any_write_what_will_go_wrong() {
         (job(&requiring(reader("train", &["imgaes"]), "imgaes")), "Dataset ml/imgaes does not exist", true),
         (job(&requiring(reader("train", &["images"]), "imgaes")), "mounts no dataset named imgaes", true),
         (opted_in(job(&unlabelled())), "does not reach the pods", true),
+        (job(&waiting_for(reader("train", &["images"]), "wram-up")), "DataLoad ml/wram-up does not exist", true),
+        (job(&labelled(reader("train", &["images"]), marks::PATIENCE, "1m")), "must be an annotation", true),
+        (labelled(set, "kueue.x-k8s.io/queue-name", "gpus"), "only its namespace's opt-in counts", true),
     ] {
         let real = fixture.admit(&object);
         let dry_run = fixture.review(&with(review(&object, None), &json!({"request": {"dryRun": true}})));

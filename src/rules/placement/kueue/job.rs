@@ -17,6 +17,7 @@ pub struct Job<'a> {
     /// It has no quota yet, so its pod sets can be changed.
     pub is_queued: bool,
     pub requeued: Option<Timestamp>,
+    pub is_backing_off: bool,
 }
 
 impl<'a> Job<'a> {
@@ -30,6 +31,7 @@ impl<'a> Job<'a> {
             is_active: workload.is_active(),
             is_queued: workload.is_queued(),
             requeued: kueue::requeued_at(workload),
+            is_backing_off: kueue::is_backing_off(workload),
         }
     }
 }

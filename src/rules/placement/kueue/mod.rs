@@ -18,7 +18,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::waiting::{self, GateDecision, Waiting};
+use super::waiting::{self, Awaited, GateDecision, Waiting};
 use crate::{
     model::{
         edit::Edit,
@@ -85,11 +85,13 @@ impl Step<'_> {
         let was_waiting = self.stored.is_some_and(|state| state.phase == QueuePhase::Waiting);
         // One that someone else has deactivated is never taken for ours, and one that they have activated stays so.
         let is_ours_to_hold = if self.job.is_active { self.may_deactivate() } else { was_waiting };
-        if is_ours_to_hold && self.holds() {
-            return QueueState { phase: QueuePhase::Waiting, waited: true, since: None };
+        if let Some(state) = is_ours_to_hold.then(|| self.hold()).flatten() {
+            return state;
         }
-        let waited = is_ours_to_hold || self.stored.is_some_and(|state| state.waited);
-        let is_stopped = !self.job.is_active && !is_ours_to_hold;
+        // A claim that is not there yet may become a dataset's, for which the pods would then have to wait.
+        let has_seen_all = was_waiting || self.sets.iter().all(|set| set.usage.open_claims.is_empty());
+        let waited = is_ours_to_hold && has_seen_all || self.stored.is_some_and(|state| state.waited);
+        let is_stopped = !self.job.is_active && !is_ours_to_hold || self.job.is_backing_off;
         let starts_anew =
             was_waiting || is_stopped || self.stored.is_some_and(|state| state.phase == QueuePhase::Paused);
         let since = if starts_anew { self.now() } else { self.stored.and_then(|state| state.since) };
@@ -121,15 +123,23 @@ impl Step<'_> {
         self.moment == Moment::Creation && self.has_loop() && self.sets.iter().any(may_wait)
     }
 
-    /// Decides whether it waits for data, and deactivates or activates it to suit.
-    fn holds(&mut self) -> bool {
-        let waiting = Waiting::of_all(self.sets.iter().map(|set| terms::waiting(self.context, set)));
-        let decision = match self.moment {
+    /// Decides whether it waits for data, and deactivates or activates it to suit. Returns its state if it waits.
+    fn hold(&mut self) -> Option<QueueState> {
+        let mut waiting = Waiting::of_all(self.sets.iter().map(|set| terms::waiting(self.context, set)));
+        let mut since = self.stored.and_then(|state| state.since).filter(|_| waiting.is_over());
+        let mut decision = match self.moment {
             Moment::Stored(now) => waiting.judge(self.context.config, self.created(), now),
             Moment::Release => GateDecision::Open(None),
             Moment::Creation if waiting.is_over() => GateDecision::Open(None),
             Moment::Creation | Moment::Update => GateDecision::ClosedUntil(Timestamp::MAX),
         };
+        // Fluid labels a cache's nodes a moment after it binds the Dataset, and Kueue would have chosen by then.
+        if let Some((now, (dataset, patience))) = self.now().filter(|_| waiting.is_over()).zip(self.unlabelled()) {
+            let until = since.get_or_insert(now).saturating_add(patience).unwrap_or(Timestamp::MAX);
+            if now < until {
+                (waiting, decision) = (Waiting(vec![Awaited::CacheNode(dataset)]), GateDecision::ClosedUntil(until));
+            }
+        }
         let (holds, verdict) = (!matches!(decision, GateDecision::Open(_)), &mut self.plan.verdict);
         if holds && self.job.is_active {
             let message = format!("is deactivated, and holds no quota, until its data is ready ({waiting})");
@@ -138,10 +148,18 @@ impl Step<'_> {
             verdict.edits.push(Edit::SetActive(true));
         }
         self.plan.wait = Some((waiting, decision));
-        holds
+        holds.then_some(QueueState { phase: QueuePhase::Waiting, waited: true, since })
     }
 
-    /// Gives each pod set its terms. `since` is when it was last activated.
+    /// Returns a preferred dataset that no node is labelled for, with the patience of the pod set that mounts it.
+    fn unlabelled(&self) -> Option<(String, Duration)> {
+        self.sets.iter().find_map(|set| {
+            let dataset = terms::unlabelled(self.context, set)?;
+            Some((dataset.into(), set.patience(self.context, self.job, &mut Verdict::default())?))
+        })
+    }
+
+    /// Gives each pod set its terms. `since` is when its patience last started anew.
     fn place(&mut self, since: Option<Timestamp>) -> QueuePhase {
         let may_be_patient = self.has_loop() && self.stored.is_none_or(|state| state.phase != QueuePhase::Placed);
         let patience_of = |set: &PodSet| {

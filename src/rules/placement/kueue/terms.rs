@@ -47,6 +47,14 @@ pub fn waiting(context: &Context, set: &PodSet) -> Waiting {
     waiting
 }
 
+/// Returns a dataset whose cache the pod set prefers, and for which Fluid has yet to label a node.
+pub fn unlabelled<'s>(context: &Context, set: &'s PodSet) -> Option<&'s str> {
+    let desired = desired::gather(&context.config.affinity, &set.usage, &mut Verdict::default());
+    let nowhere = desired.preferred.iter().filter(|term| is_nowhere(context, std::slice::from_ref(&term.expression)));
+    let names: BTreeSet<_> = nowhere.filter_map(|term| term.dataset).collect();
+    Some(&set.usage.mounted.iter().find(|it| it.cache.labels_nodes() && names.contains(&*it.name))?.name)
+}
+
 /// Returns whether a term is for one cache's nodes, and it is known that there are none.
 fn is_nowhere(context: &Context, any_of: &[Expression]) -> bool {
     let has_no_node = |label| context.facts.with_index(|index| index.nodes_with(label).next().is_none());
