@@ -223,7 +223,9 @@ impl PodCheck<'_> {
         // A higher request could keep a pod that has not started from being scheduled, or from being admitted to its node.
         let has_started = pod.run(container).map_or(pod.health.running, |run| run.is_running);
         let must_wait = cgroup::would_miss(pod, container) || resize.sets(Side::Request) && !has_started;
-        let wait = must_wait.then(|| Wait::ContainerRunning { command: wait::replace_command(key) });
+        let wait = must_wait
+            .then(|| Wait::ContainerRunning { command: wait::replace_command(key) })
+            .or_else(|| pod.pending_resize().map(|pending| Wait::PendingResize { cause: pending.cause.clone() }));
         self.finding.plan = Some(RepairPlan {
             method: Method::InPlace,
             wait,

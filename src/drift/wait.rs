@@ -29,6 +29,10 @@ pub enum Wait {
     ContainerRunning {
         command: String,
     },
+    /// The kubelet takes a pod's resources whole or not at all, so a raise cannot pass a resize that is pending.
+    PendingResize {
+        cause: String,
+    },
 }
 
 /// Why a repair needs an approval.
@@ -62,6 +66,8 @@ impl Wait {
             Self::FreeSlot => "a rollout slot: repair.maxRollouts are in use".into(),
             Self::RightToResize => "the right to patch pods/resize, which penstock's role lacks".into(),
             Self::ContainerRunning { .. } => "its container to run, since only then does a resize take effect".into(),
+            Self::PendingResize { cause } if cause.is_empty() => "an earlier resize to finish".into(),
+            Self::PendingResize { cause } => format!("an earlier resize to finish or be taken back ({cause})"),
         }
     }
 
@@ -75,7 +81,7 @@ impl Wait {
             Self::ContainerRunning { command } => {
                 Some(format!("If it never does, replace the pod, which loses its tier: {command}"))
             }
-            Self::FreeSlot => None,
+            Self::FreeSlot | Self::PendingResize { .. } => None,
         }
     }
 

@@ -143,7 +143,8 @@ fn fate(finding: &Finding) -> (&'static str, &'static str) {
     let when = match finding.wait() {
         Some(Wait::Idle { .. }) => " once idle",
         Some(Wait::Approval { .. } | Wait::ClassStopped { .. }) => " once approved",
-        Some(Wait::FreeSlot | Wait::RightToResize | Wait::ContainerRunning { .. }) | None => "",
+        Some(Wait::FreeSlot | Wait::RightToResize | Wait::ContainerRunning { .. } | Wait::PendingResize { .. })
+        | None => "",
     };
     (what, when)
 }

@@ -65,8 +65,10 @@ pub fn next(seen: &Observed, timing: Timing) -> Action {
         return Action::Correct(correction.clone());
     }
     let resizing = seen.progress.as_ref().filter(|progress| progress.phase == Phase::Resizing);
-    if let Some(resizing) = resizing.filter(|_| pod.pending_resize().is_some() || !finding.is_drifted()) {
-        return follow(seen, resizing, timing);
+    // While the pod's spec lacks the values of this attempt, whatever is pending is another writer's.
+    let sent = resizing.filter(|resizing| finding.revision.as_ref() != Some(&resizing.revision));
+    if let Some(sent) = sent.filter(|_| pod.pending_resize().is_some() || !finding.is_drifted()) {
+        return follow(seen, sent, timing);
     }
     let (Some(plan), Some(revision)) = (&finding.plan, &finding.revision) else { return Action::Rest(None) };
     let attempt = match attempts::due(seen.progress.as_ref(), revision, timing) {

@@ -8,7 +8,10 @@ use super::state::{Action, Observed, next};
 use crate::{
     config::repair::RepairConfig,
     drift::finding::Target,
-    model::marks,
+    model::{
+        marks,
+        progress::{Phase, Progress},
+    },
     repair::timing::Timing,
     testing::{Fixture, cache},
 };
@@ -20,6 +23,8 @@ struct Component {
     workload: Value,
     pod: Value,
     config: Value,
+    /// An attempt to give it what it now lacks is on record.
+    has_attempt: bool,
 }
 
 /// A CacheRuntime's worker, with 4Gi beside a tier of 8Gi.
@@ -41,7 +46,11 @@ impl Component {
     fn new(runtime: Vec<Value>, workload: Value) -> Self {
         let workload = with(workload, &json!({"metadata": {"uid": "w"}}));
         let pod = with(pod_of(&workload, "demo-0"), &json!({"spec": {"nodeName": "a"}}));
-        Self { runtime, workload, pod, config: json!({}) }.in_run(0, &json!({"running": {}}), &json!({}))
+        Self { runtime, workload, pod, config: json!({}), has_attempt: false }.in_run(
+            0,
+            &json!({"running": {}}),
+            &json!({}),
+        )
     }
 
     fn in_run(mut self, restarts: u32, state: &Value, last: &Value) -> Self {
@@ -74,6 +83,21 @@ impl Component {
         self.asks_for(limits(limit))
     }
 
+    /// Another writer has asked for more CPU, for which the node has no room.
+    fn with_a_deferred_resize(mut self) -> Self {
+        let resources = &mut self.pod["spec"]["containers"][0]["resources"];
+        let actual = resources.clone();
+        resources["requests"]["cpu"] = json!("64");
+        self.pod["status"]["containerStatuses"][0]["resources"] = actual;
+        self.pod["status"]["conditions"] =
+            json!([{"type": "PodResizePending", "status": "True", "reason": "Deferred", "message": "no room"}]);
+        self
+    }
+
+    fn in_an_attempt(self) -> Self {
+        Self { has_attempt: true, ..self }
+    }
+
     fn config(self, config: Value) -> Self {
         Self { config, ..self }
     }
@@ -87,8 +111,11 @@ impl Component {
         };
         let Target::Worker(pod) = finding.target.clone() else { unreachable!() };
         let wrong: Vec<_> = finding.differences.iter().chain(&finding.stale).map(ToString::to_string).collect();
+        let attempt =
+            |revision| Progress { revision, phase: Phase::Resizing, attempts: 1, until: Timestamp::UNIX_EPOCH };
+        let progress = finding.revision.clone().filter(|_| self.has_attempt).map(attempt);
         let seen =
-            Observed { pod: (finding.key.clone(), pod), finding, progress: None, was_resized: false, may_resize: true };
+            Observed { pod: (finding.key.clone(), pod), finding, progress, was_resized: false, may_resize: true };
         let step = match next(&seen, Timing { config: &RepairConfig::default(), now: Timestamp::UNIX_EPOCH }) {
             Action::Rest(_) => "rest".into(),
             Action::Wait(wait) => format!("wait for {wait}"),
@@ -186,6 +213,13 @@ fn a_resize_counts_only_if_its_container_ran_throughout() {
             "rest: … Only a new pod will have it: kubectl delete",
         ),
     ]);
+}
+
+#[test]
+fn another_writers_pending_resize_is_waited_for_and_never_undone() {
+    let short = || cache_worker().corrected("16Gi").with_a_deferred_resize();
+    let waits = "wait for an earlier resize to finish or be taken back (Deferred: no room): … 12Gi -> 16Gi";
+    check([(short(), waits), (short().in_an_attempt(), waits), (cache_worker().with_a_deferred_resize(), "nothing")]);
 }
 
 #[test]
