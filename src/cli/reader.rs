@@ -101,6 +101,7 @@ impl Reader {
         }
     }
 
+    /// Guesses at an object that may not be read, since the rules would take its absence to mean that it is missing.
     async fn stand_in(&self, key: &Key) -> Option<Record> {
         match key.kind {
             // Fluid makes a Dataset's claim when it binds it. In another namespace, a reference vouches for it.
@@ -118,7 +119,8 @@ impl Reader {
         }
     }
 
-    /// Returns whether the cluster has the kind. RBAC refuses one that is not installed too, and no right would help.
+    /// Remembers the missing right if the cluster has the kind, and returns whether it has.
+    /// RBAC also refuses a kind that is not installed, and then no right would help.
     async fn note_refusal(&self, verb: &'static str, kind: Kind, namespace: &str) -> bool {
         let is_served = !kind.is_custom() || self.was_refused(kind) || self.is_served(kind).await;
         if is_served {

@@ -45,6 +45,7 @@ pub struct Plan {
     pub dataset: String,
 }
 
+/// Plans a Workload's terms, whether it is active, and the annotation that records its phase.
 pub fn decide(context: &Context, job: &Job, moment: Moment) -> Plan {
     let (stored, mut plan) = (QueueState::of(job.meta), Plan::default());
     let state = if job.is_queued {
@@ -105,6 +106,7 @@ impl Step<'_> {
         }
     }
 
+    /// Returns the time, which only the loop knows.
     fn now(&self) -> Option<Timestamp> {
         if let Moment::Stored(now) = self.moment { Some(now) } else { None }
     }
@@ -113,6 +115,7 @@ impl Step<'_> {
         self.job.meta.creation_timestamp.parse().unwrap_or_default()
     }
 
+    /// Returns whether the loop will come back to this Workload, without which nothing would end a wait.
     fn has_loop(&self) -> bool {
         self.moment != Moment::Release
             && waiting::check_loop(self.context, Kind::KueueWorkload, self.job.namespace).is_ok()
