@@ -24,11 +24,11 @@
 //! `metrics` and `tasks` are plumbing that any impure module may use.
 //!
 //! ```text
-//! a review -> server -> admission -> rules -> edits -> admission::patch -> the reply
+//! a review -> server -> admission -> rules -> edits -> patch -> the reply
 //!                                      ^
 //!                cluster or input -> index
 //!                                      v
-//!                        repair  ->  drift -> edits -> admission::patch -> the API server
+//!                        repair  ->  drift -> edits -> patch -> the API server
 //! ```
 
 mod admission;
@@ -43,6 +43,7 @@ mod input;
 mod json;
 mod metrics;
 mod model;
+mod patch;
 mod repair;
 mod rules;
 mod server;

@@ -1,19 +1,17 @@
 //! Hands over the objects that stand for a job: one of Kueue's Workloads, or something that has a pod template.
 
-use super::{
-    patch::{Outline, Patch, PodSpecAt},
-    review::{Operation, RawObjects, Review},
-};
+use super::review::{Operation, RawObjects, Review};
 use crate::{
     json::{
         self, Unreadable,
         view::{TemplateOwner, WorkloadView},
     },
     model::edit::Edit,
+    patch::{Outline, Patch, PodSpecAt},
     rules::{
         case::Context,
         forecast,
-        placement::kueue::{self, Job, Moment},
+        placement::kueue::{self, Trigger, Workload},
         subject::Sender,
         verdict::Verdict,
     },
@@ -33,8 +31,8 @@ pub fn judge_workload(context: &Context, review: &Review) -> Result<Verdict, Unr
         Some(stored) => json::parse::<WorkloadView>(stored.get())?.is_queued(),
         None => true,
     };
-    let job = Job { is_queued, ..Job::of(request.namespace(), &workload) };
-    Ok(kueue::decide(context, &job, if is_update { Moment::Update } else { Moment::Creation }).verdict)
+    let job = Workload { is_queued, ..Workload::of(request.namespace(), &workload) };
+    Ok(kueue::decide(context, &job, if is_update { Trigger::Update } else { Trigger::Creation }).verdict)
 }
 
 pub fn patch_workload(review: &Review, edits: &[Edit]) -> Patch {

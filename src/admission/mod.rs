@@ -1,17 +1,17 @@
 //! One AdmissionReview, from bytes to bytes, without I/O.
 
-mod edits;
 mod jobs;
-pub mod patch;
 pub mod reply;
 pub mod review;
 #[cfg(test)]
 mod tests;
+pub mod writes;
 
 use crate::{
     config::Mode,
     json::view::{self, Meta, Spec},
     model::marks,
+    patch::{Outline, Patch, PodSpecAt},
     rules::{
         self,
         case::Context,
@@ -20,7 +20,6 @@ use crate::{
         verdict::Verdict,
     },
 };
-use patch::{Outline, Patch, PodSpecAt};
 use reply::Outcome;
 use review::{BadReview, Operation, Review};
 
@@ -44,7 +43,7 @@ pub fn evaluate<'a>(context: &Context, body: &'a [u8]) -> Result<Evaluation<'a>,
 fn judge(context: &Context, review: &Review) -> Verdict {
     let Review { request, unreadable, .. } = review;
     if let Some(kind) = request.edited_kind() {
-        return edits::judge(context, review, kind).unwrap_or_default();
+        return writes::judge_review(context, review, kind).unwrap_or_default();
     }
     let left_alone =
         |field: &str| Verdict::only(Reason::Unreadable, format!("left alone: {field} has an unexpected type or size"));

@@ -6,13 +6,11 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{
-    patch::Patch,
-    review::{API_VERSION, Review, ReviewRequest},
-};
+use super::review::{API_VERSION, Review, ReviewRequest};
 use crate::{
     config::Mode,
     model::text,
+    patch::Patch,
     rules::{
         reason::Effect,
         verdict::{Note, Verdict},

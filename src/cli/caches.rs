@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     config::Config,
-    drift::{self, edits, locality, workloads},
+    drift::{self, locality, workloads},
     json::view::Spec,
     model::{
         fluid::{
@@ -36,7 +36,7 @@ use crate::{
             resources::{MEMORY, Side},
         },
     },
-    rules::headroom::need::Need,
+    rules::{headroom::need::Need, writes::engines},
 };
 
 /// The flags of `caches`.
@@ -220,7 +220,7 @@ impl Row {
             |kind| Some((Kind::Runtime(kind), index.runtime(&Key { kind: Kind::Runtime(kind), ..key.clone() })?));
         let runtime = RuntimeKind::ALL.into_iter().find_map(of_kind);
         let needs =
-            runtime.map(|(kind, runtime)| edits::needs(config, &key.with_kind(kind), runtime)).unwrap_or_default();
+            runtime.map(|(kind, runtime)| engines::needs(config, &key.with_kind(kind), runtime)).unwrap_or_default();
         let mut row = Self {
             runtime: runtime.map(|(kind, _)| kind.name()),
             refers_to: dataset.reference.as_ref().map(|target| format!("{}/{}", target.namespace, target.name)),

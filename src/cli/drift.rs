@@ -17,6 +17,7 @@ use super::{
     snapshot::{self, ReportFormat, Snapshot},
 };
 use crate::{
+    cluster::queries,
     config::{Config, checks::HeadroomMode},
     drift::{
         self,
@@ -113,7 +114,7 @@ async fn survey(snapshot: &Snapshot, config: &Config) -> Result<Vec<Finding>, Co
         Some(reader) => {
             let mut whole = Index::default();
             for table in sources::tables() {
-                reader.list_into(&mut whole, &config.full_query(table)).await?;
+                reader.list_into(&mut whole, &queries::full(&config, table)).await?;
             }
             Catalog::new(&whole)
         }

@@ -9,7 +9,7 @@ use crate::{
     config::error::ConfigError,
     input::error::FileError,
     json::Unreadable,
-    rules::facts::Question,
+    rules::facts::Lookup,
     server::certificate::CertificateError,
 };
 
@@ -39,8 +39,8 @@ pub enum CommandError {
     StillRollingOut,
     #[error("cannot list {what}: {source}")]
     List { what: &'static str, source: ApiError },
-    #[error("cannot read {question}: {source}; to work from files alone, pass --objects")]
-    Read { question: Box<Question>, source: ApiError },
+    #[error("cannot read {lookup}: {source}; to work from files alone, pass --objects")]
+    Read { lookup: Box<Lookup>, source: ApiError },
     #[error("{0} does not exist; check its name, and its namespace with -n")]
     NotFound(String),
     #[error("no kind of object in a namespace is called {0:?}")]

@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 
 use super::{error::CommandError, installed::Installed, reader::Reader};
 use crate::{
-    cluster::api::Item,
+    cluster::{api::Item, queries},
     config::repair::RepairMode,
     model::{
         index::{query::Query, record::Record, table::Table},
         kind::{Key, Kind},
-        kueue::QueuePhase,
+        stored::queue::QueuePhase,
     },
 };
 
@@ -22,7 +22,7 @@ const TABLES: [Table; 4] = [
 
 /// Finds them all, in one namespace or in every one.
 pub async fn all(reader: &Reader, namespace: Option<&str>) -> Result<BTreeSet<Key>, CommandError> {
-    let query = |table| Query { namespace: namespace.map(Into::into), ..reader.live.config.full_query(table) };
+    let query = |table| Query { namespace: namespace.map(Into::into), ..queries::full(&reader.live.config, table) };
     list(reader, &TABLES.map(query)).await
 }
 
@@ -34,7 +34,7 @@ pub async fn stranded(
 ) -> Result<BTreeSet<Key>, CommandError> {
     let has_loop = |installed: &&Installed| installed.replicas > 0 && installed.config.repair.mode != RepairMode::Off;
     let mut watched =
-        installed.filter(has_loop).map(|installed| installed.config.watched_queries()).unwrap_or_default();
+        installed.filter(has_loop).map(|installed| queries::watched(&installed.config)).unwrap_or_default();
     watched.retain(|query| TABLES.contains(&query.table));
     // What is paused or released between two lists is in the loop's care, so it must be in both to count.
     let before = all(reader, namespace).await?;
@@ -50,7 +50,7 @@ async fn list(reader: &Reader, queries: &[Query]) -> Result<BTreeSet<Key>, Comma
     for query in queries {
         let keep = |Item { key, record, .. }| match record {
             Ok(Some(Record::Workload(workload))) if workload.pause().is_none() => {}
-            Ok(Some(Record::QueuedJob(job))) if !job.is_queued || job.phase() == QueuePhase::Placed => {}
+            Ok(Some(Record::KueueWorkload(job))) if !job.is_queued || job.phase() == QueuePhase::Placed => {}
             Ok(Some(_)) => _ = keys.insert(key),
             Ok(None) | Err(_) => {}
         };

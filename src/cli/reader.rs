@@ -26,7 +26,7 @@ use crate::{
         kind::{Key, Kind},
     },
     rules::{
-        facts::{Answer, Question},
+        facts::{Answer, Lookup},
         reason::Reason,
         verdict::Note,
     },
@@ -36,7 +36,7 @@ use crate::{
 pub struct Reader {
     pub live: Live,
     /// The answers are kept, since the pods of one job all ask for the same objects.
-    answers: RefCell<HashMap<Question, Answer>>,
+    answers: RefCell<HashMap<Lookup, Answer>>,
     refused: RefCell<BTreeSet<Kind>>,
     /// The resources that were refused, by verb and namespace. An empty namespace is the whole cluster.
     missing_rights: RefCell<BTreeMap<(&'static str, String), BTreeSet<String>>>,
@@ -70,29 +70,29 @@ impl Reader {
     }
 
     /// Answers a rule's question. For an object that may not be read, it gives what is most likely.
-    pub async fn answer(&self, question: &Question) -> Result<Answer, CommandError> {
-        if let Some(answer) = self.answers.borrow().get(question) {
+    pub async fn answer(&self, lookup: &Lookup) -> Result<Answer, CommandError> {
+        if let Some(answer) = self.answers.borrow().get(lookup) {
             return Ok(answer.clone());
         }
-        let answer = match self.live.read(question).await {
-            Err(error) if error.is(StatusCode::FORBIDDEN) => self.answer_refused(question).await,
-            answer => answer.map_err(|source| CommandError::Read { question: question.clone().into(), source })?,
+        let answer = match self.live.read(lookup).await {
+            Err(error) if error.is(StatusCode::FORBIDDEN) => self.answer_refused(lookup).await,
+            answer => answer.map_err(|source| CommandError::Read { lookup: lookup.clone().into(), source })?,
         };
-        self.answers.borrow_mut().insert(question.clone(), answer.clone());
+        self.answers.borrow_mut().insert(lookup.clone(), answer.clone());
         Ok(answer)
     }
 
-    async fn answer_refused(&self, question: &Question) -> Answer {
-        match question {
-            Question::Object(key) => {
+    async fn answer_refused(&self, lookup: &Lookup) -> Answer {
+        match lookup {
+            Lookup::Object(key) => {
                 let may_exist = self.note_refusal("get", key.kind, &key.namespace).await;
                 Answer::Object(if may_exist { self.stand_in(key).await } else { None })
             }
-            Question::Gang(gang) => {
+            Lookup::Gang(gang) => {
                 self.note_refusal("list", Kind::Pod, &gang.namespace).await;
                 Answer::Gang(Candidates::default())
             }
-            Question::MemoryPolicy(namespace) => {
+            Lookup::MemoryPolicy(namespace) => {
                 for kind in [Kind::LimitRange, Kind::ResourceQuota] {
                     self.note_refusal("list", kind, namespace).await;
                 }

@@ -25,7 +25,7 @@ use crate::{
         marks,
     },
     repair::{Releaser, Resumed, Ungated, When, Writer},
-    rules::placement::kueue::Moment,
+    rules::placement::kueue::Trigger,
 };
 
 /// Together these fit in the five minutes that Helm gives a hook.
@@ -145,7 +145,7 @@ async fn release(releaser: &Releaser<'_>, key: &Key) -> Result<String, String> {
 /// Returns `None` for a workload that must wait for its controller.
 async fn try_release(releaser: &Releaser<'_>, key: &Key) -> Result<Option<String>, ApiError> {
     if key.kind == Kind::KueueWorkload {
-        return Ok(Some(match releaser.move_on(key, Moment::Release).await?.wait {
+        return Ok(Some(match releaser.sync_workload(key, Trigger::Release).await?.wait {
             Some((waiting, _)) if waiting.is_over() => "was activated".into(),
             Some((waiting, _)) => format!("was activated, although {waiting}"),
             None => "is no longer held to a cache that it only prefers".into(),

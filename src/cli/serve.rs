@@ -17,7 +17,7 @@ use super::{
     options::{ClusterFlags, ConfigFlags, ProfileFlag},
 };
 use crate::{
-    cluster::{informers::Informers, live::Live, lookups::Lookups, watch},
+    cluster::{informers::Informers, live::Live, lookups::Lookups, queries, watch},
     config::{Config, repair::RepairMode},
     input::{
         error::FileError,
@@ -138,7 +138,7 @@ struct Backend {
 impl Backend {
     fn of_cluster(client: Client, config: &Arc<Config>, metrics: &Metrics, tasks: &mut Tasks) -> Self {
         let live = Arc::new(Live::new(client, config.clone()));
-        let informers = Arc::new(Informers::watching(config.watched_queries(), metrics));
+        let informers = Arc::new(Informers::watching(queries::watched(&config), metrics));
         watch::start(&live.api, &informers, config.watch.timeout, metrics, tasks);
         let has_loop = config.repair.mode != RepairMode::Off;
         let repairer =

@@ -13,7 +13,7 @@ use super::{
     render::{self, YELLOW},
 };
 use crate::{
-    cluster::{requests, shared, users::UserLookup},
+    cluster::{queries, requests, shared, users::UserLookup},
     config::{Config, repair::RepairMode},
     drift::{finding::Finding, idle, wait::Wait},
     input::{
@@ -25,7 +25,7 @@ use crate::{
         fluid::runtimes::kind::RuntimeKind,
         index::{Index, query::Query, record::Record, table::Table},
         kind::{Key, Kind},
-        ledger::{LEASE_NAME, Ledger},
+        stored::ledger::{LEASE_NAME, Ledger},
     },
     rules::facts::{Facts, LiveReads, Trust},
 };
@@ -137,7 +137,7 @@ impl Snapshot {
         let Some(reader) = &self.reader else {
             return Ok(decide(&Facts::new(self.whole(config)?, &LiveReads::new(Trust::Complete))));
         };
-        Facts::resolve(&self.nodes, Trust::LiveOnly, async |question| reader.answer(question).await, decide).await
+        Facts::resolve(&self.nodes, Trust::LiveOnly, async |lookup| reader.answer(lookup).await, decide).await
     }
 
     /// Adds the Datasets in other namespaces that references lead to.
@@ -205,7 +205,7 @@ pub fn loop_queries(config: &Config, namespace: Option<&str>) -> Vec<Query> {
     }
     // What only placement reads has no bearing on repairs.
     config.affinity.enabled = false;
-    let mut queries = config.watched_queries();
+    let mut queries = queries::watched(&config);
     queries
         .retain(|query| ![Table::GatedPods, Kind::DataLoad.into(), Kind::KueueWorkload.into()].contains(&query.table));
     queries

@@ -8,7 +8,7 @@ use parking_lot::RwLock;
 use super::{
     api::{Api, Item, Listed},
     error::ApiError,
-    requests,
+    queries, requests,
 };
 use crate::{
     config::Config,
@@ -24,7 +24,7 @@ use crate::{
         },
         kind::{Key, Kind},
     },
-    rules::facts::{Answer, Question},
+    rules::facts::{Answer, Lookup},
 };
 
 /// The reader that goes past the informers.
@@ -38,17 +38,17 @@ impl Live {
         Self { api: Api::new(client, &config), config }
     }
 
-    pub async fn read(&self, question: &Question) -> Result<Answer, ApiError> {
-        match question {
-            Question::Object(key) => self.api.get(key).await.map(Answer::Object),
-            Question::MemoryPolicy(namespace) => {
+    pub async fn read(&self, lookup: &Lookup) -> Result<Answer, ApiError> {
+        match lookup {
+            Lookup::Object(key) => self.api.get(key).await.map(Answer::Object),
+            Lookup::MemoryPolicy(namespace) => {
                 let mut index = Index::default();
                 for kind in [Kind::LimitRange, Kind::ResourceQuota] {
                     self.list_into(&mut index, &Query::new(kind.into()).within(namespace)).await?;
                 }
                 Ok(Answer::MemoryPolicy(index.memory_policy(namespace)))
             }
-            Question::Gang(GangId { namespace, application }) => {
+            Lookup::Gang(GangId { namespace, application }) => {
                 Ok(Answer::Gang(self.gangs(namespace).await?.remove(application).unwrap_or_default()))
             }
         }
@@ -78,7 +78,7 @@ impl Live {
     pub async fn tables(&self, tables: &[Table]) -> Result<Index, ApiError> {
         let mut index = Index::default();
         for table in tables {
-            self.list_into(&mut index, &self.config.full_query(*table)).await?;
+            self.list_into(&mut index, &queries::full(&self.config, *table)).await?;
         }
         Ok(index)
     }
@@ -86,7 +86,7 @@ impl Live {
     /// No selector can pick out one gang, so this reads all of a namespace's at once.
     pub async fn gangs(&self, namespace: &str) -> Result<CandidatesByGang, ApiError> {
         let mut gangs = CandidatesByGang::new();
-        let query = self.config.full_query(Table::GangPods).within(namespace);
+        let query = queries::full(&self.config, Table::GangPods).within(namespace);
         let offer = |item: Item| {
             if let Ok(Some(Record::Pod(pod))) = item.record
                 && let Some(application) = pod.candidate_for()
@@ -106,7 +106,7 @@ impl Live {
             return Ok(index);
         };
         let own = format!("{}={}-{}", keys::COMPONENT_NAME, component.runtime, component.role);
-        let pods = self.config.full_query(Table::CachePods).within(&key.namespace).with_labels(&own);
+        let pods = queries::full(&self.config, Table::CachePods).within(&key.namespace).with_labels(&own);
         self.list_into(&mut index, &pods).await?;
         let runtime = component.runtime_key(&key.namespace);
         self.get_into(&mut index, &runtime.with_kind(Kind::Dataset)).await?;
@@ -139,7 +139,7 @@ impl Live {
     pub async fn node(&self, key: &Key) -> Result<Index, ApiError> {
         let mut index = Index::default();
         self.get_into(&mut index, key).await?;
-        let pods = self.config.full_query(Table::CachePods).with_fields(&format!("spec.nodeName={}", key.name));
+        let pods = queries::full(&self.config, Table::CachePods).with_fields(&format!("spec.nodeName={}", key.name));
         self.list_into(&mut index, &pods).await?;
         // Only a list can find a Dataset by its uid.
         if sources::dataset_ids(&index, &key.name).iter().any(|id| node_label::is_uid(id)) {

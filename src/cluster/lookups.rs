@@ -22,7 +22,7 @@ use crate::{
         kind::Key,
     },
     rules::{
-        facts::{Answer, Question},
+        facts::{Answer, Lookup},
         owners::originator,
     },
 };
@@ -73,12 +73,12 @@ impl Lookups {
     }
 
     /// Answers a question for a review in `namespace` that arrived at `arrived`.
-    pub async fn answer(&self, namespace: &str, question: &Question, arrived: Instant) -> Result<Answer, ApiError> {
+    pub async fn answer(&self, namespace: &str, lookup: &Lookup, arrived: Instant) -> Result<Answer, ApiError> {
         let tenant = self.tenants.get(namespace.into(), |tenant| shared::is_younger_than(&tenant.gangs, GANG_REUSE));
-        match question {
-            Question::Object(key) => self.object(&tenant, key, arrived).await.map(Answer::Object),
-            Question::Gang(gang) => self.gang(&tenant, gang, arrived).await.map(Answer::Gang),
-            Question::MemoryPolicy(_) => self.read(&tenant, self.live.read(question), |_| true).await.result,
+        match lookup {
+            Lookup::Object(key) => self.object(&tenant, key, arrived).await.map(Answer::Object),
+            Lookup::Gang(gang) => self.gang(&tenant, gang, arrived).await.map(Answer::Gang),
+            Lookup::MemoryPolicy(_) => self.read(&tenant, self.live.read(lookup), |_| true).await.result,
         }
     }
 

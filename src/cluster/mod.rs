@@ -6,6 +6,7 @@ pub mod error;
 pub mod informers;
 pub mod live;
 pub mod lookups;
+pub mod queries;
 pub mod requests;
 pub mod shared;
 pub mod users;

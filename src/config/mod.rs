@@ -10,19 +10,9 @@ pub mod watch;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::model::{
-    fluid::{component, keys, role::Role},
-    index::{
-        query::{Query, UNFINISHED},
-        table::Table,
-        workload::RolloutStrategy,
-    },
-    kind::Kind,
-    kubernetes::names,
-    marks,
-};
+use crate::model::{fluid::role::Role, index::workload::RolloutStrategy, kind::Kind, kubernetes::names};
 use affinity::AffinityConfig;
-use checks::{EditsConfig, HeadroomConfig, HeadroomMode};
+use checks::{EditsConfig, HeadroomConfig};
 use error::{ConfigError, KeyFault};
 use repair::{OnlyReported, RepairConfig, RepairMode};
 use watch::{Coverage, WatchConfig};
@@ -178,7 +168,7 @@ impl Config {
         self.only_reports(namespace).or(match strategy {
             RolloutStrategy::OnDelete => None,
             _ if role == Role::Client => Some(OnlyReported::ServesMounts),
-            RolloutStrategy::Paused => Some(OnlyReported::Paused),
+            RolloutStrategy::PausedByOwner => Some(OnlyReported::PausedByOwner),
             RolloutStrategy::InPlaceOnly => Some(OnlyReported::InPlaceOnly),
             RolloutStrategy::Rolling => None,
         })
@@ -187,49 +177,6 @@ impl Config {
     /// Answers as [`Self::only_reports`] does, for nodes, whose labels depend on the caches of every namespace.
     pub fn only_reports_nodes(&self) -> Option<OnlyReported> {
         if self.watch.namespaces.is_empty() { self.only_reports("") } else { Some(OnlyReported::PartialView) }
-    }
-
-    /// Selects every object that belongs in a table, however the watches are narrowed.
-    pub fn full_query(&self, table: Table) -> Query {
-        let query = Query::new(table);
-        match table {
-            Table::GangPods => query.with_fields(&format!("spec.schedulerName={}", self.owners.scheduler_name)),
-            Table::EnginePods | Table::EngineWorkloads(_) => {
-                let roles: Vec<_> = component::engine_roles().map(|(.., label)| label).collect();
-                query.with_labels(&format!("{},{} in ({})", keys::RELEASE, keys::ROLE, roles.join(",")))
-            }
-            // No selector can see a gate, and a pod's labels can be removed. But a gated pod never has a node.
-            Table::GatedPods => query.with_fields("spec.nodeName="),
-            Table::OptedPods => query.with_labels(&format!("{}=true", marks::INJECT)).with_fields(UNFINISHED),
-            Table::FluidOptedPods => {
-                let labels = format!("{}=true,{}!=true", keys::FLUID_INJECT, marks::INJECT);
-                query.with_labels(&labels).with_fields(UNFINISHED)
-            }
-            _ if table == Table::CachePods || table.kind().is_workload() => {
-                query.with_labels(keys::RUNTIME_NAME).with_labels(keys::COMPONENT_NAME)
-            }
-            _ => query,
-        }
-    }
-
-    /// Returns what `serve` watches.
-    pub fn watched_queries(&self) -> Vec<Query> {
-        let has_loop = self.repair.mode != RepairMode::Off;
-        let is_needed = |table: &Table| match table {
-            Table::Of(Kind::Pod | Kind::LimitRange | Kind::ResourceQuota) => false,
-            Table::EngineWorkloads(_) => self.headroom.mode != HeadroomMode::Off,
-            Table::Of(Kind::Node) => has_loop && self.repair.node_labels,
-            Table::Of(Kind::Claim | Kind::Namespace) => self.affinity.enabled,
-            Table::OptedPods | Table::Of(Kind::LocalQueue | Kind::ClusterQueue) => has_loop && self.affinity.enabled,
-            Table::FluidOptedPods => has_loop && self.affinity.enabled && self.affinity.fluid_label,
-            Table::Of(Kind::DataLoad | Kind::KueueWorkload)
-            | Table::CachePods
-            | Table::EnginePods
-            | Table::GatedPods => has_loop,
-            Table::Of(_) => true,
-            Table::GangPods => self.owners.enabled,
-        };
-        Table::all().filter(is_needed).flat_map(|table| self.watch.narrow(self.full_query(table))).collect()
     }
 }
 

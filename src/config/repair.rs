@@ -62,7 +62,7 @@ pub enum OnlyReported {
     #[error("a client serves live mounts, and its update strategy is not OnDelete")]
     ServesMounts,
     #[error("its owner has paused its rollout")]
-    Paused,
+    PausedByOwner,
     #[error("its podUpdatePolicy is InPlaceOnly")]
     InPlaceOnly,
     #[error("headroom.mode is not enforce")]

@@ -8,11 +8,7 @@ use super::{
     error::{ConfigError, KeyFault},
     values,
 };
-use crate::model::{
-    index::{query::Query, table::Table},
-    kind::Kind,
-    kubernetes::selector::Selector,
-};
+use crate::model::{kind::Kind, kubernetes::selector::Selector};
 
 /// The settings of the watches.
 #[derive(Clone, Debug, Deserialize)]
@@ -70,20 +66,6 @@ impl WatchConfig {
     /// Returns whether an object of this kind that the watches do not show can be taken not to exist.
     pub fn is_complete(&self, kind: Kind, namespace: &str) -> bool {
         self.coverage(kind, namespace) == Coverage::Complete
-    }
-
-    /// Applies the selectors, and makes one query for each watched namespace.
-    pub fn narrow(&self, mut query: Query) -> Vec<Query> {
-        let kind = query.table.kind();
-        // A gated pod that a selector hid would never be let go.
-        if let Some(selectors) = self.selectors.get(kind.plural()).filter(|_| query.table != Table::GatedPods) {
-            query = query.with_labels(&selectors.label).with_fields(&selectors.field);
-        }
-        if kind.is_namespaced() && !self.namespaces.is_empty() {
-            self.namespaces.iter().map(|namespace| query.clone().within(namespace)).collect()
-        } else {
-            vec![query]
-        }
     }
 
     pub(super) fn validate(&self) -> Result<(), ConfigError> {

@@ -7,7 +7,7 @@ use crate::model::{
         resources::{MEMORY, Side},
         totals,
     },
-    last_resize::{LastResize, ResizeState},
+    stored::last_resize::{LastResize, ResizeState},
 };
 
 /// A resize that has missed is made again, with this much more, since the kubelet acts only on a new value.

@@ -9,10 +9,10 @@ use super::{
 use crate::{
     config::repair::OnlyReported,
     model::{
-        correction::Correction,
         edit::Edit,
         index::{cache_pod::CachePod, handle::Handle, node::Node, pod::Pod, workload::Workload},
         kind::Key,
+        stored::correction::Correction,
     },
     rules::{difference::Difference, verdict::Note},
 };

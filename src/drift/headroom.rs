@@ -23,8 +23,7 @@ use crate::{
             resources::{MEMORY, Resources, Side},
             totals::QosClass,
         },
-        last_resize::ResizeState,
-        progress::Phase,
+        stored::{last_resize::ResizeState, progress::Phase},
         text,
     },
     rules::{

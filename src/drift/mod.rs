@@ -2,8 +2,8 @@
 
 pub mod cgroup;
 pub mod diagnosis;
-pub mod edits;
 pub mod finding;
+pub mod forecast;
 pub mod headroom;
 pub mod idle;
 pub mod locality;
@@ -21,7 +21,7 @@ pub mod workloads;
 
 use crate::{
     config::Config,
-    model::{index::Index, ledger::ClassStop},
+    model::{index::Index, stored::ledger::ClassStop},
 };
 use finding::Finding;
 use node_labels::catalog::Catalog;

@@ -3,16 +3,18 @@
 use serde_json::{Value, json};
 
 use super::resize;
-use crate::json::view::Spec;
-use crate::model::{
-    edit::Edit,
-    index::{
-        cache_pod::KeyedPod,
-        workload::{Rollout, Workload},
+use crate::{
+    json::view::Spec,
+    model::{
+        edit::Edit,
+        index::{
+            cache_pod::KeyedPod,
+            workload::{Rollout, Workload},
+        },
+        kind::Kind,
+        kubernetes::resources::MEMORY,
+        stored::progress::Pause,
     },
-    kind::Kind,
-    kubernetes::resources::MEMORY,
-    progress::Pause,
 };
 
 /// Returns the field of `rollingUpdate` that pauses a workload of this kind, with its value.
@@ -74,8 +76,8 @@ impl Resumption {
 fn has_its_resources(pod: &Spec, template: &Spec) -> bool {
     resize::lacking(pod, template).iter().all(|(index, side, name)| {
         let wanted = &template.containers[*index];
-        let held = pod.containers.iter().find(|own| own.name == wanted.name).and_then(|own| own.resources.as_ref());
-        name == MEMORY && side.value(held, MEMORY) > side.value(wanted.resources.as_ref(), MEMORY)
+        let present = pod.containers.iter().find(|own| own.name == wanted.name).and_then(|own| own.resources.as_ref());
+        name == MEMORY && side.value(present, MEMORY) > side.value(wanted.resources.as_ref(), MEMORY)
     })
 }
 

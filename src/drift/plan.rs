@@ -11,7 +11,6 @@ use crate::{
     config::Config,
     json::view::Spec,
     model::{
-        correction::OwnMemory,
         edit::SpecEdit,
         fluid::{
             runtimes::{overrides::RestartPolicy, runtime::Runtime},
@@ -24,12 +23,15 @@ use crate::{
         },
         kind::{Key, Kind},
         kubernetes::resources::{MEMORY, Side},
-        ledger::{ClassRevision, ClassStop},
-        progress::Phase,
+        stored::{
+            correction::OwnMemory,
+            ledger::{ClassRevision, ClassStop},
+            progress::Phase,
+        },
     },
     rules::{
         sizing::{
-            capacity::Capacity, change::Change, desired::Desired, layout::Relayout, plan::Plan, sources::Sources,
+            capacity::Capacity, change::Change, desired::Desired, layout::TemplatePlan, plan::Plan, sources::Sources,
             target::Form,
         },
         verdict::Note,
@@ -77,22 +79,22 @@ impl Method {
 }
 
 /// A workload with its desired state.
-pub struct Situation<'a> {
+pub struct Planner<'a> {
     pub index: &'a Index,
     pub config: &'a Config,
     pub key: &'a Key,
     pub workload: &'a Workload,
     pub sources: &'a Sources<'a>,
-    pub relayout: &'a Relayout,
+    pub template_plan: &'a TemplatePlan,
 }
 
-impl Situation<'_> {
+impl Planner<'_> {
     pub fn plan(&self, pods: &[KeyedPod], stops: &[ClassStop]) -> Option<RepairPlan> {
         let runtime = self.index.runtime(&self.sources.runtime)?;
         let class = self.index.class_of(runtime)?;
         let pods: Vec<_> = pods.iter().map(|pod| self.resize_of(pod)).collect();
         let method = self.method(&pods);
-        let class_values = self.relayout.class_values.clone();
+        let class_values = self.template_plan.class_values.clone();
         let from_class = (!class_values.is_empty())
             .then(|| ClassRevision { name: self.sources.class.into(), revision: class.revision() });
         // The workload that caused a stop must stay open to a repair.
@@ -115,7 +117,7 @@ impl Situation<'_> {
             self.workload.correction.filter(|correction| correction.from == own).map(|correction| correction.limit);
         let most = corrected.max(limit).unwrap_or_default() + (0..MAX_MISSES).map(|_| NUDGE).sum();
         let memory = |side: Side| side.value(spec.containers[desired.container].resources.as_ref(), MEMORY);
-        if memory(Side::Limit).is_some_and(|held| Some(held) > limit && held <= most) {
+        if memory(Side::Limit).is_some_and(|present| Some(present) > limit && present <= most) {
             let is_guaranteed = memory(Side::Request) == memory(Side::Limit);
             changes.retain(|change| match &change.edit {
                 SpecEdit::SetResource { side, name, .. } if name == MEMORY => *side == Side::Request && !is_guaranteed,
@@ -147,7 +149,7 @@ impl Situation<'_> {
 
     fn check_in_place(&self, pods: &[PodResize]) -> Result<(), RestartReason> {
         let workload = self.workload;
-        match workload.handle.progress_at(&self.relayout.revision).map(|progress| &progress.phase) {
+        match workload.handle.progress_at(&self.template_plan.revision).map(|progress| &progress.phase) {
             Some(Phase::NeedsRestart { cause }) => return Err(RestartReason::Refused(cause.clone())),
             Some(Phase::Infeasible { cause }) => return Err(RestartReason::Infeasible(cause.clone())),
             _ => {}
@@ -158,7 +160,7 @@ impl Situation<'_> {
         if !matches!(self.key.kind, Kind::AdvancedStatefulSet | Kind::StatefulSet) {
             return Err(RestartReason::OtherKind(self.key.kind));
         }
-        self.relayout.plan.changes.iter().try_for_each(|change| resize::check_kind(&change.edit))?;
+        self.template_plan.plan.changes.iter().try_for_each(|change| resize::check_kind(&change.edit))?;
         if pods.is_empty() {
             return Err(RestartReason::NoPods);
         }
@@ -174,7 +176,8 @@ impl Situation<'_> {
         }
         let template = workload.pod_spec();
         let is_ours = |(container, side, name): &(usize, Side, String)| {
-            Some(*container) == self.sources.container(&template) && self.relayout.resources[*side].contains_key(name)
+            Some(*container) == self.sources.container(&template)
+                && self.template_plan.resources[*side].contains_key(name)
         };
         if !pods.iter().all(|resize| resize::lacking(&resize.pod.spec(), &template).iter().all(is_ours)) {
             return Err(RestartReason::OtherResources);
@@ -185,7 +188,7 @@ impl Situation<'_> {
 
     /// An approval of this revision overrides every wait.
     fn wait(&self, runtime: &Runtime, method: &Method, stop: Option<&ClassStop>) -> Option<Wait> {
-        let (overrides, revision) = (&runtime.overrides, self.relayout.revision.as_str());
+        let (overrides, revision) = (&runtime.overrides, self.template_plan.revision.as_str());
         if overrides.approvals.contains(revision) {
             return None;
         }
@@ -195,7 +198,7 @@ impl Situation<'_> {
         if let Some(stop) = stop {
             return Some(Wait::ClassStopped { class: stop.class.name.clone(), command });
         }
-        let too_large = Capacity::of(self.index, self.config).check(&self.relayout.resources);
+        let too_large = Capacity::of(self.index, self.config).check(&self.template_plan.resources);
         let why = match (too_large, method, overrides.restart_policy(self.config.repair.restart)) {
             (Some(too_large), ..) => ApprovalCause::FitsNoNode(too_large),
             (_, Method::Restart(RestartReason::Infeasible(_)), _) => ApprovalCause::Infeasible,

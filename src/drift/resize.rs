@@ -17,7 +17,7 @@ use crate::{
             resources::{Amount, MEMORY, Resources, Side},
             totals::{COMPUTE, QosClass},
         },
-        last_resize::LastResize,
+        stored::last_resize::LastResize,
     },
     rules::sizing::change::Change,
 };
@@ -161,9 +161,9 @@ pub fn lacking(pod: &Spec, template: &Spec) -> Vec<(usize, Side, String)> {
     let mut lacking = Vec::new();
     for (index, wanted) in template.containers.iter().enumerate() {
         let container = pod.containers.iter().find(|container| container.name == wanted.name);
-        let held = container.and_then(|container| container.resources.as_ref());
+        let present = container.and_then(|container| container.resources.as_ref());
         for (side, name, value) in Resources::read(wanted.resources.as_ref()).iter() {
-            if side.value(held, name) != Some(value.rounded_up_to_milli()) {
+            if side.value(present, name) != Some(value.rounded_up_to_milli()) {
                 lacking.push((index, side, name.into()));
             }
         }

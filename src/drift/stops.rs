@@ -8,8 +8,10 @@ use crate::{
     model::{
         index::Index,
         kind::Key,
-        ledger::{ClassStop, Slot},
-        progress::Phase,
+        stored::{
+            ledger::{ClassStop, Slot},
+            progress::Phase,
+        },
     },
 };
 

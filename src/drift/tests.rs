@@ -164,8 +164,8 @@ fn a_data_load_uses_its_dataset_only_while_its_job_runs() {
 #[test]
 fn a_workload_that_its_owner_has_paused_is_only_reported() {
     for (rolling, why) in [
-        (json!({"paused": true}), OnlyReported::Paused),
-        (json!({"partition": 1}), OnlyReported::Paused),
+        (json!({"paused": true}), OnlyReported::PausedByOwner),
+        (json!({"partition": 1}), OnlyReported::PausedByOwner),
         (json!({"podUpdatePolicy": "InPlaceOnly"}), OnlyReported::InPlaceOnly),
     ] {
         let stored = with(worker("demo", "3Gi"), &json!({"spec": {"updateStrategy": {"rollingUpdate": rolling}}}));

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{
     finding::{Finding, Target},
-    plan::Situation,
+    plan::Planner,
     resize,
 };
 use crate::{
@@ -18,8 +18,7 @@ use crate::{
             workload::{Rollout, Workload},
         },
         kind::{Key, Kind},
-        ledger::ClassStop,
-        progress::Phase,
+        stored::{ledger::ClassStop, progress::Phase},
     },
     rules::{
         difference::Difference,
@@ -96,28 +95,28 @@ fn compare(
 ) -> Result<(), Note> {
     let key = &finding.key;
     let sources = sources(index, &key.namespace, component)?;
-    let relayout = layout::plan(config, &sources, workload)?;
-    let situation = Situation { index, config, key, workload, sources: &sources, relayout: &relayout };
+    let template_plan = layout::plan(config, &sources, workload)?;
+    let planner = Planner { index, config, key, workload, sources: &sources, template_plan: &template_plan };
     let pods = index.pods_controlled_by(key, workload);
-    if relayout.plan.changes.is_empty() {
-        finding.in_pods = check_pods(&situation, &pods);
+    if template_plan.plan.changes.is_empty() {
+        finding.in_pods = check_pods(&planner, &pods);
     } else {
-        finding.plan = situation.plan(&pods, stops);
+        finding.plan = planner.plan(&pods, stops);
     }
-    for change in relayout.plan.changes {
+    for change in template_plan.plan.changes {
         finding.differences.push(change.difference);
         finding.edits.push(change.edit.into());
     }
-    finding.stale = relayout.plan.notes.into_iter().map(|note| unfixable(sources.role, note)).collect();
-    finding.revision = Some(relayout.revision);
+    finding.stale = template_plan.plan.notes.into_iter().map(|note| unfixable(sources.role, note)).collect();
+    finding.revision = Some(template_plan.revision);
     Ok(())
 }
 
 /// Finds what is wrong with the pods of a template that is right.
-fn check_pods(situation: &Situation, pods: &[KeyedPod]) -> Vec<Difference> {
-    let Situation { workload, sources, relayout, .. } = *situation;
+fn check_pods(planner: &Planner, pods: &[KeyedPod]) -> Vec<Difference> {
+    let Planner { workload, sources, template_plan, .. } = *planner;
     let mut faults = Vec::new();
-    let phase = workload.handle.progress_at(&relayout.revision).map(|progress| &progress.phase);
+    let phase = workload.handle.progress_at(&template_plan.revision).map(|progress| &progress.phase);
     if matches!(phase, Some(Phase::Settling | Phase::Failed)) && !workload.counts.all_ready() {
         faults.push(Difference {
             field: format!("{} ready pods", sources.role),
@@ -136,7 +135,7 @@ fn check_pods(situation: &Situation, pods: &[KeyedPod]) -> Vec<Difference> {
         if resize::lacking(&spec, &template).is_empty() {
             continue;
         }
-        for change in situation.changes_to_pod(&spec).unwrap_or_default() {
+        for change in planner.changes_to_pod(&spec).unwrap_or_default() {
             let why = format!("pod {} differs from its template, until it is replaced", key.name);
             faults.push(Difference { why, ..change.difference });
         }

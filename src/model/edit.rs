@@ -1,6 +1,6 @@
 //! The changes that penstock can make to an object.
 //!
-//! An edit says what should be so, and nothing of how to write it. `admission::patch` turns the
+//! An edit says what should be so, and nothing of how to write it. `patch` turns the
 //! edits of all rules into one JSON Patch, so no rule has to know what another one added.
 
 use std::iter;

@@ -1,13 +1,10 @@
 //! What Kueue defines, and what penstock keeps of its Workloads and queues.
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
-use super::{marks, text};
-use crate::json::{
-    self, Unreadable,
-    view::{Meta, WorkloadView},
-};
+use super::text;
+use crate::json::{self, Unreadable, view::WorkloadView};
 
 /// This label of a job names its LocalQueue.
 pub const QUEUE_LABEL: &str = "kueue.x-k8s.io/queue-name";
@@ -18,41 +15,6 @@ pub const WORKLOAD_ANNOTATION: &str = "kueue.x-k8s.io/workload";
 
 /// A Workload may be owned by a whole group of pods. This many are looked at.
 pub const MAX_OWNERS: usize = 8;
-
-/// The annotation `penstock.dev/queue` of a Workload. It is a stored format.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
-pub struct QueueState {
-    pub phase: QueuePhase,
-    /// Whatever its pods had to wait for, the Workload has waited for in their place.
-    pub waited: bool,
-    /// When its patience last started anew. While it is `Waiting`, this is when its data became ready.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub since: Option<Timestamp>,
-}
-
-/// What penstock is doing with a Workload.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
-pub enum QueuePhase {
-    /// penstock has deactivated it until its data is ready.
-    Waiting,
-    /// It is as [`Self::Patient`], but its time starts only when the loop sees that Kueue could admit it.
-    Paused,
-    /// It is made to require the caches that it only prefers.
-    Patient,
-    /// It requires only what its pods will.
-    Placed,
-}
-
-impl QueueState {
-    pub fn of(workload: &Meta) -> Option<Self> {
-        serde_json::from_str(&workload.annotation(marks::QUEUE)?).ok()
-    }
-
-    pub fn to_annotation(self) -> String {
-        // Plain data with string keys always serializes.
-        serde_json::to_string(&self).unwrap_or_default()
-    }
-}
 
 /// Returns when a Workload that was evicted gave up its quota, and so joined its queue again.
 pub fn requeued_at(workload: &WorkloadView) -> Option<Timestamp> {

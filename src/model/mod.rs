@@ -2,8 +2,8 @@
 //!
 //! [`kubernetes`], [`fluid`] and [`kueue`] hold what those projects define, and [`gang`] what YuniKorn does.
 //! [`index`] is the cluster as penstock knows it, and an [`edit::Edit`] is a change to one object.
+//! [`stored`] has the annotations that outlast a release.
 
-pub mod correction;
 pub mod edit;
 pub mod fluid;
 pub mod gang;
@@ -11,11 +11,8 @@ pub mod index;
 pub mod kind;
 pub mod kubernetes;
 pub mod kueue;
-pub mod last_resize;
-pub mod ledger;
 pub mod marks;
 pub mod opt_in;
-pub mod progress;
-pub mod terms;
+pub mod stored;
 pub mod text;
 pub mod wants;

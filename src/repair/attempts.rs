@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::timing::{self, Timing};
 use crate::{
     drift::readiness::STABLE_AFTER,
-    model::progress::{MAX_ATTEMPTS, Phase, Progress},
+    model::stored::progress::{MAX_ATTEMPTS, Phase, Progress},
 };
 
 /// What is due for an object that differs from its desired state.

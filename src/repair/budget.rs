@@ -25,7 +25,7 @@ use crate::{
     model::{
         index::Index,
         kind::{Key, Kind},
-        ledger::{ClassStop, Ledger, Slot},
+        stored::ledger::{ClassStop, Ledger, Slot},
     },
 };
 

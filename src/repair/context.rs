@@ -19,7 +19,6 @@ use super::{
     writer::{self, Writer},
 };
 use crate::{
-    admission::patch::PodSpecAt,
     cluster::{error::ApiError, informers::Informers, live::Live, shared::Readings},
     config::Config,
     drift::finding::Finding,
@@ -27,9 +26,10 @@ use crate::{
         edit::Edit,
         index::{Index, table::Table},
         kind::Key,
-        progress::{Phase, Progress},
+        stored::progress::{Phase, Progress},
     },
-    rules::facts::{Answer, Facts, Question, Trust},
+    patch::PodSpecAt,
+    rules::facts::{Answer, Facts, Lookup, Trust},
 };
 
 /// A job's pods all ask the same, so a live answer serves them for this long.
@@ -81,7 +81,7 @@ pub struct Context {
     pub waker: Waker,
     pub budget: Budget,
     pub events: EventRecorder,
-    answers: Readings<Question, Answer>,
+    answers: Readings<Lookup, Answer>,
 }
 
 impl Deref for Context {
@@ -102,9 +102,8 @@ impl Context {
 
     /// Makes a decision from the index, with live reads of whatever `trust` does not take its word for.
     pub async fn resolve<T>(&self, trust: Trust, decide: impl Fn(&Facts) -> T) -> Result<T, ApiError> {
-        let answer = async |question: &Question| {
-            self.answers.read(question.clone(), ANSWER_LIFETIME, self.live.read(question)).await
-        };
+        let answer =
+            async |lookup: &Lookup| self.answers.read(lookup.clone(), ANSWER_LIFETIME, self.live.read(lookup)).await;
         Facts::resolve(&self.informers.index, trust, answer, decide).await
     }
 

@@ -20,8 +20,8 @@ use crate::{
     cluster::error::ApiError,
     config::repair::RepairConfig,
     model::{
-        ledger::{LEASE_NAME, Ledger},
         marks,
+        stored::ledger::{LEASE_NAME, Ledger},
     },
 };
 

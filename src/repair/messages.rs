@@ -12,7 +12,7 @@ use crate::{
     model::{
         kind::Key,
         marks,
-        progress::{MAX_ATTEMPTS, Phase, Progress},
+        stored::progress::{MAX_ATTEMPTS, Phase, Progress},
         text,
     },
     rules::difference::Difference,

@@ -73,7 +73,7 @@ fn reconcilers(context: &Context) -> Vec<Box<dyn Reconciler + '_>> {
         Box::new(classes::Classes(context)),
         Box::new(memory::Memory(context)),
         Box::new(gates::Gates(context)),
-        Box::new(kueue::QueuedJobs(context)),
+        Box::new(kueue::KueueWorkloads(context)),
         Box::new(nodes::Nodes(context)),
         Box::new(placeholders::Placeholders(context)),
         Box::new(context.events.clone()),

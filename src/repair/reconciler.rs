@@ -14,7 +14,7 @@ use crate::{
     model::{
         index::{Change, Index, handle::Handle},
         kind::Key,
-        progress::{Phase, Progress},
+        stored::progress::{Phase, Progress},
     },
 };
 

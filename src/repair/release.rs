@@ -7,7 +7,6 @@ use parking_lot::RwLock;
 
 use super::{attempts, writer::Writer};
 use crate::{
-    admission::patch::PodSpecAt,
     cluster::{error::ApiError, live::Live},
     drift::pause::Resumption,
     json::{
@@ -22,12 +21,13 @@ use crate::{
         opt_in::OptIn,
         wants::Wants,
     },
+    patch::PodSpecAt,
     rules::{
         case::{Case, Context, Source},
-        facts::{Facts, Question, Trust},
+        facts::{Facts, Lookup, Trust},
         placement::{
             self,
-            kueue::{self, Job, Moment, Plan},
+            kueue::{self, Plan, Trigger, Workload},
             waiting::{Cutoff, GateDecision, Waiting},
         },
         subject::Subject,
@@ -85,7 +85,7 @@ impl Releaser<'_> {
             let waiting = Waiting::look_up(config, facts, &key.namespace, OptIn::of(&meta), &Wants::of(&meta, &spec));
             (waiting, placement::release(&Case { context: &context, subject: &subject, cache_part: None }))
         };
-        let read = async |question: &Question| self.live.read(question).await;
+        let read = async |lookup: &Lookup| self.live.read(lookup).await;
         let (waiting, verdict) = Facts::resolve(self.watched, Trust::Watched, read, decide).await?;
         let denial = verdict.denials().next().map(|denial| denial.message.clone());
 
@@ -105,15 +105,15 @@ impl Releaser<'_> {
     }
 
     /// Decides from the whole of one of Kueue's Workloads, and then makes every change in one patch.
-    pub async fn move_on(&self, key: &Key, moment: Moment) -> Result<Plan, ApiError> {
+    pub async fn sync_workload(&self, key: &Key, trigger: Trigger) -> Result<Plan, ApiError> {
         let text = self.live.api.get_text(key).await?.unwrap_or_default();
         let workload: WorkloadView = json::parse(&text).unwrap_or_default();
 
-        let job = Job::of(&key.namespace, &workload);
+        let job = Workload::of(&key.namespace, &workload);
         let decide = |facts: &Facts| {
-            kueue::decide(&Context { config: &self.live.config, facts, source: Source::Cluster }, &job, moment)
+            kueue::decide(&Context { config: &self.live.config, facts, source: Source::Cluster }, &job, trigger)
         };
-        let read = async |question: &Question| self.live.read(question).await;
+        let read = async |lookup: &Lookup| self.live.read(lookup).await;
         let plan = Facts::resolve(self.watched, Trust::Watched, read, decide).await?;
         if !plan.verdict.edits.is_empty() {
             let (handle, sets) = (Handle::of(&workload.metadata), PodSpecAt::PodSets(&workload.spec.pod_sets));

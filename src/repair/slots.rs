@@ -16,8 +16,7 @@ use crate::{
     },
     model::{
         index::workload::{Rollout, RolloutStrategy, Workload},
-        ledger::Slot,
-        progress::Phase,
+        stored::{ledger::Slot, progress::Phase},
     },
 };
 

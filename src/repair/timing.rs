@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::{config::repair::RepairConfig, model::progress::Progress};
+use crate::{config::repair::RepairConfig, model::stored::progress::Progress};
 
 /// Progress may have been stored by a leader whose clock ran a little ahead.
 const CLOCK_SKEW: Duration = Duration::from_secs(30);

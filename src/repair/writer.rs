@@ -7,7 +7,6 @@ use kube::Client;
 
 use super::lease::Lease;
 use crate::{
-    admission::patch::{Outline, Patch, PodSpecAt},
     cluster::{
         error::ApiError,
         requests::{self, Call},
@@ -18,8 +17,9 @@ use crate::{
         index::{cache_pod::REVISION_LABEL, handle::Handle, record::Stored, workload::Workload},
         kind::Key,
         marks,
-        progress::{Phase, Progress},
+        stored::progress::{Phase, Progress},
     },
+    patch::{Outline, Patch, PodSpecAt},
 };
 
 /// The API server gives up on a patch after this long, so a lost one cannot land much later.

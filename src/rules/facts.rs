@@ -1,7 +1,7 @@
 //! The rules' window on the cluster.
 //!
 //! A lookup never waits. When the index cannot answer, the lookup returns nothing and leaves a
-//! [`Question`]; the caller reads the answers live and evaluates again. So the rules stay
+//! [`Lookup`]; the caller reads the answers live and evaluates again. So the rules stay
 //! synchronous, and independent reads go out together.
 
 use std::{
@@ -23,8 +23,8 @@ use crate::model::{
     index::{
         Index,
         gangs::{Candidates, GangId},
+        kueue_workload::KueueWorkload,
         pod::Pod,
-        queued_job::QueuedJob,
         record::{Projection, Record},
         workload::Workload,
     },
@@ -35,11 +35,11 @@ use crate::model::{
 };
 
 /// One review may make this many live reads.
-pub const MAX_QUESTIONS: usize = 256;
+pub const MAX_LOOKUPS: usize = 256;
 
 /// Something that must be read from the API server.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum Question {
+pub enum Lookup {
     Object(Key),
     /// This asks for the pods that might be the gang's originator.
     Gang(GangId),
@@ -47,7 +47,7 @@ pub enum Question {
     MemoryPolicy(String),
 }
 
-impl fmt::Display for Question {
+impl fmt::Display for Lookup {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Object(key) => key.fmt(f),
@@ -59,7 +59,7 @@ impl fmt::Display for Question {
     }
 }
 
-/// What the API server said to a [`Question`].
+/// What the API server said to a [`Lookup`].
 #[derive(Clone, Debug)]
 pub enum Answer {
     Object(Option<Record>),
@@ -81,7 +81,7 @@ pub enum Trust {
 /// What has been learnt live during one review.
 pub struct LiveReads {
     pub trust: Trust,
-    pub answers: HashMap<Question, Answer>,
+    pub answers: HashMap<Lookup, Answer>,
 }
 
 impl LiveReads {
@@ -92,7 +92,7 @@ impl LiveReads {
 
 /// What an evaluation still needs before its verdict stands.
 pub enum Need {
-    Answers(BTreeSet<Question>),
+    Answers(BTreeSet<Lookup>),
     /// The same evaluation must be made without the index.
     Confirmation,
 }
@@ -101,13 +101,13 @@ pub enum Need {
 pub struct Facts<'a> {
     index: &'a RwLock<Index>,
     live_reads: &'a LiveReads,
-    questions: RefCell<BTreeSet<Question>>,
+    lookups: RefCell<BTreeSet<Lookup>>,
     distrusted: Cell<bool>,
 }
 
 impl<'a> Facts<'a> {
     pub fn new(index: &'a RwLock<Index>, live_reads: &'a LiveReads) -> Self {
-        Self { index, live_reads, questions: RefCell::default(), distrusted: Cell::new(false) }
+        Self { index, live_reads, lookups: RefCell::default(), distrusted: Cell::new(false) }
     }
 
     pub fn claim(&self, namespace: &str, name: &str) -> Option<Claim> {
@@ -138,8 +138,8 @@ impl<'a> Facts<'a> {
         self.get(Kind::Namespace, "", name, |index| index.namespaces.get("", name)) == Some(NamespaceOptIn(true))
     }
 
-    pub fn queued_job(&self, namespace: &str, name: &str) -> Option<Arc<QueuedJob>> {
-        self.get(Kind::KueueWorkload, namespace, name, |index| index.queued_jobs.get(namespace, name))
+    pub fn kueue_workload(&self, namespace: &str, name: &str) -> Option<Arc<KueueWorkload>> {
+        self.get(Kind::KueueWorkload, namespace, name, |index| index.kueue_workloads.get(namespace, name))
     }
 
     /// Returns the ClusterQueue behind a LocalQueue.
@@ -183,7 +183,7 @@ impl<'a> Facts<'a> {
 
     /// Returns whether the evaluation has asked for more than a review may read. It then needs nothing more.
     pub fn is_exhausted(&self) -> bool {
-        self.live_reads.answers.len() + self.questions.borrow().len() > MAX_QUESTIONS
+        self.live_reads.answers.len() + self.lookups.borrow().len() > MAX_LOOKUPS
     }
 
     fn confirmed<T: Projection>(&self, key: &Key) -> Option<T> {
@@ -193,7 +193,7 @@ impl<'a> Facts<'a> {
         if !key.is_valid() {
             return None;
         }
-        match self.ask(Question::Object(key.clone()))? {
+        match self.ask(Lookup::Object(key.clone()))? {
             Answer::Object(record) => T::from_record(record.clone()?),
             _ => None,
         }
@@ -211,7 +211,7 @@ impl<'a> Facts<'a> {
         if self.live_reads.trust == Trust::Complete || !names::is_namespace(&gang.namespace) {
             return self.watched_gang(gang);
         }
-        match self.ask(Question::Gang(gang.clone())) {
+        match self.ask(Lookup::Gang(gang.clone())) {
             Some(Answer::Gang(candidates)) => candidates.clone(),
             _ => Candidates::default(),
         }
@@ -223,7 +223,7 @@ impl<'a> Facts<'a> {
         if self.live_reads.trust == Trust::Complete || !names::is_namespace(namespace) {
             return self.index.read().memory_policy(namespace);
         }
-        match self.ask(Question::MemoryPolicy(namespace.into()))? {
+        match self.ask(Lookup::MemoryPolicy(namespace.into()))? {
             Answer::MemoryPolicy(policy) => policy.clone(),
             _ => None,
         }
@@ -231,7 +231,7 @@ impl<'a> Facts<'a> {
 
     /// Returns whether a lookup has gone unanswered, so that a rule need not act on "nothing".
     pub fn is_waiting(&self) -> bool {
-        !self.questions.borrow().is_empty()
+        !self.lookups.borrow().is_empty()
     }
 
     /// Says that the verdict is too costly to rest on watches, which may lag.
@@ -244,7 +244,7 @@ impl<'a> Facts<'a> {
             return None;
         }
         if self.is_waiting() {
-            return Some(Need::Answers(self.questions.into_inner()));
+            return Some(Need::Answers(self.lookups.into_inner()));
         }
         (self.distrusted.get() && self.live_reads.trust == Trust::Watched).then_some(Need::Confirmation)
     }
@@ -253,7 +253,7 @@ impl<'a> Facts<'a> {
     pub async fn resolve<T, E>(
         index: &RwLock<Index>,
         trust: Trust,
-        mut answer: impl AsyncFnMut(&Question) -> Result<Answer, E>,
+        mut answer: impl AsyncFnMut(&Lookup) -> Result<Answer, E>,
         decide: impl Fn(&Facts) -> T,
     ) -> Result<T, E> {
         let mut live_reads = LiveReads::new(trust);
@@ -263,20 +263,20 @@ impl<'a> Facts<'a> {
             match facts.into_need() {
                 None => return Ok(decision),
                 Some(Need::Confirmation) => live_reads.trust = Trust::LiveOnly,
-                Some(Need::Answers(questions)) => {
-                    for question in questions {
-                        let answer = answer(&question).await?;
-                        live_reads.answers.insert(question, answer);
+                Some(Need::Answers(lookups)) => {
+                    for lookup in lookups {
+                        let answer = answer(&lookup).await?;
+                        live_reads.answers.insert(lookup, answer);
                     }
                 }
             }
         }
     }
 
-    fn ask(&self, question: Question) -> Option<&'a Answer> {
-        let answer = self.live_reads.answers.get(&question);
+    fn ask(&self, lookup: Lookup) -> Option<&'a Answer> {
+        let answer = self.live_reads.answers.get(&lookup);
         if answer.is_none() && !self.is_exhausted() {
-            self.questions.borrow_mut().insert(question);
+            self.lookups.borrow_mut().insert(lookup);
         }
         answer
     }

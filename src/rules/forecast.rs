@@ -4,7 +4,7 @@ use super::placement::{
     self,
     datasets::{self, Usage},
     hints,
-    kueue::{self, Job, Moment},
+    kueue::{self, Trigger, Workload},
     opt_in,
     waiting::{Awaited, Waiting},
 };
@@ -18,7 +18,7 @@ use crate::{
     },
     rules::{
         case::{Case, Context},
-        facts::MAX_QUESTIONS,
+        facts::MAX_LOOKUPS,
         reason::{Effect, Reason},
         subject::Subject,
         verdict::{Note, Verdict},
@@ -55,7 +55,7 @@ pub fn judge(context: &Context, namespace: &str, owner: &TemplateOwner, is_dry_r
     verdict.notes.extend(of_workload(context, namespace, owner).notes.iter().map(|note| foretold(WORKLOAD, note)));
     if context.facts.is_exhausted() {
         let message =
-            format!("its pods were not checked: it would take more than {MAX_QUESTIONS} reads to look up their claims");
+            format!("its pods were not checked: it would take more than {MAX_LOOKUPS} reads to look up their claims");
         return Verdict::only(Reason::TemplateWarning, message);
     }
     verdict.notes.retain(|note| is_dry_run || note.reason == Reason::TemplateWarning);
@@ -90,7 +90,7 @@ pub fn of_workload(context: &Context, namespace: &str, owner: &TemplateOwner) ->
         let message = "Kueue gives it none of a StatefulSet's pod labels, so only its namespace's opt-in counts";
         return Verdict::only(Reason::WorkloadUnplaced, message.into());
     }
-    let job = Job {
+    let job = Workload {
         namespace,
         meta,
         queue,
@@ -100,7 +100,7 @@ pub fn of_workload(context: &Context, namespace: &str, owner: &TemplateOwner) ->
         requeued: None,
         is_backing_off: false,
     };
-    kueue::decide(context, &job, Moment::Creation).verdict
+    kueue::decide(context, &job, Trigger::Creation).verdict
 }
 
 fn of_pods(context: &Context, namespace: &str, template: &PodTemplate, is_dry_run: bool) -> Verdict {

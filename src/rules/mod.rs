@@ -15,7 +15,7 @@
 //! | another object | Call its getter on [`facts::Facts`]. On a miss it is read live, and the rule runs again. |
 //! | a field of the object under review | Add it to the view in `json::view`. Other fields are never parsed. |
 //! | a field of a watched object | Add it to that kind's record in `model`, which is kept for the whole cluster. |
-//! | a new kind of change | Add it to `Edit`, and write it in `admission::patch`. |
+//! | a new kind of change | Add it to `Edit`, and write it in `patch`. |
 //! | what differs between runtime kinds | Add it to that kind's file in `model::fluid::runtimes`. |
 //! | objects that are not sent to penstock yet | Add a webhook to the chart, and run `manifests/render`. |
 
@@ -33,6 +33,7 @@ pub mod subject;
 #[cfg(test)]
 mod tests;
 pub mod verdict;
+pub mod writes;
 
 use crate::model::marks;
 use cache_part::CachePart;
@@ -43,8 +44,15 @@ use verdict::Verdict;
 
 type Rule = fn(&Case) -> Verdict;
 
-/// Template resources, memory quota and headroom are one rule here, since each bears on a container's memory limit.
-const RULES: [Rule; 3] = [headroom::decide, placement::decide, owners::decide];
+const RULES: [Rule; 3] = [size_cache, placement::decide, owners::decide];
+
+/// Sizing and headroom both set a container's memory limit, so headroom starts from the plan that sizing makes.
+fn size_cache(case: &Case) -> Verdict {
+    match sizing::plan(case) {
+        Ok(plan) => headroom::add(plan, case).into(),
+        Err(skip) => skip.into(),
+    }
+}
 
 /// Runs every rule. The verdict stands only if the context's facts have no need left.
 pub fn evaluate(context: &Context, subject: &Subject) -> Verdict {

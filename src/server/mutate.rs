@@ -26,7 +26,7 @@ use crate::{
     model::kubernetes::duration,
     rules::{
         case::Context,
-        facts::{Facts, LiveReads, Need, Question, Trust},
+        facts::{Facts, LiveReads, Lookup, Need, Trust},
         reason::Reason,
         verdict::Verdict,
     },
@@ -50,9 +50,9 @@ enum Refusal {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("cannot read {question}: {source}")]
+#[error("cannot read {lookup}: {source}")]
 struct FailedLookup {
-    question: Question,
+    lookup: Lookup,
     source: ApiError,
 }
 
@@ -130,10 +130,10 @@ async fn respond(webhook: &Webhook, request: Request, arrived: Instant) -> Resul
         match pending.evaluate()? {
             Round::Answered(reply) => return Ok(reply),
             Round::Needs(Need::Confirmation) => pending.live_reads.trust = Trust::LiveOnly,
-            Round::Needs(Need::Answers(questions)) => {
+            Round::Needs(Need::Answers(lookups)) => {
                 let span = pending.span.clone();
                 // The box keeps the usual review's future small.
-                pending.failed = Box::pin(pending.learn(questions).instrument(span)).await.err();
+                pending.failed = Box::pin(pending.learn(lookups).instrument(span)).await.err();
             }
         }
     }
@@ -169,20 +169,20 @@ impl Pending<'_> {
         Ok(Round::Answered(evaluation.reply()))
     }
 
-    async fn learn(&mut self, questions: BTreeSet<Question>) -> Result<(), FailedLookup> {
+    async fn learn(&mut self, lookups: BTreeSet<Lookup>) -> Result<(), FailedLookup> {
         let (webhook, arrived) = (self.webhook, self.arrived);
         let namespace = &self.namespace;
         // The rest of the time is for the reply to get there, and for the rounding up in `?timeout=`.
         let deadline = arrived + timeout(self.query).mul_f32(0.8);
-        let reads = stream::iter(questions).map(|question| async move {
+        let reads = stream::iter(lookups).map(|lookup| async move {
             let read = async {
                 let lookups =
                     webhook.lookups.as_ref().ok_or(ApiError::Unanswered("there is no cluster to read from".into()))?;
-                lookups.answer(namespace, &question, arrived).await
+                lookups.answer(namespace, &lookup, arrived).await
             };
             match tokio::time::timeout_at(deadline, read).await.unwrap_or_else(|_| Err(ApiError::timeout())) {
-                Ok(answer) => Ok((question, answer)),
-                Err(source) => Err(FailedLookup { question, source }),
+                Ok(answer) => Ok((lookup, answer)),
+                Err(source) => Err(FailedLookup { lookup, source }),
             }
         });
         let answers: Vec<_> = reads.buffer_unordered(READS_AT_ONCE).try_collect().await?;

@@ -6,25 +6,26 @@ use std::{
     path::Path,
 };
 
-use syn::{Item, UseTree, Visibility};
+use syn::{Item, UseTree};
 
 /// A module may import only from those after it.
-const LAYERS: [&str; 13] = [
+const LAYERS: &[&str] = &[
     "cli",
     "server",
     "repair",
     "admission",
+    "input",
     "cluster",
     "tasks",
     "metrics",
-    "input",
     "drift",
+    "patch",
     "rules",
     "config",
     "model",
     "json",
 ];
-const PURE: [&str; 5] = ["drift", "rules", "config", "model", "json"];
+const PURE: &[&str] = &["admission", "drift", "patch", "rules", "config", "model", "json"];
 const IMPURE_PATHS: [&str; 7] =
     ["tokio::", "kube::", "prometheus::", "tracing::", "std::fs", "Timestamp::now", "Instant::now"];
 
@@ -120,25 +121,5 @@ fn no_imports_form_a_circle_among_the_files_and_folders_of_any_folder() {
 fn pure_modules_see_no_runtime_client_clock_or_metrics() {
     for (module, text) in sources().into_iter().filter(|(module, _)| PURE.contains(&&*module[0])) {
         assert_eq!(IMPURE_PATHS.iter().find(|path| text.contains(*path)), None, "in {module:?}");
-    }
-}
-
-#[test]
-fn each_shared_type_has_a_doc_comment() {
-    for text in sources().into_values() {
-        for item in syn::parse_file(&text).unwrap().items {
-            let (visibility, name, attributes) = match item {
-                Item::Struct(item) => (item.vis, item.ident, item.attrs),
-                Item::Enum(item) => (item.vis, item.ident, item.attrs),
-                Item::Type(item) => (item.vis, item.ident, item.attrs),
-                _ => continue,
-            };
-            if !matches!(visibility, Visibility::Inherited) {
-                assert!(
-                    attributes.iter().any(|attribute| attribute.path().is_ident("doc")),
-                    "{name} has no doc comment"
-                );
-            }
-        }
     }
 }

@@ -12,12 +12,12 @@ use super::{
 };
 use crate::{
     cli::installed::Installed,
-    cluster::{error::ApiError, requests},
+    cluster::{error::ApiError, queries, requests},
     config::{Config, checks::HeadroomMode, repair::RepairMode},
     model::{
         index::{query::Query, table::Table},
         kind::Kind,
-        ledger::LEASE_NAME,
+        stored::ledger::LEASE_NAME,
     },
 };
 
@@ -40,7 +40,7 @@ fn needed(config: &Config) -> BTreeSet<Right> {
         rights.extend(verbs.iter().map(|verb| Right { verb, group, resource, namespace: namespace.into() }));
     };
     let enforces = config.repair_mode() == RepairMode::Enforce;
-    for Query { table, namespace, .. } in config.watched_queries() {
+    for Query { table, namespace, .. } in queries::watched(&config) {
         let (kind, namespace) = (table.kind(), namespace.unwrap_or_default());
         need(&["get", "list", "watch"], kind.group(), kind.plural(), &namespace);
         let is_repaired =

@@ -12,7 +12,7 @@ use crate::{
         kind::Key,
         kubernetes::expression::Expression,
         marks,
-        terms::AddedTerms,
+        stored::terms::AddedTerms,
         wants::Wants,
     },
     rules::{

@@ -6,7 +6,7 @@ use super::{
     family::{self, Family, Member},
     inquiry::{self, Inquiry},
     pod::{self, Summary},
-    queue::{self, Standing},
+    queue::{self, WorkloadStatus},
     resource::Resource,
 };
 use crate::{
@@ -28,7 +28,7 @@ pub struct Explanation {
     kind: String,
     namespace: String,
     name: String,
-    queue: Vec<Standing>,
+    queue: Vec<WorkloadStatus>,
     /// Those that are worst off come first.
     pods: Vec<Summary>,
     /// The first of `pods`, in full.
@@ -55,7 +55,7 @@ pub async fn explain(
     for workload in family.texts(inquiry, Kind::KueueWorkload).await? {
         queue.push(queue::standing(inquiry, &workload).await?);
     }
-    queue.sort_by_key(Standing::is_finished);
+    queue.sort_by_key(WorkloadStatus::is_finished);
     let mut pods = Vec::new();
     for text in family.texts(inquiry, Kind::Pod).await? {
         pods.push((pod::summarize(inquiry, &text).await?, text));

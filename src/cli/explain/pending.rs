@@ -24,7 +24,7 @@ use crate::{
         kind::Kind,
         kubernetes::{expression::Expression, node_filter::NodeFilter, required_terms::Withdrawal},
         marks,
-        terms::AddedTerms,
+        stored::terms::AddedTerms,
         text,
     },
     rules::subject::Subject,

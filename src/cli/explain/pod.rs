@@ -9,7 +9,7 @@ use super::{
     given::{self, Placement},
     inquiry::{self, Inquiry},
     pending::{self, Obstacle, Scheduling},
-    queue::{self, KueueSelector, Standing},
+    queue::{self, KueueSelector, WorkloadStatus},
 };
 use crate::{
     cli::{
@@ -31,7 +31,7 @@ pub struct Explanation {
     pending: Option<Obstacle>,
     gang: Option<GangFit>,
     /// A job's explanation has this once, for all its pods.
-    queue: Option<Standing>,
+    queue: Option<WorkloadStatus>,
     fuse_faults: Vec<String>,
 }
 

@@ -14,12 +14,15 @@ use crate::{
     json::view::{Meta, Object, WorkloadView},
     model::{
         kubernetes::expression::Expression,
-        kueue::{POD_SET_LABEL, QUEUE_LABEL, QueuePhase, QueueState, WORKLOAD_ANNOTATION},
-        terms::AddedTerms,
+        kueue::{POD_SET_LABEL, QUEUE_LABEL, WORKLOAD_ANNOTATION},
+        stored::{
+            queue::{QueuePhase, QueueState},
+            terms::AddedTerms,
+        },
         text,
     },
     rules::{
-        placement::kueue::{self, Job, Moment, Plan},
+        placement::kueue::{self, Plan, Trigger, Workload},
         reason::Reason,
         verdict::Note,
     },
@@ -27,7 +30,7 @@ use crate::{
 
 /// Where one Workload stands. `-o json` prints these keys.
 #[derive(Serialize)]
-pub struct Standing {
+pub struct WorkloadStatus {
     workload: String,
     /// Users match on this.
     state: &'static str,
@@ -73,15 +76,15 @@ impl KueueSelector {
     }
 }
 
-pub async fn standing(inquiry: &Inquiry, text: &str) -> Result<Standing, CommandError> {
+pub async fn standing(inquiry: &Inquiry, text: &str) -> Result<WorkloadStatus, CommandError> {
     let workload: WorkloadView = inquiry::parse("a Workload", text)?;
-    let (job, now) = (Job::of(&inquiry.namespace, &workload), Moment::Stored(Timestamp::now()));
+    let (job, now) = (Workload::of(&inquiry.namespace, &workload), Trigger::Stored(Timestamp::now()));
     let plan = inquiry.decide(|context| kueue::decide(context, &job, now)).await?;
     let (state, detail) = describe(inquiry, &workload, &plan);
     let given: BTreeSet<_> = workload.spec.pod_sets.iter().flat_map(|set| given(&set.template)).collect();
 
-    let anew = Job { meta: &Meta::default(), is_active: true, is_queued: true, is_backing_off: false, ..job };
-    let fresh = inquiry.decide(|context| kueue::decide(context, &anew, Moment::Creation)).await?;
+    let anew = Workload { meta: &Meta::default(), is_active: true, is_queued: true, is_backing_off: false, ..job };
+    let fresh = inquiry.decide(|context| kueue::decide(context, &anew, Trigger::Creation)).await?;
     let is_let_go =
         given.is_empty() && QueueState::of(&workload.metadata).is_some_and(|it| it.phase == QueuePhase::Placed);
     let why_not = |note: Note| match note.reason {
@@ -93,7 +96,7 @@ pub async fn standing(inquiry: &Inquiry, text: &str) -> Result<Standing, Command
     };
     let mut notes: Vec<_> = fresh.verdict.notes.into_iter().filter_map(why_not).collect();
     notes.dedup();
-    Ok(Standing { workload: workload.metadata.name.to_string(), state, detail, given, notes })
+    Ok(WorkloadStatus { workload: workload.metadata.name.to_string(), state, detail, given, notes })
 }
 
 fn describe(inquiry: &Inquiry, workload: &WorkloadView, plan: &Plan) -> (&'static str, String) {
@@ -140,7 +143,7 @@ fn given(Object { metadata, spec }: &Object) -> Vec<String> {
         .collect()
 }
 
-impl Standing {
+impl WorkloadStatus {
     pub fn is_finished(&self) -> bool {
         self.state == "finished"
     }

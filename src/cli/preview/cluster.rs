@@ -8,19 +8,19 @@ use serde_json::{Value, json};
 
 use super::outcome::{Remark, Severity};
 use crate::{
-    admission::{self, patch::Patch, review},
+    admission::{
+        self, review,
+        writes::{self, Audience},
+    },
     cli::{
         error::CommandError,
         options::ClusterFlags,
         reader::Reader,
         render::{self, PLAIN, YELLOW},
     },
-    cluster::connect::ConnectError,
+    cluster::{connect::ConnectError, queries},
     config::Config,
-    drift::{
-        edits::{self, Audience, Proposal},
-        headroom, workloads,
-    },
+    drift::{headroom, workloads},
     input::{
         error::{FileError, ObjectFault},
         manifests::{self, DEFAULT_NAMESPACE, Loaded, Manifest},
@@ -36,11 +36,13 @@ use crate::{
         kind::{Key, Kind},
         kubernetes::names,
     },
+    patch::Patch,
     rules::{
         case::{Context, Source},
-        facts::{Answer, Facts, LiveReads, Need, Question, Trust},
+        facts::{Answer, Facts, LiveReads, Lookup, Need, Trust},
         placement::hints,
         verdict::{Note, Verdict},
+        writes::Write,
     },
 };
 
@@ -62,19 +64,19 @@ enum Existing {
 }
 
 impl Existing {
-    async fn answer(&self, question: Question) -> Result<Answer, CommandError> {
-        Ok(match (self, &question) {
-            (Self::Cluster(reader), _) => reader.answer(&question).await?,
-            (Self::Saved(index), Question::Gang(gang)) => Answer::Gang(index.gangs.candidates(gang)),
-            (Self::Saved(index), Question::MemoryPolicy(namespace)) => {
+    async fn answer(&self, lookup: Lookup) -> Result<Answer, CommandError> {
+        Ok(match (self, &lookup) {
+            (Self::Cluster(reader), _) => reader.answer(&lookup).await?,
+            (Self::Saved(index), Lookup::Gang(gang)) => Answer::Gang(index.gangs.candidates(gang)),
+            (Self::Saved(index), Lookup::MemoryPolicy(namespace)) => {
                 Answer::MemoryPolicy(index.memory_policy(namespace))
             }
-            (Self::Saved(index), Question::Object(key)) => Answer::Object(index.record(key)),
+            (Self::Saved(index), Lookup::Object(key)) => Answer::Object(index.record(key)),
         })
     }
 
     async fn object(&self, key: &Key) -> Result<Option<Record>, CommandError> {
-        match self.answer(Question::Object(key.clone())).await? {
+        match self.answer(Lookup::Object(key.clone())).await? {
             Answer::Object(record) => Ok(record),
             _ => Ok(None),
         }
@@ -214,10 +216,10 @@ impl PreviewCluster {
         loop {
             let facts = Facts::new(self.nodes.as_ref().unwrap_or(&no_index), &self.live_reads);
             let decision = decide(&Context { config: &self.config, facts: &facts, source: Source::Preview });
-            let Some(Need::Answers(questions)) = facts.into_need() else { return Ok(decision) };
-            for question in questions {
-                let answer = self.answer(&question).await?;
-                self.live_reads.answers.insert(question, answer);
+            let Some(Need::Answers(lookups)) = facts.into_need() else { return Ok(decision) };
+            for lookup in lookups {
+                let answer = self.answer(&lookup).await?;
+                self.live_reads.answers.insert(lookup, answer);
             }
         }
     }
@@ -245,10 +247,10 @@ impl PreviewCluster {
         let mut index = Index::default();
         let tables = [workloads::tables(), headroom::tables()].concat();
         match &self.existing {
-            Existing::Saved(saved) => index = edits::excerpt(saved, &key),
+            Existing::Saved(saved) => index = writes::excerpt(saved, &key),
             Existing::Cluster(reader) => {
                 for table in tables.iter().filter(|table| bears_on(**table, key.kind)) {
-                    let mut query = self.config.full_query(*table);
+                    let mut query = queries::full(&self.config, *table);
                     query.namespace =
                         (table.kind().is_namespaced() && key.kind.is_namespaced()).then(|| key.namespace.clone());
                     reader.list_into(&mut index, &query).await?;
@@ -264,8 +266,8 @@ impl PreviewCluster {
             let class = Key::new(Kind::Class, "", &cache.class);
             index.set(Kind::Class, &class, self.object(&class).await?);
         }
-        let proposal = Proposal { stored: self.stored(&key).await?, key, record };
-        Ok(edits::judge(index, &self.config, &proposal, Audience::Preview))
+        let write = Write { stored: self.stored(&key).await?, key, record };
+        Ok(writes::judge(index, &self.config, &write, Audience::Preview))
     }
 
     /// Returns an existing object only if it was really read.
@@ -274,21 +276,21 @@ impl PreviewCluster {
         Ok(record.filter(|_| !self.reader().is_some_and(|reader| reader.was_refused(key.kind))))
     }
 
-    async fn answer(&self, question: &Question) -> Result<Answer, CommandError> {
-        match question {
-            Question::Object(key) => Ok(Answer::Object(match self.object(key).await? {
+    async fn answer(&self, lookup: &Lookup) -> Result<Answer, CommandError> {
+        match lookup {
+            Lookup::Object(key) => Ok(Answer::Object(match self.object(key).await? {
                 Some(Record::Dataset(dataset)) if self.will_be_bound(key, &dataset) => {
                     Some(Record::Dataset(self.once_bound(key, dataset).await?))
                 }
                 other => other,
             })),
-            Question::MemoryPolicy(namespace) => match self.input.memory_policy(namespace) {
-                None => self.existing.answer(question.clone()).await,
+            Lookup::MemoryPolicy(namespace) => match self.input.memory_policy(namespace) {
+                None => self.existing.answer(lookup.clone()).await,
                 policy => Ok(Answer::MemoryPolicy(policy)),
             },
-            Question::Gang(gang) => {
+            Lookup::Gang(gang) => {
                 let mut candidates = self.input.gangs.candidates(gang);
-                if let Answer::Gang(existing) = self.existing.answer(question.clone()).await? {
+                if let Answer::Gang(existing) = self.existing.answer(lookup.clone()).await? {
                     existing.iter().for_each(|candidate| candidates.offer(candidate.clone()));
                 }
                 Ok(Answer::Gang(candidates))

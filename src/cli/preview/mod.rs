@@ -29,7 +29,7 @@ use crate::{
         wants,
     },
     rules::{
-        facts::MAX_QUESTIONS,
+        facts::MAX_LOOKUPS,
         placement::{
             hints::{self, Misplaced},
             opt_in,
@@ -212,7 +212,7 @@ async fn admit(
         let hints = hints::of(&cluster.config.affinity, &pod, is_opted_in, misplaced);
         asides.extend(hints.into_iter().map(|hint| Severity::Warning.says(hint)));
         if asides.is_empty() && !is_opted_in && hints::is_undecided(&cluster.config.affinity, &pod) {
-            for claim in spec.iter().flat_map(Spec::claims).take(MAX_QUESTIONS) {
+            for claim in spec.iter().flat_map(Spec::claims).take(MAX_LOOKUPS) {
                 asides.extend(cluster.missed_through(manifest.namespace(), claim).await?);
             }
         }

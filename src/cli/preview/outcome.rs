@@ -3,8 +3,8 @@
 use serde_json::Value;
 
 use crate::{
-    admission::patch::Patch,
     cli::{diff, error::CommandError},
+    patch::Patch,
     rules::{reason::Effect, verdict::Verdict},
 };
 

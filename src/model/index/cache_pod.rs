@@ -22,8 +22,8 @@ use crate::{
         },
         kind::{self, Key, Kind},
         kubernetes::{quantity::Quantity, totals},
-        last_resize::LastResize,
         marks,
+        stored::last_resize::LastResize,
         text::MAX_NAME_BYTES,
     },
 };

@@ -2,7 +2,7 @@
 
 use crate::{
     json::view::Meta,
-    model::{marks, progress::Progress},
+    model::{marks, stored::progress::Progress},
 };
 
 /// Identifies one version of an object that the loop may repair.

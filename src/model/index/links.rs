@@ -73,7 +73,7 @@ fn links_of(key: &Key, record: &Record) -> Vec<Link> {
         | Record::Pod(_)
         | Record::MemoryPolicy(_)
         | Record::Namespace(_)
-        | Record::QueuedJob(_)
+        | Record::KueueWorkload(_)
         | Record::LocalQueue(_)
         | Record::ClusterQueue(_)
         | Record::Unreadable => Vec::new(),

@@ -12,12 +12,12 @@ mod finished_loads;
 pub mod gangs;
 pub mod handle;
 mod kept_spec;
+pub mod kueue_workload;
 pub mod links;
 pub mod node;
 pub mod pod;
 pub mod pod_status;
 pub mod query;
-pub mod queued_job;
 pub mod record;
 pub mod store;
 pub mod table;
@@ -41,10 +41,10 @@ use super::{
 use cache_pod::{CachePod, KeyedPod};
 use finished_loads::FinishedLoads;
 use gangs::{GangPod, Gangs};
+use kueue_workload::KueueWorkload;
 use links::{Link, Links};
 use node::Node;
 use pod::Pod;
-use queued_job::QueuedJob;
 use record::Record;
 use store::{RecordStore, Store};
 use table::Table;
@@ -70,7 +70,7 @@ pub struct Index {
     pub opted_pods: Store<Arc<Pod>>,
     pub fluid_opted_pods: Store<Arc<Pod>>,
     pub namespaces: Store<NamespaceOptIn>,
-    pub queued_jobs: Store<Arc<QueuedJob>>,
+    pub kueue_workloads: Store<Arc<KueueWorkload>>,
     pub local_queues: Store<LocalQueue>,
     pub cluster_queues: Store<ClusterQueue>,
 
@@ -111,7 +111,7 @@ macro_rules! store_of {
             Table::Of(Kind::LimitRange) => $($index)+.limit_ranges,
             Table::Of(Kind::ResourceQuota) => $($index)+.resource_quotas,
             Table::Of(Kind::Namespace) => $($index)+.namespaces,
-            Table::Of(Kind::KueueWorkload) => $($index)+.queued_jobs,
+            Table::Of(Kind::KueueWorkload) => $($index)+.kueue_workloads,
             Table::Of(Kind::LocalQueue) => $($index)+.local_queues,
             Table::Of(Kind::ClusterQueue) => $($index)+.cluster_queues,
             Table::EngineWorkloads(kind) => $($index)+.engine_workloads[usize::from(kind == Kind::DaemonSet)],
@@ -139,7 +139,7 @@ impl Default for Index {
             limit_ranges: Store::new(Kind::LimitRange),
             resource_quotas: Store::new(Kind::ResourceQuota),
             namespaces: Store::new(Kind::Namespace),
-            queued_jobs: Store::new(Kind::KueueWorkload),
+            kueue_workloads: Store::new(Kind::KueueWorkload),
             local_queues: Store::new(Kind::LocalQueue),
             cluster_queues: Store::new(Kind::ClusterQueue),
             cache_pods: Store::new(Kind::Pod),

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use super::{cache_pod::CachePod, node::Node, pod::Pod, queued_job::QueuedJob, table::Table, workload::Workload};
+use super::{
+    cache_pod::CachePod, kueue_workload::KueueWorkload, node::Node, pod::Pod, table::Table, workload::Workload,
+};
 use crate::{
     json::{self, Unreadable, view::Meta},
     model::{
@@ -39,7 +41,7 @@ pub enum Record {
     Node(Arc<Node>),
     MemoryPolicy(MemoryPolicy),
     Namespace(NamespaceOptIn),
-    QueuedJob(Arc<QueuedJob>),
+    KueueWorkload(Arc<KueueWorkload>),
     LocalQueue(LocalQueue),
     ClusterQueue(ClusterQueue),
     /// The object exists, and is too large or too odd to be kept. It must not be taken for gone.
@@ -79,7 +81,7 @@ macro_rules! projections {
 
 projections!(Claim: Claim, Dataset: Arc<Dataset>, Runtime: Arc<Runtime>, Class: Arc<Class>, Load: Arc<DataLoad>);
 projections!(Workload: Arc<Workload>, CachePod: Arc<CachePod>, Pod: Arc<Pod>, Node: Arc<Node>, MemoryPolicy: MemoryPolicy);
-projections!(Namespace: NamespaceOptIn, QueuedJob: Arc<QueuedJob>, LocalQueue: LocalQueue, ClusterQueue: ClusterQueue);
+projections!(Namespace: NamespaceOptIn, KueueWorkload: Arc<KueueWorkload>, LocalQueue: LocalQueue, ClusterQueue: ClusterQueue);
 
 /// An object's text with its metadata read, which is enough to name it if the rest cannot be.
 pub struct Stored<'a> {
@@ -122,7 +124,9 @@ impl<'a> Stored<'a> {
             Kind::Pod => return Ok(Pod::project(table, meta, text)?.map(|pod| Record::Pod(pod.into()))),
             Kind::LimitRange | Kind::ResourceQuota => return Ok(MemoryPolicy::project(text)?.map(Record::MemoryPolicy)),
             Kind::Namespace => Record::Namespace(NamespaceOptIn::of(meta)),
-            Kind::KueueWorkload => return Ok(QueuedJob::project(meta, text)?.map(|job| Record::QueuedJob(job.into()))),
+            Kind::KueueWorkload => {
+                return Ok(KueueWorkload::project(meta, text)?.map(|job| Record::KueueWorkload(job.into())));
+            }
             Kind::LocalQueue => Record::LocalQueue(LocalQueue::project(text)?),
             Kind::ClusterQueue => Record::ClusterQueue(ClusterQueue::project(text)?),
             Kind::Node => Record::Node(Node::project(meta, text, exclude_nodes)?.into()),

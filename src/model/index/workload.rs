@@ -9,7 +9,13 @@ use crate::{
         self, Sourced, Text, Unreadable,
         view::{Meta, Object, Spec, UpdateStrategy},
     },
-    model::{correction::Correction, fluid::component::Component, kind::Kind, marks, progress::Pause, text},
+    model::{
+        fluid::component::Component,
+        kind::Kind,
+        marks,
+        stored::{correction::Correction, progress::Pause},
+        text,
+    },
 };
 
 /// A StatefulSet, AdvancedStatefulSet, Deployment or DaemonSet that may be a component of a cache.
@@ -43,7 +49,7 @@ pub enum RolloutStrategy {
     /// They stay until someone deletes them.
     OnDelete,
     /// Its owner has paused it, or set a partition that covers every pod.
-    Paused,
+    PausedByOwner,
     /// The controller refuses any change that would need a new pod.
     InPlaceOnly,
 }
@@ -105,7 +111,7 @@ impl RolloutStrategy {
     pub fn of(strategy: Option<&UpdateStrategy>) -> Self {
         match strategy.and_then(|strategy| strategy.rolling_update.as_ref()) {
             _ if strategy.is_some_and(UpdateStrategy::is_on_delete) => Self::OnDelete,
-            Some(rolling) if rolling.paused == Some(true) => Self::Paused,
+            Some(rolling) if rolling.paused == Some(true) => Self::PausedByOwner,
             Some(rolling) if rolling.pod_update_policy.as_deref() == Some("InPlaceOnly") => Self::InPlaceOnly,
             _ => Self::Rolling,
         }
@@ -120,7 +126,7 @@ impl Workload {
         let generation = meta.generation.unwrap_or(0);
         let strategy = match RolloutStrategy::of(spec.update_strategy.as_ref().map(|strategy| &strategy.view)) {
             RolloutStrategy::Rolling if spec.paused == Some(true) || counts.partition >= counts.wanted.max(1) => {
-                RolloutStrategy::Paused
+                RolloutStrategy::PausedByOwner
             }
             strategy => strategy,
         };

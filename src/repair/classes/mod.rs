@@ -12,7 +12,7 @@ use crate::{
     model::{
         index::{Change, Index},
         kind::{Key, Kind},
-        ledger::ClassStop,
+        stored::ledger::ClassStop,
     },
 };
 

@@ -15,37 +15,37 @@ use crate::{
     drift::node_labels::sources,
     json::{self, view::WorkloadView},
     model::{
-        index::{Change, Index, queued_job::QueuedJob, record::Record},
+        index::{Change, Index, kueue_workload::KueueWorkload, record::Record},
         kind::{Key, Kind},
-        kueue::QueuePhase,
+        stored::queue::QueuePhase,
     },
     rules::{
         case::{self, Source},
         facts::{Facts, Trust},
         placement::{
-            kueue::{self, Job, Moment, Plan},
+            kueue::{self, Plan, Trigger, Workload},
             waiting::GateDecision,
         },
     },
 };
 
 /// The reconciler. Its keys are the Workloads that the index keeps.
-pub struct QueuedJobs<'a>(pub &'a Context);
+pub struct KueueWorkloads<'a>(pub &'a Context);
 
 #[async_trait(?Send)]
-impl Reconciler for QueuedJobs<'_> {
+impl Reconciler for KueueWorkloads<'_> {
     fn name(&self) -> &'static str {
         "kueue"
     }
 
     fn initial_keys(&self, index: &Index) -> Vec<Key> {
-        index.queued_jobs.keys()
+        index.kueue_workloads.keys()
     }
 
     fn keys_for(&self, index: &Index, change: &Change) -> Vec<Key> {
         let namespaces = match change.key.kind {
             Kind::KueueWorkload => return vec![change.key.clone()],
-            _ if index.queued_jobs.is_empty() => return Vec::new(),
+            _ if index.kueue_workloads.is_empty() => return Vec::new(),
             Kind::Node => {
                 let nodes = change
                     .records()
@@ -56,21 +56,22 @@ impl Reconciler for QueuedJobs<'_> {
             Kind::Namespace => [change.key.name.clone()].into(),
             _ => waits::namespaces_woken(index, change),
         };
-        namespaces.iter().flat_map(|namespace| index.queued_jobs.keys_in(namespace)).collect()
+        namespaces.iter().flat_map(|namespace| index.kueue_workloads.keys_in(namespace)).collect()
     }
 
     async fn reconcile(&self, key: &Key, state: &mut KeyState) -> Result<Requeue, Error> {
         let Self(context) = self;
-        let job = context.index().queued_jobs.get(&key.namespace, &key.name).cloned();
-        let Some(job) = job.filter(|job| job.is_queued || job.phase() == QueuePhase::Waiting) else {
+        let workload = context.index().kueue_workloads.get(&key.namespace, &key.name).cloned();
+        let Some(workload) = workload.filter(|workload| workload.is_queued || workload.phase() == QueuePhase::Waiting)
+        else {
             state.reports.clear();
             return Ok(Requeue::OnChange);
         };
-        let waiter = Waiter { context, key, uid: &job.handle.uid, created: job.created };
-        let moment = Moment::Stored(context.now());
-        let plan = match self.plan_from_index(key, &job, moment).await? {
+        let waiter = Waiter { context, key, uid: &workload.handle.uid, created: workload.created };
+        let trigger = Trigger::Stored(context.now());
+        let plan = match self.plan_from_index(key, &workload, trigger).await? {
             Some(plan) if plan.verdict.edits.is_empty() => plan,
-            foreseen => match context.releaser().move_on(key, moment).await {
+            foreseen => match context.releaser().sync_workload(key, trigger).await {
                 Ok(plan) => {
                     tell_of_changes(&waiter, &plan);
                     plan
@@ -90,49 +91,56 @@ impl Reconciler for QueuedJobs<'_> {
     }
 }
 
-impl QueuedJobs<'_> {
+impl KueueWorkloads<'_> {
     /// Returns `None` if the index has too little of the Workload to decide from.
-    async fn plan_from_index(&self, key: &Key, job: &QueuedJob, moment: Moment) -> Result<Option<Plan>, Error> {
+    async fn plan_from_index(
+        &self,
+        key: &Key,
+        workload: &KueueWorkload,
+        trigger: Trigger,
+    ) -> Result<Option<Plan>, Error> {
         let Self(context) = self;
-        let Some(Ok(workload)) = job.excerpt.as_deref().map(json::parse::<WorkloadView>) else { return Ok(None) };
+        let Some(Ok(workload)) = workload.excerpt.as_deref().map(json::parse::<WorkloadView>) else { return Ok(None) };
         let decide = |facts: &Facts| {
             let rules = case::Context { config: &context.config, facts, source: Source::Cluster };
-            kueue::decide(&rules, &Job::of(&key.namespace, &workload), moment)
+            kueue::decide(&rules, &Workload::of(&key.namespace, &workload), trigger)
         };
         Ok(Some(context.resolve(Trust::Watched, decide).await?))
     }
 }
 
-fn tell_of_changes(job: &Waiter, plan: &Plan) {
-    let events = &job.context.events;
+fn tell_of_changes(workload: &Waiter, plan: &Plan) {
+    let events = &workload.context.events;
     if let Some((waiting, GateDecision::Open(cutoff))) = &plan.wait {
-        info!(object = %job.key, "activated");
+        info!(object = %workload.key, "activated");
         events.post(match cutoff {
-            Some(cutoff) => job.cut_off(*cutoff, waiting, "It was activated"),
-            None => job.event("DataReady", "", "It has nothing more to wait for, and was activated".into()).normal(),
+            Some(cutoff) => workload.cut_off(*cutoff, waiting, "It was activated"),
+            None => {
+                workload.event("DataReady", "", "It has nothing more to wait for, and was activated".into()).normal()
+            }
         });
     }
     if let Some(patience) = plan.ran_out.and_then(|patience| SignedDuration::try_from(patience).ok()) {
         let message = format!("It got no quota on its cache within {patience:#}, and may now run anywhere");
-        events.post(job.event("PatienceRanOut", "", message).normal());
+        events.post(workload.event("PatienceRanOut", "", message).normal());
     }
 }
 
 /// Shows what a Workload still waits for, and says when that ends of itself.
-fn standing(job: &Waiter, plan: &Plan) -> (Vec<Report>, Requeue) {
+fn standing(workload: &Waiter, plan: &Plan) -> (Vec<Report>, Requeue) {
     let (event, decision, requeue) = match &plan.wait {
         Some((waiting, decision @ GateDecision::ClosedUntil(time))) => {
             let message = format!("penstock has deactivated it, so that it holds no quota while it waits: {waiting}");
-            (job.event("WaitingForData", "", message).normal(), decision, Requeue::At(*time))
+            (workload.event("WaitingForData", "", message).normal(), decision, Requeue::At(*time))
         }
         Some((waiting, decision @ GateDecision::Overdue(cutoff))) => {
             let outcome = "It stays inactive until a node holds the cache that it requires";
-            (job.cut_off(*cutoff, waiting, outcome), decision, Requeue::OnChange)
+            (workload.cut_off(*cutoff, waiting, outcome), decision, Requeue::OnChange)
         }
         _ => {
-            let reports = plan.patient_until.map(|_| job.count_as(PATIENT, &plan.dataset));
+            let reports = plan.patient_until.map(|_| workload.count_as(PATIENT, &plan.dataset));
             return (reports.into_iter().collect(), plan.patient_until.map_or(Requeue::OnChange, Requeue::At));
         }
     };
-    (vec![job.count(*decision, &plan.dataset), job.context.events.keep(event)], requeue)
+    (vec![workload.count(*decision, &plan.dataset), workload.context.events.keep(event)], requeue)
 }

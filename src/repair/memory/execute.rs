@@ -3,7 +3,7 @@
 use super::state::{Action, Observed};
 use crate::{
     drift::{finding::NewCorrection, resize::PodResize},
-    model::{edit::Edit, index::cache_pod::CachePod, marks, progress::Progress},
+    model::{edit::Edit, index::cache_pod::CachePod, marks, stored::progress::Progress},
     repair::{
         attempts,
         context::Context,

@@ -14,8 +14,10 @@ use crate::{
     model::{
         index::cache_pod::KeyedPod,
         kubernetes::resources::Side,
-        last_resize::LastResize,
-        progress::{Phase, Progress},
+        stored::{
+            last_resize::LastResize,
+            progress::{Phase, Progress},
+        },
     },
     repair::{
         attempts::{self, Due},

@@ -10,7 +10,7 @@ use crate::{
     drift::finding::Target,
     model::{
         marks,
-        progress::{Phase, Progress},
+        stored::progress::{Phase, Progress},
     },
     repair::timing::Timing,
     testing::{Fixture, cache},

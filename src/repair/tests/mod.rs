@@ -20,7 +20,7 @@ use tokio::{
 
 use super::{Repairer, timing};
 use crate::{
-    cluster::{informers::Informers, live::Live, watch},
+    cluster::{informers::Informers, live::Live, queries, watch},
     config::Config,
     metrics::Metrics,
     model::{index::cache_pod::REVISION_LABEL, marks},
@@ -47,7 +47,7 @@ async fn run_replicas(api: Arc<FakeApi>, config: Arc<Config>) {
     loop {
         let (metrics, mut tasks) = (Metrics::default(), Tasks::default());
         let live = Arc::new(Live::new(api.client(seconds(0..12)), config.clone()));
-        let informers = Arc::new(Informers::watching(config.watched_queries(), &metrics));
+        let informers = Arc::new(Informers::watching(queries::watched(&config), &metrics));
         watch::start(&live.api, &informers, config.watch.timeout, &metrics, &mut tasks);
         let repairer = Repairer::start(live, informers, simulated_now, &metrics, &mut tasks);
         let _ = tokio::time::timeout(seconds(5..120), repairer.run()).await;

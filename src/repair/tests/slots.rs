@@ -7,7 +7,7 @@ use testbed::objects::*;
 use crate::{
     config::{Config, repair::RepairConfig},
     drift::{finding::Finding, stops},
-    model::{ledger::Slot, marks},
+    model::{marks, stored::ledger::Slot},
     repair::{
         slots::{self, SlotState},
         timing::Timing,

@@ -6,8 +6,10 @@ use crate::{
     drift::{pause, resize::PodResize},
     model::{
         edit::Edit,
-        ledger::Slot,
-        progress::{Phase, Progress},
+        stored::{
+            ledger::Slot,
+            progress::{Phase, Progress},
+        },
     },
     repair::{
         attempts,

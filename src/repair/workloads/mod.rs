@@ -25,7 +25,7 @@ use crate::{
         fluid::dataset::DatasetPhase,
         index::{Change, Index, record::Record, table::Table},
         kind::{Key, Kind},
-        progress::Phase,
+        stored::progress::Phase,
     },
 };
 use execute::Step;

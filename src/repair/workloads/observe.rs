@@ -9,7 +9,7 @@ use crate::{
     model::{
         index::Index,
         kind::{Key, Kind},
-        progress::Phase,
+        stored::progress::Phase,
     },
     repair::{
         context::Context,

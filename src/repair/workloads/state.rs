@@ -27,8 +27,10 @@ use crate::{
             cache_pod::KeyedPod,
             workload::{Rollout, Workload},
         },
-        ledger::Slot,
-        progress::{Pause, Phase, Progress},
+        stored::{
+            ledger::Slot,
+            progress::{Pause, Phase, Progress},
+        },
     },
     repair::{
         attempts::{self, Attempt, Due},

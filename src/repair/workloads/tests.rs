@@ -10,7 +10,7 @@ use super::state::{Action, Observed, next};
 use crate::{
     config::repair::RepairConfig,
     drift::resize::PodResize,
-    model::{edit::SpecEdit, index::cache_pod::REVISION_LABEL, kind::Key, marks, progress::Progress},
+    model::{edit::SpecEdit, index::cache_pod::REVISION_LABEL, kind::Key, marks, stored::progress::Progress},
     repair::{slots, timing::Timing},
     testing::{Fixture, cache},
 };

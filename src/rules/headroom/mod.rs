@@ -13,9 +13,9 @@ use super::{
     case::{Case, Source},
     difference::Difference,
     reason::Reason,
-    sizing::{self, change::Change, plan::Plan, validity},
+    sizing::{change::Change, plan::Plan, validity},
     subject::Shape,
-    verdict::{Note, Verdict},
+    verdict::Note,
 };
 use crate::{
     config::{checks::HeadroomMode, repair::RepairMode},
@@ -33,17 +33,12 @@ use crate::{
 };
 use need::{CacheComponent, Limit, Need};
 
-/// Decides a cache's resources. Headroom comes on top of what the sizing rules plan, since both set a memory limit.
-pub fn decide(case: &Case) -> Verdict {
-    match sizing::plan(case) {
-        Ok(mut plan) => {
-            if let Err(skip) = add_to(&mut plan, case) {
-                plan.notes.push(skip);
-            }
-            plan.into()
-        }
-        Err(skip) => skip.into(),
+/// Adds headroom to what the sizing rules have planned for a cache's pod.
+pub fn add(mut plan: Plan, case: &Case) -> Plan {
+    if let Err(skip) = add_to(&mut plan, case) {
+        plan.notes.push(skip);
     }
+    plan
 }
 
 fn add_to(plan: &mut Plan, case @ Case { context, subject, cache_part }: &Case) -> Result<(), Note> {

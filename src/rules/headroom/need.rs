@@ -5,7 +5,6 @@ use crate::{
     config::Config,
     json::view::Spec,
     model::{
-        correction::{Correction, OwnMemory},
         fluid::{
             class::Class,
             component::Component,
@@ -17,6 +16,7 @@ use crate::{
             quantity::Quantity,
             resources::{MEMORY, Side},
         },
+        stored::correction::{Correction, OwnMemory},
     },
     rules::sizing::{desired::Desired, sources::Sources},
 };

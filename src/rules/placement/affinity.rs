@@ -16,7 +16,7 @@ use crate::{
             required_terms::{RequiredTerms, Withdrawal},
         },
         marks,
-        terms::{AddedTerms, AddedToTerm, TermHash, TermsRecord},
+        stored::terms::{AddedTerms, AddedToTerm, TermHash, TermsRecord},
     },
     rules::{
         reason::Reason,

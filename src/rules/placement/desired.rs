@@ -11,7 +11,7 @@ use crate::{
             runtimes::spec::{FuseSelector, MAX_SELECTOR_BYTES},
         },
         kubernetes::expression::Expression,
-        terms::TermHash,
+        stored::terms::TermHash,
     },
     rules::{reason::Reason, verdict::Verdict},
 };

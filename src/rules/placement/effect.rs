@@ -15,7 +15,7 @@ use crate::{
         kind::Kind,
         kubernetes::expression::Expression,
         marks,
-        terms::TermsRecord,
+        stored::terms::TermsRecord,
         wants::{self, MAX_LOADS, Wants},
     },
     rules::{

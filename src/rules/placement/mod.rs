@@ -18,7 +18,7 @@ pub mod waiting;
 
 use super::{
     case::Case,
-    facts::MAX_QUESTIONS,
+    facts::MAX_LOOKUPS,
     reason::Reason,
     subject::{Shape, Subject},
     verdict::Verdict,
@@ -145,7 +145,7 @@ fn wait_or_deny(
 
 /// Answers for a pod whose claims would take more live reads than a review may make.
 pub fn give_up(pod: &Subject) -> Verdict {
-    let cause = format!("it would take more than {MAX_QUESTIONS} reads to look up its claims");
+    let cause = format!("it would take more than {MAX_LOOKUPS} reads to look up its claims");
     if wants::sched_labels(pod.meta).any(|(_, value)| value == "required") && !gang::is_placeholder(pod.meta) {
         Verdict::only(Reason::TooManyLookups, format!("the pod requires a dataset, and {cause}"))
     } else {

@@ -107,7 +107,7 @@ pub fn may_wait(config: &Config, wants: &Wants) -> bool {
 pub fn has_waited_in_queue(Case { context, subject, .. }: &Case) -> bool {
     let workload = subject.meta.annotation(kueue::WORKLOAD_ANNOTATION);
     workload
-        .and_then(|name| context.facts.queued_job(subject.namespace, &name))
+        .and_then(|name| context.facts.kueue_workload(subject.namespace, &name))
         .and_then(|job| job.state)
         .is_some_and(|state| state.waited)
 }

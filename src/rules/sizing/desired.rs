@@ -84,8 +84,8 @@ impl<'a> Desired<'a> {
         let is_from_class = baseline.values[*side].get(name).map_or(baseline.last_word == Declarer::Class, |base| {
             // An edit of the tiers moves the sum, though the class's part of it stays.
             let mounted = stored.volumes.iter().filter(|volume| is_tier_tmpfs(volume)).filter_map(tmpfs_size).sum();
-            let held = side.value(stored.containers[*container].resources.as_ref(), name);
-            base.declarer == Declarer::Class && !(name == MEMORY && held == Some(base.value + mounted))
+            let present = side.value(stored.containers[*container].resources.as_ref(), name);
+            base.declarer == Declarer::Class && !(name == MEMORY && present == Some(base.value + mounted))
         });
         is_from_class.then(|| format!("{}.{name}", side.field()))
     }

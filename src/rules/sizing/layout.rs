@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// A workload's way to its desired state, tier layout included.
-pub struct Relayout {
+pub struct TemplatePlan {
     pub plan: Plan,
     pub revision: String,
     /// The container's requests and limits at the end.
@@ -27,7 +27,7 @@ pub struct Relayout {
     pub class_values: Vec<String>,
 }
 
-pub fn plan(config: &Config, sources: &Sources, workload: &Workload) -> Result<Relayout, Note> {
+pub fn plan(config: &Config, sources: &Sources, workload: &Workload) -> Result<TemplatePlan, Note> {
     let (spec, mut pruned) = (workload.pod_spec(), workload.pod_spec());
     let tiers = sources.spec.tiers.as_ref().ok().filter(|_| config.quota.enabled);
     let mut changes = tiers.map(|tiers| removals(sources, tiers, &spec)).unwrap_or_default();
@@ -48,7 +48,7 @@ pub fn plan(config: &Config, sources: &Sources, workload: &Workload) -> Result<R
     let counts_disks = !changes.is_empty() || workload.handle.progress_at(&with_disks).is_some();
     let class_values = plan.changes.iter().filter_map(|change| desired.class_value(&change.edit, &spec)).collect();
     plan.changes.extend(changes);
-    Ok(Relayout {
+    Ok(TemplatePlan {
         plan,
         revision: if counts_disks { with_disks } else { desired.revision() },
         resources: desired.resources().unwrap_or_default(),

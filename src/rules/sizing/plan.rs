@@ -46,10 +46,10 @@ impl Plan {
         volumes: Volumes,
     ) -> Result<Self, Note> {
         let Desired { sources, container, .. } = *desired;
-        let mut target = target::of(desired, &target::held(spec, Some(container)), form);
+        let mut target = target::of(desired, &target::current(spec, Some(container)), form);
         if desired.resources().is_some() {
             if let Some(stored) = stored {
-                target::respell(&mut target, &target::held(stored, sources.container(stored)), desired.scope);
+                target::respell(&mut target, &target::current(stored, sources.container(stored)), desired.scope);
             }
             // This holds even when the writer asks for just these: a schemaless template would be stored with them.
             let values = target::values(&target);
@@ -86,9 +86,10 @@ impl Plan {
         let (Some(container), Some(stored_container)) = (sources.container(spec), sources.container(stored)) else {
             return Self::default();
         };
-        let (holds, held_before) = (target::held(spec, Some(container)), target::held(stored, Some(stored_container)));
-        let writers = target::only(&holds, |name| !scope.covers(name));
-        let target: Amounts = writers.chain(target::only(&held_before, |name| scope.covers(name))).collect();
+        let (present, before) =
+            (target::current(spec, Some(container)), target::current(stored, Some(stored_container)));
+        let writers = target::only(&present, |name| !scope.covers(name));
+        let target: Amounts = writers.chain(target::only(&before, |name| scope.covers(name))).collect();
         let values = target::values(&target);
         if validity::check_container(&values).is_err() || validity::check_pod_level(spec, container, &values).is_err() {
             return Self::default();
@@ -121,11 +122,11 @@ fn resource_changes(
     target: &Amounts,
     explain: impl Fn(Side, &str) -> (Reason, String),
 ) -> Vec<Change> {
-    let holds = target::held(spec, Some(container));
+    let present = target::current(spec, Some(container));
     let mut changes = Vec::new();
     for side in Side::BOTH {
-        for name in holds[side].keys().chain(target[side].keys()).collect::<BTreeSet<_>>() {
-            let (is, should) = (holds[side].get(name), target[side].get(name));
+        for name in present[side].keys().chain(target[side].keys()).collect::<BTreeSet<_>>() {
+            let (is, should) = (present[side].get(name), target[side].get(name));
             if is == should {
                 continue;
             }

@@ -17,7 +17,7 @@ pub enum Form {
 }
 
 /// Returns what the container at this index holds.
-pub fn held(spec: &Spec, container: Option<usize>) -> Amounts {
+pub fn current(spec: &Spec, container: Option<usize>) -> Amounts {
     let requirements = container.and_then(|index| spec.containers.get(index)?.resources.as_ref());
     let entries = |side: Side| side.entries(requirements).map(move |(name, raw)| (side, name, Amount::written(raw)));
     Side::BOTH.into_iter().flat_map(entries).collect()
@@ -34,11 +34,11 @@ pub fn only(amounts: &Amounts, keep: impl Fn(&str) -> bool) -> impl Iterator<Ite
 }
 
 /// Returns what the container should hold.
-pub fn of(desired: &Desired, holds: &Amounts, form: Form) -> Amounts {
-    let Some(wanted) = desired.resources() else { return holds.clone() };
+pub fn of(desired: &Desired, present: &Amounts, form: Form) -> Amounts {
+    let Some(wanted) = desired.resources() else { return present.clone() };
     // A pod's extra entries may be a LimitRange's defaults, so only a template loses them.
     let drops_extras = form == Form::Template && desired.scope.others;
-    let mut target: Amounts = only(holds, |name| !(drops_extras && desired.scope.covers(name))).collect();
+    let mut target: Amounts = only(present, |name| !(drops_extras && desired.scope.covers(name))).collect();
     for (side, name, &value) in wanted.iter() {
         target[side].insert(name.into(), Amount::Derived(value));
         // On a pod the other side is a default, filled in from the value that is being replaced.
@@ -51,7 +51,7 @@ pub fn of(desired: &Desired, holds: &Amounts, form: Form) -> Amounts {
             *default = Amount::Derived(value);
         }
     }
-    respell(&mut target, holds, desired.scope);
+    respell(&mut target, present, desired.scope);
     target
 }
 

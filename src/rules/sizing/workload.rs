@@ -66,7 +66,7 @@ fn is_resize_beside_a_loop(context: &Context, subject: &Subject, desired: &Desir
 
 /// Some Fluid builds send exactly the desired value after a class edit, which would restart every cache at once.
 fn keep_stored(desired: &Desired, spec: &Spec, stored: &Spec) -> Result<Plan, Note> {
-    let before = target::held(stored, desired.sources.container(stored));
+    let before = target::current(stored, desired.sources.container(stored));
     if desired.resources().is_some() && target::of(desired, &before, Form::Template) == before {
         return Plan::converge_update(desired, Form::Template, spec, Some(stored), Volumes::KeepSizes);
     }
@@ -93,9 +93,9 @@ fn loop_would_repair(
 
 /// Leaves any rollout to the loop and its budget, unless the person asks for the desired resources.
 fn plan_resource_update(desired: &Desired, spec: &Spec, stored: &Spec) -> Result<Plan, Note> {
-    let holds = |spec| target::held(spec, desired.sources.container(spec));
+    let present = |spec| target::current(spec, desired.sources.container(spec));
     let is_desired = |amounts: &Amounts| target::of(desired, amounts, Form::Template) == *amounts;
-    let (asked, before) = (holds(spec), holds(stored));
+    let (asked, before) = (present(spec), present(stored));
     let rolls_anyway = is_desired(&asked) && target::values(&asked) != target::values(&before);
     let volumes = if rolls_anyway { Volumes::Resize } else { Volumes::KeepSizes };
     let plan = Plan::converge_update(desired, Form::Template, spec, Some(stored), volumes)?;

@@ -7,7 +7,7 @@ use testbed::objects::*;
 use crate::{
     json::{self, view::WorkloadView},
     model::{edit::Edit, marks},
-    rules::placement::kueue::{self, Job, Moment, Plan},
+    rules::placement::kueue::{self, Plan, Trigger, Workload},
     testing::Fixture,
 };
 
@@ -39,8 +39,8 @@ fn stored(fixture: &Fixture, pod: &Value) -> Value {
 fn plan_at(fixture: &Fixture, workload: &Value, second: i64) -> Plan {
     let text = workload.to_string();
     let workload: WorkloadView = json::parse(&text).unwrap();
-    let now = Moment::Stored(Timestamp::from_second(second).unwrap());
-    fixture.decide(|context| kueue::decide(context, &Job::of("ml", &workload), now))
+    let now = Trigger::Stored(Timestamp::from_second(second).unwrap());
+    fixture.decide(|context| kueue::decide(context, &Workload::of("ml", &workload), now))
 }
 
 fn activates(plan: &Plan) -> bool {

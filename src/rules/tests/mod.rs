@@ -10,6 +10,7 @@ mod self_service;
 mod sizing;
 mod terms;
 mod waiting;
+mod writes;
 
 use serde_json::json;
 use testbed::objects::*;

@@ -10,9 +10,9 @@
 //!
 //! Admission and the loop both call [`decide`]. Only the loop knows the time, so only it moves a Workload on.
 
-mod job;
 mod pod_sets;
 mod terms;
+mod workload;
 
 use std::time::Duration;
 
@@ -23,13 +23,13 @@ use crate::{
     model::{
         edit::Edit,
         kind::Kind,
-        kueue::{QueuePhase, QueueState},
         marks,
+        stored::queue::{QueuePhase, QueueState},
     },
-    rules::{case::Context, facts::MAX_QUESTIONS, reason::Reason, verdict::Verdict},
+    rules::{case::Context, facts::MAX_LOOKUPS, reason::Reason, verdict::Verdict},
 };
-pub use job::{Job, Moment};
 use pod_sets::PodSet;
+pub use workload::{Trigger, Workload};
 
 /// What is to be done with a Workload, and what it is left waiting for.
 #[derive(Default)]
@@ -46,18 +46,18 @@ pub struct Plan {
 }
 
 /// Plans a Workload's terms, whether it is active, and the annotation that records its phase.
-pub fn decide(context: &Context, job: &Job, moment: Moment) -> Plan {
-    let (stored, mut plan) = (QueueState::of(job.meta), Plan::default());
-    let state = if job.is_queued {
-        let wants = pod_sets::wants(context, job, moment);
-        let sets = pod_sets::resolve(context, job, &wants);
+pub fn decide(context: &Context, workload: &Workload, trigger: Trigger) -> Plan {
+    let (stored, mut plan) = (QueueState::of(workload.meta), Plan::default());
+    let state = if workload.is_queued {
+        let wants = pod_sets::wants(context, workload, trigger);
+        let sets = pod_sets::resolve(context, workload, &wants);
         if context.facts.is_exhausted() && stored.is_none() {
-            let message = format!("left alone: it would take more than {MAX_QUESTIONS} reads to look up its claims");
+            let message = format!("left alone: it would take more than {MAX_LOOKUPS} reads to look up its claims");
             return Plan { verdict: Verdict::only(Reason::LookupsSkipped, message), ..plan };
         }
         plan.dataset = sets.iter().find_map(PodSet::first_dataset).unwrap_or_default().into();
         let is_concerned = stored.is_some() || sets.iter().any(PodSet::uses_data);
-        is_concerned.then(|| Step { context, job, moment, stored, sets, plan: &mut plan }.take())
+        is_concerned.then(|| Step { context, workload, trigger, stored, sets, plan: &mut plan }.take())
     } else {
         // A person has activated it, and Kueue has admitted it since.
         stored
@@ -73,8 +73,8 @@ pub fn decide(context: &Context, job: &Job, moment: Moment) -> Plan {
 /// One decision about a Workload that has no quota yet.
 struct Step<'a> {
     context: &'a Context<'a>,
-    job: &'a Job<'a>,
-    moment: Moment,
+    workload: &'a Workload<'a>,
+    trigger: Trigger,
     stored: Option<QueueState>,
     sets: Vec<PodSet<'a>>,
     plan: &'a mut Plan,
@@ -85,22 +85,22 @@ impl Step<'_> {
     fn take(mut self) -> QueueState {
         let was_waiting = self.stored.is_some_and(|state| state.phase == QueuePhase::Waiting);
         // One that someone else has deactivated is never taken for ours, and one that they have activated stays so.
-        let is_ours_to_hold = if self.job.is_active { self.may_deactivate() } else { was_waiting };
-        if let Some(state) = is_ours_to_hold.then(|| self.hold()).flatten() {
+        let is_ours_to_deactivate = if self.workload.is_active { self.may_deactivate() } else { was_waiting };
+        if let Some(state) = is_ours_to_deactivate.then(|| self.wait_for_data()).flatten() {
             return state;
         }
         // A claim that is not there yet may become a dataset's, for which the pods would then have to wait.
         let has_seen_all = was_waiting || self.sets.iter().all(|set| set.usage.open_claims.is_empty());
-        let waited = is_ours_to_hold && has_seen_all || self.stored.is_some_and(|state| state.waited);
-        let is_stopped = !self.job.is_active && !is_ours_to_hold || self.job.is_backing_off;
+        let waited = is_ours_to_deactivate && has_seen_all || self.stored.is_some_and(|state| state.waited);
+        let is_stopped = !self.workload.is_active && !is_ours_to_deactivate || self.workload.is_backing_off;
         let starts_anew =
-            was_waiting || is_stopped || self.stored.is_some_and(|state| state.phase == QueuePhase::Paused);
+            was_waiting || is_stopped || self.stored.is_some_and(|state| state.phase == QueuePhase::Inadmissible);
         let since = if starts_anew { self.now() } else { self.stored.and_then(|state| state.since) };
         match self.place(since) {
             // Patience must not run out on a job that could not have been admitted.
             QueuePhase::Patient if starts_anew && (is_stopped || since.is_none()) => {
                 self.plan.patient_until = None;
-                QueueState { phase: QueuePhase::Paused, waited, since: None }
+                QueueState { phase: QueuePhase::Inadmissible, waited, since: None }
             }
             phase => QueueState { phase, waited, since: since.filter(|_| !is_stopped) },
         }
@@ -108,33 +108,33 @@ impl Step<'_> {
 
     /// Returns the time, which only the loop knows.
     fn now(&self) -> Option<Timestamp> {
-        if let Moment::Stored(now) = self.moment { Some(now) } else { None }
+        if let Trigger::Stored(now) = self.trigger { Some(now) } else { None }
     }
 
     fn created(&self) -> Timestamp {
-        self.job.meta.creation_timestamp.parse().unwrap_or_default()
+        self.workload.meta.creation_timestamp.parse().unwrap_or_default()
     }
 
     /// Returns whether the loop will come back to this Workload, without which nothing would end a wait.
     fn has_loop(&self) -> bool {
-        self.moment != Moment::Release
-            && waiting::check_loop(self.context, Kind::KueueWorkload, self.job.namespace).is_ok()
+        self.trigger != Trigger::Release
+            && waiting::check_loop(self.context, Kind::KueueWorkload, self.workload.namespace).is_ok()
     }
 
     fn may_deactivate(&self) -> bool {
         let may_wait = |set: &PodSet| waiting::may_wait(self.context.config, set.wants);
-        self.moment == Moment::Creation && self.has_loop() && self.sets.iter().any(may_wait)
+        self.trigger == Trigger::Creation && self.has_loop() && self.sets.iter().any(may_wait)
     }
 
     /// Decides whether it waits for data, and deactivates or activates it to suit. Returns its state if it waits.
-    fn hold(&mut self) -> Option<QueueState> {
+    fn wait_for_data(&mut self) -> Option<QueueState> {
         let mut waiting = Waiting::of_all(self.sets.iter().map(|set| terms::waiting(self.context, set)));
         let mut since = self.stored.and_then(|state| state.since).filter(|_| waiting.is_over());
-        let mut decision = match self.moment {
-            Moment::Stored(now) => waiting.judge(self.context.config, self.created(), now),
-            Moment::Release => GateDecision::Open(None),
-            Moment::Creation if waiting.is_over() => GateDecision::Open(None),
-            Moment::Creation | Moment::Update => GateDecision::ClosedUntil(Timestamp::MAX),
+        let mut decision = match self.trigger {
+            Trigger::Stored(now) => waiting.judge(self.context.config, self.created(), now),
+            Trigger::Release => GateDecision::Open(None),
+            Trigger::Creation if waiting.is_over() => GateDecision::Open(None),
+            Trigger::Creation | Trigger::Update => GateDecision::ClosedUntil(Timestamp::MAX),
         };
         // Fluid labels a cache's nodes a moment after it binds the Dataset, and Kueue would have chosen by then.
         if let Some((now, (dataset, patience))) = self.now().filter(|_| waiting.is_over()).zip(self.unlabelled()) {
@@ -143,22 +143,22 @@ impl Step<'_> {
                 (waiting, decision) = (Waiting(vec![Awaited::CacheNode(dataset)]), GateDecision::ClosedUntil(until));
             }
         }
-        let (holds, verdict) = (!matches!(decision, GateDecision::Open(_)), &mut self.plan.verdict);
-        if holds && self.job.is_active {
+        let (waits, verdict) = (!matches!(decision, GateDecision::Open(_)), &mut self.plan.verdict);
+        if waits && self.workload.is_active {
             let message = format!("is deactivated, and holds no quota, until its data is ready ({waiting})");
             verdict.change(Edit::SetActive(false), Reason::Deactivated, message);
-        } else if !holds && !self.job.is_active {
+        } else if !waits && !self.workload.is_active {
             verdict.edits.push(Edit::SetActive(true));
         }
         self.plan.wait = Some((waiting, decision));
-        holds.then_some(QueueState { phase: QueuePhase::Waiting, waited: true, since })
+        waits.then_some(QueueState { phase: QueuePhase::Waiting, waited: true, since })
     }
 
     /// Returns a preferred dataset that no node is labelled for, with the patience of the pod set that mounts it.
     fn unlabelled(&self) -> Option<(String, Duration)> {
         self.sets.iter().find_map(|set| {
             let dataset = terms::unlabelled(self.context, set)?;
-            Some((dataset.into(), set.patience(self.context, self.job, &mut Verdict::default())?))
+            Some((dataset.into(), set.patience(self.context, self.workload, &mut Verdict::default())?))
         })
     }
 
@@ -166,18 +166,18 @@ impl Step<'_> {
     fn place(&mut self, since: Option<Timestamp>) -> QueuePhase {
         let may_be_patient = self.has_loop() && self.stored.is_none_or(|state| state.phase != QueuePhase::Placed);
         let patience_of = |set: &PodSet| {
-            may_be_patient.then(|| set.patience(self.context, self.job, &mut self.plan.verdict)).flatten()
+            may_be_patient.then(|| set.patience(self.context, self.workload, &mut self.plan.verdict)).flatten()
         };
         let patience: Vec<_> = self.sets.iter().map(patience_of).collect();
         // Kueue admits the pod sets together, so the most patient of them sets the time for all.
         let longest = patience.iter().flatten().copied().max();
-        let start = since.unwrap_or(self.created()).max(self.job.requeued.unwrap_or_default());
+        let start = since.unwrap_or(self.created()).max(self.workload.requeued.unwrap_or_default());
         let until = longest.map(|longest| start.saturating_add(longest).unwrap_or(Timestamp::MAX));
         self.plan.patient_until = until.filter(|until| self.now().is_none_or(|now| now < *until));
 
         for (set, own) in self.sets.iter().zip(patience) {
             let patience = own.and(self.plan.patient_until).and(longest);
-            self.plan.verdict.merge(terms::place(self.context, set, patience, self.moment == Moment::Release));
+            self.plan.verdict.merge(terms::place(self.context, set, patience, self.trigger == Trigger::Release));
         }
         if self.plan.patient_until.is_some() {
             return QueuePhase::Patient;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::job::{Job, Moment};
+use super::workload::{Trigger, Workload};
 use crate::{
     json::view::{Meta, Object, Spec},
     model::{
@@ -37,39 +37,40 @@ pub struct PodSet<'a> {
 }
 
 /// Returns what each pod set wants. One that has not opted in wants nothing.
-pub fn wants(context: &Context, job: &Job, moment: Moment) -> Vec<Wants> {
+pub fn wants(context: &Context, workload: &Workload, trigger: Trigger) -> Vec<Wants> {
     // In report mode admission still says what it would do, while the loop lets everything go.
-    let is_admission = matches!(moment, Moment::Creation | Moment::Update);
+    let is_admission = matches!(trigger, Trigger::Creation | Trigger::Update);
     let is_on = if is_admission { context.config.affinity.enabled } else { context.config.places_pods() };
     let of_template = |Object { metadata, spec }: &Object| {
-        let (no_meta, spec) = (Meta::default(), spec.as_ref().filter(|_| is_on && !marks::is_ignored(job.meta))?);
+        let (no_meta, spec) = (Meta::default(), spec.as_ref().filter(|_| is_on && !marks::is_ignored(workload.meta))?);
         let meta = metadata.as_ref().unwrap_or(&no_meta);
-        let own = || opt_in::of(context, job.namespace, meta).map(|_| Wants::of(meta, spec));
-        if meta.labels.is_empty() { wants_of_owner(context, job, spec).or_else(own) } else { own() }
+        let own = || opt_in::of(context, workload.namespace, meta).map(|_| Wants::of(meta, spec));
+        if meta.labels.is_empty() { wants_of_owner(context, workload, spec).or_else(own) } else { own() }
     };
-    job.templates.iter().take(MAX_POD_SETS).map(|template| of_template(template.pod).unwrap_or_default()).collect()
+    workload.templates.iter().take(MAX_POD_SETS).map(|template| of_template(template.pod).unwrap_or_default()).collect()
 }
 
 /// For a plain pod, or a group of them, Kueue copies only the spec. The labels are on the pods that own the Workload.
-fn wants_of_owner(Context { config, facts, .. }: &Context, job: &Job, spec: &Spec) -> Option<Wants> {
+fn wants_of_owner(Context { config, facts, .. }: &Context, workload: &Workload, spec: &Spec) -> Option<Wants> {
     spec.claims().next()?;
-    let owners = job.meta.owner_references.iter().take(MAX_OWNERS).filter(|owner| owner.kind == *"Pod");
-    let mut pods = owners.filter_map(|owner| facts.confirmed_pod(&Key::new(Kind::Pod, job.namespace, &owner.name)));
+    let owners = workload.meta.owner_references.iter().take(MAX_OWNERS).filter(|owner| owner.kind == *"Pod");
+    let mut pods =
+        owners.filter_map(|owner| facts.confirmed_pod(&Key::new(Kind::Pod, workload.namespace, &owner.name)));
     let pod = pods.find(|pod| pod.claims().iter().map(AsRef::as_ref).eq(spec.claims()))?;
     let consumer = pod.consumer.as_ref()?;
     Some(if config.affinity.accepts(consumer.opt_in) { consumer.wants.clone() } else { Wants::default() })
 }
 
-pub fn resolve<'a>(context: &Context, job: &'a Job<'a>, wants: &'a [Wants]) -> Vec<PodSet<'a>> {
-    let sets = job.templates.iter().zip(wants).enumerate();
+pub fn resolve<'a>(context: &Context, workload: &'a Workload<'a>, wants: &'a [Wants]) -> Vec<PodSet<'a>> {
+    let sets = workload.templates.iter().zip(wants).enumerate();
     sets.map(|(position, (template, wants))| PodSet {
         position,
-        name: if job.templates.len() > 1 { template.name } else { "" },
-        namespace: job.namespace,
+        name: if workload.templates.len() > 1 { template.name } else { "" },
+        namespace: workload.namespace,
         template: template.pod,
         wants,
         // The job's own review and its pods' tell of the datasets that are passed over.
-        usage: datasets::resolve(context.facts, job.namespace, wants, &mut Verdict::default()),
+        usage: datasets::resolve(context.facts, workload.namespace, wants, &mut Verdict::default()),
     })
     .collect()
 }
@@ -90,15 +91,16 @@ impl PodSet<'_> {
     }
 
     /// Returns how long it would be tried only on the caches that it prefers, if at all.
-    pub fn patience(&self, context: &Context, job: &Job, verdict: &mut Verdict) -> Option<Duration> {
+    pub fn patience(&self, context: &Context, workload: &Workload, verdict: &mut Verdict) -> Option<Duration> {
         self.usage.mounted.iter().find(|mounted| mounted.demand == Demand::Preferred)?;
         let patience =
             Some(self.wants.patience().unwrap_or(context.config.affinity.patience)).filter(|it| !it.is_zero())?;
-        let preempts = || context.facts.cluster_queue(job.namespace, job.queue).is_some_and(|queue| queue.preempts);
+        let preempts =
+            || context.facts.cluster_queue(workload.namespace, workload.queue).is_some_and(|queue| queue.preempts);
         if self.wants.patience().is_none() && preempts() {
             let message = format!(
                 "is not held to its cache, since queue {} would preempt other jobs to get there; the annotation {} allows that",
-                job.queue,
+                workload.queue,
                 marks::PATIENCE
             );
             verdict.note(Reason::NoPatience, self.titled(&message));

@@ -2,10 +2,9 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::{engines, faults};
+use super::{finding::Finding, headroom, plan::Method, wait::Wait, workloads};
 use crate::{
     config::Config,
-    drift::{finding::Finding, headroom, plan::Method, wait::Wait, workloads},
     model::{
         edit::SpecEdit,
         index::Index,
@@ -17,6 +16,7 @@ use crate::{
         reason::Reason,
         sizing::{desired::Desired, plan::Plan},
         verdict::Note,
+        writes::{engines, faults},
     },
 };
 

@@ -2,13 +2,13 @@
 //!
 //! A resize that finds the container stopped never reaches the pod's cgroup, although the kubelet reports that it did
 //! (kubernetes#138760). Only this record can tell, afterwards, whether the container ran throughout.
-//!
-//! This is a stored format: later releases must read what this one writes.
 
 use serde::{Deserialize, Serialize};
 
-use super::{kubernetes::quantity::Quantity, marks};
-use crate::json::view::Meta;
+use crate::{
+    json::view::Meta,
+    model::{kubernetes::quantity::Quantity, marks},
+};
 
 /// The value of the annotation `penstock.dev/resize`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]

@@ -15,8 +15,10 @@ use std::{
     iter,
 };
 
-use super::{kubernetes::required_terms::Withdrawal, marks, text};
-use crate::json::view::{Meta, PreferredTerm, Spec};
+use crate::{
+    json::view::{Meta, PreferredTerm, Spec},
+    model::{kubernetes::required_terms::Withdrawal, marks, text},
+};
 
 const VERSION: &str = "v1";
 

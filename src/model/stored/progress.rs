@@ -1,16 +1,16 @@
 //! How far an object's repair has got. It is kept on the object, so that it outlives a leader.
-//!
-//! This is a stored format: later releases must read what this one writes.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{
-    marks,
-    text::{self, MAX_MESSAGE_BYTES},
+use crate::{
+    json::view::Meta,
+    model::{
+        marks,
+        text::{self, MAX_MESSAGE_BYTES},
+    },
 };
-use crate::json::view::Meta;
 
 /// A repair is held after this many attempts at one desired state.
 pub const MAX_ATTEMPTS: u32 = 3;

@@ -12,7 +12,8 @@ use crate::{
         view::{Meta, PodSet, Spec, WorkloadView},
     },
     model::{
-        kueue::{MAX_OWNERS, QueuePhase, QueueState},
+        kueue::MAX_OWNERS,
+        stored::queue::{QueuePhase, QueueState},
         wants,
     },
 };
@@ -22,7 +23,7 @@ const MAX_EXCERPT_BYTES: usize = 16 << 10;
 
 /// An unfinished Workload that has the annotation `penstock.dev/queue`, or that is queued and requires a dataset.
 #[derive(Debug, PartialEq, Eq)]
-pub struct QueuedJob {
+pub struct KueueWorkload {
     pub handle: Handle,
     pub created: Timestamp,
     /// It has none if it was created while penstock was down, or has not opted in.
@@ -33,7 +34,7 @@ pub struct QueuedJob {
     pub excerpt: Option<Box<str>>,
 }
 
-impl QueuedJob {
+impl KueueWorkload {
     /// Returns `None` for any other Workload.
     pub fn project(meta: &Meta, text: &str) -> Result<Option<Self>, Unreadable> {
         let (state, workload) = (QueueState::of(meta), json::parse::<WorkloadView>(text)?);

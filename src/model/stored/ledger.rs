@@ -1,12 +1,10 @@
 //! The rollout budget's record. It is kept on penstock's Lease, where no tenant can write.
-//!
-//! This is a stored format: later releases must read what this one writes.
 
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1 as coordination;
 use serde::{Deserialize, Serialize};
 
-use super::{kind::Key, marks};
+use crate::model::{kind::Key, marks};
 
 /// The name of the Lease.
 pub const LEASE_NAME: &str = "penstock";

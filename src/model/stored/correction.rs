@@ -1,12 +1,12 @@
 //! The memory limit that a component was given after an OOM kill. It is kept on its workload, so that later pods
 //! start with it.
-//!
-//! This is a stored format: later releases must read what this one writes.
 
 use serde::{Deserialize, Serialize};
 
-use super::{kubernetes::quantity::Quantity, marks};
-use crate::json::view::Meta;
+use crate::{
+    json::view::Meta,
+    model::{kubernetes::quantity::Quantity, marks},
+};
 
 /// The value of the annotation `penstock.dev/memory`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]

@@ -1,4 +1,4 @@
-//! A queued job, as the rule is shown it.
+//! One of Kueue's Workloads, as the rule is shown it.
 
 use jiff::Timestamp;
 
@@ -8,7 +8,7 @@ use crate::{
 };
 
 /// A Workload, or a job that will have one.
-pub struct Job<'a> {
+pub struct Workload<'a> {
     pub namespace: &'a str,
     pub meta: &'a Meta<'a>,
     pub queue: &'a str,
@@ -20,7 +20,7 @@ pub struct Job<'a> {
     pub is_backing_off: bool,
 }
 
-impl<'a> Job<'a> {
+impl<'a> Workload<'a> {
     pub fn of(namespace: &'a str, workload: &'a WorkloadView<'a>) -> Self {
         let sets = workload.spec.pod_sets.iter();
         Self {
@@ -36,9 +36,9 @@ impl<'a> Job<'a> {
     }
 }
 
-/// When a Workload is looked at.
+/// What has caused a Workload to be looked at.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Moment {
+pub enum Trigger {
     Creation,
     /// Kueue or a person is changing its spec.
     Update,

@@ -1,0 +1,57 @@
+//! What penstock is doing with one of Kueue's Workloads. It is kept on the Workload.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::{json::view::Meta, model::marks};
+
+/// The annotation `penstock.dev/queue` of a Workload.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+pub struct QueueState {
+    pub phase: QueuePhase,
+    /// Whatever its pods had to wait for, the Workload has waited for in their place.
+    pub waited: bool,
+    /// When its patience last started anew. While it is `Waiting`, this is when its data became ready.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub since: Option<Timestamp>,
+}
+
+/// What penstock is doing with a Workload.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+pub enum QueuePhase {
+    /// penstock has deactivated it until its data is ready.
+    Waiting,
+    /// It has the terms of [`Self::Patient`], but Kueue cannot admit it now, so its patience has not started.
+    #[serde(rename = "Paused")]
+    Inadmissible,
+    /// It is made to require the caches that it only prefers.
+    Patient,
+    /// It requires only what its pods will.
+    Placed,
+}
+
+impl QueueState {
+    pub fn of(workload: &Meta) -> Option<Self> {
+        serde_json::from_str(&workload.annotation(marks::QUEUE)?).ok()
+    }
+
+    pub fn to_annotation(self) -> String {
+        // Plain data with string keys always serializes.
+        serde_json::to_string(&self).unwrap_or_default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_stored_format_is_stable() {
+        for phase in ["Waiting", "Paused", "Patient", "Placed"] {
+            for since in ["", r#","since":"2026-01-01T00:00:00Z""#] {
+                let stored = format!(r#"{{"phase":"{phase}","waited":true{since}}}"#);
+                assert_eq!(serde_json::from_str::<QueueState>(&stored).unwrap().to_annotation(), stored);
+            }
+        }
+    }
+}
