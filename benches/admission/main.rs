@@ -5,6 +5,7 @@ mod cores;
 mod cost;
 mod creation;
 mod fixtures;
+mod floods;
 mod floor;
 mod large;
 mod leader;
@@ -105,7 +106,10 @@ fn main() -> ExitCode {
             Part::Scale => cluster::scale(&mut report, &review),
             Part::Gang => cluster::gang(&mut report),
             Part::Creation => creation::run(&mut report, to_start.as_ref()),
-            Part::Leader => leader::run(&mut report),
+            Part::Leader => {
+                leader::run(&mut report);
+                floods::run(&mut report);
+            }
         }
     }
     report.exit_code()

@@ -7,7 +7,7 @@ use std::{
     convert::Infallible,
     sync::{
         Arc,
-        atomic::{AtomicUsize, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
     },
     time::Duration,
 };
@@ -33,11 +33,14 @@ pub type Collection = (usize, fn(usize) -> Value);
 /// What the stand-in holds, and what it has been asked.
 pub struct Contents {
     collections: HashMap<&'static str, Collection>,
-    changes: broadcast::Sender<(&'static str, String)>,
+    changes: broadcast::Sender<(String, String)>,
     lease: Mutex<Option<String>>,
     /// The latest text of each announced object, by its collection and name.
     announced: Mutex<HashMap<(String, String), String>>,
     pub patches: AtomicUsize,
+    pub gets: AtomicUsize,
+    /// Patches are applied and announced, and not just counted.
+    pub stores_patches: AtomicBool,
 }
 
 pub struct StandIn {
@@ -51,10 +54,12 @@ impl StandIn {
     pub fn start(collections: &[(&'static str, Collection)]) -> Self {
         let contents = Arc::new(Contents {
             collections: collections.iter().copied().collect(),
-            changes: broadcast::Sender::new(1024),
+            changes: broadcast::Sender::new(1 << 16),
             lease: Mutex::default(),
             announced: Mutex::default(),
             patches: AtomicUsize::default(),
+            gets: AtomicUsize::default(),
+            stores_patches: AtomicBool::default(),
         });
         let runtime = tokio::runtime::Runtime::new().unwrap();
         let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
@@ -70,11 +75,17 @@ impl StandIn {
         Server::new(crate::BINARY).file("--kubeconfig", kubeconfig.to_string()).flag("--log-format", "json").start()
     }
 
-    pub fn announce(&self, collection: &'static str, object: &Value) {
+    pub fn announce(&self, collection: &str, object: &Value) {
+        self.contents.announce(collection, object);
+    }
+}
+
+impl Contents {
+    fn announce(&self, collection: &str, object: &Value) {
         let name = object["metadata"]["name"].as_str().unwrap();
-        self.contents.announced.lock().insert((collection.into(), name.into()), object.to_string());
+        self.announced.lock().insert((collection.into(), name.into()), object.to_string());
         let event = json!({"type": "MODIFIED", "object": object});
-        self.contents.changes.send((collection, format!("{event}\n"))).unwrap();
+        self.changes.send((collection.into(), format!("{event}\n"))).unwrap();
     }
 }
 
@@ -105,9 +116,12 @@ async fn answer(State(contents): State<Arc<Contents>>, method: Method, uri: Uri,
     }
     if method != Method::GET {
         contents.patches.fetch_add(usize::from(method == Method::PATCH), Relaxed);
-        return "{}".into_response();
+        let is_stored = method == Method::PATCH && contents.stores_patches.load(Relaxed);
+        return if is_stored { patch(&contents, uri.path().trim_end_matches("/resize"), &body) } else { "{}".into() }
+            .into_response();
     }
     if parameter(&uri, "limit").or(parameter(&uri, "timeoutSeconds")).is_none() {
+        contents.gets.fetch_add(1, Relaxed);
         return get(&contents, uri.path()).ok_or(StatusCode::NOT_FOUND).into_response();
     }
     if let Some((_, component)) = uri.query().unwrap_or_default().split_once("component-name%3D") {
@@ -125,12 +139,26 @@ fn number_in(name: &str) -> usize {
     name.split(|letter: char| !letter.is_ascii_digit()).find_map(|digits| digits.parse().ok()).unwrap_or(0)
 }
 
-fn get(contents: &Contents, path: &str) -> Option<String> {
+/// Returns the collection and the name in an object's path.
+fn locate(path: &str) -> (&str, &str) {
     let mut steps = path.rsplit('/');
-    let (name, resource) = (steps.next()?, steps.next()?);
-    let collection = if resource == "pods" { "gang-pods" } else { resource };
+    match (steps.next().unwrap(), steps.next().unwrap()) {
+        (name, "pods") => (if name.starts_with("dataset-") { "cache-pods" } else { "gang-pods" }, name),
+        (name, resource) => (resource, name),
+    }
+}
+
+fn get(contents: &Contents, path: &str) -> Option<String> {
+    let (collection, name) = locate(path);
     let announced = contents.announced.lock().get(&(collection.into(), name.into())).cloned();
     announced.or_else(|| Some((contents.collections.get(collection)?.1)(number_in(name)).to_string()))
+}
+
+fn patch(contents: &Contents, path: &str, patch: &str) -> String {
+    let mut object: Value = serde_json::from_str(&get(contents, path).unwrap()).unwrap();
+    json_patch::patch(&mut object, &serde_json::from_str::<json_patch::Patch>(patch).unwrap()).unwrap();
+    contents.announce(locate(path).0, &object);
+    object.to_string()
 }
 
 fn page(contents: &Contents, collection: &str, start: usize) -> String {

@@ -263,7 +263,7 @@ webhooks:
     objectSelector:
       matchExpressions:
         - {key: penstock.dev/ignore, operator: NotIn, values: ["true"]}
-        - {key: penstock.dev/inject, operator: NotIn, values: ["true", "false"]}
+        - {key: penstock.dev/inject, operator: DoesNotExist}
         - {key: fuse.serverful.fluid.io/inject, operator: NotIn, values: ["true"]}
         - {key: fluid.io/managed-by, operator: DoesNotExist}
         - {key: cacheruntime.fluid.io/name, operator: DoesNotExist}
@@ -288,7 +288,7 @@ webhooks:
     objectSelector:
       matchExpressions:
         - {key: penstock.dev/ignore, operator: NotIn, values: ["true"]}
-        - {key: penstock.dev/inject, operator: NotIn, values: ["true", "false"]}
+        - {key: penstock.dev/inject, operator: DoesNotExist}
         - {key: fuse.serverful.fluid.io/inject, operator: NotIn, values: ["true"]}
         - {key: fluid.io/managed-by, operator: DoesNotExist}
         - {key: cacheruntime.fluid.io/name, operator: DoesNotExist}

@@ -10,7 +10,10 @@ pub mod writes;
 use crate::{
     config::Mode,
     json::view::{self, Meta, Spec},
-    model::marks,
+    model::{
+        marks,
+        text::{MAX_NAME_BYTES, message},
+    },
     patch::{Outline, Patch, PodSpecAt},
     rules::{
         self,
@@ -42,11 +45,15 @@ pub fn evaluate<'a>(context: &Context, body: &'a [u8]) -> Result<Evaluation<'a>,
 
 fn judge(context: &Context, review: &Review) -> Verdict {
     let Review { request, unreadable, .. } = review;
+    let left_alone =
+        |field: &str| Verdict::only(Reason::Unreadable, message!("left alone: {field} has an unexpected type or size"));
+    // Every lookup copies the namespace.
+    if request.namespace().len() > MAX_NAME_BYTES {
+        return left_alone("metadata.namespace");
+    }
     if let Some(kind) = request.edited_kind() {
         return writes::judge_review(context, review, kind).unwrap_or_default();
     }
-    let left_alone =
-        |field: &str| Verdict::only(Reason::Unreadable, format!("left alone: {field} has an unexpected type or size"));
     if request.writes_kueue_workload() {
         return jobs::judge_workload(context, review).unwrap_or_else(|error| left_alone(error.field()));
     }

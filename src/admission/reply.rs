@@ -19,7 +19,6 @@ use crate::{
 
 /// The API server cuts a longer warning, and drops one with a control character.
 const MAX_WARNING: usize = 256;
-const MAX_AUDIT_MESSAGE: usize = 1024;
 /// This bounds the reply and the audit log for a pod with thousands of mounts.
 const MAX_NOTES: usize = 64;
 
@@ -84,10 +83,11 @@ struct ReviewResponse<'a> {
 }
 
 pub(super) fn write(review: &Review, verdict: &Verdict, outcome: Outcome, patch: Option<&Patch>) -> Vec<u8> {
-    let (notes, left_out) = verdict.notes.split_at(verdict.notes.len().min(MAX_NOTES));
+    let notes = &verdict.notes[..verdict.notes.len().min(MAX_NOTES)];
     let mut warnings: Vec<_> = notes.iter().filter_map(|note| warning(note, outcome, &review.request)).collect();
-    if !left_out.is_empty() && !warnings.is_empty() {
-        warnings.push(format!("and {} more", left_out.len()));
+    let left_out = verdict.notes.left_out() + verdict.notes.len() - notes.len();
+    if left_out > 0 && !warnings.is_empty() {
+        warnings.push(format!("and {left_out} more"));
     }
     let response = ReviewResponse {
         uid: &review.request.uid,
@@ -103,8 +103,7 @@ pub(super) fn write(review: &Review, verdict: &Verdict, outcome: Outcome, patch:
 }
 
 fn denial(verdict: &Verdict) -> Value {
-    let causes: Vec<_> =
-        verdict.denials().take(MAX_NOTES).map(|note| text::printable(cut(&note.message, MAX_AUDIT_MESSAGE))).collect();
+    let causes: Vec<_> = verdict.denials().take(MAX_NOTES).map(|note| text::printable(&note.message)).collect();
     json!({"code": 403, "reason": "Forbidden", "message": causes.join("; ")})
 }
 
@@ -113,7 +112,7 @@ fn audit_annotations(notes: &[Note], outcome: Outcome) -> BTreeMap<&'static str,
     let mut annotations: BTreeMap<_, String> = BTreeMap::new();
     for Note { reason, message, .. } in notes {
         let joined = annotations.entry(reason.code()).or_default();
-        joined.extend([if joined.is_empty() { "" } else { "; " }, &text::printable(cut(message, MAX_AUDIT_MESSAGE))]);
+        joined.extend([if joined.is_empty() { "" } else { "; " }, &text::printable(message)]);
     }
     if outcome == Outcome::Reported {
         annotations.insert("mode", "report".into());
@@ -131,10 +130,6 @@ fn warning(note: &Note, outcome: Outcome, request: &ReviewRequest) -> Option<Str
         (Effect::Remark, _) if request.is_dry_run() => "",
         _ => return None,
     };
-    let message = text::printable(cut(&note.message, MAX_WARNING));
-    Some([prefix, cut(&message, MAX_WARNING - prefix.len())].concat())
-}
-
-fn cut(text: &str, limit: usize) -> &str {
-    &text[..text.floor_char_boundary(limit)]
+    let message = text::printable(text::cut(&note.message, MAX_WARNING));
+    Some([prefix, text::cut(&message, MAX_WARNING - prefix.len())].concat())
 }

@@ -12,9 +12,12 @@ use crate::{
         fluid::keys,
         kind::{self, Kind},
         marks,
+        text::{self, MAX_NAME_BYTES},
     },
-    rules::forecast,
-    rules::subject::{Sender, Shape},
+    rules::{
+        forecast,
+        subject::{Sender, Shape},
+    },
 };
 
 pub const API_VERSION: &str = "admission.k8s.io/v1";
@@ -193,14 +196,11 @@ impl<'a> ReviewRequest<'a> {
 
     pub fn identity(&self) -> Identity<'_> {
         let own_name = self.meta().map(|meta| if meta.name.is_empty() { &meta.generate_name } else { &meta.name });
-        Identity {
-            uid: &self.uid,
-            operation: &self.operation,
-            kind: &self.kind.kind,
-            namespace: self.namespace(),
-            name: own_name.filter(|_| self.name.is_empty()).unwrap_or(&self.name),
-            dry_run: self.is_dry_run(),
-        }
+        let name = own_name.filter(|_| self.name.is_empty()).unwrap_or(&self.name);
+        let [uid, operation, kind, namespace, name] =
+            [&self.uid, &self.operation, &self.kind.kind, self.namespace(), name]
+                .map(|word| text::cut(word, MAX_NAME_BYTES));
+        Identity { uid, operation, kind, namespace, name, dry_run: self.is_dry_run() }
     }
 }
 

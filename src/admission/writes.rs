@@ -55,7 +55,7 @@ pub(super) fn judge_review(Context { config, facts, .. }: &Context, review: &Rev
         index.set(Kind::Class, &Key::new(Kind::Class, "", &cache.class), facts.class(&cache.class).map(Record::Class));
     }
     let audience = if review.request.is_dry_run() { Audience::DryRun } else { Audience::Writer };
-    Some(Verdict { edits: Vec::new(), notes: judge(index, config, &write, audience) })
+    Some(judge(index, config, &write, audience).into_iter().collect())
 }
 
 /// Copies out of an index what the judgement of one runtime or class reads: its caches, and the largest nodes.

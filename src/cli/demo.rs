@@ -6,24 +6,21 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
 use tokio::net::TcpListener;
 
-use super::{
-    diff,
-    error::CommandError,
-    https,
-    render::{BOLD, DIM, Page, RED, YELLOW},
-};
-use crate::{
-    admission::review,
-    cluster::informers::Informers,
-    config::Config,
-    input::{
-        manifests::{self, Manifest, Packed},
-        objects,
-    },
-    metrics::Metrics,
-    server::{self, Listeners, certificate::Certificate, webhook::Webhook},
-    tasks::Tasks,
-};
+use super::diff;
+use super::render::{BOLD, DIM, Page, RED, YELLOW};
+use crate::admission::review;
+use crate::cluster::informers::Informers;
+use crate::commands::error::CommandError;
+use crate::commands::https;
+use crate::commands::preview::outcome;
+use crate::config::Config;
+use crate::input::manifests::{self, Manifest, Packed};
+use crate::input::objects;
+use crate::metrics::Metrics;
+use crate::server::certificate::Certificate;
+use crate::server::webhook::Webhook;
+use crate::server::{self, Listeners};
+use crate::tasks::Tasks;
 
 const CLUSTER: &str = include_str!("../../manifests/examples/cluster.yaml");
 /// Each example has a title and a manifest.
@@ -84,7 +81,7 @@ pub async fn run() -> Result<ExitCode, CommandError> {
 fn show(page: &mut Page, example: &Manifest, response: &Value) -> Result<(), CommandError> {
     page.line(BOLD, format_args!("{} {}/{}", example.kind_name(), example.namespace(), example.name()));
     if let Some(patch) = response["patch"].as_str() {
-        diff::show(page, &example.value, &diff::patched(&example.value, &BASE64_STANDARD.decode(patch)?)?)?;
+        diff::show(page, &example.value, &outcome::patched(&example.value, &BASE64_STANDARD.decode(patch)?)?)?;
     }
     for warning in response["warnings"].as_array().into_iter().flatten().filter_map(Value::as_str) {
         page.line(YELLOW, format_args!("  why: {warning}"));

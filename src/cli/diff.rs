@@ -1,24 +1,15 @@
 //! Shows what a patch does to an object.
 
+use super::render::{DIM, GREEN, Page, RED};
+use crate::commands::error::CommandError;
 use serde_json::Value;
 use similar::{ChangeTag, TextDiff};
-
-use super::{
-    error::CommandError,
-    render::{DIM, GREEN, Page, RED},
-};
 
 /// A line of YAML that encloses the present one.
 struct Parent<'a> {
     depth: usize,
     text: &'a str,
     shown: bool,
-}
-
-pub fn patched(object: &Value, patch: &[u8]) -> Result<Value, CommandError> {
-    let mut object = object.clone();
-    json_patch::patch(&mut object, &serde_json::from_slice::<json_patch::Patch>(patch)?)?;
-    Ok(object)
 }
 
 /// Adds the changed lines of two objects as YAML, each under the keys that lead to it.

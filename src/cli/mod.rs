@@ -5,28 +5,22 @@ mod demo;
 mod diff;
 mod doctor;
 mod drift;
-mod error;
 mod explain;
-mod https;
-mod installed;
 mod logging;
 mod options;
-mod paused;
 mod preview;
-mod reader;
 mod release;
 mod render;
 mod serve;
-mod snapshot;
 
 use std::{path::Path, process::ExitCode};
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, error::ErrorKind};
 
+use crate::commands::error::CommandError;
 use caches::CachesArgs;
 use doctor::DoctorArgs;
 use drift::DriftArgs;
-use error::CommandError;
 use explain::ExplainArgs;
 use options::ClusterFlags;
 use preview::PreviewArgs;

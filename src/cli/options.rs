@@ -5,20 +5,19 @@ use std::path::PathBuf;
 use clap::{ArgMatches, parser::ValueSource};
 use kube::Client;
 
-use super::{
-    error::CommandError,
-    installed::{self, InstalledError},
-    render::{self, PLAIN},
-};
-use crate::{
-    cluster::{
-        connect::{self, ConnectError},
-        requests,
-    },
-    config::{Config, repair::EXCLUDE_SELECTOR_ENV},
-    input::{documents, fluid_profile},
-    model::{kind::Kind, kubernetes::names},
-};
+use super::render::{self, PLAIN, YELLOW};
+use crate::cluster::connect::{self, ConnectError};
+use crate::cluster::requests;
+use crate::commands::error::CommandError;
+use crate::commands::installed::{self, InstalledError};
+use crate::commands::reader::Reader;
+use crate::config::Config;
+use crate::config::repair::EXCLUDE_SELECTOR_ENV;
+use crate::input::error::{FileError, FileFault, Origin};
+use crate::input::manifests::{self, DEFAULT_NAMESPACE, Loaded};
+use crate::input::{documents, fluid_profile};
+use crate::model::kind::Kind;
+use crate::model::kubernetes::names;
 
 /// `--config`.
 #[derive(clap::Args)]
@@ -84,6 +83,28 @@ impl ClusterFlags {
     pub async fn connect(&self) -> Result<Option<Client>, ConnectError> {
         if self.objects.is_empty() { self.kube.connect().await.map(Some) } else { Ok(None) }
     }
+
+    /// Opens the cluster that [`Self::connect`] found, or else the files.
+    pub fn reader(&self, client: Option<Client>, config: Config) -> Result<Reader, CommandError> {
+        if let Some(client) = client {
+            return Ok(Reader::of_cluster(client, config.into()));
+        }
+        let Loaded { manifests, empty, .. } = read_manifests(&self.objects, DEFAULT_NAMESPACE)?;
+        // "Nothing found" must not be the answer to a failed export.
+        if let Some(path) = empty.first() {
+            return Err(CommandError::FlagFile { flag: "--objects", source: Origin::of(path).error(FileFault::Empty) });
+        }
+        Ok(Reader::of_files(manifests, config.into())?)
+    }
+}
+
+/// Reads files and folders, and prints their warnings.
+pub fn read_manifests(paths: &[PathBuf], namespace: &str) -> Result<Loaded, FileError> {
+    let loaded = manifests::read(paths, namespace)?;
+    for warning in loaded.warnings() {
+        render::complain(YELLOW, format_args!("warning: {warning}"));
+    }
+    Ok(loaded)
 }
 
 impl ScopeFlags {
@@ -155,4 +176,11 @@ impl ProfileFlag {
             .map_err(|source| CommandError::FlagFile { flag: "--fluid-profile", source })?;
         Ok(Some(if left.is_empty() { "none".into() } else { left.join(", ") }))
     }
+}
+
+/// The values of `--output` for a report.
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum ReportFormat {
+    Table,
+    Json,
 }

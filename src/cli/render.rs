@@ -11,6 +11,7 @@ use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 
 use crate::model::text;
+use crate::report::rights::MissingRights;
 
 pub const PLAIN: Style = Style::new();
 pub const BOLD: Style = Style::new().bold();
@@ -94,6 +95,14 @@ pub fn complain(style: Style, message: impl fmt::Display) {
     let mut page = Page::default();
     page.line(style, message);
     let _ = anstream::stderr().write_all(page.0.as_bytes());
+}
+
+/// Says in one line what the user's rights kept from the command, if anything.
+pub fn missing_rights(rights: &MissingRights) {
+    if let Some(rights) = rights.in_words() {
+        let note = "note: this leaves out what you may not read; these rights would show more";
+        complain(PLAIN, format_args!("{note}: {rights}"));
+    }
 }
 
 /// Returns the exit code of a check: 1 if it found something.

@@ -11,29 +11,25 @@ use tokio::{
 use tracing::{error, info, warn};
 use tracing_subscriber::filter::LevelFilter;
 
-use super::{
-    error::CommandError,
-    logging::{self, LogFormat},
-    options::{ClusterFlags, ConfigFlags, ProfileFlag},
-};
-use crate::{
-    cluster::{informers::Informers, live::Live, lookups::Lookups, queries, watch},
-    config::{Config, repair::RepairMode},
-    input::{
-        error::FileError,
-        manifests::{self, DEFAULT_NAMESPACE},
-        objects,
-    },
-    metrics::Metrics,
-    model::kubernetes::duration,
-    repair::Repairer,
-    server::{
-        self, Listeners,
-        certificate::{Certificate, PemFiles},
-        webhook::Webhook,
-    },
-    tasks::Tasks,
-};
+use super::logging::{self, LogFormat};
+use super::options::{ClusterFlags, ConfigFlags, ProfileFlag};
+use crate::cluster::informers::Informers;
+use crate::cluster::live::Live;
+use crate::cluster::lookups::Lookups;
+use crate::cluster::{queries, watch};
+use crate::commands::error::CommandError;
+use crate::config::Config;
+use crate::config::repair::RepairMode;
+use crate::input::error::FileError;
+use crate::input::manifests::{self, DEFAULT_NAMESPACE};
+use crate::input::objects;
+use crate::metrics::Metrics;
+use crate::model::kubernetes::duration;
+use crate::repair::Repairer;
+use crate::server::certificate::{Certificate, PemFiles};
+use crate::server::webhook::Webhook;
+use crate::server::{self, Listeners};
+use crate::tasks::Tasks;
 
 /// The flags of `serve`.
 #[derive(clap::Args)]

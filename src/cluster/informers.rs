@@ -109,6 +109,13 @@ impl Informers {
         self.watches.iter().all(|watch| !bears_on_it(&watch.query) || watch.is(Freshness::Current))
     }
 
+    /// Returns whether a table is watched in a namespace, by a watch that is neither relisting nor failing.
+    pub fn has_current_watch(&self, table: Table, namespace: &str) -> bool {
+        let mut watches =
+            self.watches.iter().filter(|watch| watch.query.table == table && watch.query.covers(namespace));
+        watches.any(|watch| watch.is(Freshness::Current))
+    }
+
     pub fn trust(&self) -> Trust {
         if self.watches.is_empty() {
             Trust::Complete

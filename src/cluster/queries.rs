@@ -42,13 +42,13 @@ pub fn watched(config: &Config) -> Vec<Query> {
     let is_needed = |table: &Table| match table {
         Table::Of(Kind::Pod | Kind::LimitRange | Kind::ResourceQuota) => false,
         Table::EngineWorkloads(_) => config.headroom.mode != HeadroomMode::Off,
-        Table::Of(Kind::Node) => has_loop && config.repair.node_labels,
+        Table::Of(Kind::Node) => has_loop || config.affinity.enabled,
         Table::Of(Kind::Claim | Kind::Namespace) => config.affinity.enabled,
-        Table::OptedPods | Table::Of(Kind::LocalQueue | Kind::ClusterQueue) => has_loop && config.affinity.enabled,
-        Table::FluidOptedPods => has_loop && config.affinity.enabled && config.affinity.fluid_label,
-        Table::Of(Kind::DataLoad | Kind::KueueWorkload) | Table::CachePods | Table::EnginePods | Table::GatedPods => {
-            has_loop
+        Table::OptedPods | Table::Of(Kind::DataLoad | Kind::LocalQueue | Kind::ClusterQueue) => {
+            has_loop && config.affinity.enabled
         }
+        Table::FluidOptedPods => has_loop && config.affinity.enabled && config.affinity.fluid_label,
+        Table::Of(Kind::KueueWorkload) | Table::CachePods | Table::EnginePods | Table::GatedPods => has_loop,
         Table::Of(_) => true,
         Table::GangPods => config.owners.enabled,
     };

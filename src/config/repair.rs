@@ -30,6 +30,9 @@ pub struct RepairConfig {
     /// An Event about a standing fault is written again this often, so that it does not expire.
     #[serde(deserialize_with = "values::duration")]
     pub event_renewal: Duration,
+    /// Everything is looked at again at least this often, whether or not it has changed.
+    #[serde(deserialize_with = "values::duration")]
+    pub resync_period: Duration,
     pub exclude_namespaces: Vec<String>,
     pub node_labels: bool,
     #[serde(deserialize_with = "values::selector")]
@@ -76,6 +79,7 @@ impl Default for RepairConfig {
             in_place: true,
             restart: RestartPolicy::WhenIdle,
             event_renewal: Duration::from_mins(30),
+            resync_period: Duration::from_mins(10),
             max_rollouts: 1,
             rollout_deadline: Duration::from_mins(10),
             backoff: Duration::from_mins(1),

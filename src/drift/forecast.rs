@@ -9,7 +9,7 @@ use crate::{
         edit::SpecEdit,
         index::Index,
         kind::{Key, Kind},
-        text,
+        text::{self, Message},
     },
     rules::{
         difference::Difference,
@@ -52,14 +52,19 @@ impl<'a> Forecast<'a> {
     pub fn restarts(mut self) -> Vec<Note> {
         self.reached.retain(Finding::is_disruptive);
         let lines = if self.may_name { self.name_each("will") } else { self.count_by_fate("will") };
-        lines.into_iter().map(|line| Note::new(Reason::RestartFollows, line)).collect()
+        lines.into_iter().map(|line| Note::new(Reason::RestartFollows, Message::new(line))).collect()
     }
 
     /// Says all that would follow.
     pub fn in_full(&self) -> Vec<Note> {
         let details = if self.may_name { self.name_each("would") } else { self.count_by_fate("would") };
-        let lines = [self.summary()].into_iter().chain(details).map(|line| Note::new(Reason::EditForecast, line));
-        self.arithmetic().into_iter().map(|line| Note::new(Reason::EditArithmetic, line)).chain(lines).collect()
+        let lines =
+            [self.summary()].into_iter().chain(details).map(|line| Note::new(Reason::EditForecast, Message::new(line)));
+        self.arithmetic()
+            .into_iter()
+            .map(|line| Note::new(Reason::EditArithmetic, Message::new(line)))
+            .chain(lines)
+            .collect()
     }
 
     fn summary(&self) -> String {

@@ -24,7 +24,7 @@ use crate::{
             totals::QosClass,
         },
         stored::{last_resize::ResizeState, progress::Phase},
-        text,
+        text::{self, message},
     },
     rules::{
         difference::Difference,
@@ -78,7 +78,7 @@ pub fn check(index: &Index, config: &Config, keyed @ (key, pod): &KeyedPod) -> O
     let (runtime, is_on) = (pod.component.runtime_key(&key.namespace), config.headroom.mode != HeadroomMode::Off);
     if is_on && runtime.kind != Kind::CACHE_RUNTIME && index.runtime(&runtime).is_none() {
         finding.skipped =
-            Some(Note::new(Reason::RuntimeMissing, format!("{runtime} is missing, hidden or unreadable")));
+            Some(Note::new(Reason::RuntimeMissing, message!("{runtime} is missing, hidden or unreadable")));
         return Some(finding);
     }
     let spec = pod.spec();

@@ -130,9 +130,10 @@ impl Planner<'_> {
     fn resize_of(&self, keyed @ (_, pod): &KeyedPod) -> PodResize {
         match self.changes_to_pod(&pod.spec()) {
             Ok(changes) => PodResize::new(keyed, changes),
-            Err(skip) => {
-                PodResize { obstacle: Some(RestartReason::Refused(skip.message)), ..PodResize::new(keyed, Vec::new()) }
-            }
+            Err(skip) => PodResize {
+                obstacle: Some(RestartReason::Refused(skip.message.into())),
+                ..PodResize::new(keyed, Vec::new())
+            },
         }
     }
 

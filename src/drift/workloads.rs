@@ -19,6 +19,7 @@ use crate::{
         },
         kind::{Key, Kind},
         stored::{ledger::ClassStop, progress::Phase},
+        text::{Message, message},
     },
     rules::{
         difference::Difference,
@@ -144,26 +145,26 @@ fn check_pods(planner: &Planner, pods: &[KeyedPod]) -> Vec<Difference> {
 }
 
 /// Returns why a workload cannot be checked, as when its class is out of sight and not known to be missing.
-fn why_unknown(index: &Index, config: &Config, runtime: &Key, skip: &Note) -> Option<String> {
+fn why_unknown(index: &Index, config: &Config, runtime: &Key, skip: &Note) -> Option<Message> {
     let source = match skip.reason {
         Reason::RuntimeMissing => runtime.clone(),
         Reason::ClassMissing => Key::new(Kind::Class, "", &index.runtime(runtime)?.cache()?.class),
         _ => return None,
     };
     if index.is_unreadable(&source) {
-        Some(format!("{source} cannot be read"))
+        Some(message!("{source} cannot be read"))
     } else if config.watch.is_complete(source.kind, &source.namespace) {
         // A runtime is often gone a moment before its workloads.
         (skip.reason == Reason::RuntimeMissing).then(|| skip.message.clone())
     } else {
-        Some(format!("{source} is hidden by watch.selectors, or does not exist"))
+        Some(message!("{source} is hidden by watch.selectors, or does not exist"))
     }
 }
 
 fn unfixable(role: Role, note: Note) -> Difference {
     let is_volume = matches!(note.reason, Reason::TierVolumeTaken | Reason::TierVolumeUnwanted);
     let field = format!("{role} {}", if is_volume { "volumes" } else { "resources" });
-    Difference { field, is: None, should: None, why: note.message }
+    Difference { field, is: None, should: None, why: note.message.into() }
 }
 
 fn describe_pause() -> Difference {

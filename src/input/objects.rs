@@ -23,7 +23,7 @@ use crate::{
 /// Indexes every object that a live read could find. A later one replaces an earlier namesake.
 pub fn index(manifests: &[Packed], config: &Config) -> Result<Index, FileError> {
     // A gang is always found by listing, and any other object can be read by name.
-    let query = |table| if table == Table::GangPods { queries::full(&config, table) } else { Query::new(table) };
+    let query = |table| if table == Table::GangPods { queries::full(config, table) } else { Query::new(table) };
     let tables = Table::all().filter(|table| !Table::OPTED.contains(table) && *table != Table::GatedPods);
     select(manifests, config, &tables.map(query).collect::<Vec<_>>())
 }

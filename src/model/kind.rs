@@ -149,6 +149,9 @@ pub struct Key {
 }
 
 impl Key {
+    /// No key sorts before this one.
+    pub const LEAST: Self = Self { namespace: String::new(), name: String::new(), kind: Kind::Claim };
+
     pub fn new(kind: Kind, namespace: &str, name: &str) -> Self {
         Self { kind, namespace: namespace.into(), name: name.into() }
     }

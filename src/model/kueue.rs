@@ -27,6 +27,15 @@ pub fn is_backing_off(workload: &WorkloadView) -> bool {
     workload.is("Evicted") && workload.condition("Requeued").is_some() && !workload.is("Requeued")
 }
 
+/// Returns whether a Workload's status shows that it has been active. If it is inactive now, that is not penstock's doing,
+/// since penstock deactivates a Workload only as it is created.
+pub fn has_been_active(workload: &WorkloadView) -> bool {
+    // Kueue gives one of these reasons, by its version, to a Workload that someone else has deactivated.
+    let by_another = ["Deactivated", "InactiveWorkload"];
+    let was_evicted = workload.condition("Evicted").is_some_and(|evicted| !by_another.contains(&&*evicted.reason));
+    was_evicted || workload.is("DeactivationTarget")
+}
+
 /// A namespace's door to a ClusterQueue.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

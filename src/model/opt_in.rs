@@ -47,9 +47,11 @@ impl NamespaceOptIn {
     }
 
     /// Returns whether a namespace's label counts for a pod. It does not for Fluid's own, or one that has said no.
+    ///
+    /// Any value of the pod's own label stays. Its controller may select by it, and would replace the pod for ever.
     pub fn reaches(pod: &Meta) -> bool {
         let is_fluids = [keys::MANAGED_BY, keys::RUNTIME_NAME].iter().any(|key| pod.label(key).is_some())
             || Component::of_engine(pod).is_some();
-        !is_fluids && pod.label(marks::INJECT) != Some("false") && OptIn::of(pod) != OptIn::Refused
+        !is_fluids && pod.label(marks::INJECT).is_none() && OptIn::of(pod) != OptIn::Refused
     }
 }

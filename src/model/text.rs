@@ -3,19 +3,96 @@
 use std::{
     borrow::Cow,
     fmt::{self, Write},
+    ops::Deref,
 };
 
 /// No name in Kubernetes is longer than this.
 pub const MAX_NAME_BYTES: usize = 253;
-/// This much of a message is kept.
-pub const MAX_MESSAGE_BYTES: usize = 512;
+/// This much is kept of what a kubelet or the API server said.
+pub const MAX_CAUSE_BYTES: usize = 512;
+/// The API server's limit for an Event's message.
+pub const MAX_MESSAGE_BYTES: usize = 1024;
+
+/// A name from an object that may not have been validated. One that is too long to name anything is abbreviated.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Name(Box<str>);
+
+impl From<&str> for Name {
+    fn from(name: &str) -> Self {
+        Self(abbreviate(name, MAX_NAME_BYTES).into())
+    }
+}
+
+/// Words for a person, cut at [`MAX_MESSAGE_BYTES`]. They may quote an object, in which any string may be huge.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Message(String);
+
+/// Formats a [`Message`] as `format!` does a `String`, and never copies the part that is cut off.
+macro_rules! message {
+    ($($arguments:tt)*) => { $crate::model::text::Message::new(format_args!($($arguments)*)) };
+}
+pub(crate) use message;
+
+impl Message {
+    pub fn new(words: impl fmt::Display) -> Self {
+        let mut message = Self::default();
+        // An error only says that the rest was cut off.
+        let _ = write!(message, "{words}");
+        message
+    }
+}
+
+impl Write for Message {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        let fits = text.floor_char_boundary(MAX_MESSAGE_BYTES - self.0.len());
+        self.0.push_str(&text[..fits]);
+        if fits == text.len() { Ok(()) } else { Err(fmt::Error) }
+    }
+}
+
+impl From<Message> for String {
+    fn from(message: Message) -> Self {
+        message.0
+    }
+}
+
+impl From<&str> for Message {
+    fn from(words: &str) -> Self {
+        Self::new(words)
+    }
+}
+
+/// Lets a wrapper of a string be used as a `str`.
+macro_rules! as_str {
+    ($($wrapper:ty),*) => {$(
+        impl Deref for $wrapper {
+            type Target = str;
+
+            fn deref(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl fmt::Display for $wrapper {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str(self)
+            }
+        }
+    )*};
+}
+as_str!(Name, Message);
+
+/// Returns at most the first `limit` bytes of a text.
+pub fn cut(text: &str, limit: usize) -> &str {
+    &text[..text.floor_char_boundary(limit)]
+}
 
 /// Cuts a text to about `limit` bytes. A cut one ends in a hash of the whole, so that two texts stay distinct.
 pub fn abbreviate(text: &str, limit: usize) -> String {
     if text.len() <= limit {
         return text.into();
     }
-    format!("{}...{}", &text[..text.floor_char_boundary(limit)], fingerprint(text))
+    format!("{}...{}", cut(text, limit), fingerprint(text))
 }
 
 /// Hashes with FNV-1a. The result is stored, so it cannot be the standard library's hash, which may change.

@@ -6,7 +6,7 @@ use super::{
     fluid::keys,
     kubernetes::{duration, names},
     marks,
-    text::MAX_NAME_BYTES,
+    text::Name,
 };
 use crate::json::view::{Meta, Spec};
 
@@ -20,11 +20,11 @@ pub const MAX_KEPT: usize = 64;
 /// All that placement reads of a pod, apart from its own affinity.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Wants {
-    pub claims: Vec<Box<str>>,
+    pub claims: Vec<Name>,
     /// These datasets or claims are named by a `.sched` label with the value `required`. They are in order.
-    pub required: Vec<Box<str>>,
+    pub required: Vec<Name>,
     /// The DataLoads that it waits for.
-    pub loads: Vec<Box<str>>,
+    pub loads: Vec<Name>,
     pub skips_precheck: bool,
     /// Its own patience under Kueue, in seconds, which keeps a watched pod small.
     patience: Option<u32>,
@@ -33,7 +33,7 @@ pub struct Wants {
 impl Wants {
     pub fn of(pod: &Meta, spec: &Spec) -> Self {
         let required = sched_labels(pod).filter(|(_, value)| *value == "required");
-        let mut required: Vec<Box<str>> = required.map(|(name, _)| name.into()).collect();
+        let mut required: Vec<Name> = required.map(|(name, _)| name.into()).collect();
         required.sort_unstable();
         Self {
             claims: spec.claims().map(Into::into).collect(),
@@ -55,10 +55,9 @@ impl Wants {
         self.required.binary_search_by(|required| (**required).cmp(name)).is_ok()
     }
 
-    /// Leaves out what no real pod has, so that keeping the rest costs little.
+    /// Leaves out more names than any real pod has, so that keeping the rest costs little.
     pub fn bounded(mut self) -> Self {
         for names in [&mut self.claims, &mut self.required] {
-            names.retain(|name| name.len() <= MAX_NAME_BYTES);
             names.truncate(MAX_KEPT);
             names.shrink_to_fit();
         }
@@ -72,9 +71,9 @@ pub fn sched_labels<'m>(pod: &'m Meta) -> impl Iterator<Item = (&'m str, &'m str
 }
 
 /// Reads a pod's list of DataLoads. Returns `None` if it has one that is too long, or holds something other than names.
-pub fn awaited_loads(pod: &Meta) -> Option<Vec<Box<str>>> {
+pub fn awaited_loads(pod: &Meta) -> Option<Vec<Name>> {
     let list = pod.annotation(marks::WAIT_FOR).unwrap_or_default();
     let listed = list.split(',').map(str::trim).filter(|name| !name.is_empty());
-    let loads: Vec<Box<str>> = listed.take(MAX_LOADS + 1).map(Into::into).collect();
+    let loads: Vec<Name> = listed.take(MAX_LOADS + 1).map(Into::into).collect();
     (loads.len() <= MAX_LOADS && loads.iter().all(|name| names::is_object_name(name))).then_some(loads)
 }

@@ -1,12 +1,20 @@
 //! How every repair backs off from another writer: three tries at one desired state, and then it is held.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 
 use super::timing::{self, Timing};
 use crate::{
     drift::readiness::STABLE_AFTER,
-    model::stored::progress::{MAX_ATTEMPTS, Phase, Progress},
+    model::{
+        index::handle::Handle,
+        stored::progress::{MAX_ATTEMPTS, Phase, Progress},
+    },
 };
+
+/// A repair that has lasted this long was not fought over, so the same drift later is a new one.
+const FORGOTTEN_AFTER: Duration = Duration::from_hours(6);
 
 /// What is due for an object that differs from its desired state.
 #[derive(Debug, PartialEq, Eq)]
@@ -32,11 +40,39 @@ impl Attempt {
     }
 }
 
+/// The progress that penstock last stored on an object, with that object's uid.
+///
+/// A writer that reverts a repair may strip its annotation too, which must not reset the count of attempts.
+#[derive(Default)]
+pub struct LastStored(Option<(Box<str>, Progress)>);
+
+impl LastStored {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_none()
+    }
+
+    /// Returns an object's progress, from its annotation or else from memory.
+    pub fn progress(&self, handle: &Handle) -> Option<Progress> {
+        let remembered = self.0.as_ref().filter(|(uid, _)| *uid == handle.uid).map(|(_, progress)| progress);
+        handle.progress.as_deref().or(remembered).cloned()
+    }
+
+    pub fn remember(&mut self, handle: &Handle, progress: Option<&Progress>) {
+        // Removing the annotation in these phases is how an operator asks for another try. A pause has its own copy.
+        let may_be_removed = |phase: &Phase| {
+            matches!(phase, Phase::Failed | Phase::NeedsRestart { .. } | Phase::Infeasible { .. } | Phase::Paused(_))
+        };
+        let progress = progress.filter(|progress| !may_be_removed(&progress.phase));
+        self.0 = progress.map(|progress| (handle.uid.clone(), progress.clone()));
+    }
+}
+
 pub fn due(progress: Option<&Progress>, revision: &str, timing: Timing) -> Due {
     let now = |number| Due::Now(Attempt { revision: revision.into(), number });
     let Some(progress) = progress.filter(|progress| progress.revision == revision) else { return now(1) };
     match progress.phase {
         Phase::Resizing => now(progress.attempts),
+        Phase::Converged if timing::after(progress.until, FORGOTTEN_AFTER) <= timing.now => now(1),
         Phase::Paused(_) | Phase::Settling | Phase::Rolling | Phase::Converged => {
             Due::Reverted(failed(progress, timing))
         }
@@ -96,6 +132,13 @@ mod tests {
         assert_eq!(patched_at, [0, 61, 182]);
         assert_eq!(due_at(3600, stored.as_ref(), "a"), Due::Held);
         assert!(matches!(due_at(3600, stored.as_ref(), "b"), Due::Now(Attempt { number: 1, .. })));
+    }
+
+    #[test]
+    fn the_same_drift_on_another_night_is_a_first_attempt() {
+        let repaired = Attempt { revision: "a".into(), number: 3 }.progress(Phase::Converged, at(0));
+        assert!(matches!(due_at(3600, Some(&repaired), "a"), Due::Reverted(_)));
+        assert!(matches!(due_at(86400, Some(&repaired), "a"), Due::Now(Attempt { number: 1, .. })));
     }
 
     #[test]

@@ -69,7 +69,10 @@ impl Budget {
     }
 
     pub fn join_line(&self, workload: &Key) {
-        self.waiting.borrow_mut().push(workload.namespace.clone(), workload.clone());
+        let mut waiting = self.waiting.borrow_mut();
+        if !waiting.contains(&workload.namespace, workload) {
+            waiting.push(workload.namespace.clone(), workload.clone());
+        }
     }
 
     pub fn leave_line(&self, workload: &Key) {

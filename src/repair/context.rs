@@ -6,14 +6,14 @@ use jiff::Timestamp;
 use parking_lot::RwLockReadGuard;
 
 use super::{
-    attempts::{self, Due},
+    attempts::{self, Due, LastStored},
     budget::Budget,
-    events::EventRecorder,
     lease::Lease,
     messages,
     metrics::RepairMetrics,
     queue::Waker,
-    reconciler::{Error, KeyState, Report, Requeue},
+    reconciler::{Error, Report, Requeue},
+    recorder::EventRecorder,
     release::Releaser,
     timing::{self, Clock, Timing},
     writer::{self, Writer},
@@ -70,8 +70,13 @@ impl Replica {
         if self.informers.is_current(tables, namespace) { Ok(()) } else { Err(Error::WatchInterrupted) }
     }
 
+    /// Returns whether a healthy watch would show this object if it existed.
+    pub fn is_watched(&self, Key { kind, namespace, .. }: &Key) -> bool {
+        self.config.watch.is_complete(*kind, namespace) && self.informers.has_current_watch((*kind).into(), namespace)
+    }
+
     pub fn releaser(&self) -> Releaser<'_> {
-        Releaser { live: &self.live, writer: &self.writer, watched: &self.informers.index }
+        Releaser { live: &self.live, writer: &self.writer, watched: &self.informers.index, is_last_try: false }
     }
 }
 
@@ -100,11 +105,15 @@ impl Context {
         Self { replica, waker, budget, events, answers: Readings::default() }
     }
 
-    /// Makes a decision from the index, with live reads of whatever `trust` does not take its word for.
-    pub async fn resolve<T>(&self, trust: Trust, decide: impl Fn(&Facts) -> T) -> Result<T, ApiError> {
-        let answer =
-            async |lookup: &Lookup| self.answers.read(lookup.clone(), ANSWER_LIFETIME, self.live.read(lookup)).await;
-        Facts::resolve(&self.informers.index, trust, answer, decide).await
+    /// Makes a decision from the index, with live reads of whatever no watch would show.
+    pub async fn resolve<T>(&self, decide: impl Fn(&Facts) -> T) -> Result<T, ApiError> {
+        let read = |lookup: Lookup| async move {
+            match &lookup {
+                Lookup::Object(key) if self.is_watched(key) => Ok(Answer::Object(None)),
+                _ => self.answers.read(lookup.clone(), ANSWER_LIFETIME, self.live.read(&lookup)).await,
+            }
+        };
+        Facts::resolve(&self.informers.index, Trust::Watched, read, decide).await
     }
 
     /// Shows what is wrong with an object, in the gauges and in Events.
@@ -118,15 +127,15 @@ impl Context {
         &self,
         finding: &Finding,
         progress: Option<&Progress>,
-        state: &mut KeyState,
+        stored: &mut LastStored,
     ) -> Result<(), Error> {
         let handle = finding.target.handle();
-        let stored = self.writer.patch(&finding.key, handle, &writer::storing(handle, progress)).await?;
+        let patched = self.writer.patch(&finding.key, handle, &writer::storing(handle, progress)).await?;
         // The loop would otherwise take the same step again at once, for ever.
-        if stored.progress.as_deref() != progress {
+        if patched.progress.as_deref() != progress {
             return Err(Error::ProgressNotStored);
         }
-        state.remember(handle, progress);
+        stored.remember(handle, progress);
         Ok(())
     }
 
@@ -136,9 +145,9 @@ impl Context {
         finding: &Finding,
         failed: &Progress,
         what_happened: &str,
-        state: &mut KeyState,
+        stored: &mut LastStored,
     ) -> Result<(), Error> {
-        let recorded = self.record(finding, Some(failed), state).await;
+        let recorded = self.record(finding, Some(failed), stored).await;
         // After an outage or a conflict the failure is found again, and must not be told twice.
         if !matches!(&recorded, Err(Error::Api(error)) if !error.is_refusal()) {
             self.metrics.count_failed(finding);
@@ -153,13 +162,13 @@ impl Context {
         finding: &Finding,
         progress: &Progress,
         more: &[Edit],
-        state: &mut KeyState,
+        stored: &mut LastStored,
     ) -> Result<(), ApiError> {
         let handle = finding.target.handle();
         let edits = [&finding.edits, more, &writer::storing(handle, Some(progress))].concat();
         let template = finding.workload().map(|workload| workload.pod_spec()).unwrap_or_default();
         self.writer.patch_with_spec(&finding.key, handle, PodSpecAt::Template(&template), &edits).await?;
-        state.remember(handle, Some(progress));
+        stored.remember(handle, Some(progress));
         self.metrics.count_repaired(finding);
         self.events.post(messages::repaired(finding));
         Ok(())
@@ -171,10 +180,10 @@ impl Context {
         finding: &Finding,
         progress: &Progress,
         more: &[Edit],
-        state: &mut KeyState,
+        stored: &mut LastStored,
     ) -> Result<(), Error> {
-        match self.patch_with_progress(finding, progress, more, state).await {
-            Err(error) if error.is_refusal() => self.refused(finding, progress, &error, state).await,
+        match self.patch_with_progress(finding, progress, more, stored).await {
+            Err(error) if error.is_refusal() => self.refused(finding, progress, &error, stored).await,
             result => Ok(result?),
         }
     }
@@ -184,15 +193,15 @@ impl Context {
         finding: &Finding,
         progress: &Progress,
         error: &ApiError,
-        state: &mut KeyState,
+        stored: &mut LastStored,
     ) -> Result<(), Error> {
-        self.fail(finding, &attempts::failed(progress, self.timing()), &format!("was refused ({error})"), state).await
+        self.fail(finding, &attempts::failed(progress, self.timing()), &format!("was refused ({error})"), stored).await
     }
 
     /// Says what is due for a node or a placeholder, which one patch puts right.
-    pub fn due(&self, finding: &Finding, state: &KeyState) -> Option<Due> {
+    pub fn due(&self, finding: &Finding, stored: &LastStored) -> Option<Due> {
         let revision = finding.revision.as_ref().filter(|_| finding.is_drifted() && finding.only_reported.is_none())?;
-        Some(attempts::due(state.progress(finding.target.handle()).as_ref(), revision, self.timing()))
+        Some(attempts::due(stored.progress(finding.target.handle()).as_ref(), revision, self.timing()))
     }
 
     /// Returns the progress of an attempt that is over as soon as it is made.

@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use super::events::Event;
+use super::event::Event;
 use crate::{
     drift::{
         finding::{Finding, NewCorrection, Target},
@@ -13,7 +13,7 @@ use crate::{
         kind::Key,
         marks,
         stored::progress::{MAX_ATTEMPTS, Phase, Progress},
-        text,
+        text::{self, Message, message},
     },
     rules::difference::Difference,
 };
@@ -23,15 +23,15 @@ pub const REVERTED: &str = "was reverted by another writer";
 pub const STALLED: &str = "did not finish rolling out before repair.rolloutDeadline";
 pub const UNSTABLE: &str = "left pods that did not stay ready before repair.rolloutDeadline";
 
-fn listed(differences: &[Difference]) -> String {
-    differences.iter().map(ToString::to_string).collect::<Vec<_>>().join("; ")
+fn listed(differences: &[Difference]) -> Message {
+    Message::new(differences.iter().map(ToString::to_string).collect::<Vec<_>>().join("; "))
 }
 
-fn about(finding: &Finding, reason: &'static str, occasion: &str, message: String) -> Event {
+fn about(finding: &Finding, reason: &'static str, occasion: &str, message: Message) -> Event {
     let mut event = Event::warning(&finding.key, &finding.target.handle().uid, reason, occasion, message);
     // A gang may have a thousand placeholders, and is told once.
     if let Target::Placeholder(pod) = &finding.target {
-        let (application, occasion) = (pod.orphan_of(), finding.revision.as_ref().unwrap_or(&event.message));
+        let (application, occasion) = (pod.orphan_of(), finding.revision.as_deref().unwrap_or(&event.message));
         event.name =
             format!("gang.{}", text::fingerprint(&format!("{} {reason} {occasion}", application.unwrap_or_default())));
     }
@@ -39,12 +39,12 @@ fn about(finding: &Finding, reason: &'static str, occasion: &str, message: Strin
 }
 
 /// Tells of a state of affairs, once for as long as its words stay the same.
-fn lasting(finding: &Finding, reason: &'static str, message: String) -> Event {
+fn lasting(finding: &Finding, reason: &'static str, message: Message) -> Event {
     about(finding, reason, &message.clone(), message)
 }
 
 /// Tells of something that happened to this version of the object.
-fn happened(finding: &Finding, reason: &'static str, message: String) -> Event {
+fn happened(finding: &Finding, reason: &'static str, message: Message) -> Event {
     about(finding, reason, &format!("{} {message}", finding.target.handle().resource_version), message)
 }
 
@@ -55,26 +55,26 @@ pub fn repaired(finding: &Finding) -> Event {
         Some(Method::TemplateOnly) => "Each pod gets this only once it is deleted (OnDelete): ".into(),
         None => String::new(),
     };
-    happened(finding, "Repaired", effect + &listed(&finding.differences)).normal()
+    happened(finding, "Repaired", message!("{effect}{}", listed(&finding.differences))).normal()
 }
 
 pub fn failed(finding: &Finding, progress: &Progress, what_happened: &str) -> Event {
-    let attempt = format!("Repair {} of {MAX_ATTEMPTS} {what_happened}", progress.attempts.min(MAX_ATTEMPTS));
+    let attempt = message!("Repair {} of {MAX_ATTEMPTS} {what_happened}", progress.attempts.min(MAX_ATTEMPTS));
     if progress.attempts >= MAX_ATTEMPTS {
         return held(finding, progress, &format!("{attempt}. "));
     }
     let next = if finding.is_drifted() {
-        format!("The next is due at {:.0}", progress.until)
+        message!("The next is due at {:.0}", progress.until)
     } else {
         "Other repairs go ahead; look at this workload's pods".into()
     };
-    happened(finding, "RepairFailed", format!("{attempt}. {next}"))
+    happened(finding, "RepairFailed", message!("{attempt}. {next}"))
 }
 
 /// The Event of the third failure has the same name as the standing one that follows it.
 fn held(finding: &Finding, progress: &Progress, cause: &str) -> Event {
     let message =
-        format!("{cause}It is held until the desired state changes or the annotation {} is removed", marks::REPAIR);
+        message!("{cause}It is held until the desired state changes or the annotation {} is removed", marks::REPAIR);
     about(finding, "RepairHeld", &format!("{} {}", progress.revision, progress.until), message)
 }
 
@@ -82,14 +82,14 @@ pub fn forbidden(finding: &Finding, refusal: &str) -> Event {
     // The refusal names one placeholder, and the whole gang shares the Event.
     let refusal = refusal.replace(&format!("\"{}\" ", finding.key.name), "");
     let message =
-        format!("Delete this gang's placeholders when its job ends. Their owner cannot be changed: {refusal}");
+        message!("Delete this gang's placeholders when its job ends. Their owner cannot be changed: {refusal}");
     lasting(finding, "RepairForbidden", message)
 }
 
 pub fn waiting(finding: &Finding, wait: &Wait) -> Event {
     let occasion = format!("{:?} {:?}", finding.revision, mem::discriminant(wait));
     let event =
-        about(finding, "RepairWaiting", &occasion, format!("It will {}. It waits for {wait}", finding.outlook()));
+        about(finding, "RepairWaiting", &occasion, message!("It will {}. It waits for {wait}", finding.outlook()));
     Event { is_warning: matches!(wait, Wait::RightToResize | Wait::ContainerRunning { .. }), ..event }
 }
 
@@ -101,19 +101,20 @@ pub fn memory_raised(finding: &Finding, runtime: &Key, uid: &str, new: &NewCorre
         .chain(&finding.stale)
         .find(|difference| difference.should == Some(correction.limit.to_string()));
     let why = why.map_or("", |difference| &difference.why);
-    let message = format!(
+    let message = message!(
         "The pods of {workload} get a memory limit of {}, because of pod {}: {why}",
-        correction.limit, finding.key.name
+        correction.limit,
+        finding.key.name
     );
     Event::warning(runtime, uid, "MemoryRaised", &format!("{workload} {}", correction.to_annotation()), message)
 }
 
 pub fn resize_undone(finding: &Finding, cause: &str) -> Event {
-    happened(finding, "ResizeInfeasible", format!("The resize was given up, and nothing restarts: {cause}"))
+    happened(finding, "ResizeInfeasible", message!("The resize was given up, and nothing restarts: {cause}"))
 }
 
 pub fn capped_pod_resized(finding: &Finding, pod: &Key) -> Event {
-    let message = format!("Pod {} was given its memory limit. Its tmpfs stays capped until it is replaced", pod.name);
+    let message = message!("Pod {} was given its memory limit. Its tmpfs stays capped until it is replaced", pod.name);
     happened(finding, "Repaired", message).normal()
 }
 
@@ -122,7 +123,11 @@ pub fn standing(finding: &Finding) -> Vec<Event> {
     let (mut events, progress) = (Vec::new(), finding.target.handle().progress.as_ref());
     if let Some(why) = finding.only_reported.filter(|_| finding.is_drifted()) {
         let reason = if matches!(finding.target, Target::Worker(_)) { "HeadroomShort" } else { "DriftDetected" };
-        events.push(lasting(finding, reason, format!("Not repaired, because {why}: {}", listed(&finding.differences))));
+        events.push(lasting(
+            finding,
+            reason,
+            message!("Not repaired, because {why}: {}", listed(&finding.differences)),
+        ));
     }
     if let Some(progress) = progress.filter(|_| finding.is_held() && finding.is_drifted()) {
         events.push(held(finding, progress, ""));
@@ -143,11 +148,11 @@ pub fn standing(finding: &Finding) -> Vec<Event> {
         Target::Placeholder(_) => lasting(
             finding,
             "OriginatorGone",
-            format!("Delete this gang's placeholders if its job has ended: {}", first.why),
+            message!("Delete this gang's placeholders if its job has ended: {}", first.why),
         ),
         Target::Workload(_) => {
             let causes: Vec<_> = finding.stale.iter().map(|fault| &*fault.why).collect();
-            lasting(finding, "RepairSkipped", causes.join("; "))
+            lasting(finding, "RepairSkipped", Message::new(causes.join("; ")))
         }
     });
     events

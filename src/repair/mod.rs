@@ -13,6 +13,7 @@
 //! Each object is reconciled on its own, so one that fails delays no other. No repair starts while a watch that it
 //! depends on is unsynced, relisting or failing. A leader that has not renewed its lease for two thirds of
 //! `repair.leaseDuration` stops writing, and one that is told to stop ends its pauses and hands the lease back.
+//! Every key is also looked at once in each `repair.resyncPeriod`, so no lost wake-up lasts for ever.
 //! A settled cluster gets no write but the lease's renewal.
 //!
 //! To add a reconciler, give it a folder and list it in [`reconcilers`].
@@ -22,7 +23,8 @@ mod budget;
 mod classes;
 mod context;
 mod controller;
-mod events;
+mod dependencies;
+mod event;
 mod gates;
 mod kueue;
 mod lease;
@@ -30,9 +32,11 @@ mod memory;
 mod messages;
 mod metrics;
 mod nodes;
+mod per_key;
 mod placeholders;
 mod queue;
 mod reconciler;
+mod recorder;
 mod release;
 mod round_robin;
 mod slots;
@@ -68,16 +72,19 @@ const RESUME_TIMEOUT: Duration = Duration::from_secs(5);
 const RESUME_POLL: Duration = Duration::from_millis(200);
 
 fn reconcilers(context: &Context) -> Vec<Box<dyn Reconciler + '_>> {
-    vec![
+    let mut all: Vec<Box<dyn Reconciler>> = vec![
         Box::new(workloads::Workloads::new(context)),
-        Box::new(classes::Classes(context)),
-        Box::new(memory::Memory(context)),
-        Box::new(gates::Gates(context)),
-        Box::new(kueue::KueueWorkloads(context)),
-        Box::new(nodes::Nodes(context)),
-        Box::new(placeholders::Placeholders(context)),
+        Box::new(classes::Classes::new(context)),
+        Box::new(memory::Memory::new(context)),
+        Box::new(gates::Gates::new(context)),
+        Box::new(kueue::KueueWorkloads::new(context)),
+        Box::new(placeholders::Placeholders::new(context)),
         Box::new(context.events.clone()),
-    ]
+    ];
+    if context.config.repair.node_labels {
+        all.push(Box::new(nodes::Nodes::new(context)));
+    }
+    all
 }
 
 /// The loop of one replica.

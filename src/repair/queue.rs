@@ -2,7 +2,10 @@
 //!
 //! As in client-go, a key is queued once however often it is added, and is never reconciled twice at the same time.
 
-use std::{collections::HashMap, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    time::Duration,
+};
 
 use futures::StreamExt;
 use tokio::sync::mpsc;
@@ -11,9 +14,11 @@ use tokio_util::time::{DelayQueue, delay_queue};
 use super::round_robin::RoundRobin;
 use crate::model::kind::Key;
 
-const MAX_RUNNING: usize = 64;
-/// One namespace gets this many of those for each reconciler, so that its slow requests delay no other's.
+/// A lane is the keys of one reconciler in one namespace. This many of them may run at once.
 const MAX_RUNNING_PER_LANE: usize = 8;
+/// With this many running, a lane may run only one. So namespaces whose requests hang cannot keep another from starting.
+const BUSY: usize = 64;
+const MAX_RUNNING: usize = 256;
 /// A `DelayQueue` panics on a delay of years, which a tenant's timestamp could ask for.
 const MAX_DELAY: Duration = Duration::from_hours(24);
 
@@ -46,10 +51,12 @@ impl Waker {
 /// Every request that is ready, delayed or running.
 pub struct Queue {
     ready: RoundRobin<Lane, Request>,
+    is_ready: HashSet<Request>,
     delayed: DelayQueue<Request>,
     timers: HashMap<Request, delay_queue::Key>,
     /// Each says whether it has been added again since it started.
     running: HashMap<Request, bool>,
+    running_in: HashMap<Lane, usize>,
     woken: mpsc::UnboundedReceiver<Request>,
     waker: Waker,
 }
@@ -59,9 +66,11 @@ impl Default for Queue {
         let (sender, woken) = mpsc::unbounded_channel();
         Self {
             ready: RoundRobin::default(),
+            is_ready: HashSet::new(),
             delayed: DelayQueue::new(),
             timers: HashMap::new(),
             running: HashMap::new(),
+            running_in: HashMap::new(),
             woken,
             waker: Waker(sender),
         }
@@ -75,7 +84,7 @@ impl Queue {
 
     /// Counts the requests that are ready or running.
     pub fn depth(&self) -> usize {
-        self.ready.len() + self.running.len()
+        self.is_ready.len() + self.running.len()
     }
 
     pub fn add(&mut self, request: Request) {
@@ -84,7 +93,8 @@ impl Queue {
         }
         match self.running.get_mut(&request) {
             Some(was_added_again) => *was_added_again = true,
-            None => self.ready.push(request.lane(), request),
+            None if self.is_ready.insert(request.clone()) => self.ready.push(request.lane(), request),
+            None => {}
         }
     }
 
@@ -103,17 +113,23 @@ impl Queue {
 
     /// Returns the next request that may run. It is not returned again before [`Self::finish`].
     pub fn start(&mut self) -> Option<Request> {
-        let has_room = |(reconciler, namespace): &Lane| {
-            let in_lane = |other: &&Request| other.reconciler == *reconciler && other.key.namespace == *namespace;
-            self.running.keys().filter(in_lane).count() < MAX_RUNNING_PER_LANE
+        let per_lane = match self.running.len() {
+            ..BUSY => MAX_RUNNING_PER_LANE,
+            BUSY..MAX_RUNNING => 1,
+            _ => return None,
         };
-        let request = (self.running.len() < MAX_RUNNING).then(|| self.ready.pop(has_room))??;
+        let request = self.ready.pop(|lane| self.running_in.get(lane).is_none_or(|running| *running < per_lane))?;
+        self.is_ready.remove(&request);
+        *self.running_in.entry(request.lane()).or_default() += 1;
         self.running.insert(request.clone(), false);
         Some(request)
     }
 
     /// Ends a run. With a delay, the request is due again after it.
     pub fn finish(&mut self, request: Request, delay: Option<Duration>) {
+        if let Some(running @ 2..) = self.running_in.remove(&request.lane()) {
+            self.running_in.insert(request.lane(), running - 1);
+        }
         if self.running.remove(&request) == Some(true) {
             self.add(request);
         } else if let Some(delay) = delay {
@@ -159,11 +175,13 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn a_namespace_whose_requests_hang_leaves_room_for_the_others() {
-        let mut queue = Queue::default();
-        (0..1000).for_each(|name| queue.add(request("slow", name)));
-        assert_eq!(iter::from_fn(|| queue.start()).count(), MAX_RUNNING_PER_LANE);
-        queue.add(request("ml", 0));
-        assert_eq!(queue.start(), Some(request("ml", 0)));
+    async fn namespaces_whose_requests_hang_leave_room_for_the_others() {
+        for (hanging, running) in [(1, MAX_RUNNING_PER_LANE), (10, BUSY), (200, 200)] {
+            let mut queue = Queue::default();
+            (0..100 * hanging).for_each(|name| queue.add(request(&format!("slow-{}", name % hanging), name)));
+            assert_eq!(iter::from_fn(|| queue.start()).count(), running);
+            queue.add(request("ml", 0));
+            assert_eq!(queue.start(), Some(request("ml", 0)));
+        }
     }
 }

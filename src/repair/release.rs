@@ -24,10 +24,10 @@ use crate::{
     patch::PodSpecAt,
     rules::{
         case::{Case, Context, Source},
-        facts::{Facts, Lookup, Trust},
+        facts::{Answer, Facts, Lookup, Trust},
         placement::{
             self,
-            kueue::{self, Plan, Trigger, Workload},
+            kueue::{Plan, Workload},
             waiting::{Cutoff, GateDecision, Waiting},
         },
         subject::Subject,
@@ -40,6 +40,8 @@ pub struct Releaser<'a> {
     pub writer: &'a Writer,
     /// What this index lacks is read live.
     pub watched: &'a RwLock<Index>,
+    /// Nobody will try again, so an object that cannot be read counts as missing.
+    pub is_last_try: bool,
 }
 
 /// Which gated pods are let go.
@@ -85,9 +87,8 @@ impl Releaser<'_> {
             let waiting = Waiting::look_up(config, facts, &key.namespace, OptIn::of(&meta), &Wants::of(&meta, &spec));
             (waiting, placement::release(&Case { context: &context, subject: &subject, cache_part: None }))
         };
-        let read = async |lookup: &Lookup| self.live.read(lookup).await;
-        let (waiting, verdict) = Facts::resolve(self.watched, Trust::Watched, read, decide).await?;
-        let denial = verdict.denials().next().map(|denial| denial.message.clone());
+        let (waiting, verdict) = self.resolve(decide).await?;
+        let denial = verdict.denials().next().map(|denial| denial.message.to_string());
 
         let (edits, cutoff) = match when {
             When::Always if denial.is_some() => (vec![SpecEdit::RemoveGate { gate }.into()], None),
@@ -105,21 +106,31 @@ impl Releaser<'_> {
     }
 
     /// Decides from the whole of one of Kueue's Workloads, and then makes every change in one patch.
-    pub async fn sync_workload(&self, key: &Key, trigger: Trigger) -> Result<Plan, ApiError> {
-        let text = self.live.api.get_text(key).await?.unwrap_or_default();
-        let workload: WorkloadView = json::parse(&text).unwrap_or_default();
-
-        let job = Workload::of(&key.namespace, &workload);
-        let decide = |facts: &Facts| {
-            kueue::decide(&Context { config: &self.live.config, facts, source: Source::Cluster }, &job, trigger)
-        };
-        let read = async |lookup: &Lookup| self.live.read(lookup).await;
-        let plan = Facts::resolve(self.watched, Trust::Watched, read, decide).await?;
+    /// Returns `None` if the API server does not have it.
+    pub async fn sync_workload(
+        &self,
+        key: &Key,
+        decide: impl Fn(&Facts, &Workload) -> Plan,
+    ) -> Result<Option<Plan>, ApiError> {
+        let Some(text) = self.live.api.get_text(key).await? else { return Ok(None) };
+        let view: WorkloadView = json::parse(&text).unwrap_or_default();
+        let workload = Workload::of(&key.namespace, &view);
+        let plan = self.resolve(|facts| decide(facts, &workload)).await?;
         if !plan.verdict.edits.is_empty() {
-            let (handle, sets) = (Handle::of(&workload.metadata), PodSpecAt::PodSets(&workload.spec.pod_sets));
+            let (handle, sets) = (Handle::of(&view.metadata), PodSpecAt::PodSets(&view.spec.pod_sets));
             self.writer.patch_with_spec(key, &handle, sets, &plan.verdict.edits).await?;
         }
-        Ok(plan)
+        Ok(Some(plan))
+    }
+
+    async fn resolve<T>(&self, decide: impl Fn(&Facts) -> T) -> Result<T, ApiError> {
+        let read = |lookup: Lookup| async move {
+            match self.live.read(&lookup).await {
+                Err(_) if self.is_last_try => Ok(Answer::Object(None)),
+                answer => answer,
+            }
+        };
+        Facts::resolve(self.watched, Trust::Watched, read, decide).await
     }
 
     /// Ends a workload's pause. `has_slot` says whether its repair holds a rollout slot.

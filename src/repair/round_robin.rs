@@ -1,37 +1,33 @@
 //! A queue in which lanes take turns, so that one namespace's many items cannot delay another's few.
 
 use std::{
-    collections::{HashMap, HashSet, VecDeque},
+    collections::{HashMap, VecDeque},
     hash::Hash,
 };
 
-/// Distinct items, first in and first out within each lane.
+/// Items that are first in and first out within each lane.
 pub struct RoundRobin<L, T> {
     /// The lanes that have items, in the order of their turns.
     turns: VecDeque<L>,
     lanes: HashMap<L, VecDeque<T>>,
-    items: HashSet<T>,
 }
 
 impl<L, T> Default for RoundRobin<L, T> {
     fn default() -> Self {
-        Self { turns: VecDeque::new(), lanes: HashMap::new(), items: HashSet::new() }
+        Self { turns: VecDeque::new(), lanes: HashMap::new() }
     }
 }
 
-impl<L: Clone + Eq + Hash, T: Clone + Eq + Hash> RoundRobin<L, T> {
-    pub fn len(&self) -> usize {
-        self.items.len()
+impl<L: Clone + Eq + Hash, T> RoundRobin<L, T> {
+    pub fn is_empty(&self) -> bool {
+        self.turns.is_empty()
     }
 
-    /// Adds an item, unless it is queued already.
     pub fn push(&mut self, lane: L, item: T) {
-        if self.items.insert(item.clone()) {
-            if !self.lanes.contains_key(&lane) {
-                self.turns.push_back(lane.clone());
-            }
-            self.lanes.entry(lane).or_default().push_back(item);
+        if !self.lanes.contains_key(&lane) {
+            self.turns.push_back(lane.clone());
         }
+        self.lanes.entry(lane).or_default().push_back(item);
     }
 
     pub fn front(&self) -> Option<&T> {
@@ -41,21 +37,10 @@ impl<L: Clone + Eq + Hash, T: Clone + Eq + Hash> RoundRobin<L, T> {
     /// Takes the next item of the first lane that `is_open`, and ends that lane's turn.
     pub fn pop(&mut self, is_open: impl Fn(&L) -> bool) -> Option<T> {
         let lane = self.turns.iter().find(|lane| is_open(lane))?.clone();
-        let item = self.lanes.get(&lane)?.front()?.clone();
-        self.remove(&lane, &item);
+        let item = self.lanes.get_mut(&lane)?.pop_front();
+        self.drop_if_empty(&lane);
         self.end_turn(&lane);
-        Some(item)
-    }
-
-    /// Returns whether the item was queued.
-    pub fn remove(&mut self, lane: &L, item: &T) -> bool {
-        let Some(queued) = self.lanes.get_mut(lane).filter(|_| self.items.remove(item)) else { return false };
-        remove_first(queued, item);
-        if queued.is_empty() {
-            self.lanes.remove(lane);
-            remove_first(&mut self.turns, lane);
-        }
-        true
+        item
     }
 
     /// Puts a lane behind all the others.
@@ -65,12 +50,30 @@ impl<L: Clone + Eq + Hash, T: Clone + Eq + Hash> RoundRobin<L, T> {
             self.turns.push_back(lane.clone());
         }
     }
+
+    fn drop_if_empty(&mut self, lane: &L) {
+        if self.lanes.get(lane).is_some_and(VecDeque::is_empty) {
+            self.lanes.remove(lane);
+            remove_first(&mut self.turns, lane);
+        }
+    }
 }
 
-fn remove_first<T: Eq>(queue: &mut VecDeque<T>, item: &T) {
-    if let Some(position) = queue.iter().position(|queued| queued == item) {
-        queue.remove(position);
+impl<L: Clone + Eq + Hash, T: Eq> RoundRobin<L, T> {
+    pub fn contains(&self, lane: &L, item: &T) -> bool {
+        self.lanes.get(lane).is_some_and(|items| items.contains(item))
     }
+
+    /// Returns whether the item was queued.
+    pub fn remove(&mut self, lane: &L, item: &T) -> bool {
+        let was_queued = self.lanes.get_mut(lane).is_some_and(|items| remove_first(items, item));
+        self.drop_if_empty(lane);
+        was_queued
+    }
+}
+
+fn remove_first<T: Eq>(queue: &mut VecDeque<T>, item: &T) -> bool {
+    queue.iter().position(|queued| queued == item).and_then(|position| queue.remove(position)).is_some()
 }
 
 #[cfg(test)]
@@ -80,9 +83,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn lanes_take_turns_and_an_item_is_queued_once() {
+    fn lanes_take_turns() {
         let mut queue = RoundRobin::default();
-        for item in ["a1", "a2", "a3", "a1", "b1", "c1", "c2"] {
+        for item in ["a1", "a2", "a3", "b1", "c1", "c2"] {
             queue.push(&item[..1], item);
         }
         assert_eq!(queue.pop(|lane| *lane == "c"), Some("c1"));

@@ -1,47 +1,27 @@
 //! What gated pods and inactive Workloads have in common: what wakes them, and what they are told.
 
-use std::collections::BTreeSet;
+use std::cell::Cell;
 
 use jiff::Timestamp;
 
 use super::{
     context::{ANSWER_LIFETIME, Context},
-    events::Event,
+    dependencies::Dependencies,
+    event::Event,
     metrics::{OVERDUE, WAITING},
     reconciler::{Report, Requeue},
     timing,
 };
 use crate::{
-    drift::idle,
     model::{
-        fluid::runtimes::kind::RuntimeKind,
-        index::{Change, Index},
         kind::{Key, Kind},
+        text::{Message, message},
     },
-    rules::placement::waiting::{Cutoff, GateDecision, Waiting},
+    rules::{
+        facts::Facts,
+        placement::waiting::{Cutoff, GateDecision, Waiting},
+    },
 };
-
-/// The kinds on which a wait depends.
-fn source_kinds() -> impl Iterator<Item = Kind> {
-    [Kind::Claim, Kind::Dataset, Kind::DataLoad].into_iter().chain(RuntimeKind::ALL.map(Kind::Runtime))
-}
-
-/// Returns the namespaces in which a change may end a wait.
-pub fn namespaces_woken(index: &Index, change: &Change) -> BTreeSet<String> {
-    let is_source = source_kinds().any(|kind| kind == change.key.kind);
-    if is_source { namespaces_mounting(index, &change.key.with_kind(Kind::Dataset)) } else { BTreeSet::new() }
-}
-
-/// Returns a dataset's namespace, and those from which it is mounted through a reference.
-pub fn namespaces_mounting(index: &Index, dataset: &Key) -> BTreeSet<String> {
-    idle::with_references(index, dataset).into_iter().map(|key| key.namespace).collect()
-}
-
-/// Returns when to look again if what the watches lack may still exist, and so would wake nobody when it changes.
-pub fn poll(context: &Context) -> Requeue {
-    let is_seen = |kind| context.config.watch.is_complete(kind, "") && context.informers.is_current(&[kind.into()], "");
-    if source_kinds().all(is_seen) { Requeue::OnChange } else { context.requeue_after(ANSWER_LIFETIME) }
-}
 
 /// A pod or a Workload that waits.
 pub struct Waiter<'a> {
@@ -49,10 +29,29 @@ pub struct Waiter<'a> {
     pub key: &'a Key,
     pub uid: &'a str,
     pub created: Timestamp,
+    pub dependencies: &'a Dependencies,
+    /// A decision about it has read an object whose change no watch would tell of.
+    pub must_poll: Cell<bool>,
 }
 
 impl Waiter<'_> {
-    pub fn event(&self, reason: &'static str, occasion: &str, message: String) -> Event {
+    /// Makes a decision, and has whatever it read wake the waiter.
+    pub fn tracing<T>(&self, facts: &Facts, decide: impl FnOnce(&Facts) -> T) -> T {
+        let (decision, read) = facts.tracing(decide);
+        self.dependencies.add(self.key, &read);
+        // A pod is read only for its labels, and one that has opted in is watched.
+        if read.iter().any(|key| key.kind != Kind::Pod && !self.context.is_watched(key)) {
+            self.must_poll.set(true);
+        }
+        decision
+    }
+
+    /// Returns when to look again at what would wake nobody.
+    pub fn poll(&self) -> Requeue {
+        if self.must_poll.get() { self.context.requeue_after(ANSWER_LIFETIME) } else { Requeue::OnChange }
+    }
+
+    pub fn event(&self, reason: &'static str, occasion: &str, message: Message) -> Event {
         Event::warning(self.key, self.uid, reason, occasion, message)
     }
 
@@ -74,6 +73,6 @@ impl Waiter<'_> {
             Cutoff::LoadFailed => ("DataLoadFailed", "A DataLoad that it waited for has failed"),
             Cutoff::TimedOut => ("WaitTimedOut", "It has waited for affinity.waitTimeout"),
         };
-        self.event(reason, outcome, format!("{cause}: {waiting}. {outcome}"))
+        self.event(reason, outcome, message!("{cause}: {waiting}. {outcome}"))
     }
 }

@@ -1,7 +1,7 @@
 //! The rules' window on the cluster.
 //!
 //! A lookup never waits. When the index cannot answer, the lookup returns nothing and leaves a
-//! [`Lookup`]; the caller reads the answers live and evaluates again. So the rules stay
+//! [`Lookup`]. [`Facts::resolve`] has those read live, and evaluates again. So the rules stay
 //! synchronous, and independent reads go out together.
 
 use std::{
@@ -11,6 +11,7 @@ use std::{
     sync::Arc,
 };
 
+use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::RwLock;
 
 use crate::model::{
@@ -36,6 +37,8 @@ use crate::model::{
 
 /// One review may make this many live reads.
 pub const MAX_LOOKUPS: usize = 256;
+/// It makes this many at a time, so that a pod with many claims leaves room for others.
+const LOOKUPS_AT_ONCE: usize = 8;
 
 /// Something that must be read from the API server.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -67,6 +70,12 @@ pub enum Answer {
     MemoryPolicy(Option<Key>),
 }
 
+impl Answer {
+    pub fn into_record(self) -> Option<Record> {
+        if let Self::Object(record) = self { record } else { None }
+    }
+}
+
 /// How far the index can be believed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Trust {
@@ -80,8 +89,8 @@ pub enum Trust {
 
 /// What has been learnt live during one review.
 pub struct LiveReads {
-    pub trust: Trust,
-    pub answers: HashMap<Lookup, Answer>,
+    trust: Trust,
+    answers: HashMap<Lookup, Answer>,
 }
 
 impl LiveReads {
@@ -91,7 +100,7 @@ impl LiveReads {
 }
 
 /// What an evaluation still needs before its verdict stands.
-pub enum Need {
+enum Need {
     Answers(BTreeSet<Lookup>),
     /// The same evaluation must be made without the index.
     Confirmation,
@@ -103,11 +112,19 @@ pub struct Facts<'a> {
     live_reads: &'a LiveReads,
     lookups: RefCell<BTreeSet<Lookup>>,
     distrusted: Cell<bool>,
+    /// The objects that were asked for, while [`Self::tracing`] runs.
+    trace: RefCell<Option<Vec<Key>>>,
 }
 
 impl<'a> Facts<'a> {
     pub fn new(index: &'a RwLock<Index>, live_reads: &'a LiveReads) -> Self {
-        Self { index, live_reads, lookups: RefCell::default(), distrusted: Cell::new(false) }
+        Self { index, live_reads, lookups: RefCell::default(), distrusted: Cell::new(false), trace: RefCell::default() }
+    }
+
+    /// Makes a decision, and also returns the objects that it rests on, whether or not they exist.
+    pub fn tracing<T>(&self, decide: impl FnOnce(&Self) -> T) -> (T, Vec<Key>) {
+        self.trace.replace(Some(Vec::new()));
+        (decide(self), self.trace.take().unwrap_or_default())
     }
 
     pub fn claim(&self, namespace: &str, name: &str) -> Option<Claim> {
@@ -149,6 +166,14 @@ impl<'a> Facts<'a> {
         self.get(Kind::ClusterQueue, "", &name, |index| index.cluster_queues.get("", &name))
     }
 
+    /// Returns the pod that an owner reference names. The watches have those that have opted in.
+    pub fn owner_pod(&self, namespace: &str, name: &str, uid: &str) -> Option<Arc<Pod>> {
+        let has_uid = |pod: &&Arc<Pod>| *pod.handle.uid == *uid;
+        self.get(Kind::Pod, namespace, name, |index| {
+            index.opted_pods.get(namespace, name).or(index.fluid_opted_pods.get(namespace, name)).filter(has_uid)
+        })
+    }
+
     /// Never takes a watch's word, since the garbage collector deletes an object whose owner's uid is wrong.
     pub fn confirmed_pod(&self, key: &Key) -> Option<Arc<Pod>> {
         self.confirmed(key)
@@ -167,6 +192,7 @@ impl<'a> Facts<'a> {
         name: &str,
         look: impl Fn(&Index) -> Option<&T>,
     ) -> Option<T> {
+        self.trace.borrow_mut().iter_mut().for_each(|trace| trace.push(Key::new(kind, namespace, name)));
         let indexed = (self.live_reads.trust != Trust::LiveOnly).then(|| look(&self.index.read()).cloned());
         indexed.flatten().or_else(|| self.confirmed(&Key::new(kind, namespace, name)))
     }
@@ -239,7 +265,7 @@ impl<'a> Facts<'a> {
         self.distrusted.set(true);
     }
 
-    pub fn into_need(self) -> Option<Need> {
+    fn into_need(self) -> Option<Need> {
         if self.is_exhausted() {
             return None;
         }
@@ -249,25 +275,29 @@ impl<'a> Facts<'a> {
         (self.distrusted.get() && self.live_reads.trust == Trust::Watched).then_some(Need::Confirmation)
     }
 
-    /// Decides again and again, answering each round's questions, until the decision needs nothing more.
-    pub async fn resolve<T, E>(
+    /// Decides again and again, with each round's lookups answered by `read`, until the decision needs nothing more.
+    pub async fn resolve<T, E, Read: Future<Output = Result<Answer, E>>>(
         index: &RwLock<Index>,
         trust: Trust,
-        mut answer: impl AsyncFnMut(&Lookup) -> Result<Answer, E>,
+        read: impl Fn(Lookup) -> Read,
         decide: impl Fn(&Facts) -> T,
     ) -> Result<T, E> {
         let mut live_reads = LiveReads::new(trust);
         loop {
-            let facts = Facts::new(index, &live_reads);
-            let decision = decide(&facts);
-            match facts.into_need() {
-                None => return Ok(decision),
-                Some(Need::Confirmation) => live_reads.trust = Trust::LiveOnly,
-                Some(Need::Answers(lookups)) => {
-                    for lookup in lookups {
-                        let answer = answer(&lookup).await?;
-                        live_reads.answers.insert(lookup, answer);
-                    }
+            // The decision is dropped before any wait, so a review that waits holds only its body.
+            let need = {
+                let facts = Facts::new(index, &live_reads);
+                let decision = decide(&facts);
+                let Some(need) = facts.into_need() else { return Ok(decision) };
+                need
+            };
+            match need {
+                Need::Confirmation => live_reads.trust = Trust::LiveOnly,
+                Need::Answers(lookups) => {
+                    let read = &read;
+                    let answer = |lookup: Lookup| async move { Ok((lookup.clone(), read(lookup).await?)) };
+                    let reads = stream::iter(lookups).map(answer).buffer_unordered(LOOKUPS_AT_ONCE);
+                    live_reads.answers.extend(reads.try_collect::<Vec<_>>().await?);
                 }
             }
         }

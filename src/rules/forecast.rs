@@ -1,12 +1,19 @@
 //! Says what the pods of a Job or another controller will get. Nothing here is ever patched or denied.
 
-use super::placement::{
-    self,
-    datasets::{self, Usage},
-    hints,
-    kueue::{self, Trigger, Workload},
-    opt_in,
-    waiting::{Awaited, Waiting},
+use super::{
+    case::{Case, Context},
+    facts::MAX_LOOKUPS,
+    placement::{
+        self,
+        datasets::{self, Usage},
+        hints,
+        kueue::{self, Trigger, Workload},
+        opt_in,
+        waiting::{Awaited, Waiting},
+    },
+    reason::{Effect, Reason},
+    subject::Subject,
+    verdict::{Note, Verdict},
 };
 use crate::{
     json::view::{Meta, PodTemplate, Spec, TemplateOwner},
@@ -14,19 +21,10 @@ use crate::{
         kind::Kind,
         kueue::QUEUE_LABEL,
         marks,
+        text::message,
         wants::{self, Wants},
     },
-    rules::{
-        case::{Case, Context},
-        facts::MAX_LOOKUPS,
-        reason::{Effect, Reason},
-        subject::Subject,
-        verdict::{Note, Verdict},
-    },
 };
-
-/// A JobSet may have any number of templates. This many are looked at.
-const MAX_TEMPLATES: usize = 32;
 
 /// The notes about a queued job's Workload begin with this.
 pub const WORKLOAD: &str = "its Kueue Workload";
@@ -46,7 +44,8 @@ pub fn judge(context: &Context, namespace: &str, owner: &TemplateOwner, is_dry_r
     let templates = templates_to_judge(context, owner);
     let (mut verdict, queue) = (Verdict::default(), queue_of(&templates));
     for template in &templates {
-        let whose = if template.name.is_empty() { "its pods".into() } else { format!("the pods of {}", template.name) };
+        let whose =
+            if template.name.is_empty() { "its pods".into() } else { message!("the pods of {}", template.name) };
         let notes = of_pods(context, namespace, template, is_dry_run).notes.into_iter();
         // The Workload does the waiting, so the pods will not.
         let notes = notes.filter(|note| queue.is_none() || note.reason != Reason::Gated);
@@ -55,11 +54,11 @@ pub fn judge(context: &Context, namespace: &str, owner: &TemplateOwner, is_dry_r
     verdict.notes.extend(of_workload(context, namespace, owner).notes.iter().map(|note| foretold(WORKLOAD, note)));
     if context.facts.is_exhausted() {
         let message =
-            format!("its pods were not checked: it would take more than {MAX_LOOKUPS} reads to look up their claims");
+            message!("its pods were not checked: it would take more than {MAX_LOOKUPS} reads to look up their claims");
         return Verdict::only(Reason::TemplateWarning, message);
     }
-    verdict.notes.retain(|note| is_dry_run || note.reason == Reason::TemplateWarning);
-    verdict
+    let is_warning = |note: &Note| note.reason == Reason::TemplateWarning;
+    if is_dry_run { verdict } else { verdict.notes.into_iter().filter(is_warning).collect() }
 }
 
 fn templates_to_judge<'t>(context: &Context, owner: &'t TemplateOwner) -> Vec<PodTemplate<'t>> {
@@ -67,7 +66,7 @@ fn templates_to_judge<'t>(context: &Context, owner: &'t TemplateOwner) -> Vec<Po
     if is_ignored || !context.config.affinity.enabled {
         return Vec::new();
     }
-    owner.templates().into_iter().take(MAX_TEMPLATES).collect()
+    owner.templates()
 }
 
 /// Returns the LocalQueue that the object around some templates names.
@@ -99,6 +98,7 @@ pub fn of_workload(context: &Context, namespace: &str, owner: &TemplateOwner) ->
         is_queued: true,
         requeued: None,
         is_backing_off: false,
+        has_been_active: false,
     };
     kueue::decide(context, &job, Trigger::Creation).verdict
 }
@@ -115,7 +115,7 @@ fn of_pods(context: &Context, namespace: &str, template: &PodTemplate, is_dry_ru
         // Its name may be mistyped, and the pods would then wait until the timeout.
         for awaited in Waiting::of(context.facts, namespace, &Wants::of(meta, spec), &Usage::default()).0 {
             if matches!(awaited, Awaited::Load(_, None)) {
-                verdict.note(Reason::TemplateWarning, format!("{awaited}, so they wait for it"));
+                verdict.note(Reason::TemplateWarning, message!("{awaited}, so they wait for it"));
             }
         }
     }
@@ -137,8 +137,8 @@ fn of_pods(context: &Context, namespace: &str, template: &PodTemplate, is_dry_ru
 /// Gives a note a reason of its own, so that nothing is counted or matched as having happened.
 fn foretold(whose: &str, Note { reason, message, .. }: &Note) -> Note {
     match reason.effect() {
-        Effect::Change | Effect::Remark => Note::new(Reason::TemplateForecast, format!("{whose}: {message}")),
-        Effect::Skip => Note::new(Reason::TemplateWarning, format!("{whose}: {message}")),
-        Effect::Deny => Note::new(Reason::TemplateWarning, format!("{whose} will be denied: {message}")),
+        Effect::Change | Effect::Remark => Note::new(Reason::TemplateForecast, message!("{whose}: {message}")),
+        Effect::Skip => Note::new(Reason::TemplateWarning, message!("{whose}: {message}")),
+        Effect::Deny => Note::new(Reason::TemplateWarning, message!("{whose} will be denied: {message}")),
     }
 }

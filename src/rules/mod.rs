@@ -35,7 +35,7 @@ mod tests;
 pub mod verdict;
 pub mod writes;
 
-use crate::model::marks;
+use crate::model::{marks, text::message};
 use cache_part::CachePart;
 use case::{Case, Context};
 use reason::Reason;
@@ -60,11 +60,11 @@ pub fn evaluate(context: &Context, subject: &Subject) -> Verdict {
         return Verdict::default();
     }
     if marks::is_ignored(subject.meta) {
-        return Verdict::only(Reason::Ignored, format!("left alone: it has {}", marks::IGNORE));
+        return Verdict::only(Reason::Ignored, message!("left alone: it has {}", marks::IGNORE));
     }
     let cache_part = CachePart::of(context.facts, subject);
     if let Some(holder) = cache_part.as_ref().and_then(CachePart::ignored_by) {
-        return Verdict::only(Reason::Ignored, format!("left alone: {holder} has {}", marks::IGNORE));
+        return Verdict::only(Reason::Ignored, message!("left alone: {holder} has {}", marks::IGNORE));
     }
     let case = Case { context, subject, cache_part };
     let mut verdict = Verdict::default();

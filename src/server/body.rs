@@ -1,7 +1,7 @@
 //! Reads a request's body within the limits on size, time and memory.
 
 use std::{
-    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+    sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed},
     time::Duration,
 };
 
@@ -19,6 +19,8 @@ const ORDINARY_BODY: usize = 64 << 10;
 const ORDINARY_POOL: usize = 64 << 20;
 const LARGE_POOL: usize = 48 << 20;
 const READ_TIMEOUT: Duration = Duration::from_secs(10);
+/// Between them, refused bodies are read at one frame in this time.
+const DISCARD_PACE: Duration = Duration::from_millis(1);
 
 /// Why a body was not read.
 #[derive(Debug, thiserror::Error)]
@@ -49,6 +51,8 @@ impl BodyError {
 pub struct BodyPools {
     ordinary: AtomicUsize,
     large: AtomicUsize,
+    /// This many refused bodies are being read to nowhere.
+    discarding: AtomicU32,
 }
 
 impl BodyPools {
@@ -122,6 +126,17 @@ pub async fn read<'a>(body: &mut Body, pools: &'a BodyPools) -> Result<Received<
 
 /// Reads a refused body to nowhere. An HTTP/1.1 client that is still sending would otherwise get a
 /// reset in place of the status.
-pub async fn discard(mut body: Body) {
-    let _ = tokio::time::timeout(READ_TIMEOUT, async { while let Some(Ok(_)) = body.frame().await {} }).await;
+pub async fn discard(mut body: Body, pools: &BodyPools) {
+    pools.discarding.fetch_add(1, Relaxed);
+    let read = async {
+        while let Some(Ok(_)) = body.frame().await {
+            // Refused bodies share one pace, or hundreds of them would take the CPU from the few that were let in.
+            let others = pools.discarding.load(Relaxed) - 1;
+            if others > 0 {
+                tokio::time::sleep(DISCARD_PACE * others).await;
+            }
+        }
+    };
+    let _ = tokio::time::timeout(READ_TIMEOUT, read).await;
+    pools.discarding.fetch_sub(1, Relaxed);
 }

@@ -1,16 +1,18 @@
 //! `POST /mutate`: a thin asynchronous shell around the synchronous evaluation.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use axum::{
     extract::{Request, State},
     http::{HeaderValue, Version, header},
     response::{IntoResponse, Response},
 };
-use futures::{StreamExt, TryStreamExt, stream};
 use http::StatusCode;
 use tokio::time::Instant;
-use tracing::{Instrument, Span, debug, info, info_span, warn};
+use tracing::{debug, info, info_span, warn};
 
 use super::{
     body::{self, BodyError},
@@ -23,10 +25,10 @@ use crate::{
     },
     cluster::error::ApiError,
     config::Mode,
-    model::kubernetes::duration,
+    model::{kubernetes::duration, text::Message},
     rules::{
         case::Context,
-        facts::{Facts, LiveReads, Lookup, Need, Trust},
+        facts::{Answer, Facts, LiveReads, Lookup},
         reason::Reason,
         verdict::Verdict,
     },
@@ -35,8 +37,6 @@ use crate::{
 /// The API server's default timeout for a webhook, and its longest.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_TIMEOUT: Duration = Duration::from_secs(30);
-/// One review makes this many reads at a time, so that a pod with many claims leaves room for others.
-const READS_AT_ONCE: usize = 8;
 
 /// Why a request gets an HTTP error. The webhook's `failurePolicy` then decides.
 #[derive(Debug, thiserror::Error)]
@@ -66,25 +66,6 @@ impl Refusal {
     }
 }
 
-/// One review on its way to an answer.
-struct Pending<'a> {
-    webhook: &'a Webhook,
-    body: &'a [u8],
-    arrived: Instant,
-    /// The URL's query, in which the API server says how long it will wait.
-    query: Option<&'a str>,
-    namespace: String,
-    live_reads: LiveReads,
-    failed: Option<FailedLookup>,
-    span: Span,
-}
-
-/// What one evaluation leads to.
-enum Round {
-    Answered(Vec<u8>),
-    Needs(Need),
-}
-
 pub async fn handle(State(webhook): State<Arc<Webhook>>, request: Request) -> Response {
     let arrived = Instant::now();
     let is_http1 = request.version() < Version::HTTP_2;
@@ -103,92 +84,72 @@ pub async fn handle(State(webhook): State<Arc<Webhook>>, request: Request) -> Re
     response
 }
 
-async fn respond(webhook: &Webhook, request: Request, arrived: Instant) -> Result<Vec<u8>, Refusal> {
+async fn respond(webhook: &Arc<Webhook>, request: Request, arrived: Instant) -> Result<Vec<u8>, Refusal> {
     let (head, mut body) = request.into_parts();
     let received = match body::read(&mut body, &webhook.bodies).await {
         Ok(received) => received,
         Err(error) => {
             if head.version < Version::HTTP_2 {
-                tokio::spawn(body::discard(body));
+                let webhook = webhook.clone();
+                tokio::spawn(async move { body::discard(body, &webhook.bodies).await });
             }
             warn!(%error, "request refused");
             return Err(error.into());
         }
     };
-    let (live_reads, query) = (LiveReads::new(webhook.informers.trust()), head.uri.query());
-    let mut pending = Pending {
-        webhook,
-        body: &received.bytes,
-        arrived,
-        query,
-        namespace: String::new(),
-        live_reads,
-        failed: None,
-        span: Span::none(),
-    };
-    loop {
-        match pending.evaluate()? {
-            Round::Answered(reply) => return Ok(reply),
-            Round::Needs(Need::Confirmation) => pending.live_reads.trust = Trust::LiveOnly,
-            Round::Needs(Need::Answers(lookups)) => {
-                let span = pending.span.clone();
-                // The box keeps the usual review's future small.
-                pending.failed = Box::pin(pending.learn(lookups).instrument(span)).await.err();
-            }
+    // The rest of the time is for the reply to get there, and for the rounding up in `?timeout=`.
+    let deadline = || arrived + timeout(head.uri.query()).mul_f32(0.8);
+    let namespace = OnceLock::<String>::new();
+    let evaluate = |facts: &Facts| {
+        let context = Context { config: &webhook.config, facts, source: webhook.source() };
+        let evaluation = admission::evaluate(&context, &received.bytes)
+            .inspect_err(|_| warn!(bytes = received.bytes.len(), "request refused: not an AdmissionReview"))?;
+        if facts.is_waiting() {
+            namespace.get_or_init(|| evaluation.review.request.identity().namespace.into());
         }
-    }
+        Ok::<_, BadReview>(evaluation)
+    };
+    let read = |lookup| look_up(webhook, namespace.get().map_or("", String::as_str), lookup, arrived, deadline());
+    let (index, trust) = (&webhook.informers.index, webhook.informers.trust());
+    let evaluation = match Facts::resolve(index, trust, read, evaluate).await {
+        Ok(evaluation) => evaluation?,
+        Err(failed) => after_failed_lookup(webhook, evaluate(&Facts::new(index, &LiveReads::new(trust)))?, failed)?,
+    };
+    webhook.counters.count_review(evaluation.outcome(), &evaluation.verdict.notes);
+    log(&evaluation);
+    Ok(evaluation.reply())
 }
 
-impl Pending<'_> {
-    /// The views do not outlive this call, so a review that waits holds only its body.
-    fn evaluate(&mut self) -> Result<Round, Refusal> {
-        let Webhook { config, informers, .. } = self.webhook;
-        let facts = Facts::new(&informers.index, &self.live_reads);
-        let context = Context { config, facts: &facts, source: self.webhook.source() };
-        let mut evaluation = admission::evaluate(&context, self.body)
-            .inspect_err(|_| warn!(bytes = self.body.len(), "request refused: not an AdmissionReview"))?;
-        let Identity { uid, kind, namespace, name, .. } = evaluation.review.request.identity();
-        if self.span.is_none() {
-            self.span = info_span!("review", uid);
-        }
-        let _in_span = self.span.enter();
-        if let Some(failed) = self.failed.take() {
-            warn!(uid, kind, namespace, name, error = failed.to_string(), "live read failed");
-            // A failed read is not "not found", so failurePolicy decides. But under `Fail` that is
-            // a denial, and report mode denies nothing.
-            if config.mode == Mode::Enforce {
-                return Err(failed.into());
-            }
-            evaluation.verdict = Verdict::only(Reason::LookupFailed, failed.to_string());
-        } else if let Some(need) = facts.into_need() {
-            self.namespace = namespace.into();
-            return Ok(Round::Needs(need));
-        }
-        self.webhook.counters.count_review(evaluation.outcome(), &evaluation.verdict.notes);
-        log(&evaluation);
-        Ok(Round::Answered(evaluation.reply()))
-    }
+async fn look_up(
+    webhook: &Webhook,
+    namespace: &str,
+    lookup: Lookup,
+    arrived: Instant,
+    deadline: Instant,
+) -> Result<Answer, FailedLookup> {
+    let read = async {
+        let lookups =
+            webhook.lookups.as_ref().ok_or(ApiError::Unanswered("there is no cluster to read from".into()))?;
+        lookups.answer(namespace, &lookup, arrived).await
+    };
+    let answer = tokio::time::timeout_at(deadline, read).await.unwrap_or_else(|_| Err(ApiError::timeout()));
+    answer.map_err(|source| FailedLookup { lookup, source })
+}
 
-    async fn learn(&mut self, lookups: BTreeSet<Lookup>) -> Result<(), FailedLookup> {
-        let (webhook, arrived) = (self.webhook, self.arrived);
-        let namespace = &self.namespace;
-        // The rest of the time is for the reply to get there, and for the rounding up in `?timeout=`.
-        let deadline = arrived + timeout(self.query).mul_f32(0.8);
-        let reads = stream::iter(lookups).map(|lookup| async move {
-            let read = async {
-                let lookups =
-                    webhook.lookups.as_ref().ok_or(ApiError::Unanswered("there is no cluster to read from".into()))?;
-                lookups.answer(namespace, &lookup, arrived).await
-            };
-            match tokio::time::timeout_at(deadline, read).await.unwrap_or_else(|_| Err(ApiError::timeout())) {
-                Ok(answer) => Ok((lookup, answer)),
-                Err(source) => Err(FailedLookup { lookup, source }),
-            }
-        });
-        let answers: Vec<_> = reads.buffer_unordered(READS_AT_ONCE).try_collect().await?;
-        self.live_reads.answers.extend(answers);
-        Ok(())
+/// A failed read is not "not found", so `failurePolicy` decides. But under `Fail` that is a denial, and report mode
+/// denies nothing.
+fn after_failed_lookup<'a>(
+    webhook: &Webhook,
+    mut evaluation: Evaluation<'a>,
+    failed: FailedLookup,
+) -> Result<Evaluation<'a>, Refusal> {
+    let Identity { uid, kind, namespace, name, .. } = evaluation.review.request.identity();
+    warn!(uid, kind, namespace, name, error = failed.to_string(), "live read failed");
+    if webhook.config.mode == Mode::Enforce {
+        return Err(failed.into());
     }
+    evaluation.verdict = Verdict::only(Reason::LookupFailed, Message::new(failed));
+    Ok(evaluation)
 }
 
 fn timeout(query: Option<&str>) -> Duration {
@@ -205,7 +166,7 @@ fn log(evaluation: &Evaluation) {
         }
     }
     let Identity { uid, operation, kind, namespace, name, dry_run } = evaluation.review.request.identity();
-    let outcome = evaluation.outcome().name();
+    let (outcome, _in_span) = (evaluation.outcome().name(), info_span!("review", uid).entered());
     if codes.is_empty() {
         debug!(uid, operation, kind, namespace, name, dry_run, outcome, "review");
     } else {

@@ -1,7 +1,7 @@
 //! Kueue's Workloads on a real API server. The tests play Kueue's part.
 
 use serde_json::{Value, json};
-use testbed::{Cluster, Installation, Penstock, eventually, objects::*, throughout};
+use testbed::{Cluster, Crds, Installation, Penstock, eventually, free_port, objects::*, throughout};
 
 use crate::{against, create_all, protect};
 
@@ -137,4 +137,63 @@ fn doctor_finds_a_stranded_workload_and_release_lets_it_go() {
     assert_eq!(queued_terms(&cluster.get(&waiting)), ON_CACHE);
     assert!(queued_terms(&cluster.get(&patient)).is_empty());
     against(&cluster, &["release"], "").exits(0).says("nothing to release");
+}
+
+#[test]
+fn a_change_costs_no_read_of_the_workloads_that_it_does_not_bear_on() {
+    let cluster = with_two_zones();
+    cluster.install_kueue("v1beta2");
+    let penstock = protect(&cluster, &json!({}));
+    for n in 0..10 {
+        let owner = cluster.create(&requiring(reader(&format!("job-{n}"), &["absent"]), "absent"));
+        let bare = with(owner.clone(), &json!({"status": null, "metadata": null}));
+        let bare = with(bare, &json!({"metadata": {"name": format!("job-{n}")}}));
+        cluster.create(&owned_by(queued(&bare), &owner, true));
+    }
+    eventually("all wait", || count(&penstock, "waiting") == 10 && penstock.metric("penstock_queue_depth") == 0);
+    let cost = || {
+        let reads = cluster.requests_by_penstock().into_iter().filter(|(verb, of, _)| verb == "get" && of != "leases");
+        (
+            reads.filter(|(_, of, _)| of != "events").count(),
+            penstock.metric(r#"penstock_reconciles_total{reconciler="kueue""#),
+        )
+    };
+    let before = cost();
+    cluster.create(&claim("unrelated"));
+    eventually("the claim is seen", || {
+        penstock.metric(r#"penstock_cache_objects{watch="persistentvolumeclaims"}"#) == 2
+    });
+    throughout(1, "nothing is read or woken", || cost() == before);
+}
+
+#[test]
+fn a_workload_gets_its_terms_although_node_labels_are_not_repaired() {
+    let cluster = with_two_zones();
+    cluster.install_kueue("v1beta2");
+    let _penstock = protect(&cluster, &json!({"repair": {"nodeLabels": false}}));
+    assert_eq!(queued_terms(&cluster.create(&queued(&needs_images("train")))), ON_CACHE);
+}
+
+#[test]
+fn release_names_an_admitted_workload_and_frees_pods_while_workloads_cannot_be_listed() {
+    let cluster = with_two_zones();
+    cluster.install_kueue("v1beta2");
+    let penstock = protect(&cluster, &json!({}));
+    cluster.set_status(&cluster.create(&queued(&reader("admitted", &["images"]))), &admission());
+    let gated = cluster.create(&waiting_for(needs_images("gated"), "warm-up"));
+    penstock.kill();
+    against(&cluster, &["release", "--dry-run"], "").exits(0).says("Workload ml/admitted keeps penstock's terms");
+
+    // The stored Workload must now be converted, by a webhook that is down.
+    let crd = cluster.get(&Crds::from_environment().definition("Workload"));
+    let served = with(crd["spec"]["versions"][0].clone(), &json!({"served": false, "storage": false}));
+    let older = with(served.clone(), &json!({"name": "v1beta1", "served": true, "storage": true}));
+    let down = json!({"conversionReviewVersions": ["v1"], "clientConfig": {"url": format!("https://127.0.0.1:{}/", free_port())}});
+    let spec = json!({"versions": [older, served], "conversion": {"strategy": "Webhook", "webhook": down}});
+    cluster.patch(&crd, &json!({"spec": spec}));
+    eventually("Workloads cannot be listed", || {
+        cluster.request("GET", "/apis/kueue.x-k8s.io/v1beta1/workloads", None).status >= 429
+    });
+    against(&cluster, &["release"], "").exits(1).says("Pod ml/gated was let go").says("cannot list workloads");
+    assert!(gates(&cluster.get(&gated)).is_empty());
 }

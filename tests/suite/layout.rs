@@ -11,6 +11,7 @@ use syn::{Item, UseTree};
 /// A module may import only from those after it.
 const LAYERS: &[&str] = &[
     "cli",
+    "commands",
     "server",
     "repair",
     "admission",
@@ -18,14 +19,18 @@ const LAYERS: &[&str] = &[
     "cluster",
     "tasks",
     "metrics",
+    "report",
+    "health",
     "drift",
     "patch",
     "rules",
+    "scheduling",
     "config",
     "model",
     "json",
 ];
-const PURE: &[&str] = &["admission", "drift", "patch", "rules", "config", "model", "json"];
+const PURE: &[&str] =
+    &["admission", "report", "health", "drift", "patch", "rules", "scheduling", "config", "model", "json"];
 const IMPURE_PATHS: [&str; 7] =
     ["tokio::", "kube::", "prometheus::", "tracing::", "std::fs", "Timestamp::now", "Instant::now"];
 

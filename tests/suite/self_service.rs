@@ -27,7 +27,9 @@ fn one_label_opts_in_a_namespace_and_no_other_pays() {
     let before = calls(&cluster);
     cluster.create(&in_namespace(unlabelled("elsewhere"), "other"));
     cluster.create(&in_namespace(job(&pod("no-claim")), "other"));
-    cluster.create(&labelled(unlabelled("refuses"), "penstock.dev/inject", "false"));
+    for refusal in ["false", "disabled"] {
+        cluster.create(&labelled(unlabelled(refusal), "penstock.dev/inject", refusal));
+    }
     assert_eq!(calls(&cluster), before);
     cluster.create(&unlabelled("placed"));
     assert!(calls(&cluster) > before);

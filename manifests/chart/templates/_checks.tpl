@@ -1,7 +1,7 @@
 {{/* These are the binary's checks that a JSON Schema cannot make. Without them the fault would show as a crashing pod. */}}
 {{- define "penstock.checkConfig" -}}
 {{- $start := toDate "2006-01-02" "2000-01-01" }}
-{{- range list "affinity.waitTimeout" "affinity.patience" "repair.rolloutDeadline" "repair.backoff" "repair.eventRenewal" "repair.leaseDuration" "watch.timeout" }}
+{{- range list "affinity.waitTimeout" "affinity.patience" "repair.rolloutDeadline" "repair.backoff" "repair.eventRenewal" "repair.resyncPeriod" "repair.leaseDuration" "watch.timeout" }}
 {{- $path := splitList "." . }}
 {{- $text := dig (first $path) (last $path) "" $.Values.config | default "1s" }}
 {{- $end := mustDateModify $text $start }}

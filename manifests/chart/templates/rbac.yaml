@@ -4,6 +4,7 @@
 {{- $places := dig "affinity" "enabled" true $config }}
 {{- $inPlace := and (include "penstock.sizesCaches" .) (dig "repair" "inPlace" true $config) }}
 {{- $resizes := and $enforce (or $inPlace (eq (include "penstock.headroomMode" .) "enforce")) }}
+{{- $labelsNodes := and $enforce (dig "repair" "nodeLabels" true $config) (not (dig "watch" "namespaces" list $config)) }}
 {{- /* A loop resumes what penstock has paused in every mode, so it may always patch those kinds. */}}
 {{- $loop := ne $repair "off" -}}
 apiVersion: v1
@@ -50,6 +51,9 @@ rules:
   {{- end }}
   {{- if or $places $loop }}
   - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, list, watch{{ if $labelsNodes }}, patch{{ end }}]
+  - apiGroups: [""]
     resources: [persistentvolumeclaims]
     verbs: [{{ $places | ternary "get, list, watch" "list" }}]
   {{- end }}
@@ -66,11 +70,6 @@ rules:
   - apiGroups: [kueue.x-k8s.io]
     resources: [localqueues, clusterqueues]
     verbs: [get, list, watch]
-  {{- end }}
-  {{- if dig "repair" "nodeLabels" true $config }}
-  - apiGroups: [""]
-    resources: [nodes]
-    verbs: [get, list, watch{{ if and $enforce (not (dig "watch" "namespaces" list $config)) }}, patch{{ end }}]
   {{- end }}
   - apiGroups: [""]
     resources: [events]

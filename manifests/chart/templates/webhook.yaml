@@ -174,7 +174,7 @@ webhooks:
         - {key: fuse.serverful.fluid.io/inject, operator: In, values: ["true"]}
         - {key: penstock.dev/inject, operator: NotIn, values: ["true"]}
         {{- else }}
-        - {key: penstock.dev/inject, operator: NotIn, values: ["true", "false"]}
+        - {key: penstock.dev/inject, operator: DoesNotExist}
         {{- if $fluidLabel }}
         - {key: fuse.serverful.fluid.io/inject, operator: NotIn, values: ["true"]}
         {{- end }}

@@ -45,6 +45,7 @@ pub struct WorkloadStatus<'a> {
 pub struct Condition<'a> {
     r#type: Text<'a>,
     status: Text<'a>,
+    pub reason: Text<'a>,
     pub message: Text<'a>,
     pub last_transition_time: Text<'a>,
 }

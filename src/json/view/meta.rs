@@ -45,6 +45,12 @@ impl<'a> Meta<'a> {
         serde_json::from_str(self.annotations.get(key)?.get()).ok()
     }
 
+    /// Adds up the keys and values of the annotations other than `except`, as the API server does for its limit.
+    pub fn annotation_bytes_without(&self, except: &str) -> usize {
+        let length = |value: &RawValue| serde_json::from_str::<Text>(value.get()).map_or(0, |text| text.len());
+        self.annotations.iter().filter(|(key, _)| *key != except).map(|(key, value)| key.len() + length(value)).sum()
+    }
+
     pub fn label_is_true(&self, key: &str) -> bool {
         self.label(key) == Some("true")
     }

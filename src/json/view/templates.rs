@@ -5,7 +5,10 @@ use serde::Deserialize;
 use super::{meta::Meta, object::Object};
 use crate::json::values::{List, Text, objects_only};
 
-/// An object that has a pod template, or the template of a Job inside another object.
+/// A JobSet may have any number of templates. This many are looked at.
+const MAX_TEMPLATES: usize = 32;
+
+/// An object that has pod templates.
 #[derive(Default, Deserialize)]
 #[serde(remote = "Self", default, bound(deserialize = "'de: 'a"))]
 pub struct TemplateOwner<'a> {
@@ -18,7 +21,7 @@ pub struct TemplateOwner<'a> {
 #[serde(remote = "Self", default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
 struct OwnerSpec<'a> {
     template: Option<Object<'a>>,
-    job_template: Option<Box<TemplateOwner<'a>>>,
+    job_template: Option<JobTemplate<'a>>,
     replicated_jobs: List<ReplicatedJob<'a>>,
 }
 
@@ -26,10 +29,24 @@ struct OwnerSpec<'a> {
 #[serde(remote = "Self", default, bound(deserialize = "'de: 'a"))]
 struct ReplicatedJob<'a> {
     name: Text<'a>,
-    template: Box<TemplateOwner<'a>>,
+    template: Box<JobTemplate<'a>>,
 }
 
-objects_only!(TemplateOwner, OwnerSpec, ReplicatedJob);
+/// A Job inside a CronJob or a JobSet. It holds no further Jobs, so no nesting can multiply the work.
+#[derive(Default, Deserialize)]
+#[serde(remote = "Self", default, bound(deserialize = "'de: 'a"))]
+struct JobTemplate<'a> {
+    metadata: Option<Meta<'a>>,
+    spec: Option<JobSpec<'a>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(remote = "Self", default, bound(deserialize = "'de: 'a"))]
+struct JobSpec<'a> {
+    template: Option<Object<'a>>,
+}
+
+objects_only!(TemplateOwner, OwnerSpec, ReplicatedJob, JobTemplate, JobSpec);
 
 /// One pod template, with the metadata around it.
 pub struct PodTemplate<'t> {
@@ -42,21 +59,23 @@ pub struct PodTemplate<'t> {
 
 impl TemplateOwner<'_> {
     pub fn templates(&self) -> Vec<PodTemplate<'_>> {
-        self.templates_at("")
-    }
-
-    fn templates_at(&self, path: &str) -> Vec<PodTemplate<'_>> {
         let Some(spec) = &self.spec else { return Vec::new() };
-        let mut all: Vec<_> =
-            spec.template.iter().map(|pod| PodTemplate { name: "", pod, outer: Vec::new() }).collect();
-        all.extend(spec.job_template.iter().flat_map(|job| job.templates_at(&format!("{path}spec.jobTemplate."))));
-        for (index, job) in spec.replicated_jobs.iter().enumerate() {
-            let within = job.template.templates_at(&format!("{path}spec.replicatedJobs.{index}.template."));
-            all.extend(within.into_iter().map(|template| PodTemplate { name: &job.name, ..template }));
-        }
+        let own = spec.template.as_ref().map(|pod| PodTemplate { name: "", pod, outer: Vec::new() });
+        let of_cron_job = spec.job_template.as_ref().and_then(|job| job.pod_template("", "spec.jobTemplate"));
+        let of_job_set = spec.replicated_jobs.iter().enumerate().filter_map(|(index, job)| {
+            job.template.pod_template(&job.name, &format!("spec.replicatedJobs.{index}.template"))
+        });
+        let mut all: Vec<_> = own.into_iter().chain(of_cron_job).chain(of_job_set).take(MAX_TEMPLATES).collect();
         for template in &mut all {
-            template.outer.extend(self.metadata.as_ref().map(|meta| (format!("{path}metadata"), meta)));
+            template.outer.extend(self.metadata.as_ref().map(|meta| ("metadata".into(), meta)));
         }
         all
+    }
+}
+
+impl JobTemplate<'_> {
+    fn pod_template<'t>(&'t self, name: &'t str, path: &str) -> Option<PodTemplate<'t>> {
+        let outer = self.metadata.iter().map(|meta| (format!("{path}.metadata"), meta)).collect();
+        Some(PodTemplate { name, pod: self.spec.as_ref()?.template.as_ref()?, outer })
     }
 }

@@ -14,6 +14,10 @@ impl FinishedLoads {
         self.0.get(namespace).is_some_and(|names| names.iter().any(|known| **known == *name))
     }
 
+    pub fn forget_namespace(&mut self, namespace: &str) {
+        self.0.remove(namespace);
+    }
+
     /// Notes a change of one DataLoad. A new one of the same name replaces the memory of the old.
     pub fn set(&mut self, namespace: &str, name: &str, is_complete_and_deleted: bool) {
         if let Some(names) = self.0.get_mut(namespace) {
@@ -26,5 +30,23 @@ impl FinishedLoads {
             }
             names.push_back(name.into());
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::model::{
+        index::{Index, record::Record},
+        kind::{Key, Kind},
+        opt_in::NamespaceOptIn,
+    };
+
+    #[test]
+    fn they_go_with_their_namespace() {
+        let (mut index, namespace) = (Index::default(), Key::new(Kind::Namespace, "", "ml"));
+        index.set(Kind::Namespace, &namespace, Some(Record::Namespace(NamespaceOptIn(false))));
+        index.finished_loads.set("ml", "warm-up", true);
+        index.set(Kind::Namespace, &namespace, None);
+        assert!(index.finished_loads.0.is_empty());
     }
 }

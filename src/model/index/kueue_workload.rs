@@ -12,7 +12,8 @@ use crate::{
         view::{Meta, PodSet, Spec, WorkloadView},
     },
     model::{
-        kueue::MAX_OWNERS,
+        kueue::{self, MAX_OWNERS},
+        marks,
         stored::queue::{QueuePhase, QueueState},
         wants,
     },
@@ -30,6 +31,8 @@ pub struct KueueWorkload {
     pub state: Option<QueueState>,
     /// It has no quota yet.
     pub is_queued: bool,
+    /// Some pod set has terms from penstock.
+    pub has_terms: bool,
     /// While it is queued, this is its JSON without what placement never reads, unless even that is large.
     pub excerpt: Option<Box<str>>,
 }
@@ -40,14 +43,22 @@ impl KueueWorkload {
         let (state, workload) = (QueueState::of(meta), json::parse::<WorkloadView>(text)?);
         let is_queued = workload.is_queued();
         // One that admission missed would be admitted off its cache, where its pods would hold quota and never run.
-        let mut pods = workload.spec.pod_sets.iter().filter_map(|set| set.template.metadata.as_ref());
-        let requires_a_dataset = pods.any(|pod| wants::sched_labels(pod).any(|(_, value)| value == "required"));
+        let pods = || workload.spec.pod_sets.iter().filter_map(|set| set.template.metadata.as_ref());
+        let requires_a_dataset = pods().any(|pod| wants::sched_labels(pod).any(|(_, value)| value == "required"));
         if workload.is("Finished") || meta.is_deleting() || state.is_none() && !(is_queued && requires_a_dataset) {
             return Ok(None);
         }
         let excerpt = is_queued.then(|| excerpt(&workload).to_string()).filter(|text| text.len() <= MAX_EXCERPT_BYTES);
         let created = meta.creation_timestamp.parse().unwrap_or_default();
-        Ok(Some(Self { handle: Handle::of(meta), created, state, is_queued, excerpt: excerpt.map(Into::into) }))
+        let has_terms = pods().any(|pod| pod.annotations.get(marks::TERMS).is_some());
+        Ok(Some(Self {
+            handle: Handle::of(meta),
+            created,
+            state,
+            is_queued,
+            has_terms,
+            excerpt: excerpt.map(Into::into),
+        }))
     }
 
     pub fn phase(&self) -> QueuePhase {
@@ -57,10 +68,14 @@ impl KueueWorkload {
 
 fn excerpt(workload: &WorkloadView) -> Value {
     let meta = &workload.metadata;
-    let owners = meta.owner_references.iter().map(|owner| json!({"kind": owner.kind, "name": owner.name}));
-    let eviction = ["Evicted", "QuotaReserved", "Requeued"].into_iter().filter(|_| workload.is("Evicted")).filter_map(|name| {
-        let status = if workload.is(name) { "True" } else { "False" };
-        Some(json!({"type": name, "status": status, "lastTransitionTime": workload.condition(name)?.last_transition_time}))
+    let owners =
+        meta.owner_references.iter().map(|owner| json!({"kind": owner.kind, "name": owner.name, "uid": owner.uid}));
+    // Kueue rewrites these often in a Workload that waits for quota, and they matter only after an eviction.
+    let was_evicted = workload.is("Evicted") || kueue::has_been_active(workload);
+    let names = ["Evicted", "QuotaReserved", "Requeued", "DeactivationTarget"].into_iter().filter(|_| was_evicted);
+    let eviction = names.filter_map(|name| {
+        let (condition, status) = (workload.condition(name)?, if workload.is(name) { "True" } else { "False" });
+        Some(json!({"type": name, "status": status, "reason": condition.reason, "lastTransitionTime": condition.last_transition_time}))
     });
     let mut metadata = marks_of(meta);
     metadata["creationTimestamp"] = json!(meta.creation_timestamp);

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::record::Record;
 use crate::model::{
     fluid::{node_label::Label, runtimes::kind::RuntimeKind},
-    kind::{Key, Kind},
+    kind::Key,
 };
 
 /// Something that objects refer to.
@@ -32,7 +32,7 @@ pub struct Links(BTreeSet<(Link, Key)>);
 impl Links {
     /// Returns the objects that have a link, in order.
     pub fn to(&self, link: Link) -> impl Iterator<Item = &Key> {
-        let from_first = self.0.range((link.clone(), Key::new(Kind::Claim, "", ""))..);
+        let from_first = self.0.range((link.clone(), Key::LEAST)..);
         from_first.take_while(move |(own, _)| *own == link).map(|(_, key)| key)
     }
 

@@ -186,6 +186,8 @@ impl Index {
         if key.kind == Kind::DataLoad {
             let was_complete = matches!(&before, Some(Record::Load(load)) if load.phase == LoadPhase::Complete);
             self.finished_loads.set(&key.namespace, &key.name, was_complete && after.is_none());
+        } else if key.kind == Kind::Namespace && after.is_none() {
+            self.finished_loads.forget_namespace(&key.name);
         }
         Some(Change { table, key: key.clone(), before, after })
     }

@@ -13,7 +13,7 @@ use crate::{
         gang::{self, Membership, Part},
         marks,
         opt_in::OptIn,
-        text::{self, MAX_NAME_BYTES},
+        text::{self, MAX_NAME_BYTES, Name},
         wants::Wants,
     },
 };
@@ -137,7 +137,7 @@ impl Pod {
         Ok(Some(pod))
     }
 
-    pub fn claims(&self) -> &[Box<str>] {
+    pub fn claims(&self) -> &[Name] {
         self.consumer.as_ref().map_or(&[], |consumer| &consumer.wants.claims)
     }
 

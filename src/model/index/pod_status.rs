@@ -16,7 +16,7 @@ use crate::{
             resources::{MEMORY, Resources, Side},
             totals::COMPUTE,
         },
-        text::{self, MAX_MESSAGE_BYTES},
+        text::{self, MAX_CAUSE_BYTES},
     },
 };
 
@@ -155,7 +155,7 @@ struct StateDetail<'a> {
 }
 
 fn kept(words: &str) -> String {
-    text::abbreviate(words, MAX_MESSAGE_BYTES)
+    text::abbreviate(words, MAX_CAUSE_BYTES)
 }
 
 impl<'a> PodStatusView<'a> {

@@ -48,11 +48,6 @@ impl<T> Store<T> {
         all
     }
 
-    /// Returns the keys of one namespace, in no order.
-    pub fn keys_in(&self, namespace: &str) -> impl Iterator<Item = Key> {
-        self.in_namespace(namespace).map(move |(name, _)| Key::new(self.kind, namespace, name))
-    }
-
     pub fn keys(&self) -> Vec<Key> {
         self.all().into_iter().map(|(key, _)| key).collect()
     }

@@ -8,7 +8,7 @@ use crate::{
     json::view::Meta,
     model::{
         marks,
-        text::{self, MAX_MESSAGE_BYTES},
+        text::{self, MAX_CAUSE_BYTES},
     },
 };
 
@@ -62,11 +62,11 @@ pub enum Phase {
 
 impl Phase {
     pub fn needs_restart(cause: &str) -> Self {
-        Self::NeedsRestart { cause: text::abbreviate(cause, MAX_MESSAGE_BYTES) }
+        Self::NeedsRestart { cause: text::abbreviate(cause, MAX_CAUSE_BYTES) }
     }
 
     pub fn infeasible(cause: &str) -> Self {
-        Self::Infeasible { cause: text::abbreviate(cause, MAX_MESSAGE_BYTES) }
+        Self::Infeasible { cause: text::abbreviate(cause, MAX_CAUSE_BYTES) }
     }
 }
 

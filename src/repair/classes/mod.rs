@@ -4,8 +4,9 @@ use async_trait::async_trait;
 
 use super::{
     context::Context,
-    events::Event,
-    reconciler::{CLASSES, Error, KeyState, Reconciler, Requeue, WORKLOADS},
+    event::Event,
+    per_key::PerKey,
+    reconciler::{CLASSES, Error, Reconciler, Report, Requeue, WORKLOADS},
 };
 use crate::{
     drift::{stops, wait, workloads},
@@ -13,11 +14,15 @@ use crate::{
         index::{Change, Index},
         kind::{Key, Kind},
         stored::ledger::ClassStop,
+        text::message,
     },
 };
 
 /// The reconciler. Its keys are classes.
-pub struct Classes<'a>(pub &'a Context);
+pub struct Classes<'a> {
+    context: &'a Context,
+    reports: PerKey<Vec<Report>>,
+}
 
 fn class_of(stop: &ClassStop) -> Key {
     Key::new(Kind::Class, "", &stop.class.name)
@@ -29,50 +34,58 @@ impl Reconciler for Classes<'_> {
         CLASSES
     }
 
-    fn initial_keys(&self, _: &Index) -> Vec<Key> {
-        self.0.budget.ledger().stops.iter().map(class_of).collect()
+    fn keys(&self, _: &Index) -> Vec<Key> {
+        self.context.budget.ledger().stops.iter().map(class_of).collect()
     }
 
     fn keys_for(&self, _: &Index, change: &Change) -> Vec<Key> {
         let bears_on =
             |stop: &&ClassStop| change.key.namespace == stop.workload.namespace || change.key == class_of(stop);
-        self.0.budget.ledger().stops.iter().filter(bears_on).map(class_of).collect()
+        self.context.budget.ledger().stops.iter().filter(bears_on).map(class_of).collect()
     }
 
-    async fn reconcile(&self, key: &Key, state: &mut KeyState) -> Result<Requeue, Error> {
-        let Self(context) = self;
+    async fn reconcile(&self, key: &Key) -> Result<Requeue, Error> {
+        self.reports.with(key, async |reports| self.step(key, reports).await).await
+    }
+}
+
+impl<'a> Classes<'a> {
+    pub fn new(context: &'a Context) -> Self {
+        Self { context, reports: PerKey::default() }
+    }
+
+    async fn step(&self, key: &Key, reports: &mut Vec<Report>) -> Result<Requeue, Error> {
+        let context = self.context;
         let stop = context.budget.ledger().stops.iter().find(|stop| stop.class.name == key.name).cloned();
         let Some(stop) = stop else { return Ok(Requeue::OnChange) };
         context.require_current(&workloads::tables(), &stop.workload.namespace)?;
         let ends_at = stops::ends_at(&context.index(), &stop);
         if ends_at.is_none_or(|time| context.now() < time) {
             // The class's other workloads now wait for another reason, and should say so.
-            if state.reports.is_empty() {
+            if reports.is_empty() {
                 self.wake_workloads(key);
             }
             let event = context.index().classes.get("", &key.name).map(|class| stopped(key, &class.uid, &stop));
-            state.reports = event.map(|event| context.events.keep(event)).into_iter().collect();
-            state.reports.push(context.metrics.show_stopped_class());
+            *reports = event.map(|event| context.events.keep(event)).into_iter().collect();
+            reports.push(context.metrics.show_stopped_class());
             return Ok(ends_at.map_or(Requeue::OnChange, Requeue::At));
         }
         context.budget.lift(&stop).await?;
-        state.reports.clear();
+        reports.clear();
         self.wake_workloads(key);
         Ok(Requeue::OnChange)
     }
-}
 
-impl Classes<'_> {
     fn wake_workloads(&self, class: &Key) {
-        for workload in self.0.index().workloads_of_class(&class.name) {
-            self.0.waker.wake(WORKLOADS, workload.clone());
+        for workload in self.context.index().workloads_of_class(&class.name) {
+            self.context.waker.wake(WORKLOADS, workload.clone());
         }
     }
 }
 
 fn stopped(class: &Key, uid: &str, stop: &ClassStop) -> Event {
     let command = wait::approval_command(class, [stop.class.revision.as_str()]);
-    let message = format!(
+    let message = message!(
         "{} was ready, and stalled on this class's values. No other cache takes them until it recovers or the class \
          changes. To go on anyway: {command}",
         stop.workload

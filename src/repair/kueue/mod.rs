@@ -6,22 +6,25 @@ use jiff::SignedDuration;
 use tracing::info;
 
 use super::{
-    context::Context,
+    context::{ANSWER_LIFETIME, Context},
+    dependencies::Dependencies,
     metrics::PATIENT,
-    reconciler::{Error, KeyState, Reconciler, Report, Requeue},
-    waits::{self, Waiter},
+    per_key::PerKey,
+    reconciler::{Error, Reconciler, Report, Requeue},
+    waits::Waiter,
 };
 use crate::{
     drift::node_labels::sources,
     json::{self, view::WorkloadView},
     model::{
-        index::{Change, Index, kueue_workload::KueueWorkload, record::Record},
+        index::{Change, Index, record::Record},
         kind::{Key, Kind},
         stored::queue::QueuePhase,
+        text::message,
     },
     rules::{
         case::{self, Source},
-        facts::{Facts, Trust},
+        facts::Facts,
         placement::{
             kueue::{self, Plan, Trigger, Workload},
             waiting::GateDecision,
@@ -30,7 +33,11 @@ use crate::{
 };
 
 /// The reconciler. Its keys are the Workloads that the index keeps.
-pub struct KueueWorkloads<'a>(pub &'a Context);
+pub struct KueueWorkloads<'a> {
+    context: &'a Context,
+    reports: PerKey<Vec<Report>>,
+    dependencies: Dependencies,
+}
 
 #[async_trait(?Send)]
 impl Reconciler for KueueWorkloads<'_> {
@@ -38,109 +45,109 @@ impl Reconciler for KueueWorkloads<'_> {
         "kueue"
     }
 
-    fn initial_keys(&self, index: &Index) -> Vec<Key> {
+    fn keys(&self, index: &Index) -> Vec<Key> {
         index.kueue_workloads.keys()
     }
 
     fn keys_for(&self, index: &Index, change: &Change) -> Vec<Key> {
-        let namespaces = match change.key.kind {
+        let objects = match change.key.kind {
             Kind::KueueWorkload => return vec![change.key.clone()],
             _ if index.kueue_workloads.is_empty() => return Vec::new(),
-            Kind::Node => {
-                let nodes = change
-                    .records()
-                    .filter_map(|record| if let Record::Node(node) = record { Some(node) } else { None });
-                let datasets = nodes.flat_map(|node| sources::datasets_on(index, node));
-                datasets.flat_map(|dataset| waits::namespaces_mounting(index, &dataset)).collect()
-            }
-            Kind::Namespace => [change.key.name.clone()].into(),
-            _ => waits::namespaces_woken(index, change),
+            // A Workload's terms depend on the nodes of the Datasets that it has read.
+            Kind::Node => (change.records())
+                .filter_map(|record| if let Record::Node(node) = record { Some(node) } else { None })
+                .flat_map(|node| sources::datasets_on(index, node))
+                .collect(),
+            _ => vec![change.key.clone()],
         };
-        namespaces.iter().flat_map(|namespace| index.kueue_workloads.keys_in(namespace)).collect()
+        objects.iter().flat_map(|object| self.dependencies.take_dependants(object)).collect()
     }
 
-    async fn reconcile(&self, key: &Key, state: &mut KeyState) -> Result<Requeue, Error> {
-        let Self(context) = self;
+    async fn reconcile(&self, key: &Key) -> Result<Requeue, Error> {
+        self.reports.with(key, async |reports| self.step(key, reports).await).await
+    }
+}
+
+impl<'a> KueueWorkloads<'a> {
+    pub fn new(context: &'a Context) -> Self {
+        Self { context, reports: PerKey::default(), dependencies: Dependencies::default() }
+    }
+
+    async fn step(&self, key: &Key, reports: &mut Vec<Report>) -> Result<Requeue, Error> {
+        let context = self.context;
+        self.dependencies.forget(key);
         let workload = context.index().kueue_workloads.get(&key.namespace, &key.name).cloned();
         let Some(workload) = workload.filter(|workload| workload.is_queued || workload.phase() == QueuePhase::Waiting)
         else {
-            state.reports.clear();
+            reports.clear();
             return Ok(Requeue::OnChange);
         };
-        let waiter = Waiter { context, key, uid: &workload.handle.uid, created: workload.created };
+        let (uid, dependencies) = (&workload.handle.uid, &self.dependencies);
+        let waiter = Waiter { context, key, uid, created: workload.created, dependencies, must_poll: false.into() };
         let trigger = Trigger::Stored(context.now());
-        let plan = match self.plan_from_index(key, &workload, trigger).await? {
+        let decide = |facts: &Facts, workload: &Workload| {
+            let rules = case::Context { config: &context.config, facts, source: Source::Cluster };
+            waiter.tracing(facts, |_| kueue::decide(&rules, workload, trigger))
+        };
+        // The index keeps no excerpt of a very large Workload.
+        let foreseen = match workload.excerpt.as_deref().map(json::parse::<WorkloadView>) {
+            Some(Ok(view)) => Some(context.resolve(|facts| decide(facts, &Workload::of(&key.namespace, &view))).await?),
+            _ => None,
+        };
+        let plan = match foreseen {
             Some(plan) if plan.verdict.edits.is_empty() => plan,
-            foreseen => match context.releaser().sync_workload(key, trigger).await {
-                Ok(plan) => {
+            foreseen => match context.releaser().sync_workload(key, decide).await {
+                Ok(Some(plan)) => {
                     tell_of_changes(&waiter, &plan);
                     plan
                 }
+                // If it is really gone, the watch will say so first.
+                Ok(None) => return Ok(context.requeue_after(ANSWER_LIFETIME)),
                 Err(error) if error.is_refusal() => {
-                    let event = waiter.event("ReleaseRefused", "", format!("It stays as it is: {error}"));
+                    let event = waiter.event("ReleaseRefused", "", message!("It stays as it is: {error}"));
                     let count = foreseen.and_then(|plan| Some(waiter.count(plan.wait?.1, &plan.dataset)));
-                    state.reports = count.into_iter().chain([context.events.keep(event)]).collect();
+                    *reports = count.into_iter().chain([context.events.keep(event)]).collect();
                     return Ok(context.requeue_after(context.config.repair.backoff));
                 }
                 Err(error) => return Err(error.into()),
             },
         };
-        let (reports, requeue) = standing(&waiter, &plan);
-        state.reports = reports;
-        Ok(requeue.min(waits::poll(context)))
+        let requeue;
+        (*reports, requeue) = report_wait(&waiter, &plan);
+        Ok(requeue.min(waiter.poll()))
     }
 }
 
-impl KueueWorkloads<'_> {
-    /// Returns `None` if the index has too little of the Workload to decide from.
-    async fn plan_from_index(
-        &self,
-        key: &Key,
-        workload: &KueueWorkload,
-        trigger: Trigger,
-    ) -> Result<Option<Plan>, Error> {
-        let Self(context) = self;
-        let Some(Ok(workload)) = workload.excerpt.as_deref().map(json::parse::<WorkloadView>) else { return Ok(None) };
-        let decide = |facts: &Facts| {
-            let rules = case::Context { config: &context.config, facts, source: Source::Cluster };
-            kueue::decide(&rules, &Workload::of(&key.namespace, &workload), trigger)
-        };
-        Ok(Some(context.resolve(Trust::Watched, decide).await?))
-    }
-}
-
-fn tell_of_changes(workload: &Waiter, plan: &Plan) {
-    let events = &workload.context.events;
+fn tell_of_changes(waiter: &Waiter, plan: &Plan) {
+    let events = &waiter.context.events;
     if let Some((waiting, GateDecision::Open(cutoff))) = &plan.wait {
-        info!(object = %workload.key, "activated");
+        info!(object = %waiter.key, "activated");
         events.post(match cutoff {
-            Some(cutoff) => workload.cut_off(*cutoff, waiting, "It was activated"),
-            None => {
-                workload.event("DataReady", "", "It has nothing more to wait for, and was activated".into()).normal()
-            }
+            Some(cutoff) => waiter.cut_off(*cutoff, waiting, "It was activated"),
+            None => waiter.event("DataReady", "", "It has nothing more to wait for, and was activated".into()).normal(),
         });
     }
     if let Some(patience) = plan.ran_out.and_then(|patience| SignedDuration::try_from(patience).ok()) {
-        let message = format!("It got no quota on its cache within {patience:#}, and may now run anywhere");
-        events.post(workload.event("PatienceRanOut", "", message).normal());
+        let message = message!("It got no quota on its cache within {patience:#}, and may now run anywhere");
+        events.post(waiter.event("PatienceRanOut", "", message).normal());
     }
 }
 
 /// Shows what a Workload still waits for, and says when that ends of itself.
-fn standing(workload: &Waiter, plan: &Plan) -> (Vec<Report>, Requeue) {
+fn report_wait(waiter: &Waiter, plan: &Plan) -> (Vec<Report>, Requeue) {
     let (event, decision, requeue) = match &plan.wait {
         Some((waiting, decision @ GateDecision::ClosedUntil(time))) => {
-            let message = format!("penstock has deactivated it, so that it holds no quota while it waits: {waiting}");
-            (workload.event("WaitingForData", "", message).normal(), decision, Requeue::At(*time))
+            let message = message!("penstock has deactivated it, so that it holds no quota while it waits: {waiting}");
+            (waiter.event("WaitingForData", "", message).normal(), decision, Requeue::At(*time))
         }
         Some((waiting, decision @ GateDecision::Overdue(cutoff))) => {
             let outcome = "It stays inactive until a node holds the cache that it requires";
-            (workload.cut_off(*cutoff, waiting, outcome), decision, Requeue::OnChange)
+            (waiter.cut_off(*cutoff, waiting, outcome), decision, Requeue::OnChange)
         }
         _ => {
-            let reports = plan.patient_until.map(|_| workload.count_as(PATIENT, &plan.dataset));
+            let reports = plan.patient_until.map(|_| waiter.count_as(PATIENT, &plan.dataset));
             return (reports.into_iter().collect(), plan.patient_until.map_or(Requeue::OnChange, Requeue::At));
         }
     };
-    (vec![workload.count(*decision, &plan.dataset), workload.context.events.keep(event)], requeue)
+    (vec![waiter.count(*decision, &plan.dataset), waiter.context.events.keep(event)], requeue)
 }

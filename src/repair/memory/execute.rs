@@ -1,19 +1,16 @@
 //! Carries out one step in giving a pod more memory. It decides nothing, and only records what the API server refuses.
 
-use super::state::{Action, Observed};
+use super::{
+    remembered::Remembered,
+    state::{Action, Observed},
+};
 use crate::{
     drift::{finding::NewCorrection, resize::PodResize},
     model::{edit::Edit, index::cache_pod::CachePod, marks, stored::progress::Progress},
-    repair::{
-        attempts,
-        context::Context,
-        messages,
-        reconciler::{Error, KeyState},
-        writer,
-    },
+    repair::{attempts, context::Context, messages, reconciler::Error, writer},
 };
 
-pub async fn execute(context: &Context, seen: &Observed, action: Action, state: &mut KeyState) -> Result<(), Error> {
+pub async fn execute(context: &Context, seen: &Observed, action: Action, state: &mut Remembered) -> Result<(), Error> {
     let (finding, (key, pod)) = (&seen.finding, &seen.pod);
     match action {
         Action::Rest(_) | Action::Wait(_) => {}
@@ -31,13 +28,13 @@ pub async fn execute(context: &Context, seen: &Observed, action: Action, state: 
             context.writer.patch(key, &pod.handle, &[edit]).await?;
         }
         Action::Record(progress) => {
-            context.record(finding, Some(&progress), state).await?;
-            state.resized.clear();
+            context.record(finding, Some(&progress), &mut state.stored).await?;
+            state.resized = None;
         }
-        Action::Fail(failed) => context.fail(finding, &failed, messages::REVERTED, state).await?,
+        Action::Fail(failed) => context.fail(finding, &failed, messages::REVERTED, &mut state.stored).await?,
         Action::Resize(resize, progress) => match context.writer.resize(&resize).await {
             Ok(_) => {
-                state.resized.insert(pod.handle.uid.clone());
+                state.resized = Some(pod.handle.uid.clone());
                 context.metrics.count_repaired(finding);
                 context.events.post(messages::repaired(finding));
             }
@@ -56,7 +53,7 @@ async fn give_up(
     seen: &Observed,
     undo: Option<PodResize>,
     progress: &Progress,
-    state: &mut KeyState,
+    state: &mut Remembered,
 ) -> Result<(), Error> {
     // A pod that cannot be taken back has a row in `drift`.
     if let Some(undo) = undo
@@ -72,7 +69,7 @@ async fn give_up(
         index.cache_pod(key).map(AsRef::as_ref).filter(|live| live.handle.uid == pod.handle.uid)
     {
         context.writer.patch(key, handle, &writer::storing(handle, Some(progress))).await?;
-        state.remember(handle, Some(progress));
+        state.stored.remember(handle, Some(progress));
     }
     context.metrics.count_failed(&seen.finding);
     Ok(())

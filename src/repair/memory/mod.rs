@@ -2,6 +2,7 @@
 //! It only ever raises memory, in place, and never restarts a pod. [`state`] decides, and [`execute`] acts.
 
 mod execute;
+mod remembered;
 mod state;
 #[cfg(test)]
 mod tests;
@@ -10,21 +11,27 @@ use async_trait::async_trait;
 
 use super::{
     context::{ANSWER_LIFETIME, Context},
-    events::Event,
+    event::Event,
     messages,
-    reconciler::{Error, KeyState, Reconciler, Requeue},
+    per_key::PerKey,
+    reconciler::{Error, Reconciler, Requeue},
 };
 use crate::{
     drift::{diagnosis, headroom, wait::Wait, workloads},
     model::{
         index::{Change, Index, cache_pod::KeyedPod, record::Record, table::Table},
         kind::Key,
+        text::message,
     },
 };
+use remembered::Remembered;
 use state::{Action, Observed};
 
 /// The reconciler. Its keys are caches' pods.
-pub struct Memory<'a>(pub &'a Context);
+pub struct Memory<'a> {
+    context: &'a Context,
+    states: PerKey<Remembered>,
+}
 
 #[async_trait(?Send)]
 impl Reconciler for Memory<'_> {
@@ -32,7 +39,7 @@ impl Reconciler for Memory<'_> {
         "memory"
     }
 
-    fn initial_keys(&self, index: &Index) -> Vec<Key> {
+    fn keys(&self, index: &Index) -> Vec<Key> {
         [index.cache_pods.keys(), index.engine_pods.keys()].concat()
     }
 
@@ -56,8 +63,18 @@ impl Reconciler for Memory<'_> {
         }
     }
 
-    async fn reconcile(&self, key: &Key, state: &mut KeyState) -> Result<Requeue, Error> {
-        let Self(context) = self;
+    async fn reconcile(&self, key: &Key) -> Result<Requeue, Error> {
+        self.states.with(key, async |state| self.step(key, state).await).await
+    }
+}
+
+impl<'a> Memory<'a> {
+    pub fn new(context: &'a Context) -> Self {
+        Self { context, states: PerKey::default() }
+    }
+
+    async fn step(&self, key: &Key, state: &mut Remembered) -> Result<Requeue, Error> {
+        let context = self.context;
         context.require_current(&[headroom::tables(), workloads::tables()].concat(), &key.namespace)?;
         let Some(mut seen) = self.observe(&context.index(), key, state) else { return Ok(Requeue::OnChange) };
         let mut action = state::next(&seen, context.timing());
@@ -86,32 +103,29 @@ impl Reconciler for Memory<'_> {
             }
         })
     }
-}
 
-impl Memory<'_> {
     /// Looks at a pod, and reports what is wrong with it. Returns `None` if there is nothing to do.
-    fn observe(&self, index: &Index, key: &Key, state: &mut KeyState) -> Option<Observed> {
-        let Self(context) = self;
+    fn observe(&self, index: &Index, key: &Key, state: &mut Remembered) -> Option<Observed> {
+        let context = self.context;
         let Some(pod) = index.cache_pod(key).map(|pod| (key.clone(), pod.clone())) else {
-            *state = KeyState::default();
+            *state = Remembered::default();
             return None;
         };
         let (finding, handle) = (headroom::check(index, &context.config, &pod), &pod.1.handle);
         let failure = self.pod_failed(index, &pod).map(|event| context.events.keep(event));
         state.reports = failure.into_iter().chain(finding.iter().flat_map(|finding| context.report(finding))).collect();
-        state.retain(|uid| *uid == *handle.uid);
-        let (progress, was_resized) = (state.progress(handle), state.resized.contains(&handle.uid));
+        let (progress, was_resized) = (state.stored.progress(handle), state.resized.as_ref() == Some(&handle.uid));
         Some(Observed { finding: finding?, pod, progress, was_resized, may_resize: true })
     }
 
     fn pod_failed(&self, index: &Index, (key, pod): &KeyedPod) -> Option<Event> {
-        let (Self(context), about) = (self, pod.component.runtime_key(&key.namespace));
+        let (context, about) = (self.context, pod.component.runtime_key(&key.namespace));
         // A pod that is being deleted exits because it was told to.
         let runtime = index.runtime(&about).filter(|_| !pod.handle.deleting)?;
         let since = context.now().checked_sub(context.config.repair.event_renewal).ok()?;
         let diagnosis = diagnosis::diagnose(key, pod, runtime, since)?;
         let reason = if diagnosis.out_of_memory { "CacheOutOfMemory" } else { "CachePodFailed" };
-        let message = format!("The {} pod {}: {}", pod.component.role, key.name, diagnosis.cause);
+        let message = message!("The {} pod {}: {}", pod.component.role, key.name, diagnosis.cause);
         Some(Event {
             time: diagnosis.time,
             counter: diagnosis.out_of_memory.then(|| context.metrics.oom_kills(&about)),

@@ -1,14 +1,13 @@
 //! Keeps nodes' cache labels true.
 
-use std::time::Duration;
-
 use async_trait::async_trait;
 
 use super::{
-    attempts::Due,
+    attempts::{Due, LastStored},
     context::Context,
     messages,
-    reconciler::{Error, KeyState, Reconciler, Requeue},
+    per_key::{self, PerKey},
+    reconciler::{Error, Reconciler, Report, Requeue},
 };
 use crate::{
     drift::{
@@ -21,11 +20,23 @@ use crate::{
     },
 };
 
-/// Where selectors hide some caches, each node is looked at again this often.
-const POLL: Duration = Duration::from_mins(5);
-
 /// The reconciler. Its keys are nodes.
-pub struct Nodes<'a>(pub &'a Context);
+pub struct Nodes<'a> {
+    context: &'a Context,
+    states: PerKey<State>,
+}
+
+#[derive(Default)]
+struct State {
+    reports: Vec<Report>,
+    stored: LastStored,
+}
+
+impl per_key::State for State {
+    fn is_empty(&self) -> bool {
+        self.reports.is_empty() && self.stored.is_empty()
+    }
+}
 
 #[async_trait(?Send)]
 impl Reconciler for Nodes<'_> {
@@ -33,7 +44,7 @@ impl Reconciler for Nodes<'_> {
         "nodes"
     }
 
-    fn initial_keys(&self, index: &Index) -> Vec<Key> {
+    fn keys(&self, index: &Index) -> Vec<Key> {
         index.nodes.keys()
     }
 
@@ -54,38 +65,48 @@ impl Reconciler for Nodes<'_> {
         nodes
     }
 
-    async fn reconcile(&self, key: &Key, state: &mut KeyState) -> Result<Requeue, Error> {
-        let Self(context) = self;
+    async fn reconcile(&self, key: &Key) -> Result<Requeue, Error> {
+        self.states.with(key, async |state| self.step(key, state).await).await
+    }
+}
+
+impl<'a> Nodes<'a> {
+    pub fn new(context: &'a Context) -> Self {
+        Self { context, states: PerKey::default() }
+    }
+
+    async fn step(&self, key: &Key, state: &mut State) -> Result<Requeue, Error> {
+        let context = self.context;
         context.require_current(&[sources::tables(), vec![Kind::Node.into()]].concat(), "")?;
-        let Some(uid) = context.index().nodes.get("", &key.name).map(|node| node.handle.uid.clone()) else {
-            *state = KeyState::default();
+        if context.index().nodes.get("", &key.name).is_none() {
+            *state = State::default();
             return Ok(Requeue::OnChange);
-        };
-        state.retain(|known| *known == *uid);
+        }
         let watched = sources::excerpt(&context.index(), key);
         let mut finding = self.check(&watched, key, state);
 
         let is_hidden = node_labels::needs_live_reads(&context.config);
-        let calls_for_a_write = |finding| matches!(context.due(finding, state), Some(Due::Now(_) | Due::Reverted(_)));
+        let calls_for_a_write =
+            |finding| matches!(context.due(finding, &state.stored), Some(Due::Now(_) | Due::Reverted(_)));
         if is_hidden || finding.as_ref().is_some_and(calls_for_a_write) {
             finding = self.check(&context.live.node(key).await?, key, state);
         }
-        match finding.as_ref().and_then(|finding| Some((finding, context.due(finding, state)?))) {
+        match finding.as_ref().and_then(|finding| Some((finding, context.due(finding, &state.stored)?))) {
             Some((finding, Due::Now(attempt))) => {
-                context.patch_or_record_refusal(finding, &context.converged(&attempt), &[], state).await?;
+                context.patch_or_record_refusal(finding, &context.converged(&attempt), &[], &mut state.stored).await?;
             }
-            Some((finding, Due::Reverted(failed))) => context.fail(finding, &failed, messages::REVERTED, state).await?,
+            Some((finding, Due::Reverted(failed))) => {
+                context.fail(finding, &failed, messages::REVERTED, &mut state.stored).await?
+            }
             Some((_, Due::At(time))) => return Ok(Requeue::At(time)),
             Some((_, Due::Held)) | None => {}
         }
-        Ok(if is_hidden { context.requeue_after(POLL) } else { Requeue::OnChange })
+        Ok(Requeue::OnChange)
     }
-}
 
-impl Nodes<'_> {
-    fn check(&self, index: &Index, key: &Key, state: &mut KeyState) -> Option<Finding> {
-        let finding = node_labels::check_one(index, &self.0.config, key);
-        state.reports = finding.iter().flat_map(|finding| self.0.report(finding)).collect();
+    fn check(&self, index: &Index, key: &Key, state: &mut State) -> Option<Finding> {
+        let finding = node_labels::check_one(index, &self.context.config, key);
+        state.reports = finding.iter().flat_map(|finding| self.context.report(finding)).collect();
         finding
     }
 }

@@ -4,10 +4,11 @@ use async_trait::async_trait;
 use http::StatusCode;
 
 use super::{
-    attempts::Due,
+    attempts::{Due, LastStored},
     context::{ANSWER_LIFETIME, Context},
     messages,
-    reconciler::{Error, KeyState, Reconciler, Requeue},
+    per_key::{self, PerKey},
+    reconciler::{Error, Reconciler, Report, Requeue},
 };
 use crate::{
     drift::{finding::Finding, placeholders},
@@ -20,14 +21,28 @@ use crate::{
         },
         kind::Key,
     },
-    rules::{
-        facts::{Facts, Trust},
-        owners::originator,
-    },
+    rules::{facts::Facts, owners::originator},
 };
 
 /// The reconciler. Its keys are placeholders.
-pub struct Placeholders<'a>(pub &'a Context);
+pub struct Placeholders<'a> {
+    context: &'a Context,
+    states: PerKey<State>,
+}
+
+#[derive(Default)]
+struct State {
+    reports: Vec<Report>,
+    stored: LastStored,
+    /// The API server forbade its repair with these words, so it is not asked again.
+    forbidden: Option<String>,
+}
+
+impl per_key::State for State {
+    fn is_empty(&self) -> bool {
+        self.reports.is_empty() && self.stored.is_empty() && self.forbidden.is_none()
+    }
+}
 
 #[async_trait(?Send)]
 impl Reconciler for Placeholders<'_> {
@@ -35,7 +50,7 @@ impl Reconciler for Placeholders<'_> {
         "placeholders"
     }
 
-    fn initial_keys(&self, index: &Index) -> Vec<Key> {
+    fn keys(&self, index: &Index) -> Vec<Key> {
         index.gangs.all_orphans()
     }
 
@@ -56,49 +71,61 @@ impl Reconciler for Placeholders<'_> {
         keys
     }
 
-    async fn reconcile(&self, key: &Key, state: &mut KeyState) -> Result<Requeue, Error> {
-        let Self(context) = self;
+    async fn reconcile(&self, key: &Key) -> Result<Requeue, Error> {
+        self.states.with(key, async |state| self.step(key, state).await).await
+    }
+}
+
+impl<'a> Placeholders<'a> {
+    pub fn new(context: &'a Context) -> Self {
+        Self { context, states: PerKey::default() }
+    }
+
+    async fn step(&self, key: &Key, state: &mut State) -> Result<Requeue, Error> {
+        let context = self.context;
         context.require_current(&[Table::GangPods], &key.namespace)?;
         let Some(gang) = placeholders::gang_of(&context.index(), key) else {
-            *state = KeyState::default();
+            *state = State::default();
             return Ok(Requeue::OnChange);
         };
         let watched = context.index().gangs.candidates(&gang);
         let Some(mut finding) = self.check(key, &watched, state) else { return Ok(Requeue::OnChange) };
         // The garbage collector deletes a pod whose owner's uid is wrong, so the watch's word is not enough.
-        if matches!(context.due(&finding, state), Some(Due::Now(_))) && state.forbidden.is_none() {
+        if matches!(context.due(&finding, &state.stored), Some(Due::Now(_))) && state.forbidden.is_none() {
             let confirm = |facts: &Facts| originator::confirmed_candidates(&context.config, facts, &gang);
-            let confirmed = context.resolve(Trust::Watched, confirm).await?;
+            let confirmed = context.resolve(confirm).await?;
             match self.check(key, &confirmed, state).filter(Finding::is_drifted) {
                 Some(confirmed) => finding = confirmed,
                 None => return Ok(context.requeue_after(10 * ANSWER_LIFETIME)),
             }
         }
-        match context.due(&finding, state).filter(|_| state.forbidden.is_none()) {
+        match context.due(&finding, &state.stored).filter(|_| state.forbidden.is_none()) {
             Some(Due::Now(attempt)) => {
                 let progress = context.converged(&attempt);
-                match context.patch_with_progress(&finding, &progress, &[], state).await {
+                match context.patch_with_progress(&finding, &progress, &[], &mut state.stored).await {
                     // Such a cluster demands the right to delete, which penstock never holds.
                     Err(error) if error.is(StatusCode::FORBIDDEN) => {
                         context.metrics.count_failed(&finding);
                         state.forbidden = Some(error.to_string());
                         return Ok(Requeue::Now);
                     }
-                    Err(error) if error.is_refusal() => context.refused(&finding, &progress, &error, state).await?,
+                    Err(error) if error.is_refusal() => {
+                        context.refused(&finding, &progress, &error, &mut state.stored).await?
+                    }
                     result => result?,
                 }
             }
-            Some(Due::Reverted(failed)) => context.fail(&finding, &failed, messages::REVERTED, state).await?,
+            Some(Due::Reverted(failed)) => {
+                context.fail(&finding, &failed, messages::REVERTED, &mut state.stored).await?
+            }
             Some(Due::At(time)) => return Ok(Requeue::At(time)),
             Some(Due::Held) | None => {}
         }
         Ok(Requeue::OnChange)
     }
-}
 
-impl Placeholders<'_> {
-    fn check(&self, key: &Key, candidates: &Candidates, state: &mut KeyState) -> Option<Finding> {
-        let Self(context) = self;
+    fn check(&self, key: &Key, candidates: &Candidates, state: &mut State) -> Option<Finding> {
+        let context = self.context;
         let finding = placeholders::check(&context.index(), &context.config, key, candidates)?;
         let forbidden =
             state.forbidden.as_ref().map(|refusal| context.events.keep(messages::forbidden(&finding, refusal)));

@@ -17,6 +17,8 @@ use tokio::{
     time::{Instant, sleep, sleep_until},
 };
 
+use crate::model::index::query::Query;
+use crate::model::kind::Kind;
 use crate::repair::writer::PATCH_TIMEOUT;
 
 /// The objects of a cluster, with every change that was made to them.
@@ -63,9 +65,13 @@ impl FakeApi {
         object
     }
 
-    fn execute(&self, method: &Method, resource: &str, name: Option<&str>, body: &str) -> Outcome {
+    pub fn get(&self, resource: &str, name: &str) -> Value {
+        self.objects.lock().get(&(resource.into(), name.into())).cloned().unwrap_or_default()
+    }
+
+    fn execute(&self, method: &Method, Route { resource, name, query }: &Route, body: &str) -> Outcome {
         let sent: Value = serde_json::from_str(body).unwrap_or_default();
-        let name = name.or(sent["metadata"]["name"].as_str());
+        let name = name.as_deref().or(sent["metadata"]["name"].as_str());
         let stored = name.and_then(|name| self.objects.lock().get(&(resource.into(), name.into())).cloned());
         let replace = |new: Value, stored: &Value| {
             let is_current = new["metadata"]["resourceVersion"] == stored["metadata"]["resourceVersion"];
@@ -74,7 +80,8 @@ impl FakeApi {
         match (method.as_str(), stored) {
             ("GET", None) if name.is_none() => {
                 let version = self.history.lock().len().to_string();
-                Ok(json!({"metadata": {"resourceVersion": version}, "items": self.all(resource)}))
+                let items: Vec<_> = self.all(resource).into_iter().filter(|object| query.selects(object)).collect();
+                Ok(json!({"metadata": {"resourceVersion": version}, "items": items}))
             }
             ("POST", None) => Ok(self.put(sent)),
             ("POST", Some(_)) => Err(StatusCode::CONFLICT),
@@ -90,7 +97,7 @@ impl FakeApi {
     }
 
     /// Waits for the next change of a resource after `version`, and then for the lag.
-    async fn next_change(&self, resource: &str, version: &mut usize, lag: Duration) -> String {
+    async fn next_change(&self, Route { resource, query, .. }: &Route, version: &mut usize, lag: Duration) -> String {
         loop {
             let changed = self.changed.notified();
             let entry = self.history.lock().get(*version).cloned();
@@ -99,24 +106,45 @@ impl FakeApi {
                 continue;
             };
             *version += 1;
-            if own == resource {
+            if own == *resource {
                 sleep_until(time + lag).await;
-                return format!("{}\n", json!({"type": "MODIFIED", "object": object}));
+                let change = if query.selects(&object) { "MODIFIED" } else { "DELETED" };
+                return format!("{}\n", json!({"type": change, "object": object}));
             }
         }
     }
 }
 
-fn watch(api: Arc<FakeApi>, resource: String, query: &str, lag: Duration) -> Response {
-    let number = |key| query.split('&').find_map(|pair| pair.strip_prefix(key)?.parse::<usize>().ok()).unwrap();
-    let end = Instant::now() + Duration::from_secs(number("timeoutSeconds=") as u64);
-    let lines = futures::stream::unfold(
-        (api, resource, number("resourceVersion=")),
-        move |(api, resource, mut version)| async move {
-            let line = tokio::time::timeout_at(end, api.next_change(&resource, &mut version, lag)).await.ok()?;
-            Some((Ok::<_, io::Error>(line), (api, resource, version)))
-        },
-    );
+/// What a request is about.
+struct Route {
+    resource: String,
+    name: Option<String>,
+    query: Query,
+}
+
+impl Route {
+    fn of(uri: &Uri) -> Self {
+        let steps: Vec<_> = uri.path().split('/').skip_while(|step| !step.starts_with("v1")).skip(1).collect();
+        let steps = &steps[if steps[0] == "namespaces" && steps.len() > 2 { 2 } else { 0 }..];
+        let query = Query::new(Kind::Pod.into())
+            .with_labels(&parameter(uri, "labelSelector"))
+            .with_fields(&parameter(uri, "fieldSelector"));
+        Self { resource: steps[0].into(), name: steps.get(1).map(ToString::to_string), query }
+    }
+}
+
+fn parameter(uri: &Uri, name: &str) -> String {
+    let mut pairs = form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes());
+    pairs.find(|(key, _)| key == name).map(|(_, value)| value.into()).unwrap_or_default()
+}
+
+fn watch(api: Arc<FakeApi>, uri: &Uri, lag: Duration) -> Response {
+    let end = Instant::now() + Duration::from_secs(parameter(uri, "timeoutSeconds").parse().unwrap());
+    let start = (api, Route::of(uri), parameter(uri, "resourceVersion").parse().unwrap());
+    let lines = futures::stream::unfold(start, move |(api, route, mut version)| async move {
+        let line = tokio::time::timeout_at(end, api.next_change(&route, &mut version, lag)).await.ok()?;
+        Some((Ok::<_, io::Error>(line), (api, route, version)))
+    });
     Body::from_stream(lines).into_response()
 }
 
@@ -126,20 +154,20 @@ async fn handle(
     uri: Uri,
     body: String,
 ) -> Response {
-    let after_version = uri.path().split('/').skip_while(|step| !step.starts_with("v1")).skip(1);
-    let steps: Vec<_> =
-        after_version.skip(if uri.path().contains("/namespaces/") { 2 } else { 0 }).map(String::from).collect();
-    if let Some(query) = uri.query().filter(|query| query.contains("watch=true")) {
-        return watch(api, steps[0].clone(), query, lag);
+    let route = Route::of(&uri);
+    if parameter(&uri, "watch") == "true" {
+        return watch(api, &uri, lag);
     }
     if uri.query().is_some_and(|query| query.contains("dryRun")) {
         return "{}".into_response();
     }
-    if steps[0] == "selfsubjectaccessreviews" {
+    if route.resource == "selfsubjectaccessreviews" {
         return json!({"spec": {}, "status": {"allowed": true}}).to_string().into_response();
     }
     let is_patch = method == Method::PATCH;
-    let execute = move || api.execute(&method, &steps[0], steps.get(1).map(String::as_str), &body);
+    // An API server that has yet to learn of a CRD answers 404, as one of several may just after it has started.
+    let may_be_unknown = route.resource == "workloads" && route.name.is_some();
+    let execute = move || api.execute(&method, &route, &body);
     sleep(Duration::from_millis(fastrand::u64(..200))).await;
     // A patch fails far more often than the rest, since it is what the budget must survive.
     let outcome = match fastrand::u32(..if is_patch { 8 } else { 100 }) {
@@ -152,6 +180,7 @@ async fn handle(
             });
             Err(StatusCode::GATEWAY_TIMEOUT)
         }
+        _ if may_be_unknown && fastrand::u32(..4) == 0 => Err(StatusCode::NOT_FOUND),
         _ => execute(),
     };
     match outcome {

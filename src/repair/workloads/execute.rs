@@ -1,6 +1,9 @@
 //! Carries out one step of a workload's repair. It decides nothing, and only records what the API server refuses.
 
-use super::state::{Action, Observed};
+use super::{
+    remembered::Remembered,
+    state::{Action, Observed},
+};
 use crate::{
     cluster::error::ApiError,
     drift::{pause, resize::PodResize},
@@ -11,20 +14,14 @@ use crate::{
             progress::{Phase, Progress},
         },
     },
-    repair::{
-        attempts,
-        context::Context,
-        messages,
-        reconciler::{Error, KeyState},
-        writer,
-    },
+    repair::{attempts, context::Context, messages, reconciler::Error, writer},
 };
 
 /// One step, with all that it needs.
 pub struct Step<'a> {
     pub context: &'a Context,
     pub seen: &'a Observed,
-    pub state: &'a mut KeyState,
+    pub state: &'a mut Remembered,
 }
 
 impl Step<'_> {
@@ -32,16 +29,18 @@ impl Step<'_> {
         let (context, Observed { finding, workload, .. }) = (self.context, self.seen);
         match action {
             Action::Rest(_) | Action::Wait(_) => {}
-            Action::Record(progress) => context.record(finding, progress.as_ref(), self.state).await?,
-            Action::Fail { failed, what_happened } => context.fail(finding, &failed, what_happened, self.state).await?,
+            Action::Record(progress) => context.record(finding, progress.as_ref(), &mut self.state.stored).await?,
+            Action::Fail { failed, what_happened } => {
+                context.fail(finding, &failed, what_happened, &mut self.state.stored).await?
+            }
             Action::WriteTemplate { progress, slot } => {
                 if self.take(slot).await? {
-                    context.patch_or_record_refusal(finding, &progress, &[], self.state).await?;
+                    context.patch_or_record_refusal(finding, &progress, &[], &mut self.state.stored).await?;
                 }
             }
             Action::StartResize { progress, slot } => {
                 if self.take(slot).await? {
-                    context.record(finding, Some(&progress), self.state).await?;
+                    context.record(finding, Some(&progress), &mut self.state.stored).await?;
                     self.state.resized.clear();
                 }
             }
@@ -52,7 +51,7 @@ impl Step<'_> {
                     return Err(Error::ProgressNotStored);
                 }
                 context.paused.borrow_mut().remove(&finding.key);
-                self.state.remember(&workload.handle, Some(&progress));
+                self.state.stored.remember(&workload.handle, Some(&progress));
             }
             Action::GiveUpResize { undo, mut cause, progress } => {
                 if let Some(refusal) = self.resize_where_allowed(&undo).await? {
@@ -65,7 +64,7 @@ impl Step<'_> {
             // A pod that cannot be taken back has a row in `drift`.
             Action::TakeBack(pods) => {
                 self.resize_where_allowed(&pods).await?;
-                context.record(finding, None, self.state).await?;
+                context.record(finding, None, &mut self.state.stored).await?;
             }
             // A pod that cannot be resized is put right by the restart.
             Action::ResizeCapped(pods) => {
@@ -121,11 +120,18 @@ impl Step<'_> {
         }
         context.paused.borrow_mut().insert(finding.key.clone());
         let strategy = pause::paused(finding.key.kind, workload.written_strategy.as_ref());
-        context.patch_or_record_refusal(finding, progress, &[Edit::SetUpdateStrategy(Some(strategy))], self.state).await
+        context
+            .patch_or_record_refusal(
+                finding,
+                progress,
+                &[Edit::SetUpdateStrategy(Some(strategy))],
+                &mut self.state.stored,
+            )
+            .await
     }
 
     async fn give_up(&mut self, progress: &Progress, phase: Phase) -> Result<(), Error> {
         let given_up = attempts::given_up(progress, phase, self.context.timing());
-        self.context.record(&self.seen.finding, Some(&given_up), self.state).await
+        self.context.record(&self.seen.finding, Some(&given_up), &mut self.state.stored).await
     }
 }

@@ -2,6 +2,7 @@
 
 mod execute;
 mod observe;
+mod remembered;
 mod renew;
 mod state;
 #[cfg(test)]
@@ -13,9 +14,10 @@ use async_trait::async_trait;
 
 use super::{
     context::Context,
-    events::Event,
+    event::Event,
     messages,
-    reconciler::{Error, KeyState, Reconciler, Report, Requeue, WORKLOADS},
+    per_key::PerKey,
+    reconciler::{Error, Reconciler, Report, Requeue, WORKLOADS},
     timing,
 };
 use crate::{
@@ -26,16 +28,23 @@ use crate::{
         index::{Change, Index, record::Record, table::Table},
         kind::{Key, Kind},
         stored::progress::Phase,
+        text::message,
     },
 };
 use execute::Step;
 use observe::Observer;
+use remembered::Remembered;
 use state::{Action, Observed};
+
+/// A look at a workload reads all of its pods, and each of those wakes it when it changes. So after a look that finds
+/// nothing to do, it rests this long for each pod, and a wave of changes costs in proportion to its size.
+const REST_PER_POD: Duration = Duration::from_millis(2);
 
 /// The reconciler. Its keys are workloads.
 pub struct Workloads<'a> {
     context: &'a Context,
     observer: Observer<'a>,
+    states: PerKey<Remembered>,
 }
 
 #[async_trait(?Send)]
@@ -44,7 +53,7 @@ impl Reconciler for Workloads<'_> {
         WORKLOADS
     }
 
-    fn initial_keys(&self, index: &Index) -> Vec<Key> {
+    fn keys(&self, index: &Index) -> Vec<Key> {
         // A workload that has gone may still have a slot.
         let ledger = self.context.budget.ledger();
         ledger.slots.iter().map(|slot| slot.workload.clone()).chain(index.workload_keys()).collect()
@@ -69,11 +78,12 @@ impl Reconciler for Workloads<'_> {
         }
     }
 
-    async fn reconcile(&self, key: &Key, state: &mut KeyState) -> Result<Requeue, Error> {
-        let result = async {
-            Ok(renew::renew_or_free_slot(self.context, key, state).await?.min(Box::pin(self.step(key, state)).await?))
-        }
-        .await;
+    async fn reconcile(&self, key: &Key) -> Result<Requeue, Error> {
+        let run = async |state: &mut Remembered| {
+            let slot = renew::renew_or_free_slot(self.context, key, &state.stored).await?;
+            Ok(slot.min(Box::pin(self.step(key, state)).await?))
+        };
+        let result = self.states.with(key, run).await;
         // A workload that cannot go on must not hold up those behind it.
         result.inspect_err(|_| self.context.budget.leave_line(key))
     }
@@ -81,11 +91,15 @@ impl Reconciler for Workloads<'_> {
 
 impl<'a> Workloads<'a> {
     pub fn new(context: &'a Context) -> Self {
-        Self { context, observer: Observer::new(context) }
+        Self { context, observer: Observer::new(context), states: PerKey::default() }
     }
 
-    async fn step(&self, key: &Key, state: &mut KeyState) -> Result<Requeue, Error> {
+    async fn step(&self, key: &Key, state: &mut Remembered) -> Result<Requeue, Error> {
         let context = self.context;
+        if let Some(time) = state.rests_until.take().filter(|time| context.now() < *time) {
+            state.rests_until = Some(time);
+            return Ok(Requeue::At(time));
+        }
         let Some(mut seen) = self.observer.first_look(key, state).await? else { return Ok(self.forget(key, state)) };
         let mut action = self.decide(&mut seen, state);
         if !matches!(action, Action::Rest(_) | Action::Wait(_)) {
@@ -97,6 +111,9 @@ impl<'a> Workloads<'a> {
         }
         let poll =
             self.observer.poll_if_hidden(&seen).map_or(Requeue::OnChange, |poll| self.context.requeue_after(poll));
+        let rest = REST_PER_POD * seen.pods.len().try_into().unwrap_or(u32::MAX);
+        state.rests_until =
+            matches!(action, Action::Rest(_) | Action::Wait(_)).then(|| timing::after(context.now(), rest));
         match action {
             Action::Rest(until) => Ok(until.map_or(Requeue::OnChange, Requeue::At).min(poll)),
             Action::Wait(wait) => Ok(self.requeue_while(&wait, state).min(poll)),
@@ -105,7 +122,7 @@ impl<'a> Workloads<'a> {
     }
 
     /// Asks what is due, and makes the line for slots, the gauges and the standing Events agree with it.
-    fn decide(&self, seen: &mut Observed, state: &mut KeyState) -> Action {
+    fn decide(&self, seen: &mut Observed, state: &mut Remembered) -> Action {
         // No `await` may come between this and joining the line, or a slot that was freed meanwhile would wake nobody.
         seen.may_take_slot = self.context.budget.is_turn_of(&seen.finding.key);
         let (context, key) = (self.context, &seen.finding.key);
@@ -141,15 +158,15 @@ impl<'a> Workloads<'a> {
         events.chain(context.report(finding)).collect()
     }
 
-    fn forget(&self, key: &Key, state: &mut KeyState) -> Requeue {
+    fn forget(&self, key: &Key, state: &mut Remembered) -> Requeue {
         self.context.budget.leave_line(key);
         self.context.paused.borrow_mut().remove(key);
-        *state = KeyState::default();
+        *state = Remembered::default();
         Requeue::OnChange
     }
 
     /// Returns when to look again at what no watch will tell of.
-    fn requeue_while(&self, wait: &Wait, state: &KeyState) -> Requeue {
+    fn requeue_while(&self, wait: &Wait, state: &Remembered) -> Requeue {
         match wait {
             Wait::Idle { .. } => self.context.requeue_after(self.observer.idle_poll(state)),
             Wait::RightToResize => self.context.requeue_after(self.context.config.repair.backoff),
@@ -169,7 +186,7 @@ impl<'a> Workloads<'a> {
             .dataset(&about)
             .filter(|dataset| is_recent && dataset.phase == DatasetPhase::Failed)?
             .clone();
-        let message = format!(
+        let message = message!(
             "The Dataset is Failed although the repair of {} has rolled out. Some Fluid builds leave it so after any \
              rollout; if the cache is healthy, set status.phase back to Bound",
             finding.key

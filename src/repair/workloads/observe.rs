@@ -1,8 +1,8 @@
 //! Gathers what is known of a workload, from the informers or from the API server.
 
-use std::time::Duration;
+use std::{collections::HashSet, time::Duration};
 
-use super::state::Observed;
+use super::{remembered::Remembered, state::Observed};
 use crate::{
     cluster::{shared, users::UserLookup},
     drift::{resize::PodResize, wait::Wait, workloads},
@@ -11,10 +11,7 @@ use crate::{
         kind::{Key, Kind},
         stored::progress::Phase,
     },
-    repair::{
-        context::Context,
-        reconciler::{Error, KeyState},
-    },
+    repair::{context::Context, reconciler::Error},
 };
 
 /// Where no watch would tell of a change, a workload is looked at again this often.
@@ -32,7 +29,7 @@ impl<'a> Observer<'a> {
     }
 
     /// Observes from the informers, unless they hide the pods or the Dataset of a workload that needs them.
-    pub async fn first_look(&self, key: &Key, state: &mut KeyState) -> Result<Option<Observed>, Error> {
+    pub async fn first_look(&self, key: &Key, state: &mut Remembered) -> Result<Option<Observed>, Error> {
         let watched = self.observe(&self.context.index(), key, state);
         // A pause must end even while a watch is failing.
         if let Err(error) = self.context.require_current(&workloads::tables(), &key.namespace) {
@@ -49,7 +46,7 @@ impl<'a> Observer<'a> {
     }
 
     /// Observes from the API server. The dataset's users may come from a list that is `max_age` old.
-    pub async fn live(&self, key: &Key, state: &mut KeyState, max_age: Duration) -> Result<Option<Observed>, Error> {
+    pub async fn live(&self, key: &Key, state: &mut Remembered, max_age: Duration) -> Result<Option<Observed>, Error> {
         let index = self.context.live.workload(key, &self.context.informers.index).await?;
         let Some(mut seen) = self.observe(&index, key, state) else { return Ok(None) };
         let resizes = seen.finding.active_plan().is_some_and(|plan| plan.pods.iter().any(PodResize::can_resize));
@@ -58,14 +55,15 @@ impl<'a> Observer<'a> {
         Ok(Some(seen))
     }
 
-    fn observe(&self, index: &Index, key: &Key, state: &mut KeyState) -> Option<Observed> {
+    fn observe(&self, index: &Index, key: &Key, state: &mut Remembered) -> Option<Observed> {
         let ledger = self.context.budget.ledger();
         let finding = workloads::check(index, &self.context.config, &ledger.stops, key)?;
         let workload = finding.workload()?.clone();
         let pods = index.pods_controlled_by(key, &workload);
-        state.retain(|uid| *uid == *workload.handle.uid || pods.iter().any(|(_, pod)| *uid == *pod.handle.uid));
+        let uids: HashSet<_> = pods.iter().map(|(_, pod)| &pod.handle.uid).collect();
+        state.resized.retain(|uid| uids.contains(uid));
         Some(Observed {
-            progress: state.progress(&workload.handle),
+            progress: state.stored.progress(&workload.handle),
             slot: ledger.slot(key).cloned(),
             may_take_slot: false,
             users: None,
@@ -89,7 +87,7 @@ impl<'a> Observer<'a> {
     }
 
     /// The longer a dataset has been in use, the less often its users are listed.
-    pub fn idle_poll(&self, state: &KeyState) -> Duration {
+    pub fn idle_poll(&self, state: &Remembered) -> Duration {
         let waited = state.waiting_since.map(|since| self.context.now().duration_since(since).unsigned_abs());
         (waited.unwrap_or_default() / 10).clamp(POLL, shared::MAX_AGE)
     }

@@ -6,19 +6,20 @@ use crate::{
     drift::stops,
     model::{index::Index, kind::Key},
     repair::{
+        attempts::LastStored,
         context::Context,
-        reconciler::{Error, KeyState, Requeue},
+        reconciler::{Error, Requeue},
         slots::{self, SlotState},
     },
 };
 
 /// Returns when the slot is next to be looked at.
-pub async fn renew_or_free_slot(context: &Context, key: &Key, remembered: &KeyState) -> Result<Requeue, Error> {
+pub async fn renew_or_free_slot(context: &Context, key: &Key, stored: &LastStored) -> Result<Requeue, Error> {
     let Some(slot) = context.budget.ledger().slot(key).cloned() else { return Ok(Requeue::OnChange) };
     let judge = |index: &Index| {
         let workload = index.workload(key).map(Arc::as_ref);
         // Removing the annotation must not cut short the time for which a lowered value is watched.
-        let progress = workload.and_then(|workload| remembered.progress(&workload.handle));
+        let progress = workload.and_then(|workload| stored.progress(&workload.handle));
         slots::judge(&slot, workload, progress.as_ref().map(|progress| &progress.phase), context.timing())
     };
     let mut state = judge(&context.index());

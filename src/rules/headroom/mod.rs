@@ -29,6 +29,7 @@ use crate::{
             totals::QosClass,
         },
         marks,
+        text::{Message, message},
     },
 };
 use need::{CacheComponent, Limit, Need};
@@ -51,11 +52,11 @@ fn add_to(plan: &mut Plan, case @ Case { context, subject, cache_part }: &Case) 
         return Ok(());
     };
     let key = component.runtime_key(subject.namespace);
-    let missing = || Note::new(Reason::RuntimeMissing, format!("headroom is not checked: {key} does not exist"));
+    let missing = || Note::new(Reason::RuntimeMissing, message!("headroom is not checked: {key} does not exist"));
     let runtime = facts.runtime(&key).ok_or_else(missing)?;
     let workload = cache_part::controlling_workload(facts, subject).map(|(_, workload)| workload);
     if runtime.ignored || workload.as_ref().is_some_and(|workload| workload.ignored) {
-        return Err(Note::new(Reason::Ignored, format!("left alone: {key} or its workload has {}", marks::IGNORE)));
+        return Err(Note::new(Reason::Ignored, message!("left alone: {key} or its workload has {}", marks::IGNORE)));
     }
     let class = runtime.cache().and_then(|cache| facts.class(&cache.class));
     let cache = CacheComponent {
@@ -67,7 +68,7 @@ fn add_to(plan: &mut Plan, case @ Case { context, subject, cache_part }: &Case) 
     };
     let Some(need) = cache.need_of_pod(config, subject.spec) else { return Ok(()) };
     plan.notes
-        .extend(beyond_max(component.role, &need).map(|short| Note::new(Reason::HeadroomShort, short.to_string())));
+        .extend(beyond_max(component.role, &need).map(|short| Note::new(Reason::HeadroomShort, Message::new(short))));
     raise_limit(plan, case, component.role, &need)
 }
 
@@ -88,7 +89,7 @@ fn raise_limit(plan: &mut Plan, case: &Case, role: Role, need: &Need) -> Result<
     if let Some(why_not) = why_not.filter(|_| !has_it) {
         return Err(Note::new(
             Reason::HeadroomShort,
-            format!("too little headroom, and {why_not}: {}", change.difference),
+            message!("too little headroom, and {why_not}: {}", change.difference),
         ));
     }
     let sets_the_limit = |edit: &SpecEdit| matches!(edit, SpecEdit::SetResource { container, side: Side::Limit, name, .. } if *container == need.container && name == MEMORY);

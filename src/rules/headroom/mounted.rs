@@ -1,6 +1,6 @@
 //! The memory tiers that a pod really has. Fluid renders them once, and applies no later edit of the runtime.
 
-use std::path::Path;
+use std::{collections::HashMap, path::Path};
 
 use crate::{
     json::view::{Container, Spec, Volume},
@@ -18,11 +18,11 @@ use crate::{
 
 /// Adds up what a container can fill with cached data.
 pub fn tiers(kind: RuntimeKind, part: &EnginePart, spec: &Spec, container: &Container) -> Quantity {
-    let volume = |name: &str| spec.volumes.iter().find(|volume| volume.name == *name);
+    let volumes: HashMap<&str, _> = spec.volumes.iter().map(|volume| (&*volume.name, volume)).collect();
     let mounts: Vec<_> = container
         .volume_mounts
         .iter()
-        .filter_map(|mount| Some((Path::new(&*mount.mount_path), volume(&mount.name)?)))
+        .filter_map(|mount| Some((Path::new(&*mount.mount_path), *volumes.get(&*mount.name)?)))
         .collect();
     let rendered_size = |volume: &Volume| {
         let is_fluids = kind.traits().tier_volumes.iter().any(|prefix| volume.name.starts_with(prefix));

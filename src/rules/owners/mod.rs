@@ -22,7 +22,7 @@ use crate::{
         index::gangs::GangId,
         kind::{Key, Kind},
         marks,
-        text::{self, MAX_NAME_BYTES},
+        text::{self, MAX_NAME_BYTES, message},
     },
 };
 
@@ -41,7 +41,7 @@ pub fn decide(case: &Case) -> Verdict {
         return Verdict::default();
     }
     if let Some(controller) = subject.meta.controller() {
-        let message = format!("owners are left alone: {} {} is its controller", controller.kind, controller.name);
+        let message = message!("owners are left alone: {} {} is its controller", controller.kind, controller.name);
         return Verdict::only(Reason::HasController, message);
     }
     let application = if is_placeholder { gang::application(subject.namespace, subject.meta) } else { None };
@@ -84,12 +84,12 @@ fn give_owner(meta: &Meta, owner: Result<Owner, impl fmt::Display>, reason: Reas
         return Verdict::default();
     }
     let message =
-        format!("owner {} -> {} ({why})", text::abbreviate(&meta.describe_owners(), MAX_NAME_BYTES), owner.key);
+        message!("owner {} -> {} ({why})", text::abbreviate(&meta.describe_owners(), MAX_NAME_BYTES), owner.key);
     let mut verdict = Verdict::from(Note { reason, message, overrules: !meta.owner_references.is_empty() });
     verdict.edits.push(Edit::SetOwner(owner));
     verdict
 }
 
 fn left_alone(cause: impl fmt::Display) -> Verdict {
-    Verdict::only(Reason::OwnerUnknown, format!("owners are left alone: {cause}"))
+    Verdict::only(Reason::OwnerUnknown, message!("owners are left alone: {cause}"))
 }

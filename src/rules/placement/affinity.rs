@@ -17,6 +17,7 @@ use crate::{
         },
         marks,
         stored::terms::{AddedTerms, AddedToTerm, TermHash, TermsRecord},
+        text::{Message, message},
     },
     rules::{
         reason::Reason,
@@ -36,6 +37,8 @@ const MAX_ANNOTATION_BYTES: usize = 256 << 10;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Stage {
     Creation,
+    /// The pod is only a template in one of Kueue's Workloads.
+    PodSet,
     /// The pod is stored, and its gate is about to go. Its required terms can only be added to.
     Release,
 }
@@ -61,7 +64,7 @@ impl<'a> AffinityEditor<'a> {
             if let Some(key) = self.own_choice_of(locality) {
                 verdict.note(
                     Reason::OwnLocality,
-                    format!("no preference for {locality} is added: the pod already selects by {key}"),
+                    message!("no preference for {locality} is added: the pod already selects by {key}"),
                 );
                 preferred.retain(|preference| preference.locality != locality);
             }
@@ -112,7 +115,7 @@ impl<'a> AffinityEditor<'a> {
     fn require(&self, mut requirements: Vec<Requirement>, verdict: &mut Verdict) -> BTreeMap<usize, AddedToTerm> {
         let (nothing, earlier) = (Withdrawal::default(), &self.ours.record.required);
         let (withdrawal, mut record) = match self.stage {
-            Stage::Creation => (&self.ours.required, BTreeMap::new()),
+            Stage::Creation | Stage::PodSet => (&self.ours.required, BTreeMap::new()),
             Stage::Release => (&nothing, earlier.clone()),
         };
         let mut terms = RequiredTerms::of(self.spec, withdrawal);
@@ -156,7 +159,7 @@ impl<'a> AffinityEditor<'a> {
         }
         for requirement in unmet {
             let edit = SpecEdit::RequireNodes { any_of: requirement.any_of.clone() };
-            verdict.change(edit, requirement.reason, requirement.to_string());
+            verdict.change(edit, requirement.reason, Message::new(requirement));
         }
         record
     }
@@ -173,12 +176,12 @@ impl<'a> AffinityEditor<'a> {
             }
             let reason = if preference.dataset.is_some() { Reason::CachePreferred } else { Reason::CacheAvoided };
             let edit = SpecEdit::PreferNodes { weight: preference.weight, expression: preference.expression.clone() };
-            verdict.change(edit, reason, preference.to_string());
+            verdict.change(edit, reason, Message::new(&preference));
         }
         for (_, term) in unwanted {
             let expression = Expression::copy_of(&self.spec.preferred_terms()[term].preference.match_expressions[0]);
             let message =
-                format!("no longer prefers {expression} (penstock added that earlier, and it no longer fits the pod)");
+                message!("no longer prefers {expression} (penstock added that earlier, and it no longer fits the pod)");
             verdict.change(SpecEdit::WithdrawPreferred { term }, Reason::TermsWithdrawn, message);
         }
         record
@@ -190,10 +193,12 @@ impl<'a> AffinityEditor<'a> {
             verdict.edits.extend(self.meta.annotations.get(key).map(|_| Edit::RemoveAnnotation { key }));
         } else if *record != self.ours.record {
             let value = record.to_string();
-            // Escapes make this an overestimate, which only ever costs the record.
-            let present: usize = self.meta.annotations.iter().map(|(key, value)| key.len() + value.get().len()).sum();
-            let fits = present + key.len() + value.len() <= MAX_ANNOTATION_BYTES;
-            verdict.edits.extend(fits.then_some(Edit::SetAnnotation { key, value }));
+            if self.meta.annotation_bytes_without(key) + key.len() + value.len() <= MAX_ANNOTATION_BYTES {
+                verdict.edits.push(Edit::SetAnnotation { key, value });
+            } else if self.stage == Stage::PodSet {
+                let message = "its annotations leave no room to record the terms, which could then never be withdrawn";
+                verdict.note(Reason::PatchTooLarge, message.into());
+            }
         }
     }
 }
@@ -201,12 +206,12 @@ impl<'a> AffinityEditor<'a> {
 fn check_size(terms: &RequiredTerms, Requirement { dataset, any_of, .. }: &Requirement) -> Result<(), Note> {
     if terms.count_with(any_of) > MAX_TERMS {
         let message =
-            format!("with Dataset {dataset}, the pod would have more than {MAX_TERMS} required node selector terms");
+            message!("with Dataset {dataset}, the pod would have more than {MAX_TERMS} required node selector terms");
         return Err(Note::new(Reason::TooManyTerms, message));
     }
     if terms.bytes_with(any_of) > MAX_ADDED_BYTES {
         let limit = MAX_ADDED_BYTES >> 10;
-        let message = format!("with Dataset {dataset}, the pod's node affinity would grow by more than {limit} KiB");
+        let message = message!("with Dataset {dataset}, the pod's node affinity would grow by more than {limit} KiB");
         return Err(Note::new(Reason::PatchTooLarge, message));
     }
     Ok(())

@@ -10,6 +10,7 @@ use crate::{
             runtimes::runtime::Runtime,
         },
         kind::{Key, Kind},
+        text::{Message, message},
         wants::Wants,
     },
     rules::{facts::Facts, reason::Reason, verdict::Verdict},
@@ -55,7 +56,7 @@ pub struct Unready {
     pub demand: Demand,
     /// The reason for which the pod is denied, if it does not wait.
     pub reason: Reason,
-    pub state: String,
+    pub state: Message,
 }
 
 /// A pod's use of datasets.
@@ -108,7 +109,7 @@ impl Unusable {
 
 /// Looks up the datasets of a pod in `namespace`. The verdict hears of those that are passed over.
 pub fn resolve<'a>(facts: &Facts, namespace: &str, wants: &'a Wants, verdict: &mut Verdict) -> Usage<'a> {
-    let mut usage = Usage { unmounted: wants.required.iter().map(AsRef::as_ref).collect(), ..Usage::default() };
+    let mut usage = Usage { unmounted: wants.required.iter().map(|name| &**name).collect(), ..Usage::default() };
     let mut claims: Vec<_> =
         wants.claims.iter().filter_map(|claim| dataset_claim(facts, namespace, wants, claim)).collect();
     claims.sort_unstable_by(|left, right| left.dataset.cmp(&right.dataset));
@@ -154,27 +155,29 @@ impl Finder<'_> {
             Err(cause) => cause,
         };
         usage.open_claims.extend(claims);
-        let mut pass_over = |reason, what: String| {
-            self.verdict.note(reason, format!("{what}, so it adds no cache affinity"));
+        let mut pass_over = |reason, what: Message| {
+            self.verdict.note(reason, message!("{what}, so it adds no cache affinity"));
         };
         match (demand, &cause) {
             (Demand::Preferred, Unusable::Missing) if !shared.iter().any(|claim| claim.exists) => {
-                pass_over(Reason::DatasetUnknown, format!("claim {}/{name} {cause}", key.namespace));
+                pass_over(Reason::DatasetUnknown, message!("claim {}/{name} {cause}", key.namespace));
             }
-            (Demand::Preferred, _) if cause.is_missing() => pass_over(Reason::DatasetUnknown, format!("{key} {cause}")),
+            (Demand::Preferred, _) if cause.is_missing() => {
+                pass_over(Reason::DatasetUnknown, message!("{key} {cause}"))
+            }
             (Demand::Preferred, _) if self.wants.skips_precheck => {
                 self.facts.distrust_watches();
-                pass_over(Reason::PrecheckSkipped, format!("{key} {cause}"));
+                pass_over(Reason::PrecheckSkipped, message!("{key} {cause}"));
             }
             _ if cause.is_missing() => {
-                let state = format!("the required {key} {cause}");
+                let state = message!("the required {key} {cause}");
                 usage.unready.push(Unready { name, demand, reason: Reason::DatasetMissing, state });
             }
             _ => usage.unready.push(Unready {
                 name,
                 demand,
                 reason: Reason::DatasetNotBound,
-                state: format!("{key} {cause}"),
+                state: message!("{key} {cause}"),
             }),
         }
     }
@@ -198,7 +201,7 @@ impl Finder<'_> {
 
     fn with_runtime(&mut self, key: &Key, dataset: Arc<Dataset>) -> Result<Cache, Unusable> {
         if dataset.is_deleting {
-            let message = format!("{key} is being deleted, and its cache goes as soon as no pod mounts it");
+            let message = message!("{key} is being deleted, and its cache goes as soon as no pod mounts it");
             self.verdict.note(Reason::DatasetDeleting, message);
         }
         let runtime = match &dataset.binding {
@@ -208,7 +211,7 @@ impl Finder<'_> {
                 self.facts.runtime(&key.with_kind(Kind::Runtime(*kind))).ok_or(Unusable::NoRuntime)?
             }
             Binding::Unknown(kind) => {
-                let message = format!("{key} has the unknown runtime type {kind}, so only its node labels are used");
+                let message = message!("{key} has the unknown runtime type {kind}, so only its node labels are used");
                 self.verdict.note(Reason::LocalityUnusable, message);
                 Arc::default()
             }

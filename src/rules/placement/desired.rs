@@ -12,6 +12,7 @@ use crate::{
         },
         kubernetes::expression::Expression,
         stored::terms::TermHash,
+        text::message,
     },
     rules::{reason::Reason, verdict::Verdict},
 };
@@ -126,7 +127,7 @@ impl<'a> Locator<'a, '_> {
             FuseSelector::Requires(expressions) => self.keep_valid(expressions.clone()),
             FuseSelector::TooLarge => {
                 let (name, limit) = (&self.mounted.name, MAX_SELECTOR_BYTES >> 10);
-                let message = format!(
+                let message = message!(
                     "the FUSE node selector of Dataset {name} would add more than {limit} KiB to each term of the patch"
                 );
                 self.verdict.note(Reason::PatchTooLarge, message);
@@ -160,7 +161,7 @@ impl<'a> Locator<'a, '_> {
     }
 
     fn note_unusable(&mut self, cause: &str) {
-        let message = format!("{}: {cause}", self.mounted.cache.key);
+        let message = message!("{}: {cause}", self.mounted.cache.key);
         self.verdict.note(Reason::LocalityUnusable, message);
     }
 }

@@ -16,6 +16,7 @@ use crate::{
         kubernetes::expression::Expression,
         marks,
         stored::terms::TermsRecord,
+        text::message,
         wants::{self, MAX_LOADS, Wants},
     },
     rules::{
@@ -31,22 +32,22 @@ const HOSTNAME: &str = "kubernetes.io/hostname";
 /// Warns of annotations that cannot be read, and of `.sched` labels that require nothing.
 pub fn check_marks(pod: &Meta, wants: &Wants, usage: &Usage, verdict: &mut Verdict) {
     if wants.loads.is_empty() && wants::awaited_loads(pod).is_none() {
-        let message = format!("{} is disregarded: it must list at most {MAX_LOADS} DataLoads' names", marks::WAIT_FOR);
+        let message = message!("{} is disregarded: it must list at most {MAX_LOADS} DataLoads' names", marks::WAIT_FOR);
         verdict.note(Reason::AnnotationInvalid, message);
     }
     if wants.patience().is_none() && pod.annotations.get(marks::PATIENCE).is_some() {
-        let message = format!("{} is disregarded: it must be a duration from 0s to 24h, such as 2m", marks::PATIENCE);
+        let message = message!("{} is disregarded: it must be a duration from 0s to 24h, such as 2m", marks::PATIENCE);
         verdict.note(Reason::AnnotationInvalid, message);
     }
     for (name, value) in wants::sched_labels(pod).filter(|(_, value)| !matches!(*value, "required" | "preferred")) {
-        let message = format!(
+        let message = message!(
             "the label fluid.io/dataset.{name}.sched has no effect: its value is {value:?}, and only \"required\" requires"
         );
         verdict.note(Reason::SchedValueUnknown, message);
     }
     for name in &usage.unmounted {
         let message =
-            format!("the label fluid.io/dataset.{name}.sched has no effect: the pod mounts no dataset named {name}");
+            message!("the label fluid.io/dataset.{name}.sched has no effect: the pod mounts no dataset named {name}");
         verdict.note(Reason::RequiredNotMounted, message);
     }
 }
@@ -61,7 +62,7 @@ pub fn check_preferences(usage: &Usage, desired: &DesiredAffinity, verdict: &mut
     let is_preferred =
         |name: &str| desired.preferred.iter().any(|term| term.dataset == Some(name) && term.locality == NODE_LOCALITY);
     for Mounted { name, .. } in usage.mounted.iter().filter(|it| !it.cache.labels_nodes() && is_preferred(&it.name)) {
-        let message = format!("the preference for the cache of Dataset {name} has no effect: {NEVER_LABELLED}");
+        let message = message!("the preference for the cache of Dataset {name} has no effect: {NEVER_LABELLED}");
         verdict.note(Reason::PreferenceUnscored, message);
     }
 }
@@ -87,14 +88,14 @@ pub fn check_nodes(
             let (reason, cause) = match pinned {
                 _ if is_never_labelled => (Reason::NoCacheNode, NEVER_LABELLED.into()),
                 Some((name, node)) if !node.labels.contains_key(label) => {
-                    (Reason::PinnedOffCache, format!("it is pinned to node {name}, which does not hold that"))
+                    (Reason::PinnedOffCache, message!("it is pinned to node {name}, which does not hold that"))
                 }
                 _ if knows_nodes && index.nodes_with(label).next().is_none() => {
                     (Reason::NoCacheNode, "no node holds that now".into())
                 }
                 _ => return None,
             };
-            Some(Note::new(reason, format!("{}, and {cause}", required())))
+            Some(Note::new(reason, message!("{}, and {cause}", required())))
         });
         verdict.notes.extend(note);
     }
@@ -130,7 +131,7 @@ pub fn check_scheduler(
     };
     verdict.note(
         Reason::PreferenceUnscored,
-        format!("a preference has no effect under the scheduler {scheduler}. {remedy}"),
+        message!("a preference has no effect under the scheduler {scheduler}. {remedy}"),
     );
 }
 
@@ -145,7 +146,7 @@ pub fn check_own_terms(editor: &AffinityEditor, usage: &Usage, verdict: &mut Ver
     for label in
         labels.into_iter().filter(|label| !usage.mounted.iter().any(|mounted| mounted.cache.id().is_named_by(label)))
     {
-        let message = format!(
+        let message = message!(
             "the pod requires {label}, the cache of a dataset that it does not mount; remove that term if it was copied"
         );
         verdict.note(Reason::ForeignCache, message);

@@ -4,14 +4,22 @@
 use crate::{
     config::affinity::AffinityConfig,
     json::view::Meta,
-    model::{fluid::keys, marks, opt_in::OptIn, wants},
+    model::{
+        fluid::keys,
+        marks,
+        opt_in::OptIn,
+        text::{Message, Name, message},
+        wants,
+    },
 };
 
 const OPT_INS: [&str; 2] = [marks::INJECT, keys::FLUID_INJECT];
+/// This many misplaced marks are looked at in one `metadata`.
+const MAX_MARKS: usize = 16;
 
 /// One of penstock's or Fluid's marks, where no pod gets it.
 pub struct Misplaced {
-    pub key: String,
+    pub key: Name,
     /// The path of the field that holds it.
     pub place: String,
     /// It was meant to keep penstock away.
@@ -38,11 +46,11 @@ pub fn marks_in(path: &str, meta: &Meta) -> Vec<Misplaced> {
     let labels = meta.labels.iter().map(|(key, value)| (key, &**value, "labels"));
     let annotations = meta.annotations.iter().map(|(key, value)| (key, value.get().trim_matches('"'), "annotations"));
     let found = labels.chain(annotations).filter(|(key, value, _)| is_mark(key, value));
-    found.map(|(key, value, map)| Misplaced::new(key, value, format!("{path}.{map}"))).collect()
+    found.take(MAX_MARKS).map(|(key, value, map)| Misplaced::new(key, value, format!("{path}.{map}"))).collect()
 }
 
 /// Returns the near misses of a pod.
-pub fn of(config: &AffinityConfig, pod: &Meta, is_opted_in: bool, misplaced: &[Misplaced]) -> Vec<String> {
+pub fn of(config: &AffinityConfig, pod: &Meta, is_opted_in: bool, misplaced: &[Misplaced]) -> Vec<Message> {
     // A cache's workload can be ignored as a whole.
     if marks::is_ignored(pod) || pod.label(keys::COMPONENT_NAME).is_some() {
         return Vec::new();
@@ -50,41 +58,44 @@ pub fn of(config: &AffinityConfig, pod: &Meta, is_opted_in: bool, misplaced: &[M
     let is_placed = config.enabled && OptIn::of(pod) != OptIn::Refused;
     let is_missed = |Misplaced { key, opts_out, .. }: &&Misplaced| {
         let has_own = pod.label(key).is_some() || pod.annotations.get(key).is_some();
-        key == marks::IGNORE || is_placed && !has_own && (!OPT_INS.contains(&key.as_str()) || is_opted_in == *opts_out)
+        **key == *marks::IGNORE || is_placed && !has_own && (!OPT_INS.contains(&&**key) || is_opted_in == *opts_out)
     };
     let warning = |Misplaced { key, place, .. }: &Misplaced| {
-        format!("{key} is in {place}, which does not reach the pods: put it in the pod template")
+        message!("{key} is in {place}, which does not reach the pods: put it in the pod template")
     };
     let mut hints: Vec<_> = misplaced.iter().filter(is_missed).map(warning).collect();
     if is_placed {
         hints.extend(in_the_wrong_map(pod));
     }
     if is_placed && !is_opted_in {
-        hints.extend(near_miss(pod).map(|cause| format!("it gets no cache affinity: {cause}")));
+        hints.extend(near_miss(pod).map(|cause| message!("it gets no cache affinity: {cause}")));
     }
     hints
 }
 
-fn in_the_wrong_map(pod: &Meta) -> Vec<String> {
+fn in_the_wrong_map(pod: &Meta) -> Vec<Message> {
     let annotations = pod.annotations.iter().map(|(key, _)| key);
-    let scheds = annotations.filter(|key| keys::scheduled_dataset(key).is_some() && pod.label(key).is_none());
-    let mut hints: Vec<_> = scheds.map(|key| format!("{key} must be a label, not an annotation")).collect();
+    let scheds = annotations.filter(|key| keys::scheduled_dataset(key).is_some()).take(MAX_MARKS);
+    let mut hints: Vec<_> = scheds
+        .filter(|key| pod.label(key).is_none())
+        .map(|key| message!("{key} must be a label, not an annotation"))
+        .collect();
     for key in [marks::WAIT_FOR, marks::PATIENCE] {
         if pod.label(key).is_some() && pod.annotations.get(key).is_none() {
-            hints.push(format!("{key} must be an annotation, not a label"));
+            hints.push(message!("{key} must be an annotation, not a label"));
         }
     }
     hints
 }
 
-fn near_miss(pod: &Meta) -> Option<String> {
+fn near_miss(pod: &Meta) -> Option<Message> {
     let of_label = OPT_INS.into_iter().find_map(|key| match pod.label(key) {
         Some("false") => None,
-        Some("true") => Some(format!("affinity.fluidLabel is off, so {key} does not count")),
-        Some(value) => Some(format!("{key} must be \"true\", not {value:?}")),
-        None => pod.annotations.get(key).map(|_| format!("{key} must be a label, not an annotation")),
+        Some("true") => Some(message!("affinity.fluidLabel is off, so {key} does not count")),
+        Some(value) => Some(message!("{key} must be \"true\", not {value:?}")),
+        None => pod.annotations.get(key).map(|_| message!("{key} must be a label, not an annotation")),
     });
-    let needs = |what: &str| format!("its {what} needs {}: \"true\" too", marks::INJECT);
+    let needs = |what: &str| message!("its {what} needs {}: \"true\" too", marks::INJECT);
     of_label
         .or_else(|| wants::sched_labels(pod).next().map(|_| needs(".sched label")))
         .or_else(|| pod.annotations.get(marks::WAIT_FOR).map(|_| needs(marks::WAIT_FOR)))
@@ -97,10 +108,10 @@ pub fn is_undecided(config: &AffinityConfig, pod: &Meta) -> bool {
 }
 
 /// Tells a pod that has not opted in what it is missing.
-pub fn not_opted_in(dataset: &str) -> String {
-    format!("it mounts Dataset {dataset} and has not opted in; {}", how_to_opt_in())
+pub fn not_opted_in(dataset: &str) -> Message {
+    message!("it mounts Dataset {dataset} and has not opted in; {}", how_to_opt_in())
 }
 
-pub fn how_to_opt_in() -> String {
-    format!("the label {}: \"true\" on the pod would send it to the cache", marks::INJECT)
+pub fn how_to_opt_in() -> Message {
+    message!("the label {}: \"true\" on the pod would send it to the cache", marks::INJECT)
 }

@@ -27,6 +27,7 @@ use crate::model::{
     edit::Edit,
     gang, marks,
     opt_in::OptIn,
+    text::message,
     wants::{self, Wants},
 };
 use affinity::{AffinityEditor, Stage};
@@ -57,7 +58,7 @@ pub fn decide(case: &Case) -> Verdict {
         verdict.change(
             edit,
             Reason::NamespaceOptIn,
-            format!("gets the label {} (its namespace has it)", marks::INJECT),
+            message!("gets the label {} (its namespace has it)", marks::INJECT),
         );
     }
     let wants = Wants::of(subject.meta, subject.spec);
@@ -120,7 +121,7 @@ fn wait_or_deny(
     let Case { context, subject, .. } = case;
     let waiting = Waiting::of(context.facts, subject.namespace, wants, usage);
     if !waiting.is_over() && !waiting.lacks_a_required_cache() && waiting::has_waited_in_queue(case) {
-        verdict.note(Reason::AlreadyWaited, format!("does not wait, since its Workload has already: {waiting}"));
+        verdict.note(Reason::AlreadyWaited, message!("does not wait, since its Workload has already: {waiting}"));
         return None;
     }
     let mut because = String::new();
@@ -129,16 +130,16 @@ fn wait_or_deny(
             // The name may be mistyped, and the pod would then wait for ever.
             for Unready { state, .. } in usage.unready.iter().filter(|unready| unready.reason == Reason::DatasetMissing)
             {
-                verdict.note(Reason::DatasetAwaited, format!("{state}, so the pod waits for it"));
+                verdict.note(Reason::DatasetAwaited, message!("{state}, so the pod waits for it"));
             }
             return Some(waiting);
         };
-        verdict.note(Reason::CannotWait, format!("the pod cannot wait, because {obstacle}: {waiting}"));
+        verdict.note(Reason::CannotWait, message!("the pod cannot wait, because {obstacle}: {waiting}"));
         because = format!(" (it cannot wait, because {obstacle})");
     }
     for Unready { reason, state, .. } in &usage.unready {
         let remedy = if *reason == Reason::DatasetNotBound { "; create the pod again once it is bound" } else { "" };
-        verdict.note(*reason, format!("{state}{remedy}{because}"));
+        verdict.note(*reason, message!("{state}{remedy}{because}"));
     }
     None
 }
@@ -147,8 +148,8 @@ fn wait_or_deny(
 pub fn give_up(pod: &Subject) -> Verdict {
     let cause = format!("it would take more than {MAX_LOOKUPS} reads to look up its claims");
     if wants::sched_labels(pod.meta).any(|(_, value)| value == "required") && !gang::is_placeholder(pod.meta) {
-        Verdict::only(Reason::TooManyLookups, format!("the pod requires a dataset, and {cause}"))
+        Verdict::only(Reason::TooManyLookups, message!("the pod requires a dataset, and {cause}"))
     } else {
-        Verdict::only(Reason::LookupsSkipped, format!("left alone: {cause}"))
+        Verdict::only(Reason::LookupsSkipped, message!("left alone: {cause}"))
     }
 }

@@ -8,6 +8,7 @@ use crate::{
     model::{
         edit::{Edit, MountAt, SpecEdit},
         fluid::keys,
+        text::message,
     },
     rules::{reason::Reason, verdict::Verdict},
 };
@@ -25,7 +26,7 @@ pub fn propagate(spec: &Spec, claims: &BTreeSet<&str>, verdict: &mut Verdict) {
             continue;
         }
         let container = &place.list.of(spec)[place.container].name;
-        let message = format!("volume {} in {container} gets HostToContainer (to outlive a FUSE restart)", mount.name);
+        let message = message!("volume {} in {container} gets HostToContainer (to outlive a FUSE restart)", mount.name);
         verdict.change(SpecEdit::PropagateMount(place), Reason::MountPropagation, message);
     }
 }
@@ -42,6 +43,6 @@ pub fn record_use(pod: &Meta, datasets: &[Mounted], verdict: &mut Verdict) {
     let after = Vec::from_iter(names).join(",");
     if before != *after {
         let edit = Edit::SetAnnotation { key, value: after.clone() };
-        verdict.change(edit, Reason::DatasetsInUse, format!("{key} is {after} (the datasets that it mounts)"));
+        verdict.change(edit, Reason::DatasetsInUse, message!("{key} is {after} (the datasets that it mounts)"));
     }
 }

@@ -17,7 +17,7 @@ use crate::{
         index::{gangs::GangId, pod::Pod},
         kind::{Key, Kind},
         opt_in::OptIn,
-        text::{self, MAX_NAME_BYTES},
+        text::{self, MAX_NAME_BYTES, message},
         wants::{self, Wants},
     },
     rules::{
@@ -46,7 +46,7 @@ pub fn decide(case: &Case, editor: &AffinityEditor) -> Verdict {
 }
 
 fn unplaced(cause: &str) -> Note {
-    Note::new(Reason::PlaceholderUnplaced, format!("the placeholder may reserve room away from the cache: {cause}"))
+    Note::new(Reason::PlaceholderUnplaced, message!("the placeholder may reserve room away from the cache: {cause}"))
 }
 
 /// A placeholder mounts nothing, so its `.sched` labels stand in for claims. With none, it follows its originator.

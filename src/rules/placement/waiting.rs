@@ -17,7 +17,7 @@ use crate::{
         kind::{Key, Kind},
         kueue, marks,
         opt_in::OptIn,
-        text,
+        text::{self, message},
         wants::{MAX_KEPT, Wants},
     },
     rules::{
@@ -217,12 +217,12 @@ pub fn check_gate(
 pub fn set_gate(spec: &Spec, waiting: Option<&Waiting>, verdict: &mut Verdict) {
     match (spec.gate(marks::GATE), waiting) {
         (None, Some(waiting)) => {
-            let message = format!("waits behind the scheduling gate {} ({waiting})", marks::GATE);
+            let message = message!("waits behind the scheduling gate {} ({waiting})", marks::GATE);
             verdict.change(SpecEdit::AddGate, Reason::Gated, message);
         }
         (Some(gate), None) => {
             let message =
-                format!("the scheduling gate {} is removed (there is nothing for it to wait for)", marks::GATE);
+                message!("the scheduling gate {} is removed (there is nothing for it to wait for)", marks::GATE);
             verdict.change(SpecEdit::RemoveGate { gate }, Reason::GateRemoved, message);
         }
         _ => {}

@@ -1,7 +1,7 @@
 //! One edit of a component, with the words that explain it.
 
 use crate::{
-    model::edit::SpecEdit,
+    model::{edit::SpecEdit, text::Message},
     rules::{difference::Difference, reason::Reason, verdict::Note},
 };
 
@@ -19,6 +19,6 @@ pub struct Change {
 impl Change {
     pub fn note(&self) -> Note {
         let overrules = self.difference.is.is_some() && self.reason != Reason::SpellingKept;
-        Note { reason: self.reason, message: self.difference.to_string(), overrules }
+        Note { reason: self.reason, message: Message::new(&self.difference), overrules }
     }
 }

@@ -16,7 +16,7 @@ use crate::{
             quantity::Quantity,
             resources::{MEMORY, Resources, Side},
         },
-        text,
+        text::{self, message},
     },
     rules::{reason::Reason, verdict::Note},
 };
@@ -40,7 +40,10 @@ impl<'a> Desired<'a> {
     /// and never the resources, so that a second review cannot add the tiers again.
     pub fn derive(config: &Config, sources: &'a Sources<'a>, spec: &Spec) -> Result<Self, Note> {
         let container = sources.container(spec).ok_or_else(|| {
-            Note::new(Reason::ComponentMissing, format!("the {} of {} has no container", sources.role, sources.runtime))
+            Note::new(
+                Reason::ComponentMissing,
+                message!("the {} of {} has no container", sources.role, sources.runtime),
+            )
         })?;
         let declared_tiers = sources.spec.tiers.as_ref().map_err(|fault| sources.invalid(fault))?;
         let mut desired = Self {
@@ -59,7 +62,7 @@ impl<'a> Desired<'a> {
         desired.check_runnable().map_err(|fault| {
             Note::new(
                 Reason::ValueCannotRun,
-                format!("the {} of {} cannot run: {fault}", sources.role, sources.runtime),
+                message!("the {} of {} cannot run: {fault}", sources.role, sources.runtime),
             )
         })?;
         Ok(desired)

@@ -21,7 +21,7 @@ mod volumes;
 mod workload;
 
 use super::{cache_part::CachePart, case::Case, reason::Reason, subject::Shape, verdict::Note};
-use crate::model::marks;
+use crate::model::{marks, text::message};
 use capacity::Capacity;
 use desired::Desired;
 use plan::Plan;
@@ -46,7 +46,7 @@ fn plan_for(Case { context, subject, .. }: &Case, part: &CachePart) -> Result<Pl
         && (workload.handle.is_held(&desired.revision()) || workload.handle.is_held(&desired.revision_with_disks()))
     {
         let message =
-            format!("resources are left alone: the repair of {key} is held; see its {} annotation", marks::REPAIR);
+            message!("resources are left alone: the repair of {key} is held; see its {} annotation", marks::REPAIR);
         return Err(Note::new(Reason::RepairHeld, message));
     }
     let plan = Plan::converge(&desired, Form::Pod, subject.spec)?;
@@ -56,7 +56,7 @@ fn plan_for(Case { context, subject, .. }: &Case, part: &CachePart) -> Result<Pl
         && !runtime.is_some_and(|runtime| runtime.overrides.approvals.contains(&desired.revision()))
         && let Some(too_large) = context.facts.with_index(|index| Capacity::of(index, context.config)).check(&resources)
     {
-        return Err(Note::new(Reason::FitsNoNode, format!("{} resources are left alone: {too_large}", sources.role)));
+        return Err(Note::new(Reason::FitsNoNode, message!("{} resources are left alone: {too_large}", sources.role)));
     }
     Ok(plan)
 }

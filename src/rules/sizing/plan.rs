@@ -16,6 +16,7 @@ use crate::{
         edit::SpecEdit,
         fluid::role::Role,
         kubernetes::resources::{Amount, MEMORY, Side},
+        text::message,
     },
     rules::{
         difference::Difference,
@@ -55,7 +56,7 @@ impl Plan {
             let values = target::values(&target);
             validity::check_container(&values).map_err(|fault| sources.invalid(fault))?;
             validity::check_pod_level(spec, container, &values).map_err(|fault| {
-                Note::new(Reason::PodLevelResources, format!("{} resources are not applied: {fault}", sources.role))
+                Note::new(Reason::PodLevelResources, message!("{} resources are not applied: {fault}", sources.role))
             })?;
         }
         let mut notes = desired.notes.clone();

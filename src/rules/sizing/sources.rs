@@ -15,6 +15,7 @@ use crate::{
         },
         kind::{Key, Kind},
         kubernetes::resources::MEMORY,
+        text::{Message, message},
     },
     rules::{reason::Reason, verdict::Note},
 };
@@ -59,16 +60,16 @@ impl<'a> Sources<'a> {
     ) -> Result<Self, Note> {
         let role = component.role;
         let key = Key::new(Kind::CACHE_RUNTIME, namespace, &component.runtime);
-        let skip = |reason, cause: String| Note::new(reason, format!("{role} resources are left alone: {cause}"));
+        let skip = |reason, cause: Message| Note::new(reason, message!("{role} resources are left alone: {cause}"));
         let Some(cache) = runtime.and_then(Runtime::cache) else {
-            return Err(skip(Reason::RuntimeMissing, format!("{key} does not exist")));
+            return Err(skip(Reason::RuntimeMissing, message!("{key} does not exist")));
         };
         let class_name = &cache.class;
         let Some(class) = class else {
-            return Err(skip(Reason::ClassMissing, format!("CacheRuntimeClass {class_name} of {key} does not exist")));
+            return Err(skip(Reason::ClassMissing, message!("CacheRuntimeClass {class_name} of {key} does not exist")));
         };
         let Some(template) = class.template(role) else {
-            return Err(skip(Reason::ComponentMissing, format!("CacheRuntimeClass {class_name} has no {role}")));
+            return Err(skip(Reason::ComponentMissing, message!("CacheRuntimeClass {class_name} has no {role}")));
         };
         Ok(Self { runtime: key, role, spec: cache.component(role), class: class_name, template })
     }
@@ -98,6 +99,6 @@ impl<'a> Sources<'a> {
 
     /// Makes the note for a component whose desired state cannot be applied.
     pub fn invalid(&self, fault: impl fmt::Display) -> Note {
-        Note::new(Reason::InvalidSpec, format!("the {} of {} is invalid: {fault}", self.role, self.runtime))
+        Note::new(Reason::InvalidSpec, message!("the {} of {} is invalid: {fault}", self.role, self.runtime))
     }
 }

@@ -8,6 +8,7 @@ use crate::{
     model::{
         fluid::tiers::{MemoryTier, is_tier_tmpfs, tmpfs_size},
         kubernetes::quantity::Quantity,
+        text::message,
     },
     rules::{reason::Reason, verdict::Note},
 };
@@ -32,7 +33,7 @@ pub fn charges(tiers: &[MemoryTier], spec: &Spec, notes: &mut Vec<Note>) -> Vec<
             }
             None => "it has no sizeLimit to charge".into(),
         };
-        let message = format!("no tier wants the memory volume {name}; {consequence}");
+        let message = message!("no tier wants the memory volume {name}; {consequence}");
         notes.push(Note::new(Reason::TierVolumeUnwanted, message));
     }
     charges
@@ -43,7 +44,7 @@ pub fn check_room(sources: &Sources, tiers: &[MemoryTier], limit: Option<Quantit
     let total = MemoryTier::total(tiers)?;
     let limit = limit.filter(|limit| *limit > Quantity::ZERO && *limit <= total)?;
     let Sources { role, runtime, .. } = sources;
-    let message = format!(
+    let message = message!(
         "the {role}'s memory limit {limit} leaves no room beside its {total} of memory tiers; set a limit in {runtime}, \
          and the tiers are added to it"
     );

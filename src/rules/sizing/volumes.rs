@@ -14,6 +14,7 @@ use crate::{
             tiers::{MemoryTier, tmpfs_size},
         },
         kubernetes::{quantity::Quantity, resources::Amount},
+        text::message,
     },
     rules::{difference::Difference, reason::Reason, verdict::Note},
 };
@@ -39,7 +40,7 @@ pub enum Taken {
 
 impl Taken {
     pub fn note(&self, role: Role, level: usize) -> Note {
-        Note::new(Reason::TierVolumeTaken, format!("the volume of {role} tier {level} is left as it is: {self}"))
+        Note::new(Reason::TierVolumeTaken, message!("the volume of {role} tier {level} is left as it is: {self}"))
     }
 }
 

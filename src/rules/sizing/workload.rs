@@ -16,6 +16,7 @@ use crate::{
     model::{
         index::workload::RolloutStrategy,
         kind::{Key, Kind},
+        text::message,
     },
     rules::{
         case::{Context, Source},
@@ -29,7 +30,7 @@ pub fn plan(context: &Context, subject: &Subject, kind: Kind, sources: &Sources)
     let spec = match subject.spec.template.map(view::template_spec).transpose() {
         Ok(spec) => spec.unwrap_or_default(),
         Err(error) => {
-            let message = format!("resources are left alone: cannot read {} in spec.template", error.field());
+            let message = message!("resources are left alone: cannot read {} in spec.template", error.field());
             return Err(Note::new(Reason::Unreadable, message));
         }
     };

@@ -198,3 +198,34 @@ fn a_plain_pods_workload_takes_the_labels_from_its_owner() {
     assert_eq!(queued_terms(&fixture.admit(&owned_by(bare.clone(), &owner, true)).object), ON_CACHE);
     assert!(fixture.admit(&bare).patch.is_empty());
 }
+
+#[test]
+fn what_kueue_has_deactivated_since_it_waited_is_never_activated() {
+    let waiting = stored(&Fixture::new(&cluster(&[]), &json!({})), &waiting_for(needs("images"), "fill"));
+    let loaded = Fixture::new(&cluster(&[data_load("fill", "Complete")]), &json!({}));
+    for (name, reason, is_activated) in [
+        ("Evicted", "Deactivated", true),
+        ("Evicted", "DeactivatedDueToMaximumExecutionTimeExceeded", false),
+        ("DeactivationTarget", "MaximumExecutionTimeExceeded", false),
+    ] {
+        let status = json!({"status": {"conditions": [{"type": name, "status": "True", "reason": reason}]}});
+        assert_eq!(activates(&plan_at(&loaded, &with(waiting.clone(), &status), 1)), is_activated, "{reason}");
+    }
+}
+
+#[test]
+fn terms_are_withdrawn_however_much_json_the_templates_annotations_hold() {
+    let fixture = Fixture::new(&cluster(&[]), &json!({"affinity": {"patience": "60s"}}));
+    let quotes = json!({"metadata": {"annotations": {"example.com/json": "\"".repeat(139 << 10)}}});
+    let workload = stored(&fixture, &with(prefers("images"), &quotes));
+    assert_eq!(queued_terms(&workload), ON_CACHE);
+    assert!(plan_at(&fixture, &workload, 60).ran_out.is_some());
+}
+
+#[test]
+fn a_waiting_workload_keeps_no_huge_name() {
+    let fixture = Fixture::new(&cluster(&[]), &json!({}));
+    let huge = "x".repeat(600_000);
+    let plan = plan_at(&fixture, &stored(&fixture, &waiting_for(reader("train", &[&huge]), "busy")), 1);
+    assert!(plan.wait.unwrap().0.to_string().len() + plan.dataset.len() < 2000);
+}

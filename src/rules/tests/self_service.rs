@@ -21,6 +21,7 @@ fn a_namespace_opts_in_its_pods_but_for_fluids_own_and_those_that_refuse() {
         (&opted, unlabelled(), true),
         (&plain, unlabelled(), false),
         (&opted, labelled(unlabelled(), marks::INJECT, "false"), false),
+        (&opted, labelled(unlabelled(), marks::INJECT, "disabled"), false),
         (&opted, labelled(unlabelled(), "fluid.io/managed-by", "fluid"), false),
     ] {
         let admitted = fixture.admit(&pod).object;

@@ -12,6 +12,7 @@ use crate::{
             quantity::Quantity,
             resources::{MEMORY, Side},
         },
+        text::message,
     },
     rules::{
         headroom::need::{CacheComponent, Need},
@@ -36,14 +37,14 @@ pub fn needs(config: &Config, key: &Key, runtime: &Runtime) -> Vec<(Role, Need)>
 pub fn faults(index: &Index, config: &Config, key: &Key, runtime: &Runtime, capacity: &Capacity) -> Vec<Note> {
     let Some(engine) = runtime.engine() else { return Vec::new() };
     let unreadable =
-        |setting| Note::new(Reason::SizeUnreadable, format!("{setting} in {key} is no size that the engine can read"));
+        |setting| Note::new(Reason::SizeUnreadable, message!("{setting} in {key} is no size that the engine can read"));
     let mut notes: Vec<_> = engine.unreadable.iter().map(unreadable).collect();
     // Fluid sets a runtime up once, so one that has pods is past its checks, and keeps the tiers that they have.
     if index.pods_of(key).next().is_some() {
         return notes;
     }
     if let Some(rejection) = &engine.rejection {
-        notes.push(Note::new(Reason::SetupRejected, format!("Fluid will never set up {key}: {rejection}")));
+        notes.push(Note::new(Reason::SetupRejected, message!("Fluid will never set up {key}: {rejection}")));
         return notes;
     }
     notes.extend(
@@ -53,7 +54,7 @@ pub fn faults(index: &Index, config: &Config, key: &Key, runtime: &Runtime, capa
 }
 
 fn check(config: &Config, key: &Key, role: Role, need: &Need, capacity: &Capacity) -> Option<Note> {
-    let note = |reason, fault: &dyn fmt::Display| Some(Note::new(reason, format!("the {role} of {key}: {fault}")));
+    let note = |reason, fault: &dyn fmt::Display| Some(Note::new(reason, message!("the {role} of {key}: {fault}")));
     if let Err(fault) = runnable::check_amount("memory quota", need.tiers) {
         return note(Reason::ValueCannotRun, &fault);
     }
@@ -78,7 +79,7 @@ pub fn unapplied_tiers(index: &Index, stored: Option<&Record>, key: &Key) -> Opt
     let Some(Record::Runtime(stored)) = stored else { return None };
     let (before, after) = (stored.engine()?, index.runtime(key)?.engine()?);
     let is_edited = Role::ALL.into_iter().any(|role| before.part(role).cache_dirs != after.part(role).cache_dirs);
-    let message = format!(
+    let message = message!(
         "Fluid applies no edit of the tiers once it has set up {key}, so its pods keep the ones that they have; to \
          apply this, create the runtime anew"
     );

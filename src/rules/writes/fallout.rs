@@ -13,7 +13,7 @@ use crate::{
             quantity::Quantity,
             resources::{Declared, MEMORY, Side},
         },
-        text,
+        text::{self, Message, message},
     },
     rules::{reason::Reason, sizing::desired::Desired, verdict::Note},
 };
@@ -21,7 +21,7 @@ use crate::{
 /// How the components of some CacheRuntimes stood before an edit.
 pub struct Components {
     with_memory_limit: HashSet<(Key, Role)>,
-    faults: HashSet<String>,
+    faults: HashSet<Message>,
 }
 
 impl Components {
@@ -62,7 +62,7 @@ impl Components {
         }
         let count = |notes: &[Note], fate: &str| {
             let components = text::counted(notes.len(), "component");
-            let message = format!("{components} of its runtimes would {fate}; `penstock preview` names them");
+            let message = message!("{components} of its runtimes would {fate}; `penstock preview` names them");
             Some(Note::new(notes.first()?.reason, message))
         };
         [count(&lost, "lose a memory limit"), count(&broken, "have unusable resources")].into_iter().flatten().collect()
@@ -84,7 +84,7 @@ impl Components {
             ""
         };
         is_lost.then(|| {
-            Note::new(Reason::LimitLost, format!("the memory limit of the {role} of {runtime} would go{advice}"))
+            Note::new(Reason::LimitLost, message!("the memory limit of the {role} of {runtime} would go{advice}"))
         })
     }
 }

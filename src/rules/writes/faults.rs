@@ -17,6 +17,7 @@ use crate::{
         kind::{Key, Kind},
         kubernetes::resources::{Declared, Resources, Side},
         marks,
+        text::message,
     },
     rules::{
         reason::Reason,
@@ -79,7 +80,7 @@ pub fn of(index: &Index, config: &Config, key: &Key) -> Vec<Note> {
         }
         Some(Record::Unreadable) => vec![Note::new(
             Reason::Unreadable,
-            format!("{key} is too large, or has a field of the wrong type, so penstock cannot look after it"),
+            message!("{key} is too large, or has a field of the wrong type, so penstock cannot look after it"),
         )],
         _ => Vec::new(),
     }
@@ -87,7 +88,7 @@ pub fn of(index: &Index, config: &Config, key: &Key) -> Vec<Note> {
 
 fn of_class(key: &Key, class: &Class, capacity: &Capacity) -> Vec<Note> {
     let check = |role: Role| {
-        let note = |reason, fault: &dyn fmt::Display| Some(Note::new(reason, format!("the {role} of {key}: {fault}")));
+        let note = |reason, fault: &dyn fmt::Display| Some(Note::new(reason, message!("the {role} of {key}: {fault}")));
         let resources = match &class.template(role)?.resources {
             Declared::Nothing => return None,
             Declared::Invalid(fault) => return note(Reason::InvalidSpec, fault),
@@ -107,10 +108,10 @@ fn of_class(key: &Key, class: &Class, capacity: &Capacity) -> Vec<Note> {
 fn of_annotations(runtime: &Runtime) -> Vec<Note> {
     let mut messages = Vec::new();
     if runtime.overrides.restart == Setting::Malformed {
-        messages.push(format!("{} must be always, whenIdle or onApproval; it is taken as onApproval", marks::RESTART));
+        messages.push(message!("{} must be always, whenIdle or onApproval; it is taken as onApproval", marks::RESTART));
     }
     if runtime.overrides.headroom == Setting::Malformed {
-        messages.push(format!("{} must be a size such as 500Mi; the estimate is used instead", marks::HEADROOM));
+        messages.push(message!("{} must be a size such as 500Mi; the estimate is used instead", marks::HEADROOM));
     }
     messages.into_iter().map(|message| Note::new(Reason::AnnotationInvalid, message)).collect()
 }
@@ -120,12 +121,12 @@ fn of_components(index: &Index, config: &Config, key: &Key, runtime: &Runtime, c
     if let Some(cache) = runtime.cache().filter(|_| index.class_of(runtime).is_none()) {
         notes.push(Note::new(
             Reason::ClassMissing,
-            format!("CacheRuntimeClass {} of {key} does not exist", cache.class),
+            message!("CacheRuntimeClass {} of {key} does not exist", cache.class),
         ));
     }
     let fit = |desired: &Desired, _| {
         let too_large = capacity.check(&desired.resources()?)?;
-        Some(Note::new(Reason::FitsNoNode, format!("the {} of {key}: {too_large}", desired.sources.role)))
+        Some(Note::new(Reason::FitsNoNode, message!("the {} of {key}: {too_large}", desired.sources.role)))
     };
     notes.extend(
         each_component(index, config, key, runtime, fit).into_iter().filter_map(|result| result.unwrap_or_else(Some)),
@@ -134,7 +135,7 @@ fn of_components(index: &Index, config: &Config, key: &Key, runtime: &Runtime, c
 }
 
 fn of_declared(key: &Key, role: Role, resources: &Resources, capacity: &Capacity) -> Option<Note> {
-    let note = |reason, fault: &dyn fmt::Display| Some(Note::new(reason, format!("the {role} of {key}: {fault}")));
+    let note = |reason, fault: &dyn fmt::Display| Some(Note::new(reason, message!("the {role} of {key}: {fault}")));
     if let Err(fault) = runnable::check(resources) {
         return note(Reason::ValueCannotRun, &fault);
     }

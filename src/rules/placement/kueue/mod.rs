@@ -25,6 +25,7 @@ use crate::{
         kind::Kind,
         marks,
         stored::queue::{QueuePhase, QueueState},
+        text::message,
     },
     rules::{case::Context, facts::MAX_LOOKUPS, reason::Reason, verdict::Verdict},
 };
@@ -52,7 +53,7 @@ pub fn decide(context: &Context, workload: &Workload, trigger: Trigger) -> Plan 
         let wants = pod_sets::wants(context, workload, trigger);
         let sets = pod_sets::resolve(context, workload, &wants);
         if context.facts.is_exhausted() && stored.is_none() {
-            let message = format!("left alone: it would take more than {MAX_LOOKUPS} reads to look up its claims");
+            let message = message!("left alone: it would take more than {MAX_LOOKUPS} reads to look up its claims");
             return Plan { verdict: Verdict::only(Reason::LookupsSkipped, message), ..plan };
         }
         plan.dataset = sets.iter().find_map(PodSet::first_dataset).unwrap_or_default().into();
@@ -85,7 +86,8 @@ impl Step<'_> {
     fn take(mut self) -> QueueState {
         let was_waiting = self.stored.is_some_and(|state| state.phase == QueuePhase::Waiting);
         // One that someone else has deactivated is never taken for ours, and one that they have activated stays so.
-        let is_ours_to_deactivate = if self.workload.is_active { self.may_deactivate() } else { was_waiting };
+        let is_ours_to_deactivate =
+            if self.workload.is_active { self.may_deactivate() } else { was_waiting && !self.workload.has_been_active };
         if let Some(state) = is_ours_to_deactivate.then(|| self.wait_for_data()).flatten() {
             return state;
         }
@@ -145,7 +147,7 @@ impl Step<'_> {
         }
         let (waits, verdict) = (!matches!(decision, GateDecision::Open(_)), &mut self.plan.verdict);
         if waits && self.workload.is_active {
-            let message = format!("is deactivated, and holds no quota, until its data is ready ({waiting})");
+            let message = message!("is deactivated, and holds no quota, until its data is ready ({waiting})");
             verdict.change(Edit::SetActive(false), Reason::Deactivated, message);
         } else if !waits && !self.workload.is_active {
             verdict.edits.push(Edit::SetActive(true));

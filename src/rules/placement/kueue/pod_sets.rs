@@ -6,9 +6,9 @@ use super::workload::{Trigger, Workload};
 use crate::{
     json::view::{Meta, Object, Spec},
     model::{
-        kind::{Key, Kind},
         kueue::MAX_OWNERS,
         marks,
+        text::{Message, message},
         wants::Wants,
     },
     rules::{
@@ -54,9 +54,8 @@ pub fn wants(context: &Context, workload: &Workload, trigger: Trigger) -> Vec<Wa
 fn wants_of_owner(Context { config, facts, .. }: &Context, workload: &Workload, spec: &Spec) -> Option<Wants> {
     spec.claims().next()?;
     let owners = workload.meta.owner_references.iter().take(MAX_OWNERS).filter(|owner| owner.kind == *"Pod");
-    let mut pods =
-        owners.filter_map(|owner| facts.confirmed_pod(&Key::new(Kind::Pod, workload.namespace, &owner.name)));
-    let pod = pods.find(|pod| pod.claims().iter().map(AsRef::as_ref).eq(spec.claims()))?;
+    let mut pods = owners.filter_map(|owner| facts.owner_pod(workload.namespace, &owner.name, &owner.uid));
+    let pod = pods.find(|pod| pod.claims().iter().map(|claim| &**claim).eq(spec.claims()))?;
     let consumer = pod.consumer.as_ref()?;
     Some(if config.affinity.accepts(consumer.opt_in) { consumer.wants.clone() } else { Wants::default() })
 }
@@ -86,8 +85,8 @@ impl PodSet<'_> {
     }
 
     /// Says which pod set a message is about, where there are several.
-    pub fn titled(&self, message: &str) -> String {
-        if self.name.is_empty() { message.into() } else { format!("pod set {}: {message}", self.name) }
+    pub fn titled(&self, message: &str) -> Message {
+        if self.name.is_empty() { message.into() } else { message!("pod set {}: {message}", self.name) }
     }
 
     /// Returns how long it would be tried only on the caches that it prefers, if at all.
@@ -98,7 +97,7 @@ impl PodSet<'_> {
         let preempts =
             || context.facts.cluster_queue(workload.namespace, workload.queue).is_some_and(|queue| queue.preempts);
         if self.wants.patience().is_none() && preempts() {
-            let message = format!(
+            let message = message!(
                 "is not held to its cache, since queue {} would preempt other jobs to get there; the annotation {} allows that",
                 workload.queue,
                 marks::PATIENCE

@@ -16,6 +16,7 @@ use crate::{
         fluid::keys,
         index::node::Node,
         kubernetes::{expression::Expression, node_filter::NodeFilter},
+        text::message,
     },
     rules::{
         case::Context,
@@ -27,7 +28,7 @@ use crate::{
         },
         reason::{Effect, Reason},
         subject::Subject,
-        verdict::{Note, Verdict},
+        verdict::{Note, Notes, Verdict},
     },
 };
 
@@ -72,7 +73,7 @@ pub fn place(context: &Context, set: &PodSet, patience: Option<Duration>, is_las
     let (no_meta, no_spec) = (Meta::default(), Spec::default());
     let (meta, spec) =
         (set.template.metadata.as_ref().unwrap_or(&no_meta), set.template.spec.as_ref().unwrap_or(&no_spec));
-    let editor = AffinityEditor::new(&Subject::stored_pod(meta, spec), Stage::Creation);
+    let editor = AffinityEditor::new(&Subject::stored_pod(meta, spec), Stage::PodSet);
     let mut verdict = Verdict::default();
     let DesiredAffinity { required, preferred } = desired::gather(&context.config.affinity, &set.usage, &mut verdict);
     let on_cache = preferred.into_iter().filter(|term| term.locality == NODE_LOCALITY && patience.is_some());
@@ -124,7 +125,7 @@ fn within_reach<'a>(
             candidates = Some(usable);
             first = first.or(Some(term.dataset));
         } else if term.any_of.len() == 1 {
-            let message = format!("is not sent to the cache of Dataset {}: {cause}", term.dataset);
+            let message = message!("is not sent to the cache of Dataset {}: {cause}", term.dataset);
             verdict.note(Reason::WorkloadUnplaced, message);
             continue;
         }
@@ -142,13 +143,15 @@ fn within_reach<'a>(
 /// Addresses a pod set's verdict to its Workload, which is never denied.
 fn for_the_workload(set: &PodSet, patience: Duration, Verdict { mut edits, mut notes }: Verdict) -> Verdict {
     if let Some(denial) = notes.iter().find(|note| note.reason.effect() == Effect::Deny) {
-        (edits, notes) =
-            (Vec::new(), vec![Note::new(Reason::WorkloadUnplaced, format!("left alone: {}", denial.message))]);
+        (edits, notes) = (
+            Vec::new(),
+            Notes::from_iter([Note::new(Reason::WorkloadUnplaced, message!("left alone: {}", denial.message))]),
+        );
     }
-    for note in &mut notes {
+    for note in notes.iter_mut() {
         if note.reason == Reason::CacheTried {
             let patience = SignedDuration::try_from(patience).unwrap_or_default();
-            note.message = format!("for {patience:#}, {}", note.message);
+            note.message = message!("for {patience:#}, {}", note.message);
         }
         note.message = set.titled(&note.message);
     }

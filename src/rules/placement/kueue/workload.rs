@@ -18,6 +18,7 @@ pub struct Workload<'a> {
     pub is_queued: bool,
     pub requeued: Option<Timestamp>,
     pub is_backing_off: bool,
+    pub has_been_active: bool,
 }
 
 impl<'a> Workload<'a> {
@@ -32,6 +33,7 @@ impl<'a> Workload<'a> {
             is_queued: workload.is_queued(),
             requeued: kueue::requeued_at(workload),
             is_backing_off: kueue::is_backing_off(workload),
+            has_been_active: kueue::has_been_active(workload),
         }
     }
 }

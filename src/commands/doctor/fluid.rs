@@ -1,0 +1,110 @@
+//! Whether Fluid is there, and whether it and penstock get in each other's way.
+
+use std::collections::BTreeMap;
+
+use http::StatusCode;
+use k8s_openapi::api::{admissionregistration::v1::MutatingWebhook, core::v1::Namespace};
+use kube::{Api, ResourceExt, api::ListParams};
+
+use super::check::{Check, fault};
+use super::installation::{Installation, selects};
+use crate::cluster::requests;
+use crate::commands::installed::{deployments, exclude_variable};
+use crate::config::Mode;
+use crate::config::repair::RepairMode;
+use crate::model::fluid::keys;
+use crate::model::fluid::runtimes::kind::RuntimeKind;
+use crate::model::kind::Kind;
+use crate::model::kubernetes::selector::Selector;
+use crate::model::marks;
+
+pub async fn crds(installation: &Installation) -> Check {
+    let kinds: Vec<_> = Kind::all().filter(|kind| kind.is_fluids()).collect();
+    let mut missing: Vec<Kind> = Vec::new();
+    for same_group in kinds.chunk_by(|a, b| a.api_version() == b.api_version()) {
+        let served =
+            match requests::bounded(installation.client.list_api_group_resources(same_group[0].api_version())).await {
+                Err(error) if error.is(StatusCode::NOT_FOUND) => Vec::new(),
+                other => other?.resources,
+            };
+        missing.extend(same_group.iter().filter(|kind| served.iter().all(|resource| resource.name != kind.plural())));
+    }
+    if missing.is_empty() {
+        return Ok(format!("all {} of Fluid's that penstock reads are served", kinds.len()));
+    }
+    let absent = missing.iter().map(|kind| kind.plural()).collect::<Vec<_>>().join(", ");
+    let has_runtimes = RuntimeKind::ALL.into_iter().any(|kind| !missing.contains(&Kind::Runtime(kind)));
+    if missing.contains(&Kind::Dataset) || !has_runtimes {
+        let remedy = "install Fluid's CRDs; penstock picks them up as they arrive";
+        return fault(format!("the cluster does not serve {absent}"), remedy);
+    }
+    let served = kinds.len() - missing.len();
+    Ok(format!("{served} of {} are served, and not {absent}{}", kinds.len(), idle_rules(&missing)))
+}
+
+/// Says which rules have nothing to act on without these kinds.
+fn idle_rules(missing: &[Kind]) -> String {
+    let has_engine = |kind: RuntimeKind| kind.traits().role_prefix.is_some() && !missing.contains(&Kind::Runtime(kind));
+    let idle = [
+        (missing.contains(&Kind::CACHE_RUNTIME) || missing.contains(&Kind::Class), "template resources, memory quota"),
+        (!RuntimeKind::ALL.into_iter().any(has_engine), "headroom"),
+        (missing.contains(&Kind::DataLoad), marks::WAIT_FOR),
+    ];
+    let idle: Vec<_> = idle.into_iter().filter_map(|(is_idle, rule)| is_idle.then_some(rule)).collect();
+    if idle.is_empty() { String::new() } else { format!("; so these rules are idle: {}", idle.join(", ")) }
+}
+
+pub async fn webhook(installation: &Installation) -> Check {
+    let (ours, theirs) = (installation.webhooks()?, installation.webhooks_of(".fluid.io"));
+    if installation.deployed()?.config.mode == Mode::Report {
+        return Ok("penstock changes no pod in report mode".into());
+    }
+    let namespaces =
+        requests::bounded(Api::<Namespace>::all(installation.client.clone()).list(&ListParams::default())).await?;
+    for label in [keys::FLUID_INJECT, marks::INJECT] {
+        let pod = BTreeMap::from([(label.to_owned(), "true".to_owned())]);
+        for namespace in &namespaces {
+            let acts = |webhook: &&&MutatingWebhook| {
+                selects(webhook.object_selector.as_ref(), &pod)
+                    && selects(webhook.namespace_selector.as_ref(), namespace.labels())
+            };
+            let schedules = ours.iter().filter(acts).any(|webhook| webhook.name.contains("-datasets"));
+            if let Some(other) = theirs.iter().find(acts).filter(|_| schedules) {
+                return fault(
+                    format!(
+                        "{} and penstock both act on pods labelled {label}, in {} for one",
+                        other.name,
+                        namespace.name_any()
+                    ),
+                    "remove that webhook from Fluid's registration, or set config.affinity.fluidLabel=false to leave those pods to it",
+                );
+            }
+        }
+    }
+    Ok("no pod is scheduled by both Fluid's webhook and penstock".into())
+}
+
+pub async fn exclude_selector(installation: &Installation) -> Check {
+    let repair = &installation.deployed()?.config.repair;
+    if repair.mode == RepairMode::Off || !repair.node_labels {
+        return Ok("penstock does not manage node labels".into());
+    }
+    let controllers = deployments(&installation.client, "control-plane=cacheruntime-controller").await?;
+    for controller in &controllers {
+        let Some(pod) = controller.spec.as_ref().and_then(|spec| spec.template.spec.as_ref()) else { continue };
+        let namespace = controller.namespace().unwrap_or_default();
+        let theirs = exclude_variable(pod)?;
+        if theirs.parse::<Selector>().ok().as_ref() != Some(&repair.exclude_node_selector) {
+            let what = format!(
+                "Fluid's controller in {namespace} has the selector {theirs:?} and penstock another, so each would undo the other's labels"
+            );
+            return fault(what, format!("set config.repair.excludeNodeSelector to {theirs:?}"));
+        }
+    }
+    Ok(if controllers.is_empty() {
+        "there is no CacheRuntime controller to differ from"
+    } else {
+        "it is the same as Fluid's"
+    }
+    .into())
+}

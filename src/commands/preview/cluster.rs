@@ -1,0 +1,130 @@
+//! What a preview asks of the cluster to which its input has been applied.
+
+use serde_json::{Value, json};
+
+use super::outcome::{Remark, Severity};
+use crate::{
+    admission::{
+        self, review,
+        writes::{self, Audience},
+    },
+    commands::{
+        error::CommandError,
+        reader::{Reader, overlay::Overlay},
+    },
+    input::{
+        error::{FileError, ObjectFault},
+        manifests::{Manifest, Packed},
+        objects,
+    },
+    model::{
+        fluid::{dataset::Claim, role::Role, runtimes::kind::RuntimeKind},
+        index::{query::Query, record::Record},
+        kind::{Key, Kind},
+        kubernetes::names,
+    },
+    patch::Patch,
+    rules::{
+        placement::hints,
+        verdict::{Note, Verdict},
+        writes::Write,
+    },
+};
+
+pub struct AppliedCluster {
+    pub reader: Reader,
+    /// The nodes are listed only once a pod has required a dataset.
+    may_list_nodes: bool,
+}
+
+impl AppliedCluster {
+    pub fn new(mut reader: Reader, manifests: &[Packed]) -> Result<Self, FileError> {
+        let input = objects::index(manifests, &reader.config)?;
+        // The nodes cannot have the labels of a cache that the input brings.
+        let may_list_nodes = RuntimeKind::ALL.into_iter().all(|kind| input.runtimes(kind).is_empty());
+        reader.overlay = Some(Overlay { input, ..Overlay::default() });
+        Ok(Self { reader, may_list_nodes })
+    }
+
+    pub fn overlay(&mut self) -> &mut Overlay {
+        self.reader.overlay.get_or_insert_default()
+    }
+
+    pub async fn learn_nodes(&mut self) -> Result<(), CommandError> {
+        if std::mem::take(&mut self.may_list_nodes) {
+            self.reader.nodes = self.reader.list(&[Query::new(Kind::Node.into())]).await?.into();
+        }
+        Ok(())
+    }
+
+    /// Says what a pod that has not opted in is missing because of one claim, if anything.
+    pub async fn missed_through(&self, namespace: &str, claim: &str) -> Result<Option<Remark>, CommandError> {
+        if !names::is_object_name(claim) {
+            return Ok(None);
+        }
+        let key = Key::new(Kind::Claim, namespace, claim);
+        let dataset = match self.reader.get(&key).await? {
+            Some(Record::Claim(Claim::Ordinary)) => return Ok(None),
+            Some(Record::Claim(Claim::Alias(dataset))) => dataset.to_string(),
+            None if self.reader.get(&key.with_kind(Kind::Dataset)).await?.is_none() => {
+                let doubt = format!("claim {claim} was not found; if it is a dataset's, {}", hints::how_to_opt_in());
+                return Ok(Some(Severity::Doubt.says(doubt)));
+            }
+            _ => claim.into(),
+        };
+        Ok(Some(Severity::Warning.says(hints::not_opted_in(&dataset))))
+    }
+
+    pub fn assume_claims(&mut self, namespace: &str, claims: &[String]) {
+        for name in claims {
+            let key = Key::new(Kind::Claim, namespace, name);
+            self.overlay().input.set(Kind::Claim, &key, Some(Record::Claim(Claim::Ordinary)));
+        }
+    }
+
+    /// Runs the webhook's own evaluation on the creation of `object`.
+    pub async fn admit(&self, object: &Value, controller: Option<Value>) -> Result<(Verdict, Patch), CommandError> {
+        let mut object = object.clone();
+        if let Some(controller) = controller {
+            json_patch::merge(&mut object, &json!({"metadata": {"ownerReferences": [controller]}}));
+        }
+        let body = review::dry_run_of(&object).to_string();
+        let evaluation = self.reader.decide(|context| admission::evaluate(context, body.as_bytes())).await??;
+        let patch = evaluation.patch();
+        Ok((evaluation.verdict, patch))
+    }
+
+    /// Returns the components that a CacheRuntime would have, each with its container's name.
+    /// Without its class there is just a worker, whose review then says what is missing.
+    pub async fn components(&mut self, manifest: &Manifest) -> Result<Vec<(Role, String)>, CommandError> {
+        let key = Key::new(Kind::CACHE_RUNTIME, manifest.namespace(), manifest.name());
+        let runtime = self.overlay().input.runtime(&key).cloned();
+        let cache =
+            runtime.as_ref().and_then(|runtime| runtime.cache()).filter(|cache| names::is_object_name(&cache.class));
+        let cache = cache.ok_or_else(|| manifest.error(ObjectFault::NoClass))?;
+        let Some(Record::Class(class)) = self.reader.get(&Key::new(Kind::Class, "", &cache.class)).await? else {
+            return Ok(vec![(Role::Worker, Role::Worker.name().into())]);
+        };
+        let enabled = Role::ALL.into_iter().filter(|role| !cache.component(*role).disabled);
+        Ok(enabled.filter_map(|role| Some((role, class.template(role)?.container.clone()))).collect())
+    }
+
+    /// Says what is wrong with a runtime or a class in the input, and what applying it would lead to.
+    pub async fn judge_edit(&mut self, key: Key) -> Result<Vec<Note>, CommandError> {
+        let Some(record) = self.reader.get(&key).await? else { return Ok(Vec::new()) };
+        let mut index = self.reader.list_around(&key).await?;
+        if key.kind == Kind::Class {
+            for runtime in self.overlay().input.runtimes(RuntimeKind::Cache).keys() {
+                index.set(runtime.kind, &runtime, self.reader.get(&runtime).await?);
+            }
+        }
+        if let Record::Runtime(runtime) = &record
+            && let Some(cache) = runtime.cache().filter(|cache| names::is_object_name(&cache.class))
+        {
+            let class = Key::new(Kind::Class, "", &cache.class);
+            index.set(Kind::Class, &class, self.reader.get(&class).await?);
+        }
+        let write = Write { stored: self.reader.get_existing(&key).await?, key, record };
+        Ok(writes::judge(index, &self.reader.config, &write, Audience::Preview))
+    }
+}

@@ -1,0 +1,176 @@
+//! The one source of objects for the commands: a cluster or the files that stand for one, with or without an
+//! [`overlay`] of manifests that have yet to be applied.
+
+pub mod cluster;
+mod files;
+pub mod overlay;
+pub mod resource;
+
+use std::{rc::Rc, sync::Arc};
+
+use kube::Client;
+use parking_lot::RwLock;
+
+use super::error::CommandError;
+use crate::{
+    admission::writes,
+    cluster::queries,
+    config::Config,
+    drift::{headroom, idle, workloads},
+    input::{
+        error::FileError,
+        manifests::{DEFAULT_NAMESPACE, Packed},
+        objects,
+    },
+    model::{
+        index::{Index, query::Query, record::Record, table::Table},
+        kind::{Key, Kind},
+        stored::ledger::Ledger,
+    },
+    report::rights::MissingRights,
+    rules::{
+        case::{self, Context},
+        facts::{Answer, Facts, Lookup, Trust},
+    },
+};
+use cluster::Cluster;
+use files::Files;
+use overlay::Overlay;
+
+pub struct Reader {
+    pub config: Arc<Config>,
+    pub missing_rights: Rc<MissingRights>,
+    source: Source,
+    pub overlay: Option<Overlay>,
+    /// Only a list can tell which nodes hold a cache. Until one is put here, decisions see no nodes.
+    pub nodes: RwLock<Index>,
+}
+
+enum Source {
+    Cluster(Box<Cluster>),
+    Files(Box<Files>),
+}
+
+impl Reader {
+    pub fn of_cluster(client: Client, config: Arc<Config>) -> Self {
+        let cluster = Cluster::new(client, config.clone());
+        let missing_rights = cluster.missing_rights.clone();
+        Self {
+            config,
+            missing_rights,
+            source: Source::Cluster(cluster.into()),
+            overlay: None,
+            nodes: RwLock::default(),
+        }
+    }
+
+    pub fn of_files(manifests: Vec<Packed>, config: Arc<Config>) -> Result<Self, FileError> {
+        let source = Source::Files(Files::new(manifests, &config)?.into());
+        Ok(Self { config, missing_rights: Rc::default(), source, overlay: None, nodes: RwLock::default() })
+    }
+
+    pub fn default_namespace(&self) -> &str {
+        match &self.source {
+            Source::Cluster(cluster) => cluster.live.api.client.default_namespace(),
+            Source::Files(_) => DEFAULT_NAMESPACE,
+        }
+    }
+
+    /// Makes a decision that may look up any object.
+    pub async fn decide<T>(&self, decide: impl Fn(&Context) -> T) -> Result<T, CommandError> {
+        let decide = |facts: &Facts| decide(&Context { config: &self.config, facts, source: case::Source::Preview });
+        Facts::resolve(&self.nodes, Trust::LiveOnly, |lookup| self.answer(lookup), decide).await
+    }
+
+    pub async fn get(&self, key: &Key) -> Result<Option<Record>, CommandError> {
+        Ok(self.answer(Lookup::Object(key.clone())).await?.into_record())
+    }
+
+    async fn answer(&self, lookup: Lookup) -> Result<Answer, CommandError> {
+        let existing = self.source.answer(&lookup).await?;
+        let Some(overlay) = &self.overlay else { return Ok(existing) };
+        overlay.answer(&lookup, existing, async |key| self.get_existing(key).await).await
+    }
+
+    /// Returns an object from beneath the overlay, if it was really read and not guessed at.
+    pub async fn get_existing(&self, key: &Key) -> Result<Option<Record>, CommandError> {
+        let record = self.source.answer(&Lookup::Object(key.clone())).await?.into_record();
+        Ok(record.filter(|_| !self.missing_rights.hides(key.kind)))
+    }
+
+    /// Indexes the existing objects that these queries select, as far as they may be listed.
+    pub async fn list(&self, queries: &[Query]) -> Result<Index, CommandError> {
+        match &self.source {
+            Source::Files(files) => Ok(objects::select(&files.manifests, &self.config, queries)?),
+            Source::Cluster(cluster) => {
+                let mut index = Index::default();
+                for query in queries {
+                    cluster.list_into(&mut index, query).await?;
+                }
+                Ok(index)
+            }
+        }
+    }
+
+    /// Hands over the JSON of each object that a query selects. One may come twice. Returns whether that was allowed.
+    pub async fn texts(&self, query: &Query, each: impl FnMut(&str)) -> Result<bool, CommandError> {
+        match &self.source {
+            Source::Files(files) => {
+                files.texts(query).for_each(each);
+                Ok(true)
+            }
+            Source::Cluster(cluster) => {
+                Ok(cluster.if_allowed(query, cluster.live.api.list_texts(query, each).await).await?.is_some())
+            }
+        }
+    }
+
+    /// Indexes the existing objects that an edit of a runtime or a class can have an effect on.
+    pub async fn list_around(&self, edited: &Key) -> Result<Index, CommandError> {
+        if let Source::Files(files) = &self.source {
+            return Ok(writes::excerpt(&files.index, edited));
+        }
+        let query = |table: Table| Query {
+            namespace: (table.kind().is_namespaced() && edited.kind.is_namespaced()).then(|| edited.namespace.clone()),
+            ..queries::full(&self.config, table)
+        };
+        let tables = workloads::tables().into_iter().chain(headroom::tables());
+        self.list(&tables.filter(|table| bears_on(*table, edited.kind)).map(query).collect::<Vec<_>>()).await
+    }
+
+    /// Describes a dataset's users, if it has any.
+    pub async fn users_of(&self, dataset: &Key) -> Result<Option<String>, CommandError> {
+        match &self.source {
+            Source::Cluster(cluster) => cluster.users_of(dataset).await,
+            Source::Files(files) => Ok(idle::users(&files.index, dataset)),
+        }
+    }
+
+    pub async fn ledger(&self) -> Option<Ledger> {
+        match &self.source {
+            Source::Cluster(cluster) => cluster.ledger().await,
+            Source::Files(files) => files.ledger(&self.config),
+        }
+    }
+}
+
+impl Source {
+    async fn answer(&self, lookup: &Lookup) -> Result<Answer, CommandError> {
+        match self {
+            Self::Cluster(cluster) => cluster.answer(lookup).await,
+            Self::Files(files) => Ok(files.answer(lookup)),
+        }
+    }
+}
+
+/// Returns whether an edit of this kind can lead to anything in a table.
+fn bears_on(table: Table, edited: Kind) -> bool {
+    let has_class = matches!(edited, Kind::Class | Kind::CACHE_RUNTIME);
+    match table {
+        Table::Of(Kind::Node) => true,
+        Table::Of(Kind::CACHE_RUNTIME) => edited == Kind::Class,
+        Table::EnginePods | Table::EngineWorkloads(_) => !has_class,
+        Table::Of(Kind::Dataset) | Table::CachePods => has_class,
+        _ => has_class && table.kind().is_workload(),
+    }
+}

@@ -1,0 +1,163 @@
+//! One reading of the caches, for `caches` and `drift`.
+
+use super::{error::CommandError, reader::Reader};
+use crate::{
+    cluster::queries,
+    config::{Config, repair::RepairMode},
+    drift::{
+        self,
+        finding::Finding,
+        headroom,
+        node_labels::{self, catalog::Catalog, sources},
+        wait::Wait,
+        workloads,
+    },
+    model::{
+        fluid::{
+            dataset::{Claim, Dataset},
+            runtimes::kind::RuntimeKind,
+        },
+        index::{
+            Index,
+            query::{Query, UNFINISHED},
+            record::Record,
+            table::Table,
+        },
+        kind::{Key, Kind},
+        stored::ledger::Ledger,
+    },
+    report::{
+        caches::{self, Row},
+        drift::DriftReport,
+    },
+};
+
+/// Describes each dataset, in one namespace or in all.
+pub async fn caches(reader: &Reader, namespace: Option<&str>) -> Result<Vec<Row>, CommandError> {
+    let (config, missing_rights) = (&reader.config, &reader.missing_rights);
+    let mut queries = loop_queries(config, namespace);
+    queries.retain(|query| ![Table::GangPods, Kind::Node.into()].contains(&query.table));
+    let in_scope = |query| Query { namespace: namespace.map(Into::into), ..query };
+    queries
+        .extend([Query::new(Kind::Claim.into()), Query::new(Kind::Pod.into()).with_fields(UNFINISHED)].map(in_scope));
+    queries.push(Query::new(Kind::Node.into()));
+    let mut snapshot = Snapshot::take(reader, &queries).await?;
+    if missing_rights.hides(Kind::Dataset) {
+        if missing_rights.hides(Kind::Claim) {
+            return Err(CommandError::NoRights(missing_rights.in_words().unwrap_or_default()));
+        }
+        assume_datasets(&mut snapshot.index);
+    }
+    let datasets = snapshot.index.datasets.keys();
+    snapshot.add_referents().await?;
+    let mut findings = workloads::survey(&snapshot.index, config, &snapshot.ledger.stops);
+    findings.extend(headroom::survey(&snapshot.index, config));
+    findings.retain(|finding| finding.is_drifted() || finding.needs_a_person());
+    Ok(caches::rows(&snapshot.index, config, datasets, &snapshot.with_waits(findings).await?))
+}
+
+/// Finds what differs from its desired state, in one namespace or in all.
+pub async fn drift(reader: &Reader, namespace: Option<&str>) -> Result<DriftReport, CommandError> {
+    let (mut config, missing_rights) = (Config::clone(&reader.config), &reader.missing_rights);
+    let snapshot = Snapshot::take(reader, &loop_queries(&config, namespace)).await?;
+    // A check that could see no cache must not pass.
+    let has_runtimes = RuntimeKind::ALL.into_iter().any(|kind| !snapshot.index.runtimes(kind).is_empty());
+    if !has_runtimes && missing_rights.hides_any(|kind| matches!(kind, Kind::Runtime(_))) {
+        return Err(CommandError::NoRights(missing_rights.in_words().unwrap_or_default()));
+    }
+    // A node's labels can be judged only by the caches of every namespace.
+    config.repair.node_labels &= namespace.is_none();
+    let catalog = if node_labels::needs_live_reads(&config) {
+        let queries: Vec<_> = sources::tables().into_iter().map(|table| queries::full(&config, table)).collect();
+        Catalog::new(&reader.list(&queries).await?)
+    } else {
+        Catalog::new(&snapshot.index)
+    };
+    // A label would look stale if its cache were only out of sight.
+    config.repair.node_labels &= !sources::tables().iter().any(|table| missing_rights.hides(table.kind()));
+    let findings = drift::survey(&snapshot.index, &catalog, &config, &snapshot.ledger.stops);
+    Ok(DriftReport::new(&snapshot.index, &config, snapshot.with_waits(findings).await?, missing_rights))
+}
+
+struct Snapshot<'a> {
+    reader: &'a Reader,
+    index: Index,
+    ledger: Ledger,
+}
+
+impl<'a> Snapshot<'a> {
+    async fn take(reader: &'a Reader, queries: &[Query]) -> Result<Self, CommandError> {
+        let mut index = reader.list(queries).await?;
+        mark_unreadable(reader, &mut index);
+        Ok(Self { reader, index, ledger: reader.ledger().await.unwrap_or_default() })
+    }
+
+    /// Adds the Datasets in other namespaces that references lead to.
+    async fn add_referents(&mut self) -> Result<(), CommandError> {
+        let referents = self.index.datasets.values().filter_map(|dataset| Some(dataset.reference.as_ref()?.key()));
+        let missing: Vec<_> = referents.filter(|key| key.is_valid() && self.index.dataset(key).is_none()).collect();
+        for key in &missing {
+            self.index.set(Kind::Dataset, key, self.reader.get(key).await?);
+        }
+        Ok(())
+    }
+
+    async fn with_waits(&self, findings: Vec<Finding>) -> Result<Vec<(Finding, Option<Wait>)>, CommandError> {
+        let mut paired = Vec::new();
+        for finding in findings {
+            let wait = self.wait_of(&finding).await?;
+            paired.push((finding, wait));
+        }
+        Ok(paired)
+    }
+
+    /// Works out what a repair waits for, which may take a look at its dataset's users.
+    async fn wait_of(&self, finding: &Finding) -> Result<Option<Wait>, CommandError> {
+        if let (Some(Wait::Idle { command, .. }), Some(runtime)) = (finding.wait(), finding.runtime_key()) {
+            let users = self.reader.users_of(&runtime.with_kind(Kind::Dataset)).await?;
+            if users.is_some() {
+                return Ok(Some(Wait::Idle { users, command: command.clone() }));
+            }
+        } else if let Some(wait) = finding.wait() {
+            return Ok(Some(wait.clone()));
+        }
+        let is_full = self.ledger.slots.len() >= self.reader.config.repair.max_rollouts;
+        Ok((finding.is_disruptive() && is_full && self.ledger.slot(&finding.key).is_none()).then_some(Wait::FreeSlot))
+    }
+}
+
+/// Each bound Dataset has a claim of its own name, which a tenant may read.
+fn assume_datasets(index: &mut Index) {
+    let claims = index.claims.all().into_iter().filter(|(_, claim)| **claim == Claim::Namesake);
+    for key in claims.map(|(key, _)| key.with_kind(Kind::Dataset)).collect::<Vec<_>>() {
+        index.set(Kind::Dataset, &key, Some(Record::Dataset(Dataset::assumed().into())));
+    }
+}
+
+/// Keeps the classes and runtimes that could not be listed from being taken for gone.
+fn mark_unreadable(reader: &Reader, index: &mut Index) {
+    let caches = index.runtimes(RuntimeKind::Cache).values().filter_map(|runtime| runtime.cache());
+    let classes = caches.map(|cache| Key::new(Kind::Class, "", &cache.class));
+    let of_workload = |key: Key| Some(index.workload(&key)?.component.as_ref()?.runtime_key(&key.namespace));
+    let named: Vec<_> = classes.chain(index.workload_keys().into_iter().filter_map(of_workload)).collect();
+    for key in named.iter().filter(|key| reader.missing_rights.hides(key.kind)) {
+        if index.record(key).is_none() {
+            index.set(key.kind, key, Some(Record::Unreadable));
+        }
+    }
+}
+
+/// Returns what the loop would watch, even where it is off, in one namespace or in all.
+fn loop_queries(config: &Config, namespace: Option<&str>) -> Vec<Query> {
+    let mut config = config.clone();
+    config.repair.mode = RepairMode::Report;
+    if let Some(namespace) = namespace {
+        config.watch.namespaces = vec![namespace.into()];
+    }
+    // What only placement reads has no bearing on repairs.
+    config.affinity.enabled = false;
+    let mut queries = queries::watched(&config);
+    queries
+        .retain(|query| ![Table::GatedPods, Kind::DataLoad.into(), Kind::KueueWorkload.into()].contains(&query.table));
+    queries
+}

@@ -1,0 +1,3 @@
+//! Whether a dataset can be read from a node.
+
+pub mod fuse;

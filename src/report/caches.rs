@@ -1,0 +1,155 @@
+//! The rows of `penstock caches`.
+
+use std::collections::{BTreeMap, HashMap};
+
+use serde::Serialize;
+
+use crate::{
+    config::Config,
+    drift::{self, finding::Finding, locality, wait::Wait},
+    json::view::Spec,
+    model::{
+        fluid::{dataset::Dataset, role::Role, runtimes::kind::RuntimeKind},
+        index::Index,
+        kind::{Key, Kind},
+        kubernetes::{
+            quantity::Quantity,
+            resources::{MEMORY, Side},
+        },
+    },
+    rules::{headroom::need::Need, writes::engines},
+};
+
+/// One dataset. `-o json` prints these keys.
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Row {
+    pub namespace: String,
+    pub name: String,
+    pub runtime: Option<&'static str>,
+    /// A reference names the dataset that serves it, whose row has the workers and their memory.
+    pub refers_to: Option<String>,
+    pub ready_workers: usize,
+    pub workers: usize,
+    pub memory_tiers: Option<Quantity>,
+    /// The lowest limit of any worker.
+    pub memory_limit: Option<Quantity>,
+    pub headroom: Option<Quantity>,
+    /// The limit that the workers need, with its arithmetic.
+    pub memory_needed: Option<Quantity>,
+    pub memory_needed_because: Option<String>,
+    pub pods: usize,
+    /// This is unknown if the nodes cannot be read, or Fluid labels none for the runtime.
+    pub pods_on_cache: Option<usize>,
+    pub repairs: Vec<String>,
+}
+
+/// The rows, by their datasets' namespaces and names.
+type Rows = BTreeMap<(String, String), Row>;
+
+fn row_of<'r>(rows: &'r mut Rows, key: &Key) -> Option<&'r mut Row> {
+    rows.get_mut(&(key.namespace.clone(), key.name.clone()))
+}
+
+/// Makes a row for each of these datasets. `repairs` are the findings that call for one, with what each waits for.
+pub fn rows(index: &Index, config: &Config, datasets: Vec<Key>, repairs: &[(Finding, Option<Wait>)]) -> Vec<Row> {
+    let new_row = |key: Key| {
+        let dataset = index.dataset(&key)?;
+        Some(((key.namespace.clone(), key.name.clone()), Row::new(index, config, key, dataset)))
+    };
+    let mut rows: Rows = datasets.into_iter().filter_map(new_row).collect();
+    count_workers(index, config, &mut rows);
+    count_pods(index, &mut rows);
+    for (finding, wait) in repairs {
+        let Some(row) = finding.runtime_key().and_then(|runtime| row_of(&mut rows, &runtime)) else { continue };
+        let name = &finding.key.name;
+        row.repairs.push(match wait {
+            Some(wait) => format!("{name} waits for {wait}"),
+            None if finding.is_drifted() => format!("{name} will {}", finding.outlook()),
+            None => format!("{name} needs an edit; `penstock drift` says which"),
+        });
+    }
+    rows.into_values().map(Row::with_headroom).collect()
+}
+
+fn count_workers(index: &Index, config: &Config, rows: &mut Rows) {
+    let mut limits = HashMap::<Key, Option<Quantity>>::new();
+    let pods = index.cache_pods.all().into_iter().chain(index.engine_pods.all());
+    for (key, worker) in pods.filter(|(_, pod)| pod.component.role == Role::Worker) {
+        let runtime = worker.component.runtime_key(&key.namespace);
+        let Some(row) = row_of(rows, &runtime) else { continue };
+        if let Some(need) = drift::headroom::need_of(index, config, &key.namespace, worker) {
+            row.show(need);
+        }
+        row.workers += 1;
+        row.ready_workers += usize::from(worker.health.ready && !worker.handle.deleting);
+        let lowest = limits.entry(runtime.clone()).or_default();
+        *lowest = lowest.iter().copied().chain(worker_limit(index, &runtime, &worker.spec())).min();
+        row.memory_limit = *lowest;
+    }
+}
+
+/// Returns the memory limit of the container that holds the cache.
+fn worker_limit(index: &Index, runtime: &Key, spec: &Spec) -> Option<Quantity> {
+    let name = match runtime.kind {
+        Kind::Runtime(kind) if kind != RuntimeKind::Cache => kind.role_label(Role::Worker),
+        _ => index
+            .runtime(runtime)
+            .and_then(|found| Some(index.class_of(found)?.template(Role::Worker)?.container.clone())),
+    };
+    let named = spec.containers.iter().find(|container| Some(&*container.name) == name.as_deref());
+    let limit = Side::Limit.value(named.or(spec.containers.first())?.resources.as_ref(), MEMORY);
+    limit.filter(|limit| *limit > Quantity::ZERO)
+}
+
+fn count_pods(index: &Index, rows: &mut Rows) {
+    let mut labels = HashMap::new();
+    for row in rows.values_mut().filter(|_| !index.nodes.is_empty()) {
+        let key = Key::new(Kind::Dataset, &row.namespace, &row.name);
+        if let Some(label) = locality::cache_label(index, &key) {
+            row.pods_on_cache = Some(0);
+            labels.insert(key, label);
+        }
+    }
+    for (key, pod) in index.pods.all() {
+        let node = pod.consumer.as_ref().map_or("", |consumer| &consumer.node);
+        for dataset in locality::datasets_of(index, &key.namespace, pod) {
+            let Some(row) = row_of(rows, &dataset) else { continue };
+            let is_on = labels.get(&dataset).and_then(|label| locality::holds(index, node, label)) == Some(true);
+            row.pods += 1;
+            row.pods_on_cache = row.pods_on_cache.map(|count| count + usize::from(is_on));
+        }
+    }
+}
+
+impl Row {
+    fn new(index: &Index, config: &Config, key: Key, dataset: &Dataset) -> Self {
+        let of_kind =
+            |kind| Some((Kind::Runtime(kind), index.runtime(&Key { kind: Kind::Runtime(kind), ..key.clone() })?));
+        let runtime = RuntimeKind::ALL.into_iter().find_map(of_kind);
+        let needs =
+            runtime.map(|(kind, runtime)| engines::needs(config, &key.with_kind(kind), runtime)).unwrap_or_default();
+        let mut row = Self {
+            runtime: runtime.map(|(kind, _)| kind.name()),
+            refers_to: dataset.reference.as_ref().map(|target| format!("{}/{}", target.namespace, target.name)),
+            memory_tiers: runtime.and_then(|(_, runtime)| runtime.memory_quota(Role::Worker)),
+            memory_limit: runtime.and_then(|(_, runtime)| runtime.engine()?.worker.limit),
+            namespace: key.namespace,
+            name: key.name,
+            ..Self::default()
+        };
+        needs.into_iter().filter(|(role, _)| *role == Role::Worker).for_each(|(_, need)| row.show(need));
+        row
+    }
+
+    /// Shows what a worker needs. One that is running has the tiers that count.
+    fn show(&mut self, need: Need) {
+        self.memory_tiers = Some(need.tiers).filter(|tiers| *tiers > Quantity::ZERO);
+        (self.memory_needed, self.memory_needed_because) =
+            need.beyond_max.or(need.limit).map(|limit| (limit.value, limit.why)).unzip();
+    }
+
+    fn with_headroom(self) -> Self {
+        Self { headroom: self.memory_limit.zip(self.memory_tiers).map(|(limit, tiers)| limit - tiers), ..self }
+    }
+}

@@ -1,0 +1,128 @@
+//! What penstock gave a pod, and whether that has put it on its cache.
+
+use std::collections::HashSet;
+
+use serde::Serialize;
+
+use super::rights::Knowledge;
+use crate::model::fluid::component::Component;
+use crate::model::fluid::keys;
+use crate::model::kind::Key;
+use crate::model::kubernetes::expression::Expression;
+use crate::model::stored::terms::AddedTerms;
+use crate::model::wants::Wants;
+use crate::model::{gang, marks};
+use crate::rules::case::{Case, Context};
+use crate::rules::placement::datasets::{self, Cache};
+use crate::rules::placement::desired::{self, DesiredAffinity, PreferredNodes};
+use crate::rules::placement::waiting::Waiting;
+use crate::rules::placement::{self, opt_in};
+use crate::rules::reason::{Effect, Reason};
+use crate::rules::subject::Subject;
+use crate::rules::verdict::Verdict;
+use crate::scheduling::fit::NodeFacts;
+
+const ABOUT_TERMS: [Reason; 5] =
+    [Reason::CachePreferred, Reason::CacheRequired, Reason::CacheAvoided, Reason::FuseRequired, Reason::TermsWithdrawn];
+
+/// How the placement rule sees a stored pod.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Placement {
+    pub datasets: Vec<DatasetUse>,
+    pub given: Vec<String>,
+    pub would_change: Vec<String>,
+    pub notes: Vec<String>,
+    /// This says what is not ready for the pod, if anything.
+    #[serde(skip)]
+    pub awaited: Option<String>,
+}
+
+/// One dataset that the pod mounts.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct DatasetUse {
+    pub name: String,
+    /// This is unknown without a node, and for a runtime whose nodes Fluid does not label.
+    pub on_cache: Option<bool>,
+    /// The Dataset whose cache serves it.
+    #[serde(skip)]
+    pub cache: Key,
+}
+
+/// `node` is the pod's own, if it has one that could be read.
+pub fn of(knowledge: Knowledge, context: &Context, pod: &Subject, node: Option<&NodeFacts>) -> Placement {
+    let Context { config, facts, .. } = *context;
+    let wants = Wants::of(pod.meta, pod.spec);
+    let usage = datasets::resolve(facts, pod.namespace, &wants, &mut Verdict::default());
+    let waiting = Waiting::of(facts, pod.namespace, &wants, &usage);
+    let on_cache = |cache: &Cache| {
+        Some(node?.label(&cache.id().key(keys::CACHE_PREFIX).filter(|_| cache.labels_nodes())?).is_some())
+    };
+    let (ours, is_certain) = (AddedTerms::of(pod.meta, pod.spec), knowledge.is_certain());
+    let desired = desired::gather(&config.affinity, &usage, &mut Verdict::default());
+    let mut placement = Placement {
+        datasets: (usage.mounted.iter())
+            .map(|mounted| DatasetUse {
+                name: mounted.name.clone(),
+                on_cache: on_cache(&mounted.cache),
+                cache: mounted.cache.key.clone(),
+            })
+            .collect(),
+        given: given(pod, &ours, &desired, is_certain),
+        would_change: Vec::new(),
+        notes: Vec::new(),
+        awaited: (!waiting.is_over()).then(|| knowledge.describe(&waiting)),
+    };
+    if marks::is_ignored(pod.meta) {
+        placement.notes.push(format!("it is left alone, because it has {}", marks::IGNORE));
+        return placement;
+    }
+    if Component::of(pod.meta).or_else(|| Component::of_engine(pod.meta)).is_some() {
+        placement.notes.push("it is a part of a cache; `penstock drift` checks its memory".into());
+    } else if opt_in::of(context, pod.namespace, pod.meta).is_none() && !gang::is_placeholder(pod.meta) {
+        placement.notes.push(format!("it has not opted in; the label {}: \"true\" does that", marks::INJECT));
+    }
+    let has_terms = !ours.record.is_empty();
+    for mut note in placement::decide(&Case { context, subject: pod, cache_part: None }).notes {
+        knowledge.missing_rights.qualify(&mut note);
+        match (note.reason, note.reason.effect()) {
+            // These come only of the pod's being stored already.
+            (Reason::CannotWait | Reason::DatasetAwaited | Reason::Gated | Reason::GateRemoved, _) => {}
+            // The terms that it has may be right under the real configuration, and for the real runtime.
+            (reason, _) if !is_certain && has_terms && ABOUT_TERMS.contains(&reason) => {}
+            (_, Effect::Change) => placement.would_change.push(note.message.into()),
+            (_, Effect::Deny) => placement.would_change.push(format!("it would be denied: {}", note.message)),
+            _ => placement.notes.push(note.message.into()),
+        }
+    }
+    placement
+}
+
+/// Words each term in the pod's record, with the wish that accounts for it.
+fn given(pod: &Subject, ours: &AddedTerms, desired: &DesiredAffinity, is_certain: bool) -> Vec<String> {
+    let unexplained = match (gang::is_placeholder(pod.meta), is_certain) {
+        (true, _) => " (for the pod that it stands for)",
+        (false, true) => " (nothing calls for it now)",
+        (false, false) => "",
+    };
+    let mut lines = Vec::new();
+    for (term, position) in &ours.required.expressions {
+        let own = &pod.spec.required_terms().unwrap_or_default()[*term].view.match_expressions[*position];
+        let wish = desired.required.iter().find(|wish| wish.any_of.iter().any(|wanted| wanted.is(own)));
+        lines.push(
+            wish.map_or_else(|| format!("requires {}{unexplained}", Expression::copy_of(own)), ToString::to_string),
+        );
+    }
+    for term in ours.preferred.keys().map(|at| &pod.spec.preferred_terms()[*at]) {
+        let (weight, expression) = (term.weight, Expression::copy_of(&term.preference.match_expressions[0]));
+        lines.push(match desired.preferred.iter().find(|wish| wish.expression == expression) {
+            Some(wish) => PreferredNodes { weight, expression, ..*wish }.to_string(),
+            None => format!("prefers {expression}, weight {weight}{unexplained}"),
+        });
+    }
+    // A requirement is in each of the pod's terms.
+    let mut seen = HashSet::new();
+    lines.retain(|line| seen.insert(line.clone()));
+    lines
+}

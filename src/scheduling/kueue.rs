@@ -1,0 +1,42 @@
+//! What Kueue adds to the pods of a job that it has admitted.
+
+use std::collections::BTreeSet;
+
+use crate::{
+    json::view::{Meta, WorkloadView},
+    model::kueue::{POD_SET_LABEL, QUEUE_LABEL, WORKLOAD_ANNOTATION},
+};
+
+/// The keys of a pod's `nodeSelector` that Kueue added.
+pub enum KueueSelector {
+    Nothing,
+    /// The job's own template has these.
+    AllBut(BTreeSet<String>),
+    /// Kueue admitted the pod, and its Workload cannot be seen.
+    Unknown,
+}
+
+pub fn is_queued(pod: &Meta) -> bool {
+    pod.annotation(WORKLOAD_ANNOTATION).is_some() || pod.label(POD_SET_LABEL).or(pod.label(QUEUE_LABEL)).is_some()
+}
+
+impl KueueSelector {
+    /// Compares a pod with the pod set that it was made from.
+    pub fn of(pod: &Meta, workload: Option<&WorkloadView>) -> Self {
+        let sets = workload.iter().flat_map(|workload| workload.spec.pod_sets.iter());
+        let mut sets = sets.filter(|set| pod.label(POD_SET_LABEL).is_none_or(|name| set.name == *name));
+        match sets.find_map(|set| set.template.spec.as_ref()) {
+            Some(spec) => Self::AllBut(spec.node_selector.iter().map(|(key, _)| key.into()).collect()),
+            None if is_queued(pod) => Self::Unknown,
+            None => Self::Nothing,
+        }
+    }
+
+    pub fn may_have_added(&self, key: &str) -> bool {
+        match self {
+            Self::Nothing => false,
+            Self::AllBut(own) => !own.contains(key),
+            Self::Unknown => true,
+        }
+    }
+}

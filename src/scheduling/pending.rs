@@ -1,0 +1,211 @@
+//! Which condition leaves a Pending pod with no node. Each test is made on the nodes that passed the one before.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use k8s_openapi::api::core::v1::{PodCondition, Toleration};
+use serde::{Deserialize, Serialize};
+
+use super::fit::{self, NodeFacts, Room};
+use super::gang;
+use super::kueue::KueueSelector;
+use crate::json::view::{MatchExpression, Meta, Spec};
+use crate::model::fluid::keys;
+use crate::model::kubernetes::expression::Expression;
+use crate::model::kubernetes::node_filter::NodeFilter;
+use crate::model::kubernetes::required_terms::Withdrawal;
+use crate::model::stored::terms::AddedTerms;
+use crate::model::{marks, text};
+
+/// Why a pod has no node.
+#[derive(Serialize)]
+pub struct Obstacle {
+    /// Users match on this.
+    cause: &'static str,
+    /// This follows "because".
+    pub detail: String,
+}
+
+/// The parts of a pod that only `explain` reads.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Scheduling {
+    spec: WithTolerations,
+    status: Status,
+}
+
+#[derive(Default, Deserialize)]
+struct WithTolerations {
+    tolerations: Option<Vec<Toleration>>,
+}
+
+#[derive(Default, Deserialize)]
+struct Status {
+    phase: Option<String>,
+    conditions: Option<Vec<PodCondition>>,
+}
+
+/// The nodes that are still in question, or the obstacle that leaves none.
+type Remaining<'n> = Result<Vec<&'n NodeFacts>, Obstacle>;
+
+/// A pod that has no node.
+pub struct PendingPod<'a> {
+    pub meta: &'a Meta<'a>,
+    pub spec: &'a Spec<'a>,
+    pub scheduling: &'a Scheduling,
+    /// This says what penstock's gate waits for, if anything.
+    pub awaited: Option<&'a str>,
+    pub by_kueue: KueueSelector,
+}
+
+/// The nodes that a pod's terms and tolerations allow, with what their pods have taken of each.
+pub struct Candidates<'n> {
+    nodes: Vec<&'n NodeFacts>,
+    noun: &'static str,
+    taken: HashMap<&'n str, Room>,
+    counted: HashSet<(String, String)>,
+}
+
+impl PendingPod<'_> {
+    /// Makes every test but the one for room. There are no `nodes` if they may not be listed.
+    pub fn candidates<'n>(&self, nodes: Option<&'n [NodeFacts]>) -> Result<Candidates<'n>, Obstacle> {
+        check_gates(self.spec, self.awaited)?;
+        let nodes = nodes.ok_or_else(|| self.scheduling.unknown("you may not list the nodes"))?;
+        if nodes.is_empty() {
+            return Err(self.scheduling.unknown("no node is known"));
+        }
+        let (nodes, noun) = with_cache(self, nodes)?;
+        let nodes = selected(self.spec, &self.by_kueue, &nodes, noun)?;
+        let nodes = tolerated(self.scheduling.spec.tolerations.as_deref().unwrap_or_default(), &nodes, noun)?;
+        let taken = nodes.iter().map(|node| (node.name(), Room::new())).collect();
+        Ok(Candidates { nodes, noun, taken, counted: HashSet::new() })
+    }
+}
+
+impl Candidates<'_> {
+    /// Counts an unfinished pod against its node, once however often it is shown.
+    pub fn count(&mut self, pending: &PendingPod, other: &Meta, spec: &Spec) {
+        let Some(room) = self.taken.get_mut(&*spec.node_name) else { return };
+        // The room that its own placeholders reserve is the pending pod's to take.
+        if !gang::stands_for(other, pending.meta)
+            && self.counted.insert((other.namespace.to_string(), other.name.to_string()))
+        {
+            for (name, amount) in fit::requests(spec) {
+                let sum = room.entry(name).or_default();
+                *sum = *sum + amount;
+            }
+        }
+    }
+
+    /// Names the obstacle, once every pod has been counted.
+    pub fn obstacle(&self, pod: &PendingPod) -> Obstacle {
+        let (wanted, noun) = (fit::requests(pod.spec), self.noun);
+        match without_fault(&self.nodes, |node| node.shortage(&wanted, self.taken.get(node.name())?)) {
+            Err(faults) => {
+                Obstacle { cause: "room", detail: format!("no {noun} that it could use has room: {faults}") }
+            }
+            Ok(nodes) => {
+                let names = text::first_few(nodes.iter().map(|node| node.name()));
+                pod.scheduling.unknown(&format!("labels, taints and room all allow {names}"))
+            }
+        }
+    }
+}
+
+impl Scheduling {
+    pub fn phase(&self) -> Option<&str> {
+        self.status.phase.as_deref()
+    }
+
+    /// Passes on the scheduler's own word.
+    pub fn unknown(&self, finding: &str) -> Obstacle {
+        let condition = self.status.conditions.iter().flatten().find(|condition| condition.type_ == "PodScheduled");
+        let word = match condition.and_then(|condition| condition.message.as_ref()) {
+            Some(message) => format!("The scheduler says: {}", message.trim_end_matches('.')),
+            None => "No scheduler has said why".into(),
+        };
+        Obstacle { cause: "unknown", detail: format!("of something that penstock cannot see: {finding}. {word}") }
+    }
+}
+
+fn check_gates(spec: &Spec, awaited: Option<&str>) -> Result<(), Obstacle> {
+    let detail = match (spec.gate(marks::GATE), awaited) {
+        _ if spec.scheduling_gates.is_empty() => return Ok(()),
+        (Some(_), Some(awaited)) => format!("it waits behind the gate {}: {awaited}", marks::GATE),
+        (Some(_), None) => {
+            format!("it has the gate {}, though all is ready; if that lasts, run `penstock doctor`", marks::GATE)
+        }
+        (None, _) => {
+            let names = text::first_few(spec.scheduling_gates.iter().map(|gate| &gate.name));
+            format!("it waits behind another controller's gate: {names}")
+        }
+    };
+    Err(Obstacle { cause: "gate", detail })
+}
+
+/// Keeps the nodes that meet what the pod's datasets require. Also returns what to call one of them.
+fn with_cache<'n>(pod: &PendingPod, nodes: &'n [NodeFacts]) -> Result<(Vec<&'n NodeFacts>, &'static str), Obstacle> {
+    let ours = AddedTerms::of(pod.meta, pod.spec).required;
+    let mut by_term = Vec::new();
+    for (index, term) in pod.spec.required_terms().unwrap_or_default().iter().enumerate() {
+        // A pod that an earlier release admitted has no record.
+        let is_for_a_cache = |(at, expression): &(usize, &MatchExpression)| {
+            ours.expressions.contains(&(index, *at)) || expression.key.starts_with(keys::CACHE_PREFIX)
+        };
+        let expressions = term.view.match_expressions.iter().enumerate().filter(is_for_a_cache);
+        by_term.push(expressions.map(|(_, expression)| expression).collect::<Vec<_>>());
+    }
+    if by_term.iter().all(Vec::is_empty) {
+        return Ok((nodes.iter().collect(), "node"));
+    }
+    let holds = |node: &&NodeFacts| by_term.iter().any(|term| term.iter().all(|expression| node.meets(expression)));
+    let kept: Vec<_> = nodes.iter().filter(holds).collect();
+    if kept.is_empty() {
+        let words = |term: &Vec<&MatchExpression>| text::first_few(term.iter().map(|own| Expression::copy_of(own)));
+        let choices = Vec::from_iter(by_term.iter().map(words).collect::<BTreeSet<_>>()).join(" or ");
+        return Err(Obstacle {
+            cause: "no-cache-node",
+            detail: format!("no node has what its datasets require: {choices}"),
+        });
+    }
+    Ok((kept, "cache node"))
+}
+
+/// Tries the pod's own demands first, so that Kueue is named only where its choice is what leaves no node.
+fn selected<'n>(spec: &Spec, by_kueue: &KueueSelector, nodes: &[&'n NodeFacts], noun: &str) -> Remaining<'n> {
+    let passing = |nodes: &[&'n NodeFacts], filter: &NodeFilter| {
+        let kept: Vec<_> = nodes.iter().copied().filter(|node| node.passes(filter)).collect();
+        if kept.is_empty() { Err(text::first_few(nodes.iter().map(|node| node.name()))) } else { Ok(kept) }
+    };
+    let mut filter = NodeFilter::of(spec, &Withdrawal::default());
+    let added: Vec<_> = filter.selector.extract_if(.., |expression| by_kueue.may_have_added(&expression.key)).collect();
+    let nodes = passing(nodes, &filter).map_err(|names| Obstacle {
+        cause: "own-selector",
+        detail: format!("its own nodeSelector or node affinity rules out every {noun}: {names}"),
+    })?;
+    let labels = text::first_few(&added);
+    filter.selector = added;
+    passing(&nodes, &filter).map_err(|names| {
+        let whose = match by_kueue {
+            KueueSelector::AllBut(_) => format!("Kueue admitted its job to nodes with {labels}, which"),
+            _ => format!("its nodeSelector ({labels}), in which Kueue puts its own choice of nodes,"),
+        };
+        Obstacle { cause: "kueue", detail: format!("{whose} rules out every {noun}: {names}") }
+    })
+}
+
+fn tolerated<'n>(tolerations: &[Toleration], nodes: &[&'n NodeFacts], noun: &str) -> Remaining<'n> {
+    without_fault(nodes, |node| node.untolerated(tolerations)).map_err(|faults| Obstacle {
+        cause: "taint",
+        detail: format!("every {noun} that it could use has a taint that it does not tolerate: {faults}"),
+    })
+}
+
+/// Keeps the nodes that have no fault. If that leaves none, the error lists the faults.
+fn without_fault<'n>(
+    nodes: &[&'n NodeFacts],
+    fault: impl Fn(&NodeFacts) -> Option<String>,
+) -> Result<Vec<&'n NodeFacts>, String> {
+    let kept: Vec<_> = nodes.iter().copied().filter(|node| fault(node).is_none()).collect();
+    let faults = nodes.iter().filter_map(|node| Some(format!("{} has {}", node.name(), fault(node)?)));
+    if kept.is_empty() { Err(text::first_few(faults)) } else { Ok(kept) }
+}
