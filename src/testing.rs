@@ -19,7 +19,6 @@ use crate::{
     },
 };
 
-/// A cluster and a configuration.
 pub struct Fixture {
     config: Config,
     index: RwLock<Index>,

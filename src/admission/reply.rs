@@ -22,7 +22,6 @@ const MAX_WARNING: usize = 256;
 /// This bounds the reply and the audit log for a pod with thousands of mounts.
 const MAX_NOTES: usize = 64;
 
-/// What became of a request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outcome {
     Unchanged,

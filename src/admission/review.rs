@@ -41,7 +41,6 @@ enum ReviewFault {
     NoUid,
 }
 
-/// A review that can be answered.
 pub struct Review<'a> {
     pub request: ReviewRequest<'a>,
     /// This field kept the objects from being read. The request then has none.

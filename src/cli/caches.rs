@@ -12,7 +12,6 @@ use crate::{
     report::caches::Row,
 };
 
-/// The flags of `caches`.
 #[derive(clap::Args)]
 pub struct CachesArgs {
     #[command(flatten)]

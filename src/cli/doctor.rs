@@ -14,7 +14,6 @@ use crate::{
     },
 };
 
-/// The flags of `doctor`.
 #[derive(clap::Args)]
 pub struct DoctorArgs {
     #[command(flatten)]

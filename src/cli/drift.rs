@@ -11,7 +11,6 @@ use crate::{
     report::drift::{DriftReport, Row},
 };
 
-/// The flags of `drift`.
 #[derive(clap::Args)]
 pub struct DriftArgs {
     #[command(flatten)]

@@ -25,7 +25,6 @@ use crate::{
 /// A page has this many pods and Workloads, and `-o json` has them all.
 const MAX_ROWS: usize = 20;
 
-/// The flags of `explain`.
 #[derive(clap::Args)]
 pub struct ExplainArgs {
     /// A pod's name, or what makes pods, such as job/train

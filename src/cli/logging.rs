@@ -15,7 +15,6 @@ use crate::model::text;
 /// Beyond this many unwritten lines, new ones are dropped.
 const MAX_PENDING_LINES: usize = 4096;
 
-/// The values of `--log-format`.
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum LogFormat {
     Text,

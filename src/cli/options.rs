@@ -19,7 +19,6 @@ use crate::input::{documents, fluid_profile};
 use crate::model::kind::Kind;
 use crate::model::kubernetes::names;
 
-/// `--config`.
 #[derive(clap::Args)]
 pub struct ConfigFlags {
     /// Configuration file, YAML or JSON [default: the installed one for a command that reports, or else the defaults]
@@ -27,7 +26,6 @@ pub struct ConfigFlags {
     config: Option<PathBuf>,
 }
 
-/// `--fluid-profile`.
 #[derive(clap::Args)]
 pub struct ProfileFlag {
     /// Fluid's plugins.profile, whose scheduling plugins and localities replace the configuration's
@@ -35,7 +33,6 @@ pub struct ProfileFlag {
     fluid_profile: Option<PathBuf>,
 }
 
-/// The flags that name a cluster.
 #[derive(clap::Args)]
 pub struct KubeFlags {
     /// The cluster's kubeconfig [default: as kubectl finds it, or in-cluster]
@@ -178,7 +175,6 @@ impl ProfileFlag {
     }
 }
 
-/// The values of `--output` for a report.
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum ReportFormat {
     Table,

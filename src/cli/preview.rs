@@ -29,7 +29,6 @@ use crate::{
     model::kubernetes::names,
 };
 
-/// The flags of `preview`.
 #[derive(clap::Args)]
 pub struct PreviewArgs {
     /// Manifests to preview: files, folders, or - for standard input
@@ -52,7 +51,6 @@ pub struct PreviewArgs {
     warnings_as_errors: bool,
 }
 
-/// The values of `preview --output`.
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum PreviewFormat {
     Diff,

@@ -11,7 +11,6 @@ use crate::{
     model::kubernetes::names,
 };
 
-/// The flags of `release`.
 #[derive(clap::Args)]
 pub struct ReleaseArgs {
     /// Release only in this namespace [default: all]

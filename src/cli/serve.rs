@@ -31,7 +31,6 @@ use crate::server::webhook::Webhook;
 use crate::server::{self, Listeners};
 use crate::tasks::Tasks;
 
-/// The flags of `serve`.
 #[derive(clap::Args)]
 pub struct ServeArgs {
     /// Address for /mutate, over HTTPS

@@ -18,7 +18,6 @@ use crate::{
     rules::facts::Trust,
 };
 
-/// The state of one watch.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Freshness {
     /// It has never finished a list.

@@ -10,7 +10,6 @@ use super::error::ApiError;
 /// No caller accepts an older reading than this, so it need not be kept.
 pub const MAX_AGE: Duration = Duration::from_secs(30);
 
-/// The result of one read.
 pub struct Reading<T> {
     pub started: Instant,
     pub result: Result<T, ApiError>,

@@ -14,7 +14,6 @@ use serde_json::Value;
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
-/// A call to a webhook failed.
 #[derive(Debug, thiserror::Error)]
 pub enum HttpsError {
     #[error(transparent)]

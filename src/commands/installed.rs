@@ -27,7 +27,6 @@ const PROFILE_FILE: &str = "plugins.profile";
 const USUAL_NAMESPACE: &str = "penstock-system";
 const USUAL_CONFIG_MAP: &str = "penstock";
 
-/// One installation of penstock.
 pub struct Installed {
     pub namespace: String,
     pub pod: PodSpec,
@@ -37,7 +36,6 @@ pub struct Installed {
     pub config: Config,
 }
 
-/// Why an installation could not be read.
 #[derive(Debug, thiserror::Error)]
 pub enum InstalledError {
     #[error(transparent)]

@@ -20,7 +20,6 @@ pub const FUSE_LOCALITY: &str = "fluid.io/fuse";
 pub const ZONE_LOCALITY: &str = "topology.kubernetes.io/zone";
 pub const REGION_LOCALITY: &str = "topology.kubernetes.io/region";
 
-/// The settings of the rule that places pods.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct AffinityConfig {

@@ -17,7 +17,6 @@ pub struct HeadroomConfig {
     pub max: Quantity,
 }
 
-/// What is done about a worker that lacks headroom.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum HeadroomMode {

@@ -33,7 +33,6 @@ pub struct Config {
     pub metrics: MetricsConfig,
 }
 
-/// The settings of the metrics.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct MetricsConfig {

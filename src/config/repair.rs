@@ -13,7 +13,6 @@ use crate::model::{fluid::runtimes::overrides::RestartPolicy, kubernetes::select
 /// Fluid's controller takes its exclude selector from this variable.
 pub const EXCLUDE_SELECTOR_ENV: &str = "FLUID_SCHEDULE_INFO_EXCLUDE_NODE_SELECTOR";
 
-/// The settings of the repair loop.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct RepairConfig {

@@ -10,7 +10,6 @@ use super::{
 };
 use crate::model::{kind::Kind, kubernetes::selector::Selector};
 
-/// The settings of the watches.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct WatchConfig {

@@ -26,7 +26,6 @@ const STUCK: [&str; 9] = [
     "RunContainerError",
 ];
 
-/// One failure of a pod.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Diagnosis {
     pub cause: String,

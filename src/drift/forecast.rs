@@ -23,7 +23,6 @@ use crate::{
 /// A forecast names this many workloads, and counts the rest.
 const MAX_NAMED: usize = 5;
 
-/// The consequences of one edit.
 pub struct Forecast<'a> {
     /// This has the edit.
     index: &'a Index,

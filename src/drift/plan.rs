@@ -41,7 +41,6 @@ use crate::{
 /// A pause records the update strategy, so a larger one than this rules out a repair in place.
 const MAX_STRATEGY_BYTES: usize = 1024;
 
-/// How one workload is to be repaired.
 #[derive(Clone)]
 pub struct RepairPlan {
     pub method: Method,

@@ -35,7 +35,6 @@ pub enum Wait {
     },
 }
 
-/// Why a repair needs an approval.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ApprovalCause {
     #[error("its restart policy is onApproval")]

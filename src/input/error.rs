@@ -38,7 +38,6 @@ impl fmt::Display for Origin {
     }
 }
 
-/// A fault at a place in a file.
 #[derive(Debug, thiserror::Error)]
 #[error("{origin}: {fault}")]
 pub struct FileError {
@@ -53,7 +52,6 @@ impl FileError {
     }
 }
 
-/// What is wrong with a file or one of its documents.
 #[derive(Debug, thiserror::Error)]
 pub enum FileFault {
     #[error(transparent)]
@@ -126,7 +124,6 @@ impl FileFault {
     }
 }
 
-/// What is wrong with one Kubernetes object in a file.
 #[derive(Debug, thiserror::Error)]
 pub enum ObjectFault {
     #[error(transparent)]

@@ -18,7 +18,6 @@ use super::{
 };
 use crate::json::view::{Container, Mount, Spec};
 
-/// One change to an object.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Edit {
     SetLabel {
@@ -108,7 +107,6 @@ impl From<SpecEdit> for Edit {
     }
 }
 
-/// Where one of a pod's mounts is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct MountAt {
     pub list: ContainerList,
@@ -127,7 +125,6 @@ impl MountAt {
     }
 }
 
-/// The two lists of containers in a pod spec.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ContainerList {
     Init,

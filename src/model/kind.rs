@@ -15,7 +15,6 @@ pub const KUEUE_API: &str = "kueue.x-k8s.io/v1beta2";
 /// An older Kueue serves only this, which has the same fields as far as penstock reads.
 pub const OLDER_KUEUE_API: &str = "kueue.x-k8s.io/v1beta1";
 
-/// A kind in the Kubernetes API.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Kind {
     Claim,

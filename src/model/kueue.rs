@@ -36,7 +36,6 @@ pub fn has_been_active(workload: &WorkloadView) -> bool {
     was_evicted || workload.is("DeactivationTarget")
 }
 
-/// A namespace's door to a ClusterQueue.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct LocalQueue {
@@ -50,7 +49,6 @@ impl LocalQueue {
     }
 }
 
-/// A pool of quota.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ClusterQueue {
     /// Its Workloads may evict others to get room.

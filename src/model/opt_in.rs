@@ -37,7 +37,6 @@ impl OptIn {
     }
 }
 
-/// Whether a namespace opts its pods in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct NamespaceOptIn(pub bool);
 

@@ -23,7 +23,6 @@ fn term<'a>(expressions: impl IntoIterator<Item = &'a Expression>) -> Content<'a
     Content::object([("matchExpressions", Content::List(expressions))])
 }
 
-/// The edits of one pod's node affinity.
 #[derive(Default)]
 pub struct AffinityEdits<'a> {
     /// The pod is to require one expression out of each of these.

@@ -30,7 +30,6 @@ pub struct Outline<'a> {
     pub version: Option<&'a str>,
 }
 
-/// Where an object keeps its pod spec.
 pub enum PodSpecAt<'a> {
     Nowhere,
     Pod(&'a Spec<'a>),

@@ -100,7 +100,6 @@ enum PatchOperation<'a> {
     Remove { path: String },
 }
 
-/// The operations of one patch.
 #[derive(Default)]
 pub struct Operations<'a> {
     /// These change what the object already has, in order.

@@ -11,7 +11,6 @@ use crate::model::{
     text::{self, MAX_MESSAGE_BYTES, Message},
 };
 
-/// An Event before it is written.
 #[derive(Clone)]
 pub struct Event {
     /// The name comes from the occasion, so that neither a later run nor another leader can post it twice.

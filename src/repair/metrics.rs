@@ -32,7 +32,6 @@ pub const WAITING: &str = "waiting";
 pub const OVERDUE: &str = "overdue";
 pub const PATIENT: &str = "patient";
 
-/// The series that the loop writes.
 pub struct RepairMetrics {
     leader: IntGauge,
     queue_depth: IntGauge,
@@ -49,7 +48,6 @@ pub struct RepairMetrics {
     oom_kills: IntCounterVec,
 }
 
-/// Runs a function when it is dropped.
 struct OnDrop<F: Fn()>(F);
 
 impl<F: Fn()> Drop for OnDrop<F> {

@@ -48,7 +48,6 @@ impl Waker {
     }
 }
 
-/// Every request that is ready, delayed or running.
 pub struct Queue {
     ready: RoundRobin<Lane, Request>,
     is_ready: HashSet<Request>,

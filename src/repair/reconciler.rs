@@ -42,7 +42,6 @@ pub enum Requeue {
     OnChange,
 }
 
-/// Why a key could not be reconciled.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]

@@ -34,7 +34,6 @@ use crate::{
     },
 };
 
-/// What the operations work with.
 pub struct Releaser<'a> {
     pub live: &'a Live,
     pub writer: &'a Writer,
@@ -44,7 +43,6 @@ pub struct Releaser<'a> {
     pub is_last_try: bool,
 }
 
-/// Which gated pods are let go.
 #[derive(Clone, Copy)]
 pub enum When {
     /// Those go whose wait is over at this time.

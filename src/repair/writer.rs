@@ -25,7 +25,6 @@ use crate::{
 /// The API server gives up on a patch after this long, so a lost one cannot land much later.
 pub const PATCH_TIMEOUT: Duration = Duration::from_secs(20);
 
-/// A client for writes.
 #[derive(Clone)]
 pub struct Writer {
     client: Client,

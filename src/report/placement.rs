@@ -38,7 +38,6 @@ pub struct Placement {
     pub awaited: Option<String>,
 }
 
-/// One dataset that the pod mounts.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct DatasetUse {

@@ -7,7 +7,6 @@ use crate::model::{edit::Edit, text::Message};
 
 const MAX_NOTES_PER_REASON: usize = 64;
 
-/// One thing to say about an object.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Note {
     pub reason: Reason,

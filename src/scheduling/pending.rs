@@ -16,7 +16,6 @@ use crate::model::kubernetes::required_terms::Withdrawal;
 use crate::model::stored::terms::AddedTerms;
 use crate::model::{marks, text};
 
-/// Why a pod has no node.
 #[derive(Serialize)]
 pub struct Obstacle {
     /// Users match on this.

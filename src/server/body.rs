@@ -22,7 +22,6 @@ const READ_TIMEOUT: Duration = Duration::from_secs(10);
 /// Between them, refused bodies are read at one frame in this time.
 const DISCARD_PACE: Duration = Duration::from_millis(1);
 
-/// Why a body was not read.
 #[derive(Debug, thiserror::Error)]
 pub enum BodyError {
     #[error("the review is larger than the limit of {} MiB", MAX_BODY >> 20)]

@@ -29,7 +29,6 @@ const POLL_INTERVAL: Duration = Duration::from_secs(1);
 /// A Secret holds no more than this.
 const MAX_PEM_BYTES: u64 = 1 << 20;
 
-/// A certificate and a key that cannot be served.
 #[derive(Debug, thiserror::Error)]
 pub enum CertificateError {
     #[error("--tls-cert {}: {fault}", path.display())]
@@ -40,7 +39,6 @@ pub enum CertificateError {
     Generating(#[from] rcgen::Error),
 }
 
-/// What is wrong with one of the two files.
 #[derive(Debug, thiserror::Error)]
 pub enum PemFault {
     #[error(transparent)]
@@ -57,7 +55,6 @@ pub enum PemFault {
     Invalid(rustls::Error),
 }
 
-/// Where a certificate chain and its key are.
 #[derive(Debug, Default)]
 pub struct PemFiles {
     pub chain: PathBuf,

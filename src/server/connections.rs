@@ -77,7 +77,6 @@ impl Activity {
 
 type Shared = Arc<Mutex<Activity>>;
 
-/// Which of the two ports an acceptor serves.
 pub enum Port {
     Webhook(TlsAcceptor),
     Admin,

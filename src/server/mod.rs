@@ -26,7 +26,6 @@ pub struct Listeners {
     pub admin: TcpListener,
 }
 
-/// A webhook that is being served.
 pub struct Serving {
     webhook: Arc<Webhook>,
     close: CancellationToken,

@@ -28,7 +28,6 @@ pub struct Remark {
     pub text: String,
 }
 
-/// How much a remark matters.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Severity {
     Why,

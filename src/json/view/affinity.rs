@@ -4,7 +4,6 @@ use serde::Deserialize;
 
 use crate::json::values::{List, Sourced, Text, objects_only};
 
-/// A pod's `spec.affinity`.
 #[derive(Default, Deserialize)]
 #[serde(remote = "Self", default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
 pub struct AffinityView<'a> {

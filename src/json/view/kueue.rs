@@ -14,7 +14,6 @@ pub struct WorkloadView<'a> {
     pub status: Option<WorkloadStatus<'a>>,
 }
 
-/// What the job asks for.
 #[derive(Default, Deserialize)]
 #[serde(remote = "Self", default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
 pub struct WorkloadSpec<'a> {
@@ -31,7 +30,6 @@ pub struct PodSet<'a> {
     pub template: Object<'a>,
 }
 
-/// What Kueue has decided.
 #[derive(Default, Deserialize)]
 #[serde(remote = "Self", default, bound(deserialize = "'de: 'a"))]
 pub struct WorkloadStatus<'a> {
@@ -39,7 +37,6 @@ pub struct WorkloadStatus<'a> {
     pub admission: Option<Admission<'a>>,
 }
 
-/// One of `status.conditions`.
 #[derive(Default, Deserialize)]
 #[serde(remote = "Self", default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
 pub struct Condition<'a> {

@@ -23,7 +23,6 @@ pub struct Meta<'a> {
     pub owner_references: List<OwnerView<'a>>,
 }
 
-/// One of an object's `ownerReferences`.
 #[derive(Default, Deserialize)]
 #[serde(remote = "Self", default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
 pub struct OwnerView<'a> {

@@ -85,7 +85,6 @@ impl UpdateStrategy<'_> {
     }
 }
 
-/// The settings of a rolling update.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct RollingUpdate {
@@ -134,7 +133,6 @@ pub struct Requirements<'a> {
     pub limits: Option<Map<'a, &'a RawValue>>,
 }
 
-/// One of a container's `volumeMounts`.
 #[derive(Default, Deserialize, Serialize)]
 #[serde(remote = "Self", default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
 #[expect(clippy::struct_field_names, reason = "they are the API's")]
@@ -147,14 +145,12 @@ pub struct Mount<'a> {
     pub recursive_read_only: Text<'a>,
 }
 
-/// One of a container's `volumeDevices`.
 #[derive(Default, Deserialize, Serialize)]
 #[serde(remote = "Self", default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
 pub struct Device<'a> {
     pub device_path: Text<'a>,
 }
 
-/// One of a pod's `volumes`.
 #[derive(Default, Deserialize, Serialize)]
 #[serde(remote = "Self", default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
 pub struct Volume<'a> {

@@ -63,7 +63,6 @@ impl Referent {
     }
 }
 
-/// A Dataset's `status.phase`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DatasetPhase {
     /// It has no status, as in a manifest.

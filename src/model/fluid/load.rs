@@ -17,7 +17,6 @@ pub struct DataLoad {
     pub is_running: bool,
 }
 
-/// Whether the data has been loaded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LoadPhase {
     Unfinished,

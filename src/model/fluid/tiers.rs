@@ -11,7 +11,6 @@ use crate::{
 /// The name of every volume that Fluid makes for a level begins with this.
 pub const VOLUME_PREFIX: &str = "tiered-store-level-";
 
-/// The levels of one component.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Tiers {
     pub memory: Vec<MemoryTier>,
@@ -70,7 +69,6 @@ enum MemoryMedium {
     EmptyDir,
 }
 
-/// What makes a tiered store invalid.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum BadTier {
     #[error("level {level} has no quota")]

@@ -31,7 +31,6 @@ use crate::{
 /// A StatefulSet's controller replaces each pod whose value of this label is not its `updateRevision`.
 pub const REVISION_LABEL: &str = "controller-revision-hash";
 
-/// A cache's pod.
 #[derive(Debug, PartialEq, Eq)]
 pub struct CachePod {
     pub handle: Handle,
@@ -51,7 +50,6 @@ pub struct CachePod {
     spec: KeptSpec,
 }
 
-/// A cache's pod with its key.
 pub type KeyedPod = (Key, Arc<CachePod>);
 
 /// The workload that controls a pod.

@@ -14,7 +14,6 @@ use crate::model::{
     kind::{Key, Kind},
 };
 
-/// The name of one gang.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct GangId {
     pub namespace: String,

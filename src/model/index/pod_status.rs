@@ -92,7 +92,6 @@ impl Run {
     }
 }
 
-/// A resize that has not been carried out.
 #[derive(Debug, PartialEq, Eq)]
 pub struct PendingResize {
     /// The kubelet will never carry it out.
@@ -104,7 +103,6 @@ pub struct PendingResize {
     pub actual: Resources,
 }
 
-/// A pod's `status`.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
 pub(super) struct PodStatusView<'a> {

@@ -11,7 +11,6 @@ use crate::model::kubernetes::selector::Selector;
 /// This field selector leaves out the pods that have finished.
 pub const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
 
-/// A set of objects to list or watch.
 #[derive(Clone, Debug)]
 pub struct Query {
     pub table: Table,

@@ -63,7 +63,6 @@ pub enum Rollout {
     Complete,
 }
 
-/// How many pods a workload has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct PodCounts {
     pub wanted: i64,

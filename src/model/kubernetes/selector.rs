@@ -20,7 +20,6 @@ enum Test {
     Below(i64),
 }
 
-/// The text is not a selector.
 #[derive(Debug, thiserror::Error)]
 #[error("expected {expected}, found {found}")]
 pub struct SelectorError {

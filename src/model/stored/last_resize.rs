@@ -25,7 +25,6 @@ pub struct LastResize {
     pub misses: u32,
 }
 
-/// Whether a resize has reached the pod's cgroup.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub enum ResizeState {
     /// It will have, if the container is still in the same run when the kubelet is done.

@@ -46,7 +46,6 @@ impl TermHash {
     }
 }
 
-/// What the annotation says.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct TermsRecord {
     pub preferred: Vec<TermHash>,

@@ -18,7 +18,7 @@ use crate::{
     },
 };
 
-/// The reconciler. Its keys are classes.
+/// Its keys are classes.
 pub struct Classes<'a> {
     context: &'a Context,
     reports: PerKey<Vec<Report>>,

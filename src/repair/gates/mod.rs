@@ -29,7 +29,7 @@ use crate::{
 /// A pod that has waited this long gets an Event that says for what.
 const TELL_AFTER: Duration = Duration::from_secs(10);
 
-/// The reconciler. Its keys are gated pods.
+/// Its keys are gated pods.
 pub struct Gates<'a> {
     context: &'a Context,
     reports: PerKey<Vec<Report>>,

@@ -32,7 +32,7 @@ use crate::{
     },
 };
 
-/// The reconciler. Its keys are the Workloads that the index keeps.
+/// Its keys are the Workloads that the index keeps.
 pub struct KueueWorkloads<'a> {
     context: &'a Context,
     reports: PerKey<Vec<Report>>,

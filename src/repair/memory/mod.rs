@@ -27,7 +27,7 @@ use crate::{
 use remembered::Remembered;
 use state::{Action, Observed};
 
-/// The reconciler. Its keys are caches' pods.
+/// Its keys are caches' pods.
 pub struct Memory<'a> {
     context: &'a Context,
     states: PerKey<Remembered>,

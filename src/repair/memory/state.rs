@@ -28,7 +28,6 @@ use crate::{
 /// A pending request holds up any raise of the limit, which matters more. So it is given up this soon.
 const REQUEST_DEADLINE: Duration = Duration::from_secs(30);
 
-/// All that is known of a pod.
 pub struct Observed {
     pub pod: KeyedPod,
     pub finding: Finding,
@@ -38,7 +37,6 @@ pub struct Observed {
     pub may_resize: bool,
 }
 
-/// One step.
 #[derive(Debug)]
 pub enum Action {
     /// Nothing is due before something changes, or before this time.

@@ -20,7 +20,7 @@ use crate::{
     },
 };
 
-/// The reconciler. Its keys are nodes.
+/// Its keys are nodes.
 pub struct Nodes<'a> {
     context: &'a Context,
     states: PerKey<State>,

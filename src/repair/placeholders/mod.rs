@@ -24,7 +24,7 @@ use crate::{
     rules::{facts::Facts, owners::originator},
 };
 
-/// The reconciler. Its keys are placeholders.
+/// Its keys are placeholders.
 pub struct Placeholders<'a> {
     context: &'a Context,
     states: PerKey<State>,

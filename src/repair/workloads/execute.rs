@@ -17,7 +17,6 @@ use crate::{
     repair::{attempts, context::Context, messages, reconciler::Error, writer},
 };
 
-/// One step, with all that it needs.
 pub struct Step<'a> {
     pub context: &'a Context,
     pub seen: &'a Observed,

@@ -40,7 +40,7 @@ use state::{Action, Observed};
 /// nothing to do, it rests this long for each pod, and a wave of changes costs in proportion to its size.
 const REST_PER_POD: Duration = Duration::from_millis(2);
 
-/// The reconciler. Its keys are workloads.
+/// Its keys are workloads.
 pub struct Workloads<'a> {
     context: &'a Context,
     observer: Observer<'a>,

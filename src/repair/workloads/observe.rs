@@ -17,7 +17,6 @@ use crate::{
 /// Where no watch would tell of a change, a workload is looked at again this often.
 const POLL: Duration = Duration::from_secs(3);
 
-/// The reader of workloads.
 pub struct Observer<'a> {
     context: &'a Context,
     users: UserLookup,

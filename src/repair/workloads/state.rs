@@ -39,7 +39,6 @@ use crate::{
     },
 };
 
-/// All that is known of a workload.
 pub struct Observed {
     pub workload: Arc<Workload>,
     pub pods: Vec<KeyedPod>,

@@ -33,14 +33,12 @@ pub struct CacheComponent<'a> {
     pub correction: Option<Correction>,
 }
 
-/// A limit, with its arithmetic.
 #[derive(Clone)]
 pub struct Limit {
     pub value: Quantity,
     pub why: String,
 }
 
-/// What one container needs.
 pub struct Need {
     pub container: usize,
     pub tiers: Quantity,

@@ -20,7 +20,6 @@ pub struct Originator<'a> {
     pub pod: &'a Pod,
 }
 
-/// A gang has no pod that is clearly its originator.
 #[derive(Debug, thiserror::Error)]
 #[error("application {application} has no originator: {cause}")]
 pub struct NoOriginator {

@@ -59,7 +59,6 @@ pub struct Unready {
     pub state: Message,
 }
 
-/// A pod's use of datasets.
 #[derive(Default)]
 pub struct Usage<'a> {
     /// These are in order of name, each once.

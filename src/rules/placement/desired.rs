@@ -20,7 +20,6 @@ use crate::{
 /// The weight of the preference for nodes that hold no cache.
 const AVOID_WEIGHT: i64 = 100;
 
-/// What a pod's node affinity should say.
 #[derive(Default)]
 pub struct DesiredAffinity<'a> {
     pub required: Vec<Requirement<'a>>,

@@ -82,7 +82,6 @@ pub enum Cutoff {
     TimedOut,
 }
 
-/// What becomes of a gated pod now.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum GateDecision {
     /// It is let go. With a cutoff, not all is ready.

@@ -27,7 +27,6 @@ pub struct EnginePart {
     pub process: Process,
 }
 
-/// One folder of cached data.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct CacheDir {
     pub path: String,

@@ -2,7 +2,6 @@
 
 use crate::model::kubernetes::quantity::Quantity;
 
-/// The sizes that a JVM's flags set.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct JvmMemory {
     pub max_heap: Option<Quantity>,

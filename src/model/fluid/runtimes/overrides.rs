@@ -10,7 +10,6 @@ use crate::{
 /// An annotation may approve this many revisions at once.
 const MAX_APPROVALS: usize = 16;
 
-/// When a cache may be restarted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum RestartPolicy {

@@ -33,7 +33,6 @@ pub struct RuntimeTraits {
     pub read_spec: fn(&str) -> Result<RuntimeSpec, Unreadable>,
 }
 
-/// The settings of one runtime.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct RuntimeSpec {
     pub fuse_selector: FuseSelector,
