@@ -93,8 +93,8 @@ fn the_roles_never_reach_secrets_or_deletion_and_shrink_with_the_mode() {
         "daemonsets",
         "pods",
         "pods/resize",
-        "workloads",
         "nodes",
+        "workloads",
     ];
     for (config, patched) in [
         (json!({}), &repaired[..]),
