@@ -23,20 +23,23 @@ const ROUNDS: usize = 5;
 
 /// One cache, with this many workers.
 fn cache(workers: usize) -> Vec<(&'static str, Collection)> {
-    let one_each =
-        large::CLUSTER.into_iter().filter(|(name, _)| name.contains("cacheruntime") || name.ends_with("sets"));
-    one_each
-        .map(|(name, (_, make))| (name, (1, make)))
-        .chain([("cache-pods", (workers, worker as fn(_) -> _))])
-        .collect()
+    let one_each = large::CLUSTER.into_iter().filter(|(name, _)| name.contains("cacheruntime"));
+    let own: [(_, Collection); 2] = [("advancedstatefulsets", (1, workload)), ("cache-pods", (workers, worker))];
+    one_each.map(|(name, (_, make))| (name, (1, make))).chain(own).collect()
+}
+
+/// A kill counts only in a pod that its workload wants.
+fn workload(_: usize) -> Value {
+    with(large::workload(0), &json!({"spec": {"replicas": 1000}}))
 }
 
 fn worker(n: usize) -> Value {
-    with(large::worker_pod(0), &json!({"metadata": {"name": format!("dataset-{n}"), "uid": format!("worker-{n}")}}))
+    let identity = json!({"name": format!("dataset-0-worker-{n}"), "uid": format!("worker-{n}")});
+    with(large::worker_pod(0), &json!({"metadata": identity, "spec": {"nodeName": format!("node-{n}")}}))
 }
 
 fn killed(n: usize) -> Value {
-    let last = json!({"terminated": {"exitCode": 137, "reason": "OOMKilled"}});
+    let last = json!({"terminated": {"exitCode": 137, "reason": "OOMKilled", "finishedAt": "2026-01-01T00:01:00Z"}});
     let container = json!({"name": "worker", "restartCount": 1, "state": {"running": {}}, "lastState": last});
     with(worker(n), &json!({"status": {"phase": "Running", "containerStatuses": [container]}}))
 }

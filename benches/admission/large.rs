@@ -57,7 +57,10 @@ pub fn claim(n: usize) -> Value {
 pub fn workload(n: usize) -> Value {
     let status = json!({"replicas": 5, "updatedReplicas": 5, "readyReplicas": 5, "updateRevision": "r1"});
     let worker = objects::with_tmpfs(objects::worker(&cache(n), "12Gi"), "8Gi");
-    stored(with(worker, &json!({"spec": {"replicas": 5}, "status": status})), n % CACHES)
+    let uid = &runtime(n % CACHES, "4Gi")["metadata"]["uid"];
+    let owner = json!({"apiVersion": "data.fluid.io/v1alpha1", "kind": "CacheRuntime", "name": cache(n), "uid": uid, "controller": true});
+    let metadata = json!({"ownerReferences": [owner]});
+    stored(with(worker, &json!({"metadata": metadata, "spec": {"replicas": 5}, "status": status})), n % CACHES)
 }
 
 fn on_node(pod: Value, n: usize) -> Value {

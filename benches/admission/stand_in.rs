@@ -117,8 +117,8 @@ async fn answer(State(contents): State<Arc<Contents>>, method: Method, uri: Uri,
     if method != Method::GET {
         contents.patches.fetch_add(usize::from(method == Method::PATCH), Relaxed);
         let is_stored = method == Method::PATCH && contents.stores_patches.load(Relaxed);
-        return if is_stored { patch(&contents, uri.path().trim_end_matches("/resize"), &body) } else { "{}".into() }
-            .into_response();
+        let path = uri.path().trim_end_matches("/resize").trim_end_matches("/status");
+        return if is_stored { patch(&contents, path, &body) } else { "{}".into() }.into_response();
     }
     if parameter(&uri, "limit").or(parameter(&uri, "timeoutSeconds")).is_none() {
         contents.gets.fetch_add(1, Relaxed);

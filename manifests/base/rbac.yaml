@@ -44,8 +44,11 @@ rules:
   - apiGroups: [""]
     resources: [limitranges, resourcequotas]
     verbs: [list]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [get, list, watch]
   - apiGroups: [""]
-    resources: [pods/resize]
+    resources: [pods/resize, pods/status]
     verbs: [patch]
   - apiGroups: [""]
     resources: [nodes]
@@ -64,7 +67,7 @@ rules:
     verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [events]
-    verbs: [create, get, update]
+    verbs: [create, get, list, update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -142,3 +142,10 @@ spec:
   schedulerName: yunikorn
   containers:
     - {name: driver, image: "example.com/spark:4"}
+---
+# The chart makes this.
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata: {name: penstock-cache}
+value: 1000000000
+preemptionPolicy: Never

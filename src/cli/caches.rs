@@ -1,16 +1,16 @@
 //! `penstock caches`: one row for each dataset.
 
-use std::process::ExitCode;
+use std::{collections::BTreeSet, process::ExitCode};
 
 use super::{
     options::{ClusterFlags, ConfigFlags, ReportFormat, ScopeFlags},
     render::{self, PLAIN, Page},
 };
-use crate::{
-    commands::{error::CommandError, snapshot},
-    model::kubernetes::quantity::Quantity,
-    report::caches::Row,
-};
+use crate::commands::error::CommandError;
+use crate::commands::snapshot;
+use crate::model::kubernetes::quantity::Quantity;
+use crate::model::text;
+use crate::report::caches::Row;
 
 #[derive(clap::Args)]
 pub struct CachesArgs {
@@ -45,14 +45,35 @@ fn page(rows: &[Row]) -> Page {
         page.line(PLAIN, "There are no datasets.");
         return page;
     }
-    let heading =
-        ["NAMESPACE", "NAME", "RUNTIME", "WORKERS", "MEMORY TIERS", "LIMIT", "HEADROOM", "PODS", "ON CACHE", "REPAIR"];
+    let heading = [
+        "NAMESPACE",
+        "NAME",
+        "RUNTIME",
+        "WORKERS",
+        "MEMORY TIERS",
+        "LIMIT",
+        "HEADROOM",
+        "RESERVED",
+        "PODS",
+        "ON CACHE",
+        "REPAIR",
+    ];
     page.table(heading, rows.iter().map(cells));
     let need = |row: &Row| {
         let (limit, why) = row.memory_needed.zip(row.memory_needed_because.as_ref())?;
         Some(format!("The workers of {}/{} need {limit} ({why}).", row.namespace, row.name))
     };
-    for (count, line) in rows.iter().filter_map(need).enumerate() {
+    let lacks = |row: &Row| {
+        let what: BTreeSet<_> = row.needs_new_pod.values().flatten().collect();
+        let (what, pods) = (text::first_few(what), text::first_few(row.needs_new_pod.keys()));
+        (!pods.is_empty()).then(|| {
+            format!(
+                "In {}/{}, only a new pod can get these: {what}. They are lacking in {pods}.",
+                row.namespace, row.name
+            )
+        })
+    };
+    for (count, line) in rows.iter().flat_map(|row| [need(row), lacks(row)]).flatten().enumerate() {
         if count == 0 {
             page.blank();
         }
@@ -61,7 +82,7 @@ fn page(rows: &[Row]) -> Page {
     page
 }
 
-fn cells(row: &Row) -> [String; 10] {
+fn cells(row: &Row) -> [String; 11] {
     let or_dash = |value: Option<String>| value.unwrap_or_else(|| "-".into());
     let size = |size: Option<Quantity>| or_dash(size.map(|size| size.to_string()));
     let more = if row.repairs.len() > 1 { format!(" (and {} more)", row.repairs.len() - 1) } else { String::new() };
@@ -73,6 +94,7 @@ fn cells(row: &Row) -> [String; 10] {
         size(row.memory_tiers),
         size(row.memory_limit),
         size(row.headroom),
+        size(row.memory_reserved),
         row.pods.to_string(),
         or_dash(row.pods_on_cache.map(|count| count.to_string())),
         or_dash(row.repairs.first().map(|first| format!("{first}{more}"))),

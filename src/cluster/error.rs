@@ -39,9 +39,9 @@ impl ApiError {
         }
     }
 
-    /// Returns whether a write was turned down for what it is, and not for an outage or a race with another writer.
+    /// Returns whether a write was turned down for what it is, and not for an outage, an expired token or a race.
     pub fn is_refusal(&self) -> bool {
-        !self.is_retryable() && !self.is_race()
+        !self.is_retryable() && !self.is_race() && !self.is(StatusCode::UNAUTHORIZED)
     }
 
     /// Returns whether the object was changed or deleted since it was read.

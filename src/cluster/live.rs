@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use kube::Client;
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Event;
+use kube::{Client, api::ListParams};
 use parking_lot::RwLock;
 
 use super::{
@@ -10,22 +12,21 @@ use super::{
     error::ApiError,
     queries, requests,
 };
-use crate::{
-    config::Config,
-    drift::node_labels::sources,
-    model::{
-        fluid::{component::Component, keys, node_label},
-        index::{
-            Index,
-            gangs::{CandidatesByGang, GangId, GangPod},
-            query::Query,
-            record::Record,
-            table::Table,
-        },
-        kind::{Key, Kind},
-    },
-    rules::facts::{Answer, Lookup},
-};
+use crate::config::Config;
+use crate::drift::node_labels::sources;
+use crate::model::fluid::component::Component;
+use crate::model::fluid::{keys, node_label};
+use crate::model::index::gangs::{CandidatesByGang, GangId, GangPod};
+use crate::model::index::query::Query;
+use crate::model::index::record::{Record, Stored};
+use crate::model::index::table::Table;
+use crate::model::index::{Index, pod_status};
+use crate::model::kind::{Key, Kind};
+use crate::model::kubernetes::names;
+use crate::rules::facts::{Answer, Lookup};
+
+/// A controller merges the Events that repeat, so a workload has far fewer than this.
+const MAX_EVENTS: u32 = 100;
 
 /// The reader that goes past the informers.
 pub struct Live {
@@ -114,17 +115,53 @@ impl Live {
         Ok(index)
     }
 
-    /// Reads a cache's pod, its workload, its runtime and that runtime's class.
+    /// Reads a cache's pod, its node, its workload, its runtime and that runtime's class.
     pub async fn cache_pod(&self, key: &Key, component: &Component) -> Result<Index, ApiError> {
         let (mut index, table) = (Index::default(), Table::pods_of(component.kind));
         if let Some(text) = self.api.get_text(key).await? {
             index.set(table, key, self.api.item(table, &text).record?);
         }
-        if let Some(controller) = index.cache_pod(key).and_then(|pod| pod.controller.clone()) {
+        let Some(pod) = index.cache_pod(key).cloned() else { return Ok(index) };
+        self.get_into(&mut index, &Key::new(Kind::Node, "", &pod.node)).await?;
+        if let Some(controller) = &pod.controller {
             self.get_into(&mut index, &controller.key).await?;
         }
         self.get_with_class(&mut index, &component.runtime_key(&key.namespace)).await?;
         Ok(index)
+    }
+
+    /// Returns the times of the last OOM kills in the pods of a node, apart from one pod's.
+    pub async fn other_kills(&self, node: &str, except: &Key) -> Result<Vec<Timestamp>, ApiError> {
+        let (mut kills, on_node) =
+            (Vec::new(), Query::new(Kind::Pod.into()).with_fields(&format!("spec.nodeName={node}")));
+        let add = |text: &str| {
+            if Stored::read(text)
+                .is_ok_and(|Stored { meta, .. }| *meta.name != except.name || *meta.namespace != except.namespace)
+            {
+                kills.extend(pod_status::oom_kills(text));
+            }
+        };
+        if names::is_object_name(node) {
+            self.api.list_texts(&on_node, add).await?;
+        }
+        Ok(kills)
+    }
+
+    /// Returns the last Event in which a workload's controller told that it could not create a pod.
+    pub async fn last_failed_create(&self, workload: &Key) -> Result<Option<Event>, ApiError> {
+        // A Deployment's pods are created by its ReplicaSets, whose names begin with its own.
+        let (kind, name) = match workload.kind {
+            Kind::Deployment => ("ReplicaSet", String::new()),
+            kind => (kind.name(), format!(",involvedObject.name={}", workload.name)),
+        };
+        let params = ListParams::default()
+            .fields(&format!("reason=FailedCreate,involvedObject.kind={kind}{name}"))
+            .limit(MAX_EVENTS);
+        let events = kube::Api::<Event>::namespaced(self.api.client.clone(), &workload.namespace);
+        let events = requests::bounded(events.list(&params)).await?.into_iter();
+        let is_its_own =
+            |event: &Event| event.involved_object.name.as_ref().is_some_and(|name| name.starts_with(&workload.name));
+        Ok(events.filter(is_its_own).max_by(|left, right| left.last_timestamp.cmp(&right.last_timestamp)))
     }
 
     async fn get_with_class(&self, index: &mut Index, runtime: &Key) -> Result<(), ApiError> {

@@ -1,17 +1,13 @@
 //! Which objects are listed and watched for each table of the index.
 
-use crate::{
-    config::{Config, checks::HeadroomMode, repair::RepairMode, watch::WatchConfig},
-    model::{
-        fluid::{component, keys},
-        index::{
-            query::{Query, UNFINISHED},
-            table::Table,
-        },
-        kind::Kind,
-        marks,
-    },
-};
+use crate::config::Config;
+use crate::config::repair::RepairMode;
+use crate::config::watch::WatchConfig;
+use crate::model::fluid::{component, keys};
+use crate::model::index::query::{Query, UNFINISHED};
+use crate::model::index::table::Table;
+use crate::model::kind::Kind;
+use crate::model::marks;
 
 /// Selects every object that belongs in a table, however the watches are narrowed.
 pub fn full(config: &Config, table: Table) -> Query {
@@ -41,7 +37,8 @@ pub fn watched(config: &Config) -> Vec<Query> {
     let has_loop = config.repair.mode != RepairMode::Off;
     let is_needed = |table: &Table| match table {
         Table::Of(Kind::Pod | Kind::LimitRange | Kind::ResourceQuota) => false,
-        Table::EngineWorkloads(_) => config.headroom.mode != HeadroomMode::Off,
+        Table::EngineWorkloads(_) => config.protects_pods(),
+        Table::Of(Kind::PriorityClass) => config.priority.enabled,
         Table::Of(Kind::Node) => has_loop || config.affinity.enabled,
         Table::Of(Kind::Claim | Kind::Namespace) => config.affinity.enabled,
         Table::OptedPods | Table::Of(Kind::DataLoad | Kind::LocalQueue | Kind::ClusterQueue) => {

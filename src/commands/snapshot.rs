@@ -1,36 +1,24 @@
 //! One reading of the caches, for `caches` and `drift`.
 
 use super::{error::CommandError, reader::Reader};
-use crate::{
-    cluster::queries,
-    config::{Config, repair::RepairMode},
-    drift::{
-        self,
-        finding::Finding,
-        headroom,
-        node_labels::{self, catalog::Catalog, sources},
-        wait::Wait,
-        workloads,
-    },
-    model::{
-        fluid::{
-            dataset::{Claim, Dataset},
-            runtimes::kind::RuntimeKind,
-        },
-        index::{
-            Index,
-            query::{Query, UNFINISHED},
-            record::Record,
-            table::Table,
-        },
-        kind::{Key, Kind},
-        stored::ledger::Ledger,
-    },
-    report::{
-        caches::{self, Row},
-        drift::DriftReport,
-    },
-};
+use crate::cluster::queries;
+use crate::config::Config;
+use crate::config::repair::RepairMode;
+use crate::drift::finding::Finding;
+use crate::drift::node_labels::catalog::Catalog;
+use crate::drift::node_labels::{self, sources};
+use crate::drift::wait::Wait;
+use crate::drift::{self, pods, workloads};
+use crate::model::fluid::dataset::{Claim, Dataset};
+use crate::model::fluid::runtimes::kind::RuntimeKind;
+use crate::model::index::Index;
+use crate::model::index::query::{Query, UNFINISHED};
+use crate::model::index::record::Record;
+use crate::model::index::table::Table;
+use crate::model::kind::{Key, Kind};
+use crate::model::stored::ledger::Ledger;
+use crate::report::caches::{self, Row};
+use crate::report::drift::DriftReport;
 
 /// Describes each dataset, in one namespace or in all.
 pub async fn caches(reader: &Reader, namespace: Option<&str>) -> Result<Vec<Row>, CommandError> {
@@ -51,7 +39,7 @@ pub async fn caches(reader: &Reader, namespace: Option<&str>) -> Result<Vec<Row>
     let datasets = snapshot.index.datasets.keys();
     snapshot.add_referents().await?;
     let mut findings = workloads::survey(&snapshot.index, config, &snapshot.ledger.stops);
-    findings.extend(headroom::survey(&snapshot.index, config));
+    findings.extend(pods::survey(&snapshot.index, config));
     findings.retain(|finding| finding.is_drifted() || finding.needs_a_person());
     Ok(caches::rows(&snapshot.index, config, datasets, &snapshot.with_waits(findings).await?))
 }
@@ -157,7 +145,8 @@ fn loop_queries(config: &Config, namespace: Option<&str>) -> Vec<Query> {
     // What only placement reads has no bearing on repairs.
     config.affinity.enabled = false;
     let mut queries = queries::watched(&config);
-    queries
-        .retain(|query| ![Table::GatedPods, Kind::DataLoad.into(), Kind::KueueWorkload.into()].contains(&query.table));
+    queries.retain(|query| {
+        ![Table::GatedPods, Kind::PriorityClass.into(), Kind::KueueWorkload.into()].contains(&query.table)
+    });
     queries
 }

@@ -1,4 +1,4 @@
-//! The `headroom` and `edits` sections.
+//! The `headroom`, `priority` and `edits` sections.
 
 use serde::Deserialize;
 
@@ -7,7 +7,7 @@ use crate::model::kubernetes::quantity::Quantity;
 
 /// The settings of the rule that keeps a cache's memory limit above what it takes.
 #[derive(Clone, Debug, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct HeadroomConfig {
     pub mode: HeadroomMode,
     #[serde(deserialize_with = "values::size")]
@@ -15,6 +15,9 @@ pub struct HeadroomConfig {
     /// No more than this is added to the limit that a runtime's owner wrote.
     #[serde(deserialize_with = "values::size")]
     pub max: Quantity,
+    /// A running pod gets a memory request of its tiers and its headroom.
+    pub reserve: bool,
+    pub jvm_flags: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -27,7 +30,26 @@ pub enum HeadroomMode {
 
 impl Default for HeadroomConfig {
     fn default() -> Self {
-        Self { mode: HeadroomMode::Enforce, size: Quantity::mebibytes(500), max: Quantity::mebibytes(8192) }
+        Self {
+            mode: HeadroomMode::Enforce,
+            size: Quantity::mebibytes(500),
+            max: Quantity::mebibytes(8192),
+            reserve: true,
+            jvm_flags: true,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct PriorityConfig {
+    pub enabled: bool,
+    pub class_name: String,
+}
+
+impl Default for PriorityConfig {
+    fn default() -> Self {
+        Self { enabled: true, class_name: "penstock-cache".into() }
     }
 }
 

@@ -21,6 +21,8 @@ pub enum KeyFault {
     NoRollouts,
     #[error("{0:?} is not a scheduler's name")]
     NotAScheduler(String),
+    #[error("{0:?} is not a valid name")]
+    NotAName(String),
     #[error("{0:?} is not a namespace's name")]
     NotANamespace(String),
     #[error("{0:?} is not a label key")]

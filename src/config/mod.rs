@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use crate::model::{fluid::role::Role, index::workload::RolloutStrategy, kind::Kind, kubernetes::names};
 use affinity::AffinityConfig;
-use checks::{EditsConfig, HeadroomConfig};
+use checks::{EditsConfig, HeadroomConfig, HeadroomMode, PriorityConfig};
 use error::{ConfigError, KeyFault};
 use repair::{OnlyReported, RepairConfig, RepairMode};
 use watch::{Coverage, WatchConfig};
@@ -27,6 +27,7 @@ pub struct Config {
     pub affinity: AffinityConfig,
     pub owners: OwnersConfig,
     pub headroom: HeadroomConfig,
+    pub priority: PriorityConfig,
     pub edits: EditsConfig,
     pub repair: RepairConfig,
     pub watch: WatchConfig,
@@ -123,7 +124,15 @@ impl Config {
         if !names::is_object_name(scheduler) {
             return Err(KeyFault::NotAScheduler(scheduler.clone()).at("owners.schedulerName"));
         }
+        if !names::is_object_name(&config.priority.class_name) {
+            return Err(KeyFault::NotAName(config.priority.class_name).at("priority.className"));
+        }
         Ok(config)
+    }
+
+    /// Returns whether some rule acts on the pods of every kind of runtime.
+    pub fn protects_pods(&self) -> bool {
+        self.headroom.mode != HeadroomMode::Off || self.priority.enabled
     }
 
     /// Returns whether either of the rules that size a cache is on.

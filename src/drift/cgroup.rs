@@ -15,6 +15,11 @@ pub const NUDGE: Quantity = Quantity::mebibytes(1);
 /// After this many misses in a row, only a new pod will do.
 pub const MAX_MISSES: u32 = 3;
 
+/// Returns the most that repeated resizes add to a limit.
+pub fn all_nudges() -> Quantity {
+    (0..MAX_MISSES).map(|_| NUDGE).sum()
+}
+
 /// Returns whether a resize of this container would miss, if it were sent now.
 pub fn would_miss(pod: &CachePod, container: usize) -> bool {
     can_miss(pod) && pod.run(container).is_some_and(|run| !run.is_running)
@@ -45,8 +50,7 @@ pub fn last_resize(pod: &CachePod) -> Option<LastResize> {
             ..last
         });
     }
-    let Some(run) =
-        pod.run(last.container).filter(|_| last.state == ResizeState::Sent && pod.pending_resize().is_none())
+    let Some(run) = pod.run(last.container).filter(|_| last.state == ResizeState::Sent && !is_limit_pending(pod))
     else {
         return Some(last);
     };
@@ -58,13 +62,16 @@ pub fn last_resize(pod: &CachePod) -> Option<LastResize> {
 /// Returns the limit that was in force when a container was OOM-killed, if that is how its last run ended.
 pub fn limit_at_kill(pod: &CachePod, container: usize) -> Option<Quantity> {
     let killed = pod.run(container)?.last_oom_kill?;
-    let lacked_it =
-        |last: &LastResize| last.state == ResizeState::Missed || killed < last.run || pod.pending_resize().is_some();
+    let lacked_it = |last: &LastResize| last.state == ResizeState::Missed || killed < last.run || is_limit_pending(pod);
     let earlier = last_resize(pod).filter(|last| last.container == container && lacked_it(last));
     earlier.map(|last| last.from).or_else(|| limit_of(pod, container))
 }
 
-fn limit_of(pod: &CachePod, container: usize) -> Option<Quantity> {
+fn is_limit_pending(pod: &CachePod) -> bool {
+    pod.pending_resize().is_some_and(|pending| pending.asked[Side::Limit].contains_key(MEMORY))
+}
+
+pub fn limit_of(pod: &CachePod, container: usize) -> Option<Quantity> {
     Side::Limit.value(pod.spec().containers.get(container)?.resources.as_ref(), MEMORY)
 }
 

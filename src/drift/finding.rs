@@ -21,7 +21,7 @@ use crate::{
 #[derive(Clone)]
 pub enum Target {
     Workload(Arc<Workload>),
-    /// A pod of a cache, as far as its memory goes.
+    /// A pod of a cache, as far as its resources go.
     Worker(Arc<CachePod>),
     Placeholder(Arc<Pod>),
     Node(Arc<Node>),
@@ -57,6 +57,8 @@ pub struct NewCorrection {
     pub workload: Key,
     pub handle: Handle,
     pub correction: Correction,
+    /// The arithmetic of what it raises. With none, it only records the kill.
+    pub why: Option<String>,
 }
 
 /// The result of checking one object.

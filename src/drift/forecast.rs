@@ -2,23 +2,19 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::{finding::Finding, headroom, plan::Method, wait::Wait, workloads};
-use crate::{
-    config::Config,
-    model::{
-        edit::SpecEdit,
-        index::Index,
-        kind::{Key, Kind},
-        text::{self, Message},
-    },
-    rules::{
-        difference::Difference,
-        reason::Reason,
-        sizing::{desired::Desired, plan::Plan},
-        verdict::Note,
-        writes::{engines, faults},
-    },
-};
+use super::{finding::Finding, plan::Method, pods, wait::Wait, workloads};
+use crate::config::Config;
+use crate::model::edit::SpecEdit;
+use crate::model::index::Index;
+use crate::model::kind::{Key, Kind};
+use crate::model::text::{self, Message};
+use crate::rules::difference::Difference;
+use crate::rules::headroom::need::Wanted;
+use crate::rules::reason::Reason;
+use crate::rules::sizing::desired::Desired;
+use crate::rules::sizing::plan::Plan;
+use crate::rules::verdict::Note;
+use crate::rules::writes::{engines, faults};
 
 /// A forecast names this many workloads, and counts the rest.
 const MAX_NAMED: usize = 5;
@@ -40,7 +36,7 @@ impl<'a> Forecast<'a> {
             let keys = runtimes.iter().flat_map(|(runtime, _)| index.workloads_of(runtime));
             keys.filter_map(|key| workloads::check(index, config, &[], key)).collect()
         } else {
-            headroom::of_runtime(index, config, edited)
+            pods::of_runtime(index, config, edited)
         };
         reached.retain(Finding::is_drifted);
         reached.sort_by_key(|finding| (!finding.will_restart(), !finding.is_disruptive()));
@@ -124,7 +120,13 @@ impl<'a> Forecast<'a> {
         let components = faults::each_component(self.index, self.config, self.edited, runtime, amounts);
         let needs = engines::needs(self.config, self.edited, runtime).into_iter();
         let needs = needs.filter_map(|(role, need)| {
-            need.limit.map(|limit| format!("its {role} needs a memory limit of {} ({})", limit.value, limit.why))
+            let Wanted { value, why } = need.limit?;
+            Some(match (need.own.limit, need.request) {
+                (None, Some(_)) => {
+                    format!("its {role} has no memory limit, and each pod will reserve {value} once it runs ({why})")
+                }
+                _ => format!("its {role} needs a memory limit of {value} ({why})"),
+            })
         });
         components.into_iter().flatten().flatten().chain(needs).collect()
     }
@@ -147,8 +149,7 @@ fn fate(finding: &Finding) -> (&'static str, &'static str) {
     let when = match finding.wait() {
         Some(Wait::Idle { .. }) => " once idle",
         Some(Wait::Approval { .. } | Wait::ClassStopped { .. }) => " once approved",
-        Some(Wait::FreeSlot | Wait::RightToResize | Wait::ContainerRunning { .. } | Wait::PendingResize { .. })
-        | None => "",
+        _ => "",
     };
     (what, when)
 }

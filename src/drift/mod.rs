@@ -4,13 +4,13 @@ pub mod cgroup;
 pub mod diagnosis;
 pub mod finding;
 pub mod forecast;
-pub mod headroom;
 pub mod idle;
 pub mod locality;
 pub mod node_labels;
 pub mod pause;
 pub mod placeholders;
 pub mod plan;
+pub mod pods;
 pub mod readiness;
 pub mod resize;
 pub mod stops;
@@ -31,7 +31,7 @@ use node_labels::catalog::Catalog;
 /// Node labels are judged by `catalog`, which may know of caches that narrowed watches hide from `index`.
 pub fn survey(index: &Index, catalog: &Catalog, config: &Config, stops: &[ClassStop]) -> Vec<Finding> {
     let mut findings = workloads::survey(index, config, stops);
-    findings.extend(headroom::survey(index, config));
+    findings.extend(pods::survey(index, config));
     findings.extend(placeholders::survey(index, config));
     findings.extend(node_labels::survey(index, catalog, config));
     findings

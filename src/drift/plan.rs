@@ -3,40 +3,31 @@
 use serde_json::json;
 
 use super::{
-    cgroup::{MAX_MISSES, NUDGE},
+    cgroup,
     resize::{self, PodResize, RestartReason},
     wait::{self, ApprovalCause, Wait},
 };
-use crate::{
-    config::Config,
-    json::view::Spec,
-    model::{
-        edit::SpecEdit,
-        fluid::{
-            runtimes::{overrides::RestartPolicy, runtime::Runtime},
-            tiers::MemoryTier,
-        },
-        index::{
-            Index,
-            cache_pod::KeyedPod,
-            workload::{RolloutStrategy, Workload},
-        },
-        kind::{Key, Kind},
-        kubernetes::resources::{MEMORY, Side},
-        stored::{
-            correction::OwnMemory,
-            ledger::{ClassRevision, ClassStop},
-            progress::Phase,
-        },
-    },
-    rules::{
-        sizing::{
-            capacity::Capacity, change::Change, desired::Desired, layout::TemplatePlan, plan::Plan, sources::Sources,
-            target::Form,
-        },
-        verdict::Note,
-    },
-};
+use crate::config::Config;
+use crate::json::view::Spec;
+use crate::model::edit::SpecEdit;
+use crate::model::fluid::runtimes::overrides::RestartPolicy;
+use crate::model::fluid::runtimes::runtime::Runtime;
+use crate::model::index::Index;
+use crate::model::index::cache_pod::KeyedPod;
+use crate::model::index::workload::{RolloutStrategy, Workload};
+use crate::model::kind::{Key, Kind};
+use crate::model::kubernetes::resources::{Amount, MEMORY, Side};
+use crate::model::stored::last_resize::LastResize;
+use crate::model::stored::ledger::{ClassRevision, ClassStop};
+use crate::model::stored::progress::Phase;
+use crate::rules::sizing::capacity::Capacity;
+use crate::rules::sizing::change::Change;
+use crate::rules::sizing::desired::Desired;
+use crate::rules::sizing::layout::TemplatePlan;
+use crate::rules::sizing::plan::Plan;
+use crate::rules::sizing::sources::Sources;
+use crate::rules::sizing::target::Form;
+use crate::rules::verdict::Note;
 
 /// A pause records the update strategy, so a larger one than this rules out a repair in place.
 const MAX_STRATEGY_BYTES: usize = 1024;
@@ -109,31 +100,40 @@ impl Planner<'_> {
     pub fn changes_to_pod(&self, spec: &Spec) -> Result<Vec<Change>, Note> {
         let desired = Desired::derive(self.config, self.sources, spec)?;
         let mut changes = Plan::converge(&desired, Form::Pod, spec)?.changes;
-        // A pod keeps what it was given after an OOM kill, and the little by which a resize was repeated.
+        // A pod keeps what it was given after an OOM kill, unless its owner has since lowered the limit.
         let limit = desired.resources().and_then(|resources| resources[Side::Limit].get(MEMORY).copied());
-        let own = OwnMemory { limit, tiers: MemoryTier::total(desired.tiers).unwrap_or_default() };
-        let corrected =
-            self.workload.correction.filter(|correction| correction.from == own).map(|correction| correction.limit);
-        let most = corrected.max(limit).unwrap_or_default() + (0..MAX_MISSES).map(|_| NUDGE).sum();
+        let correction = self.workload.correction.filter(|correction| correction.from.limit <= limit);
+        let corrected = correction.and_then(|correction| correction.limit.max(correction.request));
+        let most = corrected.max(limit).unwrap_or_default() + cgroup::all_nudges();
         let memory = |side: Side| side.value(spec.containers[desired.container].resources.as_ref(), MEMORY);
-        if memory(Side::Limit).is_some_and(|present| Some(present) > limit && present <= most) {
-            let is_guaranteed = memory(Side::Request) == memory(Side::Limit);
-            changes.retain(|change| match &change.edit {
-                SpecEdit::SetResource { side, name, .. } if name == MEMORY => *side == Side::Request && !is_guaranteed,
-                _ => true,
-            });
-        }
+        let keeps_limit = memory(Side::Limit).is_some_and(|present| Some(present) > limit && present <= most);
+        let is_reserved =
+            memory(Side::Request) <= corrected || keeps_limit && memory(Side::Request) == memory(Side::Limit);
+        changes.retain(|change| match &change.edit {
+            SpecEdit::SetResource { side: Side::Limit, name, .. } if name == MEMORY => !keeps_limit,
+            SpecEdit::SetResource { name, amount, .. } if name == MEMORY => {
+                !is_reserved || amount.as_ref().and_then(Amount::value) > memory(Side::Request)
+            }
+            _ => true,
+        });
         Ok(changes)
     }
 
     fn resize_of(&self, keyed @ (_, pod): &KeyedPod) -> PodResize {
-        match self.changes_to_pod(&pod.spec()) {
+        let mut resize = match self.changes_to_pod(&pod.spec()) {
             Ok(changes) => PodResize::new(keyed, changes),
             Err(skip) => PodResize {
                 obstacle: Some(RestartReason::Refused(skip.message.into())),
                 ..PodResize::new(keyed, Vec::new())
             },
+        };
+        let is_beyond_max = |raise: LastResize| {
+            resize::most_in_place(self.config, pod, raise.container).is_some_and(|most| raise.limit > most)
+        };
+        if resize.obstacle.is_none() && resize.record().is_some_and(is_beyond_max) {
+            resize.obstacle = Some(RestartReason::BeyondMax);
         }
+        resize
     }
 
     fn method(&self, pods: &[PodResize]) -> Method {
@@ -164,11 +164,11 @@ impl Planner<'_> {
         if pods.is_empty() {
             return Err(RestartReason::NoPods);
         }
-        if let Some(obstacle) = pods.iter().find_map(|resize| resize.obstacle.clone()) {
-            return Err(obstacle);
-        }
         if pods.iter().any(|resize| resize.pod.is_capped()) {
             return Err(RestartReason::Capped);
+        }
+        if let Some(obstacle) = pods.iter().find_map(|resize| resize.obstacle.clone()) {
+            return Err(obstacle);
         }
         // A pod from another template would be passed off as having this one.
         if !pods.iter().all(|resize| workload.is_template_of(&resize.pod)) {

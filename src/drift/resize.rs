@@ -3,24 +3,18 @@
 use std::sync::Arc;
 
 use super::cgroup;
-use crate::{
-    json::view::Spec,
-    model::{
-        edit::SpecEdit,
-        index::{
-            cache_pod::{CachePod, KeyedPod},
-            pod_status::PendingResize,
-        },
-        kind::{Key, Kind},
-        kubernetes::{
-            quantity::Quantity,
-            resources::{Amount, MEMORY, Resources, Side},
-            totals::{COMPUTE, QosClass},
-        },
-        stored::last_resize::LastResize,
-    },
-    rules::sizing::change::Change,
-};
+use crate::config::Config;
+use crate::json::view::Spec;
+use crate::model::edit::SpecEdit;
+use crate::model::index::cache_pod::{CachePod, KeyedPod};
+use crate::model::index::pod_status::PendingResize;
+use crate::model::kind::{Key, Kind};
+use crate::model::kubernetes::quantity::Quantity;
+use crate::model::kubernetes::resources::{Amount, MEMORY, Resources, Side};
+use crate::model::kubernetes::totals::{COMPUTE, QosClass};
+use crate::model::stored::asked::Asked;
+use crate::model::stored::last_resize::LastResize;
+use crate::rules::sizing::change::Change;
 
 /// One running pod, and the edits of its resources that it is to get.
 #[derive(Clone, Debug)]
@@ -60,6 +54,8 @@ pub enum RestartReason {
     ResizePolicy,
     #[error("a pod was created with a limit below its tier, which capped its tmpfs")]
     Capped,
+    #[error("a memory limit rises by more than headroom.max, which only a new pod may have")]
+    BeyondMax,
     #[error("the resize was refused ({0})")]
     Refused(String),
     #[error("the resize could not be made ({0})")]
@@ -74,32 +70,9 @@ impl PodResize {
 
     /// Takes back a resize that the kubelet has not carried out, which would otherwise land whenever there is room.
     pub fn undo_pending(keyed @ (_, pod): &KeyedPod) -> Option<Self> {
-        let PendingResize { container, actual, .. } = pod.pending_resize()?;
-        let compute = actual.iter().filter(|(_, name, _)| COMPUTE.contains(name));
-        Some(Self::of_edits(keyed, compute.map(|(side, name, value)| set(*container, side, name, *value))))
-    }
-
-    /// Gives a pod its template's resources again. A container keeps memory that it has been given, as it may be using it.
-    pub fn back_to_template(keyed @ (_, pod): &KeyedPod, template: &Spec) -> Option<Self> {
-        let (spec, mut edits) = (pod.spec(), Vec::new());
-        for (index, container) in spec.containers.iter().enumerate() {
-            let Some(original) = template.containers.iter().find(|own| own.name == container.name) else { continue };
-            let (mut wanted, actual) =
-                (Resources::read(original.resources.as_ref()), actual_resources(pod, &spec, index));
-            // The API server gives a pod its limit as its request, where the template has none.
-            for (name, limit) in wanted[Side::Limit].clone() {
-                wanted[Side::Request].entry(name).or_insert(limit);
-            }
-            let keeps_memory = actual[Side::Limit].get(MEMORY) > wanted[Side::Limit].get(MEMORY);
-            for (side, name, value) in wanted.iter().filter(|(_, name, _)| COMPUTE.contains(name)) {
-                let kept = actual[side].get(name).filter(|_| keeps_memory && name == MEMORY);
-                let value = kept.unwrap_or(value).rounded_up_to_milli();
-                if side.value(container.resources.as_ref(), name) != Some(value) {
-                    edits.push(set(index, side, name, value));
-                }
-            }
-        }
-        (!edits.is_empty()).then(|| Self::of_edits(keyed, edits))
+        let PendingResize { container, actual, asked, .. } = pod.pending_resize()?;
+        let undo = |(side, name, _): (Side, &str, _)| Some(set(*container, side, name, *actual[side].get(name)?));
+        Some(Self::of_edits(keyed, asked.iter().filter_map(undo)))
     }
 
     fn of_edits((key, pod): &KeyedPod, edits: impl IntoIterator<Item = SpecEdit>) -> Self {
@@ -136,9 +109,42 @@ impl PodResize {
         })
     }
 
+    /// Returns the values that penstock will have set on the pod, whether or not this resize is made.
+    pub fn asked(&self) -> Asked {
+        let spec = self.pod.spec();
+        let present: Vec<_> =
+            spec.containers.iter().map(|container| Resources::read(container.resources.as_ref())).collect();
+        let present = present.iter().flat_map(Resources::iter).map(|(side, name, value)| (side, name, *value));
+        let new = self.edits.iter().filter_map(|edit| match edit {
+            SpecEdit::SetResource { side, name, amount, .. } => Some((*side, &**name, amount.as_ref()?.value()?)),
+            _ => None,
+        });
+        present.filter(|(side, name, value)| self.pod.asked.contains(*side, name, *value)).chain(new).collect()
+    }
+
     pub fn can_resize(&self) -> bool {
         !self.edits.is_empty() && self.obstacle.is_none()
     }
+}
+
+/// Returns whether a resize is pending, and penstock has sent all of it.
+pub fn is_own_pending(pod: &CachePod) -> bool {
+    let is_own =
+        |pending: &PendingResize| pending.asked.iter().all(|(side, name, value)| pod.has_asked_for(side, name, *value));
+    pod.pending_resize().is_some_and(is_own)
+}
+
+/// Returns the memory limit that a container was admitted with, if it has one.
+pub fn admitted_limit(pod: &CachePod, container: usize) -> Option<Quantity> {
+    // A pod that an earlier release resized has only the annotation, which its author can raise no higher than this.
+    let earlier = pod.last_resize.as_ref().map(|last| last.from);
+    let present = cgroup::limit_of(pod, container).filter(|limit| *limit > Quantity::ZERO)?;
+    Some(pod.admitted_limit.unwrap_or(earlier.map_or(present, |earlier| earlier.min(present))))
+}
+
+/// Returns the highest memory limit that a resize may give. A policy on `pods` does not see `pods/resize`.
+pub fn most_in_place(config: &Config, pod: &CachePod, container: usize) -> Option<Quantity> {
+    admitted_limit(pod, container).map(|limit| limit + config.headroom.max)
 }
 
 /// Says where a pod's pending resize stands, and why.
@@ -175,14 +181,6 @@ fn set(container: usize, side: Side, name: &str, value: Quantity) -> SpecEdit {
     SpecEdit::SetResource { container, side, name: name.into(), amount: Some(Amount::Derived(value)) }
 }
 
-/// Returns what a container really has, which is not what its spec says while a resize is pending.
-fn actual_resources(pod: &CachePod, spec: &Spec, container: usize) -> Resources {
-    match pod.pending_resize().filter(|pending| pending.container == container) {
-        Some(pending) => pending.actual.clone(),
-        None => Resources::read(spec.containers[container].resources.as_ref()),
-    }
-}
-
 /// Checks that a running pod can take these edits. Returns whether they lower anything.
 fn check_edits(pod: &CachePod, edits: &[SpecEdit]) -> Result<bool, RestartReason> {
     let spec = pod.spec();
@@ -192,7 +190,7 @@ fn check_edits(pod: &CachePod, edits: &[SpecEdit]) -> Result<bool, RestartReason
         let SpecEdit::SetResource { container, side, name, amount } = edit else { continue };
         let value = amount.as_ref().and_then(Amount::value).unwrap_or_default();
         after[*container][*side].insert(name.clone(), value);
-        let was = actual_resources(pod, &spec, *container)[*side].get(name).copied().unwrap_or_default();
+        let was = pod.actual_resources(*container)[*side].get(name).copied().unwrap_or_default();
         let falls = match side {
             Side::Request => value < was,
             // Zero means unlimited, which is more than any limit.

@@ -58,7 +58,7 @@ pub fn check(index: &Index, config: &Config, stops: &[ClassStop], key: &Key) -> 
     if is_left_alone || !config.sizes_caches() {
         return None;
     }
-    if let Err(skip) = compare(index, config, stops, component, workload, &mut finding) {
+    if let Err(skip) = with_planner(index, config, key, workload, |planner| compare(planner, stops, &mut finding)) {
         match why_unknown(index, config, &component.runtime_key(&key.namespace), &skip) {
             Some(message) => finding.skipped = Some(Note { message, ..skip }),
             None => finding.stale.push(unfixable(component.role, skip)),
@@ -86,31 +86,34 @@ fn sources<'a>(index: &'a Index, namespace: &str, component: &Component) -> Resu
     Sources::find(namespace, component, runtime, class)
 }
 
-fn compare(
+/// Lends the planner of a CacheRuntime's workload. The error says why it has no desired state.
+pub fn with_planner<T>(
     index: &Index,
     config: &Config,
-    stops: &[ClassStop],
-    component: &Component,
+    key: &Key,
     workload: &Workload,
-    finding: &mut Finding,
-) -> Result<(), Note> {
-    let key = &finding.key;
-    let sources = sources(index, &key.namespace, component)?;
+    look: impl FnOnce(&Planner) -> T,
+) -> Result<T, Note> {
+    let not_a_component = || Note::new(Reason::ComponentMissing, message!("{key} is no part of a CacheRuntime"));
+    let sources = sources(index, &key.namespace, workload.component.as_ref().ok_or_else(not_a_component)?)?;
     let template_plan = layout::plan(config, &sources, workload)?;
-    let planner = Planner { index, config, key, workload, sources: &sources, template_plan: &template_plan };
+    Ok(look(&Planner { index, config, key, workload, sources: &sources, template_plan: &template_plan }))
+}
+
+fn compare(planner: &Planner, stops: &[ClassStop], finding: &mut Finding) {
+    let Planner { index, key, workload, sources, template_plan, .. } = *planner;
     let pods = index.pods_controlled_by(key, workload);
     if template_plan.plan.changes.is_empty() {
-        finding.in_pods = check_pods(&planner, &pods);
+        finding.in_pods = check_pods(planner, &pods);
     } else {
         finding.plan = planner.plan(&pods, stops);
     }
-    for change in template_plan.plan.changes {
-        finding.differences.push(change.difference);
-        finding.edits.push(change.edit.into());
+    for change in &template_plan.plan.changes {
+        finding.differences.push(change.difference.clone());
+        finding.edits.push(change.edit.clone().into());
     }
-    finding.stale = template_plan.plan.notes.into_iter().map(|note| unfixable(sources.role, note)).collect();
-    finding.revision = Some(template_plan.revision);
-    Ok(())
+    finding.stale = template_plan.plan.notes.iter().map(|note| unfixable(sources.role, note.clone())).collect();
+    finding.revision = Some(template_plan.revision.clone());
 }
 
 /// Finds what is wrong with the pods of a template that is right.

@@ -39,6 +39,12 @@ pub enum Edit {
     },
     /// This replaces a workload's `spec.updateStrategy` or, given none, removes it.
     SetUpdateStrategy(Option<Value>),
+    /// This adds a true condition to a pod's status. `is_first` says that it has no other.
+    AddCondition {
+        name: &'static str,
+        message: String,
+        is_first: bool,
+    },
     /// This changes a pod's spec, or the pod spec in a workload's template.
     Spec(SpecEdit),
     /// This sets `spec.active` of one of Kueue's Workloads.
@@ -57,6 +63,12 @@ pub enum SpecEdit {
         name: String,
         amount: Option<Amount>,
     },
+    AddVariable {
+        container: usize,
+        name: &'static str,
+        value: &'static str,
+    },
+    SetPriorityClass(String),
     /// This adds a memory-backed `emptyDir`.
     AddTmpfs {
         name: String,

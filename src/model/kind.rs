@@ -34,6 +34,7 @@ pub enum Kind {
     LimitRange,
     ResourceQuota,
     Namespace,
+    PriorityClass,
     /// Kueue calls this a Workload. Elsewhere in this code that word means what runs a cache's pods.
     KueueWorkload,
     LocalQueue,
@@ -57,7 +58,7 @@ impl Kind {
     pub fn all() -> impl Iterator<Item = Self> {
         let runtimes = RuntimeKind::ALL.map(Self::Runtime);
         let fluids = [Self::Claim, Self::Dataset, Self::DataLoad].into_iter().chain(runtimes).chain([Self::Class]);
-        let core = [Self::Pod, Self::Node, Self::LimitRange, Self::ResourceQuota, Self::Namespace];
+        let core = [Self::Pod, Self::Node, Self::LimitRange, Self::ResourceQuota, Self::Namespace, Self::PriorityClass];
         fluids.chain(Self::WORKLOADS).chain(core).chain(Self::KUEUES)
     }
 
@@ -87,6 +88,7 @@ impl Kind {
             Self::LimitRange => ("v1", "LimitRange", "limitranges"),
             Self::ResourceQuota => ("v1", "ResourceQuota", "resourcequotas"),
             Self::Namespace => ("v1", "Namespace", "namespaces"),
+            Self::PriorityClass => ("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses"),
             Self::KueueWorkload => (KUEUE_API, "Workload", "workloads"),
             Self::LocalQueue => (KUEUE_API, "LocalQueue", "localqueues"),
             Self::ClusterQueue => (KUEUE_API, "ClusterQueue", "clusterqueues"),
@@ -126,7 +128,7 @@ impl Kind {
     }
 
     pub fn is_namespaced(self) -> bool {
-        !matches!(self, Self::Class | Self::Node | Self::Namespace | Self::ClusterQueue)
+        !matches!(self, Self::Class | Self::Node | Self::Namespace | Self::PriorityClass | Self::ClusterQueue)
     }
 
     pub fn is_workload(self) -> bool {

@@ -1,5 +1,6 @@
 //! The labels and annotations that penstock itself defines.
 
+use super::text::{self, MAX_CAUSE_BYTES, Message};
 use crate::json::view::Meta;
 
 /// With this label or annotation, an object is left alone.
@@ -24,6 +25,14 @@ pub const APPROVE: &str = "penstock.dev/approve";
 pub const MEMORY: &str = "penstock.dev/memory";
 /// This annotation of a pod records the last time that its memory limit was raised in place.
 pub const RESIZE: &str = "penstock.dev/resize";
+/// This annotation of a pod lists the requests and limits that penstock has set in place.
+pub const ASKED: &str = "penstock.dev/asked";
+/// This condition of a resized pod keeps the memory limit that it was admitted with. A pod's author can edit its
+/// annotations, but not its status.
+pub const ADMITTED_LIMIT: &str = "penstock.dev/admitted-limit";
+/// This annotation quotes the refusal of a pod that penstock had changed. While a workload has it, its new pods get it
+/// too, in place of any change.
+pub const REFUSED: &str = "penstock.dev/refused";
 /// This annotation of a runtime fixes its headroom.
 pub const HEADROOM: &str = "penstock.dev/headroom";
 /// This annotation of a resized pod keeps the memory limit that capped its tmpfs when it was created.
@@ -47,4 +56,8 @@ pub const FIELD_MANAGER: &str = "penstock";
 
 pub fn is_ignored(meta: &Meta) -> bool {
     meta.label_is_true(IGNORE) || meta.annotation_is_true(IGNORE)
+}
+
+pub fn refusal(meta: &Meta) -> Option<Message> {
+    meta.annotation(REFUSED).map(|refusal| Message::new(text::cut(&refusal, MAX_CAUSE_BYTES)))
 }

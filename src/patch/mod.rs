@@ -103,6 +103,11 @@ fn write<'a>(
                 operations.set(Place::at(UPDATE_STRATEGY), Content::Json(strategy));
             }
             Edit::SetUpdateStrategy(None) => operations.remove(Place::at(UPDATE_STRATEGY)),
+            Edit::AddCondition { name, message, is_first } => {
+                let fields = [("type", *name), ("status", "True"), ("message", message)];
+                let condition = Content::object(fields.map(|(key, value)| (key, Content::Text(value))));
+                operations.push(Place::at("/status").child("conditions", !is_first), condition);
+            }
             Edit::SetActive(active) => operations.set(Place::at("/spec/active"), Content::Flag(*active)),
             Edit::InPodSet(position, edits) => write_pod_set(operations, outline, *position, edits),
             Edit::Spec(edit) => spec_edits.push(edit),

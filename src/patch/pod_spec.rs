@@ -28,6 +28,13 @@ pub fn write<'a>(operations: &mut Operations<'a>, root: &str, spec: &'a Spec<'a>
             SpecEdit::SetResource { container, side, name, amount } => {
                 resources.entry((*container, *side)).or_default().insert(name, amount.as_ref());
             }
+            SpecEdit::AddVariable { container, name, value } => {
+                let has_variables = spec.containers.get(*container).is_some_and(|own| !own.variables().is_empty());
+                let variables = Place::at(root).member("containers").item(*container).child("env", has_variables);
+                operations
+                    .push(variables, Content::object([("name", Content::Text(name)), ("value", Content::Text(value))]));
+            }
+            SpecEdit::SetPriorityClass(name) => write_priority_class(operations, root, spec, name),
             SpecEdit::AddTmpfs { name, size } => {
                 let source =
                     Content::object([("medium", Content::Text("Memory")), ("sizeLimit", Content::Amount(size))]);
@@ -73,6 +80,18 @@ pub fn write<'a>(operations: &mut Operations<'a>, root: &str, spec: &'a Spec<'a>
         write_resources(operations, place, own, side, edits);
     }
     affinity.write(operations, root, spec);
+}
+
+/// The API server refuses a pod whose priority is not its class's, and fills it in again if it is absent.
+fn write_priority_class<'a>(operations: &mut Operations<'a>, root: &str, spec: &Spec, name: &'a str) {
+    operations.set(Place::at(root).member("priorityClassName"), Content::Text(name));
+    for (field, is_set) in
+        [("priority", spec.priority.is_some()), ("preemptionPolicy", spec.preemption_policy.is_some())]
+    {
+        if is_set {
+            operations.remove(Place::at(root).member(field));
+        }
+    }
 }
 
 fn mounts<'a>(root: &str, MountAt { list, container, .. }: MountAt) -> Place<'a> {

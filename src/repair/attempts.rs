@@ -99,8 +99,8 @@ pub fn resumed(progress: &Progress, has_slot: bool, now: Timestamp) -> Progress 
 }
 
 /// Ends a resize that Kubernetes would not make. No other writer was involved, so it does not count as an attempt.
-pub fn given_up(progress: &Progress, phase: Phase, timing: Timing) -> Progress {
-    Progress { attempts: progress.attempts.saturating_sub(1), ..progress.then(phase, timing.now) }
+pub fn given_up(progress: &Progress, phase: Phase, retry_at: Timestamp) -> Progress {
+    Progress { attempts: progress.attempts.saturating_sub(1), ..progress.then(phase, retry_at) }
 }
 
 #[cfg(test)]

@@ -88,34 +88,33 @@ pub fn forbidden(finding: &Finding, refusal: &str) -> Event {
 
 pub fn waiting(finding: &Finding, wait: &Wait) -> Event {
     let occasion = format!("{:?} {:?}", finding.revision, mem::discriminant(wait));
-    let event =
-        about(finding, "RepairWaiting", &occasion, message!("It will {}. It waits for {wait}", finding.outlook()));
+    let outlook =
+        if let Wait::Room { .. } = wait { "get the resources that it asks for".into() } else { finding.outlook() };
+    let event = about(finding, "RepairWaiting", &occasion, message!("It will {outlook}. It waits for {wait}"));
     Event { is_warning: matches!(wait, Wait::RightToResize | Wait::ContainerRunning { .. }), ..event }
 }
 
-pub fn memory_raised(finding: &Finding, runtime: &Key, uid: &str, new: &NewCorrection) -> Event {
-    let NewCorrection { workload, correction, .. } = new;
-    let why = finding
-        .differences
-        .iter()
-        .chain(&finding.stale)
-        .find(|difference| difference.should == Some(correction.limit.to_string()));
-    let why = why.map_or("", |difference| &difference.why);
+/// Returns `None` for a correction that raises nothing.
+pub fn memory_raised(pod: &Key, runtime: &Key, uid: &str, new: &NewCorrection) -> Option<Event> {
+    let NewCorrection { workload, correction, why, .. } = new;
+    let (side, amount) =
+        correction.request.map(|request| ("request", request)).or(correction.limit.map(|limit| ("limit", limit)))?;
     let message = message!(
-        "The pods of {workload} get a memory limit of {}, because of pod {}: {why}",
-        correction.limit,
-        finding.key.name
+        "The pods of {workload} get a memory {side} of {amount}, because of pod {}: {}",
+        pod.name,
+        why.as_ref()?
     );
-    Event::warning(runtime, uid, "MemoryRaised", &format!("{workload} {}", correction.to_annotation()), message)
+    Some(Event::warning(runtime, uid, "MemoryRaised", &format!("{workload} {}", correction.to_annotation()), message))
+}
+
+pub fn correction_refused(finding: &Finding, workload: &Key, refusal: &str) -> Event {
+    let message =
+        message!("Only this pod gets more memory after its OOM kill, since {workload} cannot be annotated: {refusal}");
+    lasting(finding, "HeadroomShort", message)
 }
 
 pub fn resize_undone(finding: &Finding, cause: &str) -> Event {
     happened(finding, "ResizeInfeasible", message!("The resize was given up, and nothing restarts: {cause}"))
-}
-
-pub fn capped_pod_resized(finding: &Finding, pod: &Key) -> Event {
-    let message = message!("Pod {} was given its memory limit. Its tmpfs stays capped until it is replaced", pod.name);
-    happened(finding, "Repaired", message).normal()
 }
 
 /// Returns what is wrong with an object now, and that no write will put right.

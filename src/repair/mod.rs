@@ -28,15 +28,16 @@ mod event;
 mod gates;
 mod kueue;
 mod lease;
-mod memory;
 mod messages;
 mod metrics;
 mod nodes;
 mod per_key;
 mod placeholders;
+mod pods;
 mod queue;
 mod reconciler;
 mod recorder;
+mod refusals;
 mod release;
 mod round_robin;
 mod slots;
@@ -75,7 +76,8 @@ fn reconcilers(context: &Context) -> Vec<Box<dyn Reconciler + '_>> {
     let mut all: Vec<Box<dyn Reconciler>> = vec![
         Box::new(workloads::Workloads::new(context)),
         Box::new(classes::Classes::new(context)),
-        Box::new(memory::Memory::new(context)),
+        Box::new(pods::Pods::new(context)),
+        Box::new(refusals::Refusals::new(context)),
         Box::new(gates::Gates::new(context)),
         Box::new(kueue::KueueWorkloads::new(context)),
         Box::new(placeholders::Placeholders::new(context)),

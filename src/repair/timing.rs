@@ -31,7 +31,15 @@ impl Timing<'_> {
 
     /// Tenants can write the annotation, so a time further ahead than the loop would set has expired too.
     pub fn has_expired(self, progress: &Progress) -> bool {
-        let longest = self.config.rollout_deadline.max(2 * self.config.backoff);
-        progress.until <= self.now || progress.until > after(self.now, longest + CLOCK_SKEW)
+        progress.until <= self.now || progress.until > after(self.now, self.longest() + CLOCK_SKEW)
+    }
+
+    /// Returns when to try again what has just been refused, after this many earlier refusals.
+    pub fn after_refusals(self, earlier: u32) -> Timestamp {
+        after(self.now, (self.config.backoff * (1 << earlier.min(8))).min(self.longest()))
+    }
+
+    fn longest(self) -> Duration {
+        self.config.rollout_deadline.max(2 * self.config.backoff)
     }
 }

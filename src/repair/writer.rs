@@ -6,21 +6,20 @@ use http::{Method, header::CONTENT_TYPE};
 use kube::Client;
 
 use super::lease::Lease;
-use crate::{
-    cluster::{
-        error::ApiError,
-        requests::{self, Call},
-    },
-    drift::{pause::Resumption, resize::PodResize},
-    model::{
-        edit::Edit,
-        index::{cache_pod::REVISION_LABEL, handle::Handle, record::Stored, workload::Workload},
-        kind::Key,
-        marks,
-        stored::progress::{Phase, Progress},
-    },
-    patch::{Outline, Patch, PodSpecAt},
-};
+use crate::cluster::error::ApiError;
+use crate::cluster::requests::{self, Call};
+use crate::drift::pause::Resumption;
+use crate::drift::resize::{self, PodResize};
+use crate::model::edit::Edit;
+use crate::model::index::cache_pod::REVISION_LABEL;
+use crate::model::index::handle::Handle;
+use crate::model::index::record::Stored;
+use crate::model::index::workload::Workload;
+use crate::model::kind::Key;
+use crate::model::marks;
+use crate::model::stored::last_resize::LastResize;
+use crate::model::stored::progress::Progress;
+use crate::patch::{Outline, Patch, PodSpecAt};
 
 /// The API server gives up on a patch after this long, so a lost one cannot land much later.
 pub const PATCH_TIMEOUT: Duration = Duration::from_secs(20);
@@ -38,6 +37,7 @@ enum Route {
     /// The patch goes to the object, and is not stored.
     DryRun,
     Resize,
+    Status,
 }
 
 impl Writer {
@@ -74,19 +74,43 @@ impl Writer {
         self.send_patch(key, Route::Object, &Outline::of_stored(handle, pod_spec), edits).await
     }
 
+    /// Stores the progress of a resize on its pod, with all that nothing would show once the resize is made.
+    pub(super) async fn prepare_resize(
+        &self,
+        resize @ PodResize { key, pod, .. }: &PodResize,
+        progress: &Progress,
+    ) -> Result<Handle, ApiError> {
+        let (mut handle, raise) = (pod.handle.clone(), resize.record());
+        if let Some(limit) = raise
+            .filter(|_| pod.admitted_limit.is_none())
+            .and_then(|raise| resize::admitted_limit(pod, raise.container))
+        {
+            let edit = Edit::AddCondition {
+                name: marks::ADMITTED_LIMIT,
+                message: limit.to_string(),
+                is_first: !pod.has_conditions,
+            };
+            handle =
+                self.send_patch(key, Route::Status, &Outline::of_stored(&handle, PodSpecAt::Nowhere), &[edit]).await?;
+        }
+        let notes = [
+            (marks::TMPFS_CAP, pod.tmpfs_cap.filter(|_| pod.is_capped()).map(|cap| cap.to_string())),
+            (marks::RESIZE, raise.map(LastResize::to_annotation)),
+            (marks::ASKED, Some(resize.asked().to_annotation())),
+        ];
+        let mut edits = storing(&handle, Some(progress));
+        edits.extend(notes.into_iter().filter_map(|(key, value)| Some(Edit::SetAnnotation { key, value: value? })));
+        self.patch(key, &handle, &edits).await
+    }
+
     /// Changes a running pod's resources.
     pub(super) async fn resize(
         &self,
-        resize @ PodResize { key, pod, edits, .. }: &PodResize,
+        PodResize { key, pod, edits, .. }: &PodResize,
+        handle: &Handle,
     ) -> Result<Handle, ApiError> {
-        // After the resize nothing else would show that the tmpfs was mounted too small, or that the container was stopped.
-        let cap = pod.tmpfs_cap.filter(|_| pod.is_capped()).map(|cap| (marks::TMPFS_CAP, cap.to_string()));
-        let record = resize.record().map(|record| (marks::RESIZE, record.to_annotation()));
-        let notes: Vec<_> =
-            cap.into_iter().chain(record).map(|(key, value)| Edit::SetAnnotation { key, value }).collect();
-        let handle = if notes.is_empty() { pod.handle.clone() } else { self.patch(key, &pod.handle, &notes).await? };
         let edits: Vec<_> = edits.iter().cloned().map(Edit::Spec).collect();
-        self.send_patch(key, Route::Resize, &Outline::of_stored(&handle, PodSpecAt::Pod(&pod.spec())), &edits).await
+        self.send_patch(key, Route::Resize, &Outline::of_stored(handle, PodSpecAt::Pod(&pod.spec())), &edits).await
     }
 
     /// Asks, with a dry run, whether a pod may be given another revision hash.
@@ -122,6 +146,7 @@ impl Writer {
             Route::Object => ("", ""),
             Route::DryRun => ("", "dryRun=All&"),
             Route::Resize => ("/resize", ""),
+            Route::Status => ("/status", ""),
         };
         let collection = requests::collection(key.kind, &key.namespace).url_path;
         let (manager, seconds) = (marks::FIELD_MANAGER, PATCH_TIMEOUT.as_secs());
@@ -145,21 +170,6 @@ pub fn storing(handle: &Handle, progress: Option<&Progress>) -> Vec<Edit> {
     let while_paused = progress.filter(|progress| progress.pause().is_some());
     let repair = edit(marks::REPAIR, handle.has_repair_annotation, progress);
     repair.into_iter().chain(edit(marks::PAUSE, handle.has_pause_annotation, while_paused)).collect()
-}
-
-/// Returns the phase in which a refused resize leaves a repair, or `None` if it is only to be tried again.
-///
-/// Only a refusal of resizing itself calls for a restart. A quota or a policy might refuse the new pod too, and
-/// leave the cache down.
-pub fn phase_after_refused_resize(error: &ApiError) -> Option<Phase> {
-    if error.is_unknown_resource() {
-        // Before Kubernetes 1.33 there is no such subresource.
-        Some(Phase::needs_restart("this cluster cannot resize pods"))
-    } else if error.is_invalid_field() {
-        Some(Phase::needs_restart(&error.to_string()))
-    } else {
-        error.is_refusal().then(|| Phase::infeasible(&error.to_string()))
-    }
 }
 
 fn revision_label(revision: &str) -> Edit {

@@ -38,6 +38,10 @@ pub struct Row {
     /// The limit that the workers need, with its arithmetic.
     pub memory_needed: Option<Quantity>,
     pub memory_needed_because: Option<String>,
+    /// The lowest memory request that any worker has been given.
+    pub memory_reserved: Option<Quantity>,
+    /// The running pods that lack what only a new pod can get, each with what that is.
+    pub needs_new_pod: BTreeMap<String, Vec<&'static str>>,
     pub pods: usize,
     /// This is unknown if the nodes cannot be read, or Fluid labels none for the runtime.
     pub pods_on_cache: Option<usize>,
@@ -59,6 +63,7 @@ pub fn rows(index: &Index, config: &Config, datasets: Vec<Key>, repairs: &[(Find
     };
     let mut rows: Rows = datasets.into_iter().filter_map(new_row).collect();
     count_workers(index, config, &mut rows);
+    find_lacks(index, config, &mut rows);
     count_pods(index, &mut rows);
     for (finding, wait) in repairs {
         let Some(row) = finding.runtime_key().and_then(|runtime| row_of(&mut rows, &runtime)) else { continue };
@@ -78,7 +83,9 @@ fn count_workers(index: &Index, config: &Config, rows: &mut Rows) {
     for (key, worker) in pods.filter(|(_, pod)| pod.component.role == Role::Worker) {
         let runtime = worker.component.runtime_key(&key.namespace);
         let Some(row) = row_of(rows, &runtime) else { continue };
-        if let Some(need) = drift::headroom::need_of(index, config, &key.namespace, worker) {
+        if let Some(need) = drift::pods::need_of(index, config, &key.namespace, worker) {
+            let request = worker.actual_resources(need.container)[Side::Request].get(MEMORY).copied();
+            row.memory_reserved = row.memory_reserved.into_iter().chain([request.unwrap_or_default()]).min();
             row.show(need);
         }
         row.workers += 1;
@@ -86,6 +93,15 @@ fn count_workers(index: &Index, config: &Config, rows: &mut Rows) {
         let lowest = limits.entry(runtime.clone()).or_default();
         *lowest = lowest.iter().copied().chain(worker_limit(index, &runtime, &worker.spec())).min();
         row.memory_limit = *lowest;
+    }
+}
+
+fn find_lacks(index: &Index, config: &Config, rows: &mut Rows) {
+    for (key, pod) in index.cache_pods.all().into_iter().chain(index.engine_pods.all()) {
+        let lacks = drift::pods::only_for_a_new_pod(index, config, &key.namespace, pod);
+        if let Some(row) = row_of(rows, &pod.component.runtime_key(&key.namespace)).filter(|_| !lacks.is_empty()) {
+            row.needs_new_pod.insert(key.name, lacks);
+        }
     }
 }
 

@@ -6,13 +6,15 @@ use super::{
     facts::Facts,
     subject::{Shape, Subject},
 };
-use crate::model::{
-    fluid::{component::Component, runtimes::runtime::Runtime},
-    index::{cache_pod::Controller, workload::Workload},
-    kind::Key,
-};
+use crate::model::fluid::component::Component;
+use crate::model::fluid::runtimes::kind::RuntimeKind;
+use crate::model::fluid::runtimes::runtime::Runtime;
+use crate::model::index::cache_pod::Controller;
+use crate::model::index::workload::Workload;
+use crate::model::kind::Key;
+use crate::model::text::Message;
 
-/// An object's place in a CacheRuntime.
+/// An object's place in a cache. Helm and Fluid own the workloads of all but a CacheRuntime, so only their pods have one.
 pub struct CachePart {
     pub component: Component,
     pub runtime: Option<Arc<Runtime>>,
@@ -23,28 +25,39 @@ pub struct CachePart {
 impl CachePart {
     /// Also returns `None` for an update that leaves the template alone, since patching that would roll the pods.
     pub fn of(facts: &Facts, subject: &Subject) -> Option<Self> {
-        let component = Component::of(subject.meta)?;
+        let of_engine = || Component::of_engine(subject.meta).filter(|_| subject.shape == Shape::Pod);
+        let component = Component::of(subject.meta).or_else(of_engine)?;
         if subject.shape == Shape::Ownable || subject.keeps_template() {
             return None;
         }
         Some(Self {
             runtime: facts.runtime(&component.runtime_key(subject.namespace)),
-            workload: if subject.shape == Shape::Pod { controlling_workload(facts, subject) } else { None },
+            workload: if subject.shape == Shape::Pod { controlling_workload(facts, subject, &component) } else { None },
             component,
         })
+    }
+
+    pub fn is_of_cache_runtime(&self) -> bool {
+        self.component.kind == RuntimeKind::Cache
+    }
+
+    /// Returns the refusal because of which this pod is to start as its owner wrote it.
+    pub fn refusal(&self) -> Option<&Message> {
+        self.workload.as_ref()?.1.refusal.as_ref()
     }
 
     /// Names the runtime or workload whose ignore mark covers the object.
     pub fn ignored_by(&self) -> Option<String> {
         if self.runtime.as_ref().is_some_and(|runtime| runtime.ignored) {
-            return Some(format!("CacheRuntime {}", self.component.runtime));
+            return Some(format!("{} {}", self.component.kind.traits().name, self.component.runtime));
         }
         self.workload.as_ref().filter(|(_, workload)| workload.ignored).map(|(key, _)| key.to_string())
     }
 }
 
-pub fn controlling_workload(facts: &Facts, pod: &Subject) -> Option<(Key, Arc<Workload>)> {
+fn controlling_workload(facts: &Facts, pod: &Subject, component: &Component) -> Option<(Key, Arc<Workload>)> {
     let controller = Controller::of(pod.namespace, pod.meta)?;
     let workload = facts.workload(&controller.key)?;
-    controller.has_uid(&workload.handle.uid).then_some((controller.key, workload))
+    (controller.has_uid(&workload.handle.uid) && workload.any_component() == Some(component))
+        .then_some((controller.key, workload))
 }

@@ -25,6 +25,6 @@ pub enum Source {
 pub struct Case<'a> {
     pub context: &'a Context<'a>,
     pub subject: &'a Subject<'a>,
-    /// This is set if the object is a workload or pod of a CacheRuntime.
+    /// This is set if the object is a cache's pod, or a workload of a CacheRuntime.
     pub cache_part: Option<CachePart>,
 }

@@ -4,6 +4,11 @@ use std::fmt;
 
 use serde::Serialize;
 
+use crate::model::{
+    fluid::role::Role,
+    kubernetes::{quantity::Quantity, resources::Side},
+};
+
 /// A field's present and proper values, in words. `drift -o json` prints these keys.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Difference {
@@ -12,6 +17,21 @@ pub struct Difference {
     #[serde(rename = "shouldBe")]
     pub should: Option<String>,
     pub why: String,
+}
+
+impl Difference {
+    /// Describes a component's memory request or limit or, with no side, its memory as a whole.
+    pub fn of_memory(
+        role: Role,
+        side: Option<Side>,
+        is: Option<Quantity>,
+        should: Option<Quantity>,
+        why: String,
+    ) -> Self {
+        let field = side.map_or_else(|| format!("{role} memory"), |side| format!("{role} memory {}", side.name()));
+        let [is, should] = [is, should].map(|amount| amount.map(|amount| amount.to_string()));
+        Self { field, is, should, why }
+    }
 }
 
 impl fmt::Display for Difference {

@@ -14,26 +14,21 @@ use std::{
 use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::RwLock;
 
-use crate::model::{
-    fluid::{
-        class::Class,
-        dataset::{Claim, Dataset},
-        load::DataLoad,
-        runtimes::runtime::Runtime,
-    },
-    index::{
-        Index,
-        gangs::{Candidates, GangId},
-        kueue_workload::KueueWorkload,
-        pod::Pod,
-        record::{Projection, Record},
-        workload::Workload,
-    },
-    kind::{Key, Kind},
-    kubernetes::names,
-    kueue::{ClusterQueue, LocalQueue},
-    opt_in::NamespaceOptIn,
-};
+use crate::model::fluid::class::Class;
+use crate::model::fluid::dataset::{Claim, Dataset};
+use crate::model::fluid::load::DataLoad;
+use crate::model::fluid::runtimes::runtime::Runtime;
+use crate::model::index::Index;
+use crate::model::index::gangs::{Candidates, GangId};
+use crate::model::index::kueue_workload::KueueWorkload;
+use crate::model::index::pod::Pod;
+use crate::model::index::record::{Projection, Record};
+use crate::model::index::workload::Workload;
+use crate::model::kind::{Key, Kind};
+use crate::model::kubernetes::names;
+use crate::model::kubernetes::priority::PriorityClass;
+use crate::model::kueue::{ClusterQueue, LocalQueue};
+use crate::model::opt_in::NamespaceOptIn;
 
 /// One review may make this many live reads.
 pub const MAX_LOOKUPS: usize = 256;
@@ -149,6 +144,10 @@ impl<'a> Facts<'a> {
 
     pub fn workload(&self, key: &Key) -> Option<Arc<Workload>> {
         self.get(key.kind, &key.namespace, &key.name, |index| index.workload(key))
+    }
+
+    pub fn priority_class(&self, name: &str) -> Option<PriorityClass> {
+        self.get(Kind::PriorityClass, "", name, |index| index.priority_classes.get("", name))
     }
 
     pub fn namespace_opts_in(&self, name: &str) -> bool {

@@ -27,6 +27,7 @@ pub mod forecast;
 pub mod headroom;
 pub mod owners;
 pub mod placement;
+pub mod priority;
 pub mod reason;
 pub mod sizing;
 pub mod subject;
@@ -35,7 +36,9 @@ mod tests;
 pub mod verdict;
 pub mod writes;
 
-use crate::model::{marks, text::message};
+use crate::model::edit::Edit;
+use crate::model::marks;
+use crate::model::text::{Message, message};
 use cache_part::CachePart;
 use case::{Case, Context};
 use reason::Reason;
@@ -44,7 +47,7 @@ use verdict::Verdict;
 
 type Rule = fn(&Case) -> Verdict;
 
-const RULES: [Rule; 3] = [size_cache, placement::decide, owners::decide];
+const RULES: [Rule; 4] = [size_cache, priority::decide, placement::decide, owners::decide];
 
 /// Sizing and headroom both set a container's memory limit, so headroom starts from the plan that sizing makes.
 fn size_cache(case: &Case) -> Verdict {
@@ -52,6 +55,20 @@ fn size_cache(case: &Case) -> Verdict {
         Ok(plan) => headroom::add(plan, case).into(),
         Err(skip) => skip.into(),
     }
+}
+
+/// Marks a pod so that the loop will not do in place what was refused, and changes nothing else.
+fn as_written(pod: &Subject, refusal: &Message) -> Verdict {
+    let mut verdict = Verdict::default();
+    if marks::refusal(pod.meta).is_none() {
+        let edit = Edit::SetAnnotation { key: marks::REFUSED, value: refusal.to_string() };
+        verdict.change(
+            edit,
+            Reason::AsWritten,
+            message!("left as written, since a changed pod was refused: {refusal}"),
+        );
+    }
+    verdict
 }
 
 /// Runs every rule. The verdict stands only if the context's facts have no need left.
@@ -65,6 +82,9 @@ pub fn evaluate(context: &Context, subject: &Subject) -> Verdict {
     let cache_part = CachePart::of(context.facts, subject);
     if let Some(holder) = cache_part.as_ref().and_then(CachePart::ignored_by) {
         return Verdict::only(Reason::Ignored, message!("left alone: {holder} has {}", marks::IGNORE));
+    }
+    if let Some(refusal) = cache_part.as_ref().and_then(CachePart::refusal) {
+        return as_written(subject, refusal);
     }
     let case = Case { context, subject, cache_part };
     let mut verdict = Verdict::default();

@@ -49,6 +49,10 @@ reasons! {
     OwnerPod = "owner-pod", Change;
     OwnerRuntime = "owner-runtime", Change;
     Headroom = "headroom", Change;
+    JvmFlags = "jvm-flags", Change;
+    TokenRequest = "token-request", Change;
+    CachePriority = "cache-priority", Change;
+    AsWritten = "as-written", Change;
     TermsWithdrawn = "terms-withdrawn", Change;
     Gated = "gated", Change;
     GateRemoved = "gate-removed", Change;

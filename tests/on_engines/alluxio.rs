@@ -1,4 +1,4 @@
-//! Alluxio 2.9 with Fluid's settings: a 2Gi tier, a 2Gi limit, two CPUs and eight readers.
+//! Alluxio 2.9 with Fluid's settings: a 2Gi tier, a 2Gi limit, two CPUs and 32 readers.
 
 use std::fs;
 
@@ -10,8 +10,8 @@ use crate::{
     nodes::Nodes,
 };
 
-const READERS: usize = 8;
-/// The files together are half as large again as the tier.
+const READERS: usize = 32;
+/// There is a file for each reader, and together they are six times the tier.
 const FILE_BYTES: u64 = 384 << 20;
 const TIER: &str = "/dev/shm/tier";
 
@@ -33,21 +33,21 @@ fn java(flags: &str, class: &str) -> String {
         .map(|own| format!("-Dalluxio.{own}"))
         .collect();
     format!(
-        "{} {flags} {} -cp '{}' alluxio.{class}",
+        "{} {flags} {} -cp '{}' {class}",
         installed("java/bin/java"),
         properties.join(" "),
-        installed("alluxio/*")
+        installed("alluxio/*:") + &installed("readers")
     )
 }
 
-/// `runtime` is merged into the AlluxioRuntime. The worker itself always has Fluid's default flags.
-fn start<'a>(nodes: &'a Nodes, name: &str, runtime: &Value) -> Engine<'a> {
+/// The worker has Fluid's default flags. Alluxio's launcher adds none to those, since they size its heap and buffers.
+fn start<'a>(nodes: &'a Nodes, name: &str) -> Engine<'a> {
     fs::create_dir_all(shared_folder() + "/data").unwrap();
     for reader in 0..READERS {
         fs::File::create(format!("{}/data/{reader}", shared_folder())).unwrap().set_len(FILE_BYTES).unwrap();
     }
     let flags = "-Xmx12G -XX:+UnlockExperimentalVMOptions -XX:MaxDirectMemorySize=32g -XX:+PrintCommandLineFlags";
-    let mut worker = pod_spec("alluxio-worker", &format!("exec {}", java(flags, "worker.AlluxioWorker")));
+    let mut worker = pod_spec("alluxio-worker", &format!("exec {}", java(flags, "alluxio.worker.AlluxioWorker")));
     let resources = json!({"requests": {"cpu": "500m", "memory": "2Gi"}, "limits": {"cpu": "2", "memory": "2Gi"}});
     worker["containers"][0]["resources"] = resources.clone();
     worker["volumes"]
@@ -57,8 +57,8 @@ fn start<'a>(nodes: &'a Nodes, name: &str, runtime: &Value) -> Engine<'a> {
     worker["containers"][0]["volumeMounts"].as_array_mut().unwrap().push(json!({"name": "mem", "mountPath": TIER}));
     let declared = with(engine("AlluxioRuntime", name, "2Gi"), &json!({"spec": {"worker": {"resources": resources}}}));
 
-    let mut engine = Engine::start(&nodes.cluster, &with(declared, runtime), &worker);
-    let master = ["cli.Format master", "master.AlluxioMaster"].map(|class| java("-Xmx512m", class));
+    let mut engine = Engine::start(&nodes.cluster, &declared, &worker);
+    let master = ["alluxio.cli.Format master", "alluxio.master.AlluxioMaster"].map(|class| java("-Xmx512m", class));
     engine.run_beside("master", &format!("mkdir /journal && {} && exec {}", master[0], master[1]));
     wait_until_it_serves(&engine);
     // Under the serial collector, which a JVM picks where it sees one CPU, the worker takes far less.
@@ -71,21 +71,8 @@ fn wait_until_it_serves(engine: &Engine) {
     in_time("the worker serves", || engine.exec("cat /proc/net/tcp /proc/net/tcp6").contains(":7530 "));
 }
 
-/// Each reader reads three of the files, from another one on.
-fn load() -> String {
-    let reader = |first: usize| {
-        let files: Vec<_> = (first..first + 3)
-            .map(|file| {
-                format!(
-                    "{} cat /{}",
-                    java("-Xmx256m -XX:MaxDirectMemorySize=1g -XX:TieredStopAtLevel=1", "cli.fs.FileSystemShell"),
-                    file % READERS
-                )
-            })
-            .collect();
-        format!("({}) >/dev/null & readers=\"$readers $!\"\n", files.join(" && "))
-    };
-    (0..READERS).map(reader).chain(["for reader in $readers; do wait $reader || exit 1; done".into()]).collect()
+fn load(seconds: u32) -> String {
+    java("-Xmx3g -XX:MaxDirectMemorySize=4g", &format!("Readers {READERS} {READERS} {seconds}"))
 }
 
 fn blocks(engine: &Engine) -> String {
@@ -93,35 +80,25 @@ fn blocks(engine: &Engine) -> String {
 }
 
 #[test]
-fn by_default_the_worker_is_not_killed() {
-    let mut engine = start(Nodes::with(&json!({"config": {"headroom": null}})), "default", &json!({}));
-    assert!(engine.passes("readers", &load()));
+fn by_default_the_worker_serves_for_five_minutes_with_no_kill() {
+    let mut engine = start(Nodes::with(&json!({"config": {"headroom": null}})), "default");
+    assert!(engine.passes("readers", &load(300)));
     assert_eq!((engine.limit(), engine.was_killed()), (json!("3584Mi"), false));
+    assert_eq!(engine.container()["resources"]["requests"]["memory"], "3584Mi");
     assert!(blocks(&engine).lines().count() >= 100, "the tier was not filled: {}", blocks(&engine));
 }
 
 #[test]
-fn without_penstocks_headroom_it_is_killed() {
-    let mut engine = start(Nodes::with(&json!({"config": {"headroom": {"mode": "off"}}})), "unprotected", &json!({}));
-    assert!(!engine.passes("readers", &load()));
-    in_time("the kill is reported", || engine.was_killed());
-}
-
-#[test]
-fn with_too_small_an_estimate_it_is_killed_once_gets_more_and_keeps_its_tier() {
-    // These flags promise 540Mi with the JVM's own, and the worker does not have them.
-    let understated = json!({"spec": {"worker": {"jvmOptions": ["-Xmx142m"]}}});
-    let mut engine = start(Nodes::with(&json!({"config": {"headroom": null}})), "understated", &understated);
+fn with_penstocks_limit_but_not_its_flags_it_is_killed_gets_more_and_keeps_its_tier() {
+    let values = json!({"config": {"headroom": {"size": null, "jvmFlags": false}}});
+    let mut engine = start(Nodes::with(&values), "growing");
     let uid = engine.worker()["metadata"]["uid"].take();
-    assert_eq!(engine.limit(), "2588Mi");
-    // How soon the JVM grows past that depends on when it collects.
-    assert!((1..=3).any(|round| !engine.passes(&format!("readers-{round}"), &load())));
-
-    in_time("it has more", || engine.limit() == "3128Mi");
+    assert!(!engine.passes("readers", &load(300)));
+    in_time("it has more", || engine.limit() == "5Gi");
     wait_until_it_serves(&engine);
     assert!(engine.was_killed() && blocks(&engine).lines().count() >= 16, "{}", blocks(&engine));
-    assert!(engine.cluster.told("MemoryRaised").contains("set the worker's memory limit in the runtime to 3128Mi"));
-    assert!(engine.passes("readers-again", &load()));
-    assert!(engine.cluster.told("CacheOutOfMemory").contains("memory limit 2588Mi"));
+    assert!(engine.cluster.told("MemoryRaised").contains("set the worker's memory limit in the runtime to 5Gi"));
+    assert!(engine.passes("readers-again", &load(10)));
+    assert!(engine.cluster.told("CacheOutOfMemory").contains("memory limit 3584Mi"));
     assert_eq!((engine.worker()["metadata"]["uid"].take(), engine.container()["restartCount"].take()), (uid, json!(1)));
 }

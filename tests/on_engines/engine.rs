@@ -12,7 +12,7 @@ use testbed::{Cluster, objects::*};
 use crate::nodes::name_of;
 
 /// An engine is slow to start and to load on two shared cores.
-const PATIENCE: Duration = Duration::from_mins(6);
+const PATIENCE: Duration = Duration::from_mins(8);
 
 pub fn installed(path: &str) -> String {
     format!("{}/{path}", env::var("PENSTOCK_ENGINES").expect("run these tests through tests/engines"))
@@ -54,18 +54,10 @@ pub struct Engine<'a> {
 impl<'a> Engine<'a> {
     pub fn start(cluster: &'a Cluster, runtime: &Value, worker: &Value) -> Self {
         let name = name_of(runtime);
-        let labels =
-            engine_pod(name, worker["containers"][0]["name"].as_str().unwrap(), &json!({}))["metadata"]["labels"]
-                .take();
-        let spec =
-            json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": worker}});
-        let set = object(
-            "apps/v1",
-            "StatefulSet",
-            &format!("{name}-worker"),
-            &json!({"metadata": {"labels": labels}, "spec": spec}),
-        );
-        Self { cluster, name: name.into(), created: vec![cluster.create(runtime), cluster.create(&set)] }
+        let pod = engine_pod(name, worker["containers"][0]["name"].as_str().unwrap(), &json!({}));
+        let runtime = cluster.create(runtime);
+        let set = cluster.create(&engine_workload(&runtime, &with(pod, &json!({"spec": worker}))));
+        Self { cluster, name: name.into(), created: vec![runtime, set] }
     }
 
     /// Starts a pod that runs once, and is deleted with the engine.
@@ -112,6 +104,7 @@ impl<'a> Engine<'a> {
             phase() == "Succeeded" || phase() == "Failed" || !is_same_run()
         });
         println!("{}, {name}: {peak} MiB beside the tier at most, under {}", self.name, self.limit());
+        print!("{}", self.cluster.kubectl(&["logs", name_of(&load), "--tail=1"], "").stdout);
         let has_passed = phase() == "Succeeded" && is_same_run();
         if phase() == "Failed" {
             eprintln!("{}", self.cluster.kubectl(&["logs", name_of(&load), "--tail=20"], "").stdout);

@@ -44,16 +44,8 @@ impl<'a> Cache<'a> {
     }
 
     /// Runs one pod of a runtime that has no class. Its tmpfs has no size of its own, so the runtime's quota counts.
-    pub fn of_engine(cluster: &'a Cluster, runtime: &str, role: &str, resources: &Value) -> Self {
-        let template = engine_pod(runtime, role, resources);
-        let labels = &template["metadata"]["labels"];
-        let spec = json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": template["spec"]}});
-        let set = object(
-            "apps/v1",
-            "StatefulSet",
-            &format!("{runtime}-worker"),
-            &json!({"metadata": {"labels": labels}, "spec": spec}),
-        );
+    pub fn of_engine(cluster: &'a Cluster, runtime: &Value, pod: &Value) -> Self {
+        let set = engine_workload(runtime, pod);
         let mut set = with_tmpfs(set, "0");
         set["spec"]["template"]["spec"]["volumes"][0]["emptyDir"] = json!({"medium": "Memory"});
         Self::start(cluster, set, 1)

@@ -7,4 +7,5 @@ mod defaults;
 mod installation;
 mod memory;
 mod nodes;
+mod pressure;
 mod warm;

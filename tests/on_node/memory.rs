@@ -23,7 +23,7 @@ fn a_full_tier_is_killed_under_its_old_limit_and_not_under_penstocks() {
 fn a_released_runtimes_worker_gets_its_headroom_in_place() {
     let cluster = &Nodes::get().cluster;
     let runtime = cluster.create(&labelled(engine("JindoRuntime", "engine", "64Mi"), "penstock.dev/ignore", "true"));
-    let cache = Cache::of_engine(cluster, "engine", "jindofs-worker", &limits("64Mi"));
+    let cache = Cache::of_engine(cluster, &runtime, &engine_pod("engine", "jindofs-worker", &limits("64Mi")));
     let before = cache.warmth();
     assert!(cache.runs_with("64Mi"));
     cluster.patch(&runtime, &json!({"metadata": {"labels": null}}));
@@ -67,24 +67,4 @@ fn a_resize_that_finds_the_container_stopped_is_made_again_once_it_runs() {
     assert!(!cache.dies_when_it_takes("130M"));
     eventually("the template has the value", || cache.has_converged() && memory_limit(&cache.stored()) == "160Mi");
     assert_eq!(cache.pods()[0]["status"]["containerStatuses"][0]["restartCount"], 2);
-}
-
-#[test]
-fn on_a_full_node_a_pod_starts_and_gets_its_limit_though_not_its_request() {
-    let cluster = &Nodes::get().cluster;
-    // No node has room for a request of the whole tier.
-    let runtime =
-        with(engine("JuiceFSRuntime", "crowded", "64Ti"), &json!({"spec": {"worker": {"resources": limits("64Ti")}}}));
-    cluster.create(&runtime);
-    let resources = with(limits("64Ti"), &json!({"requests": {"memory": "16Mi"}}));
-    let cache = Cache::of_engine(cluster, "crowded", "juicefs-worker", &resources);
-    eventually("the request is given up", || {
-        cluster
-            .events("HeadroomShort")
-            .iter()
-            .any(|event| event["message"].as_str().unwrap().contains("Infeasible: Node didn't have enough"))
-    });
-    let asked = cache.pods()[0]["spec"]["containers"][0]["resources"].take();
-    assert_eq!(asked, json!({"limits": {"memory": "67109364Mi"}, "requests": {"memory": "16Mi"}}));
-    assert!(cache.is_up());
 }

@@ -20,6 +20,15 @@ fn setting(name: &str) -> String {
     env::var(name).unwrap_or_else(|_| panic!("{name} is not set: run these tests through tests/node"))
 }
 
+/// With `mebibytes`, the node has only that much for its pods, and the taint `small`.
+pub fn start_node(cluster: &Cluster, number: &str, mebibytes: Option<&str>) -> Process {
+    let mut command = Command::new(repository("tests/on_node/start-node"));
+    command.arg(number).arg(cluster.kubeconfig_at("10.0.0.1")).args(mebibytes);
+    let mut kubelet = Process::start(&mut command, cluster.path(&format!("node-{number}.log")));
+    kubelet.until("the node is ready", || is_ready(&cluster.get(&node(&format!("node-{number}"), &json!({})))));
+    kubelet
+}
+
 impl Nodes {
     fn start() -> Self {
         // Port 443 on every address is safe only in the namespaces that tests/node makes.
@@ -39,14 +48,7 @@ impl Nodes {
             "root-ca-certificate-publisher-controller",
             "statefulset-controller",
         ]);
-        let kubeconfig = cluster.kubeconfig_at("10.0.0.1");
-        let kubelets = ["1", "2"].map(|number| {
-            let mut command = Command::new(repository("tests/on_node/start-node"));
-            let mut kubelet =
-                Process::start(command.arg(number).arg(&kubeconfig), cluster.path(&format!("node-{number}.log")));
-            kubelet.until("the node is ready", || is_ready(&cluster.get(&node(&format!("node-{number}"), &json!({})))));
-            kubelet
-        });
+        let kubelets = ["1", "2"].map(|number| start_node(&cluster, number, None));
         cluster.apply(&testbed::yaml(&std::fs::read_to_string(repository("manifests/namespace.yaml")).unwrap())[0]);
         cluster.create(&class("capped", "32Mi"));
         let nodes = Self { cluster, authority: Authority::default(), _kubelets: kubelets };

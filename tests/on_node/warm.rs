@@ -64,7 +64,7 @@ fn the_next_leader_finishes_after_a_kill_at_each_of_the_four_steps() {
 
 #[test]
 fn an_infeasible_resize_is_undone_and_restarts_nothing() {
-    let cluster = &Nodes::get().cluster;
+    let cluster = &Nodes::with(&json!({"config": {"headroom": {"max": "64Ti"}}})).cluster;
     // With no node that large, the repair would wait for an approval and resize nothing.
     let roomy = with(
         node("roomy", &json!({})),
@@ -77,6 +77,7 @@ fn an_infeasible_resize_is_undone_and_restarts_nothing() {
     let told = cluster.told("ResizeInfeasible");
     assert!(told.contains("on node node-") && told.contains("Infeasible"), "{told}");
     let asks_as_before = |pod: &Value| pod["spec"]["containers"][0]["resources"]["limits"]["memory"] == "96Mi";
+    eventually("both are taken back", || cache.pods().iter().all(asks_as_before));
     throughout(4, "all is as it was", || cache.pods().iter().all(asks_as_before) && cache.warmth() == before);
     assert_eq!(cache.stored()["metadata"]["generation"], 1);
     cluster.delete(&roomy);

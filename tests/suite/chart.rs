@@ -27,6 +27,7 @@ fn the_schema_and_the_binary_refuse_the_same_configurations() {
         ("repair.excludeNamespaces", json!(["ml"]), json!([["ML"], ["a.b"]])),
         ("repair.restart", json!("whenIdle"), json!(["never"])),
         ("headroom.size", json!("1.5Gi"), json!(["32m", "1GB", -1])),
+        ("priority.className", json!("mine"), json!(["", "Mine"])),
         ("edits.mode", json!("off"), json!(["enforce", true])),
         ("watch.selectors.pods.field", json!("spec.nodeName!="), json!(["ready", "=a"])),
         ("watch.selectors.claims.label", Value::Null, json!(["a"])),

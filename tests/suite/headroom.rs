@@ -5,13 +5,13 @@ use testbed::{Cluster, Crds, eventually, objects::*, throughout};
 
 use crate::{against, create_all, protect};
 
-fn released_fluid() -> Cluster {
+pub fn released_fluid() -> Cluster {
     let cluster = Cluster::bare(&[]);
     cluster.install_kinds(&Crds::from_environment(), &["Dataset", "DataLoad", "AlluxioRuntime", "GooseFSRuntime"]);
     cluster
 }
 
-fn limit_of(pod: &Value) -> &Value {
+pub fn limit_of(pod: &Value) -> &Value {
     &pod["spec"]["containers"][0]["resources"]["limits"]["memory"]
 }
 
@@ -88,31 +88,4 @@ fn a_pod_starts_under_a_limit_range_or_a_quota_that_would_refuse_its_headroom() 
             eventually("the refusal is told", || json!(cluster.events("HeadroomShort")).to_string().contains(refusal));
         }
     }
-}
-
-#[test]
-fn a_correction_is_kept_on_the_workload_and_reaches_its_other_and_later_pods() {
-    let cluster = released_fluid();
-    let template = engine_pod("demo", "alluxio-master", &limits("1Gi"));
-    let labels = &template["metadata"]["labels"];
-    let spec = json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": template["spec"]}});
-    cluster.create(&engine("AlluxioRuntime", "demo", "8Gi"));
-    let set = cluster.create(&object(
-        "apps/v1",
-        "StatefulSet",
-        "demo-master",
-        &json!({"metadata": {"labels": labels}, "spec": spec}),
-    ));
-    let pods = ["first", "second"].map(|name| cluster.create(&pod_of(&set, name)));
-    let _penstock = protect(&cluster, &json!({}));
-
-    // The API server resizes a running pod only if its kubelet reports the container's resources.
-    let status = json!({"name": "alluxio-master", "image": "cache", "imageID": "", "ready": true, "restartCount": 1,
-        "resources": pods[0]["spec"]["containers"][0]["resources"], "state": {"running": {}},
-        "lastState": {"terminated": {"exitCode": 137, "reason": "OOMKilled"}}});
-    cluster.set_status(&pods[0], &json!({"containerStatuses": [status]}));
-    eventually("both have more", || pods.iter().all(|pod| limit_of(&cluster.get(pod)) == "2Gi"));
-    assert!(cluster.told("MemoryRaised").contains("set the master's memory limit in the runtime to 2Gi"));
-    assert_eq!(limit_of(&cluster.create(&pod_of(&set, "later"))), "2Gi");
-    assert_eq!((cluster.get(&set)["spec"].take(), cluster.events("MemoryRaised").len()), (set["spec"].clone(), 1));
 }

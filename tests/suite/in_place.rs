@@ -28,13 +28,13 @@ fn report_memory(cluster: &Cluster, memory: &str) {
     cluster.set_status(&pod("demo-worker-0"), &json!({"containerStatuses": [container]}));
 }
 
-/// Starts a repair in place, and returns while its resize to 40Gi waits for the kubelet.
+/// Starts a repair in place, and returns while its resize to 9Gi waits for the kubelet.
 fn pending_resize(cluster: &mut Cluster) -> (Penstock, Value) {
     let set = running_cache(cluster);
     report_memory(cluster, "2Gi");
     let penstock = protect(cluster, &json!({}));
-    edit_class(cluster, "40Gi");
-    eventually("the resize is asked for", || asked_limit(cluster) == "40Gi");
+    edit_class(cluster, "9Gi");
+    eventually("the resize is asked for", || asked_limit(cluster) == "9Gi");
     (penstock, set)
 }
 

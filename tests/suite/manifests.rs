@@ -93,6 +93,7 @@ fn the_roles_never_reach_secrets_or_deletion_and_shrink_with_the_mode() {
         "daemonsets",
         "pods",
         "pods/resize",
+        "pods/status",
         "nodes",
         "workloads",
     ];

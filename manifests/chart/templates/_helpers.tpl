@@ -56,6 +56,15 @@ labels:
 {{ if or (dig "resources" "enabled" true .Values.config) (dig "quota" "enabled" true .Values.config) }}true{{ end }}
 {{- end }}
 
+{{- define "penstock.givesPriority" -}}
+{{ if dig "priority" "enabled" true .Values.config }}true{{ end }}
+{{- end }}
+
+{{/* This is empty unless some rule acts on the pods of every kind of runtime. */}}
+{{- define "penstock.protectsPods" -}}
+{{ if or (ne (include "penstock.headroomMode" .) "off") (include "penstock.givesPriority" .) }}true{{ end }}
+{{- end }}
+
 {{- define "penstock.runtimeResources" -}}
 - alluxioruntimes
 - goosefsruntimes

@@ -44,9 +44,14 @@ rules:
     resources: [limitranges, resourcequotas]
     verbs: [list]
   {{- end }}
+  {{- if include "penstock.givesPriority" . }}
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [get, list, watch]
+  {{- end }}
   {{- if $resizes }}
   - apiGroups: [""]
-    resources: [pods/resize]
+    resources: [pods/resize, pods/status]
     verbs: [patch]
   {{- end }}
   {{- if or $places $loop }}
@@ -73,7 +78,7 @@ rules:
   {{- end }}
   - apiGroups: [""]
     resources: [events]
-    verbs: [create, get, update]
+    verbs: [create, get, list, update]
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -125,12 +125,12 @@ webhooks:
         resources: [statefulsets, deployments, daemonsets]
         operations: [CREATE, UPDATE]
 {{- end }}
-{{- if $sizes }}
+{{- if or $sizes (include "penstock.protectsPods" .) }}
 {{- include "penstock.webhook" (dict "root" . "name" "cache-pods" "policy" "other") }}
 {{- include "penstock.components" . }}
 {{- include "penstock.podCreation" . }}
 {{- end }}
-{{- if ne (include "penstock.headroomMode" .) "off" }}
+{{- if include "penstock.protectsPods" . }}
 {{- include "penstock.webhook" (dict "root" . "name" "engine-pods") }}
         - {key: release, operator: Exists}
         - key: role

@@ -54,6 +54,7 @@ fn needed(config: &Config) -> BTreeSet<Right> {
             || table == Table::EnginePods && config.headroom.mode == HeadroomMode::Enforce;
         if enforces && resizes {
             need(&["patch"], "", "pods/resize", &namespace);
+            need(&["patch"], "", "pods/status", &namespace);
         }
         if enforces && (is_repaired || resizes) {
             need(&["patch"], kind.group(), kind.plural(), &namespace);
@@ -64,7 +65,7 @@ fn needed(config: &Config) -> BTreeSet<Right> {
         need(&["list"], "", Kind::ResourceQuota.plural(), "");
     }
     if config.repair.mode != RepairMode::Off {
-        need(&["create", "get", "update"], "", "events", "");
+        need(&["create", "get", "list", "update"], "", "events", "");
         need(&["list"], "", Kind::Claim.plural(), "");
         need(&["get", "create", "update"], "coordination.k8s.io", "leases", &config.repair.lease_namespace);
     }

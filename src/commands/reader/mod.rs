@@ -12,27 +12,22 @@ use kube::Client;
 use parking_lot::RwLock;
 
 use super::error::CommandError;
-use crate::{
-    admission::writes,
-    cluster::queries,
-    config::Config,
-    drift::{headroom, idle, workloads},
-    input::{
-        error::FileError,
-        manifests::{DEFAULT_NAMESPACE, Packed},
-        objects,
-    },
-    model::{
-        index::{Index, query::Query, record::Record, table::Table},
-        kind::{Key, Kind},
-        stored::ledger::Ledger,
-    },
-    report::rights::MissingRights,
-    rules::{
-        case::{self, Context},
-        facts::{Answer, Facts, Lookup, Trust},
-    },
-};
+use crate::admission::writes;
+use crate::cluster::queries;
+use crate::config::Config;
+use crate::drift::{idle, pods, workloads};
+use crate::input::error::FileError;
+use crate::input::manifests::{DEFAULT_NAMESPACE, Packed};
+use crate::input::objects;
+use crate::model::index::Index;
+use crate::model::index::query::Query;
+use crate::model::index::record::Record;
+use crate::model::index::table::Table;
+use crate::model::kind::{Key, Kind};
+use crate::model::stored::ledger::Ledger;
+use crate::report::rights::MissingRights;
+use crate::rules::case::{self, Context};
+use crate::rules::facts::{Answer, Facts, Lookup, Trust};
 use cluster::Cluster;
 use files::Files;
 use overlay::Overlay;
@@ -134,7 +129,7 @@ impl Reader {
             namespace: (table.kind().is_namespaced() && edited.kind.is_namespaced()).then(|| edited.namespace.clone()),
             ..queries::full(&self.config, table)
         };
-        let tables = workloads::tables().into_iter().chain(headroom::tables());
+        let tables = workloads::tables().into_iter().chain(pods::tables());
         self.list(&tables.filter(|table| bears_on(*table, edited.kind)).map(query).collect::<Vec<_>>()).await
     }
 

@@ -16,6 +16,13 @@ pub struct Spec<'a> {
     pub init_containers: List<Container<'a>>,
     pub volumes: List<Volume<'a>>,
     pub resources: Option<Requirements<'a>>,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    pub priority_class_name: Text<'a>,
+    /// The API server fills in these two from the class.
+    #[serde(skip_serializing)]
+    pub priority: Option<i32>,
+    #[serde(skip_serializing)]
+    pub preemption_policy: Option<Text<'a>>,
     #[serde(skip_serializing)]
     pub affinity: Option<AffinityView<'a>>,
     #[serde(skip_serializing)]
@@ -108,9 +115,22 @@ pub struct Container<'a> {
     pub restart_policy: Text<'a>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     resize_policy: List<ResizePolicy<'a>>,
+    /// It stays as text, since only a cache's pod has it read.
+    #[serde(skip_serializing)]
+    env: Option<&'a RawValue>,
 }
 
-impl Container<'_> {
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+pub struct Variable<'a> {
+    pub name: Text<'a>,
+}
+
+impl<'a> Container<'a> {
+    pub fn variables(&self) -> List<Variable<'a>> {
+        self.env.and_then(|env| serde_json::from_str(env.get()).ok()).unwrap_or_default()
+    }
+
     pub fn restarts_on_resize_of(&self, resource: &str) -> bool {
         self.resize_policy
             .iter()

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::{
@@ -9,24 +10,21 @@ use super::{
     kept_spec::KeptSpec,
     pod_status::{PendingResize, PodHealth, PodStatusView, Run},
 };
-use crate::{
-    json::{
-        self, Unreadable,
-        view::{Meta, Spec, Volume},
-    },
-    model::{
-        fluid::{
-            component::Component,
-            runtimes::kind::RuntimeKind,
-            tiers::{is_tier_tmpfs, tmpfs_size},
-        },
-        kind::{self, Key, Kind},
-        kubernetes::{quantity::Quantity, totals},
-        marks,
-        stored::last_resize::LastResize,
-        text::MAX_NAME_BYTES,
-    },
-};
+use crate::json::view::{Meta, Spec, Volume};
+use crate::json::{self, Unreadable};
+use crate::model::fluid::component::Component;
+use crate::model::fluid::runtimes::jvm;
+use crate::model::fluid::runtimes::kind::RuntimeKind;
+use crate::model::fluid::tiers::{is_tier_tmpfs, tmpfs_size};
+use crate::model::kind::{self, Key, Kind};
+use crate::model::kubernetes::quantity::Quantity;
+use crate::model::kubernetes::resources::{Resources, Side};
+use crate::model::kubernetes::totals;
+use crate::model::marks;
+use crate::model::stored::asked::Asked;
+use crate::model::stored::last_resize::LastResize;
+use crate::model::stored::progress::Phase;
+use crate::model::text::{MAX_NAME_BYTES, Message};
 
 /// A StatefulSet's controller replaces each pod whose value of this label is not its `updateRevision`.
 pub const REVISION_LABEL: &str = "controller-revision-hash";
@@ -44,6 +42,13 @@ pub struct CachePod {
     /// One for each of the spec's containers, once the kubelet has reported on the pod.
     runs: Box<[Option<Run>]>,
     pub last_resize: Option<Box<LastResize>>,
+    pub asked: Asked,
+    /// The memory limit that it was admitted with, once a resize has raised that.
+    pub admitted_limit: Option<Quantity>,
+    pub has_conditions: bool,
+    /// It was created as its owner wrote it, because penstock's version met this refusal.
+    pub refusal: Option<Message>,
+    pub sets_jvm_flags: bool,
     pending_resize: Option<Box<PendingResize>>,
     /// The memory limit that the pod was created with. The kubelet mounted no tmpfs larger.
     pub tmpfs_cap: Option<Quantity>,
@@ -82,6 +87,14 @@ impl CachePod {
             health: PodHealth::read(&status, &spec),
             runs: Run::read(&status, &spec),
             last_resize: LastResize::of(meta).map(Box::new),
+            asked: Asked::of(meta),
+            admitted_limit: status.admitted_limit(),
+            has_conditions: status.has_conditions(),
+            refusal: marks::refusal(meta),
+            sets_jvm_flags: spec
+                .containers
+                .iter()
+                .any(|container| container.variables().iter().any(|it| it.name == *jvm::TOOL_OPTIONS)),
             pending_resize: PendingResize::read(&status, &spec, meta.generation).map(Box::new),
             tmpfs_cap: noted_cap.or_else(|| totals::memory_limit(&spec)),
             spec: KeptSpec::of(&spec),
@@ -110,9 +123,31 @@ impl CachePod {
         *self.runs.get(container)?
     }
 
+    /// Returns when a container's last run ended, if that was in an OOM kill.
+    pub fn killed_at(&self, container: usize) -> Option<Timestamp> {
+        let run = self.run(container)?;
+        run.last_oom_kill.map(|_| run.ended.unwrap_or(Timestamp::UNIX_EPOCH))
+    }
+
     /// Returns the resize that the kubelet has yet to carry out.
     pub fn pending_resize(&self) -> Option<&PendingResize> {
         self.pending_resize.as_deref()
+    }
+
+    /// Returns what a container really has, which is not what its spec says while a resize is pending.
+    pub fn actual_resources(&self, container: usize) -> Resources {
+        match self.pending_resize().filter(|pending| pending.container == container) {
+            Some(pending) => pending.actual.clone(),
+            None => Resources::read(self.spec().containers.get(container).and_then(|own| own.resources.as_ref())),
+        }
+    }
+
+    /// Returns whether penstock has set this value in place.
+    pub fn has_asked_for(&self, side: Side, name: &str, value: Quantity) -> bool {
+        // A resize that was under way at an upgrade has only its phase to show for it.
+        let is_unlisted =
+            self.asked.is_empty() && self.handle.progress.as_ref().is_some_and(|it| it.phase == Phase::Resizing);
+        is_unlisted || self.asked.contains(side, name, value)
     }
 }
 

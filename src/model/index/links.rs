@@ -73,6 +73,7 @@ fn links_of(key: &Key, record: &Record) -> Vec<Link> {
         | Record::Pod(_)
         | Record::MemoryPolicy(_)
         | Record::Namespace(_)
+        | Record::PriorityClass(_)
         | Record::KueueWorkload(_)
         | Record::LocalQueue(_)
         | Record::ClusterQueue(_)

@@ -34,7 +34,7 @@ use super::{
         runtimes::{kind::RuntimeKind, runtime::Runtime},
     },
     kind::{Key, Kind},
-    kubernetes::{memory_policy::MemoryPolicy, totals::COMPUTE},
+    kubernetes::{memory_policy::MemoryPolicy, priority::PriorityClass, totals::COMPUTE},
     kueue::{ClusterQueue, LocalQueue},
     opt_in::NamespaceOptIn,
 };
@@ -70,6 +70,7 @@ pub struct Index {
     pub opted_pods: Store<Arc<Pod>>,
     pub fluid_opted_pods: Store<Arc<Pod>>,
     pub namespaces: Store<NamespaceOptIn>,
+    pub priority_classes: Store<PriorityClass>,
     pub kueue_workloads: Store<Arc<KueueWorkload>>,
     pub local_queues: Store<LocalQueue>,
     pub cluster_queues: Store<ClusterQueue>,
@@ -111,6 +112,7 @@ macro_rules! store_of {
             Table::Of(Kind::LimitRange) => $($index)+.limit_ranges,
             Table::Of(Kind::ResourceQuota) => $($index)+.resource_quotas,
             Table::Of(Kind::Namespace) => $($index)+.namespaces,
+            Table::Of(Kind::PriorityClass) => $($index)+.priority_classes,
             Table::Of(Kind::KueueWorkload) => $($index)+.kueue_workloads,
             Table::Of(Kind::LocalQueue) => $($index)+.local_queues,
             Table::Of(Kind::ClusterQueue) => $($index)+.cluster_queues,
@@ -139,6 +141,7 @@ impl Default for Index {
             limit_ranges: Store::new(Kind::LimitRange),
             resource_quotas: Store::new(Kind::ResourceQuota),
             namespaces: Store::new(Kind::Namespace),
+            priority_classes: Store::new(Kind::PriorityClass),
             kueue_workloads: Store::new(Kind::KueueWorkload),
             local_queues: Store::new(Kind::LocalQueue),
             cluster_queues: Store::new(Kind::ClusterQueue),
@@ -232,13 +235,11 @@ impl Index {
         self.cache_pods.get(&key.namespace, &key.name).or_else(|| self.engine_pods.get(&key.namespace, &key.name))
     }
 
-    /// Returns the workload that controls a pod.
+    /// Returns the workload that controls a pod, if it runs the component that the pod's labels name.
     pub fn controller_of<'a>(&'a self, pod: &'a CachePod) -> Option<(&'a Key, &'a Arc<Workload>)> {
         let controller = pod.controller.as_ref()?;
-        Some((
-            &controller.key,
-            self.workload(&controller.key).filter(|workload| controller.has_uid(&workload.handle.uid))?,
-        ))
+        let workload = self.workload(&controller.key).filter(|workload| controller.has_uid(&workload.handle.uid))?;
+        (workload.any_component() == Some(&pod.component)).then_some((&controller.key, workload))
     }
 
     /// Returns a LimitRange or ResourceQuota that bounds memory limits in a namespace.
@@ -255,6 +256,10 @@ impl Index {
 
     pub fn workload_keys(&self) -> Vec<Key> {
         self.workloads.iter().flat_map(Store::keys).collect()
+    }
+
+    pub fn engine_workload_keys(&self) -> Vec<Key> {
+        self.engine_workloads.iter().flat_map(Store::keys).collect()
     }
 
     /// Returns the keys of a CacheRuntime's workloads.
@@ -276,7 +281,10 @@ impl Index {
 
     /// Returns the pods that a workload controls, without those that are being deleted.
     pub fn pods_controlled_by(&self, key: &Key, workload: &Workload) -> Vec<KeyedPod> {
-        let pods = workload.component.iter().flat_map(|component| self.pods_of(&component.runtime_key(&key.namespace)));
+        let pods = workload
+            .any_component()
+            .into_iter()
+            .flat_map(|component| self.pods_of(&component.runtime_key(&key.namespace)));
         let is_its_own = |pod: &CachePod| {
             pod.controller
                 .as_ref()

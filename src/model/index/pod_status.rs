@@ -5,20 +5,13 @@ use std::collections::HashMap;
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use crate::{
-    json::{
-        List, Text,
-        view::{Requirements, Spec},
-    },
-    model::{
-        kubernetes::{
-            quantity::Quantity,
-            resources::{MEMORY, Resources, Side},
-            totals::COMPUTE,
-        },
-        text::{self, MAX_CAUSE_BYTES},
-    },
-};
+use crate::json::view::{Requirements, Spec};
+use crate::json::{self, List, Text};
+use crate::model::kubernetes::quantity::Quantity;
+use crate::model::kubernetes::resources::{MEMORY, Resources, Side};
+use crate::model::kubernetes::totals::COMPUTE;
+use crate::model::marks;
+use crate::model::text::{self, MAX_CAUSE_BYTES};
 
 /// A pod's failure is explained from this many of its containers.
 const MAX_TROUBLES: usize = 8;
@@ -76,6 +69,8 @@ pub struct Run {
     pub is_running: bool,
     /// The number of the last run that has ended, if it ran out of memory.
     pub last_oom_kill: Option<u32>,
+    /// When the last run ended.
+    pub ended: Option<Timestamp>,
 }
 
 impl Run {
@@ -83,10 +78,11 @@ impl Run {
         let reported: HashMap<&str, _> = status.container_statuses.iter().map(|own| (&*own.name, own)).collect();
         let read = |status: &ContainerStatus| {
             let is_running = status.state.running.is_some();
-            let last_exit = status.state.terminated.as_ref().or(status.last_state.terminated.as_ref());
+            let last_exit = status.last_exit();
             let number = status.restart_count.saturating_add((!is_running && last_exit.is_some()).into());
             let was_killed = last_exit.is_some_and(|exit| Exit::read(exit).oom.is_some());
-            Self { number, is_running, last_oom_kill: was_killed.then(|| number.saturating_sub(1)) }
+            let ended = last_exit.and_then(|exit| exit.finished_at);
+            Self { number, is_running, last_oom_kill: was_killed.then(|| number.saturating_sub(1)), ended }
         };
         spec.containers.iter().map(|container| reported.get(&*container.name).copied().map(read)).collect()
     }
@@ -96,11 +92,15 @@ impl Run {
 pub struct PendingResize {
     /// The kubelet will never carry it out.
     pub infeasible: bool,
+    /// The kubelet will carry it out once its node has room.
+    pub deferred: bool,
     /// The kubelet's reason and message, if it has given them.
     pub cause: String,
     pub container: usize,
     /// The container still has these.
     pub actual: Resources,
+    /// The spec asks for these in their place.
+    pub asked: Resources,
 }
 
 #[derive(Default, Deserialize)]
@@ -157,8 +157,35 @@ fn kept(words: &str) -> String {
 }
 
 impl<'a> PodStatusView<'a> {
+    pub fn has_conditions(&self) -> bool {
+        !self.conditions.is_empty()
+    }
+
+    pub fn admitted_limit(&self) -> Option<Quantity> {
+        self.condition(marks::ADMITTED_LIMIT)?.message.parse().ok()
+    }
+
     fn condition(&self, name: &str) -> Option<&Condition<'a>> {
         self.conditions.iter().find(|condition| condition.r#type == *name && condition.status == *"True")
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(bound(deserialize = "'de: 'a"))]
+struct WithStatus<'a> {
+    status: PodStatusView<'a>,
+}
+
+/// Returns when the containers of a pod of any kind were last OOM-killed.
+pub fn oom_kills(pod: &str) -> Vec<Timestamp> {
+    let Ok(WithStatus { status }) = json::parse(pod) else { return Vec::new() };
+    let exits = status.container_statuses.iter().filter_map(ContainerStatus::last_exit).map(Exit::read);
+    exits.filter(|exit| exit.oom.is_some()).filter_map(|exit| exit.finished_at).collect()
+}
+
+impl<'a> ContainerStatus<'a> {
+    fn last_exit(&self) -> Option<&StateDetail<'a>> {
+        self.state.terminated.as_ref().or(self.last_state.terminated.as_ref())
     }
 }
 
@@ -205,6 +232,11 @@ impl Exit {
 }
 
 impl PendingResize {
+    /// Returns the memory request that it asks for, if that is all.
+    pub fn only_request(&self) -> Option<Quantity> {
+        self.asked[Side::Request].get(MEMORY).copied().filter(|_| self.asked.iter().count() == 1)
+    }
+
     pub(super) fn read(status: &PodStatusView, spec: &Spec, generation: Option<i64>) -> Option<Self> {
         // A container that has not been created reports no resources, and will start with its spec's.
         let reported: HashMap<&str, _> = status
@@ -217,12 +249,15 @@ impl PendingResize {
                 continue;
             };
             let wanted = Resources::read(container.resources.as_ref());
-            let mut compute =
-                wanted.iter().filter(|(_, name, value)| COMPUTE.contains(name) && **value > Quantity::ZERO);
             let applied = |name, value: &Quantity| if name == MEMORY { value.rounded_up_to_whole() } else { *value };
-            if compute.all(|(side, name, value)| {
-                actual[side].get(name).is_some_and(|actual| applied(name, actual) == applied(name, value))
-            }) {
+            let is_pending = |(side, name, value): &(Side, _, &Quantity)| {
+                let has_it =
+                    actual[*side].get(*name).is_some_and(|actual| applied(*name, actual) == applied(*name, value));
+                COMPUTE.contains(name) && **value > Quantity::ZERO && !has_it
+            };
+            let asked: Resources =
+                wanted.iter().filter(is_pending).map(|(side, name, value)| (side, name, *value)).collect();
+            if asked.iter().next().is_none() {
                 continue;
             }
             // A condition from before the latest change speaks of another resize.
@@ -236,8 +271,10 @@ impl PendingResize {
                 cause: cause
                     .map(|condition| kept(&format!("{}: {}", condition.reason, condition.message)))
                     .unwrap_or_default(),
+                deferred: pending.is_some_and(|condition| condition.reason == *"Deferred"),
                 container: index,
                 actual,
+                asked,
             });
         }
         None

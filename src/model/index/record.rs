@@ -7,22 +7,19 @@ use serde::Deserialize;
 use super::{
     cache_pod::CachePod, kueue_workload::KueueWorkload, node::Node, pod::Pod, table::Table, workload::Workload,
 };
-use crate::{
-    json::{self, Unreadable, view::Meta},
-    model::{
-        fluid::{
-            class::Class,
-            component::Component,
-            dataset::{Claim, Dataset},
-            load::DataLoad,
-            runtimes::runtime::Runtime,
-        },
-        kind::Kind,
-        kubernetes::{memory_policy::MemoryPolicy, selector::Selector},
-        kueue::{ClusterQueue, LocalQueue},
-        opt_in::NamespaceOptIn,
-    },
-};
+use crate::json::view::Meta;
+use crate::json::{self, Unreadable};
+use crate::model::fluid::class::Class;
+use crate::model::fluid::component::Component;
+use crate::model::fluid::dataset::{Claim, Dataset};
+use crate::model::fluid::load::DataLoad;
+use crate::model::fluid::runtimes::runtime::Runtime;
+use crate::model::kind::Kind;
+use crate::model::kubernetes::memory_policy::MemoryPolicy;
+use crate::model::kubernetes::priority::PriorityClass;
+use crate::model::kubernetes::selector::Selector;
+use crate::model::kueue::{ClusterQueue, LocalQueue};
+use crate::model::opt_in::NamespaceOptIn;
 
 /// Real records are under a tenth of this.
 const MAX_RECORD_BYTES: usize = 32 << 10;
@@ -41,6 +38,7 @@ pub enum Record {
     Node(Arc<Node>),
     MemoryPolicy(MemoryPolicy),
     Namespace(NamespaceOptIn),
+    PriorityClass(PriorityClass),
     KueueWorkload(Arc<KueueWorkload>),
     LocalQueue(LocalQueue),
     ClusterQueue(ClusterQueue),
@@ -82,6 +80,7 @@ macro_rules! projections {
 projections!(Claim: Claim, Dataset: Arc<Dataset>, Runtime: Arc<Runtime>, Class: Arc<Class>, Load: Arc<DataLoad>);
 projections!(Workload: Arc<Workload>, CachePod: Arc<CachePod>, Pod: Arc<Pod>, Node: Arc<Node>, MemoryPolicy: MemoryPolicy);
 projections!(Namespace: NamespaceOptIn, KueueWorkload: Arc<KueueWorkload>, LocalQueue: LocalQueue, ClusterQueue: ClusterQueue);
+projections!(PriorityClass: PriorityClass);
 
 /// An object's text with its metadata read, which is enough to name it if the rest cannot be.
 pub struct Stored<'a> {
@@ -127,6 +126,7 @@ impl<'a> Stored<'a> {
             Kind::KueueWorkload => {
                 return Ok(KueueWorkload::project(meta, text)?.map(|job| Record::KueueWorkload(job.into())));
             }
+            Kind::PriorityClass => Record::PriorityClass(json::parse(text)?),
             Kind::LocalQueue => Record::LocalQueue(LocalQueue::project(text)?),
             Kind::ClusterQueue => Record::ClusterQueue(ClusterQueue::project(text)?),
             Kind::Node => Record::Node(Node::project(meta, text, exclude_nodes)?.into()),

@@ -1,22 +1,19 @@
 //! What is kept of a cache's workloads.
 
-use serde::Deserialize;
+use std::ops::Range;
+
+use serde::{Deserialize, de::IgnoredAny};
 use serde_json::Value;
 
 use super::{cache_pod::CachePod, handle::Handle, kept_spec::KeptSpec};
-use crate::{
-    json::{
-        self, Sourced, Text, Unreadable,
-        view::{Meta, Object, Spec, UpdateStrategy},
-    },
-    model::{
-        fluid::component::Component,
-        kind::Kind,
-        marks,
-        stored::{correction::Correction, progress::Pause},
-        text,
-    },
-};
+use crate::json::view::{Meta, Object, Spec, UpdateStrategy};
+use crate::json::{self, List, Sourced, Text, Unreadable};
+use crate::model::fluid::component::Component;
+use crate::model::kind::Kind;
+use crate::model::marks;
+use crate::model::stored::correction::Correction;
+use crate::model::stored::progress::Pause;
+use crate::model::text::{self, MAX_NAME_BYTES, Message};
 
 /// A StatefulSet, AdvancedStatefulSet, Deployment or DaemonSet that may be a component of a cache.
 #[derive(Debug, PartialEq, Eq)]
@@ -26,7 +23,12 @@ pub struct Workload {
     pub component: Option<Component>,
     /// Its place in a runtime of another kind, whose workloads only keep a correction.
     pub engine_component: Option<Component>,
+    /// The uid of the runtime that owns it, or empty.
+    pub owner: Box<str>,
     pub correction: Option<Correction>,
+    pub refusal: Option<Message>,
+    /// A StatefulSet's pods are numbered in this range.
+    ordinals: Range<i64>,
     pub ignored: bool,
     pub generation: i64,
     pub strategy: RolloutStrategy,
@@ -69,6 +71,8 @@ pub struct PodCounts {
     /// This many are kept on the old template.
     pub partition: i64,
     pub existing: i64,
+    /// The controller has yet to create some of those that it wants.
+    pub lacks_pods: bool,
     pub ready: i64,
     /// At least this many are both updated and ready.
     pub updated_and_ready: i64,
@@ -85,9 +89,17 @@ struct WorkloadView<'a> {
 #[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
 struct SpecView<'a> {
     replicas: Option<i32>,
+    ordinals: Option<Ordinals>,
+    reserve_ordinals: List<IgnoredAny>,
     paused: Option<bool>,
     template: Object<'a>,
     update_strategy: Option<Sourced<'a, UpdateStrategy<'a>>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Ordinals {
+    start: i32,
 }
 
 #[derive(Default, Deserialize)]
@@ -102,6 +114,7 @@ struct StatusView<'a> {
     updated_ready_replicas: Option<i32>,
     // A DaemonSet has its own names for the counts.
     desired_number_scheduled: i32,
+    current_number_scheduled: i32,
     updated_number_scheduled: i32,
     number_ready: i32,
 }
@@ -138,7 +151,14 @@ impl Workload {
         } else {
             Rollout::UnderWay
         };
+        let owner = meta.owner_references.iter().find(|owner| owner.kind.ends_with("Runtime"));
+        let first = spec.ordinals.map_or(0, |ordinals| ordinals.start.into());
+        // An AdvancedStatefulSet skips the ordinals that it reserves, which may be ranges of any length.
+        let end = if spec.reserve_ordinals.is_empty() { first + counts.wanted } else { i64::MAX };
         Ok(Self {
+            owner: owner.map_or("", |owner| text::cut(&owner.uid, MAX_NAME_BYTES)).into(),
+            refusal: marks::refusal(meta),
+            ordinals: first..end,
             handle,
             component: Component::of(meta),
             engine_component: Component::of_engine(meta),
@@ -155,6 +175,17 @@ impl Workload {
             template_hash: template_hash(text)?,
             spec: KeptSpec::of(&spec.template.spec.unwrap_or_default()),
         })
+    }
+
+    /// Returns its place in a runtime of any kind.
+    pub fn any_component(&self) -> Option<&Component> {
+        self.component.as_ref().or(self.engine_component.as_ref())
+    }
+
+    /// Returns whether a StatefulSet called `name` wants a pod of this name.
+    pub fn wants_pod(&self, name: &str, pod: &str) -> bool {
+        let ordinal = pod.rsplit_once('-').and_then(|(_, ordinal)| ordinal.parse().ok());
+        ordinal.is_some_and(|ordinal| self.ordinals.contains(&ordinal) && pod == format!("{name}-{ordinal}"))
     }
 
     /// Returns the pod spec of its template.
@@ -190,7 +221,9 @@ impl PodCounts {
             spec.update_strategy.as_ref().and_then(|strategy| strategy.view.rolling_update.as_ref()?.partition);
         // In the worst case every pod that is not ready is an updated one.
         let updated_and_ready = status.updated_ready_replicas.map_or(updated - (existing - ready).max(0), i64::from);
-        Self { wanted, partition: partition.unwrap_or(0).into(), existing, ready, updated_and_ready }
+        let lacks_pods =
+            wanted > if kind == Kind::DaemonSet { status.current_number_scheduled.into() } else { existing };
+        Self { wanted, partition: partition.unwrap_or(0).into(), existing, lacks_pods, ready, updated_and_ready }
     }
 
     pub fn all_ready(self) -> bool {

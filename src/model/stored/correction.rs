@@ -1,6 +1,7 @@
-//! The memory limit that a component was given after an OOM kill. It is kept on its workload, so that later pods
+//! The memory that a component was given after an OOM kill. It is kept on its workload, so that later pods
 //! start with it.
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -11,9 +12,16 @@ use crate::{
 /// The value of the annotation `penstock.dev/memory`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub struct Correction {
-    pub limit: Quantity,
-    /// The correction ends when the runtime no longer has these.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub limit: Option<Quantity>,
+    /// With none, the request is the limit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub request: Option<Quantity>,
+    /// The amounts end when the runtime no longer has these.
     pub from: OwnMemory,
+    /// The time of the last kill that was seen to. A pod's status shows a kill for ever, and it must count once.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub killed: Option<Timestamp>,
 }
 
 /// What a runtime's owner has given one component.
@@ -27,7 +35,8 @@ pub struct OwnMemory {
 impl Correction {
     /// Tenants can write the annotation, so a malformed one counts as absent.
     pub fn of(workload: &Meta) -> Option<Self> {
-        serde_json::from_str(&workload.annotation(marks::MEMORY)?).ok().filter(|read: &Self| read.limit.is_byte_count())
+        let read: Self = serde_json::from_str(&workload.annotation(marks::MEMORY)?).ok()?;
+        read.limit.into_iter().chain(read.request).all(Quantity::is_byte_count).then_some(read)
     }
 
     pub fn to_annotation(self) -> String {
@@ -51,6 +60,7 @@ mod tests {
         for stored in [
             r#"{"limit":"5Gi","from":{"limit":"2Gi","tiers":"2Gi"}}"#,
             r#"{"limit":"1Gi","from":{"limit":null,"tiers":"0"}}"#,
+            r#"{"request":"3Gi","from":{"limit":null,"tiers":"2Gi"},"killed":"2026-01-01T00:00:00Z"}"#,
         ] {
             assert_eq!(read(stored).unwrap().to_annotation(), stored);
         }

@@ -2,6 +2,7 @@
 //!
 //! `docs/reference/stored-formats.md` describes them for users.
 
+pub mod asked;
 pub mod correction;
 pub mod last_resize;
 pub mod ledger;

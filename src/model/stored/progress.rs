@@ -57,6 +57,7 @@ pub enum Phase {
     /// The API server will not resize or relabel the pods, so only a restart can repair them.
     NeedsRestart { cause: String },
     /// A kubelet, a quota or a policy would not give a pod the size. It might refuse a new pod too.
+    /// It is tried again at `until`.
     Infeasible { cause: String },
 }
 
@@ -144,6 +145,11 @@ impl Progress {
     /// Returns the same attempt in another phase.
     pub fn then(&self, phase: Phase, until: Timestamp) -> Self {
         Self { revision: self.revision.clone(), phase, attempts: self.attempts, until }
+    }
+
+    /// Names this one attempt of a workload. The revision of each pod's resize for it begins with the name.
+    pub fn attempt_name(&self) -> String {
+        text::fingerprint(&format!("{} {} {}", self.revision, self.attempts, self.until))
     }
 
     pub fn pause(&self) -> Option<&Pause> {

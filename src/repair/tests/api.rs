@@ -49,6 +49,10 @@ impl FakeApi {
 
     /// Stores an object, whatever version it names.
     pub fn put(&self, mut object: Value) -> Value {
+        // A pod has a status from its creation.
+        if object["kind"] == "Pod" && object["status"].is_null() {
+            object["status"] = json!({});
+        }
         let id = (resource_of(&object), object["metadata"]["name"].as_str().unwrap().to_owned());
         let (mut objects, mut history) = (self.objects.lock(), self.history.lock());
         let stored = objects.get(&id).unwrap_or(&Value::Null);

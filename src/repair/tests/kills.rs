@@ -26,14 +26,15 @@ async fn simulate(needed: Quantity) -> Vec<Quantity> {
     let api = changing_leaders(&json!({"affinity": {"enabled": false}}));
     api.put(class("capped", "2Gi"));
     let runtime = api.put(cache_runtime("demo", &tiered("1Gi", "8Gi")));
-    let workload = api.put(owned_by(with_tmpfs(worker("demo", "9Gi"), "8Gi"), &runtime, true));
+    let workload = with(with_tmpfs(worker("demo", "9Gi"), "8Gi"), &json!({"spec": {"replicas": 3}}));
+    let workload = api.put(owned_by(workload, &runtime, true));
     for n in 0..3 {
-        report(&api, with(pod_of(&workload, &format!("demo-{n}")), &json!({"spec": {"nodeName": "a"}})), 0);
+        report(&api, with(pod_of(&workload, &format!("demo-worker-{n}")), &json!({"spec": {"nodeName": "a"}})), 0);
     }
     let mut restarts = 0;
     for _ in 0..900 {
         sleep(Duration::from_secs(1)).await;
-        let pod = api.get("pods", "demo-0");
+        let pod = api.get("pods", "demo-worker-0");
         if limit_of(&pod) < needed && fastrand::u32(..30) == 0 {
             restarts += 1;
             report(&api, pod, restarts);

@@ -170,8 +170,10 @@ impl<'a> Workloads<'a> {
         match wait {
             Wait::Idle { .. } => self.context.requeue_after(self.observer.idle_poll(state)),
             Wait::RightToResize => self.context.requeue_after(self.context.config.repair.backoff),
-            // A larger node may have joined.
-            Wait::Approval { .. } if wait.doubts_the_values() => self.context.requeue_after(shared::MAX_AGE),
+            // A larger node may have joined, or a refused resize may be due again.
+            Wait::Approval { .. } if wait.doubts_the_values() => {
+                self.context.requeue_after(shared::MAX_AGE.min(self.context.config.repair.rollout_deadline))
+            }
             _ => Requeue::OnChange,
         }
     }

@@ -1,6 +1,6 @@
 //! Gathers what is known of a workload, from the informers or from the API server.
 
-use std::{collections::HashSet, time::Duration};
+use std::time::Duration;
 
 use super::{remembered::Remembered, state::Observed};
 use crate::{
@@ -28,7 +28,7 @@ impl<'a> Observer<'a> {
     }
 
     /// Observes from the informers, unless they hide the pods or the Dataset of a workload that needs them.
-    pub async fn first_look(&self, key: &Key, state: &mut Remembered) -> Result<Option<Observed>, Error> {
+    pub async fn first_look(&self, key: &Key, state: &Remembered) -> Result<Option<Observed>, Error> {
         let watched = self.observe(&self.context.index(), key, state);
         // A pause must end even while a watch is failing.
         if let Err(error) = self.context.require_current(&workloads::tables(), &key.namespace) {
@@ -45,7 +45,7 @@ impl<'a> Observer<'a> {
     }
 
     /// Observes from the API server. The dataset's users may come from a list that is `max_age` old.
-    pub async fn live(&self, key: &Key, state: &mut Remembered, max_age: Duration) -> Result<Option<Observed>, Error> {
+    pub async fn live(&self, key: &Key, state: &Remembered, max_age: Duration) -> Result<Option<Observed>, Error> {
         let index = self.context.live.workload(key, &self.context.informers.index).await?;
         let Some(mut seen) = self.observe(&index, key, state) else { return Ok(None) };
         let resizes = seen.finding.active_plan().is_some_and(|plan| plan.pods.iter().any(PodResize::can_resize));
@@ -54,20 +54,18 @@ impl<'a> Observer<'a> {
         Ok(Some(seen))
     }
 
-    fn observe(&self, index: &Index, key: &Key, state: &mut Remembered) -> Option<Observed> {
+    fn observe(&self, index: &Index, key: &Key, state: &Remembered) -> Option<Observed> {
         let ledger = self.context.budget.ledger();
         let finding = workloads::check(index, &self.context.config, &ledger.stops, key)?;
         let workload = finding.workload()?.clone();
         let pods = index.pods_controlled_by(key, &workload);
-        let uids: HashSet<_> = pods.iter().map(|(_, pod)| &pod.handle.uid).collect();
-        state.resized.retain(|uid| uids.contains(uid));
         Some(Observed {
             progress: state.stored.progress(&workload.handle),
             slot: ledger.slot(key).cloned(),
             may_take_slot: false,
             users: None,
             may_resize: true,
-            resized: state.resized.clone(),
+
             workload,
             pods,
             finding,

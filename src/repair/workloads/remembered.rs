@@ -1,7 +1,5 @@
 //! What is remembered of a workload between two runs.
 
-use std::collections::HashSet;
-
 use jiff::Timestamp;
 
 use crate::repair::{attempts::LastStored, per_key, reconciler::Report};
@@ -10,8 +8,6 @@ use crate::repair::{attempts::LastStored, per_key, reconciler::Report};
 pub struct Remembered {
     pub reports: Vec<Report>,
     pub stored: LastStored,
-    /// The uids of the pods that have been resized in the present attempt. If one lacks its size, it was reverted.
-    pub resized: HashSet<Box<str>>,
     /// When its repair began to wait for its dataset to be idle.
     pub waiting_since: Option<Timestamp>,
     /// It had nothing to do, and is not looked at again before this time.
@@ -20,6 +16,6 @@ pub struct Remembered {
 
 impl per_key::State for Remembered {
     fn is_empty(&self) -> bool {
-        self.reports.is_empty() && self.stored.is_empty() && self.resized.is_empty() && self.rests_until.is_none()
+        self.reports.is_empty() && self.stored.is_empty() && self.rests_until.is_none()
     }
 }

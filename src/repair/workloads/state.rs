@@ -3,41 +3,29 @@
 //! A restart is one patch of the template, which the workload's controller then rolls out. A repair in place
 //! keeps the pods, and with them the cached data:
 //!
-//! 1. The running pods are resized: one first, and then the rest.
+//! 1. The phase `Resizing` authorises the new values, and the reconciler of pods resizes each one.
 //! 2. One patch writes the template and pauses its rollout.
 //! 3. Each resized pod gets the revision hash of the new template, and the pause is taken off.
 //!
 //! Every step follows from what is stored, so a new leader can take the next.
 
-use std::{collections::HashSet, sync::Arc};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use crate::{
-    drift::{
-        finding::Finding,
-        pause::Resumption,
-        plan::{Method, RepairPlan},
-        readiness,
-        resize::{self, PodResize, RestartReason},
-        wait::Wait,
-    },
-    model::{
-        index::{
-            cache_pod::KeyedPod,
-            workload::{Rollout, Workload},
-        },
-        stored::{
-            ledger::Slot,
-            progress::{Pause, Phase, Progress},
-        },
-    },
-    repair::{
-        attempts::{self, Attempt, Due},
-        messages, slots,
-        timing::Timing,
-    },
-};
+use crate::drift::finding::Finding;
+use crate::drift::pause::Resumption;
+use crate::drift::plan::{Method, RepairPlan};
+use crate::drift::readiness;
+use crate::drift::resize::{self, PodResize, RestartReason};
+use crate::drift::wait::Wait;
+use crate::model::index::cache_pod::{CachePod, KeyedPod};
+use crate::model::index::workload::{Rollout, Workload};
+use crate::model::stored::ledger::Slot;
+use crate::model::stored::progress::{Pause, Phase, Progress};
+use crate::repair::attempts::{self, Attempt, Due};
+use crate::repair::timing::Timing;
+use crate::repair::{messages, slots};
 
 pub struct Observed {
     pub workload: Arc<Workload>,
@@ -50,8 +38,6 @@ pub struct Observed {
     /// The pods and DataLoads that use its dataset, in words. They are looked for only if the plan waits for them.
     pub users: Option<String>,
     pub may_resize: bool,
-    /// The uids of the pods that have been resized in the present attempt.
-    pub resized: HashSet<Box<str>>,
 }
 
 /// One step. Where it has a slot, that is stored first.
@@ -75,25 +61,13 @@ pub enum Action {
         progress: Progress,
         slot: Option<Slot>,
     },
-    Resize {
-        pods: Vec<PodResize>,
-        progress: Progress,
-    },
     WriteTemplateAndPause(Progress),
     Resume {
         resumption: Resumption,
         progress: Progress,
     },
-    /// Undoes the resizes that a kubelet will not carry out.
-    GiveUpResize {
-        undo: Vec<PodResize>,
-        cause: String,
-        progress: Progress,
-    },
-    /// Gives these pods their template's resources again, and forgets the repair.
-    TakeBack(Vec<PodResize>),
-    /// Gives these pods their memory ahead of the restart, since they are killed as soon as their tier fills.
-    ResizeCapped(Vec<PodResize>),
+    /// Ends a resize that a pod could not be given.
+    GiveUp(Progress),
 }
 
 pub fn next(seen: &Observed, timing: Timing) -> Action {
@@ -121,16 +95,14 @@ fn repair(seen: &Observed, plan: &RepairPlan, timing: Timing) -> Action {
     // A lowering that has lost its slot must start again.
     let under_way = under_way.filter(|_| !plan.method.is_disruptive() || seen.slot.is_some());
     let wait = wait(seen, plan, under_way.is_some());
-    // Pods must not keep values that their template may never get.
+    // Without their authorisation, the pods give back values that their template may never get.
     if resizing.is_some() && (wait.is_some() || !plan.method.is_resize()) {
-        return take_back(seen);
-    }
-    let capped = capped_pods(seen, plan);
-    if !capped.is_empty() {
-        return Action::ResizeCapped(capped);
+        return Action::Record(None);
     }
     if let Some(wait) = wait {
-        return Action::Wait(wait);
+        let is_infeasible = matches!(plan.method, Method::Restart(RestartReason::Infeasible(_)));
+        let is_due_again = is_infeasible && seen.progress.as_ref().is_some_and(|progress| timing.has_expired(progress));
+        return if is_due_again { Action::Record(None) } else { Action::Wait(wait) };
     }
     under_way.map_or_else(|| start(seen, plan, &attempt, timing), |progress| resize(seen, plan, progress, timing))
 }
@@ -169,25 +141,32 @@ fn start(seen: &Observed, plan: &RepairPlan, attempt: &Attempt, timing: Timing) 
 
 /// Decides in the phase `Resizing`.
 fn resize(seen: &Observed, plan: &RepairPlan, progress: &Progress, timing: Timing) -> Action {
-    // A pod that is pending towards an earlier value is simply resized again.
-    let (mut unresized, asked): (Vec<_>, Vec<_>) = plan.pods.iter().cloned().partition(PodResize::can_resize);
-    let pending: Vec<_> = asked.iter().filter_map(|asked| Some((asked, asked.pod.pending_resize()?))).collect();
-    let is_overdue = timing.has_expired(progress);
-
-    if let Some((stuck, _)) = pending.iter().find(|(_, pending)| pending.infeasible || is_overdue) {
-        let undo = seen.pods.iter().filter_map(PodResize::undo_pending).collect();
-        Action::GiveUpResize {
-            undo,
-            cause: resize::describe_pending(&stuck.key, &stuck.pod),
-            progress: progress.clone(),
+    let attempt = progress.attempt_name();
+    let outcomes = seen.pods.iter().filter_map(|(_, pod)| pod.handle.progress.as_ref());
+    for outcome in outcomes.filter(|outcome| outcome.revision.starts_with(&attempt)) {
+        match &outcome.phase {
+            Phase::Failed => {
+                return Action::Fail { failed: attempts::failed(progress, timing), what_happened: messages::REVERTED };
+            }
+            phase @ (Phase::Infeasible { .. } | Phase::NeedsRestart { .. }) => {
+                return Action::GiveUp(attempts::given_up(progress, phase.clone(), timing.deadline()));
+            }
+            _ => {}
         }
-    } else if unresized.iter().any(|resize| seen.resized.contains(&resize.pod.handle.uid)) {
-        Action::Fail { failed: attempts::failed(progress, timing), what_happened: messages::REVERTED }
-    } else if !pending.is_empty() {
-        Action::Rest(Some(progress.until))
+    }
+    // A pod may wait for the request of a correction for as long as it likes.
+    let reserved = seen.workload.correction.and_then(|correction| correction.request.or(correction.limit));
+    let is_pending = |pod: &CachePod| {
+        pod.pending_resize().is_some_and(|it| it.only_request().is_none_or(|request| Some(request) != reserved))
+    };
+    let is_overdue = timing.has_expired(progress);
+    if let Some((key, pod)) = seen.pods.iter().find(|(_, pod)| is_pending(pod)) {
+        let given_up =
+            attempts::given_up(progress, Phase::infeasible(&resize::describe_pending(key, pod)), timing.deadline());
+        if is_overdue { Action::GiveUp(given_up) } else { Action::Rest(Some(progress.until)) }
     } else if seen.workload.rollout == Rollout::Unobserved {
         Action::Rest(None)
-    } else if unresized.is_empty() {
+    } else if !plan.pods.iter().any(PodResize::can_resize) {
         let Workload { update_revision, template_hash, written_strategy, .. } = &*seen.workload;
         let pause = Pause {
             from: update_revision.clone(),
@@ -199,11 +178,7 @@ fn resize(seen: &Observed, plan: &RepairPlan, progress: &Progress, timing: Timin
         // No resize is pending, so the deadline passed while the API server was down. Start a new one.
         Action::Record(Some(progress.then(Phase::Resizing, timing.deadline())))
     } else {
-        // One pod goes first, so that a node with no room stops the rest early.
-        if asked.is_empty() {
-            unresized.truncate(1);
-        }
-        Action::Resize { pods: unresized, progress: progress.clone() }
+        Action::Rest(Some(progress.until))
     }
 }
 
@@ -231,40 +206,10 @@ fn follow(seen: &Observed, progress: &Progress, timing: Timing) -> Action {
             _ if is_overdue => fail(messages::UNSTABLE),
             stable => Action::Rest(deadline.or(stable)),
         },
-        Phase::Converged if is_outdated => Action::Record(None),
-        Phase::Resizing => take_back(seen),
-        Phase::Failed | Phase::NeedsRestart { .. } | Phase::Infeasible { .. } if is_outdated => take_back(seen),
+        Phase::Resizing => Action::Record(None),
+        Phase::Converged | Phase::Failed | Phase::NeedsRestart { .. } | Phase::Infeasible { .. } if is_outdated => {
+            Action::Record(None)
+        }
         _ => Action::Rest(None),
     }
-}
-
-fn take_back(seen: &Observed) -> Action {
-    // Until the controller has seen the template, nothing shows which pods were made from it.
-    if seen.workload.rollout == Rollout::Unobserved {
-        return Action::Rest(None);
-    }
-    let template = seen.workload.pod_spec();
-    let own = seen.pods.iter().filter(|(_, pod)| seen.workload.is_template_of(pod));
-    Action::TakeBack(
-        own.filter_map(|pod| PodResize::back_to_template(pod, &template)).filter(PodResize::can_resize).collect(),
-    )
-}
-
-/// Returns the pods that cannot fill their tier without being killed, and can be helped before their restart.
-fn capped_pods(seen: &Observed, plan: &RepairPlan) -> Vec<PodResize> {
-    let is_ruled_out = matches!(
-        plan.method,
-        Method::Restart(RestartReason::Disabled | RestartReason::Refused(_) | RestartReason::Infeasible(_))
-            | Method::TemplateOnly
-    );
-    if is_ruled_out || !seen.may_resize || plan.wait.as_ref().is_some_and(Wait::doubts_the_values) {
-        return Vec::new();
-    }
-    let can_be_helped = |resize: &&PodResize| {
-        resize.pod.is_capped()
-            && resize.can_resize()
-            && !resize.lowers
-            && !seen.resized.contains(&resize.pod.handle.uid)
-    };
-    plan.pods.iter().filter(can_be_helped).cloned().collect()
 }

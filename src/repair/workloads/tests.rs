@@ -1,19 +1,18 @@
 //! The next step of a repair, for each thing that can be observed.
 
-use std::collections::HashSet;
-
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use testbed::objects::*;
 
 use super::state::{Action, Observed, next};
-use crate::{
-    config::repair::RepairConfig,
-    drift::resize::PodResize,
-    model::{edit::SpecEdit, index::cache_pod::REVISION_LABEL, kind::Key, marks, stored::progress::Progress},
-    repair::{slots, timing::Timing},
-    testing::{Fixture, cache},
-};
+use crate::config::repair::RepairConfig;
+use crate::model::index::cache_pod::REVISION_LABEL;
+use crate::model::kind::Key;
+use crate::model::marks;
+use crate::model::stored::progress::Progress;
+use crate::repair::slots;
+use crate::repair::timing::Timing;
+use crate::testing::{Fixture, cache};
 
 const NOW: i64 = 1000;
 
@@ -27,6 +26,7 @@ struct Cache {
     config: Value,
     /// The stored progress, whose revision is the desired state's unless it has its own.
     progress: Option<Value>,
+    outcome: Option<&'static str>,
     has_slot: bool,
     tweak: fn(&mut Observed),
 }
@@ -51,6 +51,7 @@ fn running() -> Cache {
         pods,
         config: json!({}),
         progress: None,
+        outcome: None,
         has_slot: false,
         tweak: |_| {},
     }
@@ -82,6 +83,11 @@ impl Cache {
         self
     }
 
+    /// The first pod's resize for the present attempt has ended in this phase.
+    fn pod_ended_as(self, phase: &'static str) -> Self {
+        Self { outcome: Some(phase), ..self }
+    }
+
     fn condition(mut self, condition: &Value) -> Self {
         self.pods[0]["status"]["conditions"] = json!([condition]);
         self
@@ -111,8 +117,14 @@ impl Cache {
     fn next(&self) -> String {
         let revision = self.fixture(self.workload.clone()).findings().remove(0).revision;
         let progress = self.progress.as_ref().map(|progress| with(json!({"revision": revision}), progress).to_string());
-        let fixture =
-            self.fixture(with(self.workload.clone(), &json!({"metadata": {"annotations": {marks::REPAIR: progress}}})));
+        let mut cache = self.clone();
+        if let Some((phase, progress)) = self.outcome.zip(progress.as_ref()) {
+            let revision = serde_json::from_str::<Progress>(progress).unwrap().attempt_name() + "values";
+            let outcome = json!({"revision": revision, "phase": phase, "cause": "no", "attempts": 1, "until": at(NOW)});
+            cache.pods[0]["metadata"]["annotations"] = json!({marks::REPAIR: outcome.to_string()});
+        }
+        let fixture = cache
+            .fixture(with(self.workload.clone(), &json!({"metadata": {"annotations": {marks::REPAIR: progress}}})));
         let (finding, timing) =
             (fixture.findings().remove(0), Timing { config: &RepairConfig::default(), now: at(NOW) });
         let workload = finding.workload().unwrap().clone();
@@ -123,7 +135,7 @@ impl Cache {
             may_take_slot: true,
             users: None,
             may_resize: true,
-            resized: HashSet::new(),
+
             workload,
             finding,
         };
@@ -135,16 +147,6 @@ impl Cache {
 fn describe(action: &Action) -> String {
     let phase = |progress: &Progress| format!("{} {}", json!(progress)["phase"].as_str().unwrap(), progress.attempts);
     let in_slot = |slot: &Option<_>| if slot.is_some() { " in a slot" } else { "" };
-    let edit = |edit: &SpecEdit| match edit {
-        SpecEdit::SetResource { side, name, amount: Some(amount), .. } => {
-            format!("{}.{name}={}", side.field(), amount.value().unwrap())
-        }
-        other => format!("{other:?}"),
-    };
-    let pod = |resize: &PodResize| {
-        format!("{}: {}", resize.key.name, resize.edits.iter().map(edit).collect::<Vec<_>>().join(" "))
-    };
-    let pods = |pods: &[PodResize]| pods.iter().map(pod).collect::<Vec<_>>().join(", ");
     match action {
         Action::Rest(None) => "rest".into(),
         Action::Rest(Some(time)) => format!("rest {} s", time.as_second() - NOW),
@@ -155,15 +157,12 @@ fn describe(action: &Action) -> String {
         }
         Action::WriteTemplate { progress, slot } => format!("write the template{}, {}", in_slot(slot), phase(progress)),
         Action::StartResize { progress, slot } => format!("start{}, {}", in_slot(slot), phase(progress)),
-        Action::Resize { pods: resizes, .. } => format!("resize {}", pods(resizes)),
         Action::WriteTemplateAndPause(progress) => format!("write the template, {}", phase(progress)),
         Action::Resume { resumption, progress } => {
             let names: Vec<_> = resumption.relabel.iter().map(|(Key { name, .. }, _)| &**name).collect();
             format!("relabel [{}] and resume, {}", names.join(" "), phase(progress))
         }
-        Action::GiveUpResize { undo, .. } => format!("give up, and undo {}", undo.len()),
-        Action::TakeBack(resizes) => format!("take back [{}]", pods(resizes)),
-        Action::ResizeCapped(resizes) => format!("help {}", pods(resizes)),
+        Action::GiveUp(progress) => format!("give up, {}", phase(progress)),
     }
 }
 
@@ -183,26 +182,28 @@ fn no_free_slot(seen: &mut Observed) {
 }
 
 #[test]
-fn a_raise_goes_to_one_pod_then_the_rest_and_then_the_template() {
+fn a_raise_is_authorised_and_reaches_the_template_once_every_pod_has_it() {
     let (old, new) = (sized("1", "2Gi"), sized("1", "3Gi"));
     let raise = running().wants("1", "3Gi");
     let resizing = raise.clone().in_phase("Resizing", 1, 60);
-    let infeasible = json!({"type": "PodResizePending", "status": "True", "reason": "Infeasible"});
     check([
         (running(), "rest"),
         (raise.clone().seen(in_use), "start, Resizing 1"),
         (raise.clone().seen(no_free_slot), "start, Resizing 1"),
         (raise.clone().config(json!({"repair": {"mode": "report"}})), "rest"),
         (raise.clone().seen(|seen| seen.may_resize = false), "wait for the right to patch pods/resize"),
-        (resizing.clone(), "resize a: limits.memory=3Gi"),
+        (resizing.clone(), "rest 60 s"),
         (resizing.clone().resized(1, &new, &old), "rest 60 s"),
-        (resizing.clone().resized(1, &new, &new), "resize b: limits.memory=3Gi"),
+        (resizing.clone().resized(1, &new, &new), "rest 60 s"),
         (resizing.clone().resized(2, &new, &new), "write the template, Paused 1"),
-        (resizing.resized(1, &new, &old).condition(&infeasible), "give up, and undo 1"),
-        (raise.clone().in_phase("Resizing", 1, -1).resized(1, &new, &old), "give up, and undo 1"),
+        (resizing.clone().pod_ended_as("Infeasible"), "give up, Infeasible 0"),
+        (resizing.pod_ended_as("NeedsRestart"), "give up, NeedsRestart 0"),
+        (raise.clone().in_phase("Resizing", 1, -1).resized(1, &new, &old), "give up, Infeasible 0"),
         // Nothing is pending, so the time was lost to an outage and the kubelet gets a new deadline.
         (raise.clone().in_phase("Resizing", 1, -1), "record Resizing 1"),
-        (raise.clone().in_phase("Infeasible", 0, 0), "wait for an approval"),
+        (raise.clone().in_phase("Infeasible", 0, 60), "wait for an approval"),
+        (raise.clone().in_phase("Infeasible", 0, 0), "record nothing"),
+        (running().wants("1", "11Gi"), "write the template in a slot, Rolling 1"),
         (raise.in_phase("NeedsRestart", 0, 0), "write the template in a slot, Rolling 1"),
     ]);
 }
@@ -237,8 +238,8 @@ fn lowering_needs_consent_and_a_slot_and_is_over_once_the_pods_have_stayed_ready
         (lower.clone().config(json!({"repair": {"restart": "onApproval"}})), "wait for an approval"),
         (lower.clone().seen(no_free_slot), "wait for a rollout slot"),
         (lower.clone(), "start in a slot, Resizing 1"),
-        (lower.clone().in_phase("Resizing", 1, 60).in_slot().seen(in_use), "resize a: limits.cpu=500m"),
-        (lower.in_phase("Resizing", 1, 60).seen(no_free_slot), "take back []"),
+        (lower.clone().in_phase("Resizing", 1, 60).in_slot().seen(in_use), "rest 60 s"),
+        (lower.in_phase("Resizing", 1, 60).seen(no_free_slot), "record nothing"),
         (settling(20).in_slot(), "rest 20 s"),
         (settling(-5).in_slot().condition(&ready_since(10)), "rest 20 s"),
         (settling(-5).in_slot().condition(&ready_since(30)), "record Converged 1"),
@@ -274,9 +275,8 @@ fn a_restart_waits_its_turn_and_fails_only_once_its_slot_is_gone() {
 #[test]
 fn another_writer_of_the_template_or_of_a_pod_gets_three_tries() {
     let raise = running().wants("1", "3Gi");
-    let was_resized = |seen: &mut Observed| _ = seen.resized.insert("a".into());
     check([
-        (raise.clone().in_phase("Resizing", 2, 60).seen(was_resized), "Failed 2 was reverted by another writer"),
+        (raise.clone().in_phase("Resizing", 2, 60).pod_ended_as("Failed"), "Failed 2 was reverted by another writer"),
         (raise.clone().in_phase("Converged", 1, -9000), "Failed 1 was reverted by another writer"),
         (raise.clone().in_phase("Failed", 1, 40), "rest 40 s"),
         (raise.clone().in_phase("Failed", 2, 0), "start, Resizing 3"),
@@ -286,29 +286,28 @@ fn another_writer_of_the_template_or_of_a_pod_gets_three_tries() {
 }
 
 #[test]
-fn an_edit_that_is_taken_back_leaves_the_pods_but_for_memory_that_they_have() {
-    let (old, new) = (sized("1", "2Gi"), sized("4", "8Gi"));
+fn a_repair_that_is_no_longer_wanted_loses_its_authorisation() {
     let after = |phase| running().in_phase(phase, 1, 60).with_progress(&json!({"revision": "earlier"}));
     check([
-        (after("Resizing").resized(1, &new, &old), "take back [a: limits.cpu=1 limits.memory=2Gi]"),
-        (after("Resizing").resized(2, &new, &new), "take back [a: limits.cpu=1, b: limits.cpu=1]"),
-        (after("Infeasible").resized(1, &new, &new), "take back [a: limits.cpu=1]"),
-        (after("Failed").resized(1, &new, &new), "take back [a: limits.cpu=1]"),
+        (after("Resizing"), "record nothing"),
+        (after("Infeasible"), "record nothing"),
+        (after("Failed"), "record nothing"),
         // The next edit needs a restart, which may never come.
-        (after("Resizing").resized(1, &new, &new).wants("1", "1Gi"), "take back [a: limits.cpu=1]"),
+        (after("Resizing").wants("1", "1Gi"), "record nothing"),
         (after("Converged"), "record nothing"),
     ]);
 }
 
 #[test]
-fn a_capped_pod_gets_its_memory_once_while_its_restart_waits() {
-    let mut capped = running().seen(no_free_slot);
-    capped.wanted["tieredStore"] = tiered("", "8Gi")["tieredStore"].take();
-    capped.workload = with_tmpfs(capped.workload, "8Gi");
-    capped.pods[0]["spec"] = capped.workload["spec"]["template"]["spec"].clone();
-    let was_helped = |seen: &mut Observed| (seen.may_take_slot, seen.resized) = (false, ["a".into()].into());
+fn an_owners_raise_to_less_than_a_correction_restarts_nothing_but_a_lowering_does() {
+    let correction = json!({"limit": "4Gi", "from": {"limit": "2Gi", "tiers": "0"}}).to_string();
+    let raised = with(sized("1", "4Gi"), &json!({"requests": {"memory": "4Gi"}}));
+    let corrected = running()
+        .workload(&json!({"metadata": {"annotations": {marks::MEMORY: correction}}}))
+        .resized(2, &raised, &raised);
     check([
-        (capped.clone(), "help a: requests.memory=9Gi limits.memory=10Gi"),
-        (capped.seen(was_helped), "wait for a rollout slot"),
+        (corrected.clone().wants("1", "3Gi"), "start, Resizing 1"),
+        (corrected.clone().wants("1", "3Gi").in_phase("Resizing", 1, 60), "write the template, Paused 1"),
+        (corrected.wants("1", "1Gi"), "write the template in a slot, Rolling 1"),
     ]);
 }

@@ -1,15 +1,18 @@
-//! A cache's pod gets a memory limit that its engine can live in, beside full tiers.
+//! A cache's pod gets the memory that its engine can live in, beside full tiers.
 //!
 //! Alluxio, JuiceFS and the like count a tier inside the limit, and Fluid lets the tier fill it. So their pods get an
 //! [`estimate`] on top. A component of any kind gets more after an OOM kill. Helm and Fluid's sync own the
 //! workloads, so the rule acts on pods.
+//!
+//! A new pod gets the limit. It gets the request only once it runs, since a higher one might leave it with no node.
 
 mod estimate;
+pub mod jvm;
 mod mounted;
 pub mod need;
 
 use super::{
-    cache_part,
+    cache_part::CachePart,
     case::{Case, Source},
     difference::Difference,
     reason::Reason,
@@ -17,22 +20,16 @@ use super::{
     subject::Shape,
     verdict::Note,
 };
-use crate::{
-    config::{checks::HeadroomMode, repair::RepairMode},
-    json::view::Spec,
-    model::{
-        edit::SpecEdit,
-        fluid::{component::Component, role::Role},
-        kubernetes::{
-            quantity::Quantity,
-            resources::{Amount, MEMORY, Resources, Side},
-            totals::QosClass,
-        },
-        marks,
-        text::{Message, message},
-    },
-};
-use need::{CacheComponent, Limit, Need};
+use crate::config::checks::HeadroomMode;
+use crate::config::repair::RepairMode;
+use crate::json::view::Spec;
+use crate::model::edit::SpecEdit;
+use crate::model::fluid::role::Role;
+use crate::model::kubernetes::quantity::Quantity;
+use crate::model::kubernetes::resources::{Amount, MEMORY, Resources, Side};
+use crate::model::kubernetes::totals::QosClass;
+use crate::model::text::{Message, message};
+use need::{CacheComponent, Need, Wanted};
 
 /// Adds headroom to what the sizing rules have planned for a cache's pod.
 pub fn add(mut plan: Plan, case: &Case) -> Plan {
@@ -44,35 +41,45 @@ pub fn add(mut plan: Plan, case: &Case) -> Plan {
 
 fn add_to(plan: &mut Plan, case @ Case { context, subject, cache_part }: &Case) -> Result<(), Note> {
     let (config, facts) = (context.config, context.facts);
-    let component =
-        cache_part.as_ref().map(|part| part.component.clone()).or_else(|| Component::of_engine(subject.meta));
-    let Some(component) =
-        component.filter(|_| subject.shape == Shape::Pod && config.headroom.mode != HeadroomMode::Off)
-    else {
-        return Ok(());
-    };
-    let key = component.runtime_key(subject.namespace);
-    let missing = || Note::new(Reason::RuntimeMissing, message!("headroom is not checked: {key} does not exist"));
-    let runtime = facts.runtime(&key).ok_or_else(missing)?;
-    let workload = cache_part::controlling_workload(facts, subject).map(|(_, workload)| workload);
-    if runtime.ignored || workload.as_ref().is_some_and(|workload| workload.ignored) {
-        return Err(Note::new(Reason::Ignored, message!("left alone: {key} or its workload has {}", marks::IGNORE)));
-    }
+    let is_on = subject.shape == Shape::Pod && config.headroom.mode != HeadroomMode::Off;
+    let Some(CachePart { component, runtime, workload }) = cache_part.as_ref().filter(|_| is_on) else { return Ok(()) };
+    let runtime = runtime.as_ref().ok_or_else(|| {
+        let key = component.runtime_key(subject.namespace);
+        Note::new(Reason::RuntimeMissing, message!("headroom is not checked: {key} does not exist"))
+    })?;
     let class = runtime.cache().and_then(|cache| facts.class(&cache.class));
     let cache = CacheComponent {
         namespace: subject.namespace,
-        component: &component,
-        runtime: &runtime,
+        component,
+        runtime,
         class: class.as_deref(),
-        correction: workload.and_then(|workload| workload.correction),
+        correction: workload.as_ref().and_then(|(_, workload)| workload.correction),
     };
     let Some(need) = cache.need_of_pod(config, subject.spec) else { return Ok(()) };
     plan.notes
         .extend(beyond_max(component.role, &need).map(|short| Note::new(Reason::HeadroomShort, Message::new(short))));
+    if config.headroom.mode == HeadroomMode::Enforce {
+        if jvm::needs_flags(&config.headroom, runtime, component.role) {
+            plan.changes.extend(jvm::add_flags(
+                component.role,
+                &subject.spec.containers[need.container],
+                need.container,
+            ));
+        }
+        plan.changes.extend(token_request(plan, subject.spec, component.role, &need));
+    }
     raise_limit(plan, case, component.role, &need)
 }
 
-/// Only the limit is raised here. A higher request might leave the pod with no node.
+/// A resize cannot change a pod's QoS class, so a pod that has no resources at all could never reserve memory.
+fn token_request(plan: &Plan, spec: &Spec, role: Role, need: &Need) -> Option<Change> {
+    let needed = need.request.as_ref().filter(|_| spec.resources.is_none())?;
+    let token =
+        Wanted { value: Quantity::mebibytes(1), why: format!("so that it can be given {} once it runs", needed.value) };
+    (QosClass::of(&resources_after(spec, plan)) == QosClass::BestEffort)
+        .then(|| Change { reason: Reason::TokenRequest, ..raise(role, spec, need.container, Side::Request, &token) })
+}
+
 fn raise_limit(plan: &mut Plan, case: &Case, role: Role, need: &Need) -> Result<(), Note> {
     let (spec, mut planned) = (case.subject.spec, resources_after(case.subject.spec, plan));
     let limit = planned[need.container][Side::Limit].get(MEMORY).copied().filter(|limit| *limit > Quantity::ZERO);
@@ -129,23 +136,18 @@ fn resources_after(spec: &Spec, plan: &Plan) -> Vec<Resources> {
 }
 
 /// Returns the change that gives a container this memory request or limit.
-pub fn raise(role: Role, spec: &Spec, container: usize, side: Side, to: &Limit) -> Change {
-    let is = side.value(spec.containers[container].resources.as_ref(), MEMORY).map(|is| is.to_string());
-    let field = format!("{role} memory {}", side.name());
+pub fn raise(role: Role, spec: &Spec, container: usize, side: Side, to: &Wanted) -> Change {
+    let is = side.value(spec.containers[container].resources.as_ref(), MEMORY);
     Change {
         edit: SpecEdit::SetResource { container, side, name: MEMORY.into(), amount: Some(Amount::Derived(to.value)) },
         reason: Reason::Headroom,
-        difference: Difference { field, is, should: Some(to.value.to_string()), why: to.why.clone() },
+        difference: Difference::of_memory(role, Some(side), is, Some(to.value), to.why.clone()),
     }
 }
 
 /// Describes a need that `headroom.max` keeps from being met.
 pub fn beyond_max(role: Role, need: &Need) -> Option<Difference> {
     let (wanted, allowed) = need.beyond_max.as_ref().zip(need.limit.as_ref())?;
-    Some(Difference {
-        field: format!("{role} memory limit"),
-        is: Some(allowed.value.to_string()),
-        should: Some(wanted.value.to_string()),
-        why: format!("{}; that is more than headroom.max allows, so raise the runtime's own limit", wanted.why),
-    })
+    let why = format!("{}; that is more than headroom.max allows, so raise the runtime's own limit", wanted.why);
+    Some(Difference::of_memory(role, Some(Side::Limit), Some(allowed.value), Some(wanted.value), why))
 }

@@ -1,4 +1,4 @@
-//! The memory limit that a cache's container needs: an estimate at first, and more after each OOM kill.
+//! The memory that a cache's container needs: an estimate at first, and more after each OOM kill.
 
 use super::{estimate, mounted};
 use crate::{
@@ -33,8 +33,9 @@ pub struct CacheComponent<'a> {
     pub correction: Option<Correction>,
 }
 
+/// An amount of memory, with its arithmetic.
 #[derive(Clone)]
-pub struct Limit {
+pub struct Wanted {
     pub value: Quantity,
     pub why: String,
 }
@@ -43,17 +44,20 @@ pub struct Need {
     pub container: usize,
     pub tiers: Quantity,
     /// The least limit that it should have, if it needs more than its owner or the sizing rules give it.
-    pub limit: Option<Limit>,
+    pub limit: Option<Wanted>,
+    /// The least request that it should have once it runs.
+    pub request: Option<Wanted>,
     /// `headroom.max` stands in the way of this higher one.
-    pub beyond_max: Option<Limit>,
+    pub beyond_max: Option<Wanted>,
     pub own: OwnMemory,
     /// Fluid or the sizing rules add this much to the limit that the runtime sets.
     added: Quantity,
     /// The limit that the sizing rules give a CacheRuntime's pod.
-    sized_to: Option<Quantity>,
-    ceiling: Quantity,
+    pub sized_to: Option<Quantity>,
+    /// The most that `headroom.max` allows.
+    pub ceiling: Quantity,
     /// The runtime's annotation fixes its headroom.
-    is_fixed: bool,
+    pub is_fixed: bool,
 }
 
 impl CacheComponent<'_> {
@@ -94,7 +98,7 @@ impl CacheComponent<'_> {
     fn need_of_engine(&self, config: &Config, part: &EnginePart, tiers: Quantity) -> Need {
         let estimate = (tiers > Quantity::ZERO).then(|| {
             let (headroom, arithmetic) = estimate::headroom(&config.headroom, self.runtime, &part.process);
-            Limit {
+            Wanted {
                 value: (tiers + headroom).rounded_up_to_whole(),
                 why: format!("{tiers} of memory tiers + {arithmetic}"),
             }
@@ -102,57 +106,54 @@ impl CacheComponent<'_> {
         self.need(config, OwnMemory { limit: part.limit, tiers: part.tiers() }, tiers, part.added_by_fluid, estimate)
     }
 
-    fn need(&self, config: &Config, own: OwnMemory, tiers: Quantity, added: Quantity, estimate: Option<Limit>) -> Need {
+    fn need(
+        &self,
+        config: &Config,
+        own: OwnMemory,
+        tiers: Quantity,
+        added: Quantity,
+        estimate: Option<Wanted>,
+    ) -> Need {
         let is_fixed = matches!(self.runtime.overrides.headroom, Setting::Set(_));
-        let corrected = self.correction.filter(|_| !is_fixed).and_then(|correction| {
-            if correction.from == own {
-                return Some(Limit { value: correction.limit, why: "raised after an OOM kill".into() });
-            }
-            // The owner has since set a limit in its place. Fluid gives an edited limit to no pod of some kinds.
-            let value = own.limit.filter(|_| self.runtime.engine().is_some())?;
-            Some(Limit { value, why: format!("from {}", self.runtime_key()) })
-        });
-        let wanted = estimate.into_iter().chain(corrected).max_by_key(|limit| limit.value);
-        let ceiling = own.limit.unwrap_or(tiers) + config.headroom.max;
-        let beyond_max = wanted.clone().filter(|wanted| wanted.value > ceiling);
-        let capped =
-            || Limit { value: ceiling, why: format!("the most that headroom.max, {}, allows", config.headroom.max) };
-        let limit = if beyond_max.is_some() { Some(capped()) } else { wanted };
-        Need { container: 0, tiers, limit, beyond_max, own, added, sized_to: None, ceiling, is_fixed }
-    }
-}
+        let correction = self.correction.filter(|_| !is_fixed);
+        let after_kill = |amount: fn(Correction) -> Option<Quantity>| {
+            let value = amount(correction.filter(|correction| correction.from == own)?)?;
+            Some(Wanted { value, why: "raised after an OOM kill".into() })
+        };
+        // The owner has since set a limit in the correction's place. Fluid gives an edited limit to no pod of some kinds.
+        let is_replaced =
+            self.runtime.engine().is_some() && correction.is_some_and(|it| it.limit.is_some() && it.from != own);
+        let replacement = own
+            .limit
+            .filter(|_| is_replaced)
+            .map(|value| Wanted { value, why: format!("from {}", self.runtime_key()) });
+        let or_estimate = |wanted: Option<Wanted>| estimate.clone().into_iter().chain(wanted).max_by_key(|it| it.value);
+        let limit = or_estimate(after_kill(|correction| correction.limit).or(replacement));
+        let request = or_estimate(after_kill(|correction| correction.request.or(correction.limit)));
 
-/// What an OOM kill calls for.
-pub enum AfterKill {
-    /// The container did not yet have all that it is to get, or its headroom is fixed.
-    NothingNew,
-    Raise(Correction, Limit),
-    AtMax,
+        let ceiling = own.limit.unwrap_or(tiers) + config.headroom.max;
+        let capped = |wanted: Wanted| {
+            if wanted.value <= ceiling {
+                return wanted;
+            }
+            Wanted { value: ceiling, why: format!("the most that headroom.max, {}, allows", config.headroom.max) }
+        };
+        Need {
+            container: 0,
+            tiers,
+            beyond_max: limit.clone().filter(|wanted| wanted.value > ceiling),
+            limit: limit.map(capped),
+            request: request.filter(|_| config.headroom.reserve).map(capped),
+            own,
+            added,
+            sized_to: None,
+            ceiling,
+            is_fixed,
+        }
+    }
 }
 
 impl Need {
-    /// Doubles the memory beyond the tiers, for a container that was killed at this limit.
-    pub fn after_kill(&self, config: &Config, killed_at: Quantity) -> AfterKill {
-        // So one wave of kills counts once: after the first, the others were at a limit that is known to be too low.
-        let due = self.limit.as_ref().map(|limit| limit.value).max(self.sized_to);
-        if self.is_fixed || due.is_some_and(|due| killed_at < due) {
-            return AfterKill::NothingNew;
-        }
-        let beyond = killed_at - self.tiers;
-        let doubled = if beyond > Quantity::ZERO { beyond + beyond } else { config.headroom.size };
-        let value = (self.tiers + doubled).rounded_up_to_whole().min(self.ceiling);
-        if value <= killed_at {
-            return AfterKill::AtMax;
-        }
-        let arithmetic = if self.tiers > Quantity::ZERO {
-            format!("{} of memory tiers + {}", self.tiers, value - self.tiers)
-        } else {
-            format!("{} more", value - killed_at)
-        };
-        let why = format!("it was OOM-killed at {killed_at}, so {arithmetic}");
-        AfterKill::Raise(Correction { limit: value, from: self.own }, Limit { value, why })
-    }
-
     /// Returns what the runtime must set for its pods to have this limit.
     pub fn value_for_runtime(&self, limit: Quantity) -> Quantity {
         limit - self.added

@@ -59,7 +59,9 @@ pub fn decide(case: &Case) -> Verdict {
 
 /// A cache's workload that has no owner gets its runtime.
 fn own_by_runtime(Case { context, subject, cache_part }: &Case) -> Verdict {
-    let Some(part) = cache_part.as_ref().filter(|_| subject.meta.owner_references.is_empty()) else {
+    let Some(part) =
+        cache_part.as_ref().filter(|part| part.is_of_cache_runtime() && subject.meta.owner_references.is_empty())
+    else {
         return Verdict::default();
     };
     let key = Key::new(Kind::CACHE_RUNTIME, subject.namespace, &part.component.runtime);

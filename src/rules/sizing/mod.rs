@@ -30,7 +30,7 @@ use target::Form;
 
 /// Plans the changes to a CacheRuntime's workload or pod. The error says why it is left alone.
 pub fn plan(case: &Case) -> Result<Plan, Note> {
-    let part = case.cache_part.as_ref().filter(|_| case.context.config.sizes_caches());
+    let part = case.cache_part.as_ref().filter(|part| part.is_of_cache_runtime() && case.context.config.sizes_caches());
     part.map_or_else(|| Ok(Plan::default()), |part| plan_for(case, part))
 }
 

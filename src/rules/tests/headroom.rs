@@ -135,14 +135,17 @@ fn the_tier_is_the_one_that_the_pod_has_mounted() {
 fn only_a_limit_is_raised_within_the_maximum_and_nothing_is_lowered() {
     let both = |request, limit| json!({"requests": {"memory": request}, "limits": {"memory": limit}});
     let (runtime, usual) = (engine("JindoRuntime", "demo", "8Gi"), json!({}));
+    let token = json!({"requests": {"memory": "1Mi"}});
     let own = |size| with(runtime.clone(), &json!({"metadata": {"annotations": {marks::HEADROOM: size}}}));
     let limited = with(runtime.clone(), &json!({"spec": {"worker": {"resources": limits("8Gi")}}}));
     for (runtime, config, before, after) in [
         (&runtime, &usual, both("8Gi", "8Gi"), both("8Gi", "8692Mi")),
         (&runtime, &usual, both("1Gi", "8Gi"), both("1Gi", "8692Mi")),
         (&runtime, &usual, both("9Gi", "16Gi"), both("9Gi", "16Gi")),
-        (&runtime, &usual, limits("0"), limits("0")),
-        (&runtime, &usual, json!({}), json!({})),
+        (&runtime, &usual, limits("0"), with(limits("0"), &token)),
+        (&runtime, &usual, json!({}), token.clone()),
+        (&runtime, &json!({"headroom": {"reserve": false}}), json!({}), json!({})),
+        (&runtime, &usual, json!({"requests": {"cpu": "1"}}), json!({"requests": {"cpu": "1"}})),
         (&own("2Gi"), &usual, limits("8Gi"), limits("10Gi")),
         (&own("lots"), &usual, limits("8Gi"), limits("8692Mi")),
         (&limited, &json!({"headroom": {"max": "100Mi"}}), limits("8Gi"), limits("8292Mi")),
@@ -204,5 +207,31 @@ fn a_later_pod_starts_with_its_workloads_correction_until_the_owner_changes_the_
         let admitted = fixture.admit(&pod_of(&workload, "new")).object;
         assert!(fixture.admit(&admitted).patch.is_empty(), "a second review changes {admitted}");
         assert_eq!(resources_of(admitted)["limits"]["memory"], limit);
+    }
+}
+
+#[test]
+fn a_jvm_gets_its_flags_only_where_its_owner_has_left_the_heap_to_fluid() {
+    let (usual, own_variable) = (json!({}), json!([{"name": "JAVA_TOOL_OPTIONS", "value": "-Da=b"}]));
+    for (kind, spec, env, config, gets_flags) in [
+        ("Alluxio", json!({}), json!(null), &usual, true),
+        ("GooseFS", json!({}), json!([{"name": "A"}]), &usual, true),
+        ("Alluxio", json!({"jvmOptions": ["-XX:+UnlockDiagnosticVMOptions", "-Xmx4G"]}), json!(null), &usual, true),
+        ("Alluxio", json!({"jvmOptions": ["-Da=b -XX:+UseG1GC"]}), json!(null), &usual, false),
+        ("Alluxio", json!({"jvmOptions": ["-Xms1g"]}), json!(null), &usual, false),
+        ("Alluxio", json!({"worker": {"jvmOptions": ["-Xmx4G"]}}), json!(null), &usual, false),
+        ("Alluxio", json!({"worker": {"env": {"_JAVA_OPTIONS": "-Xmx128m"}}}), json!(null), &usual, false),
+        ("Alluxio", json!({}), own_variable, &usual, false),
+        ("Alluxio", json!({}), json!(null), &json!({"headroom": {"jvmFlags": false}}), false),
+        ("Alluxio", json!({}), json!(null), &json!({"headroom": {"mode": "report"}}), false),
+        ("JuiceFS", json!({}), json!(null), &usual, false),
+    ] {
+        let fixture =
+            Fixture::new(&[with(engine(&format!("{kind}Runtime"), "demo", "8Gi"), &json!({"spec": spec}))], config);
+        let mut worker = engine_pod("demo", &format!("{}-worker", kind.to_lowercase()), &json!({}));
+        worker["spec"]["containers"][0]["env"] = env;
+        let admitted = fixture.admit(&worker).object;
+        assert_eq!(admitted["spec"]["containers"][0]["env"].to_string().contains("-Xmn"), gets_flags, "{kind} {spec}");
+        assert!(fixture.admit(&admitted).patch.is_empty());
     }
 }

@@ -4,6 +4,7 @@ mod headroom;
 mod kueue;
 mod owners;
 mod placement;
+mod priority;
 mod properties;
 mod references;
 mod self_service;

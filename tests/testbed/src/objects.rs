@@ -148,6 +148,32 @@ pub fn engine_pod(runtime: &str, role: &str, resources: &Value) -> Value {
     object("v1", "Pod", &format!("{runtime}-{role}-0"), &json!({"metadata": {"labels": labels}, "spec": spec}))
 }
 
+/// The StatefulSet that Fluid's chart makes for pods like this one. The runtime owns it.
+pub fn engine_workload(runtime: &Value, pod: &Value) -> Value {
+    let labels = &pod["metadata"]["labels"];
+    let part = labels["role"].as_str().unwrap().rsplit('-').next().unwrap();
+    let name = format!("{}-{part}", labels["release"].as_str().unwrap());
+    let spec = json!({"selector": {"matchLabels": labels}, "template": template_of(pod)});
+    owned_by(
+        object("apps/v1", "StatefulSet", &name, &json!({"metadata": {"labels": labels}, "spec": spec})),
+        runtime,
+        true,
+    )
+}
+
+/// The status of a pod whose first container runs with what its spec asks for, after this many OOM kills.
+pub fn running_status(pod: &Value, kills: u32) -> Value {
+    let container = &pod["spec"]["containers"][0];
+    let exit = json!({"exitCode": 137, "reason": "OOMKilled", "finishedAt": format!("2026-01-01T00:{kills:02}:00Z")});
+    let last = if kills == 0 { json!({}) } else { json!({"terminated": exit}) };
+    json!({"phase": "Running", "containerStatuses": [{"name": container["name"], "image": "cache", "imageID": "", "ready": true,
+        "restartCount": kills, "resources": container["resources"], "state": {"running": {}}, "lastState": last}]})
+}
+
+pub fn priority_class(name: &str, value: i32) -> Value {
+    json!({"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": name}, "value": value})
+}
+
 pub fn data_load(name: &str, phase: &str) -> Value {
     let status = json!({"phase": phase, "duration": "1s", "conditions": []});
     fluid("DataLoad", name, &json!({"spec": {"dataset": {"name": "images", "namespace": "ml"}}, "status": status}))

@@ -166,12 +166,17 @@ impl Cluster {
 
     /// Has a policy deny each update of a resource that meets a CEL condition. Returns the policy.
     pub fn refuse_updates(&self, resource: &str, condition: &str) -> Value {
+        self.refuse("UPDATE", resource, condition)
+    }
+
+    /// Does the same for any operation.
+    pub fn refuse(&self, operation: &str, resource: &str, condition: &str) -> Value {
         let name = format!("refusal-{}", free_port());
         let admission = |kind: &str, spec: Value| json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": name}, "spec": spec});
-        let rules = [(resource, "UPDATE"), ("configmaps", "CREATE")].map(|(resource, operation)| {
+        let rules = [(resource, operation), ("configmaps", "CREATE")].map(|(resource, operation)| {
             json!({"apiGroups": ["*"], "apiVersions": ["*"], "resources": [resource], "operations": [operation]})
         });
-        let allows = format!("request.operation == 'CREATE' ? object.metadata.name != '{name}' : !({condition})");
+        let allows = format!("request.kind.kind == 'ConfigMap' ? object.metadata.name != '{name}' : !({condition})");
         let validation = json!({"expression": allows, "message": "change freeze"});
         let spec = json!({"matchConstraints": {"resourceRules": rules}, "validations": [validation]});
         let policy = self.apply(&admission("ValidatingAdmissionPolicy", spec));

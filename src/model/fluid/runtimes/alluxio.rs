@@ -12,6 +12,7 @@ pub const TRAITS: RuntimeTraits = RuntimeTraits {
     runtime_type: "alluxio",
     role_prefix: Some("alluxio"),
     tier_volumes: &["mem", "ssd", "hdd"],
+    owns_workloads: true,
     read_spec: |text| EngineView::read(text, adjust),
 };
 

@@ -20,6 +20,7 @@ pub const TRAITS: RuntimeTraits = RuntimeTraits {
     runtime_type: "cache",
     role_prefix: None,
     tier_volumes: &[],
+    owns_workloads: true,
     read_spec: read,
 };
 

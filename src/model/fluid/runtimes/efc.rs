@@ -12,6 +12,7 @@ pub const TRAITS: RuntimeTraits = RuntimeTraits {
     runtime_type: "efc",
     role_prefix: Some("efc"),
     tier_volumes: &["mem"],
+    owns_workloads: true,
     read_spec: |text| EngineView::read(text, adjust),
 };
 

@@ -8,6 +8,7 @@ pub const TRAITS: RuntimeTraits = RuntimeTraits {
     runtime_type: "goosefs",
     role_prefix: Some("goosefs"),
     tier_volumes: &["mem"],
+    owns_workloads: false,
     read_spec: |text| EngineView::read(text, adjust),
 };
 

@@ -12,6 +12,7 @@ pub const TRAITS: RuntimeTraits = RuntimeTraits {
     runtime_type: "jindo",
     role_prefix: Some("jindofs"),
     tier_volumes: &["datavolume-"],
+    owns_workloads: true,
     read_spec: |text| EngineView::read(text, adjust),
 };
 

@@ -15,6 +15,7 @@ pub const TRAITS: RuntimeTraits = RuntimeTraits {
     runtime_type: "juicefs",
     role_prefix: Some("juicefs"),
     tier_volumes: &[],
+    owns_workloads: true,
     read_spec: |text| EngineView::read(text, adjust),
 };
 

@@ -7,6 +7,20 @@ pub struct JvmMemory {
     pub max_heap: Option<Quantity>,
     pub initial_heap: Option<Quantity>,
     max_direct: Option<Quantity>,
+    /// Fluid's default flags are in force, and the runtime's owner has written none that bears on the heap.
+    pub has_fluids_flags: bool,
+}
+
+/// A JVM reads this variable before its command line, so any other flag overrides the ones in it.
+pub const TOOL_OPTIONS: &str = "JAVA_TOOL_OPTIONS";
+
+/// Returns whether an option has a flag that chooses or tunes the collector, or sizes a part of the heap.
+pub fn tunes_the_heap(option: &str) -> bool {
+    const WORDS: [&str; 7] = ["GC", "Heap", "New", "Old", "RAM", "SizePolicy", "Survivor"];
+    option.split_whitespace().any(|flag| {
+        ["-Xms", "-ms", "-Xmn"].iter().any(|start| flag.starts_with(start))
+            || flag.starts_with("-XX:") && WORDS.iter().any(|word| flag.contains(word))
+    })
 }
 
 impl JvmMemory {

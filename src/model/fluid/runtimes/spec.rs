@@ -29,6 +29,8 @@ pub struct RuntimeTraits {
     pub role_prefix: Option<&'static str>,
     /// A worker's volume whose name begins with one of these was made by Fluid for a level, with its quota as its size.
     pub tier_volumes: &'static [&'static str],
+    /// Fluid's chart makes the runtime the owner of its workloads.
+    pub owns_workloads: bool,
     /// Reads the spec out of a runtime's JSON.
     pub read_spec: fn(&str) -> Result<RuntimeSpec, Unreadable>,
 }

@@ -8,5 +8,6 @@ pub const TRAITS: RuntimeTraits = RuntimeTraits {
     runtime_type: "thin",
     role_prefix: Some("thin"),
     tier_volumes: &[],
+    owns_workloads: true,
     read_spec: |text| EngineView::read(text, |_, _| {}),
 };

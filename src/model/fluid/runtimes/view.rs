@@ -5,7 +5,7 @@ use serde_json::value::RawValue;
 
 use super::{
     engine::{CacheDir, EnginePart, EngineSpec, Process},
-    jvm::JvmMemory,
+    jvm::{self, JvmMemory},
     spec::{FuseSelector, RuntimeSpec, Sizing},
 };
 use crate::{
@@ -160,8 +160,12 @@ impl<'a> EngineView<'a> {
         let own = worker.map_or(&[][..], |worker| &worker.jvm_options);
         let listed = self.jvm_options.iter().chain(own).map(|option| &**option);
         let on_command_line = listed.chain(own.is_empty().then_some(FLUIDS_DEFAULTS));
-        let options = variable("JAVA_TOOL_OPTIONS").into_iter().chain(on_command_line).chain(variable("_JAVA_OPTIONS"));
-        Process::Jvm(JvmMemory::read(options, unreadable))
+        let (first, last) = (variable(jvm::TOOL_OPTIONS), variable("_JAVA_OPTIONS"));
+        let mut memory = JvmMemory::read(first.into_iter().chain(on_command_line).chain(last), unreadable);
+        memory.has_fluids_flags = own.is_empty()
+            && first.or(last).is_none()
+            && !self.jvm_options.iter().any(|option| jvm::tunes_the_heap(option));
+        Process::Jvm(memory)
     }
 }
 

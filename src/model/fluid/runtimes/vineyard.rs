@@ -13,6 +13,7 @@ pub const TRAITS: RuntimeTraits = RuntimeTraits {
     runtime_type: "vineyard",
     role_prefix: Some("vineyard"),
     tier_volumes: &[],
+    owns_workloads: true,
     read_spec: |text| EngineView::read(text, adjust),
 };
 

@@ -1,0 +1,178 @@
+//! Resizes caches' pods in place, and says why one has failed. No other reconciler sends or takes back a resize.
+//!
+//! It gives a pod its headroom, more after an OOM kill, and the values that its workload's repair has authorised.
+//! It never restarts a pod. `drift::pods` works out the target, [`state`] decides, and [`execute`] acts.
+
+mod execute;
+mod remembered;
+mod state;
+#[cfg(test)]
+mod tests;
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+
+use super::{
+    context::{ANSWER_LIFETIME, Context},
+    event::Event,
+    messages,
+    per_key::PerKey,
+    reconciler::{Error, Reconciler, Requeue},
+};
+use crate::drift::wait::Wait;
+use crate::drift::{diagnosis, pods, workloads};
+use crate::model::index::cache_pod::KeyedPod;
+use crate::model::index::record::Record;
+use crate::model::index::table::Table;
+use crate::model::index::workload::{Rollout, Workload};
+use crate::model::index::{Change, Index};
+use crate::model::kind::{Key, Kind};
+use crate::model::text::message;
+use execute::Step;
+use remembered::Remembered;
+use state::{Action, Observed};
+
+/// Its keys are caches' pods.
+pub struct Pods<'a> {
+    context: &'a Context,
+    states: PerKey<Remembered>,
+}
+
+#[async_trait(?Send)]
+impl Reconciler for Pods<'_> {
+    fn name(&self) -> &'static str {
+        "memory"
+    }
+
+    fn keys(&self, index: &Index) -> Vec<Key> {
+        [index.cache_pods.keys(), index.engine_pods.keys()].concat()
+    }
+
+    fn keys_for(&self, index: &Index, change: &Change) -> Vec<Key> {
+        let pods_of = |runtime: &Key| index.pods_of(runtime).map(|(key, _)| key.clone()).collect::<Vec<_>>();
+        match (&change.before, &change.after) {
+            _ if matches!(change.table, Table::CachePods | Table::EnginePods) => vec![change.key.clone()],
+            // Most changes of a workload are of its counts, on which no pod's size depends.
+            (Some(Record::Workload(before)), Some(Record::Workload(after))) if bearing(before) == bearing(after) => {
+                Vec::new()
+            }
+            (_, Some(Record::Workload(workload))) => {
+                let runtime = workload.any_component().map(|component| component.runtime_key(&change.key.namespace));
+                runtime.as_ref().map(pods_of).unwrap_or_default()
+            }
+            (_, Some(Record::Class(_))) => index.runtimes_of_class(&change.key.name).flat_map(pods_of).collect(),
+            (Some(Record::Runtime(_)), _) | (_, Some(Record::Runtime(_))) => pods_of(&change.key),
+            _ => Vec::new(),
+        }
+    }
+
+    async fn reconcile(&self, key: &Key) -> Result<Requeue, Error> {
+        self.states.with(key, async |state| self.step(key, state).await).await
+    }
+}
+
+impl<'a> Pods<'a> {
+    pub fn new(context: &'a Context) -> Self {
+        Self { context, states: PerKey::default() }
+    }
+
+    async fn step(&self, key: &Key, state: &mut Remembered) -> Result<Requeue, Error> {
+        let context = self.context;
+        context.require_current(&[pods::tables(), workloads::tables()].concat(), &key.namespace)?;
+        let Some(mut seen) = self.observe(&context.index(), key, &[], state) else { return Ok(Requeue::OnChange) };
+        let mut action = state::next(&seen, context.timing());
+        if !matches!(action, Action::Rest(_) | Action::Wait(_)) {
+            let Some(live) = self.observe_live(&seen, state).await? else { return Ok(Requeue::OnChange) };
+            seen = live;
+            action = state::next(&seen, context.timing());
+        }
+        let requeue = match action {
+            Action::Rest(until) => until.map_or(Requeue::OnChange, Requeue::At),
+            Action::Wait(wait) => {
+                state.reports.push(context.events.keep(messages::waiting(&seen.finding, &wait)));
+                if wait == Wait::RightToResize {
+                    context.requeue_after(context.config.repair.backoff)
+                } else {
+                    Requeue::OnChange
+                }
+            }
+            // The write's own change wakes the pod sooner. This covers a workload that no watch shows.
+            write => Step { context, seen: &seen, state }
+                .execute(write)
+                .await
+                .map(|()| context.requeue_after(ANSWER_LIFETIME))?,
+        };
+        let retry = state.correction_refused.as_ref().map(|(time, _)| *time).filter(|time| context.now() < *time);
+        Ok(retry.map_or(requeue, |time| requeue.min(Requeue::At(time))))
+    }
+
+    async fn observe_live(&self, watched: &Observed, state: &mut Remembered) -> Result<Option<Observed>, Error> {
+        let (context, (key, pod)) = (self.context, &watched.pod);
+        let mut index = context.live.cache_pod(key, &pod.component).await?;
+        let live = index.cache_pod(key);
+        let was_killed =
+            live.is_some_and(|live| (0..live.spec().containers.len()).any(|at| live.killed_at(at).is_some()));
+        let other_kills = if was_killed { context.live.other_kills(&pod.node, key).await? } else { Vec::new() };
+        // A kill in a DaemonSet counts only if that has no pod too many.
+        if was_killed && pod.controller.as_ref().is_some_and(|controller| controller.key.kind == Kind::DaemonSet) {
+            let all = context.index();
+            for (other, _) in all.pods_of(&pod.component.runtime_key(&key.namespace)).filter(|(other, _)| *other != key)
+            {
+                index.copy_from(&all, Table::pods_of(pod.component.kind), other);
+            }
+        }
+        let Some(seen) = self.observe(&index, key, &other_kills, state) else { return Ok(None) };
+        let may_resize = !seen.finding.is_drifted() || context.live.may_resize(&key.namespace).await?;
+        Ok(Some(Observed { may_resize, ..seen }))
+    }
+
+    /// Looks at a pod, and reports what is wrong with it. Returns `None` if there is nothing to do.
+    fn observe(&self, index: &Index, key: &Key, other_kills: &[Timestamp], state: &mut Remembered) -> Option<Observed> {
+        let context = self.context;
+        let Some(pod) = index.cache_pod(key).map(|pod| (key.clone(), pod.clone())) else {
+            *state = Remembered::default();
+            return None;
+        };
+        let (finding, handle) = (pods::check(index, &context.config, &pod, other_kills), &pod.1.handle);
+        let failure = self.pod_failed(index, &pod).map(|event| context.events.keep(event));
+        state.reports = failure.into_iter().chain(finding.iter().flat_map(|finding| context.report(finding))).collect();
+        if finding.as_ref().is_none_or(|finding| finding.correction.is_none()) {
+            state.correction_refused = None;
+        }
+        let progress = state.stored.progress(handle);
+        let was_sent = state
+            .sent
+            .as_ref()
+            .zip(progress.as_ref())
+            .is_some_and(|((uid, revision), progress)| *uid == handle.uid && *revision == progress.revision);
+        let may_correct = state.correction_refused.as_ref().is_none_or(|(time, _)| *time <= context.now());
+        Some(Observed { finding: finding?, pod, progress, was_sent, may_resize: true, may_correct })
+    }
+
+    fn pod_failed(&self, index: &Index, (key, pod): &KeyedPod) -> Option<Event> {
+        let (context, about) = (self.context, pod.component.runtime_key(&key.namespace));
+        // A pod that is being deleted exits because it was told to.
+        let runtime = index.runtime(&about).filter(|_| !pod.handle.deleting)?;
+        let since = context.now().checked_sub(context.config.repair.event_renewal).ok()?;
+        let diagnosis = diagnosis::diagnose(key, pod, runtime, since)?;
+        let reason = if diagnosis.out_of_memory { "CacheOutOfMemory" } else { "CachePodFailed" };
+        let message = message!("The {} pod {}: {}", pod.component.role, key.name, diagnosis.cause);
+        Some(Event {
+            time: diagnosis.time,
+            counter: diagnosis.out_of_memory.then(|| context.metrics.oom_kills(&about)),
+            ..Event::warning(
+                &about,
+                &runtime.uid,
+                reason,
+                &format!("{} {}", pod.handle.uid, diagnosis.identity),
+                message,
+            )
+        })
+    }
+}
+
+/// Returns all that a pod's target reads of its workload.
+fn bearing(workload: &Workload) -> impl PartialEq {
+    let Workload { correction, ignored, handle, update_revision, rollout, owner, counts, .. } = workload;
+    (correction, ignored, &handle.progress, update_revision, *rollout == Rollout::Unobserved, owner, counts.wanted)
+}
