@@ -18,6 +18,7 @@ tests:
       - {series: 'penstock_waiting_pods{state="overdue"}', values: 0x30 1x120}
       - {series: 'penstock_waiting_workloads{state="patient"}', values: 9x150}
       - {series: 'penstock_waiting_workloads{state="overdue"}', values: 0x30 1x120}
+      - {series: 'penstock_waiting_workloads{state="unschedulable"}', values: 0x30 1x120}
     promql_expr_test:
       - expr: count(ALERTS{alertstate="firing"})
         eval_time: 30m
@@ -36,3 +37,4 @@ tests:
           - {labels: '{alertname="PenstockClassStopped"}', value: 1}
           - {labels: '{alertname="PenstockCacheOutOfMemory"}', value: 1}
           - {labels: '{alertname="PenstockPodsWaitingTooLong"}', value: 1}
+          - {labels: '{alertname="PenstockWorkloadsHoldQuotaInVain"}', value: 1}

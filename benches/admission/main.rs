@@ -11,6 +11,7 @@ mod large;
 mod leader;
 mod load;
 mod other;
+mod queues;
 mod report;
 mod stand_in;
 
@@ -42,6 +43,15 @@ struct Args {
     /// A program that becomes that webhook, given $KUBECONFIG, and a $TLS_DIR with tls.crt and tls.key; for the creation and cpu parts
     #[arg(long, value_name = "FILE", requires = "other_url", group = "other")]
     other_program: Option<PathBuf>,
+    /// Kueue's binary, without which the kueue part is not run
+    #[arg(long, value_name = "FILE", requires = "kueue_source", required_if_eq("parts", "kueue"))]
+    kueue: Option<PathBuf>,
+    /// The checkout that it was built from
+    #[arg(long, value_name = "FOLDER", requires = "kueue")]
+    kueue_source: Option<PathBuf>,
+    /// Play only the set-ups of the kueue part whose names hold this
+    #[arg(long, value_name = "TEXT", default_value = "")]
+    only: String,
     /// Print the objects that another webhook's cluster must hold, and stop
     #[arg(long)]
     print_objects: bool,
@@ -67,6 +77,8 @@ enum Part {
     Creation,
     /// The loop on 5,000 nodes, and its growth
     Leader,
+    /// A mix of GPU jobs under a real Kueue
+    Kueue,
 }
 
 fn main() -> ExitCode {
@@ -98,6 +110,11 @@ fn main() -> ExitCode {
     };
     let program = args.other_program.as_deref().zip(args.other_url.as_ref());
     let to_start = program.map(|(program, url)| other::OtherWebhook { program, url });
+    let kueue = args
+        .kueue
+        .clone()
+        .zip(args.kueue_source.clone())
+        .map(|(binary, source)| queues::kueue::Kueue { binary, source });
     let mut report = Report::default();
     for part in if args.parts.is_empty() { Part::value_variants() } else { &args.parts } {
         match part {
@@ -106,6 +123,7 @@ fn main() -> ExitCode {
             Part::Scale => cluster::scale(&mut report, &review),
             Part::Gang => cluster::gang(&mut report),
             Part::Creation => creation::run(&mut report, to_start.as_ref()),
+            Part::Kueue => kueue.iter().for_each(|kueue| queues::run(&mut report, kueue, &args.only)),
             Part::Leader => {
                 leader::run(&mut report);
                 floods::run(&mut report);

@@ -63,7 +63,7 @@ rules:
     resources: [workloads]
     verbs: [get, list, watch, patch]
   - apiGroups: [kueue.x-k8s.io]
-    resources: [localqueues, clusterqueues]
+    resources: [localqueues, clusterqueues, resourceflavors, admissionchecks]
     verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [events]

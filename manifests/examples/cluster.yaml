@@ -42,6 +42,7 @@ metadata:
   name: cache-node
   labels:
     topology.kubernetes.io/zone: zone-a
+    pool: h100
     fluid.io/s-ml-corpus: "true"
     fluid.io/s-ml-demo: "true"
     penstock.dev/ignore: "true"
@@ -54,6 +55,7 @@ metadata:
   name: plain-node
   labels:
     topology.kubernetes.io/zone: zone-b
+    pool: a100
 status:
   allocatable: {cpu: "64", memory: 256Gi, pods: "110"}
 ---
@@ -149,3 +151,29 @@ kind: PriorityClass
 metadata: {name: penstock-cache}
 value: 1000000000
 preemptionPolicy: Never
+---
+# And a Kueue queue with a flavor for each pool of nodes.
+apiVersion: kueue.x-k8s.io/v1beta2
+kind: ResourceFlavor
+metadata: {name: a100}
+spec: {nodeLabels: {pool: a100}}
+---
+apiVersion: kueue.x-k8s.io/v1beta2
+kind: ResourceFlavor
+metadata: {name: h100}
+spec: {nodeLabels: {pool: h100}}
+---
+apiVersion: kueue.x-k8s.io/v1beta2
+kind: ClusterQueue
+metadata: {name: shared}
+spec:
+  resourceGroups:
+    - coveredResources: [cpu]
+      flavors:
+        - {name: a100, resources: [{name: cpu, nominalQuota: 64}]}
+        - {name: h100, resources: [{name: cpu, nominalQuota: 64}]}
+---
+apiVersion: kueue.x-k8s.io/v1beta2
+kind: LocalQueue
+metadata: {name: gpus, namespace: ml}
+spec: {clusterQueue: shared}

@@ -16,7 +16,7 @@ spec:
             fluid.io/dataset.corpus.sched: required
         spec:
           containers:
-            - {name: trainer, image: "example.com/trainer:1"}
+            - {name: trainer, image: "example.com/trainer:1", resources: {requests: {cpu: 4}}}
           volumes:
             - name: corpus
               persistentVolumeClaim: {claimName: corpus}

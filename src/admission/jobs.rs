@@ -31,7 +31,8 @@ pub fn judge_workload(context: &Context, review: &Review) -> Result<Verdict, Unr
         Some(stored) => json::parse::<WorkloadView>(stored.get())?.is_queued(),
         None => true,
     };
-    let job = Workload { is_queued, ..Workload::of(request.namespace(), &workload) };
+    let mut job = Workload::of(request.namespace(), &workload);
+    job.status.is_frozen = !is_queued;
     Ok(kueue::decide(context, &job, if is_update { Trigger::Update } else { Trigger::Creation }).verdict)
 }
 

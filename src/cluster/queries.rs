@@ -41,9 +41,10 @@ pub fn watched(config: &Config) -> Vec<Query> {
         Table::Of(Kind::PriorityClass) => config.priority.enabled,
         Table::Of(Kind::Node) => has_loop || config.affinity.enabled,
         Table::Of(Kind::Claim | Kind::Namespace) => config.affinity.enabled,
-        Table::OptedPods | Table::Of(Kind::DataLoad | Kind::LocalQueue | Kind::ClusterQueue) => {
-            has_loop && config.affinity.enabled
+        Table::Of(Kind::LocalQueue | Kind::ClusterQueue | Kind::ResourceFlavor | Kind::AdmissionCheck) => {
+            config.affinity.enabled
         }
+        Table::OptedPods | Table::Of(Kind::DataLoad) => has_loop && config.affinity.enabled,
         Table::FluidOptedPods => has_loop && config.affinity.enabled && config.affinity.fluid_label,
         Table::Of(Kind::KueueWorkload) | Table::CachePods | Table::EnginePods | Table::GatedPods => has_loop,
         Table::Of(_) => true,

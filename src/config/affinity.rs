@@ -5,7 +5,7 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 
 use super::{
     error::{ConfigError, KeyFault},
@@ -38,9 +38,9 @@ pub struct AffinityConfig {
     /// A gated pod is let go this long after its creation.
     #[serde(deserialize_with = "values::duration")]
     pub wait_timeout: Duration,
-    /// Under Kueue, a job that prefers a cache is tried only there for this long.
-    #[serde(deserialize_with = "values::duration_or_zero")]
-    pub patience: Duration,
+    /// Under Kueue, a job that prefers a cache waits this long for quota there. With none, it is tried there once.
+    #[serde(deserialize_with = "patience")]
+    pub patience: Option<Duration>,
     /// These schedulers take no notice of preferred affinity.
     pub unscored_schedulers: Vec<String>,
 }
@@ -77,7 +77,7 @@ impl Default for AffinityConfig {
             avoid_cache_nodes: true,
             unbound: WhenUnbound::Wait,
             wait_timeout: Duration::from_mins(30),
-            patience: Duration::from_secs(30),
+            patience: None,
             unscored_schedulers: vec!["yunikorn".into()],
         }
     }
@@ -101,6 +101,10 @@ impl AffinityConfig {
         }
         Ok(())
     }
+}
+
+fn patience<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
+    values::duration_or_zero(deserializer).map(Some)
 }
 
 fn check_localities<'a>(key: &str, localities: impl Iterator<Item = &'a String>) -> Result<(), ConfigError> {

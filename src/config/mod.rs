@@ -107,7 +107,7 @@ impl Config {
         if !value.is_object() {
             return Err(ConfigError::NotAMapping);
         }
-        values::drop_nulls(&mut value);
+        crate::json::drop_nulls(&mut value);
         // YAML 1.1 reads a bare `off` as false.
         for key in ["/repair/mode", "/headroom/mode", "/edits/mode"] {
             if let Some(mode @ Value::Bool(false)) = value.pointer_mut(key) {

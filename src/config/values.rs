@@ -30,14 +30,6 @@ pub fn selector<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Selector, 
     String::deserialize(deserializer)?.parse().map_err(D::Error::custom)
 }
 
-/// A key left blank in YAML is null, and means its default.
-pub fn drop_nulls(value: &mut Value) {
-    if let Value::Object(fields) = value {
-        fields.retain(|_, field| !field.is_null());
-        fields.values_mut().for_each(drop_nulls);
-    }
-}
-
 pub fn check_namespaces(key: &str, namespaces: &[String]) -> Result<(), ConfigError> {
     match namespaces.iter().find(|name| !names::is_namespace(name)) {
         Some(name) => Err(KeyFault::NotANamespace(name.clone()).at(key)),

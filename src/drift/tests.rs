@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 use testbed::objects::*;
 
+use super::wait::Wait;
 use super::{finding::Finding, idle, plan::Method, resize::RestartReason};
 use crate::{
     config::repair::OnlyReported,
@@ -200,7 +201,8 @@ fn a_size_fits_no_node_only_if_every_node_is_in_sight() {
     let mut objects = running(&json!({"resources": limits("800Gi")}), worker("demo", "2Gi"));
     objects.push(node("small", &json!({})));
     assert!(finding(&objects, &json!({})).wait().unwrap().cause().contains("more than any node's allocatable"));
-    assert_eq!(finding(&objects, &json!({"watch": {"selectors": {"nodes": {"label": "pool=small"}}}})).wait(), None);
+    let some_hidden = finding(&objects, &json!({"watch": {"selectors": {"nodes": {"label": "pool=small"}}}}));
+    assert!(matches!(some_hidden.wait(), Some(Wait::Idle { .. })), "it waits only as any restart does");
 }
 
 #[test]

@@ -12,5 +12,5 @@ pub mod view;
 
 pub use compare::{same_except, text_without};
 pub use items::ItemSplitter;
-pub use read::{Unreadable, parse, parse_spec};
+pub use read::{Unreadable, drop_nulls, parse, parse_spec};
 pub use values::{List, Map, Sourced, Text};

@@ -67,3 +67,11 @@ pub fn parse_spec<'a, T: Deserialize<'a>>(text: &'a str) -> Result<Option<T>, Un
     }
     Ok(parse::<WithSpec<T>>(text)?.spec)
 }
+
+/// A key left blank in YAML is null, and means its default.
+pub fn drop_nulls(value: &mut serde_json::Value) {
+    if let serde_json::Value::Object(fields) = value {
+        fields.retain(|_, field| !field.is_null());
+        fields.values_mut().for_each(drop_nulls);
+    }
+}

@@ -39,6 +39,8 @@ pub enum Kind {
     KueueWorkload,
     LocalQueue,
     ClusterQueue,
+    ResourceFlavor,
+    AdmissionCheck,
 }
 
 /// What the API calls a kind.
@@ -53,7 +55,8 @@ impl Kind {
     /// A component of a cache runs as one of these.
     pub const WORKLOADS: [Self; 4] = [Self::AdvancedStatefulSet, Self::StatefulSet, Self::Deployment, Self::DaemonSet];
 
-    pub const KUEUES: [Self; 3] = [Self::KueueWorkload, Self::LocalQueue, Self::ClusterQueue];
+    pub const KUEUES: [Self; 5] =
+        [Self::KueueWorkload, Self::LocalQueue, Self::ClusterQueue, Self::ResourceFlavor, Self::AdmissionCheck];
 
     pub fn all() -> impl Iterator<Item = Self> {
         let runtimes = RuntimeKind::ALL.map(Self::Runtime);
@@ -92,6 +95,8 @@ impl Kind {
             Self::KueueWorkload => (KUEUE_API, "Workload", "workloads"),
             Self::LocalQueue => (KUEUE_API, "LocalQueue", "localqueues"),
             Self::ClusterQueue => (KUEUE_API, "ClusterQueue", "clusterqueues"),
+            Self::ResourceFlavor => (KUEUE_API, "ResourceFlavor", "resourceflavors"),
+            Self::AdmissionCheck => (KUEUE_API, "AdmissionCheck", "admissionchecks"),
         };
         Naming { api_version, name, plural }
     }
@@ -128,7 +133,8 @@ impl Kind {
     }
 
     pub fn is_namespaced(self) -> bool {
-        !matches!(self, Self::Class | Self::Node | Self::Namespace | Self::PriorityClass | Self::ClusterQueue)
+        let is_kueues_own = matches!(self, Self::ClusterQueue | Self::ResourceFlavor | Self::AdmissionCheck);
+        !is_kueues_own && !matches!(self, Self::Class | Self::Node | Self::Namespace | Self::PriorityClass)
     }
 
     pub fn is_workload(self) -> bool {

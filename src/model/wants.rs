@@ -55,6 +55,12 @@ impl Wants {
         self.required.binary_search_by(|required| (**required).cmp(name)).is_ok()
     }
 
+    /// Takes the names in the `.sched` labels for claims, for something that stands in for a pod and mounts nothing.
+    pub fn with_claims_of_labels(mut self, pod: &Meta) -> Self {
+        self.claims.extend(sched_labels(pod).map(|(name, _)| name.into()));
+        self
+    }
+
     /// Leaves out more names than any real pod has, so that keeping the rest costs little.
     pub fn bounded(mut self) -> Self {
         for names in [&mut self.claims, &mut self.required] {

@@ -31,6 +31,7 @@ const LANDINGS: [&str; 3] = ["on", "unknown", "off"];
 pub const WAITING: &str = "waiting";
 pub const OVERDUE: &str = "overdue";
 pub const PATIENT: &str = "patient";
+pub const UNSCHEDULABLE: &str = "unschedulable";
 
 pub struct RepairMetrics {
     leader: IntGauge,
@@ -93,7 +94,7 @@ impl RepairMetrics {
             waiting_pods: metrics.gauges("waiting_pods", "Pods behind penstock's scheduling gate.", &of_pods("state")),
             waiting_workloads: metrics.gauges(
                 "waiting_workloads",
-                "Kueue's Workloads that wait for data, or for room on a cache that they prefer.",
+                "Kueue's Workloads that wait for data or for room on a cache, with or without quota.",
                 &of_pods("state"),
             ),
             oom_kills: metrics.counters("oom_kills_total", "OOM kills of caches' containers.", &of_pods("kind")),
@@ -119,7 +120,7 @@ impl RepairMetrics {
         for state in [WAITING, OVERDUE] {
             self.waiting_pods.with_label_values(&self.values(state, &no_dataset));
         }
-        for state in [WAITING, OVERDUE, PATIENT] {
+        for state in [WAITING, OVERDUE, PATIENT, UNSCHEDULABLE] {
             self.waiting_workloads.with_label_values(&self.values(state, &no_dataset));
         }
         for kind in RuntimeKind::ALL {

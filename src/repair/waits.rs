@@ -1,6 +1,6 @@
 //! What gated pods and inactive Workloads have in common: what wakes them, and what they are told.
 
-use std::cell::Cell;
+use std::{cell::Cell, time::Duration};
 
 use jiff::Timestamp;
 
@@ -22,6 +22,9 @@ use crate::{
         placement::waiting::{Cutoff, GateDecision, Waiting},
     },
 };
+
+/// What has waited this long gets an Event that says for what.
+pub const TELL_AFTER: Duration = Duration::from_secs(10);
 
 /// A pod or a Workload that waits.
 pub struct Waiter<'a> {

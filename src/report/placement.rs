@@ -9,6 +9,7 @@ use crate::model::fluid::component::Component;
 use crate::model::fluid::keys;
 use crate::model::kind::Key;
 use crate::model::kubernetes::expression::Expression;
+use crate::model::kubernetes::node_facts::NodeFacts;
 use crate::model::stored::terms::AddedTerms;
 use crate::model::wants::Wants;
 use crate::model::{gang, marks};
@@ -20,7 +21,6 @@ use crate::rules::placement::{self, opt_in};
 use crate::rules::reason::{Effect, Reason};
 use crate::rules::subject::Subject;
 use crate::rules::verdict::Verdict;
-use crate::scheduling::fit::NodeFacts;
 
 const ABOUT_TERMS: [Reason; 5] =
     [Reason::CachePreferred, Reason::CacheRequired, Reason::CacheAvoided, Reason::FuseRequired, Reason::TermsWithdrawn];

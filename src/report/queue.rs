@@ -6,23 +6,15 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::rights::Knowledge;
-use crate::{
-    json::view::{Meta, Object, WorkloadView},
-    model::{
-        kubernetes::expression::Expression,
-        stored::{
-            queue::{QueuePhase, QueueState},
-            terms::AddedTerms,
-        },
-        text,
-    },
-    rules::{
-        case::Context,
-        placement::kueue::{self, Plan, Trigger, Workload},
-        reason::Reason,
-        verdict::Note,
-    },
-};
+use crate::json::view::{Object, WorkloadView};
+use crate::model::kubernetes::expression::Expression;
+use crate::model::stored::queue::{QueuePhase, QueueState};
+use crate::model::stored::terms::AddedTerms;
+use crate::model::text;
+use crate::rules::case::Context;
+use crate::rules::placement::kueue::{self, Plan, Status, Trigger, Workload};
+use crate::rules::reason::Reason;
+use crate::rules::verdict::Note;
 
 /// Where one Workload stands. `-o json` prints these keys.
 #[derive(Serialize)]
@@ -42,14 +34,13 @@ pub fn status(knowledge: Knowledge, context: &Context, view: &WorkloadView, now:
     let workload = Workload::of(&view.metadata.namespace, view);
     let (state, detail) = describe(knowledge, view, &kueue::decide(context, &workload, Trigger::Stored(now)));
     let given: BTreeSet<_> = view.spec.pod_sets.iter().flat_map(|set| given(&set.template)).collect();
-    let anew = Workload { meta: &Meta::default(), is_active: true, is_queued: true, is_backing_off: false, ..workload };
-    let fresh = kueue::decide(context, &anew, Trigger::Creation);
+    let fresh = kueue::decide(context, &Workload { status: Status::default(), ..workload }, Trigger::Creation);
     let is_let_go = given.is_empty() && QueueState::of(&view.metadata).is_some_and(|it| it.phase == QueuePhase::Placed);
     let why_not = |note: Note| match note.reason {
         Reason::NoPatience | Reason::WorkloadUnplaced if knowledge.is_certain() => Some(note.message.into()),
-        Reason::CacheTried if is_let_go => {
-            Some("is not held to the cache that it prefers: its patience ran out, or the cache came later".into())
-        }
+        Reason::CacheTried if is_let_go => Some(
+            "is not held to the cache that it prefers: Kueue had no room for it there, or the cache came later".into(),
+        ),
         _ => None,
     };
     let mut notes: Vec<_> = fresh.verdict.notes.into_iter().filter_map(why_not).collect();

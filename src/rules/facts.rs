@@ -27,7 +27,7 @@ use crate::model::index::workload::Workload;
 use crate::model::kind::{Key, Kind};
 use crate::model::kubernetes::names;
 use crate::model::kubernetes::priority::PriorityClass;
-use crate::model::kueue::{ClusterQueue, LocalQueue};
+use crate::model::kueue::queues::{AdmissionCheck, ClusterQueue, Flavor, LocalQueue};
 use crate::model::opt_in::NamespaceOptIn;
 
 /// One review may make this many live reads.
@@ -158,11 +158,19 @@ impl<'a> Facts<'a> {
         self.get(Kind::KueueWorkload, namespace, name, |index| index.kueue_workloads.get(namespace, name))
     }
 
-    /// Returns the ClusterQueue behind a LocalQueue.
-    pub fn cluster_queue(&self, namespace: &str, local: &str) -> Option<ClusterQueue> {
+    /// Returns the ClusterQueue behind a LocalQueue, with its name.
+    pub fn cluster_queue(&self, namespace: &str, local: &str) -> Option<(Box<str>, Arc<ClusterQueue>)> {
         let LocalQueue { cluster_queue: name } =
             self.get(Kind::LocalQueue, namespace, local, |index| index.local_queues.get(namespace, local))?;
-        self.get(Kind::ClusterQueue, "", &name, |index| index.cluster_queues.get("", &name))
+        self.get(Kind::ClusterQueue, "", &name, |index| index.cluster_queues.get("", &name)).map(|queue| (name, queue))
+    }
+
+    pub fn flavor(&self, name: &str) -> Option<Arc<Flavor>> {
+        self.get(Kind::ResourceFlavor, "", name, |index| index.flavors.get("", name))
+    }
+
+    pub fn admission_check(&self, name: &str) -> Option<AdmissionCheck> {
+        self.get(Kind::AdmissionCheck, "", name, |index| index.admission_checks.get("", name))
     }
 
     /// Returns the pod that an owner reference names. The watches have those that have opted in.

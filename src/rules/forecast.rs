@@ -7,7 +7,7 @@ use super::{
         self,
         datasets::{self, Usage},
         hints,
-        kueue::{self, Trigger, Workload},
+        kueue::{self, Status, Trigger, Workload},
         opt_in,
         waiting::{Awaited, Waiting},
     },
@@ -15,16 +15,12 @@ use super::{
     subject::Subject,
     verdict::{Note, Verdict},
 };
-use crate::{
-    json::view::{Meta, PodTemplate, Spec, TemplateOwner},
-    model::{
-        kind::Kind,
-        kueue::QUEUE_LABEL,
-        marks,
-        text::message,
-        wants::{self, Wants},
-    },
-};
+use crate::json::view::{Meta, PodTemplate, Spec, TemplateOwner};
+use crate::model::kind::Kind;
+use crate::model::kueue::{MIN_PARALLELISM_ANNOTATION, PRIORITY_LABEL, QUEUE_LABEL};
+use crate::model::marks;
+use crate::model::text::message;
+use crate::model::wants::{self, Wants};
 
 /// The notes about a queued job's Workload begin with this.
 pub const WORKLOAD: &str = "its Kueue Workload";
@@ -89,16 +85,23 @@ pub fn of_workload(context: &Context, namespace: &str, owner: &TemplateOwner) ->
         let message = "Kueue gives it none of a StatefulSet's pod labels, so only its namespace's opt-in counts";
         return Verdict::only(Reason::WorkloadUnplaced, message.into());
     }
+    // Only Kueue can tell what priority a class stands for.
+    let names_a_class = |template: &PodTemplate| {
+        template.outer.iter().any(|(_, meta)| meta.label(PRIORITY_LABEL).is_some())
+            || template.pod.spec.as_ref().is_some_and(|spec| !spec.priority_class_name.is_empty())
+    };
+    let mut outer = templates.iter().flat_map(|template| &template.outer);
+    let may_shrink = outer.any(|(_, meta)| meta.annotations.get(MIN_PARALLELISM_ANNOTATION).is_some());
+    let priority = if templates.iter().any(names_a_class) { i32::MAX } else { 0 };
     let job = Workload {
         namespace,
         meta,
         queue,
+        priority,
         templates,
-        is_active: true,
-        is_queued: true,
-        requeued: None,
-        is_backing_off: false,
-        has_been_active: false,
+        may_shrink,
+        may_lack_volumes: false,
+        status: Status::default(),
     };
     kueue::decide(context, &job, Trigger::Creation).verdict
 }

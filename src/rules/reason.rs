@@ -57,7 +57,7 @@ reasons! {
     Gated = "gated", Change;
     GateRemoved = "gate-removed", Change;
     NamespaceOptIn = "namespace-opt-in", Change;
-    CacheZone = "cache-zone", Change;
+    CacheFlavors = "cache-zone", Change;
     CacheTried = "cache-tried", Change;
     Deactivated = "deactivated", Change;
     RuntimeMissing = "runtime-missing", Skip;

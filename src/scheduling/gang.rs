@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::fit::{self, Room};
 use crate::json::view::{Meta, Spec};
 use crate::model::gang;
 use crate::model::kubernetes::quantity::Quantity;
+use crate::model::kubernetes::totals::{self, Room};
 
 /// The originator describes each task group in this annotation.
 const TASK_GROUPS: &str = "yunikorn.apache.org/task-groups";
@@ -63,7 +63,7 @@ impl<'a> Reservation<'a> {
             return;
         }
         if stands_for(other, self.pod) {
-            self.of_placeholder = Some(fit::requests(spec));
+            self.of_placeholder = Some(totals::requests(spec));
         }
         self.declared = self.declared.take().or_else(|| declared_room(other, &self.group));
     }
@@ -71,7 +71,7 @@ impl<'a> Reservation<'a> {
     pub fn fit(self, spec: &Spec) -> GangFit {
         let Self { application, group, of_placeholder, declared, .. } = self;
         // The scheduler releases a group's placeholders as soon as it meets a larger pod.
-        let excess = of_placeholder.or(declared).map(|reserved| excess(&fit::requests(spec), &reserved));
+        let excess = of_placeholder.or(declared).map(|reserved| excess(&totals::requests(spec), &reserved));
         let detail = match &excess {
             Some(excess) if excess.is_empty() => format!("It fits the placeholders of task group {group}"),
             Some(excess) => format!(

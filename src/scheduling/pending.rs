@@ -2,17 +2,19 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use k8s_openapi::api::core::v1::{PodCondition, Toleration};
+use k8s_openapi::api::core::v1::PodCondition;
 use serde::{Deserialize, Serialize};
 
-use super::fit::{self, NodeFacts, Room};
 use super::gang;
 use super::kueue::KueueSelector;
 use crate::json::view::{MatchExpression, Meta, Spec};
 use crate::model::fluid::keys;
 use crate::model::kubernetes::expression::Expression;
+use crate::model::kubernetes::node_facts::NodeFacts;
 use crate::model::kubernetes::node_filter::NodeFilter;
 use crate::model::kubernetes::required_terms::Withdrawal;
+use crate::model::kubernetes::taints::Toleration;
+use crate::model::kubernetes::totals::{self, Room};
 use crate::model::stored::terms::AddedTerms;
 use crate::model::{marks, text};
 
@@ -28,13 +30,7 @@ pub struct Obstacle {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Scheduling {
-    spec: WithTolerations,
     status: Status,
-}
-
-#[derive(Default, Deserialize)]
-struct WithTolerations {
-    tolerations: Option<Vec<Toleration>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -74,7 +70,7 @@ impl PendingPod<'_> {
         }
         let (nodes, noun) = with_cache(self, nodes)?;
         let nodes = selected(self.spec, &self.by_kueue, &nodes, noun)?;
-        let nodes = tolerated(self.scheduling.spec.tolerations.as_deref().unwrap_or_default(), &nodes, noun)?;
+        let nodes = tolerated(&Toleration::all_of(self.spec), &nodes, noun)?;
         let taken = nodes.iter().map(|node| (node.name(), Room::new())).collect();
         Ok(Candidates { nodes, noun, taken, counted: HashSet::new() })
     }
@@ -88,7 +84,7 @@ impl Candidates<'_> {
         if !gang::stands_for(other, pending.meta)
             && self.counted.insert((other.namespace.to_string(), other.name.to_string()))
         {
-            for (name, amount) in fit::requests(spec) {
+            for (name, amount) in totals::requests(spec) {
                 let sum = room.entry(name).or_default();
                 *sum = *sum + amount;
             }
@@ -97,7 +93,7 @@ impl Candidates<'_> {
 
     /// Names the obstacle, once every pod has been counted.
     pub fn obstacle(&self, pod: &PendingPod) -> Obstacle {
-        let (wanted, noun) = (fit::requests(pod.spec), self.noun);
+        let (wanted, noun) = (totals::requests(pod.spec), self.noun);
         match without_fault(&self.nodes, |node| node.shortage(&wanted, self.taken.get(node.name())?)) {
             Err(faults) => {
                 Obstacle { cause: "room", detail: format!("no {noun} that it could use has room: {faults}") }
@@ -193,9 +189,11 @@ fn selected<'n>(spec: &Spec, by_kueue: &KueueSelector, nodes: &[&'n NodeFacts], 
 }
 
 fn tolerated<'n>(tolerations: &[Toleration], nodes: &[&'n NodeFacts], noun: &str) -> Remaining<'n> {
-    without_fault(nodes, |node| node.untolerated(tolerations)).map_err(|faults| Obstacle {
-        cause: "taint",
-        detail: format!("every {noun} that it could use has a taint that it does not tolerate: {faults}"),
+    without_fault(nodes, |node| node.untolerated(tolerations).next().map(ToString::to_string)).map_err(|faults| {
+        Obstacle {
+            cause: "taint",
+            detail: format!("every {noun} that it could use has a taint that it does not tolerate: {faults}"),
+        }
     })
 }
 

@@ -45,6 +45,7 @@ fn the_same_holds_with_the_minimal_crds() {
 #[test]
 fn a_kubectl_dry_run_explains_each_example_and_stores_nothing() {
     let cluster = Cluster::start();
+    cluster.install_kueue("v1beta2");
     let _penstock = protect(&cluster, &json!({}));
     for object in testbed::yaml(&std::fs::read_to_string(repository("manifests/examples/cluster.yaml")).unwrap()) {
         cluster.create(&with(object, &json!({"metadata": {"uid": null}})));

@@ -37,8 +37,9 @@ fn a_queued_job_is_told_what_its_workload_waits_for() {
     let cluster = Cluster::start();
     cluster.install_kueue("v1beta2");
     create_all(&cluster, &cached("images"));
+    create_all(&cluster, &queues("Never"));
     cluster.create(&node_in("n1", "a", &["images"]));
-    let _penstock = protect(&cluster, &json!({}));
+    let _penstock = protect(&cluster, &json!({"affinity": {"patience": "1m"}}));
     let pod = waiting_for(reader("train", &["images"]), "warm-up");
     let train = labelled(job(&pod), "kueue.x-k8s.io/queue-name", "gpus");
     against(&cluster, &["preview", "-f", "-"], &train.to_string()).exits(0).says("is deactivated, and holds no quota");
@@ -48,12 +49,17 @@ fn a_queued_job_is_told_what_its_workload_waits_for() {
 
     cluster.create(&data_load("warm-up", "Complete"));
     eventually("it is active", || cluster.get(&workload)["spec"]["active"] == true);
-    explain().says("is tried only on its cache until 20").says("require topology.kubernetes.io/zone=a");
+    explain().says("is tried only on its cache until 20").says("topology.kubernetes.io/zone notin (b,c)");
     cluster.set_status(&workload, &admission());
     explain().says("has quota in ClusterQueue shared, of flavor zone-b");
-    create_all(&cluster, &queues("LowerPriority"));
-    cluster.create(&queued(&reader("unheld", &["images"])));
-    against(&cluster, &["explain", "workload/unheld"], "").exits(0).says("queue gpus would preempt other jobs");
+    let preempting = &queues("LowerPriority")[3];
+    cluster.patch(preempting, preempting);
+    cluster.set_status(
+        &workload,
+        &json!({"admission": {"podSetAssignments": [{"name": "main", "flavors": {"cpu": "zone-a"}}]}}),
+    );
+    cluster.create(&with(queued(&reader("unheld", &["images"])), &json!({"spec": {"priority": 1}})));
+    against(&cluster, &["explain", "workload/unheld"], "").exits(0).says("could preempt another job in flavor zone-a");
 }
 
 #[test]

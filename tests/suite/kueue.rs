@@ -5,12 +5,19 @@ use testbed::{Cluster, Crds, Installation, Penstock, eventually, free_port, obje
 
 use crate::{against, create_all, protect};
 
-const ON_CACHE: [&str; 2] = ["s-ml-images=true", "zone=a"];
+const ON_CACHE: [&str; 2] = ["s-ml-images=true", "zone!=b,c"];
 
 fn with_two_zones() -> Cluster {
     let cluster = Cluster::start();
     create_all(&cluster, &cached("images"));
     create_all(&cluster, &[node_in("n1", "a", &["images"]), node_in("n2", "b", &[])]);
+    cluster
+}
+
+fn with_kueue() -> Cluster {
+    let cluster = with_two_zones();
+    cluster.install_kueue("v1beta2");
+    create_all(&cluster, &queues("Never"));
     cluster
 }
 
@@ -39,6 +46,9 @@ fn kueue_of_either_version_is_picked_up_when_it_is_installed_and_a_job_waits_wit
 
         cluster.install_kueue(version);
         let in_version = json!({"apiVersion": format!("kueue.x-k8s.io/{version}")});
+        for object in queues("Never") {
+            cluster.create(&with(object, &in_version));
+        }
         let workload = cluster.create(&with(queued(&waiting_for(needs_images("train"), "warm-up")), &in_version));
         assert_eq!(workload["spec"]["active"], false);
         assert!(cluster.told("WaitingForData").contains("DataLoad ml/warm-up does not exist yet"));
@@ -54,8 +64,7 @@ fn kueue_of_either_version_is_picked_up_when_it_is_installed_and_a_job_waits_wit
 
 #[test]
 fn a_preference_lasts_for_its_patience_and_a_requirement_follows_the_cache_until_there_is_quota() {
-    let cluster = with_two_zones();
-    cluster.install_kueue("v1beta2");
+    let cluster = with_kueue();
     let penstock = protect(&cluster, &json!({"affinity": {"patience": "5s"}}));
     let [preferring, required, admitted] =
         [reader("prefers", &["images"]), needs_images("requires"), needs_images("admitted")]
@@ -71,15 +80,14 @@ fn a_preference_lasts_for_its_patience_and_a_requirement_follows_the_cache_until
     penstock.reconciles("kueue", || cluster.patch(&node_in("n1", "a", &[]), &holds(Value::Null)));
     assert_eq!(queued_terms(&cluster.get(&required)), ON_CACHE, "it must not be admitted just anywhere meanwhile");
     cluster.patch(&node_in("n2", "b", &[]), &holds("true".into()));
-    eventually("it follows", || queued_terms(&cluster.get(&required)) == ["s-ml-images=true", "zone=b"]);
+    eventually("it follows", || queued_terms(&cluster.get(&required)) == ["s-ml-images=true", "zone!=a,c"]);
     assert_eq!(queued_terms(&cluster.get(&admitted)), ON_CACHE);
     assert!(queued_terms(&cluster.get(&preferring)).is_empty());
 }
 
 #[test]
 fn patience_starts_anew_when_a_person_activates_a_workload() {
-    let cluster = with_two_zones();
-    cluster.install_kueue("v1beta2");
+    let cluster = with_kueue();
     let penstock = protect(&cluster, &json!({"affinity": {"patience": "4s"}}));
     let stopped = cluster.create(&queued(&reader("stopped", &["images"])));
     let waiting = cluster.create(&queued(&waiting_for(reader("waiting", &["images"]), "never-made")));
@@ -93,8 +101,7 @@ fn patience_starts_anew_when_a_person_activates_a_workload() {
 
 #[test]
 fn the_loop_gives_its_terms_to_a_queued_workload_that_admission_missed() {
-    let cluster = with_two_zones();
-    cluster.install_kueue("v1beta2");
+    let cluster = with_kueue();
     let missed = cluster.create(&queued(&needs_images("missed")));
     let _penstock = protect(&cluster, &json!({}));
     eventually("it has its terms", || queued_terms(&cluster.get(&missed)) == ON_CACHE);
@@ -102,8 +109,7 @@ fn the_loop_gives_its_terms_to_a_queued_workload_that_admission_missed() {
 
 #[test]
 fn a_timeout_activates_only_what_penstock_deactivated_and_what_can_run() {
-    let cluster = with_two_zones();
-    cluster.install_kueue("v1beta2");
+    let cluster = with_kueue();
     let penstock = protect(&cluster, &json!({"affinity": {"waitTimeout": "3s"}}));
     let waiting = |name| queued(&waiting_for(needs_images(name), "never-made"));
     let stopped = cluster.create(&with(waiting("stopped"), &json!({"spec": {"active": false}})));
@@ -121,9 +127,8 @@ fn a_timeout_activates_only_what_penstock_deactivated_and_what_can_run() {
 
 #[test]
 fn doctor_finds_a_stranded_workload_and_release_lets_it_go() {
-    let cluster = with_two_zones();
-    cluster.install_kueue("v1beta2");
-    let penstock = protect(&cluster, &json!({}));
+    let cluster = with_kueue();
+    let penstock = protect(&cluster, &json!({"affinity": {"patience": "1h"}}));
     let waiting = cluster.create(&queued(&waiting_for(needs_images("waiting"), "warm-up")));
     let patient = cluster.create(&queued(&reader("patient", &["images"])));
     let stopped = cluster.create(&with(queued(&needs_images("stopped")), &json!({"spec": {"active": false}})));
@@ -141,8 +146,7 @@ fn doctor_finds_a_stranded_workload_and_release_lets_it_go() {
 
 #[test]
 fn a_change_costs_no_read_of_the_workloads_that_it_does_not_bear_on() {
-    let cluster = with_two_zones();
-    cluster.install_kueue("v1beta2");
+    let cluster = with_kueue();
     let penstock = protect(&cluster, &json!({}));
     for n in 0..10 {
         let owner = cluster.create(&requiring(reader(&format!("job-{n}"), &["absent"]), "absent"));
@@ -168,17 +172,15 @@ fn a_change_costs_no_read_of_the_workloads_that_it_does_not_bear_on() {
 
 #[test]
 fn a_workload_gets_its_terms_although_node_labels_are_not_repaired() {
-    let cluster = with_two_zones();
-    cluster.install_kueue("v1beta2");
+    let cluster = with_kueue();
     let _penstock = protect(&cluster, &json!({"repair": {"nodeLabels": false}}));
     assert_eq!(queued_terms(&cluster.create(&queued(&needs_images("train")))), ON_CACHE);
 }
 
 #[test]
 fn release_names_an_admitted_workload_and_frees_pods_while_workloads_cannot_be_listed() {
-    let cluster = with_two_zones();
-    cluster.install_kueue("v1beta2");
-    let penstock = protect(&cluster, &json!({}));
+    let cluster = with_kueue();
+    let penstock = protect(&cluster, &json!({"affinity": {"patience": "1h"}}));
     cluster.set_status(&cluster.create(&queued(&reader("admitted", &["images"]))), &admission());
     let gated = cluster.create(&waiting_for(needs_images("gated"), "warm-up"));
     penstock.kill();
@@ -196,4 +198,44 @@ fn release_names_an_admitted_workload_and_frees_pods_while_workloads_cannot_be_l
     });
     against(&cluster, &["release"], "").exits(1).says("Pod ml/gated was let go").says("cannot list workloads");
     assert!(gates(&cluster.get(&gated)).is_empty());
+}
+
+#[test]
+fn a_workload_that_holds_quota_for_pods_that_cannot_reach_their_cache_is_told_so_until_they_can() {
+    let mut cluster = with_kueue();
+    cluster.bind_claim("images");
+    cluster.start_scheduler();
+    let penstock = protect(&cluster, &json!({}));
+    let in_zone_a = json!({"admission": {"podSetAssignments": [{"name": "main", "flavors": {"cpu": "zone-a"}}]}});
+    cluster.set_status(&cluster.create(&queued(&needs_images("train"))), &with(admission(), &in_zone_a));
+    let cordon = |is_on: bool| cluster.patch(&node_in("n1", "a", &[]), &json!({"spec": {"unschedulable": is_on}}));
+    cordon(true);
+    cluster.create(&with(
+        needs_images("train-0"),
+        &json!({"metadata": {"annotations": {"kueue.x-k8s.io/workload": "train"}}}),
+    ));
+    let told = cluster.told("CacheUnreachable");
+    assert!(
+        told.contains("pod train-0") && told.contains("n1 has the taint node.kubernetes.io/unschedulable"),
+        "{told}"
+    );
+    assert_eq!(count(&penstock, "unschedulable"), 1);
+
+    let later = cluster.create(&queued(&needs_images("later")));
+    assert_eq!(later["spec"]["active"], false);
+    cordon(false);
+    eventually("both go on", || count(&penstock, "unschedulable") == 0 && is_active(&cluster, &later));
+}
+
+#[test]
+fn doctor_names_a_topology_that_does_not_reach_down_to_nodes() {
+    let cluster = with_kueue();
+    let _penstock = protect(&cluster, &json!({}));
+    against(&cluster, &["doctor"], "").says("its queues can all place jobs");
+    let racks = json!({"metadata": {"namespace": null}, "spec": {"levels": [{"nodeLabel": "rack"}]}});
+    cluster.create(&object("kueue.x-k8s.io/v1beta2", "Topology", "racks", &racks));
+    cluster.patch(&flavor("zone-a", &json!({})), &json!({"spec": {"topologyName": "racks"}}));
+    against(&cluster, &["doctor"], "")
+        .exits(1)
+        .says("the Topology racks does not end in the level kubernetes.io/hostname");
 }

@@ -79,3 +79,10 @@ groups:
         annotations:
           summary: Some of Kueue's Workloads are still inactive after affinity.waitTimeout.
           description: Their WaitTimedOut or ReleaseRefused Events say why. `penstock explain` says more about one job.
+      - alert: PenstockWorkloadsHoldQuotaInVain
+        expr: sum(penstock_waiting_workloads{state="unschedulable"}) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Some of Kueue's Workloads hold quota while their pods cannot reach the cache that they require.
+          description: Their CacheUnreachable Events say why.

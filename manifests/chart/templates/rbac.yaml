@@ -73,7 +73,7 @@ rules:
     verbs: [get, list, watch, patch]
   {{- if $places }}
   - apiGroups: [kueue.x-k8s.io]
-    resources: [localqueues, clusterqueues]
+    resources: [localqueues, clusterqueues, resourceflavors, admissionchecks]
     verbs: [get, list, watch]
   {{- end }}
   - apiGroups: [""]

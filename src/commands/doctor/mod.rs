@@ -4,6 +4,7 @@ mod access;
 pub mod check;
 mod fluid;
 mod installation;
+mod kueue;
 mod reach;
 mod stranded;
 mod trust;
@@ -29,5 +30,6 @@ pub async fn check_all(client: Client, namespace: &str) -> Vec<(&'static str, Ch
         ("stranded", stranded::check(&installation).await),
         ("fluid-webhook", fluid::webhook(&installation).await),
         ("exclude-selector", fluid::exclude_selector(&installation).await),
+        ("kueue", kueue::check(&installation).await),
     ]
 }

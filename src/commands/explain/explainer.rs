@@ -5,22 +5,16 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use crate::{
-    commands::{error::CommandError, reader::Reader},
-    json::{
-        self,
-        view::{Meta, Object, Spec},
-    },
-    model::{
-        index::{query::Query, record::Stored},
-        kind::{Key, Kind},
-    },
-    report::{
-        queue::{self, WorkloadStatus},
-        rights::Knowledge,
-    },
-    scheduling::fit::NodeFacts,
-};
+use crate::commands::error::CommandError;
+use crate::commands::reader::Reader;
+use crate::json;
+use crate::json::view::{Meta, Object, Spec};
+use crate::model::index::query::Query;
+use crate::model::index::record::Stored;
+use crate::model::kind::{Key, Kind};
+use crate::model::kubernetes::node_facts::NodeFacts;
+use crate::report::queue::{self, WorkloadStatus};
+use crate::report::rights::Knowledge;
 
 pub struct Explainer<'a> {
     pub reader: &'a Reader,
@@ -35,10 +29,10 @@ impl<'a> Explainer<'a> {
     pub async fn new(reader: &'a Reader, namespace: &'a str, has_config: bool) -> Result<Self, CommandError> {
         let mut nodes = BTreeMap::new();
         let keep = |text: &str| {
-            let Ok(node) = serde_json::from_str::<NodeFacts>(text) else { return };
-            let exclude = &reader.config.repair.exclude_node_selector;
-            let record = Stored::read(text).and_then(|stored| stored.project(Kind::Node.into(), exclude));
-            reader.nodes.write().set(Kind::Node, &Key::new(Kind::Node, "", node.name()), record.ok().flatten());
+            let Some((stored, view)) = Stored::read(text).ok().zip(json::parse(text).ok()) else { return };
+            let (node, exclude) = (NodeFacts::of(&stored.meta, &view), &reader.config.repair.exclude_node_selector);
+            let record = stored.project(Kind::Node.into(), exclude).ok().flatten();
+            reader.listed.write().set(Kind::Node, &Key::new(Kind::Node, "", node.name()), record);
             nodes.insert(node.name().to_owned(), node);
         };
         let is_allowed = reader.texts(&Query::new(Kind::Node.into()), keep).await?;
@@ -61,6 +55,7 @@ impl<'a> Explainer<'a> {
     }
 
     pub(super) async fn workload_status(&self, text: &str) -> Result<WorkloadStatus, CommandError> {
+        self.reader.list_quota().await?;
         let (workload, now) = (parse("a Workload", text)?, Timestamp::now());
         self.reader.decide(|context| queue::status(self.knowledge, context, &workload, now)).await
     }

@@ -9,11 +9,11 @@ use crate::health::fuse;
 use crate::json::view::{Meta, Object, Spec, WorkloadView};
 use crate::model::index::query::{Query, UNFINISHED};
 use crate::model::kind::Kind;
+use crate::model::kubernetes::node_facts::NodeFacts;
 use crate::model::kueue::WORKLOAD_ANNOTATION;
 use crate::report::placement::{self, DatasetUse, Placement};
 use crate::report::queue::WorkloadStatus;
 use crate::rules::subject::Subject;
-use crate::scheduling::fit;
 use crate::scheduling::gang::{GangFit, Reservation};
 use crate::scheduling::kueue::{self, KueueSelector};
 use crate::scheduling::pending::{Obstacle, PendingPod, Scheduling};
@@ -51,7 +51,7 @@ fn parse(text: &str) -> Result<(Meta<'_>, Spec<'_>, Scheduling), CommandError> {
 pub async fn summarize(explainer: &Explainer<'_>, text: &str) -> Result<Summary, CommandError> {
     let (meta, spec, scheduling) = parse(text)?;
     let pod = Subject::stored_pod(&meta, &spec);
-    let node = explainer.nodes.as_ref().and_then(|nodes| fit::find(nodes, &spec.node_name));
+    let node = explainer.nodes.as_ref().and_then(|nodes| NodeFacts::find(nodes, &spec.node_name));
     Ok(Summary {
         name: meta.name.to_string(),
         node: Some(spec.node_name.to_string()).filter(|node| !node.is_empty()),

@@ -3,33 +3,24 @@
 use serde_json::{Value, json};
 
 use super::outcome::{Remark, Severity};
-use crate::{
-    admission::{
-        self, review,
-        writes::{self, Audience},
-    },
-    commands::{
-        error::CommandError,
-        reader::{Reader, overlay::Overlay},
-    },
-    input::{
-        error::{FileError, ObjectFault},
-        manifests::{Manifest, Packed},
-        objects,
-    },
-    model::{
-        fluid::{dataset::Claim, role::Role, runtimes::kind::RuntimeKind},
-        index::{query::Query, record::Record},
-        kind::{Key, Kind},
-        kubernetes::names,
-    },
-    patch::Patch,
-    rules::{
-        placement::hints,
-        verdict::{Note, Verdict},
-        writes::Write,
-    },
-};
+use crate::admission::writes::{self, Audience};
+use crate::admission::{self, review};
+use crate::commands::error::CommandError;
+use crate::commands::reader::Reader;
+use crate::commands::reader::overlay::Overlay;
+use crate::input::error::{FileError, ObjectFault};
+use crate::input::manifests::{Manifest, Packed};
+use crate::input::objects;
+use crate::model::fluid::dataset::Claim;
+use crate::model::fluid::role::Role;
+use crate::model::fluid::runtimes::kind::RuntimeKind;
+use crate::model::index::record::Record;
+use crate::model::kind::{Key, Kind};
+use crate::model::kubernetes::names;
+use crate::patch::Patch;
+use crate::rules::placement::hints;
+use crate::rules::verdict::{Note, Verdict};
+use crate::rules::writes::Write;
 
 pub struct AppliedCluster {
     pub reader: Reader,
@@ -52,7 +43,7 @@ impl AppliedCluster {
 
     pub async fn learn_nodes(&mut self) -> Result<(), CommandError> {
         if std::mem::take(&mut self.may_list_nodes) {
-            self.reader.nodes = self.reader.list(&[Query::new(Kind::Node.into())]).await?.into();
+            self.reader.list_for_decisions(Kind::Node).await?;
         }
         Ok(())
     }

@@ -185,6 +185,7 @@ async fn admit(
     }
     if manifest.kind() == Some(Kind::KueueWorkload) {
         cluster.learn_nodes().await?;
+        cluster.reader.list_quota().await?;
     }
     let (verdict, patch) = cluster.admit(&object, controller).await?;
     Ok(Preview { title, before: text.into(), verdict, patch: Some(patch), unchanged: "no change", asides })

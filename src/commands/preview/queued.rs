@@ -25,6 +25,7 @@ pub async fn add(
         return Ok(());
     }
     cluster.learn_nodes().await?;
+    cluster.reader.list_quota().await?;
     let verdict = cluster.reader.decide(|context| forecast::of_workload(context, manifest.namespace(), &owner)).await?;
     if verdict.notes.iter().any(|note| note.reason == Reason::Deactivated) {
         for pod in pods.iter_mut().filter(|pod| pod.verdict.notes.iter().any(|note| note.reason == Reason::Gated)) {

@@ -6,7 +6,7 @@ mod files;
 pub mod overlay;
 pub mod resource;
 
-use std::{rc::Rc, sync::Arc};
+use std::{cell::Cell, rc::Rc, sync::Arc};
 
 use kube::Client;
 use parking_lot::RwLock;
@@ -37,8 +37,9 @@ pub struct Reader {
     pub missing_rights: Rc<MissingRights>,
     source: Source,
     pub overlay: Option<Overlay>,
-    /// Only a list can tell which nodes hold a cache. Until one is put here, decisions see no nodes.
-    pub nodes: RwLock<Index>,
+    /// Only a list can tell which nodes hold a cache, or who holds quota. Decisions see only what has been put here.
+    pub listed: RwLock<Index>,
+    has_listed_quota: Cell<bool>,
 }
 
 enum Source {
@@ -55,13 +56,21 @@ impl Reader {
             missing_rights,
             source: Source::Cluster(cluster.into()),
             overlay: None,
-            nodes: RwLock::default(),
+            listed: RwLock::default(),
+            has_listed_quota: false.into(),
         }
     }
 
     pub fn of_files(manifests: Vec<Packed>, config: Arc<Config>) -> Result<Self, FileError> {
         let source = Source::Files(Files::new(manifests, &config)?.into());
-        Ok(Self { config, missing_rights: Rc::default(), source, overlay: None, nodes: RwLock::default() })
+        Ok(Self {
+            config,
+            missing_rights: Rc::default(),
+            source,
+            overlay: None,
+            listed: RwLock::default(),
+            has_listed_quota: false.into(),
+        })
     }
 
     pub fn default_namespace(&self) -> &str {
@@ -74,7 +83,7 @@ impl Reader {
     /// Makes a decision that may look up any object.
     pub async fn decide<T>(&self, decide: impl Fn(&Context) -> T) -> Result<T, CommandError> {
         let decide = |facts: &Facts| decide(&Context { config: &self.config, facts, source: case::Source::Preview });
-        Facts::resolve(&self.nodes, Trust::LiveOnly, |lookup| self.answer(lookup), decide).await
+        Facts::resolve(&self.listed, Trust::LiveOnly, |lookup| self.answer(lookup), decide).await
     }
 
     pub async fn get(&self, key: &Key) -> Result<Option<Record>, CommandError> {
@@ -105,6 +114,27 @@ impl Reader {
                 Ok(index)
             }
         }
+    }
+
+    /// Lets decisions see every object of a kind.
+    pub async fn list_for_decisions(&self, kind: Kind) -> Result<(), CommandError> {
+        let found = self.list(&[Query::new(kind.into())]).await?;
+        let mut listed = self.listed.write();
+        found
+            .table(kind)
+            .for_each_name(&mut |namespace, name| listed.copy_from(&found, kind, &Key::new(kind, namespace, &name)));
+        Ok(())
+    }
+
+    /// Lets decisions see whom a queued job could preempt, if any queue allows that.
+    pub async fn list_quota(&self) -> Result<(), CommandError> {
+        if !self.has_listed_quota.replace(true) {
+            self.list_for_decisions(Kind::ClusterQueue).await?;
+            if self.listed.read().cluster_queues.values().any(|queue| queue.spec.preempts()) {
+                self.list_for_decisions(Kind::KueueWorkload).await?;
+            }
+        }
+        Ok(())
     }
 
     /// Hands over the JSON of each object that a query selects. One may come twice. Returns whether that was allowed.

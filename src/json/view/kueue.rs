@@ -19,14 +19,18 @@ pub struct WorkloadView<'a> {
 pub struct WorkloadSpec<'a> {
     active: Option<bool>,
     pub queue_name: Text<'a>,
+    pub priority: Option<i32>,
     pub pod_sets: List<PodSet<'a>>,
 }
 
 /// Pods that share a template.
 #[derive(Default, Deserialize)]
-#[serde(remote = "Self", default, bound(deserialize = "'de: 'a"))]
+#[serde(remote = "Self", default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
 pub struct PodSet<'a> {
     pub name: Text<'a>,
+    pub count: Option<u32>,
+    /// Kueue may admit as few pods as this.
+    pub min_count: Option<u32>,
     pub template: Object<'a>,
 }
 
@@ -45,6 +49,7 @@ pub struct Condition<'a> {
     pub reason: Text<'a>,
     pub message: Text<'a>,
     pub last_transition_time: Text<'a>,
+    pub observed_generation: Option<i64>,
 }
 
 /// The quota that Kueue has reserved.

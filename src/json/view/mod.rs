@@ -5,6 +5,7 @@
 mod affinity;
 mod kueue;
 mod meta;
+mod node;
 mod object;
 mod spec;
 mod templates;
@@ -12,6 +13,7 @@ mod templates;
 pub use affinity::{MatchExpression, NodeAffinity, PreferredTerm, Term};
 pub use kueue::{PodSet, WorkloadView};
 pub use meta::Meta;
+pub use node::NodeView;
 pub use object::{Object, template_spec};
 pub use spec::{Container, Mount, Requirements, Spec, UpdateStrategy, Volume};
 pub use templates::{PodTemplate, TemplateOwner};

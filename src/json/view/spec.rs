@@ -33,6 +33,9 @@ pub struct Spec<'a> {
     pub scheduler_name: Text<'a>,
     #[serde(skip_serializing)]
     pub scheduling_gates: List<Gate<'a>>,
+    /// They stay as text, since few decisions read them.
+    #[serde(skip_serializing)]
+    pub tolerations: Option<&'a RawValue>,
     /// A workload's template stays as text, so that two versions can be compared in full.
     #[serde(skip_serializing)]
     pub template: Option<&'a RawValue>,

@@ -21,6 +21,7 @@ pub struct TemplateOwner<'a> {
 #[serde(remote = "Self", default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
 struct OwnerSpec<'a> {
     template: Option<Object<'a>>,
+    parallelism: Option<u32>,
     job_template: Option<JobTemplate<'a>>,
     replicated_jobs: List<ReplicatedJob<'a>>,
 }
@@ -43,6 +44,7 @@ struct JobTemplate<'a> {
 #[derive(Default, Deserialize)]
 #[serde(remote = "Self", default, bound(deserialize = "'de: 'a"))]
 struct JobSpec<'a> {
+    parallelism: Option<u32>,
     template: Option<Object<'a>>,
 }
 
@@ -53,6 +55,8 @@ pub struct PodTemplate<'t> {
     /// Only those of a JobSet or a Workload have names.
     pub name: &'t str,
     pub pod: &'t Object<'t>,
+    /// How many pods run at once, as far as that is known.
+    pub count: u32,
     /// Each of these is the path of a `metadata` that does not reach the pods, with its content.
     pub outer: Vec<(String, &'t Meta<'t>)>,
 }
@@ -60,7 +64,12 @@ pub struct PodTemplate<'t> {
 impl TemplateOwner<'_> {
     pub fn templates(&self) -> Vec<PodTemplate<'_>> {
         let Some(spec) = &self.spec else { return Vec::new() };
-        let own = spec.template.as_ref().map(|pod| PodTemplate { name: "", pod, outer: Vec::new() });
+        let own = spec.template.as_ref().map(|pod| PodTemplate {
+            name: "",
+            pod,
+            count: spec.parallelism.unwrap_or(1),
+            outer: Vec::new(),
+        });
         let of_cron_job = spec.job_template.as_ref().and_then(|job| job.pod_template("", "spec.jobTemplate"));
         let of_job_set = spec.replicated_jobs.iter().enumerate().filter_map(|(index, job)| {
             job.template.pod_template(&job.name, &format!("spec.replicatedJobs.{index}.template"))
@@ -76,6 +85,7 @@ impl TemplateOwner<'_> {
 impl JobTemplate<'_> {
     fn pod_template<'t>(&'t self, name: &'t str, path: &str) -> Option<PodTemplate<'t>> {
         let outer = self.metadata.iter().map(|meta| (format!("{path}.metadata"), meta)).collect();
-        Some(PodTemplate { name, pod: self.spec.as_ref()?.template.as_ref()?, outer })
+        let spec = self.spec.as_ref()?;
+        Some(PodTemplate { name, pod: spec.template.as_ref()?, count: spec.parallelism.unwrap_or(1), outer })
     }
 }

@@ -1,28 +1,26 @@
-//! What is kept of one of Kueue's Workloads that penstock has acted on.
+//! What is kept of one of Kueue's Workloads.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::handle::Handle;
-use crate::{
-    json::{
-        self, Unreadable,
-        view::{Meta, PodSet, Spec, WorkloadView},
-    },
-    model::{
-        kueue::{self, MAX_OWNERS},
-        marks,
-        stored::queue::{QueuePhase, QueueState},
-        wants,
-    },
-};
+use crate::json::view::{Meta, PodSet, Spec, WorkloadView};
+use crate::json::{self, Unreadable};
+use crate::model::kubernetes::totals;
+use crate::model::kueue::{self, MAX_OWNERS};
+use crate::model::stored::queue::{QueuePhase, QueueState};
+use crate::model::text::Name;
+use crate::model::{marks, wants};
 
 /// A real excerpt is under a tenth of this.
 const MAX_EXCERPT_BYTES: usize = 16 << 10;
 
-/// An unfinished Workload that has the annotation `penstock.dev/queue`, or that is queued and requires a dataset.
+/// Kueue allows a Workload fewer flavors than this.
+const MAX_FLAVORS: usize = 64;
+
+/// An unfinished Workload that holds quota, has the annotation `penstock.dev/queue`, or requires a dataset.
 #[derive(Debug, PartialEq, Eq)]
 pub struct KueueWorkload {
     pub handle: Handle,
@@ -35,17 +33,40 @@ pub struct KueueWorkload {
     pub has_terms: bool,
     /// While it is queued, this is its JSON without what placement never reads, unless even that is large.
     pub excerpt: Option<Box<str>>,
+    pub quota: Option<Quota>,
+}
+
+/// What a Workload holds, and another might preempt it for.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Quota {
+    pub queue: Name,
+    pub flavors: Box<[Name]>,
+    pub priority: i32,
+}
+
+impl Quota {
+    fn of(workload: &WorkloadView) -> Option<Self> {
+        let admission = workload.status.as_ref()?.admission.as_ref()?;
+        let assigned = admission.pod_set_assignments.iter().flat_map(|assignment| assignment.flavors.iter());
+        let flavors: BTreeSet<_> = assigned.map(|(_, flavor)| &**flavor).collect();
+        Some(Self {
+            queue: (*admission.cluster_queue).into(),
+            flavors: flavors.into_iter().take(MAX_FLAVORS).map(Into::into).collect(),
+            priority: workload.spec.priority.unwrap_or_default(),
+        })
+    }
 }
 
 impl KueueWorkload {
     /// Returns `None` for any other Workload.
     pub fn project(meta: &Meta, text: &str) -> Result<Option<Self>, Unreadable> {
         let (state, workload) = (QueueState::of(meta), json::parse::<WorkloadView>(text)?);
-        let is_queued = workload.is_queued();
+        let (is_queued, quota) = (workload.is_queued(), Quota::of(&workload));
         // One that admission missed would be admitted off its cache, where its pods would hold quota and never run.
         let pods = || workload.spec.pod_sets.iter().filter_map(|set| set.template.metadata.as_ref());
         let requires_a_dataset = pods().any(|pod| wants::sched_labels(pod).any(|(_, value)| value == "required"));
-        if workload.is("Finished") || meta.is_deleting() || state.is_none() && !(is_queued && requires_a_dataset) {
+        let is_of_concern = state.is_some() || quota.is_some() || is_queued && requires_a_dataset;
+        if workload.is("Finished") || meta.is_deleting() || !is_of_concern {
             return Ok(None);
         }
         let excerpt = is_queued.then(|| excerpt(&workload).to_string()).filter(|text| text.len() <= MAX_EXCERPT_BYTES);
@@ -58,6 +79,7 @@ impl KueueWorkload {
             is_queued,
             has_terms,
             excerpt: excerpt.map(Into::into),
+            quota,
         }))
     }
 
@@ -70,35 +92,38 @@ fn excerpt(workload: &WorkloadView) -> Value {
     let meta = &workload.metadata;
     let owners =
         meta.owner_references.iter().map(|owner| json!({"kind": owner.kind, "name": owner.name, "uid": owner.uid}));
-    // Kueue rewrites these often in a Workload that waits for quota, and they matter only after an eviction.
-    let was_evicted = workload.is("Evicted") || kueue::has_been_active(workload);
-    let names = ["Evicted", "QuotaReserved", "Requeued", "DeactivationTarget"].into_iter().filter(|_| was_evicted);
-    let eviction = names.filter_map(|name| {
+    // Kueue rewrites the message of a Workload that waits for quota often, and no decision reads that.
+    let conditions = ["Evicted", "QuotaReserved", "Requeued", "DeactivationTarget"].into_iter().filter_map(|name| {
         let (condition, status) = (workload.condition(name)?, if workload.is(name) { "True" } else { "False" });
-        Some(json!({"type": name, "status": status, "reason": condition.reason, "lastTransitionTime": condition.last_transition_time}))
+        Some(json!({"type": name, "status": status, "reason": condition.reason,
+            "lastTransitionTime": condition.last_transition_time, "observedGeneration": condition.observed_generation}))
     });
     let mut metadata = marks_of(meta);
     metadata["creationTimestamp"] = json!(meta.creation_timestamp);
+    metadata["generation"] = json!(meta.generation);
     metadata["ownerReferences"] = owners.take(MAX_OWNERS).collect();
     json!({
         "metadata": metadata,
         "spec": {
             "active": workload.is_active(),
             "queueName": workload.spec.queue_name,
+            "priority": workload.spec.priority,
             "podSets": workload.spec.pod_sets.iter().map(pod_set_excerpt).collect::<Value>(),
         },
-        "status": {"conditions": eviction.collect::<Value>()},
+        "status": {"conditions": conditions.collect::<Value>()},
     })
 }
 
-fn pod_set_excerpt(PodSet { name, template }: &PodSet) -> Value {
+fn pod_set_excerpt(PodSet { name, count, min_count, template }: &PodSet) -> Value {
     let template =
         json!({"metadata": template.metadata.as_ref().map(marks_of), "spec": template.spec.as_ref().map(spec_excerpt)});
-    json!({"name": name, "template": template})
+    json!({"name": name, "count": count, "minCount": min_count, "template": template})
 }
 
 fn marks_of(meta: &Meta) -> Value {
-    let is_read = |key: &str| key.starts_with("penstock.dev/") || key == wants::SKIP_PRECHECK;
+    let is_read = |key: &str| {
+        key.starts_with("penstock.dev/") || [wants::SKIP_PRECHECK, kueue::NEXT_SLICE_ANNOTATION].contains(&key)
+    };
     let annotations: BTreeMap<_, _> = meta.annotations.iter().filter(|(key, _)| is_read(key)).collect();
     json!({"labels": meta.labels, "annotations": annotations})
 }
@@ -109,6 +134,8 @@ fn spec_excerpt(spec: &Spec) -> Value {
     let required = terms.map(|terms| json!({"nodeSelectorTerms": terms}));
     json!({
         "volumes": volumes.collect::<Value>(),
+        "containers": [{"resources": {"requests": totals::requests(spec)}}],
+        "tolerations": spec.tolerations,
         "nodeSelector": spec.node_selector,
         "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": required}},
     })

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::kueue_workload::Quota;
 use super::record::Record;
 use crate::model::{
     fluid::{node_label::Label, runtimes::kind::RuntimeKind},
@@ -23,6 +24,12 @@ pub enum Link {
     Advertised(String),
     /// A Dataset refers to its own uid.
     Uid(String),
+    /// One of Kueue's Workloads refers to each flavor of which it holds quota. The priority comes last, to sort by.
+    Quota { queue: Box<str>, flavor: Box<str>, priority: i32 },
+    /// A ClusterQueue refers to each flavor that it borrows from its cohort.
+    Borrows(String),
+    /// A pod that cannot be scheduled refers to its Kueue Workload.
+    Stuck(Key),
 }
 
 /// Each link, paired with each object that has it.
@@ -34,6 +41,15 @@ impl Links {
     pub fn to(&self, link: Link) -> impl Iterator<Item = &Key> {
         let from_first = self.0.range((link.clone(), Key::LEAST)..);
         from_first.take_while(move |(own, _)| *own == link).map(|(_, key)| key)
+    }
+
+    /// Returns the lowest priority of the Workloads that hold a queue's quota of a flavor.
+    pub fn lowest_priority(&self, queue: &str, flavor: &str) -> Option<i32> {
+        let at = |priority| (Link::Quota { queue: queue.into(), flavor: flavor.into(), priority }, Key::LEAST);
+        match &self.0.range(at(i32::MIN)..at(i32::MAX)).next()?.0 {
+            Link::Quota { priority, .. } => Some(*priority),
+            _ => None,
+        }
     }
 
     /// Follows one object's change.
@@ -67,16 +83,33 @@ fn links_of(key: &Key, record: &Record) -> Vec<Link> {
             .filter_map(|(key, value)| Label::of(key, value).dataset_id())
             .map(Link::Advertised)
             .collect(),
+        Record::KueueWorkload(workload) => {
+            let links = workload.quota.iter().flat_map(|Quota { queue, flavors, priority }| {
+                flavors.iter().map(|flavor| Link::Quota {
+                    queue: (**queue).into(),
+                    flavor: (**flavor).into(),
+                    priority: *priority,
+                })
+            });
+            links.collect()
+        }
+        Record::ClusterQueue(queue) => {
+            let flavors = queue.spec.resource_groups.iter().flat_map(|group| &group.flavors);
+            flavors
+                .filter(|flavor| queue.borrows(&flavor.name))
+                .map(|flavor| Link::Borrows(flavor.name.clone()))
+                .collect()
+        }
+        Record::Pod(pod) => pod.stuck_workload(&key.namespace).map(Link::Stuck).into_iter().collect(),
         Record::Claim(_)
         | Record::Load(_)
         | Record::Class(_)
-        | Record::Pod(_)
         | Record::MemoryPolicy(_)
         | Record::Namespace(_)
         | Record::PriorityClass(_)
-        | Record::KueueWorkload(_)
         | Record::LocalQueue(_)
-        | Record::ClusterQueue(_)
+        | Record::Flavor(_)
+        | Record::AdmissionCheck(_)
         | Record::Unreadable => Vec::new(),
     }
 }

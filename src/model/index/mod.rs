@@ -25,19 +25,19 @@ pub mod workload;
 
 use std::sync::Arc;
 
-use super::{
-    fluid::{
-        class::Class,
-        dataset::{Claim, Dataset},
-        load::{DataLoad, LoadPhase},
-        node_label::Label,
-        runtimes::{kind::RuntimeKind, runtime::Runtime},
-    },
-    kind::{Key, Kind},
-    kubernetes::{memory_policy::MemoryPolicy, priority::PriorityClass, totals::COMPUTE},
-    kueue::{ClusterQueue, LocalQueue},
-    opt_in::NamespaceOptIn,
-};
+use super::fluid::class::Class;
+use super::fluid::dataset::{Claim, Dataset};
+use super::fluid::load::{DataLoad, LoadPhase};
+use super::fluid::node_label::Label;
+use super::fluid::runtimes::kind::RuntimeKind;
+use super::fluid::runtimes::runtime::Runtime;
+use super::kind::{Key, Kind};
+use super::kubernetes::memory_policy::MemoryPolicy;
+use super::kubernetes::node_facts::NodeFacts;
+use super::kubernetes::priority::PriorityClass;
+use super::kubernetes::totals::COMPUTE;
+use super::kueue::queues::{AdmissionCheck, ClusterQueue, Flavor, LocalQueue};
+use super::opt_in::NamespaceOptIn;
 use cache_pod::{CachePod, KeyedPod};
 use finished_loads::FinishedLoads;
 use gangs::{GangPod, Gangs};
@@ -73,7 +73,9 @@ pub struct Index {
     pub priority_classes: Store<PriorityClass>,
     pub kueue_workloads: Store<Arc<KueueWorkload>>,
     pub local_queues: Store<LocalQueue>,
-    pub cluster_queues: Store<ClusterQueue>,
+    pub cluster_queues: Store<Arc<ClusterQueue>>,
+    pub flavors: Store<Arc<Flavor>>,
+    pub admission_checks: Store<AdmissionCheck>,
 
     pub links: Links,
     pub gangs: Gangs,
@@ -116,6 +118,8 @@ macro_rules! store_of {
             Table::Of(Kind::KueueWorkload) => $($index)+.kueue_workloads,
             Table::Of(Kind::LocalQueue) => $($index)+.local_queues,
             Table::Of(Kind::ClusterQueue) => $($index)+.cluster_queues,
+            Table::Of(Kind::ResourceFlavor) => $($index)+.flavors,
+            Table::Of(Kind::AdmissionCheck) => $($index)+.admission_checks,
             Table::EngineWorkloads(kind) => $($index)+.engine_workloads[usize::from(kind == Kind::DaemonSet)],
             Table::CachePods => $($index)+.cache_pods,
             Table::EnginePods => $($index)+.engine_pods,
@@ -145,6 +149,8 @@ impl Default for Index {
             kueue_workloads: Store::new(Kind::KueueWorkload),
             local_queues: Store::new(Kind::LocalQueue),
             cluster_queues: Store::new(Kind::ClusterQueue),
+            flavors: Store::new(Kind::ResourceFlavor),
+            admission_checks: Store::new(Kind::AdmissionCheck),
             cache_pods: Store::new(Kind::Pod),
             engine_pods: Store::new(Kind::Pod),
             pods: Store::new(Kind::Pod),
@@ -301,6 +307,11 @@ impl Index {
             Label::Keyed(label.into()).dataset_id().into_iter().flat_map(|id| self.links.to(Link::Advertised(id)));
         let nodes = keys.filter_map(|key| Some((&*key.name, self.nodes.get("", &key.name)?)));
         nodes.filter(move |(_, node)| node.labels.contains_key(label))
+    }
+
+    /// Returns what the scheduler reads of each node that holds a cache, given the cache's label.
+    pub fn cache_nodes(&self, label: &str) -> Vec<Arc<NodeFacts>> {
+        self.nodes_with(label).filter_map(|(_, node)| node.facts.clone()).collect()
     }
 
     /// Starts a smaller index with the nodes that offer the most of each resource, which say whether a request can fit.

@@ -4,19 +4,15 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::{handle::Handle, table::Table};
-use crate::{
-    json::{
-        self, Text, Unreadable,
-        view::{Meta, Spec},
-    },
-    model::{
-        gang::{self, Membership, Part},
-        marks,
-        opt_in::OptIn,
-        text::{self, MAX_NAME_BYTES, Name},
-        wants::Wants,
-    },
-};
+use crate::json::view::{Meta, Spec};
+use crate::json::{self, List, Text, Unreadable};
+use crate::model::gang::{self, Membership, Part};
+use crate::model::kind::{Key, Kind};
+use crate::model::kueue::WORKLOAD_ANNOTATION;
+use crate::model::marks;
+use crate::model::opt_in::OptIn;
+use crate::model::text::{self, MAX_CAUSE_BYTES, MAX_NAME_BYTES, Name};
+use crate::model::wants::Wants;
 
 /// A pod that matters to some rule. Each table keeps only the part that it is for.
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -40,13 +36,36 @@ pub struct Consumer {
     pub opt_in: OptIn,
     /// A member of a gang has this if penstock gave it some affinity, which its placeholders then need too.
     pub placed_group: Option<Box<str>>,
+    pub stuck: Option<Box<Stuck>>,
+}
+
+/// The scheduler has found no node for a pod that requires a cache, though Kueue has admitted its job.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Stuck {
+    workload: Name,
+    pub since: Timestamp,
+    /// The scheduler's own words.
+    pub cause: Box<str>,
+}
+
+impl Stuck {
+    fn of(meta: &Meta, text: &str) -> Option<Self> {
+        let workload = (*meta.annotation(WORKLOAD_ANNOTATION)?).into();
+        let conditions = json::parse::<WithStatus>(text).ok()?.status?.conditions;
+        let refusal = conditions.iter().find(|it| it.r#type == *"PodScheduled" && it.reason == *"Unschedulable")?;
+        let (since, cause) = (refusal.last_transition_time.parse().ok()?, text::cut(&refusal.message, MAX_CAUSE_BYTES));
+        Some(Self { workload, since, cause: cause.into() })
+    }
 }
 
 impl Consumer {
     fn project(meta: &Meta, text: &str) -> Result<Self, Unreadable> {
         let spec = json::parse_spec::<Spec>(text)?.unwrap_or_default();
+        let wants = Wants::of(meta, &spec);
+        let may_be_stuck = spec.node_name.is_empty() && !wants.required.is_empty();
         Ok(Self {
-            wants: Wants::of(meta, &spec),
+            stuck: may_be_stuck.then(|| Stuck::of(meta, text)).flatten().map(Box::new),
+            wants,
             node: (*spec.node_name).into(),
             is_gated: spec.gate(marks::GATE).is_some(),
             opt_in: OptIn::of(meta),
@@ -75,14 +94,24 @@ pub enum Rank {
 
 #[derive(Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
-struct WithPhase<'a> {
-    status: Option<PhaseView<'a>>,
+struct WithStatus<'a> {
+    status: Option<StatusView<'a>>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
-struct PhaseView<'a> {
+struct StatusView<'a> {
     phase: Text<'a>,
+    conditions: List<Condition<'a>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
+struct Condition<'a> {
+    r#type: Text<'a>,
+    reason: Text<'a>,
+    message: Text<'a>,
+    last_transition_time: Text<'a>,
 }
 
 impl Pod {
@@ -95,7 +124,7 @@ impl Pod {
             ..Self::default()
         };
         let is_unfinished = || {
-            let status = json::parse::<WithPhase>(text)?.status.unwrap_or_default();
+            let status = json::parse::<WithStatus>(text)?.status.unwrap_or_default();
             Ok(!matches!(&*status.phase, "Succeeded" | "Failed"))
         };
         match table {
@@ -139,6 +168,11 @@ impl Pod {
 
     pub fn claims(&self) -> &[Name] {
         self.consumer.as_ref().map_or(&[], |consumer| &consumer.wants.claims)
+    }
+
+    /// Returns the Kueue Workload whose quota the pod holds without being able to run.
+    pub fn stuck_workload(&self, namespace: &str) -> Option<Key> {
+        Some(Key::new(Kind::KueueWorkload, namespace, &self.consumer.as_ref()?.stuck.as_ref()?.workload))
     }
 
     /// Returns whether two readings are of the same pod, with the same claim to be an originator.

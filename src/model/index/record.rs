@@ -18,7 +18,7 @@ use crate::model::kind::Kind;
 use crate::model::kubernetes::memory_policy::MemoryPolicy;
 use crate::model::kubernetes::priority::PriorityClass;
 use crate::model::kubernetes::selector::Selector;
-use crate::model::kueue::{ClusterQueue, LocalQueue};
+use crate::model::kueue::queues::{self, AdmissionCheck, ClusterQueue, Flavor, LocalQueue};
 use crate::model::opt_in::NamespaceOptIn;
 
 /// Real records are under a tenth of this.
@@ -41,7 +41,9 @@ pub enum Record {
     PriorityClass(PriorityClass),
     KueueWorkload(Arc<KueueWorkload>),
     LocalQueue(LocalQueue),
-    ClusterQueue(ClusterQueue),
+    ClusterQueue(Arc<ClusterQueue>),
+    Flavor(Arc<Flavor>),
+    AdmissionCheck(AdmissionCheck),
     /// The object exists, and is too large or too odd to be kept. It must not be taken for gone.
     Unreadable,
 }
@@ -79,7 +81,8 @@ macro_rules! projections {
 
 projections!(Claim: Claim, Dataset: Arc<Dataset>, Runtime: Arc<Runtime>, Class: Arc<Class>, Load: Arc<DataLoad>);
 projections!(Workload: Arc<Workload>, CachePod: Arc<CachePod>, Pod: Arc<Pod>, Node: Arc<Node>, MemoryPolicy: MemoryPolicy);
-projections!(Namespace: NamespaceOptIn, KueueWorkload: Arc<KueueWorkload>, LocalQueue: LocalQueue, ClusterQueue: ClusterQueue);
+projections!(Namespace: NamespaceOptIn, KueueWorkload: Arc<KueueWorkload>, LocalQueue: LocalQueue);
+projections!(ClusterQueue: Arc<ClusterQueue>, Flavor: Arc<Flavor>, AdmissionCheck: AdmissionCheck);
 projections!(PriorityClass: PriorityClass);
 
 /// An object's text with its metadata read, which is enough to name it if the rest cannot be.
@@ -128,7 +131,9 @@ impl<'a> Stored<'a> {
             }
             Kind::PriorityClass => Record::PriorityClass(json::parse(text)?),
             Kind::LocalQueue => Record::LocalQueue(LocalQueue::project(text)?),
-            Kind::ClusterQueue => Record::ClusterQueue(ClusterQueue::project(text)?),
+            Kind::ClusterQueue => Record::ClusterQueue(ClusterQueue::project(text)?.into()),
+            Kind::ResourceFlavor => Record::Flavor(queues::read::<Flavor>(text, "spec")?.into()),
+            Kind::AdmissionCheck => Record::AdmissionCheck(queues::read(text, "spec")?),
             Kind::Node => Record::Node(Node::project(meta, text, exclude_nodes)?.into()),
         }))
     }

@@ -86,6 +86,11 @@ impl Quantity {
         self.0 % NANOS == 0
     }
 
+    /// Returns how many whole times a positive amount goes into this one.
+    pub fn times(self, each: Self) -> u64 {
+        self.0.checked_div(each.0).map_or(u64::MAX, |times| u64::try_from(times.max(0)).unwrap_or(u64::MAX))
+    }
+
     pub fn is_multiple_of(self, unit: Self) -> bool {
         self.0.checked_rem(unit.0) == Some(0)
     }
@@ -230,7 +235,7 @@ fn spell<'a>(mut value: i128, base: i128, mut suffix: &'a str, larger: &[&'a str
 
 impl<'de> serde::Deserialize<'de> for Quantity {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+        Self::from_json(&Box::<RawValue>::deserialize(deserializer)?).map_err(serde::de::Error::custom)
     }
 }
 

@@ -1,13 +1,20 @@
 //! What Kubernetes makes of a pod's containers together.
 
-use super::{
-    quantity::Quantity,
-    resources::{CPU, MEMORY, Resources, Side},
-};
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::names;
+use super::quantity::Quantity;
+use super::resources::{CPU, MEMORY, Resources, Side};
 use crate::json::view::{Container, Spec};
 
 /// The resources that a running pod can be resized in, and that decide its QoS class.
 pub const COMPUTE: [&str; 2] = [CPU, MEMORY];
+
+/// Each name costs a pass over the containers, and no real pod asks for this many resources.
+const MAX_RESOURCES: usize = 32;
+
+/// Amounts by the name of their resource.
+pub type Room = BTreeMap<String, Quantity>;
 
 /// A pod's quality of service. A resize may not change it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,6 +66,18 @@ pub fn pod_request(spec: &Spec, name: &str) -> Quantity {
     Side::Request
         .value(spec.resources.as_ref(), name)
         .unwrap_or_else(|| total(spec, |container| request(container, name)))
+}
+
+/// Returns all that a pod asks of a node, including its place among the node's pods.
+pub fn requests(spec: &Spec) -> Room {
+    let declared = spec.all_containers().map(|container| &container.resources).chain([&spec.resources]);
+    let entries = declared.flat_map(|own| Side::BOTH.into_iter().flat_map(|side| side.entries(own.as_ref())));
+    let resources: BTreeSet<_> = entries.map(|(name, _)| name).filter(|name| names::is_label_key(name)).collect();
+    let mut room: Room =
+        resources.into_iter().take(MAX_RESOURCES).map(|name| (name.into(), pod_request(spec, name))).collect();
+    room.insert("pods".into(), Quantity::thousandths(1000));
+    room.retain(|_, amount| *amount > Quantity::ZERO);
+    room
 }
 
 /// Returns the limit of the pod as a whole. It has none if any container has none.

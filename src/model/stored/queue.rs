@@ -22,8 +22,7 @@ pub enum QueuePhase {
     /// penstock has deactivated it until its data is ready.
     Waiting,
     /// It has the terms of [`Self::Patient`], but Kueue cannot admit it now, so its patience has not started.
-    #[serde(rename = "Paused")]
-    Inadmissible,
+    Paused,
     /// It is made to require the caches that it only prefers.
     Patient,
     /// It requires only what its pods will.

@@ -1,7 +1,5 @@
 //! Lets gated pods go once their datasets are ready. This is no repair, so it is done in every mode.
 
-use std::time::Duration;
-
 use async_trait::async_trait;
 use tracing::info;
 
@@ -12,7 +10,7 @@ use super::{
     reconciler::{Error, Reconciler, Report, Requeue},
     release::{Ungated, When},
     timing,
-    waits::Waiter,
+    waits::{TELL_AFTER, Waiter},
 };
 use crate::{
     model::{
@@ -25,9 +23,6 @@ use crate::{
         placement::waiting::{Awaited, GateDecision, Waiting},
     },
 };
-
-/// A pod that has waited this long gets an Event that says for what.
-const TELL_AFTER: Duration = Duration::from_secs(10);
 
 /// Its keys are gated pods.
 pub struct Gates<'a> {

@@ -1,36 +1,31 @@
 //! Moves Kueue's Workloads on: activates those whose data is ready, ends their patience, and keeps their terms on the
-//! cache. This is no repair, so it is done in every mode.
+//! cache. It also tells of those that hold quota in vain. This is no repair, so it is done in every mode.
 
 use async_trait::async_trait;
-use jiff::SignedDuration;
 use tracing::info;
 
 use super::{
     context::{ANSWER_LIFETIME, Context},
     dependencies::Dependencies,
-    metrics::PATIENT,
+    metrics::{PATIENT, UNSCHEDULABLE},
     per_key::PerKey,
     reconciler::{Error, Reconciler, Report, Requeue},
-    waits::Waiter,
+    timing,
+    waits::{TELL_AFTER, Waiter},
 };
-use crate::{
-    drift::node_labels::sources,
-    json::{self, view::WorkloadView},
-    model::{
-        index::{Change, Index, record::Record},
-        kind::{Key, Kind},
-        stored::queue::QueuePhase,
-        text::message,
-    },
-    rules::{
-        case::{self, Source},
-        facts::Facts,
-        placement::{
-            kueue::{self, Plan, Trigger, Workload},
-            waiting::GateDecision,
-        },
-    },
-};
+use crate::drift::node_labels::sources;
+use crate::json;
+use crate::json::view::WorkloadView;
+use crate::model::index::kueue_workload::Quota;
+use crate::model::index::record::Record;
+use crate::model::index::{Change, Index};
+use crate::model::kind::{Key, Kind};
+use crate::model::stored::queue::QueuePhase;
+use crate::model::text::message;
+use crate::rules::case::{self, Source};
+use crate::rules::facts::Facts;
+use crate::rules::placement::kueue::{self, Plan, Trigger, Workload, stuck};
+use crate::rules::placement::waiting::GateDecision;
 
 /// Its keys are the Workloads that the index keeps.
 pub struct KueueWorkloads<'a> {
@@ -53,6 +48,14 @@ impl Reconciler for KueueWorkloads<'_> {
         let objects = match change.key.kind {
             Kind::KueueWorkload => return vec![change.key.clone()],
             _ if index.kueue_workloads.is_empty() => return Vec::new(),
+            Kind::Pod => {
+                let pods =
+                    change.records().filter_map(|record| if let Record::Pod(pod) = record { Some(pod) } else { None });
+                let stuck = pods.filter_map(|pod| pod.stuck_workload(&change.key.namespace));
+                return stuck.chain(self.dependencies.take_dependants(&change.key)).collect();
+            }
+            // Its status changes with every admission, and bears only on tries, which are over in a moment.
+            Kind::ClusterQueue if has_same_spec(change) => return Vec::new(),
             // A Workload's terms depend on the nodes of the Datasets that it has read.
             Kind::Node => (change.records())
                 .filter_map(|record| if let Record::Node(node) = record { Some(node) } else { None })
@@ -77,13 +80,17 @@ impl<'a> KueueWorkloads<'a> {
         let context = self.context;
         self.dependencies.forget(key);
         let workload = context.index().kueue_workloads.get(&key.namespace, &key.name).cloned();
-        let Some(workload) = workload.filter(|workload| workload.is_queued || workload.phase() == QueuePhase::Waiting)
-        else {
+        let Some(workload) = workload else {
             reports.clear();
             return Ok(Requeue::OnChange);
         };
         let (uid, dependencies) = (&workload.handle.uid, &self.dependencies);
         let waiter = Waiter { context, key, uid, created: workload.created, dependencies, must_poll: false.into() };
+        if !workload.is_queued && workload.phase() != QueuePhase::Waiting {
+            let requeue;
+            (*reports, requeue) = report_stuck(&waiter, workload.quota.as_ref()).await?;
+            return Ok(requeue);
+        }
         let trigger = Trigger::Stored(context.now());
         let decide = |facts: &Facts, workload: &Workload| {
             let rules = case::Context { config: &context.config, facts, source: Source::Cluster };
@@ -118,6 +125,26 @@ impl<'a> KueueWorkloads<'a> {
     }
 }
 
+fn has_same_spec(Change { before, after, .. }: &Change) -> bool {
+    matches!((before, after), (Some(Record::ClusterQueue(was)), Some(Record::ClusterQueue(is))) if was.spec == is.spec)
+}
+
+/// Shows that a Workload holds quota for pods that cannot run, once that has lasted.
+async fn report_stuck(waiter: &Waiter<'_>, quota: Option<&Quota>) -> Result<(Vec<Report>, Requeue), Error> {
+    let context = waiter.context;
+    let find = |facts: &Facts| {
+        let rules = case::Context { config: &context.config, facts, source: Source::Cluster };
+        waiter.tracing(facts, |_| stuck::find(&rules, waiter.key, quota?))
+    };
+    let Some(stuck) = context.resolve(find).await? else { return Ok((Vec::new(), Requeue::OnChange)) };
+    let tell_at = timing::after(stuck.since, TELL_AFTER);
+    if context.now() < tell_at {
+        return Ok((Vec::new(), Requeue::At(tell_at)));
+    }
+    let event = context.events.keep(waiter.event("CacheUnreachable", "", stuck.message));
+    Ok((vec![waiter.count_as(UNSCHEDULABLE, &stuck.dataset), event], Requeue::OnChange))
+}
+
 fn tell_of_changes(waiter: &Waiter, plan: &Plan) {
     let events = &waiter.context.events;
     if let Some((waiting, GateDecision::Open(cutoff))) = &plan.wait {
@@ -127,8 +154,8 @@ fn tell_of_changes(waiter: &Waiter, plan: &Plan) {
             None => waiter.event("DataReady", "", "It has nothing more to wait for, and was activated".into()).normal(),
         });
     }
-    if let Some(patience) = plan.ran_out.and_then(|patience| SignedDuration::try_from(patience).ok()) {
-        let message = message!("It got no quota on its cache within {patience:#}, and may now run anywhere");
+    if let Some(patience) = plan.ran_out {
+        let message = message!("It got no quota on its cache within {patience}, and may now run anywhere");
         events.post(waiter.event("PatienceRanOut", "", message).normal());
     }
 }

@@ -27,6 +27,7 @@ pub struct DesiredAffinity<'a> {
 }
 
 /// The pod must run on a node that meets one of these expressions.
+#[derive(Clone)]
 pub struct Requirement<'a> {
     pub reason: Reason,
     pub dataset: &'a str,
@@ -48,7 +49,7 @@ impl fmt::Display for Requirement<'_> {
         let choice = self.any_of.iter().map(ToString::to_string).collect::<Vec<_>>().join(" or ");
         let what = match self.reason {
             Reason::FuseRequired => "FUSE client",
-            Reason::CacheZone => "zones of the cache",
+            Reason::CacheFlavors => "flavors that hold the cache",
             _ => "cache",
         };
         write!(f, "requires {choice} (the {what} of Dataset {})", self.dataset)

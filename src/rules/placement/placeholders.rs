@@ -10,24 +10,19 @@ use super::{
     desired::{self, DesiredAffinity},
     effect, opt_in, waiting,
 };
-use crate::{
-    model::{
-        edit::Owner,
-        gang,
-        index::{gangs::GangId, pod::Pod},
-        kind::{Key, Kind},
-        opt_in::OptIn,
-        text::{self, MAX_NAME_BYTES, message},
-        wants::{self, Wants},
-    },
-    rules::{
-        case::Case,
-        owners::originator,
-        reason::Reason,
-        subject::Subject,
-        verdict::{Note, Verdict},
-    },
-};
+use crate::model::edit::Owner;
+use crate::model::gang;
+use crate::model::index::gangs::GangId;
+use crate::model::index::pod::Pod;
+use crate::model::kind::{Key, Kind};
+use crate::model::opt_in::OptIn;
+use crate::model::text::{self, MAX_NAME_BYTES, message};
+use crate::model::wants::Wants;
+use crate::rules::case::Case;
+use crate::rules::owners::originator;
+use crate::rules::reason::Reason;
+use crate::rules::subject::Subject;
+use crate::rules::verdict::{Note, Verdict};
 
 pub fn decide(case: &Case, editor: &AffinityEditor) -> Verdict {
     let Case { context, subject, .. } = case;
@@ -52,8 +47,7 @@ fn unplaced(cause: &str) -> Note {
 /// A placeholder mounts nothing, so its `.sched` labels stand in for claims. With none, it follows its originator.
 fn wants_of(case: &Case) -> Option<Wants> {
     let Subject { meta, spec, .. } = case.subject;
-    let mut own = Wants::of(meta, spec);
-    own.claims.extend(wants::sched_labels(meta).map(|(name, _)| name.into()));
+    let own = Wants::of(meta, spec).with_claims_of_labels(meta);
     if OptIn::of(meta) == OptIn::Refused {
         None
     } else if own.claims.is_empty() {

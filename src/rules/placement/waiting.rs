@@ -8,25 +8,22 @@ use super::{
     affinity::AffinityEditor,
     datasets::{self, Demand, Unready, Usage},
 };
-use crate::{
-    config::{Config, affinity::WhenUnbound, repair::RepairMode, watch::Coverage},
-    json::view::Spec,
-    model::{
-        edit::SpecEdit,
-        fluid::load::LoadPhase,
-        kind::{Key, Kind},
-        kueue, marks,
-        opt_in::OptIn,
-        text::{self, message},
-        wants::{MAX_KEPT, Wants},
-    },
-    rules::{
-        case::{Case, Context, Source},
-        facts::Facts,
-        reason::Reason,
-        verdict::Verdict,
-    },
-};
+use crate::config::Config;
+use crate::config::affinity::WhenUnbound;
+use crate::config::repair::RepairMode;
+use crate::config::watch::Coverage;
+use crate::json::view::Spec;
+use crate::model::edit::SpecEdit;
+use crate::model::fluid::load::LoadPhase;
+use crate::model::kind::{Key, Kind};
+use crate::model::opt_in::OptIn;
+use crate::model::text::{self, Message, message};
+use crate::model::wants::{MAX_KEPT, Wants};
+use crate::model::{kueue, marks};
+use crate::rules::case::{Case, Context, Source};
+use crate::rules::facts::Facts;
+use crate::rules::reason::Reason;
+use crate::rules::verdict::Verdict;
 
 /// A pod that is applied together with a new DataLoad may be created first. So a deleted DataLoad of that name
 /// counts as complete only once the pod is this old.
@@ -40,15 +37,15 @@ pub enum Awaited {
     Load(Key, Option<LoadPhase>),
     /// This DataLoad was seen to complete, and has since been deleted.
     DeletedLoad(Key),
-    /// No node holds the cache of this dataset. Only a Workload waits for that.
-    CacheNode(String),
+    /// No node that holds a cache can take the pods, as this says. Only a Workload waits for that.
+    CacheNode(Message),
 }
 
 impl fmt::Display for Awaited {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Dataset(unready) => f.write_str(&unready.state),
-            Self::CacheNode(dataset) => write!(f, "no node holds the cache of Dataset {dataset}"),
+            Self::CacheNode(cause) => f.write_str(cause),
             Self::Load(key, None) => write!(f, "{key} does not exist yet"),
             Self::Load(key, Some(LoadPhase::Failed)) => write!(f, "{key} has failed"),
             Self::Load(key, Some(_)) => write!(f, "{key} is not complete"),
@@ -73,6 +70,7 @@ pub enum NoGate {
 }
 
 /// What a pod still waits for.
+#[derive(Default)]
 pub struct Waiting(pub Vec<Awaited>);
 
 /// Why a pod's wait is over before all is ready.

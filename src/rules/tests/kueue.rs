@@ -11,32 +11,40 @@ use crate::{
     testing::Fixture,
 };
 
-const ON_CACHE: [&str; 2] = ["s-ml-images=true", "zone=a"];
+pub const ON_CACHE: [&str; 2] = ["s-ml-images=true", "zone!=b,c"];
 
-fn cluster(more: &[Value]) -> Vec<Value> {
+pub fn cluster(more: &[Value]) -> Vec<Value> {
     let nodes = [node_in("n1", "a", &["images", "wide"]), node_in("n2", "b", &["wide"]), node_in("n3", "c", &[])];
-    [&cached("images")[..], &cached("wide"), &cached("nowhere"), &nodes, &[data_load("busy", "Executing")], more]
-        .concat()
+    [
+        &cached("images")[..],
+        &cached("wide"),
+        &cached("nowhere"),
+        &nodes,
+        &[data_load("busy", "Executing")],
+        &queues("Never"),
+        more,
+    ]
+    .concat()
 }
 
-fn prefers(dataset: &str) -> Value {
+pub fn prefers(dataset: &str) -> Value {
     reader("train", &[dataset])
 }
 
-fn needs(dataset: &str) -> Value {
+pub fn needs(dataset: &str) -> Value {
     requiring(prefers(dataset), dataset)
 }
 
-fn patient(pod: Value, patience: &str) -> Value {
+pub fn patient(pod: Value, patience: &str) -> Value {
     with(pod, &json!({"metadata": {"annotations": {marks::PATIENCE: patience}}}))
 }
 
 /// Admits a Workload at the start of time.
-fn stored(fixture: &Fixture, pod: &Value) -> Value {
+pub fn stored(fixture: &Fixture, pod: &Value) -> Value {
     with(fixture.admit(&queued(pod)).object, &json!({"metadata": {"creationTimestamp": Timestamp::UNIX_EPOCH}}))
 }
 
-fn plan_at(fixture: &Fixture, workload: &Value, second: i64) -> Plan {
+pub fn plan_at(fixture: &Fixture, workload: &Value, second: i64) -> Plan {
     let text = workload.to_string();
     let workload: WorkloadView = json::parse(&text).unwrap();
     let now = Trigger::Stored(Timestamp::from_second(second).unwrap());
@@ -54,9 +62,9 @@ fn a_pod_set_gets_only_terms_that_can_hold() {
     for (pod, terms, is_active) in [
         (needs("images"), &ON_CACHE[..], true),
         (prefers("images"), &ON_CACHE, true),
-        (needs("wide"), &["s-ml-wide=true", "zone=a,b"], true),
-        (in_zone(needs("wide"), "b"), &["s-ml-wide=true", "zone=b"], true),
-        (reader("train", &["images", "wide"]), &["s-ml-images=true", "s-ml-wide=true", "zone=a"], true),
+        (needs("wide"), &["s-ml-wide=true", "zone!=c"], true),
+        (in_zone(needs("wide"), "b"), &["s-ml-wide=true", "zone!=a,c"], true),
+        (reader("train", &["images", "wide"]), &["s-ml-images=true", "s-ml-wide=true", "zone!=b,c"], true),
         (in_zone(prefers("images"), "c"), &[], true),
         (patient(prefers("images"), "0s"), &[], true),
         (prefers("nowhere"), &[], true),
@@ -76,19 +84,6 @@ fn a_pod_set_gets_only_terms_that_can_hold() {
 }
 
 #[test]
-fn a_preference_never_makes_kueue_preempt_unless_the_job_asks() {
-    for (policy, pod, terms) in [
-        ("Never", prefers("images"), &ON_CACHE[..]),
-        ("LowerPriority", prefers("images"), &[]),
-        ("LowerPriority", patient(prefers("images"), "1m"), &ON_CACHE),
-        ("LowerPriority", needs("images"), &ON_CACHE),
-    ] {
-        let admitted = Fixture::new(&cluster(&queues(policy)), &json!({})).admit(&queued(&pod));
-        assert_eq!(queued_terms(&admitted.object), terms, "{policy} {pod}");
-    }
-}
-
-#[test]
 fn with_no_loop_to_undo_it_a_workload_is_neither_deactivated_nor_held_to_a_preference() {
     for config in [json!({"repair": {"mode": "off"}}), json!({"watch": {"namespaces": ["other"]}})] {
         let fixture = Fixture::new(&cluster(&[]), &config);
@@ -102,7 +97,7 @@ fn patience_runs_out_once_and_starts_again_after_an_eviction() {
     let fixture = Fixture::new(&cluster(&[]), &json!({"affinity": {"patience": "60s"}}));
     let workload = stored(&fixture, &prefers("images"));
     assert!(plan_at(&fixture, &workload, 59).verdict.edits.is_empty());
-    assert_eq!(plan_at(&fixture, &workload, 60).ran_out.unwrap().as_secs(), 60);
+    assert_eq!(plan_at(&fixture, &workload, 60).ran_out.unwrap().length().as_secs(), 60);
 
     let condition = json!({"type": "Evicted", "status": "True", "lastTransitionTime": "1970-01-01T00:10:00Z"});
     let evicted = with(workload.clone(), &json!({"status": {"conditions": [condition]}}));
@@ -143,7 +138,7 @@ fn patience_does_not_run_while_kueue_backs_off() {
 #[test]
 fn after_a_wait_a_preferred_cache_has_one_patience_in_which_to_get_a_node() {
     let workload = stored(&Fixture::new(&cluster(&[]), &json!({})), &waiting_for(prefers("nowhere"), "fill"));
-    let loaded = Fixture::new(&cluster(&[data_load("fill", "Complete")]), &json!({}));
+    let loaded = Fixture::new(&cluster(&[data_load("fill", "Complete")]), &json!({"affinity": {"patience": "30s"}}));
     let edits = plan_at(&loaded, &workload, 100).verdict.edits;
     let [Edit::SetAnnotation { key, value }] = &*edits else { panic!("{edits:?}") };
     let ready = with(workload, &json!({"metadata": {"annotations": {*key: value}}}));

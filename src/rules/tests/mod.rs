@@ -6,6 +6,7 @@ mod owners;
 mod placement;
 mod priority;
 mod properties;
+mod queues;
 mod references;
 mod self_service;
 mod sizing;

@@ -27,8 +27,14 @@ const GROUPS: [(&str, &str, &[&str]); 5] = [
     ("workload.fluid.io", "v1alpha1", &["AdvancedStatefulSet"]),
     ("cert-manager.io", "v1", &["Issuer", "Certificate"]),
     ("monitoring.coreos.com", "v1", &["ServiceMonitor", "PrometheusRule"]),
-    ("kueue.x-k8s.io", "v1beta2", &["Workload", "LocalQueue", "ClusterQueue"]),
+    (
+        "kueue.x-k8s.io",
+        "v1beta2",
+        &["Workload", "LocalQueue", "ClusterQueue", "ResourceFlavor", "AdmissionCheck", "Topology"],
+    ),
 ];
+
+const CLUSTER_SCOPED: [&str; 5] = ["CacheRuntimeClass", "ClusterQueue", "ResourceFlavor", "AdmissionCheck", "Topology"];
 
 pub enum Crds {
     Minimal,
@@ -44,7 +50,7 @@ impl Crds {
     pub fn definition(&self, kind: &str) -> Value {
         let (group, version, _) = GROUPS.iter().find(|(.., kinds)| kinds.contains(&kind)).unwrap();
         let plural = plural(kind);
-        let has_real = !group.starts_with("monitoring") && !kind.ends_with("Queue");
+        let has_real = !group.starts_with("monitoring") && (kind == "Workload" || !group.starts_with("kueue"));
         if let (Self::Real(folder), true) = (self, has_real) {
             let folder = if kind == "Workload" { folder.join("../kueue") } else { folder.clone() };
             let path = folder.join(format!("{group}_{plural}.yaml"));
@@ -62,7 +68,7 @@ impl Crds {
         "spec": {
             "group": group,
             "names": {"kind": kind, "plural": plural},
-            "scope": if ["CacheRuntimeClass", "ClusterQueue"].contains(&kind) { "Cluster" } else { "Namespaced" },
+            "scope": if CLUSTER_SCOPED.contains(&kind) { "Cluster" } else { "Namespaced" },
             "versions": [{"name": version, "served": true, "storage": true, "subresources": subresources,
                 "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}}}],
         }})

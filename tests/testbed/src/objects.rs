@@ -198,6 +198,14 @@ pub fn reader(name: &str, claims: &[&str]) -> Value {
     pod
 }
 
+/// Opts a pod out, and gives it the preference that Fluid's own webhook would.
+pub fn with_plain_preference(pod: Value, dataset: &str) -> Value {
+    let on_cache = json!({"key": format!("fluid.io/s-ml-{dataset}"), "operator": "In", "values": ["true"]});
+    let terms = json!([{"weight": 100, "preference": {"matchExpressions": [on_cache]}}]);
+    let affinity = json!({"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": terms}});
+    with(pod, &json!({"metadata": {"labels": {"penstock.dev/inject": null}}, "spec": {"affinity": affinity}}))
+}
+
 pub fn requiring(pod: Value, dataset: &str) -> Value {
     labelled(pod, &format!("fluid.io/dataset.{dataset}.sched"), "required")
 }
@@ -240,13 +248,14 @@ pub fn template_of(pod: &Value) -> Value {
     with(pod.clone(), &json!({"apiVersion": null, "kind": null, "metadata": {"name": null, "namespace": null}}))
 }
 
-/// The expressions in the first required term of a Workload's first pod set, such as `zone=a,b`.
+/// The expressions in the first required term of a Workload's first pod set, such as `zone!=a,b`.
 pub fn queued_terms(workload: &Value) -> Vec<String> {
     let affinity = &workload["spec"]["podSets"][0]["template"]["spec"]["affinity"]["nodeAffinity"];
     let term = &affinity["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"][0];
     let word = |expression: &Value| {
         let values: Vec<String> = serde_json::from_value(expression["values"].clone()).unwrap();
-        format!("{}={}", expression["key"].as_str().unwrap().rsplit('/').next().unwrap(), values.join(","))
+        let not = if expression["operator"] == "NotIn" { "!" } else { "" };
+        format!("{}{not}={}", expression["key"].as_str().unwrap().rsplit('/').next().unwrap(), values.join(","))
     };
     term["matchExpressions"].as_array().into_iter().flatten().map(word).collect()
 }
@@ -259,11 +268,30 @@ pub fn admission() -> Value {
     json!({"conditions": [reserved], "admission": {"clusterQueue": "shared", "podSetAssignments": [assignment]}})
 }
 
-/// The LocalQueue `gpus`, and its ClusterQueue with this policy.
-pub fn queues(preemption: &str) -> [Value; 2] {
+pub fn flavor(name: &str, labels: &Value) -> Value {
+    object(
+        "kueue.x-k8s.io/v1beta2",
+        "ResourceFlavor",
+        name,
+        &json!({"metadata": {"namespace": null}, "spec": {"nodeLabels": labels}}),
+    )
+}
+
+/// The LocalQueue `gpus` and its ClusterQueue `shared`, which counts every pod in one of these flavors.
+pub fn queues_of(flavors: &[Value], spec: &Value) -> Vec<Value> {
     let kueue = |kind, name, rest| object("kueue.x-k8s.io/v1beta2", kind, name, &rest);
-    let shared = json!({"metadata": {"namespace": null}, "spec": {"preemption": {"withinClusterQueue": preemption}}});
-    [kueue("LocalQueue", "gpus", json!({"spec": {"clusterQueue": "shared"}})), kueue("ClusterQueue", "shared", shared)]
+    let names: Vec<_> = flavors.iter().map(|flavor| json!({"name": flavor["metadata"]["name"]})).collect();
+    let spec =
+        with(json!({"resourceGroups": [{"coveredResources": ["pods", "nvidia.com/gpu"], "flavors": names}]}), spec);
+    let shared = kueue("ClusterQueue", "shared", json!({"metadata": {"namespace": null}, "spec": spec}));
+    [flavors, &[shared, kueue("LocalQueue", "gpus", json!({"spec": {"clusterQueue": "shared"}}))]].concat()
+}
+
+/// Such a queue with a flavor for each of the zones `a`, `b` and `c`, and this policy of preemption.
+pub fn queues(preemption: &str) -> Vec<Value> {
+    let flavors =
+        ["a", "b", "c"].map(|zone| flavor(&format!("zone-{zone}"), &json!({"topology.kubernetes.io/zone": zone})));
+    queues_of(&flavors, &json!({"preemption": {"withinClusterQueue": preemption}}))
 }
 
 pub fn namespace(name: &str, labels: &Value) -> Value {

@@ -17,6 +17,7 @@ fn example(name: &str) -> Vec<Value> {
 /// Starts a control plane with penstock registered, and with two caches as Fluid would have left them.
 pub fn sandbox(binary: &str) -> (Cluster, Penstock) {
     let mut cluster = Cluster::start();
+    cluster.install_kueue("v1beta2");
     cluster.start_controllers(&["deployment-controller", "replicaset-controller", "job-controller"]);
     cluster.start_scheduler();
     for object in example("cluster") {

@@ -1,26 +1,15 @@
 //! What each pod set of a queued job asks of datasets.
 
-use std::time::Duration;
-
 use super::workload::{Trigger, Workload};
-use crate::{
-    json::view::{Meta, Object, Spec},
-    model::{
-        kueue::MAX_OWNERS,
-        marks,
-        text::{Message, message},
-        wants::Wants,
-    },
-    rules::{
-        case::Context,
-        placement::{
-            datasets::{self, Demand, Usage},
-            opt_in,
-        },
-        reason::Reason,
-        verdict::Verdict,
-    },
-};
+use crate::json::view::{Meta, Object, Spec};
+use crate::model::kueue::MAX_OWNERS;
+use crate::model::marks;
+use crate::model::text::{Message, message};
+use crate::model::wants::Wants;
+use crate::rules::case::Context;
+use crate::rules::placement::datasets::{self, Usage};
+use crate::rules::placement::opt_in;
+use crate::rules::verdict::Verdict;
 
 /// Kueue allows fewer than this.
 const MAX_POD_SETS: usize = 32;
@@ -31,7 +20,9 @@ pub struct PodSet<'a> {
     /// This is empty if the job has no other.
     name: &'a str,
     pub namespace: &'a str,
-    pub template: &'a Object<'a>,
+    pub meta: &'a Meta<'a>,
+    pub spec: &'a Spec<'a>,
+    pub count: u32,
     pub wants: &'a Wants,
     pub usage: Usage<'a>,
 }
@@ -44,10 +35,16 @@ pub fn wants(context: &Context, workload: &Workload, trigger: Trigger) -> Vec<Wa
     let of_template = |Object { metadata, spec }: &Object| {
         let (no_meta, spec) = (Meta::default(), spec.as_ref().filter(|_| is_on && !marks::is_ignored(workload.meta))?);
         let meta = metadata.as_ref().unwrap_or(&no_meta);
-        let own = || opt_in::of(context, workload.namespace, meta).map(|_| Wants::of(meta, spec));
+        let own = || opt_in::of(context, workload.namespace, meta).map(|_| wants_of(workload, meta, spec));
         if meta.labels.is_empty() { wants_of_owner(context, workload, spec).or_else(own) } else { own() }
     };
     workload.templates.iter().take(MAX_POD_SETS).map(|template| of_template(template.pod).unwrap_or_default()).collect()
+}
+
+/// Where the volumes have been left out, the `.sched` labels stand in for the claims.
+fn wants_of(workload: &Workload, meta: &Meta, spec: &Spec) -> Wants {
+    let own = Wants::of(meta, spec);
+    if workload.may_lack_volumes && own.claims.is_empty() { own.with_claims_of_labels(meta) } else { own }
 }
 
 /// For a plain pod, or a group of them, Kueue copies only the spec. The labels are on the pods that own the Workload.
@@ -60,18 +57,27 @@ fn wants_of_owner(Context { config, facts, .. }: &Context, workload: &Workload, 
     Some(if config.affinity.accepts(consumer.opt_in) { consumer.wants.clone() } else { Wants::default() })
 }
 
-pub fn resolve<'a>(context: &Context, workload: &'a Workload<'a>, wants: &'a [Wants]) -> Vec<PodSet<'a>> {
+pub fn resolve<'a>(
+    context: &Context,
+    workload: &'a Workload<'a>,
+    wants: &'a [Wants],
+    no_meta: &'a Meta<'a>,
+) -> Vec<PodSet<'a>> {
     let sets = workload.templates.iter().zip(wants).enumerate();
-    sets.map(|(position, (template, wants))| PodSet {
-        position,
-        name: if workload.templates.len() > 1 { template.name } else { "" },
-        namespace: workload.namespace,
-        template: template.pod,
-        wants,
-        // The job's own review and its pods' tell of the datasets that are passed over.
-        usage: datasets::resolve(context.facts, workload.namespace, wants, &mut Verdict::default()),
-    })
-    .collect()
+    let with_parts = sets.filter_map(|(position, (template, wants))| {
+        Some(PodSet {
+            position,
+            name: if workload.templates.len() > 1 { template.name } else { "" },
+            namespace: workload.namespace,
+            meta: template.pod.metadata.as_ref().unwrap_or(no_meta),
+            spec: template.pod.spec.as_ref()?,
+            count: template.count,
+            wants,
+            // The job's own review and its pods' tell of the datasets that are passed over.
+            usage: datasets::resolve(context.facts, workload.namespace, wants, &mut Verdict::default()),
+        })
+    });
+    with_parts.collect()
 }
 
 impl PodSet<'_> {
@@ -87,24 +93,5 @@ impl PodSet<'_> {
     /// Says which pod set a message is about, where there are several.
     pub fn titled(&self, message: &str) -> Message {
         if self.name.is_empty() { message.into() } else { message!("pod set {}: {message}", self.name) }
-    }
-
-    /// Returns how long it would be tried only on the caches that it prefers, if at all.
-    pub fn patience(&self, context: &Context, workload: &Workload, verdict: &mut Verdict) -> Option<Duration> {
-        self.usage.mounted.iter().find(|mounted| mounted.demand == Demand::Preferred)?;
-        let patience =
-            Some(self.wants.patience().unwrap_or(context.config.affinity.patience)).filter(|it| !it.is_zero())?;
-        let preempts =
-            || context.facts.cluster_queue(workload.namespace, workload.queue).is_some_and(|queue| queue.preempts);
-        if self.wants.patience().is_none() && preempts() {
-            let message = message!(
-                "is not held to its cache, since queue {} would preempt other jobs to get there; the annotation {} allows that",
-                workload.queue,
-                marks::PATIENCE
-            );
-            verdict.note(Reason::NoPatience, self.titled(&message));
-            return None;
-        }
-        Some(patience)
     }
 }

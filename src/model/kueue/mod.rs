@@ -1,10 +1,10 @@
-//! What Kueue defines, and what penstock keeps of its Workloads and queues.
+//! What Kueue defines, and what a Workload's status shows.
+
+pub mod queues;
 
 use jiff::Timestamp;
-use serde::Deserialize;
 
-use super::text;
-use crate::json::{self, Unreadable, view::WorkloadView};
+use crate::json::view::WorkloadView;
 
 /// This label of a job names its LocalQueue.
 pub const QUEUE_LABEL: &str = "kueue.x-k8s.io/queue-name";
@@ -12,6 +12,18 @@ pub const QUEUE_LABEL: &str = "kueue.x-k8s.io/queue-name";
 pub const POD_SET_LABEL: &str = "kueue.x-k8s.io/podset";
 /// It gives them this annotation too, which names their Workload.
 pub const WORKLOAD_ANNOTATION: &str = "kueue.x-k8s.io/workload";
+
+/// This label of a job names its priority.
+pub const PRIORITY_LABEL: &str = "kueue.x-k8s.io/priority-class";
+
+/// With this annotation, a Job may start with fewer pods.
+pub const MIN_PARALLELISM_ANNOTATION: &str = "kueue.x-k8s.io/job-min-parallelism";
+
+/// `MultiKueue` gives this label to its copy of a Workload on a worker cluster.
+pub const COPY_LABEL: &str = "kueue.x-k8s.io/multikueue-origin";
+
+/// The Workload that is to replace a running elastic job's has this annotation.
+pub const NEXT_SLICE_ANNOTATION: &str = "kueue.x-k8s.io/workload-slice-replacement-for";
 
 /// A Workload may be owned by a whole group of pods. This many are looked at.
 pub const MAX_OWNERS: usize = 8;
@@ -36,43 +48,9 @@ pub fn has_been_active(workload: &WorkloadView) -> bool {
     was_evicted || workload.is("DeactivationTarget")
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct LocalQueue {
-    pub cluster_queue: Box<str>,
-}
-
-impl LocalQueue {
-    pub fn project(text: &str) -> Result<Self, Unreadable> {
-        let Self { cluster_queue } = json::parse_spec(text)?.unwrap_or_default();
-        Ok(Self { cluster_queue: text::abbreviate(&cluster_queue, text::MAX_NAME_BYTES).into() })
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct ClusterQueue {
-    /// Its Workloads may evict others to get room.
-    pub preempts: bool,
-}
-
-#[derive(Default, Deserialize)]
-struct ClusterQueueSpec {
-    preemption: Option<Preemption>,
-}
-
-/// Kueue allows `borrowWithinCohort` only together with `reclaimWithinCohort`, so that need not be read.
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Preemption {
-    within_cluster_queue: Option<String>,
-    reclaim_within_cohort: Option<String>,
-}
-
-impl ClusterQueue {
-    pub fn project(text: &str) -> Result<Self, Unreadable> {
-        let Preemption { within_cluster_queue, reclaim_within_cohort } =
-            json::parse_spec::<ClusterQueueSpec>(text)?.unwrap_or_default().preemption.unwrap_or_default();
-        let mut policies = within_cluster_queue.into_iter().chain(reclaim_within_cohort);
-        Ok(Self { preempts: policies.any(|policy| policy != "Never") })
-    }
+/// Returns whether Kueue has looked at a Workload as it is now, and has given it no quota.
+pub fn is_refused(workload: &WorkloadView) -> bool {
+    let answer = workload.condition("QuotaReserved").filter(|answer| answer.reason != *"PendingEvaluation");
+    let is_current = answer.is_some_and(|answer| answer.observed_generation >= workload.metadata.generation);
+    is_current && !workload.is("QuotaReserved")
 }

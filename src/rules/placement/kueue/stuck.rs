@@ -1,0 +1,62 @@
+//! A Workload that holds quota while its pods cannot be scheduled on the cache that they require.
+
+use jiff::Timestamp;
+
+use crate::{
+    model::{
+        fluid::keys,
+        index::{kueue_workload::Quota, links::Link},
+        kind::Key,
+        text::{self, Message, message},
+    },
+    rules::{
+        case::Context,
+        placement::datasets::{self, Demand, Mounted},
+        verdict::Verdict,
+    },
+};
+
+pub struct Stuck {
+    pub since: Timestamp,
+    pub dataset: String,
+    pub message: Message,
+}
+
+/// Judges by one of its pods, since they all want the same.
+pub fn find(context: &Context, workload: &Key, quota: &Quota) -> Option<Stuck> {
+    let (name, pod) = context.facts.with_index(|index| {
+        index.links.to(Link::Stuck(workload.clone())).find_map(|Key { namespace, name, .. }| {
+            let pod = index.opted_pods.get(namespace, name).or(index.fluid_opted_pods.get(namespace, name))?;
+            Some((name.clone(), pod.clone()))
+        })
+    })?;
+    let (consumer, stuck) = pod.consumer.as_ref().and_then(|consumer| Some((consumer, consumer.stuck.as_ref()?)))?;
+    let usage = datasets::resolve(context.facts, &workload.namespace, &consumer.wants, &mut Verdict::default());
+    let required = || usage.mounted.iter().filter(|mounted| mounted.demand == Demand::Required);
+    let (dataset, cause) = match required().find_map(|mounted| Some((mounted, fault(context, mounted, quota)?))) {
+        Some((mounted, fault)) => (&mounted.name, fault),
+        None => (&required().next()?.name, message!("the scheduler says: {}", stuck.cause.trim_end_matches('.'))),
+    };
+    let message = message!(
+        "It holds quota, but its pod {name} cannot be scheduled on the cache of Dataset {dataset}: {cause}. To give the quota back, deactivate the Workload"
+    );
+    Some(Stuck { since: stuck.since, dataset: dataset.clone(), message })
+}
+
+fn fault(context: &Context, mounted: &Mounted, quota: &Quota) -> Option<Message> {
+    let label = mounted.cache.id().key(keys::CACHE_PREFIX)?;
+    let mut nodes = context.facts.with_index(|index| index.cache_nodes(&label));
+    if nodes.is_empty() {
+        return Some("no node holds it".into());
+    }
+    let flavors: Vec<_> = quota.flavors.iter().filter_map(|name| context.facts.flavor(name)).collect();
+    nodes.retain(|node| flavors.is_empty() || flavors.iter().any(|flavor| flavor.holds(node)));
+    if nodes.is_empty() {
+        return Some(message!("no node of its flavor, {}, holds it", text::first_few(&quota.flavors)));
+    }
+    let taints = nodes.iter().map(|node| {
+        let taint = node.untolerated(&[]).find(|taint| taint.is_of_a_condition())?;
+        Some(format!("{} has the taint {taint}", node.name()))
+    });
+    Some(Message::new(text::first_few(taints.collect::<Option<Vec<_>>>()?)))
+}
