@@ -31,6 +31,11 @@ impl Fixture {
         Self { index: objects::index(&cluster, &config).unwrap().into(), config }
     }
 
+    pub fn with_leader(self) -> Self {
+        self.index.write().has_leader = true;
+        self
+    }
+
     /// Asks the rules something.
     pub fn decide<T>(&self, decide: impl FnOnce(&Context) -> T) -> T {
         let live_reads = LiveReads::new(Trust::Complete);

@@ -10,6 +10,7 @@ mod floor;
 mod large;
 mod leader;
 mod load;
+mod nomination;
 mod other;
 mod queues;
 mod report;
@@ -77,6 +78,8 @@ enum Part {
     Creation,
     /// The loop on 5,000 nodes, and its growth
     Leader,
+    /// Pods on their cache, at 100, 500 and 5,000 nodes
+    Nomination,
     /// A mix of GPU jobs under a real Kueue
     Kueue,
 }
@@ -124,6 +127,7 @@ fn main() -> ExitCode {
             Part::Gang => cluster::gang(&mut report),
             Part::Creation => creation::run(&mut report, to_start.as_ref()),
             Part::Kueue => kueue.iter().for_each(|kueue| queues::run(&mut report, kueue, &args.only)),
+            Part::Nomination => nomination::run(&mut report),
             Part::Leader => {
                 leader::run(&mut report);
                 floods::run(&mut report);

@@ -134,6 +134,12 @@ impl Api {
         }
     }
 
+    /// Lists from the API server's own cache, which may lag a little and has an index of pods by node.
+    pub async fn list_cached(&self, query: &Query, mut each: impl FnMut(&str)) -> Result<(), ApiError> {
+        let params = ListParams::default().labels(&query.label_selector).fields(&query.field_selector).match_any();
+        self.page(query, &params, &mut each).await.map(drop)
+    }
+
     async fn page(&self, query: &Query, params: &ListParams, each: &mut impl FnMut(&str)) -> Result<Names, ApiError> {
         let kind = query.table.kind();
         let build = if is_metadata_only(kind) { Request::list_metadata } else { Request::list };

@@ -118,6 +118,7 @@ async fn try_release(releaser: &Releaser<'_>, key: &Key) -> Result<Option<String
     Ok(Some(match releaser.ungate(key, When::Always).await? {
         Ungated::Done(waiting, _) if waiting.is_over() => "was let go".into(),
         Ungated::Done(waiting, _) => format!("was let go, although {waiting}"),
+        Ungated::Withdrawn => "is no longer nominated to a node that it cannot use".into(),
         _ => "is no longer gated".into(),
     }))
 }

@@ -34,6 +34,8 @@ pub struct AffinityConfig {
     pub mount_propagation: bool,
     pub datasets_in_use: bool,
     pub avoid_cache_nodes: bool,
+    /// In a large cluster, a pod that prefers a cache is nominated to one of its nodes.
+    pub nominate: bool,
     pub unbound: WhenUnbound,
     /// A gated pod is let go this long after its creation.
     #[serde(deserialize_with = "values::duration")]
@@ -75,6 +77,7 @@ impl Default for AffinityConfig {
             mount_propagation: true,
             datasets_in_use: true,
             avoid_cache_nodes: true,
+            nominate: true,
             unbound: WhenUnbound::Wait,
             wait_timeout: Duration::from_mins(30),
             patience: None,

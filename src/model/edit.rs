@@ -49,6 +49,10 @@ pub enum Edit {
     Spec(SpecEdit),
     /// This sets `spec.active` of one of Kueue's Workloads.
     SetActive(bool),
+    /// Sets a pod's `status.nominatedNodeName`, or clears it with an empty name.
+    Nominate(String),
+    /// Lets a stored pod go whose only gate is penstock's.
+    RemoveOnlyGate,
     /// These change the template of the Workload's pod set at this position, as they would a pod.
     InPodSet(usize, Vec<Self>),
 }

@@ -109,6 +109,8 @@ fn write<'a>(
                 operations.push(Place::at("/status").child("conditions", !is_first), condition);
             }
             Edit::SetActive(active) => operations.set(Place::at("/spec/active"), Content::Flag(*active)),
+            Edit::Nominate(node) => operations.set(Place::at("/status/nominatedNodeName"), Content::Text(node)),
+            Edit::RemoveOnlyGate => operations.remove(Place::at("/spec").member("schedulingGates")),
             Edit::InPodSet(position, edits) => write_pod_set(operations, outline, *position, edits),
             Edit::Spec(edit) => spec_edits.push(edit),
         }

@@ -130,7 +130,9 @@ impl Lease {
     }
 
     /// Takes the lease when it is free and renews it when it is ours, until this replica resigns.
-    pub async fn contend(self: Arc<Self>) {
+    ///
+    /// After each attempt, it tells `show_leader` whether the lease has a holder who is renewing it.
+    pub async fn contend(self: Arc<Self>, show_leader: impl Fn(bool)) {
         let (mut observed, mut was_failing) = (None, false);
         while !self.resigned.is_cancelled() {
             let turn = self.writing.lock().await;
@@ -153,6 +155,8 @@ impl Lease {
             }
             drop(turn);
             was_failing = attempt.is_err();
+            let is_renewed = observed.as_ref().is_some_and(|seen| seen.since.elapsed() < self.duration / 3);
+            show_leader(self.term().is_some() || attempt.is_ok() && is_renewed);
             if before.is_some() != self.term().is_some() {
                 info!(leader = before.is_none(), identity = self.identity, "leadership changed");
             }

@@ -117,7 +117,7 @@ impl RepairMetrics {
         for landing in LANDINGS {
             self.bound.with_label_values(&self.values(landing, &no_dataset));
         }
-        for state in [WAITING, OVERDUE] {
+        for state in [WAITING, OVERDUE, PATIENT] {
             self.waiting_pods.with_label_values(&self.values(state, &no_dataset));
         }
         for state in [WAITING, OVERDUE, PATIENT, UNSCHEDULABLE] {

@@ -103,7 +103,8 @@ impl Repairer {
     ) -> Self {
         let config = live.config.clone();
         let lease = Arc::new(Lease::new(live.api.client.clone(), &config.repair, clock));
-        tasks.spawn("the lease", lease.clone().contend());
+        let shown = informers.clone();
+        tasks.spawn("the lease", lease.clone().contend(move |has_leader| shown.index.write().has_leader = has_leader));
         let metrics = RepairMetrics::new(metrics, &config.metrics);
         let writer = Writer::under(lease.clone(), live.api.client.clone());
         Self(Replica { config, informers, live, clock, lease, writer, metrics, paused: <_>::default() }.into())

@@ -6,33 +6,25 @@ use jiff::Timestamp;
 use parking_lot::RwLock;
 
 use super::{attempts, writer::Writer};
-use crate::{
-    cluster::{error::ApiError, live::Live},
-    drift::pause::Resumption,
-    json::{
-        self,
-        view::{Object, WorkloadView},
-    },
-    model::{
-        edit::SpecEdit,
-        index::{Index, handle::Handle},
-        kind::Key,
-        marks,
-        opt_in::OptIn,
-        wants::Wants,
-    },
-    patch::PodSpecAt,
-    rules::{
-        case::{Case, Context, Source},
-        facts::{Answer, Facts, Lookup, Trust},
-        placement::{
-            self,
-            kueue::{Plan, Workload},
-            waiting::{Cutoff, GateDecision, Waiting},
-        },
-        subject::Subject,
-    },
-};
+use crate::cluster::error::ApiError;
+use crate::cluster::live::Live;
+use crate::drift::pause::Resumption;
+use crate::json;
+use crate::json::view::{Object, WorkloadView};
+use crate::model::edit::SpecEdit;
+use crate::model::index::handle::Handle;
+use crate::model::index::{Index, unscheduled};
+use crate::model::kind::Key;
+use crate::model::marks;
+use crate::model::opt_in::OptIn;
+use crate::model::wants::Wants;
+use crate::patch::PodSpecAt;
+use crate::rules::case::{Case, Context, Source};
+use crate::rules::facts::{Answer, Facts, Lookup, Trust};
+use crate::rules::placement;
+use crate::rules::placement::kueue::{Plan, Workload};
+use crate::rules::placement::waiting::{Cutoff, GateDecision, Waiting};
+use crate::rules::subject::Subject;
 
 pub struct Releaser<'a> {
     pub live: &'a Live,
@@ -56,6 +48,8 @@ pub enum Ungated {
     Done(Waiting, Option<Cutoff>),
     /// It is gone, or has no gate any more.
     NotGated,
+    /// It had only a nomination left, which held room that it could not use.
+    Withdrawn,
     StillWaiting,
     /// It cannot be given its terms, for this reason, and stays gated.
     Denied(String),
@@ -77,7 +71,13 @@ impl Releaser<'_> {
         let text = self.live.api.get_text(key).await?.unwrap_or_default();
         let object = json::parse::<Object>(&text).unwrap_or_default();
         let (meta, spec) = (object.metadata.unwrap_or_default(), object.spec.unwrap_or_default());
-        let Some(gate) = spec.gate(marks::GATE) else { return Ok(Ungated::NotGated) };
+        let Some(gate) = spec.gate(marks::GATE) else {
+            if !unscheduled::holds_room_in_vain(&meta, &spec, &text) {
+                return Ok(Ungated::NotGated);
+            }
+            self.writer.nominate(key, &Handle::of(&meta), "").await?;
+            return Ok(Ungated::Withdrawn);
+        };
 
         let subject = Subject::stored_pod(&meta, &spec);
         let decide = |facts: &Facts| {

@@ -113,6 +113,12 @@ impl Writer {
         self.send_patch(key, Route::Resize, &Outline::of_stored(handle, PodSpecAt::Pod(&pod.spec())), &edits).await
     }
 
+    /// Has the scheduler try a node first for a pod. An empty name withdraws that.
+    pub(super) async fn nominate(&self, key: &Key, handle: &Handle, node: &str) -> Result<Handle, ApiError> {
+        let outline = Outline::of_stored(handle, PodSpecAt::Nowhere);
+        self.send_patch(key, Route::Status, &outline, &[Edit::Nominate(node.into())]).await
+    }
+
     /// Asks, with a dry run, whether a pod may be given another revision hash.
     pub(super) async fn try_relabel(&self, key: &Key, handle: &Handle) -> Result<Handle, ApiError> {
         let outline = Outline::of_stored(handle, PodSpecAt::Nowhere);

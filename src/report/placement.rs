@@ -12,12 +12,12 @@ use crate::model::kubernetes::expression::Expression;
 use crate::model::kubernetes::node_facts::NodeFacts;
 use crate::model::stored::terms::AddedTerms;
 use crate::model::wants::Wants;
-use crate::model::{gang, marks};
+use crate::model::{gang, kueue, marks};
 use crate::rules::case::{Case, Context};
 use crate::rules::placement::datasets::{self, Cache};
 use crate::rules::placement::desired::{self, DesiredAffinity, PreferredNodes};
 use crate::rules::placement::waiting::Waiting;
-use crate::rules::placement::{self, opt_in};
+use crate::rules::placement::{self, opt_in, room};
 use crate::rules::reason::{Effect, Reason};
 use crate::rules::subject::Subject;
 use crate::rules::verdict::Verdict;
@@ -60,6 +60,8 @@ pub fn of(knowledge: Knowledge, context: &Context, pod: &Subject, node: Option<&
     };
     let (ours, is_certain) = (AddedTerms::of(pod.meta, pod.spec), knowledge.is_certain());
     let desired = desired::gather(&config.affinity, &usage, &mut Verdict::default());
+    let for_room =
+        room::patience(&wants, kueue::is_queued(pod.meta)).map(|it| room::describe(context, &usage, it).into());
     let mut placement = Placement {
         datasets: (usage.mounted.iter())
             .map(|mounted| DatasetUse {
@@ -71,7 +73,7 @@ pub fn of(knowledge: Knowledge, context: &Context, pod: &Subject, node: Option<&
         given: given(pod, &ours, &desired, is_certain),
         would_change: Vec::new(),
         notes: Vec::new(),
-        awaited: (!waiting.is_over()).then(|| knowledge.describe(&waiting)),
+        awaited: (!waiting.is_over()).then(|| knowledge.describe(&waiting)).or(for_room),
     };
     if marks::is_ignored(pod.meta) {
         placement.notes.push(format!("it is left alone, because it has {}", marks::IGNORE));
@@ -87,7 +89,14 @@ pub fn of(knowledge: Knowledge, context: &Context, pod: &Subject, node: Option<&
         knowledge.missing_rights.qualify(&mut note);
         match (note.reason, note.reason.effect()) {
             // These come only of the pod's being stored already.
-            (Reason::CannotWait | Reason::DatasetAwaited | Reason::Gated | Reason::GateRemoved, _) => {}
+            (
+                Reason::CannotWait
+                | Reason::DatasetAwaited
+                | Reason::Gated
+                | Reason::GatedForRoom
+                | Reason::GateRemoved,
+                _,
+            ) => {}
             // The terms that it has may be right under the real configuration, and for the real runtime.
             (reason, _) if !is_certain && has_terms && ABOUT_TERMS.contains(&reason) => {}
             (_, Effect::Change) => placement.would_change.push(note.message.into()),

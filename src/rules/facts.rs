@@ -176,9 +176,7 @@ impl<'a> Facts<'a> {
     /// Returns the pod that an owner reference names. The watches have those that have opted in.
     pub fn owner_pod(&self, namespace: &str, name: &str, uid: &str) -> Option<Arc<Pod>> {
         let has_uid = |pod: &&Arc<Pod>| *pod.handle.uid == *uid;
-        self.get(Kind::Pod, namespace, name, |index| {
-            index.opted_pods.get(namespace, name).or(index.fluid_opted_pods.get(namespace, name)).filter(has_uid)
-        })
+        self.get(Kind::Pod, namespace, name, |index| index.opted_pod(namespace, name).filter(has_uid))
     }
 
     /// Never takes a watch's word, since the garbage collector deletes an object whose owner's uid is wrong.

@@ -44,7 +44,9 @@ pub fn judge(context: &Context, namespace: &str, owner: &TemplateOwner, is_dry_r
             if template.name.is_empty() { "its pods".into() } else { message!("the pods of {}", template.name) };
         let notes = of_pods(context, namespace, template, is_dry_run).notes.into_iter();
         // The Workload does the waiting, so the pods will not.
-        let notes = notes.filter(|note| queue.is_none() || note.reason != Reason::Gated);
+        let notes = notes.filter(|note| {
+            queue.is_none() || ![Reason::Gated, Reason::GatedForRoom, Reason::CannotWait].contains(&note.reason)
+        });
         verdict.notes.extend(notes.map(|note| foretold(&whose, &note)));
     }
     verdict.notes.extend(of_workload(context, namespace, owner).notes.iter().map(|note| foretold(WORKLOAD, note)));

@@ -55,6 +55,7 @@ reasons! {
     AsWritten = "as-written", Change;
     TermsWithdrawn = "terms-withdrawn", Change;
     Gated = "gated", Change;
+    GatedForRoom = "gated-for-room", Change;
     GateRemoved = "gate-removed", Change;
     NamespaceOptIn = "namespace-opt-in", Change;
     CacheFlavors = "cache-zone", Change;

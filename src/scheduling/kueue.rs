@@ -2,10 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use crate::{
-    json::view::{Meta, WorkloadView},
-    model::kueue::{POD_SET_LABEL, QUEUE_LABEL, WORKLOAD_ANNOTATION},
-};
+use crate::json::view::{Meta, WorkloadView};
+use crate::model::kueue::{POD_SET_LABEL, is_queued};
 
 /// The keys of a pod's `nodeSelector` that Kueue added.
 pub enum KueueSelector {
@@ -14,10 +12,6 @@ pub enum KueueSelector {
     AllBut(BTreeSet<String>),
     /// Kueue admitted the pod, and its Workload cannot be seen.
     Unknown,
-}
-
-pub fn is_queued(pod: &Meta) -> bool {
-    pod.annotation(WORKLOAD_ANNOTATION).is_some() || pod.label(POD_SET_LABEL).or(pod.label(QUEUE_LABEL)).is_some()
 }
 
 impl KueueSelector {

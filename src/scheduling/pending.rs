@@ -84,10 +84,7 @@ impl Candidates<'_> {
         if !gang::stands_for(other, pending.meta)
             && self.counted.insert((other.namespace.to_string(), other.name.to_string()))
         {
-            for (name, amount) in totals::requests(spec) {
-                let sum = room.entry(name).or_default();
-                *sum = *sum + amount;
-            }
+            totals::add(room, &totals::requests(spec));
         }
     }
 

@@ -22,6 +22,7 @@ mod lowering;
 mod manifests;
 mod manual;
 mod node_labels;
+mod nominations;
 mod outages;
 mod pauses;
 mod placement;

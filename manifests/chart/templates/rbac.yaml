@@ -51,7 +51,12 @@ rules:
   {{- end }}
   {{- if $resizes }}
   - apiGroups: [""]
-    resources: [pods/resize, pods/status]
+    resources: [pods/resize]
+    verbs: [patch]
+  {{- end }}
+  {{- if or $resizes (and $places $loop) }}
+  - apiGroups: [""]
+    resources: [pods/status]
     verbs: [patch]
   {{- end }}
   {{- if or $places $loop }}
@@ -66,16 +71,14 @@ rules:
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [get, list, watch]
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [localqueues, clusterqueues, resourceflavors, admissionchecks]
+    verbs: [get, list, watch]
   {{- end }}
   {{- if $loop }}
   - apiGroups: [kueue.x-k8s.io]
     resources: [workloads]
     verbs: [get, list, watch, patch]
-  {{- if $places }}
-  - apiGroups: [kueue.x-k8s.io]
-    resources: [localqueues, clusterqueues, resourceflavors, admissionchecks]
-    verbs: [get, list, watch]
-  {{- end }}
   - apiGroups: [""]
     resources: [events]
     verbs: [create, get, list, update]

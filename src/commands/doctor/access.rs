@@ -50,6 +50,9 @@ fn needed(config: &Config) -> BTreeSet<Right> {
         if may_be_paused && config.repair.mode != RepairMode::Off {
             need(&["patch"], kind.group(), kind.plural(), &namespace);
         }
+        if table == Table::GatedPods && config.places_pods() {
+            need(&["patch"], "", "pods/status", &namespace);
+        }
         let resizes = table == Table::CachePods && config.repair.in_place && config.sizes_caches()
             || table == Table::EnginePods && config.headroom.mode == HeadroomMode::Enforce;
         if enforces && resizes {

@@ -10,12 +10,12 @@ use crate::json::view::{Meta, Object, Spec, WorkloadView};
 use crate::model::index::query::{Query, UNFINISHED};
 use crate::model::kind::Kind;
 use crate::model::kubernetes::node_facts::NodeFacts;
-use crate::model::kueue::WORKLOAD_ANNOTATION;
+use crate::model::kueue::{self, WORKLOAD_ANNOTATION};
 use crate::report::placement::{self, DatasetUse, Placement};
 use crate::report::queue::WorkloadStatus;
 use crate::rules::subject::Subject;
 use crate::scheduling::gang::{GangFit, Reservation};
-use crate::scheduling::kueue::{self, KueueSelector};
+use crate::scheduling::kueue::KueueSelector;
 use crate::scheduling::pending::{Obstacle, PendingPod, Scheduling};
 
 /// The whole answer. `-o json` prints these keys.

@@ -32,6 +32,9 @@ pub async fn add(
             pod.asides.push(Severity::Note.says("its Workload does the waiting, so the pods will need no gate"));
         }
     }
+    for pod in pods.iter_mut().filter(|pod| pod.verdict.notes.iter().any(|note| note.reason == Reason::GatedForRoom)) {
+        pod.asides.push(Severity::Note.says("under Kueue it is the Workload that waits for room, and never the pods"));
+    }
     if !verdict.notes.is_empty() {
         let title = format!("{}: {}", submissions::title(manifest), forecast::WORKLOAD);
         pods.insert(0, Preview::remarks_only(title, verdict));

@@ -135,7 +135,7 @@ pub fn check(
 }
 
 fn plan(finding: &mut Finding, keyed @ (key, pod): &KeyedPod, next: NextResize) {
-    let NextResize { container, changes, attempt, .. } = next;
+    let NextResize { container, changes, attempt, is_for_attempt, .. } = next;
     if changes.is_empty() {
         // Kubernetes 1.33 will not take a raised limit back, so the spec alone looks right.
         let was_given_up = pod.handle.progress.as_ref().is_some_and(|it| matches!(it.phase, Phase::Infeasible { .. }));
@@ -156,7 +156,7 @@ fn plan(finding: &mut Finding, keyed @ (key, pod): &KeyedPod, next: NextResize) 
         finding.stale.extend(differences.into_iter().map(explain));
     } else {
         // A workload's repair must not wait for a container that may never run again.
-        let is_stopped = attempt.is_none() && resize.sets(Side::Limit) && cgroup::would_miss(pod, container);
+        let is_stopped = !is_for_attempt && resize.sets(Side::Limit) && cgroup::would_miss(pod, container);
         let anothers = pod.pending_resize().filter(|_| !resize::is_own_pending(pod));
         let wait = is_stopped
             .then(|| Wait::ContainerRunning { command: wait::replace_command(key) })

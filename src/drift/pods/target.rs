@@ -43,6 +43,8 @@ pub struct NextResize {
     pub changes: Vec<Change>,
     /// The name of the workload's attempt, while that has its pods resized.
     pub attempt: Option<String>,
+    /// The pod still lacks something for that attempt.
+    pub is_for_attempt: bool,
     /// The changes are for headroom, which is not enforced.
     pub is_only_reported: bool,
 }
@@ -82,6 +84,7 @@ impl<'a> PodTarget<'a> {
         let (mode, authorised) = (self.config.headroom.mode, self.authorised());
         let attempt = authorised.as_ref().map(|(attempt, _)| attempt.clone());
         let mut changes = authorised.map_or_else(|| self.taken_back(), |(_, changes)| changes);
+        let is_for_attempt = attempt.is_some() && !changes.is_empty();
         if mode != HeadroomMode::Off {
             self.report_shortfalls(unmet);
         }
@@ -105,6 +108,7 @@ impl<'a> PodTarget<'a> {
             is_only_reported: is_only_reported && !changes.is_empty(),
             changes,
             attempt,
+            is_for_attempt,
         }
     }
 

@@ -1,6 +1,7 @@
 //! A pod's node affinity.
 
 use serde::Deserialize;
+use serde_json::value::RawValue;
 
 use crate::json::values::{List, Sourced, Text, objects_only};
 
@@ -8,6 +9,8 @@ use crate::json::values::{List, Sourced, Text, objects_only};
 #[serde(remote = "Self", default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
 pub struct AffinityView<'a> {
     pub node_affinity: Option<NodeAffinity<'a>>,
+    pub pod_affinity: Option<&'a RawValue>,
+    pub pod_anti_affinity: Option<&'a RawValue>,
 }
 
 /// The nodes that a pod must run on, and those that it would rather run on.

@@ -33,9 +33,13 @@ pub struct Spec<'a> {
     pub scheduler_name: Text<'a>,
     #[serde(skip_serializing)]
     pub scheduling_gates: List<Gate<'a>>,
-    /// They stay as text, since few decisions read them.
+    /// These three stay as text, since few decisions read them.
     #[serde(skip_serializing)]
     pub tolerations: Option<&'a RawValue>,
+    #[serde(skip_serializing)]
+    topology_spread_constraints: Option<&'a RawValue>,
+    #[serde(skip_serializing)]
+    resource_claims: Option<&'a RawValue>,
     /// A workload's template stays as text, so that two versions can be compared in full.
     #[serde(skip_serializing)]
     pub template: Option<&'a RawValue>,
@@ -65,6 +69,16 @@ impl<'a> Spec<'a> {
 
     pub fn preferred_terms(&self) -> &[PreferredTerm<'a>] {
         self.node_affinity().map_or(&[], |affinity| &affinity.preferred)
+    }
+
+    /// Returns whether more than a node's labels, taints and room decides if the pod should run there.
+    pub fn depends_on_other_pods(&self) -> bool {
+        let of_affinity = self.affinity.iter().flat_map(|affinity| [affinity.pod_affinity, affinity.pod_anti_affinity]);
+        let mut parts = of_affinity.chain([self.topology_spread_constraints, self.resource_claims]).flatten();
+        let has_host_port =
+            |container: &Container| container.ports.is_some_and(|ports| ports.get().contains("\"hostPort\""));
+        // One that is empty has no keys.
+        parts.any(|part| part.get().contains('"')) || self.all_containers().any(has_host_port)
     }
 
     /// Returns the position of a scheduling gate, if the pod has it.
@@ -121,6 +135,8 @@ pub struct Container<'a> {
     /// It stays as text, since only a cache's pod has it read.
     #[serde(skip_serializing)]
     env: Option<&'a RawValue>,
+    #[serde(skip_serializing)]
+    ports: Option<&'a RawValue>,
 }
 
 #[derive(Default, Deserialize)]

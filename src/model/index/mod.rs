@@ -21,6 +21,7 @@ pub mod query;
 pub mod record;
 pub mod store;
 pub mod table;
+pub mod unscheduled;
 pub mod workload;
 
 use std::sync::Arc;
@@ -80,6 +81,8 @@ pub struct Index {
     pub links: Links,
     pub gangs: Gangs,
     pub finished_loads: FinishedLoads,
+    /// Some replica holds the Lease and is renewing it, so a pod that is gated now will be seen to at once.
+    pub has_leader: bool,
 }
 
 /// One object's change from one record to another. It has none while it does not exist.
@@ -161,6 +164,7 @@ impl Default for Index {
             links: Links::default(),
             gangs: Gangs::default(),
             finished_loads: FinishedLoads::default(),
+            has_leader: false,
         }
     }
 }
@@ -312,6 +316,11 @@ impl Index {
     /// Returns what the scheduler reads of each node that holds a cache, given the cache's label.
     pub fn cache_nodes(&self, label: &str) -> Vec<Arc<NodeFacts>> {
         self.nodes_with(label).filter_map(|(_, node)| node.facts.clone()).collect()
+    }
+
+    /// Returns an unfinished pod that has opted in, by either label.
+    pub fn opted_pod(&self, namespace: &str, name: &str) -> Option<&Arc<Pod>> {
+        self.opted_pods.get(namespace, name).or_else(|| self.fluid_opted_pods.get(namespace, name))
     }
 
     /// Starts a smaller index with the nodes that offer the most of each resource, which say whether a request can fit.

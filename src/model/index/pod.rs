@@ -3,15 +3,16 @@
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use super::{handle::Handle, table::Table};
+use super::handle::Handle;
+use super::table::Table;
+use super::unscheduled::{self, Gated, Stuck};
 use crate::json::view::{Meta, Spec};
-use crate::json::{self, List, Text, Unreadable};
+use crate::json::{self, Text, Unreadable};
 use crate::model::gang::{self, Membership, Part};
 use crate::model::kind::{Key, Kind};
-use crate::model::kueue::WORKLOAD_ANNOTATION;
 use crate::model::marks;
 use crate::model::opt_in::OptIn;
-use crate::model::text::{self, MAX_CAUSE_BYTES, MAX_NAME_BYTES, Name};
+use crate::model::text::{self, MAX_NAME_BYTES, Name};
 use crate::model::wants::Wants;
 
 /// A pod that matters to some rule. Each table keeps only the part that it is for.
@@ -31,31 +32,12 @@ pub struct Consumer {
     pub wants: Wants,
     /// This is empty until the pod is scheduled.
     pub node: Box<str>,
-    /// It has penstock's scheduling gate.
-    pub is_gated: bool,
+    /// Only the table of gated pods keeps this.
+    pub gated: Option<Box<Gated>>,
     pub opt_in: OptIn,
     /// A member of a gang has this if penstock gave it some affinity, which its placeholders then need too.
     pub placed_group: Option<Box<str>>,
     pub stuck: Option<Box<Stuck>>,
-}
-
-/// The scheduler has found no node for a pod that requires a cache, though Kueue has admitted its job.
-#[derive(Debug, PartialEq, Eq)]
-pub struct Stuck {
-    workload: Name,
-    pub since: Timestamp,
-    /// The scheduler's own words.
-    pub cause: Box<str>,
-}
-
-impl Stuck {
-    fn of(meta: &Meta, text: &str) -> Option<Self> {
-        let workload = (*meta.annotation(WORKLOAD_ANNOTATION)?).into();
-        let conditions = json::parse::<WithStatus>(text).ok()?.status?.conditions;
-        let refusal = conditions.iter().find(|it| it.r#type == *"PodScheduled" && it.reason == *"Unschedulable")?;
-        let (since, cause) = (refusal.last_transition_time.parse().ok()?, text::cut(&refusal.message, MAX_CAUSE_BYTES));
-        Some(Self { workload, since, cause: cause.into() })
-    }
 }
 
 impl Consumer {
@@ -67,7 +49,7 @@ impl Consumer {
             stuck: may_be_stuck.then(|| Stuck::of(meta, text)).flatten().map(Box::new),
             wants,
             node: (*spec.node_name).into(),
-            is_gated: spec.gate(marks::GATE).is_some(),
+            gated: None,
             opt_in: OptIn::of(meta),
             placed_group: placed_group(meta),
         })
@@ -102,16 +84,6 @@ struct WithStatus<'a> {
 #[serde(default, bound(deserialize = "'de: 'a"))]
 struct StatusView<'a> {
     phase: Text<'a>,
-    conditions: List<Condition<'a>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
-struct Condition<'a> {
-    r#type: Text<'a>,
-    reason: Text<'a>,
-    message: Text<'a>,
-    last_transition_time: Text<'a>,
 }
 
 impl Pod {
@@ -142,11 +114,12 @@ impl Pod {
                 }
             }
             Table::GatedPods => {
-                let consumer = Consumer::project_bounded(meta, text)?;
-                if !consumer.is_gated || meta.is_deleting() {
+                let spec = json::parse_spec::<Spec>(text)?.unwrap_or_default();
+                let gated = Gated::of(meta, &spec, text).map(Box::new);
+                if meta.is_deleting() || gated.is_none() && !unscheduled::holds_room_in_vain(meta, &spec, text) {
                     return Ok(None);
                 }
-                pod.consumer = Some(consumer.into());
+                pod.consumer = Some(Consumer { gated, ..Consumer::project_bounded(meta, text)? }.into());
             }
             Table::OptedPods | Table::FluidOptedPods => {
                 let consumer = Consumer::project_bounded(meta, text)?;

@@ -15,7 +15,7 @@ pub enum Table {
     EngineWorkloads(Kind),
     /// The pods that may be a gang's originator, and the placeholders that lack their owner.
     GangPods,
-    /// The pods that have penstock's scheduling gate, whatever their labels.
+    /// The pods that have penstock's scheduling gate, whatever their labels, or a nomination that must be withdrawn.
     GatedPods,
     /// The unfinished pods that have penstock's opt-in label.
     OptedPods,

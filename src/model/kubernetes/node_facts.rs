@@ -62,19 +62,20 @@ impl NodeFacts {
         self.taints.iter().filter(|taint| !tolerations.iter().any(|toleration| toleration.tolerates(taint)))
     }
 
-    fn offers(&self, resource: &str) -> Quantity {
-        self.allocatable.iter().find(|(name, _)| **name == *resource).map_or(Quantity::ZERO, |(_, amount)| *amount)
+    fn free(&self, resource: &str, taken: &Room) -> Quantity {
+        let offered = self.allocatable.iter().find(|(name, _)| **name == *resource).map(|(_, amount)| *amount);
+        (offered.unwrap_or_default() - taken.get(resource).copied().unwrap_or_default()).max(Quantity::ZERO)
     }
 
-    /// Returns how many such pods the node could hold if it were empty.
-    pub fn places_for(&self, wanted: &Room) -> u64 {
-        wanted.iter().map(|(name, amount)| self.offers(name).times(*amount)).min().unwrap_or(u64::MAX)
+    /// Returns how many such pods the node has room for, beside what is `taken`.
+    pub fn places_for(&self, wanted: &Room, taken: &Room) -> u64 {
+        wanted.iter().map(|(name, amount)| self.free(name, taken).times(*amount)).min().unwrap_or(u64::MAX)
     }
 
     /// Says what the node has too little of, beside what is `taken`.
     pub fn shortage(&self, wanted: &Room, taken: &Room) -> Option<String> {
         wanted.iter().find_map(|(name, amount)| {
-            let free = (self.offers(name) - taken.get(name).copied().unwrap_or_default()).max(Quantity::ZERO);
+            let free = self.free(name, taken);
             // A kubelet reports memory in Ki, which is hard to compare with a request.
             let is_ragged = name == MEMORY && !free.is_multiple_of(Quantity::mebibytes(1));
             let shown = || if is_ragged { free.capacity_label() } else { free.to_string() };

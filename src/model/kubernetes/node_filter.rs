@@ -3,7 +3,11 @@
 use super::{expression::Expression, required_terms::Withdrawal};
 use crate::json::view::Spec;
 
+/// A filter is tried on every node of a cache only if it has at most this many keys and values.
+const MAX_COST: usize = 256;
+
 /// A pod's demands on a node's labels and name.
+#[derive(Debug, PartialEq, Eq)]
 pub struct NodeFilter {
     /// A node must meet all of these.
     pub selector: Vec<Expression>,
@@ -11,6 +15,7 @@ pub struct NodeFilter {
     terms: Vec<FilterTerm>,
 }
 
+#[derive(Debug, PartialEq, Eq)]
 struct FilterTerm {
     on_labels: Vec<Expression>,
     on_name: Vec<Expression>,
@@ -28,10 +33,10 @@ impl NodeFilter {
         Self { selector: selector.collect(), terms: terms.collect() }
     }
 
-    /// Returns how many keys and values a test of one node may look at.
-    pub fn cost(&self) -> usize {
+    pub fn is_cheap(&self) -> bool {
         let in_terms = self.terms.iter().flat_map(|term| term.on_labels.iter().chain(&term.on_name));
         self.terms.len() + self.selector.iter().chain(in_terms).map(|own| own.words().count()).sum::<usize>()
+            <= MAX_COST
     }
 
     pub fn allows<'l>(&self, name: &str, label: impl Fn(&str) -> Option<&'l str>) -> bool {

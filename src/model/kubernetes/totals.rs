@@ -80,6 +80,13 @@ pub fn requests(spec: &Spec) -> Room {
     room
 }
 
+pub fn add(sum: &mut Room, more: &Room) {
+    for (name, amount) in more {
+        let own = sum.entry(name.clone()).or_default();
+        *own = *own + *amount;
+    }
+}
+
 /// Returns the limit of the pod as a whole. It has none if any container has none.
 pub fn memory_limit(spec: &Spec) -> Option<Quantity> {
     let limit = |container: &Container| Side::Limit.value(container.resources.as_ref(), MEMORY).unwrap_or_default();

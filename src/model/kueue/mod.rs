@@ -4,7 +4,7 @@ pub mod queues;
 
 use jiff::Timestamp;
 
-use crate::json::view::WorkloadView;
+use crate::json::view::{Meta, WorkloadView};
 
 /// This label of a job names its LocalQueue.
 pub const QUEUE_LABEL: &str = "kueue.x-k8s.io/queue-name";
@@ -53,4 +53,9 @@ pub fn is_refused(workload: &WorkloadView) -> bool {
     let answer = workload.condition("QuotaReserved").filter(|answer| answer.reason != *"PendingEvaluation");
     let is_current = answer.is_some_and(|answer| answer.observed_generation >= workload.metadata.generation);
     is_current && !workload.is("QuotaReserved")
+}
+
+/// Returns whether a pod belongs to a job that Kueue queues.
+pub fn is_queued(pod: &Meta) -> bool {
+    pod.annotation(WORKLOAD_ANNOTATION).is_some() || pod.label(POD_SET_LABEL).or(pod.label(QUEUE_LABEL)).is_some()
 }

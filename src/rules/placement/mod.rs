@@ -3,6 +3,7 @@
 //! [`datasets`] finds what the pod mounts, [`desired`] says where that should put it, and
 //! [`affinity`] turns the terms that the pod does not already have into edits. A pod whose
 //! datasets are not ready is denied, or left [`waiting`] until the loop calls [`release`].
+//! One that prefers a cache may wait for [`room`] there too.
 //! [`kueue`] takes the same steps for a job that has no pods yet.
 
 pub mod affinity;
@@ -14,6 +15,7 @@ pub mod kueue;
 mod mounts;
 pub mod opt_in;
 mod placeholders;
+pub mod room;
 pub mod waiting;
 
 use super::{
@@ -68,7 +70,9 @@ pub fn decide(case: &Case) -> Verdict {
     if verdict.is_denied() {
         return verdict;
     }
-    waiting::set_gate(subject.spec, waiting.as_ref(), &mut verdict);
+    let for_data = waiting.as_ref().map(|waiting| waiting::gated(Reason::Gated, waiting));
+    let gate = for_data.or_else(|| room::gate(case, &wants, &usage, &mut verdict));
+    waiting::set_gate(subject.spec, gate, &mut verdict);
     if waiting.is_some() && !usage.open_claims.is_empty() {
         // Terms can be set later only where there are none, so all of them wait for the last dataset.
         editor.apply(DesiredAffinity::default(), &mut verdict);

@@ -23,7 +23,7 @@ use crate::model::{kueue, marks};
 use crate::rules::case::{Case, Context, Source};
 use crate::rules::facts::Facts;
 use crate::rules::reason::Reason;
-use crate::rules::verdict::Verdict;
+use crate::rules::verdict::{Note, Verdict};
 
 /// A pod that is applied together with a new DataLoad may be created first. So a deleted DataLoad of that name
 /// counts as complete only once the pod is this old.
@@ -210,13 +210,15 @@ pub fn check_gate(
     Ok(())
 }
 
-/// Adds the gate if the pod is to wait, and otherwise removes one that it has.
-pub fn set_gate(spec: &Spec, waiting: Option<&Waiting>, verdict: &mut Verdict) {
-    match (spec.gate(marks::GATE), waiting) {
-        (None, Some(waiting)) => {
-            let message = message!("waits behind the scheduling gate {} ({waiting})", marks::GATE);
-            verdict.change(SpecEdit::AddGate, Reason::Gated, message);
-        }
+/// Says why a pod gets the gate.
+pub fn gated(reason: Reason, cause: &impl fmt::Display) -> Note {
+    Note::new(reason, message!("waits behind the scheduling gate {} ({cause})", marks::GATE))
+}
+
+/// Adds the gate if there is a reason for it, and otherwise removes one that the pod has.
+pub fn set_gate(spec: &Spec, why: Option<Note>, verdict: &mut Verdict) {
+    match (spec.gate(marks::GATE), why) {
+        (None, Some(why)) => verdict.change(SpecEdit::AddGate, why.reason, why.message),
         (Some(gate), None) => {
             let message =
                 message!("the scheduling gate {} is removed (there is nothing for it to wait for)", marks::GATE);

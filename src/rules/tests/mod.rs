@@ -8,6 +8,7 @@ mod priority;
 mod properties;
 mod queues;
 mod references;
+mod room;
 mod self_service;
 mod sizing;
 mod terms;

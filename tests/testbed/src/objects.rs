@@ -148,6 +148,14 @@ pub fn engine_pod(runtime: &str, role: &str, resources: &Value) -> Value {
     object("v1", "Pod", &format!("{runtime}-{role}-0"), &json!({"metadata": {"labels": labels}, "spec": spec}))
 }
 
+/// A worker of a dataset that [`cached`] makes, ready on a node.
+pub fn ready_worker(dataset: &str, node: &str) -> Value {
+    let status = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]});
+    let placed =
+        json!({"metadata": {"name": format!("{dataset}-worker-{node}")}, "spec": {"nodeName": node}, "status": status});
+    with(engine_pod(dataset, "alluxio-worker", &json!({})), &placed)
+}
+
 /// The StatefulSet that Fluid's chart makes for pods like this one. The runtime owns it.
 pub fn engine_workload(runtime: &Value, pod: &Value) -> Value {
     let labels = &pod["metadata"]["labels"];
@@ -181,6 +189,11 @@ pub fn data_load(name: &str, phase: &str) -> Value {
 
 pub fn pod(name: &str) -> Value {
     object("v1", "Pod", name, &json!({"spec": {"containers": [{"name": "app", "image": "app"}]}}))
+}
+
+pub fn with_cpus(mut pod: Value, cpus: u32) -> Value {
+    pod["spec"]["containers"][0]["resources"] = json!({"requests": {"cpu": cpus}});
+    pod
 }
 
 pub fn opted_in(pod: Value) -> Value {

@@ -1,5 +1,7 @@
 //! The API server's REST interface, as an administrator. An object's own fields say where it lives.
 
+use std::io::{BufRead, BufReader};
+
 use serde_json::{Value, json};
 
 use crate::{Cluster, cluster::ADMIN_TOKEN, eventually, free_port};
@@ -135,6 +137,17 @@ impl Cluster {
 
     pub fn list(&self, path: &str) -> Vec<Value> {
         serde_json::from_value(self.request("GET", path, None).ok()["items"].take()).unwrap()
+    }
+
+    /// Returns each version of the objects at a path from now on, as it comes.
+    pub fn watch(&self, path: &str) -> impl Iterator<Item = Value> + use<> {
+        let version = self.request("GET", &format!("{path}?limit=1"), None).ok()["metadata"]["resourceVersion"].take();
+        let url =
+            format!("https://127.0.0.1:{}{path}?watch=true&resourceVersion={}", self.port, version.as_str().unwrap());
+        let response = self.client.get(url).bearer_auth(ADMIN_TOKEN).send().unwrap();
+        BufReader::new(response)
+            .lines()
+            .map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap()["object"].take())
     }
 
     pub fn events(&self, reason: &str) -> Vec<Value> {

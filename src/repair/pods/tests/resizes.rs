@@ -138,3 +138,17 @@ fn a_capped_pod_gets_its_limit_while_its_restart_waits() {
         (capped().config(json!({"repair": {"inPlace": false}})), "nothing"),
     ]);
 }
+
+#[test]
+fn a_missed_resize_is_repeated_only_once_its_container_runs_even_during_a_workloads_repair() {
+    let missed = json!({"container": 0, "from": "12Gi", "limit": "14Gi", "run": 2, "state": "Missed", "misses": 0});
+    let worker = cache_worker()
+        .repaired_to(limits("6Gi"))
+        .asks_for(sized("14Gi", "14Gi"))
+        .annotated(marks::RESIZE, &missed.to_string());
+    let crashed = json!({"terminated": {"exitCode": 1}});
+    check([
+        (worker.clone().in_run(1, &json!({"waiting": {}}), &crashed), "wait for"),
+        (worker.in_run(2, &json!({"running": {}}), &crashed), "send limits.memory=14337Mi"),
+    ]);
+}

@@ -26,7 +26,7 @@ pub struct Stuck {
 pub fn find(context: &Context, workload: &Key, quota: &Quota) -> Option<Stuck> {
     let (name, pod) = context.facts.with_index(|index| {
         index.links.to(Link::Stuck(workload.clone())).find_map(|Key { namespace, name, .. }| {
-            let pod = index.opted_pods.get(namespace, name).or(index.fluid_opted_pods.get(namespace, name))?;
+            let pod = index.opted_pod(namespace, name)?;
             Some((name.clone(), pod.clone()))
         })
     })?;

@@ -17,9 +17,6 @@ use crate::{
     rules::{case::Context, placement::datasets::Demand},
 };
 
-/// A pod set's own selector is tried on every cache node only if it has at most this many keys and values.
-const MAX_FILTER_COST: usize = 256;
-
 pub type Nodes = Vec<Arc<NodeFacts>>;
 
 /// What a pod set needs of a node, apart from its caches.
@@ -40,7 +37,7 @@ impl Needs {
         tolerations.extend(groups.iter().flatten().flat_map(|(_, flavor)| flavor.tolerations.clone()));
         // A scheduler's extender may grant a resource that no node lists. A queue does not count such a one.
         requests.retain(|name, _| !name.contains('/') || queue.may_cover(name));
-        Self { filter: Some(filter).filter(|filter| filter.cost() <= MAX_FILTER_COST), tolerations, requests, groups }
+        Self { filter: Some(filter).filter(NodeFilter::is_cheap), tolerations, requests, groups }
     }
 
     pub fn flavors(&self) -> impl Iterator<Item = &NamedFlavor> {
@@ -49,7 +46,7 @@ impl Needs {
 
     /// Returns how many of the pods these nodes could hold together.
     pub fn places_on(&self, nodes: &[Arc<NodeFacts>]) -> u64 {
-        nodes.iter().map(|node| node.places_for(&self.requests)).fold(0, u64::saturating_add)
+        nodes.iter().map(|node| node.places_for(&self.requests, &Room::new())).fold(0, u64::saturating_add)
     }
 
     /// Keeps the usable ones of a cache's nodes. If that leaves none, the error says why.

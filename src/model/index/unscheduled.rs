@@ -1,0 +1,163 @@
+//! What is kept of a pod only while it has no node.
+
+use jiff::Timestamp;
+use serde::Deserialize;
+
+use crate::{
+    json::{
+        self, List, Text,
+        view::{Meta, Spec},
+    },
+    model::{
+        kubernetes::{
+            node_facts::NodeFacts,
+            node_filter::NodeFilter,
+            required_terms::Withdrawal,
+            taints::Toleration,
+            totals::{self, Room},
+        },
+        kueue::{self, WORKLOAD_ANNOTATION},
+        marks,
+        stored::terms::AddedTerms,
+        text::{self, MAX_CAUSE_BYTES, Name},
+    },
+};
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct WithStatus<'a> {
+    status: Option<Status<'a>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
+struct Status<'a> {
+    nominated_node_name: Text<'a>,
+    conditions: List<Condition<'a>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
+struct Condition<'a> {
+    r#type: Text<'a>,
+    reason: Text<'a>,
+    message: Text<'a>,
+    last_transition_time: Text<'a>,
+}
+
+impl<'a> Status<'a> {
+    fn of(pod: &'a str) -> Self {
+        json::parse::<WithStatus>(pod).unwrap_or_default().status.unwrap_or_default()
+    }
+
+    fn refusal(&self) -> Option<&Condition<'a>> {
+        self.conditions.iter().find(|it| it.r#type == *"PodScheduled" && it.reason == *"Unschedulable")
+    }
+}
+
+/// A pod that has penstock's scheduling gate. It has enough to let most pods go without reading them again.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Gated {
+    /// This is missing if it is not for penstock to choose the pod's node.
+    pub fit: Option<Fit>,
+    /// It has its terms already, and no other gate.
+    pub needs_only_release: bool,
+    pub is_nominated: bool,
+    /// Kueue has admitted its job, so it has had its patience.
+    pub is_queued: bool,
+}
+
+impl Gated {
+    pub fn of(meta: &Meta, spec: &Spec, text: &str) -> Option<Self> {
+        spec.gate(marks::GATE)?;
+        Some(Self {
+            fit: Fit::of(meta, spec).ok(),
+            needs_only_release: spec.scheduling_gates.len() == 1 && meta.annotations.get(marks::TERMS).is_some(),
+            is_nominated: !Status::of(text).nominated_node_name.is_empty(),
+            is_queued: kueue::is_queued(meta),
+        })
+    }
+}
+
+/// What a pod needs of a node.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Fit {
+    filter: NodeFilter,
+    tolerations: Vec<Toleration>,
+    pub requests: Room,
+}
+
+/// Why penstock leaves the choice of a pod's node wholly to its scheduler.
+#[derive(Debug, thiserror::Error)]
+pub enum Unfit {
+    #[error("it has a nodeName")]
+    NodeName,
+    #[error("another scheduler places it")]
+    Scheduler,
+    #[error("it has another scheduling gate")]
+    OtherGate,
+    #[error("it has preferences of its own")]
+    OwnPreferences,
+    #[error("it has pod affinity, a spread constraint, a host port or a resource claim")]
+    OtherPods,
+    #[error("its node selector or its tolerations are too large")]
+    TooLarge,
+}
+
+impl Fit {
+    /// Real tolerations take a tenth of this.
+    const MAX_TOLERATION_BYTES: usize = 8 << 10;
+
+    pub fn of(meta: &Meta, spec: &Spec) -> Result<Self, Unfit> {
+        let filter = NodeFilter::of(spec, &Withdrawal::default());
+        let is_small =
+            spec.tolerations.is_none_or(|raw| raw.get().len() <= Self::MAX_TOLERATION_BYTES) && filter.is_cheap();
+        let obstacles = [
+            (!spec.node_name.is_empty(), Unfit::NodeName),
+            (!matches!(&*spec.scheduler_name, "" | "default-scheduler"), Unfit::Scheduler),
+            (spec.scheduling_gates.iter().any(|gate| gate.name != *marks::GATE), Unfit::OtherGate),
+            (spec.preferred_terms().len() > AddedTerms::of(meta, spec).preferred.len(), Unfit::OwnPreferences),
+            (spec.depends_on_other_pods(), Unfit::OtherPods),
+            (!is_small, Unfit::TooLarge),
+        ];
+        match obstacles.into_iter().find(|(applies, _)| *applies) {
+            Some((_, obstacle)) => Err(obstacle),
+            None => Ok(Self { filter, tolerations: Toleration::all_of(spec), requests: totals::requests(spec) }),
+        }
+    }
+
+    /// Returns whether the pod could run on the node if that were empty.
+    pub fn allows(&self, node: &NodeFacts) -> bool {
+        node.passes(&self.filter)
+            && node.untolerated(&self.tolerations).next().is_none()
+            && node.places_for(&self.requests, &Room::new()) > 0
+    }
+}
+
+/// Returns whether a pod keeps a nomination of penstock's although the scheduler has found no node for it. The scheduler
+/// leaves room for a nominated pod, and withdraws the nomination itself only from one that may preempt.
+pub fn holds_room_in_vain(meta: &Meta, spec: &Spec, text: &str) -> bool {
+    let is_ours = spec.preemption_policy.as_deref() == Some("Never") && meta.annotations.get(marks::TERMS).is_some();
+    is_ours && Fit::of(meta, spec).is_ok() && {
+        let status = Status::of(text);
+        !status.nominated_node_name.is_empty() && status.refusal().is_some()
+    }
+}
+
+/// The scheduler has found no node for a pod that requires a cache, though Kueue has admitted its job.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Stuck {
+    pub workload: Name,
+    pub since: Timestamp,
+    /// The scheduler's own words.
+    pub cause: Box<str>,
+}
+
+impl Stuck {
+    pub fn of(meta: &Meta, text: &str) -> Option<Self> {
+        let (workload, status) = ((*meta.annotation(WORKLOAD_ANNOTATION)?).into(), Status::of(text));
+        let refusal = status.refusal()?;
+        let (since, cause) = (refusal.last_transition_time.parse().ok()?, text::cut(&refusal.message, MAX_CAUSE_BYTES));
+        Some(Self { workload, since, cause: cause.into() })
+    }
+}

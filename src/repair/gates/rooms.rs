@@ -1,0 +1,142 @@
+//! What the pods of a few cache nodes have taken, as lately read, and the nominations that no reading shows yet.
+//!
+//! No watch has every pod, since that would cost memory for each. A burst of pods shares these readings.
+
+use std::{
+    cell::RefCell,
+    cmp::Reverse,
+    collections::{HashMap, HashSet},
+    time::Duration,
+};
+
+use futures::future::join_all;
+use tokio::time::{Instant, timeout};
+
+use crate::{
+    json::{self, view::Object},
+    model::{
+        index::{
+            Index,
+            query::{Query, UNFINISHED},
+        },
+        kind::{Key, Kind},
+        kubernetes::totals::{self, Room},
+    },
+    repair::context::Context,
+    rules::placement::room::Candidate,
+};
+
+/// A node is read at most once in this time.
+pub const FRESH: Duration = Duration::from_secs(1);
+
+/// A reading is believed for this long, if there has been no turn to read its node again.
+const LIFETIME: Duration = Duration::from_secs(10);
+
+/// A nomination whose pod is still unbound after this is no longer counted.
+const NOMINATION_LIFETIME: Duration = Duration::from_mins(1);
+
+/// A pod is not kept waiting longer than this for a reading.
+const READ_TIMEOUT: Duration = Duration::from_millis(500);
+
+const MAX_READS_PER_POD: usize = 8;
+const MAX_READS_PER_SECOND: usize = 32;
+
+#[derive(Default)]
+pub struct Rooms {
+    nodes: RefCell<HashMap<String, NodeRoom>>,
+    /// The pods of a burst wait for one another's reads, and then need none.
+    reading: tokio::sync::Mutex<()>,
+}
+
+struct NodeRoom {
+    read: Instant,
+    /// This is missing if the read failed.
+    taken: Option<Room>,
+    nominations: Vec<Nomination>,
+}
+
+struct Nomination {
+    pod: Key,
+    uid: Box<str>,
+    requests: Room,
+    made: Instant,
+}
+
+impl Nomination {
+    /// Returns whether its pod is on its way to the node, or has arrived. The watch may take a moment to show a pod.
+    fn stands(&self, index: &Index, node: &str) -> bool {
+        match index.opted_pod(&self.pod.namespace, &self.pod.name).filter(|pod| pod.handle.uid == self.uid) {
+            Some(pod) => pod.consumer.as_ref().is_some_and(|it| it.node.is_empty() || *it.node == *node),
+            None => self.made.elapsed() < FRESH,
+        }
+    }
+}
+
+impl Rooms {
+    /// Reads the best of the candidates that are due, as far as the limits allow.
+    pub async fn refresh(&self, context: &Context, candidates: &[Candidate]) {
+        let _turn = self.reading.lock().await;
+        let due = self.due(candidates);
+        let readings = join_all(due.iter().map(|node| read(context, node))).await;
+        let mut nodes = self.nodes.borrow_mut();
+        for (node, reading) in due.into_iter().zip(readings) {
+            let (taken, seen) = reading.unzip();
+            let mut nominations = nodes.remove(node).map(|earlier| earlier.nominations).unwrap_or_default();
+            nominations.retain(|it| {
+                it.made.elapsed() < NOMINATION_LIFETIME && !seen.iter().any(|uids| uids.contains(&it.uid))
+            });
+            nodes.insert(node.into(), NodeRoom { read: Instant::now(), taken, nominations });
+        }
+    }
+
+    fn due<'c>(&self, candidates: &'c [Candidate]) -> Vec<&'c str> {
+        let mut nodes = self.nodes.borrow_mut();
+        nodes.retain(|_, room| room.read.elapsed() < NOMINATION_LIFETIME);
+        let allowed =
+            MAX_READS_PER_SECOND.saturating_sub(nodes.values().filter(|room| room.read.elapsed() < FRESH).count());
+        let last_read = |candidate: &Candidate| nodes.get(candidate.node.name()).map(|room| room.read);
+        let mut due: Vec<_> =
+            candidates.iter().filter(|it| last_read(it).is_none_or(|read| FRESH <= read.elapsed())).collect();
+        due.sort_by_key(|it| (Reverse(it.caches), last_read(it)));
+        due.into_iter().take(allowed.min(MAX_READS_PER_POD)).map(|it| it.node.name()).collect()
+    }
+
+    /// Returns what is taken of a node, or is about to be, if that is known.
+    pub fn taken(&self, index: &Index, node: &str) -> Option<Room> {
+        let nodes = self.nodes.borrow();
+        let room = nodes.get(node).filter(|room| room.read.elapsed() < LIFETIME)?;
+        let mut taken = room.taken.clone()?;
+        for nomination in room.nominations.iter().filter(|nomination| nomination.stands(index, node)) {
+            totals::add(&mut taken, &nomination.requests);
+        }
+        Some(taken)
+    }
+
+    pub fn reserve(&self, node: &str, pod: &Key, uid: &str, requests: &Room) {
+        let nomination =
+            Nomination { pod: pod.clone(), uid: uid.into(), requests: requests.clone(), made: Instant::now() };
+        if let Some(room) = self.nodes.borrow_mut().get_mut(node) {
+            room.nominations.push(nomination);
+        }
+    }
+
+    pub fn cancel(&self, node: &str, uid: &str) {
+        if let Some(room) = self.nodes.borrow_mut().get_mut(node) {
+            room.nominations.retain(|nomination| *nomination.uid != *uid);
+        }
+    }
+}
+
+/// Returns what a node's pods request, with their uids.
+async fn read(context: &Context, node: &str) -> Option<(Room, HashSet<Box<str>>)> {
+    let (mut taken, mut uids) = (Room::new(), HashSet::new());
+    let count = |text: &str| {
+        if let Ok(Object { metadata: Some(meta), spec: Some(spec) }) = json::parse(text) {
+            totals::add(&mut taken, &totals::requests(&spec));
+            uids.insert((*meta.uid).into());
+        }
+    };
+    let query = Query::new(Kind::Pod.into()).with_fields(&format!("spec.nodeName={node}")).with_fields(UNFINISHED);
+    timeout(READ_TIMEOUT, context.live.api.list_cached(&query, count)).await.ok()?.ok()?;
+    Some((taken, uids))
+}
