@@ -19,6 +19,8 @@ tests:
       - {series: 'penstock_waiting_workloads{state="patient"}', values: 9x150}
       - {series: 'penstock_waiting_workloads{state="overdue"}', values: 0x30 1x120}
       - {series: 'penstock_waiting_workloads{state="unschedulable"}', values: 0x30 1x120}
+      - {series: penstock_caches_down, values: 0x30 1x120}
+      - {series: penstock_dead_mounts, values: 0x30 1x120}
     promql_expr_test:
       - expr: count(ALERTS{alertstate="firing"})
         eval_time: 30m
@@ -38,3 +40,5 @@ tests:
           - {labels: '{alertname="PenstockCacheOutOfMemory"}', value: 1}
           - {labels: '{alertname="PenstockPodsWaitingTooLong"}', value: 1}
           - {labels: '{alertname="PenstockWorkloadsHoldQuotaInVain"}', value: 1}
+          - {labels: '{alertname="PenstockCacheDown"}', value: 1}
+          - {labels: '{alertname="PenstockMountDead"}', value: 1}

@@ -75,7 +75,7 @@ spec:
               app.kubernetes.io/name: penstock
       containers:
         - name: penstock
-          image: "penstock:0.2.0"
+          image: "penstock:0.3.0"
           imagePullPolicy: IfNotPresent
           args:
             - serve

@@ -122,6 +122,7 @@ webhooks:
       - apiGroups: [data.fluid.io]
         apiVersions: [v1alpha1]
         resources:
+          - dataloads
           - alluxioruntimes
           - goosefsruntimes
           - jindoruntimes

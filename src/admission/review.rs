@@ -138,7 +138,8 @@ impl<'a> ReviewRequest<'a> {
         if !self.kind.group.ends_with("fluid.io") || !self.is_write() {
             return None;
         }
-        Kind::named(&self.kind.group, &self.kind.kind).filter(|kind| matches!(kind, Kind::Runtime(_) | Kind::Class))
+        Kind::named(&self.kind.group, &self.kind.kind)
+            .filter(|kind| matches!(kind, Kind::Runtime(_) | Kind::Class | Kind::DataLoad))
     }
 
     fn is_write(&self) -> bool {

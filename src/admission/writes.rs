@@ -1,27 +1,20 @@
-//! Judges a write to a runtime or a class: what is wrong with it, and what will follow for running caches.
+//! Judges a write to a runtime, a class or a DataLoad: what is wrong with it, and what will follow for running caches.
 
 use serde_json::value::RawValue;
 
 use super::review::{RawObjects, Review};
-use crate::{
-    config::{Config, checks::EditsMode},
-    drift::forecast::Forecast,
-    model::{
-        index::{
-            Index,
-            links::Link,
-            record::{Record, Stored},
-            table::Table,
-        },
-        kind::{Key, Kind},
-        kubernetes::selector::Selector,
-    },
-    rules::{
-        case::Context,
-        verdict::{Note, Verdict},
-        writes::{self, Write},
-    },
-};
+use crate::config::Config;
+use crate::config::checks::EditsMode;
+use crate::drift::forecast::Forecast;
+use crate::model::index::Index;
+use crate::model::index::links::Link;
+use crate::model::index::record::{Record, Stored};
+use crate::model::index::table::Table;
+use crate::model::kind::{Key, Kind};
+use crate::model::kubernetes::selector::Selector;
+use crate::rules::case::Context;
+use crate::rules::verdict::{Note, Verdict};
+use crate::rules::writes::{self, Write, faults};
 
 /// Who hears the judgement, which decides how much it says.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -54,6 +47,10 @@ pub(super) fn judge_review(Context { config, facts, .. }: &Context, review: &Rev
     {
         index.set(Kind::Class, &Key::new(Kind::Class, "", &cache.class), facts.class(&cache.class).map(Record::Class));
     }
+    let dataset = write.key.with_kind(Kind::Dataset);
+    if matches!(kind, Kind::Runtime(_)) && write.stored.is_none() {
+        index.set(Kind::Dataset, &dataset, facts.dataset(&dataset).map(Record::Dataset));
+    }
     let audience = if review.request.is_dry_run() { Audience::DryRun } else { Audience::Writer };
     Some(judge(index, config, &write, audience).into_iter().collect())
 }
@@ -61,6 +58,9 @@ pub(super) fn judge_review(Context { config, facts, .. }: &Context, review: &Rev
 /// Copies out of an index what the judgement of one runtime or class reads: its caches, and the largest nodes.
 pub fn excerpt(index: &Index, edited: &Key) -> Index {
     let mut excerpt = index.with_largest_nodes();
+    if let Some(orphan) = faults::orphans(index, &edited.namespace).min() {
+        excerpt.copy_from(index, Kind::Dataset, &orphan);
+    }
     let runtimes = match edited.kind {
         Kind::Class => index.links.to(Link::Class(edited.name.clone())).collect(),
         _ => vec![edited],
@@ -90,6 +90,9 @@ pub fn judge(mut index: Index, config: &Config, write: &Write, audience: Audienc
     }
     let may_name = audience == Audience::Preview || write.key.kind != Kind::Class;
     let mut notes = writes::validate(&mut index, config, write, may_name);
+    if write.key.kind == Kind::DataLoad {
+        return notes;
+    }
     let forecast = Forecast::of(&index, config, &write.key, may_name);
     notes.extend(if audience == Audience::Writer { forecast.restarts() } else { forecast.in_full() });
     notes

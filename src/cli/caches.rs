@@ -49,19 +49,32 @@ fn page(rows: &[Row]) -> Page {
         "NAMESPACE",
         "NAME",
         "RUNTIME",
+        "STATE",
         "WORKERS",
-        "MEMORY TIERS",
-        "LIMIT",
-        "HEADROOM",
-        "RESERVED",
+        "CACHED",
+        "HITS",
         "PODS",
         "ON CACHE",
+        "MEMORY TIERS",
+        "RESERVED",
+        "LIMIT",
+        "HEADROOM",
         "REPAIR",
     ];
     page.table(heading, rows.iter().map(cells));
+    let faults: Vec<_> = rows.iter().filter(|row| row.refers_to.is_none()).flat_map(|row| &row.faults).collect();
+    if !faults.is_empty() {
+        page.blank();
+    }
+    faults.into_iter().for_each(|fault| page.fault(fault));
+    let too_small =
+        |row: &Row| Some(format!("Dataset {}/{} is too large: {}.", row.namespace, row.name, row.usage.too_small()?));
+    let unused = |row: &Row| {
+        (!row.in_use && row.workers > 0).then(|| format!("No pod in sight uses {}/{}.", row.namespace, row.name))
+    };
     let need = |row: &Row| {
         let (limit, why) = row.memory_needed.zip(row.memory_needed_because.as_ref())?;
-        Some(format!("The workers of {}/{} need {limit} ({why}).", row.namespace, row.name))
+        Some(format!("The workers of {}/{} need {} ({why}).", row.namespace, row.name, limit.readable()))
     };
     let lacks = |row: &Row| {
         let what: BTreeSet<_> = row.needs_new_pod.values().flatten().collect();
@@ -73,7 +86,9 @@ fn page(rows: &[Row]) -> Page {
             )
         })
     };
-    for (count, line) in rows.iter().flat_map(|row| [need(row), lacks(row)]).flatten().enumerate() {
+    for (count, line) in
+        rows.iter().flat_map(|row| [too_small(row), unused(row), need(row), lacks(row)]).flatten().enumerate()
+    {
         if count == 0 {
             page.blank();
         }
@@ -82,21 +97,25 @@ fn page(rows: &[Row]) -> Page {
     page
 }
 
-fn cells(row: &Row) -> [String; 11] {
-    let or_dash = |value: Option<String>| value.unwrap_or_else(|| "-".into());
-    let size = |size: Option<Quantity>| or_dash(size.map(|size| size.to_string()));
+fn cells(row: &Row) -> [String; 14] {
+    let size = |size: Option<Quantity>| size.map(Quantity::readable);
+    let percent = |share: Option<f64>| share.map(|share| format!("{share}%"));
     let more = if row.repairs.len() > 1 { format!(" (and {} more)", row.repairs.len() - 1) } else { String::new() };
-    [
-        row.namespace.clone(),
-        row.name.clone(),
-        or_dash(row.refers_to.as_ref().map(|target| format!("-> {target}")).or(row.runtime.map(Into::into))),
-        or_dash(row.refers_to.is_none().then(|| format!("{}/{}", row.ready_workers, row.workers))),
+    let cells = [
+        Some(row.namespace.clone()),
+        Some(row.name.clone()),
+        row.refers_to.as_ref().map(|target| format!("-> {target}")).or(row.runtime.map(Into::into)),
+        row.state.map(Into::into),
+        row.refers_to.is_none().then(|| format!("{}/{}", row.ready_workers, row.workers)),
+        percent(row.usage.cached_percent).or(size(row.usage.cached)),
+        percent(row.usage.hit_percent),
+        Some(row.pods.to_string()),
+        row.pods_on_cache.map(|count| count.to_string()),
         size(row.memory_tiers),
-        size(row.memory_limit),
-        size(row.headroom),
         size(row.memory_reserved),
-        row.pods.to_string(),
-        or_dash(row.pods_on_cache.map(|count| count.to_string())),
-        or_dash(row.repairs.first().map(|first| format!("{first}{more}"))),
-    ]
+        size(row.memory_limit),
+        size(row.headroom.map(|headroom| headroom.max(Quantity::ZERO))),
+        row.repairs.first().map(|first| format!("{first}{more}")),
+    ];
+    cells.map(|cell| cell.unwrap_or_else(|| "-".into()))
 }

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use super::{
     options::KubeFlags,
-    render::{self, DIM, GREEN, PLAIN, Page, RED},
+    render::{self, DIM, GREEN, PLAIN, Page, RED, YELLOW},
 };
 use crate::{
     cluster::requests,
@@ -32,6 +32,7 @@ pub async fn run(args: DoctorArgs) -> Result<ExitCode, CommandError> {
     for (name, check) in &checks {
         let (style, status, text) = match check {
             Ok(found) => (GREEN, "ok", found.clone()),
+            Err(Problem::Caution(what)) => (YELLOW, "note", what.clone()),
             Err(Problem::Blocked(by)) => (DIM, "skip", format!("needs the {by}")),
             Err(Problem::Fault { what, remedy }) => {
                 (RED, "FAIL", format!("{}. Remedy: {remedy}.", what.replace('\n', " ")))
@@ -41,5 +42,5 @@ pub async fn run(args: DoctorArgs) -> Result<ExitCode, CommandError> {
         page.line(PLAIN, format_args!("  {name:16}  {text}"));
     }
     page.print()?;
-    Ok(render::exit_code(checks.iter().any(|(_, check)| check.is_err())))
+    Ok(render::exit_code(checks.iter().any(|(_, check)| !matches!(check, Ok(_) | Err(Problem::Caution(_))))))
 }

@@ -8,19 +8,15 @@ use super::{
     options::{ClusterFlags, ConfigFlags, ProfileFlag, ReportFormat},
     render::{self, BOLD, GREEN, PLAIN, Page, RED, YELLOW},
 };
-use crate::{
-    commands::{
-        error::CommandError,
-        explain::{
-            explainer::Explainer,
-            job,
-            pod::{self, Summary},
-        },
-        reader::resource::Resource,
-    },
-    model::{kind::Kind, text},
-    report::queue::WorkloadStatus,
-};
+use crate::commands::error::CommandError;
+use crate::commands::explain::explainer::Explainer;
+use crate::commands::explain::job;
+use crate::commands::explain::pod::{self, Summary};
+use crate::commands::reader::resource::Resource;
+use crate::model::kind::Kind;
+use crate::model::text;
+use crate::report::placement::DatasetUse;
+use crate::report::queue::WorkloadStatus;
 
 /// A page has this many pods and Workloads, and `-o json` has them all.
 const MAX_ROWS: usize = 20;
@@ -77,13 +73,29 @@ pub async fn run(args: ExplainArgs) -> Result<ExitCode, CommandError> {
     Ok(ExitCode::SUCCESS)
 }
 
+/// A page leads with what is broken.
+fn faults_page(pod: Option<&pod::Explanation>) -> Page {
+    let (mut page, faults) = (Page::default(), pod.map_or(&[][..], |pod| &pod.faults));
+    faults.iter().for_each(|fault| page.fault(fault));
+    if !faults.is_empty() {
+        page.blank();
+    }
+    page
+}
+
 fn pod_page(pod: &pod::Explanation) -> Page {
-    let (mut page, Summary { name, node, phase, placement }) = (Page::default(), &pod.summary);
+    let mut page = faults_page(Some(pod));
+    show_pod(&mut page, pod);
+    page
+}
+
+fn show_pod(page: &mut Page, pod: &pod::Explanation) {
+    let Summary { name, node, phase, placement } = &pod.summary;
     let place = node.as_ref().map_or("has no node".into(), |node| format!("is on node {node}"));
     page.line(BOLD, format_args!("Pod {}/{name} {place}.", pod.namespace));
     match (&pod.pending, phase.as_deref()) {
         (Some(obstacle), _) => page.line(RED, format_args!("It is Pending, because {}.", obstacle.detail)),
-        (None, Some("Pending")) if pod.fuse_faults.is_empty() => {
+        (None, Some("Pending")) if pod.faults.is_empty() => {
             page.line(YELLOW, "Its containers have not started there yet; `kubectl describe` says why.");
         }
         (None, Some("Pending")) => page.line(YELLOW, "Its containers have not started there yet."),
@@ -92,22 +104,11 @@ fn pod_page(pod: &pod::Explanation) -> Page {
         }
         _ => {}
     }
-    for fault in &pod.fuse_faults {
-        page.line(RED, format_args!("{fault}."));
-    }
-    for dataset in &placement.datasets {
-        let (style, landing) = match dataset.on_cache {
-            Some(true) => (GREEN, ", and is on its cache"),
-            Some(false) => (YELLOW, ", and is not on its cache"),
-            None if node.is_some() => (PLAIN, "; whether it is on its cache cannot be told"),
-            None => (PLAIN, ""),
-        };
-        page.line(style, format_args!("It mounts Dataset {}{landing}.", dataset.name));
-    }
+    placement.datasets.iter().for_each(|dataset| show_dataset(page, &pod.summary, dataset));
     if let Some(gang) = &pod.gang {
         page.line(if gang.outgrown == Some(true) { YELLOW } else { PLAIN }, format_args!("{}.", gang.detail));
     }
-    pod.queue.iter().for_each(|status| show_workload(&mut page, status));
+    pod.queue.iter().for_each(|status| show_workload(page, status));
     page.blank();
     if placement.given.is_empty() {
         page.line(PLAIN, "It has no record of any affinity from penstock.");
@@ -115,11 +116,31 @@ fn pod_page(pod: &pod::Explanation) -> Page {
     page.section("penstock gave it:", &placement.given);
     page.section("If it were created now, this would differ:", &placement.would_change);
     page.section("Notes:", &placement.notes);
-    page
+}
+
+fn show_dataset(page: &mut Page, pod: &Summary, dataset: &DatasetUse) {
+    let (style, landing) = match (dataset.on_cache, &dataset.missed) {
+        (Some(true), _) if pod.has_ended() => (PLAIN, ", and ran on its cache".into()),
+        (None, _) if pod.has_ended() => (PLAIN, "; nothing records whether it ran on its cache".into()),
+        _ if dataset.is_broken => (RED, ", but the fault above is in the way".into()),
+        (Some(true), _) => (GREEN, ", and is on its cache".into()),
+        (Some(false), Some(missed)) => (YELLOW, format!(", and is not on its cache, because {}", missed.detail)),
+        (Some(false), None) => (YELLOW, ", and is not on its cache".into()),
+        (None, _) if pod.node.is_some() => (PLAIN, "; whether it is on its cache cannot be told".into()),
+        (None, _) => (PLAIN, String::new()),
+    };
+    page.line(style, format_args!("It mounts Dataset {}{landing}.", dataset.name));
+    match dataset.usage.describe() {
+        Some(cached) if dataset.usage.cached_percent == Some(0.0) => {
+            page.line(YELLOW, format_args!("  {cached}, so its reads go to the source. A DataLoad fills a cache."));
+        }
+        Some(cached) => page.line(PLAIN, format_args!("  {cached}.")),
+        None => {}
+    }
 }
 
 fn job_page(job: &job::Explanation) -> Page {
-    let mut page = Page::default();
+    let mut page = faults_page(job.pod.as_ref());
     let count = if job.pods.is_empty() { "no pods".into() } else { text::counted(job.pods.len(), "pod") };
     let landings: Vec<_> = job.pods.iter().filter_map(Summary::is_on_cache).collect();
     let on_cache = match landings.iter().filter(|is_on| **is_on).count() {
@@ -136,7 +157,7 @@ fn job_page(job: &job::Explanation) -> Page {
                 page.line(PLAIN, format_args!("and {} more", job.pods.len() - MAX_ROWS));
             }
             page.blank();
-            page.append(pod_page(pod));
+            show_pod(&mut page, pod);
         }
         (None, Some(forecast)) if forecast.is_empty() => page.line(PLAIN, "penstock will give its pods nothing."),
         (None, Some(forecast)) => page.section("If its pods were created now:", forecast),

@@ -10,6 +10,7 @@ use std::{
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 
+use crate::health::Fault;
 use crate::model::text;
 use crate::report::rights::MissingRights;
 
@@ -52,8 +53,10 @@ impl Page {
         }
     }
 
-    pub fn append(&mut self, other: Self) {
-        self.0.extend([other.0]);
+    /// Says what is broken, and under that what to do.
+    pub fn fault(&mut self, fault: &Fault) {
+        self.line(if fault.stops_reads { RED } else { YELLOW }, format_args!("{}.", fault.detail));
+        self.line(PLAIN, format_args!("  {}.", fault.remedy));
     }
 
     /// Adds rows in aligned columns, under a bold heading.

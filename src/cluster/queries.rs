@@ -3,7 +3,7 @@
 use crate::config::Config;
 use crate::config::repair::RepairMode;
 use crate::config::watch::WatchConfig;
-use crate::model::fluid::{component, keys};
+use crate::model::fluid::{component, csi, keys};
 use crate::model::index::query::{Query, UNFINISHED};
 use crate::model::index::table::Table;
 use crate::model::kind::Kind;
@@ -18,6 +18,7 @@ pub fn full(config: &Config, table: Table) -> Query {
             let roles: Vec<_> = component::engine_roles().map(|(.., label)| label).collect();
             query.with_labels(&format!("{},{} in ({})", keys::RELEASE, keys::ROLE, roles.join(",")))
         }
+        Table::CsiPlugins => query.with_fields(&format!("metadata.name={}", csi::NAME)),
         // No selector can see a gate, and a pod's labels can be removed. But a gated pod never has a node.
         Table::GatedPods => query.with_fields("spec.nodeName="),
         Table::OptedPods => query.with_labels(&format!("{}=true", marks::INJECT)).with_fields(UNFINISHED),
@@ -46,7 +47,11 @@ pub fn watched(config: &Config) -> Vec<Query> {
         }
         Table::OptedPods | Table::Of(Kind::DataLoad) => has_loop && config.affinity.enabled,
         Table::FluidOptedPods => has_loop && config.affinity.enabled && config.affinity.fluid_label,
-        Table::Of(Kind::KueueWorkload) | Table::CachePods | Table::EnginePods | Table::GatedPods => has_loop,
+        Table::Of(Kind::KueueWorkload)
+        | Table::CachePods
+        | Table::EnginePods
+        | Table::GatedPods
+        | Table::CsiPlugins => has_loop,
         Table::Of(_) => true,
         Table::GangPods => config.owners.enabled,
     };
@@ -56,6 +61,10 @@ pub fn watched(config: &Config) -> Vec<Query> {
 /// Applies the selectors, and makes one query for each watched namespace.
 fn narrow(watch: &WatchConfig, mut query: Query) -> Vec<Query> {
     let kind = query.table.kind();
+    // It serves every namespace, and is in none of those.
+    if query.table == Table::CsiPlugins {
+        return vec![query];
+    }
     // A gated pod that a selector hid would never be let go.
     if let Some(selectors) = watch.selectors.get(kind.plural()).filter(|_| query.table != Table::GatedPods) {
         query = query.with_labels(&selectors.label).with_fields(&selectors.field);

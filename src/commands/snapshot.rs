@@ -1,5 +1,7 @@
 //! One reading of the caches, for `caches` and `drift`.
 
+use std::collections::HashMap;
+
 use super::{error::CommandError, reader::Reader};
 use crate::cluster::queries;
 use crate::config::Config;
@@ -9,11 +11,12 @@ use crate::drift::node_labels::catalog::Catalog;
 use crate::drift::node_labels::{self, sources};
 use crate::drift::wait::Wait;
 use crate::drift::{self, pods, workloads};
+use crate::health::usage::Usage;
 use crate::model::fluid::dataset::{Claim, Dataset};
 use crate::model::fluid::runtimes::kind::RuntimeKind;
 use crate::model::index::Index;
 use crate::model::index::query::{Query, UNFINISHED};
-use crate::model::index::record::Record;
+use crate::model::index::record::{Record, Stored};
 use crate::model::index::table::Table;
 use crate::model::kind::{Key, Kind};
 use crate::model::stored::ledger::Ledger;
@@ -26,8 +29,14 @@ pub async fn caches(reader: &Reader, namespace: Option<&str>) -> Result<Vec<Row>
     let mut queries = loop_queries(config, namespace);
     queries.retain(|query| ![Table::GangPods, Kind::Node.into()].contains(&query.table));
     let in_scope = |query| Query { namespace: namespace.map(Into::into), ..query };
-    queries
-        .extend([Query::new(Kind::Claim.into()), Query::new(Kind::Pod.into()).with_fields(UNFINISHED)].map(in_scope));
+    queries.extend(
+        [
+            Query::new(Kind::Claim.into()),
+            Query::new(Kind::DataLoad.into()),
+            Query::new(Kind::Pod.into()).with_fields(UNFINISHED),
+        ]
+        .map(in_scope),
+    );
     queries.push(Query::new(Kind::Node.into()));
     let mut snapshot = Snapshot::take(reader, &queries).await?;
     if missing_rights.hides(Kind::Dataset) {
@@ -36,12 +45,33 @@ pub async fn caches(reader: &Reader, namespace: Option<&str>) -> Result<Vec<Row>
         }
         assume_datasets(&mut snapshot.index);
     }
-    let datasets = snapshot.index.datasets.keys();
+    let mut usage = usage(reader, in_scope(Query::new(Kind::Dataset.into()))).await?;
+    let datasets =
+        snapshot.index.datasets.keys().into_iter().map(|key| (key.clone(), usage.remove(&key).unwrap_or_default()));
+    let datasets = datasets.collect();
     snapshot.add_referents().await?;
     let mut findings = workloads::survey(&snapshot.index, config, &snapshot.ledger.stops);
     findings.extend(pods::survey(&snapshot.index, config));
     findings.retain(|finding| finding.is_drifted() || finding.needs_a_person());
-    Ok(caches::rows(&snapshot.index, config, datasets, &snapshot.with_waits(findings).await?))
+    let mut rows = caches::rows(&snapshot.index, config, datasets, &snapshot.with_waits(findings).await?);
+    // What may not be read must not be taken for gone.
+    for row in rows.iter_mut().filter(|_| missing_rights.hides_any(|kind| matches!(kind, Kind::Pod | Kind::Runtime(_))))
+    {
+        (row.state, row.faults) = (row.state.filter(|state| *state == "unbound"), Vec::new());
+    }
+    Ok(rows)
+}
+
+/// Reads how much is cached of each Dataset that a query selects.
+pub async fn usage(reader: &Reader, query: Query) -> Result<HashMap<Key, Usage>, CommandError> {
+    let mut all = HashMap::new();
+    let add = |text: &str| {
+        all.extend(
+            Stored::read(text).map(|it| (Key::new(Kind::Dataset, &it.meta.namespace, &it.meta.name), Usage::of(text))),
+        )
+    };
+    reader.texts(&query, add).await?;
+    Ok(all)
 }
 
 /// Finds what differs from its desired state, in one namespace or in all.
@@ -146,7 +176,8 @@ fn loop_queries(config: &Config, namespace: Option<&str>) -> Vec<Query> {
     config.affinity.enabled = false;
     let mut queries = queries::watched(&config);
     queries.retain(|query| {
-        ![Table::GatedPods, Kind::PriorityClass.into(), Kind::KueueWorkload.into()].contains(&query.table)
+        ![Table::GatedPods, Table::CsiPlugins, Kind::PriorityClass.into(), Kind::KueueWorkload.into()]
+            .contains(&query.table)
     });
     queries
 }

@@ -54,7 +54,7 @@ impl<'a> Forecast<'a> {
     pub fn in_full(&self) -> Vec<Note> {
         let details = if self.may_name { self.name_each("would") } else { self.count_by_fate("would") };
         let lines =
-            [self.summary()].into_iter().chain(details).map(|line| Note::new(Reason::EditForecast, Message::new(line)));
+            self.summary().into_iter().chain(details).map(|line| Note::new(Reason::EditForecast, Message::new(line)));
         self.arithmetic()
             .into_iter()
             .map(|line| Note::new(Reason::EditArithmetic, Message::new(line)))
@@ -62,11 +62,12 @@ impl<'a> Forecast<'a> {
             .collect()
     }
 
-    fn summary(&self) -> String {
+    fn summary(&self) -> Option<String> {
         let restarts = self.reached.iter().filter(|finding| finding.will_restart()).count();
         let caches: HashSet<_> = self.reached.iter().filter_map(Finding::runtime_key).collect();
-        match caches.len() {
+        Some(match caches.len() {
             _ if !is_sized_by_class(self.edited) => {
+                self.index.pods_of(self.edited).next()?;
                 "penstock restarts nothing for this kind, but Fluid may replace its pods to apply the edit".into()
             }
             0 => "it changes no running cache's resources or tiers".into(),
@@ -75,7 +76,7 @@ impl<'a> Forecast<'a> {
                 text::counted(count, "running cache"),
                 text::counted(restarts, "workload")
             ),
-        }
+        })
     }
 
     /// Each fact has a line of its own, since a warning is short and a command must not be cut.
@@ -123,7 +124,10 @@ impl<'a> Forecast<'a> {
             let Wanted { value, why } = need.limit?;
             Some(match (need.own.limit, need.request) {
                 (None, Some(_)) => {
-                    format!("its {role} has no memory limit, and each pod will reserve {value} once it runs ({why})")
+                    format!(
+                        "its {role} has no memory limit, and each pod will reserve {} once it runs ({why})",
+                        value.readable()
+                    )
                 }
                 _ => format!("its {role} needs a memory limit of {value} ({why})"),
             })

@@ -1,7 +1,6 @@
 //! Compares what is stored with what the rules want. The repair loop and `penstock drift` both start here.
 
 pub mod cgroup;
-pub mod diagnosis;
 pub mod finding;
 pub mod forecast;
 pub mod idle;

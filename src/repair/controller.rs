@@ -6,12 +6,11 @@ use futures::{StreamExt, stream::FuturesUnordered};
 use tokio::time::sleep;
 use tracing::{debug, warn};
 
-use super::{
-    context::Context,
-    queue::{Queue, Request},
-    reconciler::{Error, Reconciler, Requeue},
-    round_robin::RoundRobin,
-};
+use super::context::Context;
+use super::pods::failures;
+use super::queue::{Queue, Request};
+use super::reconciler::{Error, Reconciler, Requeue};
+use super::round_robin::RoundRobin;
 use crate::model::{index::Change, kind::Key};
 
 /// After an outage or a conflict, the delay doubles from the first of these to the second.
@@ -33,6 +32,9 @@ pub async fn run(context: &Context, reconcilers: &[Box<dyn Reconciler + '_>], mu
         if let Some(change) = backlog.pop(|_| true) {
             let index = context.index();
             context.metrics.observe(&index, &change);
+            if let Some(event) = failures::disrupted(context, &index, &change) {
+                context.events.post(event);
+            }
             add_each(&mut queue, reconcilers, |reconciler| reconciler.keys_for(&index, &change));
         }
         while let Some(request) = queue.start() {

@@ -100,7 +100,8 @@ pub fn memory_raised(pod: &Key, runtime: &Key, uid: &str, new: &NewCorrection) -
     let (side, amount) =
         correction.request.map(|request| ("request", request)).or(correction.limit.map(|limit| ("limit", limit)))?;
     let message = message!(
-        "The pods of {workload} get a memory {side} of {amount}, because of pod {}: {}",
+        "The pods of {workload} get a memory {side} of {}, because of pod {}: {}",
+        amount.readable(),
         pod.name,
         why.as_ref()?
     );

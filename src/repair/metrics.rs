@@ -47,6 +47,8 @@ pub struct RepairMetrics {
     waiting_pods: IntGaugeVec,
     waiting_workloads: IntGaugeVec,
     oom_kills: IntCounterVec,
+    caches_down: IntGaugeVec,
+    dead_mounts: IntGaugeVec,
 }
 
 struct OnDrop<F: Fn()>(F);
@@ -66,6 +68,7 @@ fn counted_in(gauge: IntGauge) -> Report {
 impl RepairMetrics {
     pub fn new(metrics: &Metrics, config: &MetricsConfig) -> Self {
         let of_pods = |own| if config.per_dataset { vec![own, "namespace", "dataset"] } else { vec![own] };
+        let by_dataset: &[&str] = if config.per_dataset { &["namespace", "dataset"] } else { &[] };
         let repairs = "Repairs made, and those that were refused, reverted or stalled.";
         let all = Self {
             leader: metrics.gauge("leader", "1 on the replica that runs the repair loop."),
@@ -98,6 +101,8 @@ impl RepairMetrics {
                 &of_pods("state"),
             ),
             oom_kills: metrics.counters("oom_kills_total", "OOM kills of caches' containers.", &of_pods("kind")),
+            caches_down: metrics.gauges("caches_down", "Caches that are down while pods use them.", by_dataset),
+            dead_mounts: metrics.gauges("dead_mounts", "Running pods whose mount of a dataset has died.", by_dataset),
         };
         all.start_at_zero();
         all
@@ -122,6 +127,9 @@ impl RepairMetrics {
         }
         for state in [WAITING, OVERDUE, PATIENT, UNSCHEDULABLE] {
             self.waiting_workloads.with_label_values(&self.values(state, &no_dataset));
+        }
+        for gauges in [&self.caches_down, &self.dead_mounts] {
+            gauges.with_label_values(&self.of_dataset(&no_dataset));
         }
         for kind in RuntimeKind::ALL {
             self.oom_kills(&no_dataset.with_kind(Kind::Runtime(kind)));
@@ -157,15 +165,27 @@ impl RepairMetrics {
 
     /// Counts a gated pod, or a Workload that waits.
     pub fn show_waiting(&self, kind: Kind, state: &str, dataset: &Key) -> Report {
-        let waiting = if kind == Kind::Pod { &self.waiting_pods } else { &self.waiting_workloads }.clone();
-        let values = self.values(state, dataset);
-        let gauge = waiting.with_label_values(&values);
+        let waiting = if kind == Kind::Pod { &self.waiting_pods } else { &self.waiting_workloads };
+        self.count_for(waiting.clone(), self.values(state, dataset), dataset)
+    }
+
+    pub fn show_cache_down(&self, dataset: &Key) -> Report {
+        self.count_for(self.caches_down.clone(), self.of_dataset(dataset), dataset)
+    }
+
+    pub fn show_dead_mount(&self, dataset: &Key) -> Report {
+        self.count_for(self.dead_mounts.clone(), self.of_dataset(dataset), dataset)
+    }
+
+    /// Adds one to a series for as long as the report is kept. One dataset's series goes when it is back at zero.
+    fn count_for(&self, gauges: IntGaugeVec, values: Vec<String>, dataset: &Key) -> Report {
+        let gauge = gauges.with_label_values(&values);
         let is_of_one_dataset = self.per_dataset && !dataset.namespace.is_empty();
         gauge.inc();
         Rc::new(OnDrop(move || {
             gauge.dec();
             if is_of_one_dataset && gauge.get() == 0 {
-                let _ = waiting.remove_label_values(&values);
+                let _ = gauges.remove_label_values(&values);
             }
         }))
     }
@@ -237,7 +257,10 @@ impl RepairMetrics {
     }
 
     fn values(&self, own: &str, dataset: &Key) -> Vec<String> {
-        let of_dataset = [dataset.namespace.clone(), dataset.name.clone()].into_iter().filter(|_| self.per_dataset);
-        [own.to_owned()].into_iter().chain(of_dataset).collect()
+        [own.to_owned()].into_iter().chain(self.of_dataset(dataset)).collect()
+    }
+
+    fn of_dataset(&self, dataset: &Key) -> Vec<String> {
+        if self.per_dataset { vec![dataset.namespace.clone(), dataset.name.clone()] } else { Vec::new() }
     }
 }

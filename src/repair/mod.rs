@@ -30,7 +30,9 @@ mod kueue;
 mod lease;
 mod messages;
 mod metrics;
+mod mounts;
 mod nodes;
+mod outages;
 mod per_key;
 mod placeholders;
 mod pods;
@@ -81,6 +83,8 @@ fn reconcilers(context: &Context) -> Vec<Box<dyn Reconciler + '_>> {
         Box::new(gates::Gates::new(context)),
         Box::new(kueue::KueueWorkloads::new(context)),
         Box::new(placeholders::Placeholders::new(context)),
+        Box::new(outages::Outages::new(context)),
+        Box::new(mounts::Mounts::new(context)),
         Box::new(context.events.clone()),
     ];
     if context.config.repair.node_labels {

@@ -12,16 +12,12 @@ use super::{
     reconciler::{Report, Requeue},
     timing,
 };
-use crate::{
-    model::{
-        kind::{Key, Kind},
-        text::{Message, message},
-    },
-    rules::{
-        facts::Facts,
-        placement::waiting::{Cutoff, GateDecision, Waiting},
-    },
-};
+use crate::health;
+use crate::model::index::Change;
+use crate::model::kind::{Key, Kind};
+use crate::model::text::{Message, message};
+use crate::rules::facts::Facts;
+use crate::rules::placement::waiting::{Awaited, Cutoff, GateDecision, Waiting};
 
 /// What has waited this long gets an Event that says for what.
 pub const TELL_AFTER: Duration = Duration::from_secs(10);
@@ -37,6 +33,17 @@ pub struct Waiter<'a> {
     pub must_poll: Cell<bool>,
 }
 
+/// Returns the key that stands for a Dataset's faults among dependencies. No object has such a name.
+fn faults_of(dataset: &Key) -> Key {
+    Key { name: format!("faults of {}", dataset.name), ..dataset.clone() }
+}
+
+/// Returns the waiters that a change bears on, through the object itself or through a Dataset's faults.
+pub fn woken_by(dependencies: &Dependencies, change: &Change) -> Vec<Key> {
+    let faults = health::dataset_behind(change).map(|dataset| faults_of(&dataset));
+    faults.iter().chain([&change.key]).flat_map(|object| dependencies.take_dependants(object)).collect()
+}
+
 impl Waiter<'_> {
     /// Makes a decision, and has whatever it read wake the waiter.
     pub fn tracing<T>(&self, facts: &Facts, decide: impl FnOnce(&Facts) -> T) -> T {
@@ -47,6 +54,22 @@ impl Waiter<'_> {
             self.must_poll.set(true);
         }
         decision
+    }
+
+    /// Words a wait, with why the first Dataset that it is for is not bound.
+    pub fn describe(&self, waiting: &Waiting) -> Message {
+        let unbound = waiting.0.iter().find_map(|awaited| match awaited {
+            Awaited::Dataset(unready) => Some(Key::new(Kind::Dataset, &self.key.namespace, &unready.name)),
+            _ => None,
+        });
+        self.dependencies.add(self.key, &Vec::from_iter(unbound.as_ref().map(faults_of)));
+        // A reference may lead to another namespace, whose pods are not for this one to hear of.
+        let index = self.context.index();
+        let own = unbound.filter(|key| index.dataset(key).is_some_and(|dataset| dataset.reference.is_none()));
+        match own.and_then(|key| health::check(&index, &key, None).into_iter().next()) {
+            Some(fault) => message!("{waiting}. {fault}"),
+            None => Message::new(waiting),
+        }
     }
 
     /// Returns when to look again at what would wake nobody.
@@ -76,6 +99,6 @@ impl Waiter<'_> {
             Cutoff::LoadFailed => ("DataLoadFailed", "A DataLoad that it waited for has failed"),
             Cutoff::TimedOut => ("WaitTimedOut", "It has waited for affinity.waitTimeout"),
         };
-        self.event(reason, outcome, message!("{cause}: {waiting}. {outcome}"))
+        self.event(reason, outcome, message!("{cause}: {}. {outcome}", self.describe(waiting)))
     }
 }

@@ -4,21 +4,23 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde::Serialize;
 
-use crate::{
-    config::Config,
-    drift::{self, finding::Finding, locality, wait::Wait},
-    json::view::Spec,
-    model::{
-        fluid::{dataset::Dataset, role::Role, runtimes::kind::RuntimeKind},
-        index::Index,
-        kind::{Key, Kind},
-        kubernetes::{
-            quantity::Quantity,
-            resources::{MEMORY, Side},
-        },
-    },
-    rules::{headroom::need::Need, writes::engines},
-};
+use crate::config::Config;
+use crate::config::checks::HeadroomMode;
+use crate::drift::finding::Finding;
+use crate::drift::wait::Wait;
+use crate::drift::{self, locality};
+use crate::health::usage::Usage;
+use crate::health::{self, Cache, Fault};
+use crate::json::view::Spec;
+use crate::model::fluid::dataset::{Binding, Dataset};
+use crate::model::fluid::role::Role;
+use crate::model::fluid::runtimes::kind::RuntimeKind;
+use crate::model::index::Index;
+use crate::model::kind::{Key, Kind};
+use crate::model::kubernetes::quantity::Quantity;
+use crate::model::kubernetes::resources::{MEMORY, Side};
+use crate::rules::headroom::need::Need;
+use crate::rules::writes::engines;
 
 /// One dataset. `-o json` prints these keys.
 #[derive(Default, Serialize)]
@@ -29,6 +31,14 @@ pub struct Row {
     pub runtime: Option<&'static str>,
     /// A reference names the dataset that serves it, whose row has the workers and their memory.
     pub refers_to: Option<String>,
+    /// This is `up`, `degraded`, `down` or `unbound`. It is unknown if none of the cache's pods can be seen.
+    pub state: Option<&'static str>,
+    pub faults: Vec<Fault>,
+    #[serde(flatten)]
+    pub usage: Usage,
+    pub too_small: bool,
+    /// Some pod or DataLoad uses it, if only through a reference.
+    pub in_use: bool,
     pub ready_workers: usize,
     pub workers: usize,
     pub memory_tiers: Option<Quantity>,
@@ -56,15 +66,21 @@ fn row_of<'r>(rows: &'r mut Rows, key: &Key) -> Option<&'r mut Row> {
 }
 
 /// Makes a row for each of these datasets. `repairs` are the findings that call for one, with what each waits for.
-pub fn rows(index: &Index, config: &Config, datasets: Vec<Key>, repairs: &[(Finding, Option<Wait>)]) -> Vec<Row> {
-    let new_row = |key: Key| {
+pub fn rows(
+    index: &Index,
+    config: &Config,
+    datasets: Vec<(Key, Usage)>,
+    repairs: &[(Finding, Option<Wait>)],
+) -> Vec<Row> {
+    let new_row = |(key, usage): (Key, Usage)| {
         let dataset = index.dataset(&key)?;
-        Some(((key.namespace.clone(), key.name.clone()), Row::new(index, config, key, dataset)))
+        Some(((key.namespace.clone(), key.name.clone()), Row::new(index, config, key, dataset, usage)))
     };
     let mut rows: Rows = datasets.into_iter().filter_map(new_row).collect();
     count_workers(index, config, &mut rows);
     find_lacks(index, config, &mut rows);
     count_pods(index, &mut rows);
+    find_use(index, &mut rows);
     for (finding, wait) in repairs {
         let Some(row) = finding.runtime_key().and_then(|runtime| row_of(&mut rows, &runtime)) else { continue };
         let name = &finding.key.name;
@@ -138,14 +154,34 @@ fn count_pods(index: &Index, rows: &mut Rows) {
     }
 }
 
+fn find_use(index: &Index, rows: &mut Rows) {
+    let loads = index.loads.all().into_iter().filter(|(_, load)| load.is_running);
+    let loaded = loads.map(|(key, load)| Key::new(Kind::Dataset, &key.namespace, &load.dataset));
+    let mounted =
+        rows.values().filter(|row| row.pods > 0).map(|row| Key::new(Kind::Dataset, &row.namespace, &row.name));
+    for used in loaded.chain(mounted).collect::<Vec<_>>() {
+        for key in locality::serving(index, &used).map(|(key, _)| key).into_iter().chain([used]) {
+            row_of(rows, &key).into_iter().for_each(|row| row.in_use = true);
+        }
+    }
+}
+
 impl Row {
-    fn new(index: &Index, config: &Config, key: Key, dataset: &Dataset) -> Self {
-        let of_kind =
-            |kind| Some((Kind::Runtime(kind), index.runtime(&Key { kind: Kind::Runtime(kind), ..key.clone() })?));
-        let runtime = RuntimeKind::ALL.into_iter().find_map(of_kind);
-        let needs =
-            runtime.map(|(kind, runtime)| engines::needs(config, &key.with_kind(kind), runtime)).unwrap_or_default();
+    fn new(index: &Index, config: &Config, key: Key, dataset: &Dataset, usage: Usage) -> Self {
+        let (runtime, faults) = (index.runtime_named(&key), health::check(index, &key, None));
+        let needs = runtime.as_ref().map(|(key, runtime)| engines::needs(config, key, runtime)).unwrap_or_default();
+        let runtime = runtime.map(|(key, runtime)| (key.kind, runtime));
+        let has_pods = Cache::of(index, &key).is_some_and(|cache| index.pods_of(&cache.key).next().is_some());
         let mut row = Self {
+            state: match faults.iter().map(|fault| fault.stops_reads).max() {
+                _ if dataset.binding == Binding::None => Some("unbound"),
+                Some(true) => Some("down"),
+                Some(false) => Some("degraded"),
+                None => has_pods.then_some("up"),
+            },
+            faults,
+            usage,
+            too_small: usage.too_small().is_some(),
             runtime: runtime.map(|(kind, _)| kind.name()),
             refers_to: dataset.reference.as_ref().map(|target| format!("{}/{}", target.namespace, target.name)),
             memory_tiers: runtime.and_then(|(_, runtime)| runtime.memory_quota(Role::Worker)),
@@ -155,6 +191,10 @@ impl Row {
             ..Self::default()
         };
         needs.into_iter().filter(|(role, _)| *role == Role::Worker).for_each(|(_, need)| row.show(need));
+        // Until there is a worker, the limit that counts is the one that it will get.
+        if config.headroom.mode == HeadroomMode::Enforce {
+            row.memory_limit = row.memory_limit.map(|own| own.max(row.memory_needed.unwrap_or(own)));
+        }
         row
     }
 

@@ -152,7 +152,7 @@ impl Row<'_> {
     pub fn cells(&self) -> [String; 5] {
         let Difference { field, is, should, why } = self.difference;
         let absent = if is.is_none() && should.is_none() { "-" } else { "unset" };
-        let [is, should] = [is, should].map(|value| value.as_deref().unwrap_or(absent).into());
+        let [is, should] = self.difference.readable().map(|value| value.unwrap_or_else(|| absent.into()));
         let why = match &self.not_repaired {
             Some(cause) => format!("{why} (not repaired: {cause})"),
             None => why.clone(),

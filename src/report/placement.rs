@@ -5,6 +5,8 @@ use std::collections::HashSet;
 use serde::Serialize;
 
 use super::rights::Knowledge;
+use crate::health::usage::Usage;
+use crate::json::view::Term;
 use crate::model::fluid::component::Component;
 use crate::model::fluid::keys;
 use crate::model::kind::Key;
@@ -21,6 +23,7 @@ use crate::rules::placement::{self, opt_in, room};
 use crate::rules::reason::{Effect, Reason};
 use crate::rules::subject::Subject;
 use crate::rules::verdict::Verdict;
+use crate::scheduling::pending::Obstacle;
 
 const ABOUT_TERMS: [Reason; 5] =
     [Reason::CachePreferred, Reason::CacheRequired, Reason::CacheAvoided, Reason::FuseRequired, Reason::TermsWithdrawn];
@@ -42,21 +45,44 @@ pub struct Placement {
 #[serde(rename_all = "camelCase")]
 pub struct DatasetUse {
     pub name: String,
-    /// This is unknown without a node, and for a runtime whose nodes Fluid does not label.
+    /// This is unknown without a node, for a runtime whose nodes Fluid does not label, and for most pods that have ended.
     pub on_cache: Option<bool>,
+    /// Why a running pod is not on the cache, as far as can be known.
+    pub missed: Option<Obstacle>,
+    #[serde(flatten)]
+    pub usage: Usage,
+    /// Some fault keeps the pod from reading it.
+    #[serde(skip)]
+    pub is_broken: bool,
+    /// The label of its cache's nodes, and whether the pod has any term for that.
+    #[serde(skip)]
+    pub label: Option<(String, bool)>,
     /// The Dataset whose cache serves it.
     #[serde(skip)]
     pub cache: Key,
 }
 
 /// `node` is the pod's own, if it has one that could be read.
-pub fn of(knowledge: Knowledge, context: &Context, pod: &Subject, node: Option<&NodeFacts>) -> Placement {
+pub fn of(
+    knowledge: Knowledge,
+    context: &Context,
+    pod: &Subject,
+    node: Option<&NodeFacts>,
+    has_ended: bool,
+) -> Placement {
     let Context { config, facts, .. } = *context;
     let wants = Wants::of(pod.meta, pod.spec);
     let usage = datasets::resolve(facts, pod.namespace, &wants, &mut Verdict::default());
     let waiting = Waiting::of(facts, pod.namespace, &wants, &usage);
-    let on_cache = |cache: &Cache| {
-        Some(node?.label(&cache.id().key(keys::CACHE_PREFIX).filter(|_| cache.labels_nodes())?).is_some())
+    let label = |cache: &Cache| cache.id().key(keys::CACHE_PREFIX).filter(|_| cache.labels_nodes());
+    let names = |term: &Term, label: &str| term.match_expressions.iter().any(|it| it.key == *label);
+    let requires =
+        |label: &str| pod.spec.required_terms().is_some_and(|terms| terms.iter().all(|term| names(&term.view, label)));
+    let prefers = |label: &str| pod.spec.preferred_terms().iter().any(|term| names(&term.preference, label));
+    // The cache may have moved since a pod ended, and only a requirement shows where it was then.
+    let on_cache = |label: &str| match (has_ended, pod.spec.node_name.is_empty()) {
+        (false, _) => Some(node?.label(label).is_some()),
+        (true, has_no_node) => (!has_no_node && requires(label)).then_some(true),
     };
     let (ours, is_certain) = (AddedTerms::of(pod.meta, pod.spec), knowledge.is_certain());
     let desired = desired::gather(&config.affinity, &usage, &mut Verdict::default());
@@ -66,7 +92,11 @@ pub fn of(knowledge: Knowledge, context: &Context, pod: &Subject, node: Option<&
         datasets: (usage.mounted.iter())
             .map(|mounted| DatasetUse {
                 name: mounted.name.clone(),
-                on_cache: on_cache(&mounted.cache),
+                on_cache: label(&mounted.cache).and_then(|label| on_cache(&label)),
+                missed: None,
+                usage: Usage::default(),
+                is_broken: false,
+                label: label(&mounted.cache).map(|label| (label.clone(), requires(&label) || prefers(&label))),
                 cache: mounted.cache.key.clone(),
             })
             .collect(),
@@ -97,6 +127,7 @@ pub fn of(knowledge: Knowledge, context: &Context, pod: &Subject, node: Option<&
                 | Reason::GateRemoved,
                 _,
             ) => {}
+            (Reason::NoCacheNode | Reason::PinnedOffCache, _) if has_ended => {}
             // The terms that it has may be right under the real configuration, and for the real runtime.
             (reason, _) if !is_certain && has_terms && ABOUT_TERMS.contains(&reason) => {}
             (_, Effect::Change) => placement.would_change.push(note.message.into()),

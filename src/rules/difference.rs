@@ -32,12 +32,23 @@ impl Difference {
         let [is, should] = [is, should].map(|amount| amount.map(|amount| amount.to_string()));
         Self { field, is, should, why }
     }
+
+    /// Returns the present and the proper value for people. Sizes are rounded, unless they would then look the same.
+    pub fn readable(&self) -> [Option<String>; 2] {
+        let exact = [self.is.clone(), self.should.clone()];
+        let is_size = self.field.contains("memory");
+        let round = |value: String| {
+            let rounded = value.parse().ok().map(Quantity::readable).filter(|text| is_size && text.starts_with('~'));
+            rounded.unwrap_or(value)
+        };
+        let rounded = exact.clone().map(|value| value.map(round));
+        if rounded[0] == rounded[1] { exact } else { rounded }
+    }
 }
 
 impl fmt::Display for Difference {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let is = self.is.as_deref().unwrap_or("unset");
-        let should = self.should.as_deref().unwrap_or("unset");
+        let [is, should] = self.readable().map(|value| value.unwrap_or_else(|| "unset".into()));
         write!(f, "{} {is} -> {should} ({})", self.field, self.why)
     }
 }

@@ -97,6 +97,8 @@ reasons! {
     PlaceholderUnplaced = "placeholder-unplaced", Skip;
     DatasetDeleting = "dataset-deleting", Skip;
     WorkloadUnplaced = "workload-unplaced", Skip;
+    WillNotWork = "will-not-work", Skip;
+    SourceMounted = "source-mounted", Skip;
     TemplateWarning = "template-warning", Skip;
     TooManyLookups = "too-many-lookups", Deny;
     PatchTooLarge = "patch-too-large", Deny;

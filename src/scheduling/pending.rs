@@ -21,7 +21,7 @@ use crate::model::{marks, text};
 #[derive(Serialize)]
 pub struct Obstacle {
     /// Users match on this.
-    cause: &'static str,
+    pub cause: &'static str,
     /// This follows "because".
     pub detail: String,
 }
@@ -69,7 +69,20 @@ impl PendingPod<'_> {
             return Err(self.scheduling.unknown("no node is known"));
         }
         let (nodes, noun) = with_cache(self, nodes)?;
-        let nodes = selected(self.spec, &self.by_kueue, &nodes, noun)?;
+        self.among(&nodes, noun)
+    }
+
+    /// Makes the same tests on just the nodes that have a cache's label.
+    pub fn candidates_with<'n>(&self, nodes: &'n [NodeFacts], label: &str) -> Result<Candidates<'n>, Obstacle> {
+        let nodes: Vec<_> = nodes.iter().filter(|node| node.label(label).is_some()).collect();
+        if nodes.is_empty() {
+            return Err(Obstacle { cause: "no-cache-node", detail: "no node holds that cache now".into() });
+        }
+        self.among(&nodes, "cache node")
+    }
+
+    fn among<'n>(&self, nodes: &[&'n NodeFacts], noun: &'static str) -> Result<Candidates<'n>, Obstacle> {
+        let nodes = selected(self.spec, &self.by_kueue, nodes, noun)?;
         let nodes = tolerated(&Toleration::all_of(self.spec), &nodes, noun)?;
         let taken = nodes.iter().map(|node| (node.name(), Room::new())).collect();
         Ok(Candidates { nodes, noun, taken, counted: HashSet::new() })

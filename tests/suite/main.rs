@@ -12,6 +12,7 @@ mod drift;
 mod explain_jobs;
 mod faults;
 mod headroom;
+mod health;
 mod in_place;
 mod inputs;
 mod kueue;

@@ -109,6 +109,17 @@ fn each_link_leads_to_a_file_and_a_heading() {
 }
 
 #[test]
+fn each_alert_has_an_entry_in_the_runbook() {
+    let after = |path, start| {
+        let mut names: Vec<_> =
+            read(path).lines().filter_map(|line| Some(line.trim().strip_prefix(start)?.to_owned())).collect();
+        names.sort();
+        names
+    };
+    assert_eq!(after("docs/reference/alerts.md", "## "), after("manifests/chart/files/alerts.yaml", "- alert: "));
+}
+
+#[test]
 fn the_reference_has_every_reason_metric_label_and_annotation() {
     let cluster = Cluster::start();
     let served = protect(&cluster, &json!({})).admin("/metrics").1;

@@ -86,3 +86,17 @@ groups:
         annotations:
           summary: Some of Kueue's Workloads hold quota while their pods cannot reach the cache that they require.
           description: Their CacheUnreachable Events say why.
+      - alert: PenstockCacheDown
+        expr: sum(penstock_caches_down) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: A cache is down while pods use it.
+          description: Run `penstock caches`, or read the Dataset's CacheDown Event.
+      - alert: PenstockMountDead
+        expr: sum(penstock_dead_mounts) > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: Some running pods have lost their mount of a dataset.
+          description: Each has a MountDead Event. Only a new pod gets a new mount.

@@ -151,6 +151,7 @@ webhooks:
       - apiGroups: [data.fluid.io]
         apiVersions: [v1alpha1]
         resources:
+          - dataloads
           {{- include "penstock.runtimeResources" . | nindent 10 }}
         operations: [CREATE, UPDATE]
 {{- end }}

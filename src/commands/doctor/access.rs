@@ -41,7 +41,7 @@ fn needed(config: &Config) -> BTreeSet<Right> {
     for Query { table, namespace, .. } in queries::watched(config) {
         let (kind, namespace) = (table.kind(), namespace.unwrap_or_default());
         need(&["get", "list", "watch"], kind.group(), kind.plural(), &namespace);
-        let is_repaired = kind.is_workload()
+        let is_repaired = kind.is_workload() && table != Table::CsiPlugins
             || table == Table::GangPods
             || kind == Kind::Node && config.repair.node_labels && config.watch.namespaces.is_empty();
         // What penstock has paused, it resumes in every mode.

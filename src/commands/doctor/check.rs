@@ -15,6 +15,8 @@ pub enum Problem {
         what: String,
         remedy: String,
     },
+    /// Nothing is wrong with the installation, but this limits what it can do.
+    Caution(String),
     /// The check with this name failed, which leaves nothing for this one to look at.
     Blocked(&'static str),
 }

@@ -1,19 +1,22 @@
 //! Whether Fluid is there, and whether it and penstock get in each other's way.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use http::StatusCode;
 use k8s_openapi::api::{admissionregistration::v1::MutatingWebhook, core::v1::Namespace};
 use kube::{Api, ResourceExt, api::ListParams};
 
-use super::check::{Check, fault};
+use super::check::{Check, Problem, fault};
 use super::installation::{Installation, selects};
+use crate::cluster::live::Live;
 use crate::cluster::requests;
 use crate::commands::installed::{deployments, exclude_variable};
 use crate::config::Mode;
 use crate::config::repair::RepairMode;
-use crate::model::fluid::keys;
+use crate::health::mount;
 use crate::model::fluid::runtimes::kind::RuntimeKind;
+use crate::model::fluid::{csi, keys};
+use crate::model::index::table::Table;
 use crate::model::kind::Kind;
 use crate::model::kubernetes::selector::Selector;
 use crate::model::marks;
@@ -107,4 +110,13 @@ pub async fn exclude_selector(installation: &Installation) -> Check {
         "it is the same as Fluid's"
     }
     .into())
+}
+
+pub async fn fuse_recovery(installation: &Installation) -> Check {
+    let plugins = Live::new(installation.client.clone(), Arc::default()).tables(&[Table::CsiPlugins]).await?;
+    Err(Problem::Caution(match mount::has_recovery(&plugins) {
+        Some(true) => return Ok("FuseRecovery is on, so a job's mount outlasts a restart of its FUSE pod".into()),
+        Some(false) => "FuseRecovery is off, so a restart of a FUSE pod breaks the mounts of running jobs. To turn it on, set csi.featureGates=FuseRecovery=true in Fluid's chart".into(),
+        None => format!("there is no DaemonSet {}, so it cannot be told whether FuseRecovery is on", csi::NAME),
+    }))
 }

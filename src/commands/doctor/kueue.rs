@@ -8,7 +8,7 @@ use kube::{
 };
 
 use super::{
-    check::{Check, fault},
+    check::{Check, Problem, fault},
     installation::Installation,
 };
 use crate::{
@@ -58,7 +58,7 @@ pub async fn check(installation: &Installation) -> Check {
             "upgrade it to 0.13.10, 0.14.5 or later",
         );
     }
-    Ok(limits(&list(Kind::ClusterQueue.name()).await?, &list(Kind::AdmissionCheck.name()).await?))
+    limits(&list(Kind::ClusterQueue.name()).await?, &list(Kind::AdmissionCheck.name()).await?)
 }
 
 async fn is_installed(installation: &Installation) -> Check<bool> {
@@ -87,7 +87,7 @@ fn ignores_terms(version: [u32; 3]) -> bool {
 }
 
 /// Names the queues in which penstock holds back. Their admission checks are no fault.
-fn limits(queues: &[DynamicObject], checks: &[DynamicObject]) -> String {
+fn limits(queues: &[DynamicObject], checks: &[DynamicObject]) -> Check {
     let is_multikueue = |name: &&str| {
         let found = checks.iter().find(|check| check.name_any() == *name);
         found
@@ -105,5 +105,9 @@ fn limits(queues: &[DynamicObject], checks: &[DynamicObject]) -> String {
         })
     };
     let limits: Vec<_> = queues.iter().filter_map(limit).collect();
-    if limits.is_empty() { "its queues can all place jobs on their caches".into() } else { text::first_few(limits) }
+    if limits.is_empty() {
+        Ok("its queues can all place jobs on their caches".into())
+    } else {
+        Err(Problem::Caution(text::first_few(limits)))
+    }
 }

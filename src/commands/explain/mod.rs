@@ -4,3 +4,4 @@ pub mod explainer;
 mod family;
 pub mod job;
 pub mod pod;
+mod reads;

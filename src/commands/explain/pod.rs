@@ -4,8 +4,9 @@ use serde::Serialize;
 
 use super::explainer::{self, Explainer};
 use super::family::{self, Family, Member};
+use super::reads;
 use crate::commands::error::CommandError;
-use crate::health::fuse;
+use crate::health::{Fault, Part};
 use crate::json::view::{Meta, Object, Spec, WorkloadView};
 use crate::model::index::query::{Query, UNFINISHED};
 use crate::model::kind::Kind;
@@ -16,7 +17,7 @@ use crate::report::queue::WorkloadStatus;
 use crate::rules::subject::Subject;
 use crate::scheduling::gang::{GangFit, Reservation};
 use crate::scheduling::kueue::KueueSelector;
-use crate::scheduling::pending::{Obstacle, PendingPod, Scheduling};
+use crate::scheduling::pending::{Candidates, Obstacle, PendingPod, Scheduling};
 
 /// The whole answer. `-o json` prints these keys.
 #[derive(Serialize)]
@@ -29,6 +30,9 @@ pub struct Explanation {
     pub gang: Option<GangFit>,
     /// A job's explanation has this once, for all its pods.
     pub queue: Option<WorkloadStatus>,
+    /// What is broken between the pod and its data, in the order of a read.
+    pub faults: Vec<Fault>,
+    /// The details of those that are of a FUSE pod or a mount.
     pub fuse_faults: Vec<String>,
 }
 
@@ -56,7 +60,10 @@ pub async fn summarize(explainer: &Explainer<'_>, text: &str) -> Result<Summary,
         name: meta.name.to_string(),
         node: Some(spec.node_name.to_string()).filter(|node| !node.is_empty()),
         phase: scheduling.phase().map(String::from),
-        placement: explainer.reader.decide(|context| placement::of(explainer.knowledge, context, &pod, node)).await?,
+        placement: explainer
+            .reader
+            .decide(|context| placement::of(explainer.knowledge, context, &pod, node, has_ended(scheduling.phase())))
+            .await?,
     })
 }
 
@@ -95,30 +102,39 @@ async fn explain_with(
     text: &str,
     workload: Option<&str>,
 ) -> Result<Explanation, CommandError> {
-    let (summary, (meta, spec, scheduling)) = (summarize(explainer, text).await?, parse(text)?);
-    let (mut pending, mut fuse_faults) = (None, Vec::new());
-    match &summary.node {
-        _ if summary.has_ended() => {}
-        Some(node) => fuse_faults = find_fuse_faults(explainer, node, &summary.placement.datasets).await?,
-        None => {
-            let workload = workload.map(|text| explainer::parse::<WorkloadView>("its Workload", text)).transpose()?;
-            let (awaited, by_kueue) =
-                (summary.placement.awaited.as_deref(), KueueSelector::of(&meta, workload.as_ref()));
-            let pod = PendingPod { meta: &meta, spec: &spec, scheduling: &scheduling, awaited, by_kueue };
-            pending = Some(obstacle(explainer, &pod).await);
+    let (mut summary, (meta, spec, scheduling)) = (summarize(explainer, text).await?, parse(text)?);
+    let (mut pending, mut faults) = (None, Vec::new());
+    if !summary.has_ended() {
+        let Placement { datasets, awaited, .. } = &mut summary.placement;
+        faults = reads::follow(explainer, text, &spec, datasets).await?;
+        let workload = workload.map(|text| explainer::parse::<WorkloadView>("its Workload", text)).transpose()?;
+        let by_kueue = KueueSelector::of(&meta, workload.as_ref());
+        let pod =
+            PendingPod { meta: &meta, spec: &spec, scheduling: &scheduling, awaited: awaited.as_deref(), by_kueue };
+        if summary.node.is_none() {
+            pending = Some(obstacle(explainer, &pod, pod.candidates(explainer.nodes.as_deref())).await);
+        }
+        for dataset in datasets.iter_mut().filter(|dataset| dataset.on_cache == Some(false)) {
+            dataset.missed = why_missed(explainer, &pod, dataset).await;
         }
     }
+    let of_fuse = faults.iter().filter(|fault| matches!(fault.part, Part::Fuse | Part::Mount));
+    let fuse_faults = of_fuse.map(|fault| fault.detail.to_string()).collect();
     let mut gang = None;
     if let Some(mut reservation) = Reservation::of(&meta) {
         let neighbours = Query::new(Kind::Pod.into()).within(explainer.namespace);
         explainer.each_pod(&neighbours, |other, spec| reservation.observe(other, spec)).await?;
         gang = Some(reservation.fit(&spec));
     }
-    Ok(Explanation { namespace: explainer.namespace.into(), summary, pending, gang, queue: None, fuse_faults })
+    Ok(Explanation { namespace: explainer.namespace.into(), summary, pending, gang, queue: None, faults, fuse_faults })
 }
 
-async fn obstacle(explainer: &Explainer<'_>, pod: &PendingPod<'_>) -> Obstacle {
-    let mut candidates = match pod.candidates(explainer.nodes.as_deref()) {
+async fn obstacle(
+    explainer: &Explainer<'_>,
+    pod: &PendingPod<'_>,
+    candidates: Result<Candidates<'_>, Obstacle>,
+) -> Obstacle {
+    let mut candidates = match candidates {
         Ok(candidates) => candidates,
         Err(obstacle) => return obstacle,
     };
@@ -130,29 +146,32 @@ async fn obstacle(explainer: &Explainer<'_>, pod: &PendingPod<'_>) -> Obstacle {
     }
 }
 
-/// Describes each FUSE pod on a node that serves one of these datasets and has failed.
-async fn find_fuse_faults(
-    explainer: &Explainer<'_>,
-    node: &str,
-    datasets: &[DatasetUse],
-) -> Result<Vec<String>, CommandError> {
-    let mut faults = Vec::new();
-    for DatasetUse { name, cache, .. } in datasets {
-        let query = Query::new(Kind::Pod.into()).within(&cache.namespace).with_fields(&format!("spec.nodeName={node}"));
-        let look = |text: &str| {
-            if let Some((pod, cause)) = fuse::failure(&cache.name, text) {
-                faults.push(format!("The FUSE pod {} of Dataset {name} is down on its node: {cause}", pod.name));
-            }
-        };
-        explainer.reader.texts(&query, look).await?;
+/// Judges by the cluster as it is now, since nothing records what the scheduler saw.
+async fn why_missed(explainer: &Explainer<'_>, pod: &PendingPod<'_>, dataset: &DatasetUse) -> Option<Obstacle> {
+    let ((label, has_term), nodes) = dataset.label.as_ref().zip(explainer.nodes.as_ref())?;
+    let scheduler = &pod.spec.scheduler_name;
+    if !has_term {
+        let detail = "it has no affinity for that cache: it had not opted in, or penstock was down, or the Dataset was not bound";
+        return Some(Obstacle { cause: "no-affinity", detail: detail.into() });
     }
-    faults.dedup();
-    Ok(faults)
+    if explainer.reader.config.affinity.unscored_schedulers.iter().any(|unscored| *scheduler == **unscored) {
+        return Some(Obstacle {
+            cause: "scheduler",
+            detail: format!("the scheduler {scheduler} takes no notice of a preference"),
+        });
+    }
+    let found = obstacle(explainer, pod, pod.candidates_with(nodes, label)).await;
+    let guess = "of something that has passed or cannot be seen: the cache's nodes were full then, or came later, or the scheduler scored another node higher";
+    Some(if found.cause == "unknown" { Obstacle { detail: guess.into(), ..found } } else { found })
+}
+
+fn has_ended(phase: Option<&str>) -> bool {
+    matches!(phase, Some("Succeeded" | "Failed"))
 }
 
 impl Summary {
     pub fn has_ended(&self) -> bool {
-        matches!(self.phase.as_deref(), Some("Succeeded" | "Failed"))
+        has_ended(self.phase.as_deref())
     }
 
     /// Returns whether it is on the cache of every dataset of which that can be told, if there is one.

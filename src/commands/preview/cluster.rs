@@ -1,5 +1,7 @@
 //! What a preview asks of the cluster to which its input has been applied.
 
+use std::collections::HashSet;
+
 use serde_json::{Value, json};
 
 use super::outcome::{Remark, Severity};
@@ -14,18 +16,20 @@ use crate::input::objects;
 use crate::model::fluid::dataset::Claim;
 use crate::model::fluid::role::Role;
 use crate::model::fluid::runtimes::kind::RuntimeKind;
+use crate::model::index::query::Query;
 use crate::model::index::record::Record;
 use crate::model::kind::{Key, Kind};
 use crate::model::kubernetes::names;
 use crate::patch::Patch;
 use crate::rules::placement::hints;
 use crate::rules::verdict::{Note, Verdict};
-use crate::rules::writes::Write;
+use crate::rules::writes::{Write, faults};
 
 pub struct AppliedCluster {
     pub reader: Reader,
     /// The nodes are listed only once a pod has required a dataset.
     may_list_nodes: bool,
+    listed_namespaces: HashSet<String>,
 }
 
 impl AppliedCluster {
@@ -34,7 +38,7 @@ impl AppliedCluster {
         // The nodes cannot have the labels of a cache that the input brings.
         let may_list_nodes = RuntimeKind::ALL.into_iter().all(|kind| input.runtimes(kind).is_empty());
         reader.overlay = Some(Overlay { input, ..Overlay::default() });
-        Ok(Self { reader, may_list_nodes })
+        Ok(Self { reader, may_list_nodes, listed_namespaces: HashSet::new() })
     }
 
     pub fn overlay(&mut self) -> &mut Overlay {
@@ -43,7 +47,19 @@ impl AppliedCluster {
 
     pub async fn learn_nodes(&mut self) -> Result<(), CommandError> {
         if std::mem::take(&mut self.may_list_nodes) {
-            self.reader.list_for_decisions(Kind::Node).await?;
+            self.reader.list_for_decisions(Query::new(Kind::Node.into())).await?;
+        }
+        Ok(())
+    }
+
+    /// Lets the rules see which of a namespace's claims are the sources of Datasets.
+    pub async fn learn_datasets(&mut self, namespace: &str) -> Result<(), CommandError> {
+        if self.listed_namespaces.insert(namespace.into()) {
+            self.reader.list_for_decisions(Query::new(Kind::Dataset.into()).within(namespace)).await?;
+            let mut listed = self.reader.listed.write();
+            for input in self.reader.overlay.iter().map(|overlay| &overlay.input) {
+                input.datasets.keys().iter().for_each(|key| listed.copy_from(input, Kind::Dataset, key));
+            }
         }
         Ok(())
     }
@@ -104,6 +120,12 @@ impl AppliedCluster {
     pub async fn judge_edit(&mut self, key: Key) -> Result<Vec<Note>, CommandError> {
         let Some(record) = self.reader.get(&key).await? else { return Ok(Vec::new()) };
         let mut index = self.reader.list_around(&key).await?;
+        let input = &self.overlay().input;
+        for dataset in faults::orphans(input, &key.namespace).chain([key.with_kind(Kind::Dataset)]) {
+            if index.record(&dataset).is_none() {
+                index.copy_from(input, Kind::Dataset, &dataset);
+            }
+        }
         if key.kind == Kind::Class {
             for runtime in self.overlay().input.runtimes(RuntimeKind::Cache).keys() {
                 index.set(runtime.kind, &runtime, self.reader.get(&runtime).await?);

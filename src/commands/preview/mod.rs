@@ -53,6 +53,11 @@ pub async fn of(reader: Reader, manifests: &[Packed]) -> Result<Previews, Comman
     for manifest in manifests.iter().map(Packed::open) {
         let own = match manifest.kind() {
             Some(kind @ (Kind::Runtime(_) | Kind::Class)) => preview_edit(&mut cluster, &manifest, kind).await?,
+            Some(Kind::DataLoad) => {
+                let notes = cluster.judge_edit(Key::new(Kind::DataLoad, manifest.namespace(), manifest.name())).await?;
+                let title = submissions::title(&manifest);
+                Vec::from_iter((!notes.is_empty()).then(|| Preview::remarks_only(title, notes.into_iter().collect())))
+            }
             _ => preview_with_pods(&mut cluster, &manifest).await?,
         };
         if own.is_empty() {
@@ -187,6 +192,13 @@ async fn admit(
         cluster.learn_nodes().await?;
         cluster.reader.list_quota().await?;
     }
-    let (verdict, patch) = cluster.admit(&object, controller).await?;
+    let (mut verdict, patch) = cluster.admit(&object, controller.clone()).await?;
+    // Only a pod that mounts some claim and no dataset is worth a list of Datasets.
+    if spec.iter().flat_map(Spec::claims).next().is_some()
+        && verdict.notes.iter().any(|note| note.reason == Reason::CacheAvoided)
+    {
+        cluster.learn_datasets(manifest.namespace()).await?;
+        (verdict, _) = cluster.admit(&object, controller).await?;
+    }
     Ok(Preview { title, before: text.into(), verdict, patch: Some(patch), unchanged: "no change", asides })
 }

@@ -96,7 +96,12 @@ impl Cluster {
                 _ => Some(Record::Dataset(Dataset::assumed().into())),
             },
             Kind::DataLoad => {
-                let load = DataLoad { dataset: String::new(), phase: LoadPhase::Unfinished, is_running: false };
+                let load = DataLoad {
+                    dataset: String::new(),
+                    dataset_namespace: None,
+                    phase: LoadPhase::Unfinished,
+                    is_running: false,
+                };
                 Some(Record::Load(load.into()))
             }
             // A runtime is of the kind that its Dataset is bound to.

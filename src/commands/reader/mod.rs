@@ -21,7 +21,7 @@ use crate::input::manifests::{DEFAULT_NAMESPACE, Packed};
 use crate::input::objects;
 use crate::model::index::Index;
 use crate::model::index::query::Query;
-use crate::model::index::record::Record;
+use crate::model::index::record::{Record, Stored};
 use crate::model::index::table::Table;
 use crate::model::kind::{Key, Kind};
 use crate::model::stored::ledger::Ledger;
@@ -116,22 +116,35 @@ impl Reader {
         }
     }
 
-    /// Lets decisions see every object of a kind.
-    pub async fn list_for_decisions(&self, kind: Kind) -> Result<(), CommandError> {
-        let found = self.list(&[Query::new(kind.into())]).await?;
-        let mut listed = self.listed.write();
-        found
-            .table(kind)
-            .for_each_name(&mut |namespace, name| listed.copy_from(&found, kind, &Key::new(kind, namespace, &name)));
-        Ok(())
+    /// Lets decisions see every object that a query selects.
+    pub async fn list_for_decisions(&self, query: Query) -> Result<(), CommandError> {
+        let mut listed = std::mem::take(&mut *self.listed.write());
+        let result = self.list_into(&mut listed, &query).await;
+        *self.listed.write() = listed;
+        result.map(drop)
+    }
+
+    /// Adds the objects that a query selects to an index. Returns whether that was allowed.
+    pub async fn list_into(&self, index: &mut Index, query: &Query) -> Result<bool, CommandError> {
+        let add = |text: &str| {
+            let Ok(stored) = Stored::read(text) else { return };
+            let namespace = if query.table.kind().is_namespaced() { &*stored.meta.namespace } else { "" };
+            let record = stored.project(query.table, &self.config.repair.exclude_node_selector);
+            index.set(
+                query.table,
+                &Key::new(query.table.kind(), namespace, &stored.meta.name),
+                record.unwrap_or(Some(Record::Unreadable)),
+            );
+        };
+        self.texts(query, add).await
     }
 
     /// Lets decisions see whom a queued job could preempt, if any queue allows that.
     pub async fn list_quota(&self) -> Result<(), CommandError> {
         if !self.has_listed_quota.replace(true) {
-            self.list_for_decisions(Kind::ClusterQueue).await?;
+            self.list_for_decisions(Query::new(Kind::ClusterQueue.into())).await?;
             if self.listed.read().cluster_queues.values().any(|queue| queue.spec.preempts()) {
-                self.list_for_decisions(Kind::KueueWorkload).await?;
+                self.list_for_decisions(Query::new(Kind::KueueWorkload.into())).await?;
             }
         }
         Ok(())
@@ -192,10 +205,11 @@ impl Source {
 fn bears_on(table: Table, edited: Kind) -> bool {
     let has_class = matches!(edited, Kind::Class | Kind::CACHE_RUNTIME);
     match table {
-        Table::Of(Kind::Node) => true,
+        _ if edited == Kind::DataLoad => false,
+        Table::Of(Kind::Node | Kind::Dataset) => true,
         Table::Of(Kind::CACHE_RUNTIME) => edited == Kind::Class,
         Table::EnginePods | Table::EngineWorkloads(_) => !has_class,
-        Table::Of(Kind::Dataset) | Table::CachePods => has_class,
+        Table::CachePods => has_class,
         _ => has_class && table.kind().is_workload(),
     }
 }

@@ -138,9 +138,9 @@ fn raise(
     };
     let arithmetic = |value: Quantity, amount: Quantity| {
         if need.tiers > Quantity::ZERO {
-            format!("{} of memory tiers + {}", need.tiers, value - need.tiers)
+            format!("{} of memory tiers + {}", need.tiers.readable(), (value - need.tiers).readable())
         } else {
-            format!("{} more", value - amount)
+            format!("{} more", (value - amount).readable())
         }
     };
     if let Some(limit) = kill.limit.filter(|_| !kill.points_to_node) {
@@ -148,7 +148,8 @@ fn raise(
         (correction.limit, correction.request) = (Some(value), None);
         let (sum, own) = (arithmetic(value, due.limit), need.value_for_runtime(value));
         return Some(format!(
-            "it was OOM-killed under a limit of {limit}, so {sum}; to keep that, set the {role}'s memory limit in the runtime to {own}"
+            "it was OOM-killed under a limit of {}, so {sum}; to keep that, set the {role}'s memory limit in the runtime to {own}",
+            limit.readable()
         ));
     }
     let most = kill.limit.map_or(due.most, |_| due.limit.min(due.most));

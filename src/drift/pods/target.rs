@@ -56,6 +56,8 @@ pub struct PodTarget<'a> {
     pod: &'a CachePod,
     spec: Spec<'a>,
     need: Need,
+    /// Fluid applies no edit of its runtime's tiers.
+    keeps_its_tiers: bool,
     /// Only a CacheRuntime's workload has a say in its pods' sizes.
     workload: Option<(&'a Key, &'a Workload)>,
 }
@@ -76,7 +78,17 @@ impl<'a> PodTarget<'a> {
             raised.iter_mut().for_each(|raised| raised.why.clone_from(why));
         }
         let workload = index.controller_of(pod).filter(|_| pod.component.kind == RuntimeKind::Cache);
-        Some(Self { index, config, key, pod, spec, need, workload: workload.map(|(key, workload)| (key, &**workload)) })
+        let keeps_its_tiers = cache.runtime.engine().is_some_and(|engine| !engine.applies_tier_edits);
+        Some(Self {
+            index,
+            config,
+            key,
+            pod,
+            spec,
+            need,
+            keeps_its_tiers,
+            workload: workload.map(|(key, workload)| (key, &**workload)),
+        })
     }
 
     /// Adds to `unmet` what the pod needs and no resize will give it.
@@ -315,7 +327,7 @@ impl<'a> PodTarget<'a> {
             unmet.push(Difference::of_memory(role, None, None, None, why));
         }
         let Some(limit) = self.memory(Side::Limit) else { return };
-        if self.pod.component.kind != RuntimeKind::Cache && need.tiers != need.own.tiers {
+        if self.keeps_its_tiers && need.tiers != need.own.tiers {
             let why =
                 "Fluid applies no edit of a quota to a runtime that is set up; to apply it, create the runtime anew";
             let tiers = Difference::of_memory(role, None, Some(need.tiers), Some(need.own.tiers), why.into());

@@ -81,6 +81,16 @@ impl<'a> Spec<'a> {
         parts.any(|part| part.get().contains('"')) || self.all_containers().any(has_host_port)
     }
 
+    /// Returns the one node that a pod names, as a DaemonSet's pods do through their affinity.
+    pub fn pinned_node(&self) -> Option<&str> {
+        let by_field = || match &*self.required_terms()?.first()?.view.match_fields {
+            [field] if field.operator == *"In" && self.required_terms()?.len() == 1 => field.values.first(),
+            _ => None,
+        };
+        let by_name = Some(&self.node_name).filter(|name| !name.is_empty());
+        Some(by_name.or_else(|| self.node_selector.get("kubernetes.io/hostname")).or_else(by_field)?)
+    }
+
     /// Returns the position of a scheduling gate, if the pod has it.
     pub fn gate(&self, name: &str) -> Option<usize> {
         self.scheduling_gates.iter().position(|gate| gate.name == *name)

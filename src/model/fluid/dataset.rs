@@ -5,10 +5,12 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use super::{keys, runtimes::kind::RuntimeKind};
-use crate::{
-    json::{self, List, Text, Unreadable, view::Meta},
-    model::text::{self, MAX_NAME_BYTES},
-};
+use crate::json::view::Meta;
+use crate::json::{self, List, Text, Unreadable};
+use crate::model::text::{self, MAX_NAME_BYTES, Name};
+
+/// This many of the claims that a Dataset caches are kept.
+const MAX_SOURCES: usize = 16;
 
 /// Which Dataset, if any, a PersistentVolumeClaim belongs to.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -45,6 +47,8 @@ pub struct Dataset {
     pub is_deleting: bool,
     /// A reference has no cache of its own, and is served by this dataset's.
     pub reference: Option<Referent>,
+    /// The claims whose data it caches.
+    pub sources: Box<[Name]>,
 }
 
 /// The dataset that another one mounts.
@@ -142,6 +146,8 @@ impl Dataset {
         };
         let spec = view.spec.unwrap_or_default();
         let reference = spec.mounts.iter().find_map(|mount| Referent::of(&mount.mount_point));
+        let sources =
+            spec.mounts.iter().filter_map(|mount| mount.mount_point.strip_prefix("pvc://")?.split('/').next());
         let sharing = if spec.placement == *"Shared" { Sharing::Shared } else { Sharing::Exclusive };
         let is_writable = spec.access_modes.iter().any(|mode| mode.starts_with("ReadWrite"));
         Ok(Self {
@@ -152,6 +158,7 @@ impl Dataset {
             is_writable,
             is_deleting: meta.is_deleting(),
             reference,
+            sources: sources.take(MAX_SOURCES).map(Into::into).collect(),
         })
     }
 
@@ -165,6 +172,7 @@ impl Dataset {
             is_writable: false,
             is_deleting: false,
             reference: None,
+            sources: Box::default(),
         }
     }
 }

@@ -2,16 +2,17 @@
 
 use serde::Deserialize;
 
-use crate::{
-    json::{self, Unreadable},
-    model::text::{self, MAX_NAME_BYTES},
-};
+use crate::json::{self, Unreadable};
+use crate::model::kind::Key;
+use crate::model::text::{self, MAX_NAME_BYTES, Message, Name, message};
 
 /// A request that Fluid fill a dataset's cache.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct DataLoad {
     /// Fluid loads only a Dataset in the DataLoad's own namespace.
     pub dataset: String,
+    /// The namespace that it gives for that, which may be empty. It is unknown if the DataLoad may not be read.
+    pub dataset_namespace: Option<Name>,
     pub phase: LoadPhase,
     /// Its job is filling the cache now.
     pub is_running: bool,
@@ -36,8 +37,9 @@ struct SpecView {
     policy: Option<String>,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 struct DatasetView {
+    namespace: Option<String>,
     name: Option<String>,
 }
 
@@ -50,6 +52,14 @@ struct StatusView {
 }
 
 impl DataLoad {
+    /// Says why Fluid will fail it, if that is certain.
+    pub fn flaw(&self, key: &Key) -> Option<Message> {
+        self.dataset_namespace
+            .as_ref()
+            .filter(|namespace| ***namespace != *key.namespace && self.phase != LoadPhase::Complete)?;
+        Some(message!("Fluid will fail {key}, because its spec.dataset.namespace is not {}", key.namespace))
+    }
+
     pub fn project(text: &str) -> Result<Self, Unreadable> {
         let view: LoadView = json::parse(text)?;
         let (spec, status) = (view.spec.unwrap_or_default(), view.status.unwrap_or_default());
@@ -62,9 +72,10 @@ impl DataLoad {
         };
         // Fluid calls a cron DataLoad Executing from its creation, long before its first run.
         let awaits_first_run = spec.policy.as_deref() == Some("Cron") && status.last_schedule_time.is_none();
-        let dataset = spec.dataset.and_then(|dataset| dataset.name).unwrap_or_default();
+        let DatasetView { namespace, name } = spec.dataset.unwrap_or_default();
         Ok(Self {
-            dataset: text::abbreviate(&dataset, MAX_NAME_BYTES),
+            dataset: text::abbreviate(&name.unwrap_or_default(), MAX_NAME_BYTES),
+            dataset_namespace: Some(namespace.as_deref().unwrap_or_default().into()),
             phase,
             is_running: status.phase.as_deref() == Some("Executing") && !awaits_first_run,
         })

@@ -2,6 +2,7 @@
 
 pub mod class;
 pub mod component;
+pub mod csi;
 pub mod dataset;
 pub mod keys;
 pub mod load;

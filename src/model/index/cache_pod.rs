@@ -13,6 +13,7 @@ use super::{
 use crate::json::view::{Meta, Spec, Volume};
 use crate::json::{self, Unreadable};
 use crate::model::fluid::component::Component;
+use crate::model::fluid::role::Role;
 use crate::model::fluid::runtimes::jvm;
 use crate::model::fluid::runtimes::kind::RuntimeKind;
 use crate::model::fluid::tiers::{is_tier_tmpfs, tmpfs_size};
@@ -36,6 +37,8 @@ pub struct CachePod {
     pub controller: Option<Controller>,
     /// This is empty until the pod is scheduled.
     pub node: String,
+    /// Until then, a DaemonSet's pod has the node that it is for here.
+    pinned_to: Option<Box<str>>,
     pub ignored: bool,
     pub revision_hash: String,
     pub health: PodHealth,
@@ -82,6 +85,7 @@ impl CachePod {
             component,
             controller: Controller::of(&meta.namespace, meta),
             node: spec.node_name.to_string(),
+            pinned_to: spec.pinned_node().filter(|_| spec.node_name.is_empty()).map(Into::into),
             ignored: marks::is_ignored(meta),
             revision_hash: meta.label(REVISION_LABEL).unwrap_or_default().into(),
             health: PodHealth::read(&status, &spec),
@@ -103,6 +107,12 @@ impl CachePod {
 
     pub fn spec(&self) -> Spec<'_> {
         self.spec.view()
+    }
+
+    /// Returns the node whose mounts it serves, if it is a FUSE pod.
+    pub fn served_node(&self) -> Option<&str> {
+        Some(self.pinned_to.as_deref().unwrap_or(&self.node))
+            .filter(|node| self.component.role == Role::Client && !node.is_empty())
     }
 
     /// Returns the size at which the kubelet mounted a tmpfs.

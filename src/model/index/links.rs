@@ -4,10 +4,9 @@ use std::collections::BTreeSet;
 
 use super::kueue_workload::Quota;
 use super::record::Record;
-use crate::model::{
-    fluid::{node_label::Label, runtimes::kind::RuntimeKind},
-    kind::Key,
-};
+use crate::model::fluid::node_label::Label;
+use crate::model::fluid::runtimes::kind::RuntimeKind;
+use crate::model::kind::{Key, Kind};
 
 /// Something that objects refer to.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -26,6 +25,12 @@ pub enum Link {
     Uid(String),
     /// One of Kueue's Workloads refers to each flavor of which it holds quota. The priority comes last, to sort by.
     Quota { queue: Box<str>, flavor: Box<str>, priority: i32 },
+    /// A Dataset refers to each claim whose data it caches.
+    Source(Key),
+    /// The workloads of the other kinds of runtime refer to it too.
+    Engine(Key),
+    /// A FUSE pod of any kind refers to the node that it serves, by name.
+    Serves(String),
     /// A ClusterQueue refers to each flavor that it borrows from its cohort.
     Borrows(String),
     /// A pod that cannot be scheduled refers to its Kueue Workload.
@@ -67,15 +72,21 @@ fn links_of(key: &Key, record: &Record) -> Vec<Link> {
     match record {
         Record::Runtime(runtime) => runtime.cache().map(|cache| Link::Class(cache.class.clone())).into_iter().collect(),
         Record::Workload(workload) => {
-            workload.component.iter().map(|component| Link::Runtime(component.runtime_key(&key.namespace))).collect()
+            let of_cache = workload.component.iter().map(|it| Link::Runtime(it.runtime_key(&key.namespace)));
+            of_cache
+                .chain(workload.engine_component.iter().map(|it| Link::Engine(it.runtime_key(&key.namespace))))
+                .collect()
         }
         Record::CachePod(pod) => {
             let node = (pod.component.kind == RuntimeKind::Cache).then(|| Link::Node(pod.node.clone()));
-            node.into_iter().chain([Link::Runtime(pod.component.runtime_key(&key.namespace))]).collect()
+            let serves = pod.served_node().map(|node| Link::Serves(node.into()));
+            node.into_iter().chain(serves).chain([Link::Runtime(pod.component.runtime_key(&key.namespace))]).collect()
         }
         Record::Dataset(dataset) => {
             let referent = dataset.reference.as_ref().map(|target| Link::Referent(target.key()));
-            referent.into_iter().chain([Link::Uid(dataset.uid.clone())]).collect()
+            let sources =
+                dataset.sources.iter().map(|claim| Link::Source(Key::new(Kind::Claim, &key.namespace, claim)));
+            referent.into_iter().chain(sources).chain([Link::Uid(dataset.uid.clone())]).collect()
         }
         Record::Node(node) => node
             .labels
@@ -109,6 +120,7 @@ fn links_of(key: &Key, record: &Record) -> Vec<Link> {
         | Record::PriorityClass(_)
         | Record::LocalQueue(_)
         | Record::Flavor(_)
+        | Record::CsiPlugin(_)
         | Record::AdmissionCheck(_)
         | Record::Unreadable => Vec::new(),
     }

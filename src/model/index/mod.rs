@@ -27,9 +27,11 @@ pub mod workload;
 use std::sync::Arc;
 
 use super::fluid::class::Class;
+use super::fluid::csi::CsiPlugin;
 use super::fluid::dataset::{Claim, Dataset};
 use super::fluid::load::{DataLoad, LoadPhase};
 use super::fluid::node_label::Label;
+use super::fluid::role::Role;
 use super::fluid::runtimes::kind::RuntimeKind;
 use super::fluid::runtimes::runtime::Runtime;
 use super::kind::{Key, Kind};
@@ -78,6 +80,7 @@ pub struct Index {
     pub flavors: Store<Arc<Flavor>>,
     pub admission_checks: Store<AdmissionCheck>,
 
+    pub csi_plugins: Store<CsiPlugin>,
     pub links: Links,
     pub gangs: Gangs,
     pub finished_loads: FinishedLoads,
@@ -126,6 +129,7 @@ macro_rules! store_of {
             Table::EngineWorkloads(kind) => $($index)+.engine_workloads[usize::from(kind == Kind::DaemonSet)],
             Table::CachePods => $($index)+.cache_pods,
             Table::EnginePods => $($index)+.engine_pods,
+            Table::CsiPlugins => $($index)+.csi_plugins,
             Table::GangPods => $($index)+.gang_pods,
             Table::GatedPods => $($index)+.gated_pods,
             Table::OptedPods => $($index)+.opted_pods,
@@ -161,6 +165,7 @@ impl Default for Index {
             gated_pods: Store::new(Kind::Pod),
             opted_pods: Store::new(Kind::Pod),
             fluid_opted_pods: Store::new(Kind::Pod),
+            csi_plugins: Store::new(Kind::DaemonSet),
             links: Links::default(),
             gangs: Gangs::default(),
             finished_loads: FinishedLoads::default(),
@@ -230,6 +235,13 @@ impl Index {
         self.runtimes.iter().find(|store| store.kind == key.kind)?.get(&key.namespace, &key.name)
     }
 
+    /// Returns the runtime of any kind that has a Dataset's name.
+    pub fn runtime_named(&self, dataset: &Key) -> Option<(Key, &Arc<Runtime>)> {
+        self.runtimes
+            .iter()
+            .find_map(|store| Some((dataset.with_kind(store.kind), store.get(&dataset.namespace, &dataset.name)?)))
+    }
+
     /// Returns the class that a CacheRuntime names.
     pub fn class_of(&self, runtime: &Runtime) -> Option<&Arc<Class>> {
         self.classes.get("", &runtime.cache()?.class)
@@ -275,6 +287,13 @@ impl Index {
     /// Returns the keys of a CacheRuntime's workloads.
     pub fn workloads_of(&self, runtime: &Key) -> impl Iterator<Item = &Key> + use<'_> {
         self.links.to(Link::Runtime(runtime.clone())).filter(|key| key.kind.is_workload())
+    }
+
+    /// Returns the workload that runs one component of a runtime of any kind.
+    pub fn component_workload(&self, runtime: &Key, role: Role) -> Option<&Arc<Workload>> {
+        let keys = self.workloads_of(runtime).chain(self.links.to(Link::Engine(runtime.clone())));
+        keys.filter_map(|key| self.workload(key))
+            .find(|it| it.any_component().is_some_and(|component| component.role == role))
     }
 
     /// Returns the keys of the workloads of every CacheRuntime of a class.

@@ -6,6 +6,7 @@
 use serde_json::Value;
 
 use super::table::Table;
+use crate::model::kind::Kind;
 use crate::model::kubernetes::selector::Selector;
 
 /// This field selector leaves out the pods that have finished.
@@ -24,6 +25,11 @@ impl Query {
     /// Selects every object of the table's kind.
     pub fn new(table: Table) -> Self {
         Self { table, namespace: None, label_selector: String::new(), field_selector: String::new() }
+    }
+
+    /// Selects the unfinished pods of a node.
+    pub fn pods_on(node: &str) -> Self {
+        Self::new(Kind::Pod.into()).with_fields(&format!("spec.nodeName={node}")).with_fields(UNFINISHED)
     }
 
     pub fn within(self, namespace: &str) -> Self {

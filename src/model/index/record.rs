@@ -11,6 +11,7 @@ use crate::json::view::Meta;
 use crate::json::{self, Unreadable};
 use crate::model::fluid::class::Class;
 use crate::model::fluid::component::Component;
+use crate::model::fluid::csi::CsiPlugin;
 use crate::model::fluid::dataset::{Claim, Dataset};
 use crate::model::fluid::load::DataLoad;
 use crate::model::fluid::runtimes::runtime::Runtime;
@@ -43,6 +44,7 @@ pub enum Record {
     LocalQueue(LocalQueue),
     ClusterQueue(Arc<ClusterQueue>),
     Flavor(Arc<Flavor>),
+    CsiPlugin(CsiPlugin),
     AdmissionCheck(AdmissionCheck),
     /// The object exists, and is too large or too odd to be kept. It must not be taken for gone.
     Unreadable,
@@ -83,7 +85,7 @@ projections!(Claim: Claim, Dataset: Arc<Dataset>, Runtime: Arc<Runtime>, Class: 
 projections!(Workload: Arc<Workload>, CachePod: Arc<CachePod>, Pod: Arc<Pod>, Node: Arc<Node>, MemoryPolicy: MemoryPolicy);
 projections!(Namespace: NamespaceOptIn, KueueWorkload: Arc<KueueWorkload>, LocalQueue: LocalQueue);
 projections!(ClusterQueue: Arc<ClusterQueue>, Flavor: Arc<Flavor>, AdmissionCheck: AdmissionCheck);
-projections!(PriorityClass: PriorityClass);
+projections!(PriorityClass: PriorityClass, CsiPlugin: CsiPlugin);
 
 /// An object's text with its metadata read, which is enough to name it if the rest cannot be.
 pub struct Stored<'a> {
@@ -106,6 +108,7 @@ impl<'a> Stored<'a> {
     pub fn project(&self, table: Table, exclude_nodes: &Selector) -> Result<Option<Record>, Unreadable> {
         let Self { meta, text } = self;
         Ok(Some(match table.kind() {
+            _ if table == Table::CsiPlugins => Record::CsiPlugin(CsiPlugin::project(text)?),
             Kind::Claim => Record::Claim(Claim::project(meta)),
             Kind::Dataset => Record::Dataset(Dataset::project(meta, text)?.into()),
             Kind::DataLoad => Record::Load(DataLoad::project(text)?.into()),

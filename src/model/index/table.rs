@@ -13,6 +13,8 @@ pub enum Table {
     EnginePods,
     /// Their StatefulSets, or their DaemonSets.
     EngineWorkloads(Kind),
+    /// The DaemonSet of Fluid's CSI plugin.
+    CsiPlugins,
     /// The pods that may be a gang's originator, and the placeholders that lack their owner.
     GangPods,
     /// The pods that have penstock's scheduling gate, whatever their labels, or a nomination that must be withdrawn.
@@ -37,7 +39,7 @@ impl Table {
     pub fn all() -> impl Iterator<Item = Self> {
         Kind::all()
             .map(Self::Of)
-            .chain([Self::CachePods, Self::EnginePods, Self::GangPods, Self::GatedPods])
+            .chain([Self::CachePods, Self::EnginePods, Self::GangPods, Self::GatedPods, Self::CsiPlugins])
             .chain(Self::OPTED)
             .chain(Self::ENGINE_WORKLOADS)
     }
@@ -45,6 +47,7 @@ impl Table {
     pub fn kind(self) -> Kind {
         match self {
             Self::Of(kind) | Self::EngineWorkloads(kind) => kind,
+            Self::CsiPlugins => Kind::DaemonSet,
             _ => Kind::Pod,
         }
     }
@@ -57,6 +60,7 @@ impl Table {
             Self::EnginePods => "engine-pods",
             Self::EngineWorkloads(Kind::DaemonSet) => "engine-daemonsets",
             Self::EngineWorkloads(_) => "engine-statefulsets",
+            Self::CsiPlugins => "csi-plugin",
             Self::GangPods => "gang-pods",
             Self::GatedPods => "gated-pods",
             Self::OptedPods => "opted-in-pods",

@@ -4,7 +4,7 @@ use super::{
     expression::Expression,
     node_filter::NodeFilter,
     quantity::Quantity,
-    resources::MEMORY,
+    resources::CPU,
     taints::{Taint, Toleration},
     totals::Room,
 };
@@ -76,10 +76,8 @@ impl NodeFacts {
     pub fn shortage(&self, wanted: &Room, taken: &Room) -> Option<String> {
         wanted.iter().find_map(|(name, amount)| {
             let free = self.free(name, taken);
-            // A kubelet reports memory in Ki, which is hard to compare with a request.
-            let is_ragged = name == MEMORY && !free.is_multiple_of(Quantity::mebibytes(1));
-            let shown = || if is_ragged { free.capacity_label() } else { free.to_string() };
-            (*amount > free).then(|| format!("{} of {name} free, and the pod needs {amount}", shown()))
+            let shown = |size: Quantity| if name == CPU { size.to_string() } else { size.readable() };
+            (*amount > free).then(|| format!("{} of {name} free, and the pod needs {}", shown(free), shown(*amount)))
         })
     }
 }

@@ -91,6 +91,17 @@ impl Quantity {
         self.0.checked_div(each.0).map_or(u64::MAX, |times| u64::try_from(times.max(0)).unwrap_or(u64::MAX))
     }
 
+    /// Words an amount of bytes for people. One that would take many digits is rounded, as in `~1.419Gi`.
+    pub fn readable(self) -> String {
+        let exact = self.to_string();
+        let is_short = exact.bytes().filter(u8::is_ascii_digit).count() <= 5;
+        if is_short || self < Self::mebibytes(1) {
+            exact
+        } else {
+            format!("~{}", self.capacity_label().trim_end_matches('B'))
+        }
+    }
+
     pub fn is_multiple_of(self, unit: Self) -> bool {
         self.0.checked_rem(unit.0) == Some(0)
     }

@@ -23,7 +23,7 @@ use super::{
     reconciler::{Error, Reconciler, Report, Requeue},
     release::{Ungated, When},
     timing,
-    waits::{TELL_AFTER, Waiter},
+    waits::{self, TELL_AFTER, Waiter},
 };
 use crate::{
     model::{
@@ -81,8 +81,12 @@ impl Reconciler for Gates<'_> {
         index.gated_pods.keys()
     }
 
-    fn keys_for(&self, _: &Index, Change { table, key, .. }: &Change) -> Vec<Key> {
-        if *table == Table::GatedPods { vec![key.clone()] } else { self.dependencies.take_dependants(key) }
+    fn keys_for(&self, _: &Index, change: &Change) -> Vec<Key> {
+        if change.table == Table::GatedPods {
+            vec![change.key.clone()]
+        } else {
+            waits::woken_by(&self.dependencies, change)
+        }
     }
 
     async fn reconcile(&self, key: &Key) -> Result<Requeue, Error> {
@@ -199,7 +203,7 @@ fn report_wait(pod: &Waiter, waiting: &Waiting, decision: GateDecision, reports:
         GateDecision::Open(_) => return None,
         GateDecision::ClosedUntil(time) if pod.context.now() < tell_at => return Some(Requeue::At(time.min(tell_at))),
         GateDecision::ClosedUntil(time) => (
-            pod.event("WaitingForData", "", message!("It is not scheduled yet: {waiting}")).normal(),
+            pod.event("WaitingForData", "", message!("It is not scheduled yet: {}", pod.describe(waiting))).normal(),
             Requeue::At(time),
         ),
         GateDecision::Overdue(cutoff) => (

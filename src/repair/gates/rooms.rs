@@ -12,19 +12,14 @@ use std::{
 use futures::future::join_all;
 use tokio::time::{Instant, timeout};
 
-use crate::{
-    json::{self, view::Object},
-    model::{
-        index::{
-            Index,
-            query::{Query, UNFINISHED},
-        },
-        kind::{Key, Kind},
-        kubernetes::totals::{self, Room},
-    },
-    repair::context::Context,
-    rules::placement::room::Candidate,
-};
+use crate::json;
+use crate::json::view::Object;
+use crate::model::index::Index;
+use crate::model::index::query::Query;
+use crate::model::kind::Key;
+use crate::model::kubernetes::totals::{self, Room};
+use crate::repair::context::Context;
+use crate::rules::placement::room::Candidate;
 
 /// A node is read at most once in this time.
 pub const FRESH: Duration = Duration::from_secs(1);
@@ -136,7 +131,7 @@ async fn read(context: &Context, node: &str) -> Option<(Room, HashSet<Box<str>>)
             uids.insert((*meta.uid).into());
         }
     };
-    let query = Query::new(Kind::Pod.into()).with_fields(&format!("spec.nodeName={node}")).with_fields(UNFINISHED);
+    let query = Query::pods_on(node);
     timeout(READ_TIMEOUT, context.live.api.list_cached(&query, count)).await.ok()?.ok()?;
     Some((taken, uids))
 }

@@ -11,7 +11,7 @@ use super::{
     per_key::PerKey,
     reconciler::{Error, Reconciler, Report, Requeue},
     timing,
-    waits::{TELL_AFTER, Waiter},
+    waits::{self, TELL_AFTER, Waiter},
 };
 use crate::drift::node_labels::sources;
 use crate::json;
@@ -45,25 +45,25 @@ impl Reconciler for KueueWorkloads<'_> {
     }
 
     fn keys_for(&self, index: &Index, change: &Change) -> Vec<Key> {
-        let objects = match change.key.kind {
+        let records = change.records();
+        let own: Vec<_> = match change.key.kind {
             Kind::KueueWorkload => return vec![change.key.clone()],
             _ if index.kueue_workloads.is_empty() => return Vec::new(),
-            Kind::Pod => {
-                let pods =
-                    change.records().filter_map(|record| if let Record::Pod(pod) = record { Some(pod) } else { None });
-                let stuck = pods.filter_map(|pod| pod.stuck_workload(&change.key.namespace));
-                return stuck.chain(self.dependencies.take_dependants(&change.key)).collect();
-            }
             // Its status changes with every admission, and bears only on tries, which are over in a moment.
             Kind::ClusterQueue if has_same_spec(change) => return Vec::new(),
             // A Workload's terms depend on the nodes of the Datasets that it has read.
-            Kind::Node => (change.records())
+            Kind::Node => records
                 .filter_map(|record| if let Record::Node(node) = record { Some(node) } else { None })
                 .flat_map(|node| sources::datasets_on(index, node))
+                .flat_map(|dataset| self.dependencies.take_dependants(&dataset))
                 .collect(),
-            _ => vec![change.key.clone()],
+            _ => records
+                .filter_map(|record| {
+                    if let Record::Pod(pod) = record { pod.stuck_workload(&change.key.namespace) } else { None }
+                })
+                .collect(),
         };
-        objects.iter().flat_map(|object| self.dependencies.take_dependants(object)).collect()
+        [own, waits::woken_by(&self.dependencies, change)].concat()
     }
 
     async fn reconcile(&self, key: &Key) -> Result<Requeue, Error> {
@@ -164,7 +164,10 @@ fn tell_of_changes(waiter: &Waiter, plan: &Plan) {
 fn report_wait(waiter: &Waiter, plan: &Plan) -> (Vec<Report>, Requeue) {
     let (event, decision, requeue) = match &plan.wait {
         Some((waiting, decision @ GateDecision::ClosedUntil(time))) => {
-            let message = message!("penstock has deactivated it, so that it holds no quota while it waits: {waiting}");
+            let message = message!(
+                "penstock has deactivated it, so that it holds no quota while it waits: {}",
+                waiter.describe(waiting)
+            );
             (waiter.event("WaitingForData", "", message).normal(), decision, Requeue::At(*time))
         }
         Some((waiting, decision @ GateDecision::Overdue(cutoff))) => {

@@ -4,6 +4,7 @@
 //! It never restarts a pod. `drift::pods` works out the target, [`state`] decides, and [`execute`] acts.
 
 mod execute;
+pub mod failures;
 mod remembered;
 mod state;
 #[cfg(test)]
@@ -14,20 +15,17 @@ use jiff::Timestamp;
 
 use super::{
     context::{ANSWER_LIFETIME, Context},
-    event::Event,
     messages,
     per_key::PerKey,
     reconciler::{Error, Reconciler, Requeue},
 };
 use crate::drift::wait::Wait;
-use crate::drift::{diagnosis, pods, workloads};
-use crate::model::index::cache_pod::KeyedPod;
+use crate::drift::{pods, workloads};
 use crate::model::index::record::Record;
 use crate::model::index::table::Table;
 use crate::model::index::workload::{Rollout, Workload};
 use crate::model::index::{Change, Index};
 use crate::model::kind::{Key, Kind};
-use crate::model::text::message;
 use execute::Step;
 use remembered::Remembered;
 use state::{Action, Observed};
@@ -134,7 +132,7 @@ impl<'a> Pods<'a> {
             return None;
         };
         let (finding, handle) = (pods::check(index, &context.config, &pod, other_kills), &pod.1.handle);
-        let failure = self.pod_failed(index, &pod).map(|event| context.events.keep(event));
+        let failure = failures::standing(context, index, &pod).map(|event| context.events.keep(event));
         state.reports = failure.into_iter().chain(finding.iter().flat_map(|finding| context.report(finding))).collect();
         if finding.as_ref().is_none_or(|finding| finding.correction.is_none()) {
             state.correction_refused = None;
@@ -147,27 +145,6 @@ impl<'a> Pods<'a> {
             .is_some_and(|((uid, revision), progress)| *uid == handle.uid && *revision == progress.revision);
         let may_correct = state.correction_refused.as_ref().is_none_or(|(time, _)| *time <= context.now());
         Some(Observed { finding: finding?, pod, progress, was_sent, may_resize: true, may_correct })
-    }
-
-    fn pod_failed(&self, index: &Index, (key, pod): &KeyedPod) -> Option<Event> {
-        let (context, about) = (self.context, pod.component.runtime_key(&key.namespace));
-        // A pod that is being deleted exits because it was told to.
-        let runtime = index.runtime(&about).filter(|_| !pod.handle.deleting)?;
-        let since = context.now().checked_sub(context.config.repair.event_renewal).ok()?;
-        let diagnosis = diagnosis::diagnose(key, pod, runtime, since)?;
-        let reason = if diagnosis.out_of_memory { "CacheOutOfMemory" } else { "CachePodFailed" };
-        let message = message!("The {} pod {}: {}", pod.component.role, key.name, diagnosis.cause);
-        Some(Event {
-            time: diagnosis.time,
-            counter: diagnosis.out_of_memory.then(|| context.metrics.oom_kills(&about)),
-            ..Event::warning(
-                &about,
-                &runtime.uid,
-                reason,
-                &format!("{} {}", pod.handle.uid, diagnosis.identity),
-                message,
-            )
-        })
     }
 }
 

@@ -42,6 +42,6 @@ fn of_jvm(jvm: &JvmMemory, max: Quantity) -> (Quantity, String) {
     }
     match jvm.initial_heap.filter(|initial| *initial + BESIDE_INITIAL_HEAP > UNBOUNDED_JVM) {
         Some(initial) => (initial + BESIDE_INITIAL_HEAP, format!("{initial} initial heap + {BESIDE_INITIAL_HEAP}")),
-        None => (UNBOUNDED_JVM, format!("{UNBOUNDED_JVM} for a JVM that its flags do not bound")),
+        None => (UNBOUNDED_JVM, format!("{UNBOUNDED_JVM} for its JVM")),
     }
 }

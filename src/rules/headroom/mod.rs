@@ -74,8 +74,10 @@ fn add_to(plan: &mut Plan, case @ Case { context, subject, cache_part }: &Case) 
 /// A resize cannot change a pod's QoS class, so a pod that has no resources at all could never reserve memory.
 fn token_request(plan: &Plan, spec: &Spec, role: Role, need: &Need) -> Option<Change> {
     let needed = need.request.as_ref().filter(|_| spec.resources.is_none())?;
-    let token =
-        Wanted { value: Quantity::mebibytes(1), why: format!("so that it can be given {} once it runs", needed.value) };
+    let token = Wanted {
+        value: Quantity::mebibytes(1),
+        why: format!("so that it can be given {} once it runs", needed.value.readable()),
+    };
     (QosClass::of(&resources_after(spec, plan)) == QosClass::BestEffort)
         .then(|| Change { reason: Reason::TokenRequest, ..raise(role, spec, need.container, Side::Request, &token) })
 }

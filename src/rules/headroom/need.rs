@@ -100,7 +100,7 @@ impl CacheComponent<'_> {
             let (headroom, arithmetic) = estimate::headroom(&config.headroom, self.runtime, &part.process);
             Wanted {
                 value: (tiers + headroom).rounded_up_to_whole(),
-                why: format!("{tiers} of memory tiers + {arithmetic}"),
+                why: format!("{} of memory tiers + {arithmetic}", tiers.readable()),
             }
         });
         self.need(config, OwnMemory { limit: part.limit, tiers: part.tiers() }, tiers, part.added_by_fluid, estimate)

@@ -7,27 +7,23 @@ use super::{
     datasets::{Demand, Mounted, Usage},
     desired::{DesiredAffinity, Requirement},
 };
-use crate::{
-    config::affinity::{AffinityConfig, NODE_LOCALITY},
-    json::view::{Meta, Spec},
-    model::{
-        fluid::keys,
-        kind::Kind,
-        kubernetes::expression::Expression,
-        marks,
-        stored::terms::TermsRecord,
-        text::message,
-        wants::{self, MAX_LOADS, Wants},
-    },
-    rules::{
-        case::{Case, Context},
-        reason::Reason,
-        verdict::{Note, Verdict},
-    },
-};
+use crate::config::affinity::{AffinityConfig, NODE_LOCALITY};
+use crate::json::view::{Meta, Spec};
+use crate::model::fluid::dataset::{Binding, Sharing};
+use crate::model::fluid::keys;
+use crate::model::index::Index;
+use crate::model::index::links::Link;
+use crate::model::kind::{Key, Kind};
+use crate::model::kubernetes::expression::Expression;
+use crate::model::marks;
+use crate::model::stored::terms::TermsRecord;
+use crate::model::text::message;
+use crate::model::wants::{self, MAX_LOADS, Wants};
+use crate::rules::case::{Case, Context};
+use crate::rules::reason::Reason;
+use crate::rules::verdict::{Note, Verdict};
 
 const NEVER_LABELLED: &str = "Fluid labels no node for a ThinRuntime";
-const HOSTNAME: &str = "kubernetes.io/hostname";
 
 /// Warns of annotations that cannot be read, and of `.sched` labels that require nothing.
 pub fn check_marks(pod: &Meta, wants: &Wants, usage: &Usage, verdict: &mut Verdict) {
@@ -84,7 +80,7 @@ pub fn check_nodes(
         let knows_nodes = knows_nodes(context);
         let required = || format!("the pod requires the cache of Dataset {dataset} ({label})");
         let note = context.facts.with_index(|index| {
-            let pinned = pinned_node(subject.spec).and_then(|name| Some((name, index.nodes.get("", name)?)));
+            let pinned = subject.spec.pinned_node().and_then(|name| Some((name, index.nodes.get("", name)?)));
             let (reason, cause) = match pinned {
                 _ if is_never_labelled => (Reason::NoCacheNode, NEVER_LABELLED.into()),
                 Some((name, node)) if !node.labels.contains_key(label) => {
@@ -101,14 +97,57 @@ pub fn check_nodes(
     }
 }
 
-/// Returns the one node that a pod names, as a DaemonSet's pods do through their affinity.
-fn pinned_node<'s>(spec: &'s Spec) -> Option<&'s str> {
-    let by_field = || match &*spec.required_terms()?.first()?.view.match_fields {
-        [field] if field.operator == *"In" && spec.required_terms()?.len() == 1 => field.values.first(),
+/// Warns of two required caches that no node holds together.
+pub fn check_pairs(context: &Context, usage: &Usage, desired: &DesiredAffinity, verdict: &mut Verdict) {
+    let mut required = desired.required.iter().filter_map(|term| match &*term.any_of {
+        [only] if only.key.starts_with(keys::CACHE_PREFIX) => {
+            Some((&only.key, usage.mounted.iter().find(|it| it.name == term.dataset)?))
+        }
         _ => None,
-    };
-    let by_name = Some(&spec.node_name).filter(|name| !name.is_empty());
-    Some(by_name.or_else(|| spec.node_selector.get(HOSTNAME)).or_else(by_field)?)
+    });
+    let Some((label, first)) = required.next() else { return };
+    let is_exclusive =
+        |it: &Mounted| it.cache.dataset.sharing == Sharing::Exclusive && it.cache.dataset.binding != Binding::Assumed;
+    for (other_label, other) in required.filter(|(other_label, _)| *other_label != label) {
+        let has_both = |index: &Index| index.nodes_with(label).any(|(_, node)| node.labels.contains_key(other_label));
+        let has_each =
+            |index: &Index| [label, other_label].iter().all(|label| index.nodes_with(label).next().is_some());
+        let exclusive = [first, other].into_iter().find(|it| is_exclusive(it));
+        let cause = match exclusive.filter(|_| first.cache.key.namespace == other.cache.key.namespace) {
+            _ if context.facts.with_index(has_both) => continue,
+            Some(it) => message!(
+                "can never run: {} is Exclusive, so Fluid never caches both on one node; set placement: Shared in both",
+                it.name
+            ),
+            None if knows_nodes(context) && context.facts.with_index(has_each) => "no node holds both now".into(),
+            None => continue,
+        };
+        verdict.note(
+            Reason::NoCacheNode,
+            message!("the pod requires Datasets {} and {}, and {cause}", first.name, other.name),
+        );
+    }
+}
+
+/// Warns a pod that mounts no dataset if one of its claims is what a dataset caches.
+pub fn check_sources(context: &Context, namespace: &str, wants: &Wants, usage: &Usage, verdict: &mut Verdict) {
+    for claim in wants.claims.iter().filter(|_| usage.uses_none) {
+        let source = Link::Source(Key::new(Kind::Claim, namespace, claim));
+        if let Some(Key { name, .. }) = context.facts.with_index(|index| index.links.to(source).next().cloned()) {
+            let message = message!(
+                "claim {claim} is the source of Dataset {name}, and is read with no cache; the claim {name} is the cached one"
+            );
+            verdict.note(Reason::SourceMounted, message);
+        }
+    }
+}
+
+/// Warns of a DataLoad that the pod waits for in vain.
+pub fn check_loads(context: &Context, namespace: &str, wants: &Wants, verdict: &mut Verdict) {
+    for key in wants.loads.iter().map(|name| Key::new(Kind::DataLoad, namespace, name)) {
+        let flaw = context.facts.load(&key).and_then(|load| load.flaw(&key));
+        verdict.notes.extend(flaw.map(|flaw| Note::new(Reason::WillNotWork, flaw)));
+    }
 }
 
 /// Says that the preferences in `record` do nothing under the pod's scheduler, if that is so.

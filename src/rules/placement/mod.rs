@@ -66,6 +66,8 @@ pub fn decide(case: &Case) -> Verdict {
     let wants = Wants::of(subject.meta, subject.spec);
     let usage = datasets::resolve(context.facts, subject.namespace, &wants, &mut verdict);
     effect::check_marks(subject.meta, &wants, &usage, &mut verdict);
+    effect::check_sources(context, subject.namespace, &wants, &usage, &mut verdict);
+    effect::check_loads(context, subject.namespace, &wants, &mut verdict);
     let waiting = wait_or_deny(case, &editor, &wants, &usage, &mut verdict);
     if verdict.is_denied() {
         return verdict;
@@ -105,6 +107,7 @@ fn place(case: &Case, editor: &AffinityEditor, usage: &Usage, verdict: &mut Verd
     let (config, pod) = (&case.context.config.affinity, case.subject);
     let desired = desired::gather(config, usage, verdict);
     effect::check_nodes(case, usage, &desired, verdict);
+    effect::check_pairs(case.context, usage, &desired, verdict);
     effect::check_preferences(usage, &desired, verdict);
     let record = editor.apply(desired, verdict);
     effect::check_scheduler(config, pod.spec, usage, &record, verdict);

@@ -13,7 +13,7 @@ use crate::{
     rules::{reason::Reason, verdict::Verdict},
 };
 
-/// Lets each container see a dataset's mount come back when the FUSE client restarts.
+/// Lets each container see a dataset's mount come back, if Fluid mounts it again after its FUSE client has restarted.
 pub fn propagate(spec: &Spec, claims: &BTreeSet<&str>, verdict: &mut Verdict) {
     let is_datasets = |volume: &&Volume| {
         volume.persistent_volume_claim.as_ref().is_some_and(|source| claims.contains(&*source.claim_name))
@@ -26,7 +26,10 @@ pub fn propagate(spec: &Spec, claims: &BTreeSet<&str>, verdict: &mut Verdict) {
             continue;
         }
         let container = &place.list.of(spec)[place.container].name;
-        let message = message!("volume {} in {container} gets HostToContainer (to outlive a FUSE restart)", mount.name);
+        let message = message!(
+            "volume {} in {container} gets HostToContainer (which Fluid's FuseRecovery needs, if that is on)",
+            mount.name
+        );
         verdict.change(SpecEdit::PropagateMount(place), Reason::MountPropagation, message);
     }
 }

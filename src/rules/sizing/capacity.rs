@@ -13,7 +13,7 @@ use crate::model::{
 
 /// A request that no node could ever meet.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("its {name} request {request} is more than any node's allocatable, the largest being {largest}")]
+#[error("its {name} request {} is more than any node's allocatable, the largest being {}", request.readable(), largest.readable())]
 pub struct TooLarge {
     name: &'static str,
     request: Quantity,

@@ -8,6 +8,7 @@ mod priority;
 mod properties;
 mod queues;
 mod references;
+mod risks;
 mod room;
 mod self_service;
 mod sizing;

@@ -2,25 +2,23 @@
 
 use std::fmt;
 
-use crate::{
-    config::{Config, checks::HeadroomMode},
-    model::{
-        fluid::{component::Component, role::Role, runtimes::runtime::Runtime},
-        index::{Index, record::Record},
-        kind::{Key, Kind},
-        kubernetes::{
-            quantity::Quantity,
-            resources::{MEMORY, Side},
-        },
-        text::message,
-    },
-    rules::{
-        headroom::need::{CacheComponent, Need},
-        reason::Reason,
-        sizing::{capacity::Capacity, runnable},
-        verdict::Note,
-    },
-};
+use crate::config::Config;
+use crate::config::checks::HeadroomMode;
+use crate::model::fluid::component::Component;
+use crate::model::fluid::role::Role;
+use crate::model::fluid::runtimes::engine::Process;
+use crate::model::fluid::runtimes::runtime::Runtime;
+use crate::model::index::Index;
+use crate::model::index::record::Record;
+use crate::model::kind::{Key, Kind};
+use crate::model::kubernetes::quantity::Quantity;
+use crate::model::kubernetes::resources::{MEMORY, Side};
+use crate::model::text::message;
+use crate::rules::headroom::need::{CacheComponent, Need};
+use crate::rules::reason::Reason;
+use crate::rules::sizing::capacity::Capacity;
+use crate::rules::sizing::runnable;
+use crate::rules::verdict::Note;
 
 /// Returns what the pods of each component that pays for a memory tier will need.
 pub fn needs(config: &Config, key: &Key, runtime: &Runtime) -> Vec<(Role, Need)> {
@@ -39,18 +37,40 @@ pub fn faults(index: &Index, config: &Config, key: &Key, runtime: &Runtime, capa
     let unreadable =
         |setting| Note::new(Reason::SizeUnreadable, message!("{setting} in {key} is no size that the engine can read"));
     let mut notes: Vec<_> = engine.unreadable.iter().map(unreadable).collect();
+    if let Some(invalid) = &engine.invalid {
+        return [notes, vec![Note::new(Reason::InvalidSpec, message!("{key}: {invalid}"))]].concat();
+    }
     // Fluid sets a runtime up once, so one that has pods is past its checks, and keeps the tiers that they have.
-    if index.pods_of(key).next().is_some() {
+    let is_running = index.pods_of(key).next().is_some();
+    if is_running && !engine.applies_tier_edits {
         return notes;
     }
     if let Some(rejection) = &engine.rejection {
-        notes.push(Note::new(Reason::SetupRejected, message!("Fluid will never set up {key}: {rejection}")));
+        let fate = if is_running { "fail every later sync of" } else { "never set up" };
+        notes.push(Note::new(Reason::SetupRejected, message!("Fluid will {fate} {key}: {rejection}")));
         return notes;
     }
-    notes.extend(
-        needs(config, key, runtime).iter().filter_map(|(role, need)| check(config, key, *role, need, capacity)),
-    );
+    notes.extend(engine.risks.iter().map(|risk| Note::new(Reason::WillNotWork, message!("{key}: {risk}"))));
+    for (role, need) in needs(config, key, runtime) {
+        let beyond_limit = jvm_beyond_limit(&engine.part(role).process, &need);
+        let beyond_limit =
+            beyond_limit.map(|risk| Note::new(Reason::WillNotWork, message!("the {role} of {key}: {risk}")));
+        notes.extend(check(config, key, role, &need, capacity).into_iter().chain(beyond_limit));
+    }
     notes
+}
+
+/// Fluid's own flags are no concern here, since penstock holds such a JVM flat.
+fn jvm_beyond_limit(process: &Process, need: &Need) -> Option<String> {
+    let Process::Jvm(jvm) = process else { return None };
+    let (heap, direct) = jvm.max_heap.zip(jvm.max_direct()).filter(|_| !jvm.has_fluids_flags)?;
+    let limit = need.own.limit?.max(need.limit.as_ref()?.value);
+    let [heap, direct, tiers, sum, limit] = Some([heap, direct, need.tiers, heap + direct + need.tiers, limit])
+        .filter(|[.., sum, limit]| limit < sum)?
+        .map(Quantity::readable);
+    Some(format!(
+        "{heap} of heap, {direct} of direct memory and {tiers} of tiers come to {sum}, so it may be OOM-killed at {limit}"
+    ))
 }
 
 fn check(config: &Config, key: &Key, role: Role, need: &Need, capacity: &Capacity) -> Option<Note> {
@@ -64,18 +84,15 @@ fn check(config: &Config, key: &Key, role: Role, need: &Need, capacity: &Capacit
     let needed = need.beyond_max.as_ref().or(need.limit.as_ref())?;
     let limit = need.own.limit.filter(|limit| *limit < needed.value)?;
     let outcome = if config.headroom.mode == HeadroomMode::Enforce && need.beyond_max.is_none() {
-        "its pods will get"
+        format!("its pods will get {}", needed.value.readable())
     } else {
-        "a full cache may be OOM-killed, as it needs"
+        format!("a full cache may be OOM-killed, as it needs {}", needed.value)
     };
-    note(
-        Reason::HeadroomShort,
-        &format!("its memory limit {limit} is too low; {outcome} {} ({})", needed.value, needed.why),
-    )
+    note(Reason::HeadroomShort, &format!("its memory limit {limit} is too low; {outcome} ({})", needed.why))
 }
 
 /// Warns whoever edits the tiers of a runtime that is set up. `index` has the edit.
-pub fn unapplied_tiers(index: &Index, stored: Option<&Record>, key: &Key) -> Option<Note> {
+pub fn edited_tiers(index: &Index, stored: Option<&Record>, key: &Key) -> Option<Note> {
     let Some(Record::Runtime(stored)) = stored else { return None };
     let (before, after) = (stored.engine()?, index.runtime(key)?.engine()?);
     let is_edited = Role::ALL.into_iter().any(|role| before.part(role).cache_dirs != after.part(role).cache_dirs);
@@ -85,5 +102,10 @@ pub fn unapplied_tiers(index: &Index, stored: Option<&Record>, key: &Key) -> Opt
     );
     // Until its set-up has passed, an edit is how a runtime is put right.
     let is_set_up = before.rejection.is_none() || index.pods_of(key).next().is_some();
+    if after.applies_tier_edits {
+        let message = message!("Fluid applies this edit of the tiers, and v1.0.8 then restarts the workers of {key}");
+        let is_applied = is_edited && after.rejection.is_none() && index.pods_of(key).next().is_some();
+        return is_applied.then(|| Note::new(Reason::RestartFollows, message));
+    }
     (is_edited && is_set_up).then(|| Note::new(Reason::QuotaNotApplied, message))
 }

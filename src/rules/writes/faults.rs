@@ -3,30 +3,33 @@
 use std::{fmt, sync::Arc};
 
 use super::engines;
-use crate::{
-    config::Config,
-    json::{self, view::Spec},
-    model::{
-        fluid::{
-            class::Class,
-            component::Component,
-            role::Role,
-            runtimes::{kind::RuntimeKind, overrides::Setting, runtime::Runtime},
-        },
-        index::{Index, links::Link, record::Record},
-        kind::{Key, Kind},
-        kubernetes::resources::{Declared, Resources, Side},
-        marks,
-        text::message,
-    },
-    rules::{
-        reason::Reason,
-        sizing::{
-            capacity::Capacity, desired::Desired, plan::Plan, runnable, sources::Sources, target::Form, validity,
-        },
-        verdict::Note,
-    },
-};
+use crate::config::Config;
+use crate::json;
+use crate::json::view::Spec;
+use crate::model::fluid::class::Class;
+use crate::model::fluid::component::Component;
+use crate::model::fluid::dataset::Binding;
+use crate::model::fluid::role::Role;
+use crate::model::fluid::runtimes::kind::RuntimeKind;
+use crate::model::fluid::runtimes::overrides::Setting;
+use crate::model::fluid::runtimes::risks;
+use crate::model::fluid::runtimes::runtime::Runtime;
+use crate::model::fluid::tiers::DiskSource;
+use crate::model::index::Index;
+use crate::model::index::links::Link;
+use crate::model::index::record::Record;
+use crate::model::kind::{Key, Kind};
+use crate::model::kubernetes::resources::{Declared, Resources, Side};
+use crate::model::marks;
+use crate::model::text::message;
+use crate::rules::reason::Reason;
+use crate::rules::sizing::capacity::Capacity;
+use crate::rules::sizing::desired::Desired;
+use crate::rules::sizing::plan::Plan;
+use crate::rules::sizing::sources::Sources;
+use crate::rules::sizing::target::Form;
+use crate::rules::sizing::{runnable, validity};
+use crate::rules::verdict::Note;
 
 /// Returns the CacheRuntimes that an object decides about: itself, or those of its class.
 pub fn runtimes_of<'a>(index: &'a Index, key: &Key) -> Vec<(Key, &'a Arc<Runtime>)> {
@@ -78,6 +81,7 @@ pub fn of(index: &Index, config: &Config, key: &Key) -> Vec<Note> {
             notes.extend(engines::faults(index, config, key, runtime, &capacity));
             notes
         }
+        Some(Record::Load(load)) => Vec::from_iter(load.flaw(key).map(|flaw| Note::new(Reason::WillNotWork, flaw))),
         Some(Record::Unreadable) => vec![Note::new(
             Reason::Unreadable,
             message!("{key} is too large, or has a field of the wrong type, so penstock cannot look after it"),
@@ -124,6 +128,17 @@ fn of_components(index: &Index, config: &Config, key: &Key, runtime: &Runtime, c
             message!("CacheRuntimeClass {} of {key} does not exist", cache.class),
         ));
     }
+    let risks = |desired: &Desired, _| {
+        let (role, tiers) = (desired.sources.role, runtime.tiers(desired.sources.role)?);
+        let on_disk =
+            tiers.disks.iter().filter(|disk| disk.source == DiskSource::EmptyDir).map(|disk| disk.quota).sum();
+        let mut quotas = tiers.memory.iter().map(|tier| tier.quota).chain(tiers.disks.iter().map(|disk| disk.quota));
+        let risk = quotas
+            .find_map(risks::quota_without_unit)
+            .or_else(|| risks::disk_beyond_limit(role, on_disk, &desired.resources()?))?;
+        Some(Note::new(Reason::WillNotWork, message!("{key}: {risk}")))
+    };
+    notes.extend(each_component(index, config, key, runtime, risks).into_iter().flatten().flatten());
     let fit = |desired: &Desired, _| {
         let too_large = capacity.check(&desired.resources()?)?;
         Some(Note::new(Reason::FitsNoNode, message!("the {} of {key}: {too_large}", desired.sources.role)))
@@ -142,4 +157,24 @@ fn of_declared(key: &Key, role: Role, resources: &Resources, capacity: &Capacity
     // A limit that is larger than any node still lets a pod with a smaller request be scheduled.
     let requests = resources.iter().filter(|(side, ..)| *side == Side::Request);
     note(Reason::FitsNoNode, &capacity.check(&requests.map(|(side, name, value)| (side, name, *value)).collect())?)
+}
+
+/// Returns the Datasets of a namespace that wait for a runtime of their name.
+pub fn orphans<'a>(index: &'a Index, namespace: &'a str) -> impl Iterator<Item = Key> + 'a {
+    let unbound =
+        index.datasets.in_namespace(namespace).filter(|(_, it)| it.binding == Binding::None && it.reference.is_none());
+    let keys = unbound.map(|(name, _)| Key::new(Kind::Dataset, namespace, name));
+    keys.filter(|key| index.runtime_named(key).is_none())
+}
+
+/// Tells a new runtime that it has no Dataset. That is a warning only where it seems to be meant for another one.
+pub fn without_dataset(index: &Index, key: &Key) -> Option<Note> {
+    index.runtime(key).filter(|_| index.record(&key.with_kind(Kind::Dataset)).is_none())?;
+    let fault = message!("no Dataset has the name of {key}, so it will not bind until one has");
+    Some(match orphans(index, &key.namespace).min() {
+        Some(orphan) => {
+            Note::new(Reason::WillNotWork, message!("{fault}; to serve Dataset {0}, name it {0}", orphan.name))
+        }
+        None => Note::new(Reason::EditForecast, fault),
+    })
 }

@@ -39,7 +39,8 @@ pub fn validate(index: &mut Index, config: &Config, write: &Write, may_name: boo
             note.reason = Reason::EditRefused;
         }
     }
-    notes.extend(engines::unapplied_tiers(index, stored.as_ref(), key));
+    notes.extend(engines::edited_tiers(index, stored.as_ref(), key));
+    notes.extend(faults::without_dataset(index, key).filter(|_| stored.is_none()));
     notes.extend(before.harmed_by(index, config, key, may_name));
     notes
 }

@@ -156,6 +156,27 @@ pub fn ready_worker(dataset: &str, node: &str) -> Value {
     with(engine_pod(dataset, "alluxio-worker", &json!({})), &placed)
 }
 
+/// The status of a ready pod whose first container has run since this hour.
+pub fn up_since(pod: &Value, hour: u32) -> Value {
+    let mut status = running_status(pod, 0);
+    status["containerStatuses"][0]["state"] = json!({"running": {"startedAt": format!("2026-01-01T{hour:02}:00:00Z")}});
+    with(status, &json!({"conditions": [{"type": "Ready", "status": "True"}]}))
+}
+
+/// Puts a pod on a node, where it has been up since this hour.
+pub fn running_on(pod: &Value, node: &str, hour: u32) -> Value {
+    with(pod.clone(), &json!({"spec": {"nodeName": node}, "status": up_since(pod, hour)}))
+}
+
+/// The DaemonSet of Fluid's CSI plugin.
+pub fn csi_plugin(namespace: &str, recovers: bool) -> Value {
+    let plugin =
+        json!({"name": "plugins", "image": "csi", "args": [format!("--feature-gates=FuseRecovery={recovers}")]});
+    let labels = json!({"app": "csi"});
+    let spec = json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": {"containers": [plugin]}}});
+    in_namespace(object("apps/v1", "DaemonSet", "csi-nodeplugin-fluid", &json!({"spec": spec})), namespace)
+}
+
 /// The StatefulSet that Fluid's chart makes for pods like this one. The runtime owns it.
 pub fn engine_workload(runtime: &Value, pod: &Value) -> Value {
     let labels = &pod["metadata"]["labels"];

@@ -1,10 +1,8 @@
 //! AlluxioRuntime. Its workers are JVMs, and use every level.
 
-use super::{
-    engine::EngineSpec,
-    spec::RuntimeTraits,
-    view::{EngineView, LevelView},
-};
+use super::engine::{CacheDir, EngineSpec};
+use super::spec::RuntimeTraits;
+use super::view::{self, EngineView, LevelView};
 
 pub const TRAITS: RuntimeTraits = RuntimeTraits {
     name: "AlluxioRuntime",
@@ -16,12 +14,25 @@ pub const TRAITS: RuntimeTraits = RuntimeTraits {
     read_spec: |text| EngineView::read(text, adjust),
 };
 
+/// The launcher in Alluxio's image adds each of these unless the JVM has been given its own.
+const LAUNCHERS_FLAGS: &str = "-Xmx4g -XX:MaxDirectMemorySize=4g";
+
+/// With no levels, Fluid's chart has a memory tier of this size.
+const DEFAULT_QUOTA: &str = "1G";
+
 fn adjust(view: &EngineView, engine: &mut EngineSpec) {
     // The medium of a `volumeSource` overrides `mediumtype`.
     let dirs = |level: &LevelView| level.cache_dirs(level.source_is_memory().unwrap_or(level.is_memory()));
     engine.worker.cache_dirs = view.levels().iter().flat_map(dirs).collect();
-    engine.worker.process = view.worker_jvm(&mut engine.unreadable);
+    if view.levels().is_empty() {
+        engine
+            .worker
+            .cache_dirs
+            .extend(DEFAULT_QUOTA.parse().map(|quota| CacheDir { quota, ..view::default_cache_dir() }));
+    }
+    engine.worker.process = view.worker_jvm(LAUNCHERS_FLAGS, &mut engine.unreadable);
     engine.rejection = engine.worker.reject_above_limit("worker", view.declared_memory());
+    engine.risks.extend(view.fuse_jvm_risk(engine.fuse.limit));
     // A FUSE pod can write the tier by short circuit, and Fluid pays for that itself.
     engine.fuse.add_to_limit(view.declared_memory());
 }

@@ -13,6 +13,14 @@ pub struct EngineSpec {
     pub rejection: Option<String>,
     /// The settings that bear on memory and could not be read.
     pub unreadable: Vec<String>,
+    /// A quota, a request or a limit is no quantity, as this says.
+    pub invalid: Option<String>,
+    /// What Fluid will set up, and yet will not work.
+    pub risks: Vec<String>,
+    /// Fluid applies an edit of the tiers to a running cache. For most kinds it renders them once.
+    pub applies_tier_edits: bool,
+    /// Its FUSE pods read from the source themselves while no worker is up.
+    pub reads_without_workers: bool,
 }
 
 /// The memory of one component.

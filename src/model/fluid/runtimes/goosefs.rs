@@ -14,7 +14,8 @@ pub const TRAITS: RuntimeTraits = RuntimeTraits {
 
 fn adjust(view: &EngineView, engine: &mut EngineSpec) {
     engine.worker.cache_dirs = view.levels().iter().flat_map(|level| level.cache_dirs(level.is_memory())).collect();
-    engine.worker.process = view.worker_jvm(&mut engine.unreadable);
+    engine.worker.process = view.worker_jvm("", &mut engine.unreadable);
     engine.worker.add_to_limit(view.declared_memory());
+    engine.risks.extend(view.fuse_jvm_risk(engine.fuse.limit));
     engine.fuse.add_to_limit(view.declared_memory());
 }

@@ -23,7 +23,7 @@ fn adjust(view: &EngineView, engine: &mut EngineSpec) {
     };
     // The medium of a `volumeSource` overrides `mediumtype`.
     engine.worker.cache_dirs = level.cache_dirs(level.source_is_memory().unwrap_or(level.is_memory()));
-    if level.is_memory() {
+    if view.ends_in_memory() {
         let declared = engine.worker.cache_dirs.iter().map(|dir| dir.quota).sum();
         engine.rejection = engine.worker.reject_above_limit("worker", declared);
     }

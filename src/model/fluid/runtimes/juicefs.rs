@@ -29,8 +29,9 @@ fn adjust(view: &EngineView, engine: &mut EngineSpec) {
         read_part(view, role, part, &mut engine.unreadable);
     }
     // Fluid checks a worker's limit too, but only in the enterprise edition, which the runtime does not show.
-    let is_checked = |level: &&LevelView| level.is_memory() && option(view.part(Role::Client), "cache-size").is_none();
-    let quota = view.levels().first().filter(is_checked).and_then(LevelView::quota);
+    let is_checked = view.ends_in_memory() && option(view.part(Role::Client), "cache-size").is_none();
+    let quota = view.levels().first().filter(|_| is_checked).and_then(LevelView::quota);
+    (engine.applies_tier_edits, engine.reads_without_workers) = (true, true);
     engine.rejection = quota.and_then(|quota| engine.fuse.reject_above_limit("fuse", quota));
 }
 

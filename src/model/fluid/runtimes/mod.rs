@@ -13,6 +13,7 @@ mod juicefs;
 pub mod jvm;
 pub mod kind;
 pub mod overrides;
+pub mod risks;
 pub mod runtime;
 pub mod spec;
 mod thin;

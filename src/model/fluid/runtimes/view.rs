@@ -3,24 +3,15 @@
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{
-    engine::{CacheDir, EnginePart, EngineSpec, Process},
-    jvm::{self, JvmMemory},
-    spec::{FuseSelector, RuntimeSpec, Sizing},
-};
-use crate::{
-    json::{
-        self, List, Map, Text, Unreadable,
-        view::{Mount, Requirements, Volume},
-    },
-    model::{
-        fluid::role::Role,
-        kubernetes::{
-            quantity::Quantity,
-            resources::{MEMORY, Resources, Side},
-        },
-    },
-};
+use super::engine::{CacheDir, EnginePart, EngineSpec, Process};
+use super::jvm::{self, JvmMemory};
+use super::risks;
+use super::spec::{FuseSelector, RuntimeSpec, Sizing};
+use crate::json::view::{Mount, Requirements, Volume};
+use crate::json::{self, List, Map, Text, Unreadable};
+use crate::model::fluid::role::Role;
+use crate::model::kubernetes::quantity::Quantity;
+use crate::model::kubernetes::resources::{Declared, MEMORY, Resources, Side};
 
 /// A runtime's `spec`.
 #[derive(Default, Deserialize)]
@@ -85,6 +76,11 @@ impl LevelView<'_> {
         Quantity::from_json(self.quota?).ok()
     }
 
+    fn bad_quota(&self) -> Option<String> {
+        let cause = Quantity::from_json(self.quota?).err()?;
+        Some(format!("the quota {} {cause}", self.quota?))
+    }
+
     /// Returns a folder for each path. They share `quota` evenly, unless a `quotaList` gives each its own.
     /// The error is Fluid's.
     fn dirs(&self, is_in_memory: bool) -> Result<Vec<CacheDir>, String> {
@@ -125,6 +121,19 @@ impl<'a> EngineView<'a> {
         let mut engine = EngineSpec { master, worker, fuse, ..EngineSpec::default() };
         adjust(&view, &mut engine);
         engine.rejection = view.levels().iter().find_map(|level| level.dirs(false).err()).or(engine.rejection);
+        let bad_amount = |role| match Declared::read(resources(role)) {
+            Declared::Invalid(fault) => Some(format!("its {role}'s {fault}")),
+            _ => None,
+        };
+        engine.invalid =
+            view.levels().iter().find_map(LevelView::bad_quota).or_else(|| Role::ALL.into_iter().find_map(bad_amount));
+        let on_disk = view
+            .levels()
+            .iter()
+            .filter(|level| level.is_empty_dir() && !level.source_is_memory().unwrap_or(level.is_memory()));
+        let on_disk = on_disk.flat_map(|level| level.cache_dirs(false)).map(|dir| dir.quota).sum();
+        engine.risks.extend(risks::disk_beyond_limit(Role::Worker, on_disk, &Resources::read(resources(Role::Worker))));
+        engine.risks.extend(view.levels().iter().find_map(|level| risks::quota_without_unit(level.quota()?)));
         let declared = |role| Some((role, Resources::read(Some(resources(role)?))));
         Ok(RuntimeSpec {
             fuse_selector: view.fuse.as_ref().map(|fuse| FuseSelector::read(&fuse.node_selector)).unwrap_or_default(),
@@ -151,8 +160,24 @@ impl<'a> EngineView<'a> {
         levels.flat_map(|level| level.cache_dirs(true)).map(|dir| dir.quota).sum()
     }
 
-    /// Reads the flags of a worker's JVM, in the order in which it gets them.
-    pub fn worker_jvm(&self, unreadable: &mut Vec<String>) -> Process {
+    /// Returns whether the last level is memory, which is how Jindo's and JuiceFS's set-up judge the first.
+    pub fn ends_in_memory(&self) -> bool {
+        self.levels().last().is_some_and(LevelView::is_memory)
+    }
+
+    /// Says so if the flags of a FUSE pod's JVM let it outgrow `limit`.
+    pub fn fuse_jvm_risk(&self, limit: Option<Quantity>) -> Option<String> {
+        let own = self.fuse.as_ref().map_or(&[][..], |fuse| &fuse.jvm_options);
+        let (limit, heap) = (limit?, JvmMemory::read(own.iter().map(|option| &**option), &mut Vec::new()).max_heap);
+        let (whose, heap) =
+            if own.is_empty() { ("Fluid's default", Quantity::mebibytes(16 << 10)) } else { ("its", heap?) };
+        (limit < heap).then(|| {
+            format!("{whose} JVM flags let its FUSE take a heap of {heap}, above its memory limit of {}; a kill would break jobs' mounts, so size it in fuse.jvmOptions", limit.readable())
+        })
+    }
+
+    /// Reads the flags of a worker's JVM, in the order in which it gets them. Its image's launcher adds `if_absent`.
+    pub fn worker_jvm(&self, if_absent: &str, unreadable: &mut Vec<String>) -> Process {
         const FLUIDS_DEFAULTS: &str = "-Xmx12G -XX:MaxDirectMemorySize=32g";
         let worker = self.worker.as_ref();
         let env = worker.and_then(|worker| json::parse::<Map<Text>>(worker.env?.get()).ok()).unwrap_or_default();
@@ -161,7 +186,8 @@ impl<'a> EngineView<'a> {
         let listed = self.jvm_options.iter().chain(own).map(|option| &**option);
         let on_command_line = listed.chain(own.is_empty().then_some(FLUIDS_DEFAULTS));
         let (first, last) = (variable(jvm::TOOL_OPTIONS), variable("_JAVA_OPTIONS"));
-        let mut memory = JvmMemory::read(first.into_iter().chain(on_command_line).chain(last), unreadable);
+        let mut memory =
+            JvmMemory::read(first.into_iter().chain([if_absent]).chain(on_command_line).chain(last), unreadable);
         memory.has_fluids_flags = own.is_empty()
             && first.or(last).is_none()
             && !self.jvm_options.iter().any(|option| jvm::tunes_the_heap(option));

@@ -2,16 +2,13 @@
 
 use jiff::Timestamp;
 
-use super::{cgroup, wait};
-use crate::model::{
-    fluid::runtimes::runtime::Runtime,
-    index::{
-        cache_pod::CachePod,
-        pod_status::{Exit, OomKill, PodHealth, Trouble},
-    },
-    kind::Key,
-    kubernetes::quantity::Quantity,
-};
+use crate::drift::{cgroup, wait};
+use crate::model::fluid::role::Role;
+use crate::model::fluid::runtimes::runtime::Runtime;
+use crate::model::index::cache_pod::CachePod;
+use crate::model::index::pod_status::{Exit, OomKill, PodHealth, Trouble};
+use crate::model::kind::Key;
+use crate::model::kubernetes::quantity::Quantity;
 
 /// These waiting reasons do not pass by themselves, unlike `ContainerCreating`.
 const STUCK: [&str; 9] = [
@@ -36,11 +33,14 @@ pub struct Diagnosis {
     pub identity: String,
 }
 
-/// Picks the most telling cause: a failed exit, a stuck container, any exit of a failed pod, or the pod's own reason.
+/// Picks the first cause: a disruption, a failed exit, a stuck container, any exit of a failed pod, or the pod's own reason.
 ///
 /// The status keeps an exit for ever, so one from before `since` counts only if its container has not recovered.
 pub fn diagnose(key: &Key, pod: &CachePod, runtime: &Runtime, since: Timestamp) -> Option<Diagnosis> {
     let health = &pod.health;
+    if let Some(disrupted) = disruption(pod).filter(|_| health.failed || pod.handle.deleting) {
+        return Some(disrupted);
+    }
     let explain = |(trouble, exit)| exited(key, pod, runtime, trouble, exit);
     let failed_exits = health.troubles.iter().filter_map(|trouble| {
         let exit = trouble.exit.iter().chain(&trouble.last_exit).find(|exit| exit.code != 0)?;
@@ -54,6 +54,45 @@ pub fn diagnose(key: &Key, pod: &CachePod, runtime: &Runtime, since: Timestamp) 
         .or_else(|| stuck(health))
         .or_else(|| exits(health).next().filter(|_| health.failed).map(explain))
         .or_else(|| own_reason(health))
+}
+
+/// Says what is taking a pod off its node. Its containers show only the exit that follows.
+pub fn disruption(pod: &CachePod) -> Option<Diagnosis> {
+    let PodHealth { reason, message, setback, .. } = &pod.health;
+    let (reason, message) = match setback.as_deref().filter(|setback| setback.is_disruption()) {
+        _ if ["Evicted", "Preempting", "Terminated", "NodeShutdown"].contains(&reason.as_str()) => (reason, message),
+        setback => setback.map(|it| (&it.reason, &it.message))?,
+    };
+    let what = match &**reason {
+        "Evicted" | "TerminationByKubelet" => "evicted by its kubelet",
+        "Preempting" | "PreemptionByScheduler" => "preempted",
+        "EvictionByEvictionAPI" => "evicted through the API, as by a drain",
+        "DeletionByTaintManager" => "evicted for a taint of its node",
+        "DeletionByPodGC" => "deleted because its node is gone",
+        "Terminated" | "NodeShutdown" => "stopped because its node shut down",
+        _ => "disrupted",
+    };
+    let cold = if pod.component.role == Role::Worker { ", so its part of the cache is now cold" } else { "" };
+    let words = Some(message.trim_end_matches(['.', ' '])).filter(|it| !it.is_empty()).unwrap_or(reason);
+    Some(Diagnosis {
+        cause: format!("it was {what}{cold} ({words})"),
+        out_of_memory: false,
+        time: None,
+        identity: "disrupted".into(),
+    })
+}
+
+/// Says why a pod is not ready.
+pub fn why_down(key: &Key, pod: &CachePod, runtime: &Runtime) -> String {
+    match (diagnose(key, pod, runtime, Timestamp::MAX), pod.health.setback.as_deref()) {
+        (Some(diagnosis), _) => diagnosis.cause,
+        (None, Some(setback)) if !setback.is_disruption() => {
+            format!("it cannot be scheduled ({})", setback.message.trim_end_matches('.'))
+        }
+        _ if pod.handle.deleting => "it is being deleted".into(),
+        _ if pod.health.running => "it runs, and is not ready".into(),
+        _ => "it has not started yet".into(),
+    }
 }
 
 /// Returns the present runs' exits, and then those of the runs before.
@@ -110,8 +149,7 @@ fn explain_kill(key: &Key, pod: &CachePod, runtime: &Runtime, trouble: &Trouble,
     } else {
         String::new()
     };
-    let [limit, tmpfs, quota] =
-        [memory_limit, tmpfs, quota].map(|size| size.map_or("none".into(), |size| size.to_string()));
+    let [limit, tmpfs, quota] = [memory_limit, tmpfs, quota].map(|size| size.map_or("none".into(), Quantity::readable));
     format!(
         "container {container} was OOMKilled: memory limit {limit}, tmpfs size {tmpfs}, memory quota {quota}{advice}"
     )
@@ -201,8 +239,15 @@ mod tests {
             ("Running", exited(1, "Error"), exited(137, "OOMKilled"), "", Some("exited with code 1 Error")),
             ("Running", waiting("CrashLoopBackOff"), exited(137, "OOMKilled"), "", Some("was OOMKilled")),
             ("Running", waiting("CrashLoopBackOff"), exited(0, "Completed"), "", Some("stuck in CrashLoopBackOff")),
-            ("Failed", exited(0, "Completed"), json!({}), "Evicted", Some("exited with code 0")),
-            ("Failed", json!({}), json!({}), "Evicted", Some("Evicted")),
+            (
+                "Failed",
+                exited(143, "Error"),
+                json!({}),
+                "Evicted",
+                Some("evicted by its kubelet, so its part of the cache is now cold"),
+            ),
+            ("Failed", exited(0, "Completed"), json!({}), "", Some("exited with code 0")),
+            ("Failed", json!({}), json!({}), "OutOfcpu", Some("OutOfcpu")),
             ("Running", json!({"running": {}}), exited(0, "Completed"), "", None),
             ("Pending", waiting("ContainerCreating"), json!({}), "", None),
         ] {

@@ -1,5 +1,7 @@
 //! What the kubelet reports about a cache's pod.
 
+mod resize;
+
 use std::collections::HashMap;
 
 use jiff::Timestamp;
@@ -8,10 +10,10 @@ use serde::Deserialize;
 use crate::json::view::{Requirements, Spec};
 use crate::json::{self, List, Text};
 use crate::model::kubernetes::quantity::Quantity;
-use crate::model::kubernetes::resources::{MEMORY, Resources, Side};
-use crate::model::kubernetes::totals::COMPUTE;
+use crate::model::kubernetes::resources::{MEMORY, Side};
 use crate::model::marks;
 use crate::model::text::{self, MAX_CAUSE_BYTES};
+pub use resize::PendingResize;
 
 /// A pod's failure is explained from this many of its containers.
 const MAX_TROUBLES: usize = 8;
@@ -30,7 +32,24 @@ pub struct PodHealth {
     pub reason: String,
     pub message: String,
     pub troubles: Vec<Trouble>,
+    /// The scheduler has found no node for it, or something is taking it off its node.
+    pub setback: Option<Box<Setback>>,
 }
+
+/// The reason and message of the condition `DisruptionTarget`, or of `PodScheduled` while that is false.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Setback {
+    pub reason: String,
+    pub message: String,
+}
+
+impl Setback {
+    pub fn is_disruption(&self) -> bool {
+        self.reason != UNSCHEDULABLE
+    }
+}
+
+const UNSCHEDULABLE: &str = "Unschedulable";
 
 /// A container that has exited or is waiting.
 #[derive(Debug, PartialEq, Eq)]
@@ -71,6 +90,8 @@ pub struct Run {
     pub last_oom_kill: Option<u32>,
     /// When the last run ended.
     pub ended: Option<Timestamp>,
+    /// When the present run began.
+    pub started: Option<Timestamp>,
 }
 
 impl Run {
@@ -82,25 +103,16 @@ impl Run {
             let number = status.restart_count.saturating_add((!is_running && last_exit.is_some()).into());
             let was_killed = last_exit.is_some_and(|exit| Exit::read(exit).oom.is_some());
             let ended = last_exit.and_then(|exit| exit.finished_at);
-            Self { number, is_running, last_oom_kill: was_killed.then(|| number.saturating_sub(1)), ended }
+            Self {
+                number,
+                is_running,
+                last_oom_kill: was_killed.then(|| number.saturating_sub(1)),
+                ended,
+                started: status.state.running.as_ref().and_then(|run| run.started_at),
+            }
         };
         spec.containers.iter().map(|container| reported.get(&*container.name).copied().map(read)).collect()
     }
-}
-
-#[derive(Debug, PartialEq, Eq)]
-pub struct PendingResize {
-    /// The kubelet will never carry it out.
-    pub infeasible: bool,
-    /// The kubelet will carry it out once its node has room.
-    pub deferred: bool,
-    /// The kubelet's reason and message, if it has given them.
-    pub cause: String,
-    pub container: usize,
-    /// The container still has these.
-    pub actual: Resources,
-    /// The spec asks for these in their place.
-    pub asked: Resources,
 }
 
 #[derive(Default, Deserialize)]
@@ -149,6 +161,7 @@ struct StateDetail<'a> {
     exit_code: i32,
     reason: Text<'a>,
     message: Text<'a>,
+    started_at: Option<Timestamp>,
     finished_at: Option<Timestamp>,
 }
 
@@ -183,6 +196,14 @@ pub fn oom_kills(pod: &str) -> Vec<Timestamp> {
     exits.filter(|exit| exit.oom.is_some()).filter_map(|exit| exit.finished_at).collect()
 }
 
+/// Returns a time by which the volumes of a pod of any kind had been mounted. A container's restart mounts none anew.
+pub fn mounted_by(pod: &str) -> Option<Timestamp> {
+    let WithStatus { status } = json::parse(pod).ok()?;
+    let containers = status.container_statuses.iter().chain(status.init_container_statuses.iter());
+    let starts = containers.filter_map(|container| container.state.running.as_ref()?.started_at);
+    starts.chain(status.condition("PodReadyToStartContainers").and_then(|ready| ready.last_transition_time)).min()
+}
+
 impl<'a> ContainerStatus<'a> {
     fn last_exit(&self) -> Option<&StateDetail<'a>> {
         self.state.terminated.as_ref().or(self.last_state.terminated.as_ref())
@@ -192,7 +213,11 @@ impl<'a> ContainerStatus<'a> {
 impl PodHealth {
     pub(super) fn read(status: &PodStatusView, spec: &Spec) -> Self {
         let statuses = status.container_statuses.iter().chain(status.init_container_statuses.iter());
+        let unschedulable =
+            status.conditions.iter().find(|it| it.r#type == *"PodScheduled" && it.reason == *UNSCHEDULABLE);
+        let setback = status.condition("DisruptionTarget").or(unschedulable);
         Self {
+            setback: setback.map(|it| Setback { reason: kept(&it.reason), message: kept(&it.message) }.into()),
             ready: status.condition("Ready").is_some(),
             readiness_changed: (status.conditions.iter())
                 .find(|condition| condition.r#type == *"Ready")
@@ -228,55 +253,5 @@ impl Exit {
             _ => None,
         };
         Self { code: detail.exit_code, reason: kept(&detail.reason), oom, finished_at: detail.finished_at }
-    }
-}
-
-impl PendingResize {
-    /// Returns the memory request that it asks for, if that is all.
-    pub fn only_request(&self) -> Option<Quantity> {
-        self.asked[Side::Request].get(MEMORY).copied().filter(|_| self.asked.iter().count() == 1)
-    }
-
-    pub(super) fn read(status: &PodStatusView, spec: &Spec, generation: Option<i64>) -> Option<Self> {
-        // A container that has not been created reports no resources, and will start with its spec's.
-        let reported: HashMap<&str, _> = status
-            .container_statuses
-            .iter()
-            .filter_map(|status| Some((&*status.name, status.resources.as_ref()?)))
-            .collect();
-        for (index, container) in spec.containers.iter().enumerate() {
-            let Some(actual) = reported.get(&*container.name).map(|actual| Resources::read(Some(actual))) else {
-                continue;
-            };
-            let wanted = Resources::read(container.resources.as_ref());
-            let applied = |name, value: &Quantity| if name == MEMORY { value.rounded_up_to_whole() } else { *value };
-            let is_pending = |(side, name, value): &(Side, _, &Quantity)| {
-                let has_it =
-                    actual[*side].get(*name).is_some_and(|actual| applied(*name, actual) == applied(*name, value));
-                COMPUTE.contains(name) && **value > Quantity::ZERO && !has_it
-            };
-            let asked: Resources =
-                wanted.iter().filter(is_pending).map(|(side, name, value)| (side, name, *value)).collect();
-            if asked.iter().next().is_none() {
-                continue;
-            }
-            // A condition from before the latest change speaks of another resize.
-            let is_fresh =
-                |condition: &&Condition| condition.observed_generation.is_none_or(|seen| Some(seen) >= generation);
-            let pending = status.condition("PodResizePending").filter(is_fresh);
-            let cause =
-                pending.or(status.condition("PodResizeInProgress")).filter(|condition| !condition.reason.is_empty());
-            return Some(Self {
-                infeasible: pending.is_some_and(|condition| condition.reason == *"Infeasible"),
-                cause: cause
-                    .map(|condition| kept(&format!("{}: {}", condition.reason, condition.message)))
-                    .unwrap_or_default(),
-                deferred: pending.is_some_and(|condition| condition.reason == *"Deferred"),
-                container: index,
-                actual,
-                asked,
-            });
-        }
-        None
     }
 }

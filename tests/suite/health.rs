@@ -1,0 +1,144 @@
+//! What the loop and the commands say of a cache that does not work. The tests write what a kubelet would.
+
+use serde_json::{Value, json};
+use testbed::{Cluster, Penstock, Ran, eventually, objects::*};
+
+use crate::{against, create_all, penstock, protect};
+
+fn part(role: &str) -> Value {
+    running_on(&engine_pod("images", &format!("alluxio-{role}"), &json!({})), "n1", 1)
+}
+
+fn running_cache() -> (Cluster, Penstock) {
+    let cluster = Cluster::start();
+    create_all(&cluster, &cached("images"));
+    create_all(&cluster, &[node_in("n1", "a", &["images"]), part("master"), part("worker"), part("fuse")]);
+    let penstock = protect(&cluster, &json!({"headroom": {"mode": "off"}}));
+    (cluster, penstock)
+}
+
+/// A pod that has not opted in, and so is in no watch.
+fn job(name: &str, hour: u32) -> Value {
+    running_on(&labelled(reader(name, &["images"]), "penstock.dev/inject", "false"), "n1", hour)
+}
+
+#[test]
+fn a_pod_whose_mount_has_died_is_told_and_counted_until_it_is_gone() {
+    let (cluster, penstock) = running_cache();
+    against(&cluster, &["doctor"], "").says("cannot be told whether FuseRecovery is on");
+    cluster.add_namespace("fluid-system");
+    create_all(&cluster, &[csi_plugin("fluid-system", false), job("before", 2), job("after", 4)]);
+    against(&cluster, &["doctor"], "").says("note  fuse-recovery     FuseRecovery is off");
+
+    cluster.set_status(&part("fuse"), &up_since(&part("fuse"), 3));
+    assert!(cluster.told("MountDead").contains("Its mount of Dataset ml/images is dead"));
+    let told: Vec<_> =
+        cluster.events("MountDead").iter().map(|event| event["involvedObject"]["name"].clone()).collect();
+    assert_eq!((told, penstock.metric("penstock_dead_mounts")), (vec![json!("before")], 1));
+    assert!(
+        against(&cluster, &["explain", "before"], "")
+            .exits(0)
+            .stdout
+            .starts_with("Its mount of Dataset ml/images is dead")
+    );
+    against(&cluster, &["explain", "after"], "").exits(0).says("and is on its cache");
+
+    cluster.delete(&job("before", 2));
+    eventually("none is counted", || penstock.metric("penstock_dead_mounts") == 0);
+}
+
+#[test]
+fn a_cache_that_is_down_is_counted_while_pods_use_it() {
+    let (cluster, penstock) = running_cache();
+    cluster.create(&job("train", 2));
+    cluster.set_status(&part("master"), &json!({"conditions": [{"type": "Ready", "status": "False"}]}));
+    let told = cluster.told("CacheDown");
+    assert!(told.contains("The master of Dataset ml/images is down") && told.contains("used by pod train"), "{told}");
+    assert_eq!(penstock.metric("penstock_caches_down"), 1);
+    let rows: Value = serde_json::from_str(&against(&cluster, &["caches", "-o", "json"], "").exits(0).stdout).unwrap();
+    assert_eq!(
+        [&rows[0]["state"], &rows[0]["faults"][0]["part"], &rows[0]["inUse"]],
+        [&json!("down"), &json!("master"), &json!(true)]
+    );
+
+    cluster.set_status(&part("master"), &part("master")["status"]);
+    eventually("it is up", || penstock.metric("penstock_caches_down") == 0);
+}
+
+#[test]
+fn a_drain_and_a_preemption_are_named_although_the_pod_is_gone_at_once() {
+    let (mut cluster, penstock) = running_cache();
+    cluster.start_scheduler();
+    eventually("it has looked at the cache", || {
+        penstock.metric(r#"penstock_reconciles_total{reconciler="memory""#) > 0
+    });
+    let is_told = |text: &str| {
+        cluster.events("CachePodFailed").iter().any(|event| event["message"].as_str().unwrap().contains(text))
+    };
+    let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": part("worker")["metadata"], "deleteOptions": {"gracePeriodSeconds": 0}});
+    cluster
+        .request("POST", "/api/v1/namespaces/ml/pods/images-alluxio-worker-0/eviction", Some(("json", &eviction)))
+        .ok();
+    eventually("the drain is named", || is_told("as by a drain, so its part of the cache is now cold"));
+
+    cluster.create(&with(with_cpus(part("worker"), 64), &json!({"spec": {"terminationGracePeriodSeconds": 0}})));
+    cluster.create(&with(
+        with_cpus(pod("urgent"), 64),
+        &json!({"spec": {"priorityClassName": "system-cluster-critical"}}),
+    ));
+    eventually("the preemption is named", || is_told("it was preempted, so its part of the cache is now cold"));
+}
+
+#[test]
+fn a_job_that_waits_is_told_why_its_dataset_is_not_bound_and_again_when_that_changes() {
+    let cluster = Cluster::start();
+    cluster.install_kueue("v1beta2");
+    cluster.create(&with(dataset("images", "alluxio"), &json!({"status": {"phase": "NotBound", "runtimes": null}})));
+    let _penstock = protect(&cluster, &json!({}));
+    cluster.create(&queued(&requiring(reader("train", &["images"]), "images")));
+    assert!(cluster.told("WaitingForData").contains("is not bound yet. Dataset ml/images has no runtime"));
+
+    let refusal = json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": "no room"});
+    let worker =
+        with(engine_pod("images", "alluxio-worker", &json!({})), &json!({"status": {"conditions": [refusal]}}));
+    create_all(&cluster, &[cached("images")[1].clone(), worker]);
+    eventually("it hears of the worker", || {
+        cluster.told("WaitingForData").contains("it cannot be scheduled (no room)")
+    });
+}
+
+fn from_files(args: &[&str], objects: &[Value]) -> Ran {
+    testbed::run(penstock(args).args(["-n", "ml", "--objects", "-"]), json!(objects).to_string()).exits(0)
+}
+
+#[test]
+fn a_pod_that_missed_its_cache_is_told_why_and_one_that_has_ended_is_not_judged_by_where_the_cache_is_now() {
+    let [holder, other] = [node_in("n1", "a", &["images"]), node_in("n2", "b", &[])];
+    let preferring = running_on(&with_plain_preference(with_cpus(reader("train", &["images"]), 8), "images"), "n2", 1);
+    let explain = |objects: &[&Value]| {
+        let objects: Vec<_> = objects.iter().copied().chain([&other]).cloned().chain(cached("images")).collect();
+        from_files(&["explain", "train"], &objects)
+    };
+    explain(&[&holder, &running_on(&reader("train", &["images"]), "n2", 1)])
+        .says("because it has no affinity for that cache");
+    explain(&[&preferring]).says("because no node holds that cache now");
+    explain(&[&with(holder.clone(), &json!({"spec": {"unschedulable": true}})), &preferring]).says("has a taint");
+    explain(&[&holder, &preferring, &running_on(&with_cpus(pod("busy"), 60), "n1", 1)]).says("n1 has 4 of cpu free");
+    explain(&[&holder, &preferring]).says("were full then, or came later");
+
+    let ended = with(preferring, &json!({"spec": {"nodeName": "n1"}, "status": {"phase": "Succeeded"}}));
+    assert_eq!(explain(&[&holder, &ended]).stdout, explain(&[&node_in("n1", "a", &[]), &ended]).stdout);
+}
+
+#[test]
+fn caches_shows_what_is_cached_and_whether_it_can_all_be() {
+    let states =
+        json!({"cached": "2.00GiB", "cachedPercentage": "20.0%", "cacheCapacity": "8.00GiB", "cacheHitRatio": "87.5%"});
+    let dataset =
+        with(dataset("images", "juicefs"), &json!({"status": {"ufsTotal": "10.00GiB", "cacheStates": states}}));
+    let runtime =
+        with(engine("JuiceFSRuntime", "images", "8Gi"), &json!({"spec": {"worker": {"resources": limits("4Gi")}}}));
+    let said = from_files(&["caches"], &[dataset, runtime]).says("can hold only 8Gi of its 10Gi").stdout;
+    let row: Vec<_> = said.lines().nth(1).unwrap().split_whitespace().collect();
+    assert_eq!(row[3..], ["-", "0/0", "20%", "87.5%", "0", "-", "8Gi", "-", "8692Mi", "500Mi", "-"]);
+}
