@@ -154,9 +154,9 @@ fn get(contents: &Contents, path: &str) -> Option<String> {
     announced.or_else(|| Some((contents.collections.get(collection)?.1)(number_in(name)).to_string()))
 }
 
-fn patch(contents: &Contents, path: &str, patch: &str) -> String {
+fn patch(contents: &Contents, path: &str, operations: &str) -> String {
     let mut object: Value = serde_json::from_str(&get(contents, path).unwrap()).unwrap();
-    json_patch::patch(&mut object, &serde_json::from_str::<json_patch::Patch>(patch).unwrap()).unwrap();
+    json_patch::patch(&mut object, &serde_json::from_str::<json_patch::Patch>(operations).unwrap()).unwrap();
     contents.announce(locate(path).0, &object);
     object.to_string()
 }

@@ -30,7 +30,7 @@ pub async fn run(args: CachesArgs) -> Result<ExitCode, CommandError> {
     let namespace = args.scope.choose(client.as_ref()).await?;
     args.config.prefer_installed(client.as_ref(), &mut config).await?;
     let reader = args.cluster.reader(client, config)?;
-    let rows = snapshot::caches(&reader, namespace.as_deref()).await?;
+    let rows = Box::pin(snapshot::caches(&reader, namespace.as_deref())).await?;
     match args.output {
         ReportFormat::Json => render::print_json(&rows)?,
         ReportFormat::Table => page(&rows).print()?,
@@ -66,7 +66,9 @@ fn page(rows: &[Row]) -> Page {
     if !faults.is_empty() {
         page.blank();
     }
-    faults.into_iter().for_each(|fault| page.fault(fault));
+    for fault in faults {
+        page.fault(fault);
+    }
     let too_small =
         |row: &Row| Some(format!("Dataset {}/{} is too large: {}.", row.namespace, row.name, row.usage.too_small()?));
     let unused = |row: &Row| {

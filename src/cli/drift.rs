@@ -29,7 +29,7 @@ pub async fn run(args: DriftArgs) -> Result<ExitCode, CommandError> {
     let namespace = args.scope.choose(client.as_ref()).await?;
     args.config.prefer_installed(client.as_ref(), &mut config).await?;
     let reader = args.cluster.reader(client, config)?;
-    let report = snapshot::drift(&reader, namespace.as_deref()).await?;
+    let report = Box::pin(snapshot::drift(&reader, namespace.as_deref())).await?;
     for cause in &report.unchecked {
         render::complain(PLAIN, format_args!("warning: {cause}"));
     }

@@ -76,7 +76,9 @@ pub async fn run(args: ExplainArgs) -> Result<ExitCode, CommandError> {
 /// A page leads with what is broken.
 fn faults_page(pod: Option<&pod::Explanation>) -> Page {
     let (mut page, faults) = (Page::default(), pod.map_or(&[][..], |pod| &pod.faults));
-    faults.iter().for_each(|fault| page.fault(fault));
+    for fault in faults {
+        page.fault(fault);
+    }
     if !faults.is_empty() {
         page.blank();
     }

@@ -15,7 +15,7 @@ use crate::{
     commands::{
         error::CommandError,
         preview::{
-            self, Previews,
+            self, Previewed,
             outcome::{Preview, Remark, Severity},
         },
         reader::Reader,
@@ -80,7 +80,8 @@ pub async fn run(args: PreviewArgs) -> Result<ExitCode, CommandError> {
     };
     args.filename.iter().try_for_each(|path| unfinished::check(path))?;
     let input = read(&args.filename, &namespace)?;
-    let Previews { previews, skipped, assumptions, missing_rights } = preview::of(reader, &input.manifests).await?;
+    let Previewed { previews, skipped, assumptions, missing_rights } =
+        Box::pin(preview::of(reader, &input.manifests)).await?;
     for assumption in assumptions {
         render::complain(PLAIN, format_args!("note: {assumption}"));
     }

@@ -133,7 +133,7 @@ struct Backend {
 impl Backend {
     fn of_cluster(client: Client, config: &Arc<Config>, metrics: &Metrics, tasks: &mut Tasks) -> Self {
         let live = Arc::new(Live::new(client, config.clone()));
-        let informers = Arc::new(Informers::watching(queries::watched(&config), metrics));
+        let informers = Arc::new(Informers::watching(queries::watched(config), metrics));
         watch::start(&live.api, &informers, config.watch.timeout, metrics, tasks);
         let has_loop = config.repair.mode != RepairMode::Off;
         let repairer =

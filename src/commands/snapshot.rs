@@ -68,7 +68,7 @@ pub async fn usage(reader: &Reader, query: Query) -> Result<HashMap<Key, Usage>,
     let add = |text: &str| {
         all.extend(
             Stored::read(text).map(|it| (Key::new(Kind::Dataset, &it.meta.namespace, &it.meta.name), Usage::of(text))),
-        )
+        );
     };
     reader.texts(&query, add).await?;
     Ok(all)

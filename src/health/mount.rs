@@ -7,7 +7,10 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::{Cache, Fault, Part, is_up};
+use super::{
+    cache::{Cache, is_up},
+    fault::{Fault, Part},
+};
 use crate::{
     drift::idle,
     json::view::Spec,

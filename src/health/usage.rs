@@ -23,13 +23,13 @@ impl Usage {
         // Fluid writes `3.00GiB` and `12.5%`, or a remark such as `[Calculating]`.
         let size = |value: &Value| value.as_str()?.strip_suffix('B')?.parse().ok().map(Quantity::rounded_up_to_whole);
         let percent = |value: &Value| value.as_str()?.strip_suffix('%')?.parse().ok().filter(|it: &f64| it.is_finite());
-        let states = &status["cacheStates"];
+        let cache = &status["cacheStates"];
         Self {
             data_size: size(&status["ufsTotal"]),
-            cache_capacity: size(&states["cacheCapacity"]),
-            cached: size(&states["cached"]),
-            cached_percent: percent(&states["cachedPercentage"]),
-            hit_percent: percent(&states["cacheHitRatio"]),
+            cache_capacity: size(&cache["cacheCapacity"]),
+            cached: size(&cache["cached"]),
+            cached_percent: percent(&cache["cachedPercentage"]),
+            hit_percent: percent(&cache["cacheHitRatio"]),
         }
     }
 

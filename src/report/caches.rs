@@ -161,7 +161,9 @@ fn find_use(index: &Index, rows: &mut Rows) {
         rows.values().filter(|row| row.pods > 0).map(|row| Key::new(Kind::Dataset, &row.namespace, &row.name));
     for used in loaded.chain(mounted).collect::<Vec<_>>() {
         for key in locality::serving(index, &used).map(|(key, _)| key).into_iter().chain([used]) {
-            row_of(rows, &key).into_iter().for_each(|row| row.in_use = true);
+            if let Some(row) = row_of(rows, &key) {
+                row.in_use = true;
+            }
         }
     }
 }

@@ -79,7 +79,7 @@ fn explain_says_whether_a_gang_member_has_outgrown_its_placeholders() {
 #[test]
 fn the_room_of_a_pods_own_placeholders_is_not_counted_against_it() {
     let node = with(node("a", &json!({})), &json!({"status": {"allocatable": {"memory": "65123456Ki"}}}));
-    for (group, says) in [("drivers", "room all allow a"), ("executors", "a has 22.11GiB of memory free")] {
+    for (group, says) in [("drivers", "room all allow a"), ("executors", "a has ~22.11Gi of memory free")] {
         let reserving = with(in_group(placeholder("tg", "etl"), group, "40Gi"), &json!({"spec": {"nodeName": "a"}}));
         explain_files("etl-driver", &[in_group(driver("etl"), "drivers", "40Gi"), reserving, node.clone()]).says(says);
     }
@@ -117,7 +117,9 @@ fn caches_lists_each_dataset_with_its_headroom_pods_and_repair() {
     let expected = json!({
         "namespace": "ml", "name": "demo", "runtime": "CacheRuntime", "refersTo": null, "readyWorkers": 1, "workers": 1,
         "memoryTiers": "9Gi", "memoryLimit": "12Gi", "headroom": "3Gi", "pods": 2, "podsOnCache": 1,
-        "memoryNeeded": null, "memoryNeededBecause": null,
+        "memoryNeeded": null, "memoryNeededBecause": null, "memoryReserved": "12Gi",
+        "needsNewPod": {"demo-worker-on-a": ["priority"]}, "state": "up", "faults": [], "inUse": true, "tooSmall": false,
+        "dataSize": null, "cacheCapacity": null, "cached": null, "cachedPercent": null, "hitPercent": null,
     });
     assert_eq!(rows[1], expected);
     assert_eq!(json!([rows[0]["refersTo"], rows[0]["podsOnCache"]]), json!(["ml/demo", 1]));

@@ -14,7 +14,7 @@ fn fails(cluster: &Cluster, checks: &[&str]) -> String {
     eventually(&format!("doctor fails just {checks:?}"), || {
         let ran = run(penstock(&["doctor", "--kubeconfig"]).arg(cluster.admin_kubeconfig()), "");
         let failed: Vec<_> = ran.stdout.lines().filter(|line| line.starts_with("FAIL")).collect();
-        assert_eq!((ran.stdout.lines().count(), ran.code), (11, Some(i32::from(!failed.is_empty()))), "{ran:?}");
+        assert_eq!((ran.stdout.lines().count(), ran.code), (13, Some(i32::from(!failed.is_empty()))), "{ran:?}");
         assert!(failed.iter().all(|line| line.contains("Remedy: ")));
         let matches = failed.iter().map(|line| line.split_whitespace().nth(1).unwrap()).eq(checks.iter().copied());
         if output != ran.stdout {

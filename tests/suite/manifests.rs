@@ -99,8 +99,8 @@ fn the_roles_never_reach_secrets_or_deletion_and_shrink_with_the_mode() {
     ];
     for (config, patched) in [
         (json!({}), &repaired[..]),
-        // It must still be able to let a pod go, and to resume a rollout.
-        (json!({"mode": "report"}), &["advancedstatefulsets", "statefulsets", "pods", "workloads"]),
+        // It must still be able to let a pod go, to take back its nomination, and to resume a rollout.
+        (json!({"mode": "report"}), &["advancedstatefulsets", "statefulsets", "pods", "pods/status", "workloads"]),
         (json!({"repair": {"mode": false}}), &[]),
     ] {
         let objects = rendered(&json!({"config": config}));

@@ -37,9 +37,10 @@ fn is_on_cache(cluster: &Cluster, pod: &Value) -> bool {
 fn in_a_large_cluster_a_burst_fills_the_cache_and_the_rest_run_elsewhere_even_with_no_right_to_nominate() {
     let (cluster, penstock) = cluster_of(300);
     let pods: Vec<_> = (0..12).map(|n| job(&format!("job-{n}"), 16)).collect();
+    let reads = cluster.count_requests("get", "pods");
     in_parallel(0..pods.len(), |n| _ = cluster.create(&pods[n]));
     assert_eq!(pods.iter().filter(|pod| is_on_cache(&cluster, pod)).count(), 8);
-    assert_eq!(cluster.count_requests("get", "pods"), 0);
+    assert_eq!(cluster.count_requests("get", "pods"), reads);
     assert_eq!(cluster.count_requests("patch", "pods"), 12 + 8);
 
     cluster.delete(pods.iter().find(|pod| is_on_cache(&cluster, pod)).unwrap());

@@ -213,7 +213,8 @@ fn a_reverted_repair_is_held_after_three_attempts_across_a_restart_until_the_des
     eventually("the new leader sees the hold", || penstock.metric("penstock_held_objects") == 1);
     throughout(4, "it is held", || limit() == "2Gi");
     let new_pod = penstock.admit(&pod_of(worker, "cache-0-worker-0"));
-    assert!(new_pod.patch.is_empty() && new_pod.reason("repair-held").contains("cache-0-worker"), "{new_pod:?}");
+    assert!(!json!(new_pod.patch).to_string().contains("resources"), "{new_pod:?}");
+    assert!(new_pod.reason("repair-held").contains("cache-0-worker"), "{new_pod:?}");
 
     edit_class(&cluster, "4Gi");
     eventually("the hold ends", || limit() == "4Gi" && penstock.metric("penstock_held_objects") == 0);

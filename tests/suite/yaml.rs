@@ -82,15 +82,19 @@ fn generated_documents_that_kubectl_accepts_are_read_alike() {
 }
 
 #[test]
-fn a_dump_of_20_mib_is_read_in_under_100() {
+fn a_dump_of_20_mib_is_read_in_under_four_times_its_size() {
     let env: Value = (0..40).map(|n| json!({"name": format!("SETTING_{n}"), "value": format!("choice-{n}")})).collect();
     let item = with(reader("NAME", &["images"]), &json!({"spec": {"containers": [{"name": "app", "env": env}]}}));
     let item = serde_saphyr::to_string(&[item]).unwrap();
     let items = (0..=(20 << 20) / item.len()).map(|n| item.replace("NAME", &format!("pod-{n}")));
     let dump = format!("apiVersion: v1\nitems:\n{}kind: List\n", items.collect::<String>());
 
-    let penstock = Server::new(BINARY).file("--objects", dump).start();
-    let peak = memory_mib(penstock.process.id(), "VmHWM");
-    println!("peak memory: {peak:.0} MiB");
-    assert!(peak < 100.0, "{peak} MiB");
+    let peak_with = |objects: String| {
+        let penstock = Server::new(BINARY).file("--objects", objects).start();
+        memory_mib(penstock.process.id(), "VmHWM")
+    };
+    // Much of a debug build's memory is its own code.
+    let cost = peak_with(dump) - peak_with(pod("only").to_string());
+    println!("the dump took {cost:.0} MiB");
+    assert!(cost < 80.0, "{cost} MiB");
 }

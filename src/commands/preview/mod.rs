@@ -38,7 +38,7 @@ use cluster::AppliedCluster;
 use outcome::{Preview, Remark, Severity};
 
 #[derive(Default)]
-pub struct Previews {
+pub struct Previewed {
     pub previews: Vec<Preview>,
     /// How many manifests of each kind lead to no pod that penstock can derive.
     pub skipped: BTreeMap<String, usize>,
@@ -47,8 +47,8 @@ pub struct Previews {
 }
 
 /// Previews manifests, in a cluster to which they have all been applied.
-pub async fn of(reader: Reader, manifests: &[Packed]) -> Result<Previews, CommandError> {
-    let mut all = Previews { missing_rights: reader.missing_rights.clone(), ..Previews::default() };
+pub async fn of(reader: Reader, manifests: &[Packed]) -> Result<Previewed, CommandError> {
+    let mut all = Previewed { missing_rights: reader.missing_rights.clone(), ..Previewed::default() };
     let mut cluster = AppliedCluster::new(reader, manifests)?;
     for manifest in manifests.iter().map(Packed::open) {
         let own = match manifest.kind() {

@@ -75,7 +75,9 @@ impl<'a> PodTarget<'a> {
         let mut need = CacheComponent { correction, ..cache }.need_of_pod(config, &spec)?;
         if let Some(NewCorrection { why: Some(why), correction, .. }) = new {
             let raised = if correction.request.is_some() { &mut need.request } else { &mut need.limit };
-            raised.iter_mut().for_each(|raised| raised.why.clone_from(why));
+            if let Some(raised) = raised {
+                raised.why.clone_from(why);
+            }
         }
         let workload = index.controller_of(pod).filter(|_| pod.component.kind == RuntimeKind::Cache);
         let keeps_its_tiers = cache.runtime.engine().is_some_and(|engine| !engine.applies_tier_edits);

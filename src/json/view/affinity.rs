@@ -7,6 +7,7 @@ use crate::json::values::{List, Sourced, Text, objects_only};
 
 #[derive(Default, Deserialize)]
 #[serde(remote = "Self", default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
+#[expect(clippy::struct_field_names, reason = "they are the API's")]
 pub struct AffinityView<'a> {
     pub node_affinity: Option<NodeAffinity<'a>>,
     pub pod_affinity: Option<&'a RawValue>,

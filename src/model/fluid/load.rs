@@ -3,7 +3,6 @@
 use serde::Deserialize;
 
 use crate::json::{self, Unreadable};
-use crate::model::kind::Key;
 use crate::model::text::{self, MAX_NAME_BYTES, Message, Name, message};
 
 /// A request that Fluid fill a dataset's cache.
@@ -53,11 +52,13 @@ struct StatusView {
 
 impl DataLoad {
     /// Says why Fluid will fail it, if that is certain.
-    pub fn flaw(&self, key: &Key) -> Option<Message> {
-        self.dataset_namespace
-            .as_ref()
-            .filter(|namespace| ***namespace != *key.namespace && self.phase != LoadPhase::Complete)?;
-        Some(message!("Fluid will fail {key}, because its spec.dataset.namespace is not {}", key.namespace))
+    pub fn flaw(&self, namespace: &str, name: &str) -> Option<Message> {
+        let is_foreign = self.dataset_namespace.as_deref().is_some_and(|other| other != namespace);
+        (is_foreign && self.phase != LoadPhase::Complete).then(|| {
+            message!(
+                "Fluid will fail DataLoad {namespace}/{name}, because its spec.dataset.namespace is not {namespace}"
+            )
+        })
     }
 
     pub fn project(text: &str) -> Result<Self, Unreadable> {

@@ -18,7 +18,13 @@ use crate::{
     health::{Cache, mount},
     json::{self, view::Object},
     model::{
-        index::{Change, Index, pod_status, query::Query, record::Record, table::Table},
+        index::{
+            Change, Index,
+            pod_status::{self, Run},
+            query::Query,
+            record::Record,
+            table::Table,
+        },
         kind::{Key, Kind},
         text::Message,
     },
@@ -34,8 +40,8 @@ pub struct Mounts<'a> {
 
 #[derive(Default)]
 struct Remembered {
-    /// The FUSE pods as they were when the node's pods were last listed: each one's uid, run, and whether that ran.
-    checked: Vec<(Box<str>, Option<(u32, bool)>)>,
+    /// The FUSE pods as they were when the node's pods were last listed: each one's uid and run.
+    checked: Vec<(Box<str>, Option<Run>)>,
     reports: Vec<Report>,
 }
 
@@ -77,7 +83,7 @@ impl<'a> Mounts<'a> {
         let context = self.context;
         context.require_current(&[&pods::tables()[..], &[Table::CachePods]].concat(), "")?;
         let fuse_pods: Vec<_> = mount::fuse_pods(&context.index(), &node.name)
-            .map(|(_, pod)| (pod.handle.uid.clone(), mount::fuse_run(pod).map(|run| (run.number, run.is_running))))
+            .map(|(_, pod)| (pod.handle.uid.clone(), mount::fuse_run(pod)))
             .collect();
         if !node.is_valid() || fuse_pods == state.checked && state.reports.is_empty() {
             return Ok(Requeue::OnChange);

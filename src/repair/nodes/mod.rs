@@ -96,7 +96,7 @@ impl<'a> Nodes<'a> {
                 context.patch_or_record_refusal(finding, &context.converged(&attempt), &[], &mut state.stored).await?;
             }
             Some((finding, Due::Reverted(failed))) => {
-                context.fail(finding, &failed, messages::REVERTED, &mut state.stored).await?
+                context.fail(finding, &failed, messages::REVERTED, &mut state.stored).await?;
             }
             Some((_, Due::At(time))) => return Ok(Requeue::At(time)),
             Some((_, Due::Held)) | None => {}

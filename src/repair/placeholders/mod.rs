@@ -110,13 +110,13 @@ impl<'a> Placeholders<'a> {
                         return Ok(Requeue::Now);
                     }
                     Err(error) if error.is_refusal() => {
-                        context.refused(&finding, &progress, &error, &mut state.stored).await?
+                        context.refused(&finding, &progress, &error, &mut state.stored).await?;
                     }
                     result => result?,
                 }
             }
             Some(Due::Reverted(failed)) => {
-                context.fail(&finding, &failed, messages::REVERTED, &mut state.stored).await?
+                context.fail(&finding, &failed, messages::REVERTED, &mut state.stored).await?;
             }
             Some(Due::At(time)) => return Ok(Requeue::At(time)),
             Some(Due::Held) | None => {}

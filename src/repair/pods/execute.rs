@@ -62,7 +62,6 @@ impl Step<'_> {
         let (context, Observed { finding, pod: (key, pod), .. }) = (self.context, self.seen);
         let edit = Edit::SetAnnotation { key: marks::MEMORY, value: correction.to_annotation() };
         match context.writer.patch(workload, handle, &[edit]).await {
-            // The killed pod is raised all the same.
             Err(error) if error.is_refusal() => {
                 let report = context.events.keep(messages::correction_refused(finding, workload, &error.to_string()));
                 self.state.correction_refused =
@@ -71,6 +70,7 @@ impl Step<'_> {
             }
             result => result?,
         };
+        self.state.correction_refused = None;
         let runtime = pod.component.runtime_key(&key.namespace);
         if let Some(event) = context
             .index()

@@ -18,6 +18,7 @@ use super::{
     messages,
     per_key::PerKey,
     reconciler::{Error, Reconciler, Requeue},
+    timing,
 };
 use crate::drift::wait::Wait;
 use crate::drift::{pods, workloads};
@@ -84,6 +85,15 @@ impl<'a> Pods<'a> {
             seen = live;
             action = state::next(&seen, context.timing());
         }
+        if matches!(action, Action::Correct(_)) {
+            Step { context, seen: &seen, state }.execute(action).await?;
+            // If the workload refuses the correction, the killed pod is raised all the same, and at once.
+            seen.may_correct = false;
+            action = match state.correction_refused {
+                Some(_) => state::next(&seen, context.timing()),
+                None => Action::Rest(Some(timing::after(context.now(), ANSWER_LIFETIME))),
+            };
+        }
         let requeue = match action {
             Action::Rest(until) => until.map_or(Requeue::OnChange, Requeue::At),
             Action::Wait(wait) => {
@@ -94,7 +104,7 @@ impl<'a> Pods<'a> {
                     Requeue::OnChange
                 }
             }
-            // The write's own change wakes the pod sooner. This covers a workload that no watch shows.
+            // The write's own change usually wakes the pod sooner.
             write => Step { context, seen: &seen, state }
                 .execute(write)
                 .await

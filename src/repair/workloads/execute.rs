@@ -26,7 +26,7 @@ impl Step<'_> {
             Action::Rest(_) | Action::Wait(_) => {}
             Action::Record(progress) => context.record(finding, progress.as_ref(), &mut self.state.stored).await?,
             Action::Fail { failed, what_happened } => {
-                context.fail(finding, &failed, what_happened, &mut self.state.stored).await?
+                context.fail(finding, &failed, what_happened, &mut self.state.stored).await?;
             }
             Action::WriteTemplate { progress, slot } => {
                 if self.take(slot).await? {

@@ -100,7 +100,9 @@ impl<'a> Workloads<'a> {
             state.rests_until = Some(time);
             return Ok(Requeue::At(time));
         }
-        let Some(mut seen) = self.observer.first_look(key, state).await? else { return Ok(self.forget(key, state)) };
+        let Some(mut seen) = Box::pin(self.observer.first_look(key, state)).await? else {
+            return Ok(self.forget(key, state));
+        };
         let mut action = self.decide(&mut seen, state);
         if !matches!(action, Action::Rest(_) | Action::Wait(_)) {
             let Some(live) = self.observer.live(key, state, Duration::ZERO).await? else {

@@ -103,7 +103,13 @@ impl CacheComponent<'_> {
                 why: format!("{} of memory tiers + {arithmetic}", tiers.readable()),
             }
         });
-        self.need(config, OwnMemory { limit: part.limit, tiers: part.tiers() }, tiers, part.added_by_fluid, estimate)
+        self.need(
+            config,
+            OwnMemory { limit: part.limit, tiers: part.tiers() },
+            tiers,
+            part.added_by_fluid,
+            estimate.as_ref(),
+        )
     }
 
     fn need(
@@ -112,7 +118,7 @@ impl CacheComponent<'_> {
         own: OwnMemory,
         tiers: Quantity,
         added: Quantity,
-        estimate: Option<Wanted>,
+        estimate: Option<&Wanted>,
     ) -> Need {
         let is_fixed = matches!(self.runtime.overrides.headroom, Setting::Set(_));
         let correction = self.correction.filter(|_| !is_fixed);
@@ -127,7 +133,8 @@ impl CacheComponent<'_> {
             .limit
             .filter(|_| is_replaced)
             .map(|value| Wanted { value, why: format!("from {}", self.runtime_key()) });
-        let or_estimate = |wanted: Option<Wanted>| estimate.clone().into_iter().chain(wanted).max_by_key(|it| it.value);
+        let or_estimate =
+            |wanted: Option<Wanted>| estimate.cloned().into_iter().chain(wanted).max_by_key(|it| it.value);
         let limit = or_estimate(after_kill(|correction| correction.limit).or(replacement));
         let request = or_estimate(after_kill(|correction| correction.request.or(correction.limit)));
 

@@ -162,7 +162,7 @@ impl Finder<'_> {
                 pass_over(Reason::DatasetUnknown, message!("claim {}/{name} {cause}", key.namespace));
             }
             (Demand::Preferred, _) if cause.is_missing() => {
-                pass_over(Reason::DatasetUnknown, message!("{key} {cause}"))
+                pass_over(Reason::DatasetUnknown, message!("{key} {cause}"));
             }
             (Demand::Preferred, _) if self.wants.skips_precheck => {
                 self.facts.distrust_watches();

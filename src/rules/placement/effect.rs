@@ -145,7 +145,7 @@ pub fn check_sources(context: &Context, namespace: &str, wants: &Wants, usage: &
 /// Warns of a DataLoad that the pod waits for in vain.
 pub fn check_loads(context: &Context, namespace: &str, wants: &Wants, verdict: &mut Verdict) {
     for key in wants.loads.iter().map(|name| Key::new(Kind::DataLoad, namespace, name)) {
-        let flaw = context.facts.load(&key).and_then(|load| load.flaw(&key));
+        let flaw = context.facts.load(&key).and_then(|load| load.flaw(&key.namespace, &key.name));
         verdict.notes.extend(flaw.map(|flaw| Note::new(Reason::WillNotWork, flaw)));
     }
 }

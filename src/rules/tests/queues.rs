@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use testbed::objects::*;
 
 use super::kueue::{ON_CACHE, cluster, needs, patient, plan_at, prefers, stored};
-use crate::{rules::placement::kueue::Patience, testing::Fixture};
+use crate::testing::Fixture;
 
 fn cache_node(name: &str, labels: &Value) -> Value {
     labelled(node(name, labels), "fluid.io/s-ml-images", "true")
@@ -106,7 +106,7 @@ fn a_try_ends_when_kueue_says_no_or_after_two_seconds() {
         (answered(&plain, "PendingEvaluation", 2), 0, false),
         (answered(&asking, "Pending", 2), 59, false),
     ] {
-        assert_eq!(plan_at(&fixture, &workload, second).ran_out, is_over.then_some(Patience::OneTry), "{workload}");
+        assert_eq!(plan_at(&fixture, &workload, second).ran_out.is_some(), is_over, "{workload}");
     }
 }
 

@@ -115,7 +115,7 @@ fn the_node_is_one_that_the_pod_may_run_on_with_a_ready_worker_and_room_and_the_
             Some(Room::from([("cpu".into(), cpus.to_string().parse().unwrap())]))
         };
         assert_eq!(
-            room::choose(&candidates, &fit.requests, taken).map(|node| node.name()),
+            room::choose(&candidates, &fit.requests, taken).map(room::Candidate::name),
             expected,
             "{cpus_taken:?} {pod}"
         );

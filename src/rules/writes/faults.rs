@@ -81,7 +81,9 @@ pub fn of(index: &Index, config: &Config, key: &Key) -> Vec<Note> {
             notes.extend(engines::faults(index, config, key, runtime, &capacity));
             notes
         }
-        Some(Record::Load(load)) => Vec::from_iter(load.flaw(key).map(|flaw| Note::new(Reason::WillNotWork, flaw))),
+        Some(Record::Load(load)) => {
+            Vec::from_iter(load.flaw(&key.namespace, &key.name).map(|flaw| Note::new(Reason::WillNotWork, flaw)))
+        }
         Some(Record::Unreadable) => vec![Note::new(
             Reason::Unreadable,
             message!("{key} is too large, or has a field of the wrong type, so penstock cannot look after it"),

@@ -1,19 +1,19 @@
 //! What the kubelet reports about a cache's pod.
 
 mod resize;
+mod view;
 
 use std::collections::HashMap;
 
 use jiff::Timestamp;
-use serde::Deserialize;
 
-use crate::json::view::{Requirements, Spec};
-use crate::json::{self, List, Text};
+use crate::json;
+use crate::json::view::Spec;
 use crate::model::kubernetes::quantity::Quantity;
 use crate::model::kubernetes::resources::{MEMORY, Side};
-use crate::model::marks;
-use crate::model::text::{self, MAX_CAUSE_BYTES};
 pub use resize::PendingResize;
+pub(super) use view::PodStatusView;
+use view::{ContainerStatus, StateDetail, WithStatus, kept};
 
 /// A pod's failure is explained from this many of its containers.
 const MAX_TROUBLES: usize = 8;
@@ -115,80 +115,6 @@ impl Run {
     }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
-pub(super) struct PodStatusView<'a> {
-    phase: Text<'a>,
-    reason: Text<'a>,
-    message: Text<'a>,
-    conditions: List<Condition<'a>>,
-    init_container_statuses: List<ContainerStatus<'a>>,
-    container_statuses: List<ContainerStatus<'a>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
-struct Condition<'a> {
-    r#type: Text<'a>,
-    status: Text<'a>,
-    reason: Text<'a>,
-    message: Text<'a>,
-    observed_generation: Option<i64>,
-    last_transition_time: Option<Timestamp>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
-struct ContainerStatus<'a> {
-    name: Text<'a>,
-    restart_count: u32,
-    state: ContainerState<'a>,
-    last_state: ContainerState<'a>,
-    resources: Option<Requirements<'a>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(bound(deserialize = "'de: 'a"))]
-struct ContainerState<'a> {
-    running: Option<StateDetail<'a>>,
-    terminated: Option<StateDetail<'a>>,
-    waiting: Option<StateDetail<'a>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
-struct StateDetail<'a> {
-    exit_code: i32,
-    reason: Text<'a>,
-    message: Text<'a>,
-    started_at: Option<Timestamp>,
-    finished_at: Option<Timestamp>,
-}
-
-fn kept(words: &str) -> String {
-    text::abbreviate(words, MAX_CAUSE_BYTES)
-}
-
-impl<'a> PodStatusView<'a> {
-    pub fn has_conditions(&self) -> bool {
-        !self.conditions.is_empty()
-    }
-
-    pub fn admitted_limit(&self) -> Option<Quantity> {
-        self.condition(marks::ADMITTED_LIMIT)?.message.parse().ok()
-    }
-
-    fn condition(&self, name: &str) -> Option<&Condition<'a>> {
-        self.conditions.iter().find(|condition| condition.r#type == *name && condition.status == *"True")
-    }
-}
-
-#[derive(Deserialize)]
-#[serde(bound(deserialize = "'de: 'a"))]
-struct WithStatus<'a> {
-    status: PodStatusView<'a>,
-}
-
 /// Returns when the containers of a pod of any kind were last OOM-killed.
 pub fn oom_kills(pod: &str) -> Vec<Timestamp> {
     let Ok(WithStatus { status }) = json::parse(pod) else { return Vec::new() };
@@ -202,12 +128,6 @@ pub fn mounted_by(pod: &str) -> Option<Timestamp> {
     let containers = status.container_statuses.iter().chain(status.init_container_statuses.iter());
     let starts = containers.filter_map(|container| container.state.running.as_ref()?.started_at);
     starts.chain(status.condition("PodReadyToStartContainers").and_then(|ready| ready.last_transition_time)).min()
-}
-
-impl<'a> ContainerStatus<'a> {
-    fn last_exit(&self) -> Option<&StateDetail<'a>> {
-        self.state.terminated.as_ref().or(self.last_state.terminated.as_ref())
-    }
 }
 
 impl PodHealth {

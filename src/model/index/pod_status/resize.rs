@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{Condition, PodStatusView, kept};
+use super::view::{Condition, PodStatusView, kept};
 use crate::{
     json::view::Spec,
     model::kubernetes::{

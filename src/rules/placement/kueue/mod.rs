@@ -19,9 +19,6 @@ mod terms;
 mod usable;
 mod workload;
 
-use jiff::Timestamp;
-
-use super::waiting::{GateDecision, Waiting};
 use crate::json::view::Meta;
 use crate::model::edit::Edit;
 use crate::model::kueue::COPY_LABEL;
@@ -31,27 +28,12 @@ use crate::model::text::message;
 use crate::rules::case::Context;
 use crate::rules::facts::MAX_LOOKUPS;
 use crate::rules::reason::Reason;
-use crate::rules::verdict::Verdict;
-pub use patience::Patience;
 use pod_sets::PodSet;
 use queue::Queue;
 use reach::Reach;
 use step::Observed;
+pub use step::Plan;
 pub use workload::{Status, Trigger, Workload};
-
-/// What is to be done with a Workload, and what it is left waiting for.
-#[derive(Default)]
-pub struct Plan {
-    pub verdict: Verdict,
-    /// This is set if it was to wait for data, and says whether it still does.
-    pub wait: Option<(Waiting, GateDecision)>,
-    /// It is tried only on the caches that it prefers until this time.
-    pub patient_until: Option<Timestamp>,
-    /// This patience has just run out.
-    pub ran_out: Option<Patience>,
-    /// The first dataset that it mounts or waits for.
-    pub dataset: String,
-}
 
 /// Plans a Workload's terms, whether it is active, and the annotation that records its phase.
 pub fn decide(context: &Context, workload: &Workload, trigger: Trigger) -> Plan {

@@ -3,7 +3,6 @@
 use jiff::Timestamp;
 
 use super::{
-    Plan,
     data::{self, Wait},
     patience::Patience,
     queue::Queue,
@@ -19,8 +18,27 @@ use crate::{
         stored::queue::{QueuePhase, QueueState},
         text::message,
     },
-    rules::{case::Context, placement::waiting, reason::Reason, verdict::Verdict},
+    rules::{
+        case::Context,
+        placement::waiting::{self, GateDecision, Waiting},
+        reason::Reason,
+        verdict::Verdict,
+    },
 };
+
+/// What is to be done with a Workload, and what it is left waiting for.
+#[derive(Default)]
+pub struct Plan {
+    pub verdict: Verdict,
+    /// This is set if it was to wait for data, and says whether it still does.
+    pub wait: Option<(Waiting, GateDecision)>,
+    /// It is tried only on the caches that it prefers until this time.
+    pub patient_until: Option<Timestamp>,
+    /// This patience has just run out.
+    pub ran_out: Option<Patience>,
+    /// The first dataset that it mounts or waits for.
+    pub dataset: String,
+}
 
 /// All that bears on the next phase of a Workload that has no quota.
 pub struct Observed<'a> {
