@@ -6,7 +6,11 @@ use testbed::objects::*;
 use super::kueue::patient;
 use crate::{
     json::{self, view::Object},
-    model::{index::unscheduled::Fit, kubernetes::totals::Room, wants::Wants},
+    model::{
+        index::unscheduled::Fit,
+        kubernetes::{node_facts::NodeFacts, totals::Room},
+        wants::Wants,
+    },
     rules::{
         placement::{datasets, room},
         verdict::Verdict,
@@ -115,7 +119,7 @@ fn the_node_is_one_that_the_pod_may_run_on_with_a_ready_worker_and_room_and_the_
             Some(Room::from([("cpu".into(), cpus.to_string().parse().unwrap())]))
         };
         assert_eq!(
-            room::choose(&candidates, &fit.requests, taken).map(room::Candidate::name),
+            room::choose(&candidates, &fit.requests, taken).map(NodeFacts::name),
             expected,
             "{cpus_taken:?} {pod}"
         );
