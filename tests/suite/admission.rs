@@ -47,8 +47,10 @@ fn a_kubectl_dry_run_explains_each_example_and_stores_nothing() {
     let cluster = Cluster::start();
     cluster.install_kueue("v1beta2");
     let _penstock = protect(&cluster, &json!({}));
-    for object in testbed::yaml(&std::fs::read_to_string(repository("manifests/examples/cluster.yaml")).unwrap()) {
-        cluster.apply(&with(object, &json!({"metadata": {"uid": null}})));
+    let examples = testbed::yaml(&std::fs::read_to_string(repository("manifests/examples/cluster.yaml")).unwrap());
+    // The chart has made the PriorityClass.
+    for object in examples.into_iter().filter(|object| object["kind"] != "PriorityClass") {
+        cluster.create(&with(object, &json!({"metadata": {"uid": null}})));
     }
     for (example, shown, why) in [
         ("master", "memory: 2Gi", "Warning: master memory limit unset -> 2Gi (from CacheRuntimeClass example)"),

@@ -93,7 +93,11 @@ fn a_dead_fuse_pod_on_its_node_and_a_dataset_that_is_being_deleted_are_named() {
         let pods = [on(reader("train", &["images"]), "n1"), on(fuse.clone(), node)];
         let objects = [&[deleting.clone(), runtime.clone(), claim.clone()][..], &pods].concat();
         let said = from_files(&objects, "train").exits(0).says("is being deleted").stdout;
-        assert_eq!(said.contains("is down on its node: container alluxio-fuse was OOMKilled"), is_named, "{said}");
+        assert_eq!(
+            said.contains("is down. Pod images-alluxio-fuse-0: container alluxio-fuse was OOMKilled"),
+            is_named,
+            "{said}"
+        );
     }
 }
 

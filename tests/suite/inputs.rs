@@ -113,7 +113,7 @@ fn encodings_and_line_endings_make_no_difference() {
     let plain = preview_file(CACHE.as_bytes())
         .exits(0)
         .says("cpu: 500m")
-        .says("-> 2073741824 (1Gi from CacheRuntimeClass numbers + 1G tier 0)");
+        .says("-> ~1.931Gi (1Gi from CacheRuntimeClass numbers + 1G tier 0)");
     let windows = CACHE.replace('\n', "\r\n");
     let marked = format!("\u{feff}{windows}");
     let utf16 = |text: &str, unit: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(unit).collect::<Vec<_>>();

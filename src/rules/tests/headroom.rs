@@ -71,7 +71,8 @@ fn a_jvms_flags_are_read_in_every_spelling_and_the_last_one_wins() {
             json!({"jvmOptions": ["-XX:MaxHeapSize=4294967296", "-XX:MaxDirectMemorySize=0x80000000"]}),
             "14592Mi",
         ),
-        (json!([]), json!({"jvmOptions": ["-Xmx1t", "-mx1g"]}), "10496Mi"),
+        // Alluxio's launcher adds 4g of direct memory to flags that give none.
+        (json!([]), json!({"jvmOptions": ["-Xmx1t", "-mx1g"]}), "13568Mi"),
         (json!(["-Xmx1g", "-XX:MaxDirectMemorySize=2g"]), json!({"jvmOptions": ["-Xmx4g"]}), "14592Mi"),
         // Fluid's own flags follow the shared ones, unless the worker has some.
         (json!(["-Xmx1g", "-XX:MaxDirectMemorySize=1g"]), json!({}), "9728Mi"),
@@ -79,7 +80,7 @@ fn a_jvms_flags_are_read_in_every_spelling_and_the_last_one_wins() {
         (json!([]), json!({"env": {"JAVA_TOOL_OPTIONS": "-Xmx1g"}}), "9728Mi"),
         (json!([]), json!({"env": {"_JAVA_OPTIONS": "-Xmx1g -XX:MaxDirectMemorySize=0"}}), "10496Mi"),
         (json!([]), json!({"jvmOptions": ["-XX:MaxRAMPercentage=75"]}), "9728Mi"),
-        (json!([]), json!({"jvmOptions": ["-Xmx64m"]}), "8692Mi"),
+        (json!([]), json!({"jvmOptions": ["-Xmx64m", "-XX:MaxDirectMemorySize=64m"]}), "8692Mi"),
     ] {
         let spec =
             json!({"tieredstore": {"levels": [level("MEM", &json!({}))]}, "jvmOptions": shared, "worker": worker});

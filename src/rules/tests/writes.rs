@@ -41,7 +41,7 @@ fn each_fault_is_a_warning_and_only_what_cannot_run_is_ever_denied() {
             true,
         ),
         (on_disk("fuse", cpu("9m")), "did you mean 9?", true),
-        (tight, "its pods will get 9728Mi (8Gi of memory tiers + 1536Mi for a JVM", false),
+        (tight, "its pods will get 9728Mi (8Gi of memory tiers + 1536Mi for its JVM", false),
         (limited("AlluxioRuntime", "worker"), "size 8Gi is greater than worker limits memory 4Gi", true),
         (limited("JindoRuntime", "worker"), "Fluid will never set up JindoRuntime ml/demo", true),
         (limited("EFCRuntime", "worker"), "Fluid will never set up EFCRuntime ml/demo", true),
