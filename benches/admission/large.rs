@@ -69,6 +69,7 @@ fn on_node(pod: Value, n: usize) -> Value {
 
 pub fn worker_pod(n: usize) -> Value {
     let pod = objects::pod_of(&workload(n), &format!("{}-worker-{}", cache(n), n / CACHES));
+    let pod = with(pod, &json!({"status": {"conditions": [{"type": "Ready", "status": "True"}]}}));
     on_node(objects::labelled(pod, "controller-revision-hash", "r1"), n)
 }
 

@@ -41,10 +41,10 @@ fn heartbeat(n: usize) -> (&'static str, Value) {
 /// Each of these is a change that some rule reads, and between them they wake every reconciler that has work.
 fn update(n: usize) -> (&'static str, Value) {
     match n % 5 {
-        0 => (
-            "cache-pods",
-            with(large::worker_pod(n), &json!({"status": {"conditions": [{"type": "Ready", "status": "True"}]}})),
-        ),
+        0 => {
+            let ready = json!({"type": "Ready", "status": "True", "lastTransitionTime": "2026-01-02T00:00:00Z"});
+            ("cache-pods", with(large::worker_pod(n), &json!({"status": {"conditions": [ready]}})))
+        }
         1 => ("advancedstatefulsets", with(large::workload(n % CACHES), &json!({"status": {"readyReplicas": 4}}))),
         2 => ("gang-pods", large::job_pod(200_000 + n)),
         3 => ("opted-in-pods", large::job_pod(200_000 + n)),

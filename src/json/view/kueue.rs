@@ -7,9 +7,11 @@ use crate::json::values::{List, Map, Text, objects_only};
 
 /// Kueue's stand-in for a job of any kind, from which it decides where and when the job runs.
 #[derive(Default, Deserialize)]
-#[serde(remote = "Self", default, bound(deserialize = "'de: 'a"))]
+#[serde(remote = "Self", bound(deserialize = "'de: 'a"))]
 pub struct WorkloadView<'a> {
+    /// A patch adds to this, so it must be there.
     pub metadata: Meta<'a>,
+    #[serde(default)]
     pub spec: WorkloadSpec<'a>,
     pub status: Option<WorkloadStatus<'a>>,
 }

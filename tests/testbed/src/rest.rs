@@ -1,6 +1,9 @@
 //! The API server's REST interface, as an administrator. An object's own fields say where it lives.
 
-use std::io::{BufRead, BufReader};
+use std::{
+    io::{BufRead, BufReader},
+    iter,
+};
 
 use serde_json::{Value, json};
 
@@ -140,14 +143,25 @@ impl Cluster {
     }
 
     /// Returns each version of the objects at a path from now on, as it comes.
-    pub fn watch(&self, path: &str) -> impl Iterator<Item = Value> + use<> {
-        let version = self.request("GET", &format!("{path}?limit=1"), None).ok()["metadata"]["resourceVersion"].take();
-        let url =
-            format!("https://127.0.0.1:{}{path}?watch=true&resourceVersion={}", self.port, version.as_str().unwrap());
-        let response = self.client.get(url).bearer_auth(ADMIN_TOKEN).send().unwrap();
-        BufReader::new(response)
-            .lines()
-            .map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap()["object"].take())
+    pub fn watch(&self, path: &str) -> impl Iterator<Item = Value> {
+        let version_of = |object: &Value| object["metadata"]["resourceVersion"].as_str().unwrap().to_owned();
+        let open = move |version: &str| {
+            let url = format!("https://127.0.0.1:{}{path}?watch=true&resourceVersion={version}", self.port);
+            BufReader::new(self.client.get(url).bearer_auth(ADMIN_TOKEN).send().unwrap()).lines()
+        };
+        let mut version = version_of(&self.request("GET", &format!("{path}?limit=1"), None).ok());
+        let mut lines = open(&version);
+        iter::repeat_with(move || {
+            // The API server ends a watch that falls behind.
+            let Some(Ok(line)) = lines.next() else {
+                lines = open(&version);
+                return None;
+            };
+            let object = serde_json::from_str::<Value>(&line).unwrap()["object"].take();
+            version = version_of(&object);
+            Some(object)
+        })
+        .flatten()
     }
 
     pub fn events(&self, reason: &str) -> Vec<Value> {
