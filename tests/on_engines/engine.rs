@@ -94,6 +94,8 @@ impl<'a> Engine<'a> {
 
     /// Runs a load to its end, or until the worker restarts. Returns whether the load succeeded.
     pub fn passes(&mut self, name: &str, script: &str) -> bool {
+        // A worker can serve before its status says that it runs.
+        in_time("the worker runs", || self.container()["state"]["running"].is_object());
         let (restarts, load) = (self.container()["restartCount"].take(), self.run_beside(name, script));
         let (phase, mut peak) = (|| self.cluster.get(&load)["status"]["phase"].take(), 0);
         let is_same_run =
