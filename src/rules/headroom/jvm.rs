@@ -20,21 +20,30 @@ use crate::{
 /// collector either, since a JVM that is given two does not start.
 const FLAGS: &str = "-Xms512m -Xmn256m -XX:-UseAdaptiveSizePolicy";
 
+/// Unless this is set, glibc comes to keep freed buffers of up to 32 MiB, and a worker with slow readers frees many.
+const MMAP_THRESHOLD: &str = "MALLOC_MMAP_THRESHOLD_";
+
 pub fn needs_flags(config: &HeadroomConfig, runtime: &Runtime, role: Role) -> bool {
     let process = runtime.engine().map(|engine| &engine.part(role).process);
     config.jvm_flags && matches!(process, Some(Process::Jvm(jvm)) if jvm.has_fluids_flags)
 }
 
-/// Returns the change that gives a container the flags, unless it has the variable already.
-pub fn add_flags(role: Role, container: &Container, position: usize) -> Option<Change> {
-    container.variables().iter().all(|variable| variable.name != *TOOL_OPTIONS).then(|| Change {
-        edit: SpecEdit::AddVariable { container: position, name: TOOL_OPTIONS, value: FLAGS },
+/// Returns the changes that give a container the flags and the threshold, apart from a variable that it has already.
+pub fn add_variables(role: Role, container: &Container, position: usize) -> impl Iterator<Item = Change> {
+    let own = container.variables();
+    let wanted = [
+        (TOOL_OPTIONS, FLAGS, "under Fluid's default flags its heap keeps growing"),
+        (MMAP_THRESHOLD, "1048576", "so that the buffers which it frees go back to the kernel"),
+    ];
+    let missing = wanted.into_iter().filter(move |(name, ..)| own.iter().all(|variable| variable.name != **name));
+    missing.map(move |(name, value, why)| Change {
+        edit: SpecEdit::AddVariable { container: position, name, value },
         reason: Reason::JvmFlags,
         difference: Difference {
-            field: format!("{role} {TOOL_OPTIONS}"),
+            field: format!("{role} {name}"),
             is: None,
-            should: Some(FLAGS.into()),
-            why: "under Fluid's default flags its heap keeps growing".into(),
+            should: Some(value.into()),
+            why: why.into(),
         },
     })
 }

@@ -60,7 +60,7 @@ fn add_to(plan: &mut Plan, case @ Case { context, subject, cache_part }: &Case) 
         .extend(beyond_max(component.role, &need).map(|short| Note::new(Reason::HeadroomShort, Message::new(short))));
     if config.headroom.mode == HeadroomMode::Enforce {
         if jvm::needs_flags(&config.headroom, runtime, component.role) {
-            plan.changes.extend(jvm::add_flags(
+            plan.changes.extend(jvm::add_variables(
                 component.role,
                 &subject.spec.containers[need.container],
                 need.container,

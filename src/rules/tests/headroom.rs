@@ -236,3 +236,15 @@ fn a_jvm_gets_its_flags_only_where_its_owner_has_left_the_heap_to_fluid() {
         assert!(fixture.admit(&admitted).patch.is_empty());
     }
 }
+
+#[test]
+fn with_its_flags_a_jvm_gets_a_malloc_threshold_unless_it_has_one() {
+    let fixture = Fixture::new(&[engine("AlluxioRuntime", "demo", "8Gi")], &json!({}));
+    let threshold = |value| json!({"name": "MALLOC_MMAP_THRESHOLD_", "value": value});
+    for (env, position, value) in [(json!(null), 1, "1048576"), (json!([threshold("4096")]), 0, "4096")] {
+        let mut worker = engine_pod("demo", "alluxio-worker", &json!({}));
+        worker["spec"]["containers"][0]["env"] = env;
+        let env = fixture.admit(&worker).object["spec"]["containers"][0]["env"].take();
+        assert_eq!((env.as_array().unwrap().len(), &env[position]), (2, &threshold(value)));
+    }
+}
