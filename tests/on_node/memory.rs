@@ -51,7 +51,14 @@ fn after_an_oom_kill_every_pod_gets_more_in_place_and_a_later_pod_starts_with_it
     let replaced = cache.pods().remove(1);
     cluster.delete(&replaced);
     eventually("there is a new pod", || cache.uids()[1] != replaced["metadata"]["uid"] && cache.is_up());
-    assert!(cache.runs_with("128Mi") && cache.pods()[1]["metadata"]["generation"] == 1);
+    // It is created with the limit, and only its request is raised in place.
+    let uid = cache.uids().remove(1);
+    let resizes = || {
+        let own = cluster.events("Repaired").into_iter().filter(|event| event["involvedObject"]["uid"] == uid);
+        own.map(|event| event["message"].to_string()).collect::<String>()
+    };
+    eventually("its request is raised", || resizes().contains("memory request 96Mi -> 128Mi"));
+    assert!(cache.runs_with("128Mi") && !resizes().contains("memory limit"), "{}", resizes());
 }
 
 #[test]
