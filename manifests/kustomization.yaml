@@ -4,7 +4,6 @@ resources:
   - namespace.yaml
   - ../certs
   - base/rbac.yaml
-  - base/priority-class.yaml
   - base/config.yaml
   - base/deployment.yaml
   - base/webhook.yaml

@@ -9,6 +9,8 @@ metadata:
     app.kubernetes.io/name: penstock
 data:
   config.yaml: |
+    affinity:
+      fluidLabel: false
     repair:
       excludeNamespaces:
       - penstock-system

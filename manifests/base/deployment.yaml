@@ -48,7 +48,7 @@ spec:
         app.kubernetes.io/name: penstock
       annotations:
         # The configuration is read once, at start.
-        penstock.dev/config-checksum: "b4d8f4264b3a391738b4e0ab5960a95d2fe99ad8513ddb9a0ba7489d929dc9c1"
+        penstock.dev/config-checksum: "44dd916366681ea36b7adb10a45b290fd2ee458b1d2bddc50e39086217d66272"
     spec:
       serviceAccountName: penstock
       enableServiceLinks: false
@@ -58,14 +58,9 @@ spec:
         runAsUser: 65532
         seccompProfile:
           type: RuntimeDefault
+      # The scheduler disregards every spread constraint on a node that lacks the label of any. So nodes have no
+      # constraint here, and the anti-affinity keeps the replicas apart.
       topologySpreadConstraints:
-        - topologyKey: kubernetes.io/hostname
-          maxSkew: 1
-          whenUnsatisfiable: ScheduleAnyway
-          matchLabelKeys: [pod-template-hash]
-          labelSelector:
-            matchLabels:
-              app.kubernetes.io/name: penstock
         - topologyKey: topology.kubernetes.io/zone
           maxSkew: 1
           whenUnsatisfiable: ScheduleAnyway
@@ -73,6 +68,17 @@ spec:
           labelSelector:
             matchLabels:
               app.kubernetes.io/name: penstock
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+          - podAffinityTerm:
+              labelSelector:
+                matchLabels:
+                  app.kubernetes.io/name: penstock
+              matchLabelKeys:
+              - pod-template-hash
+              topologyKey: kubernetes.io/hostname
+            weight: 100
       containers:
         - name: penstock
           image: "penstock:0.3.0"

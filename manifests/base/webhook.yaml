@@ -185,60 +185,6 @@ webhooks:
         - {key: fuse.sidecar.fluid.io/inject, operator: NotIn, values: ["true"]}
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
-  - name: required-datasets-fluid-label.penstock.dev
-    admissionReviewVersions: [v1]
-    sideEffects: None
-    reinvocationPolicy: IfNeeded
-    failurePolicy: Fail
-    timeoutSeconds: 10
-    clientConfig:
-      service: {name: penstock, namespace: penstock-system, path: /mutate}
-    namespaceSelector:
-      matchExpressions:
-        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["penstock-system","kube-system","cert-manager"]}
-    matchConditions:
-      - name: required-datasets-fluid-label
-        expression: >-
-          object.metadata.?labels.orValue({}).exists(key, key.startsWith('fluid.io/dataset.') &&
-          key.endsWith('.sched') && object.metadata.labels[key] == 'required') &&
-          !(object.metadata.?annotations[?'internal.yunikorn.apache.org/placeholder']
-          .or(object.metadata.?annotations[?'yunikorn.apache.org/placeholder'])
-          .or(object.metadata.?labels[?'placeholder'])
-          .orValue('') in ['1', 't', 'T', 'true', 'True', 'TRUE']) &&
-          object.metadata.?annotations[?'penstock.dev/ignore'].orValue('') != 'true'
-    objectSelector:
-      matchExpressions:
-        - {key: penstock.dev/ignore, operator: NotIn, values: ["true"]}
-        - {key: fuse.serverful.fluid.io/inject, operator: In, values: ["true"]}
-        - {key: penstock.dev/inject, operator: NotIn, values: ["true"]}
-        - {key: fluid.io/enable-injection, operator: NotIn, values: ["false"]}
-        - {key: done.sidecar.fluid.io/inject, operator: NotIn, values: ["true"]}
-        - {key: serverless.fluid.io/inject, operator: NotIn, values: ["true"]}
-        - {key: fuse.sidecar.fluid.io/inject, operator: NotIn, values: ["true"]}
-    rules:
-      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
-  - name: preferred-datasets-fluid-label.penstock.dev
-    admissionReviewVersions: [v1]
-    sideEffects: None
-    reinvocationPolicy: IfNeeded
-    failurePolicy: Ignore
-    timeoutSeconds: 10
-    clientConfig:
-      service: {name: penstock, namespace: penstock-system, path: /mutate}
-    namespaceSelector:
-      matchExpressions:
-        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["penstock-system","kube-system","cert-manager"]}
-    objectSelector:
-      matchExpressions:
-        - {key: penstock.dev/ignore, operator: NotIn, values: ["true"]}
-        - {key: fuse.serverful.fluid.io/inject, operator: In, values: ["true"]}
-        - {key: penstock.dev/inject, operator: NotIn, values: ["true"]}
-        - {key: fluid.io/enable-injection, operator: NotIn, values: ["false"]}
-        - {key: done.sidecar.fluid.io/inject, operator: NotIn, values: ["true"]}
-        - {key: serverless.fluid.io/inject, operator: NotIn, values: ["true"]}
-        - {key: fuse.sidecar.fluid.io/inject, operator: NotIn, values: ["true"]}
-    rules:
-      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
   - name: required-datasets-namespace.penstock.dev
     admissionReviewVersions: [v1]
     sideEffects: None
@@ -265,7 +211,6 @@ webhooks:
       matchExpressions:
         - {key: penstock.dev/ignore, operator: NotIn, values: ["true"]}
         - {key: penstock.dev/inject, operator: DoesNotExist}
-        - {key: fuse.serverful.fluid.io/inject, operator: NotIn, values: ["true"]}
         - {key: fluid.io/managed-by, operator: DoesNotExist}
         - {key: cacheruntime.fluid.io/name, operator: DoesNotExist}
         - {key: fluid.io/enable-injection, operator: NotIn, values: ["false"]}
@@ -290,7 +235,6 @@ webhooks:
       matchExpressions:
         - {key: penstock.dev/ignore, operator: NotIn, values: ["true"]}
         - {key: penstock.dev/inject, operator: DoesNotExist}
-        - {key: fuse.serverful.fluid.io/inject, operator: NotIn, values: ["true"]}
         - {key: fluid.io/managed-by, operator: DoesNotExist}
         - {key: cacheruntime.fluid.io/name, operator: DoesNotExist}
         - {key: fluid.io/enable-injection, operator: NotIn, values: ["false"]}
@@ -299,26 +243,6 @@ webhooks:
         - {key: fuse.sidecar.fluid.io/inject, operator: NotIn, values: ["true"]}
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
-  - name: kueue-workloads.penstock.dev
-    admissionReviewVersions: [v1]
-    sideEffects: None
-    reinvocationPolicy: IfNeeded
-    failurePolicy: Ignore
-    timeoutSeconds: 10
-    clientConfig:
-      service: {name: penstock, namespace: penstock-system, path: /mutate}
-    namespaceSelector:
-      matchExpressions:
-        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["penstock-system","kube-system","cert-manager"]}
-    matchConditions:
-      - name: kueue-workloads
-        expression: >-
-          (request.operation == 'CREATE' || object.spec != oldObject.spec)
-    objectSelector:
-      matchExpressions:
-        - {key: penstock.dev/ignore, operator: NotIn, values: ["true"]}
-    rules:
-      - {apiGroups: [kueue.x-k8s.io], apiVersions: [v1beta1, v1beta2], resources: [workloads], operations: [CREATE, UPDATE]}
   - name: templates.penstock.dev
     admissionReviewVersions: [v1]
     sideEffects: None
@@ -376,6 +300,26 @@ webhooks:
       - {apiGroups: [batch], apiVersions: [v1], resources: [jobs, cronjobs], operations: [CREATE, UPDATE]}
       - {apiGroups: [apps], apiVersions: [v1], resources: [deployments, statefulsets, daemonsets], operations: [CREATE, UPDATE]}
       - {apiGroups: [jobset.x-k8s.io], apiVersions: ["*"], resources: [jobsets], operations: [CREATE, UPDATE]}
+  - name: kueue-workloads.penstock.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    reinvocationPolicy: IfNeeded
+    failurePolicy: Ignore
+    timeoutSeconds: 10
+    clientConfig:
+      service: {name: penstock, namespace: penstock-system, path: /mutate}
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["penstock-system","kube-system","cert-manager"]}
+    matchConditions:
+      - name: kueue-workloads
+        expression: >-
+          (request.operation == 'CREATE' || object.spec != oldObject.spec)
+    objectSelector:
+      matchExpressions:
+        - {key: penstock.dev/ignore, operator: NotIn, values: ["true"]}
+    rules:
+      - {apiGroups: [kueue.x-k8s.io], apiVersions: [v1beta1, v1beta2], resources: [workloads], operations: [CREATE, UPDATE]}
   - name: placeholders.penstock.dev
     admissionReviewVersions: [v1]
     sideEffects: None

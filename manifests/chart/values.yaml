@@ -16,6 +16,7 @@ resources:
 priorityClassName: ""
 nodeSelector: {}
 tolerations: []
+# Unless this has a podAntiAffinity, the replicas get one that keeps them on different nodes.
 affinity: {}
 podAnnotations: {}
 podLabels: {}
@@ -39,7 +40,8 @@ log:
   level: info
 
 # The configuration file; see docs/reference/configuration.md. The chart fills in repair.leaseNamespace,
-# and adds the namespaces that it does not intercept to repair.excludeNamespaces.
+# and adds the namespaces that it does not intercept to repair.excludeNamespaces. It turns affinity.fluidLabel off,
+# unless you set that or fluidProfile, since Fluid's own webhook serves the pods with Fluid's label.
 config: {}
 # The text of Fluid's plugins.profile: --set-file fluidProfile=plugins.profile
 fluidProfile: ""

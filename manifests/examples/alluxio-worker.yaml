@@ -12,5 +12,6 @@ spec:
   containers:
     - name: alluxio-worker
       image: example.com/alluxio:1
+      envFrom: [{configMapRef: {name: corpus-config}}]
       resources:
         limits: {memory: 8Gi}

@@ -145,13 +145,6 @@ spec:
   containers:
     - {name: driver, image: "example.com/spark:4"}
 ---
-# The chart makes this.
-apiVersion: scheduling.k8s.io/v1
-kind: PriorityClass
-metadata: {name: penstock-cache}
-value: 1000000000
-preemptionPolicy: Never
----
 # And a Kueue queue with a flavor for each pool of nodes.
 apiVersion: kueue.x-k8s.io/v1beta2
 kind: ResourceFlavor

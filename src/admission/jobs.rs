@@ -12,6 +12,7 @@ use crate::{
         case::Context,
         forecast,
         placement::kueue::{self, Trigger, Workload},
+        priority,
         subject::Sender,
         verdict::Verdict,
     },
@@ -26,12 +27,17 @@ pub fn judge_workload(context: &Context, review: &Review) -> Result<Verdict, Unr
         return Ok(Verdict::default());
     };
     let workload: WorkloadView = json::parse(object.get())?;
-    // The API server disregards the status that a request carries.
-    let is_queued = match stored.filter(|_| is_update) {
-        Some(stored) => json::parse::<WorkloadView>(stored.get())?.is_queued(),
-        None => true,
-    };
+    let stored = stored.filter(|_| is_update).map(|stored| json::parse::<WorkloadView>(stored.get())).transpose()?;
     let mut job = Workload::of(request.namespace(), &workload);
+    // A Workload that has the class already must stay editable, or Kueue could not finish it.
+    let had_the_class = stored.as_ref().is_some_and(|stored| {
+        priority::check_queued_job(context.config, &Workload::of(request.namespace(), stored).templates).is_some()
+    });
+    if !had_the_class && let Some(denial) = priority::check_queued_job(context.config, &job.templates) {
+        return Ok(denial.into());
+    }
+    // The API server disregards the status that a request carries.
+    let is_queued = stored.is_none_or(|stored| stored.is_queued());
     job.status.is_frozen = !is_queued;
     Ok(kueue::decide(context, &job, if is_update { Trigger::Update } else { Trigger::Creation }).verdict)
 }

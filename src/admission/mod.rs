@@ -69,7 +69,15 @@ fn judge(context: &Context, review: &Review) -> Verdict {
     let spec = request.spec().or((shape == Shape::Ownable).then_some(&empty));
     let stored = (request.operation() == Operation::Update).then(|| request.stored_spec().unwrap_or(&empty));
     let (dry_run, namespace) = (request.is_dry_run(), request.namespace());
-    let subject = spec.map(|spec| Subject { shape, sender: request.sender(), namespace, meta, spec, stored });
+    let subject = spec.map(|spec| Subject {
+        shape,
+        sender: request.sender(),
+        is_dry_run: dry_run,
+        namespace,
+        meta,
+        spec,
+        stored,
+    });
     let mut verdict = subject.map(|subject| rules::evaluate(context, &subject)).unwrap_or_default();
     if dry_run && meta.annotation_is_true(marks::PROBE) {
         verdict.note(Reason::Probe, PROBE_ANSWER.into());

@@ -55,7 +55,8 @@ pub(super) fn judge_review(Context { config, facts, .. }: &Context, review: &Rev
     Some(judge(index, config, &write, audience).into_iter().collect())
 }
 
-/// Copies out of an index what the judgement of one runtime or class reads: its caches, and the largest nodes.
+/// Copies out of an index what the judgement of one runtime or class reads: its caches with their nodes and
+/// quotas, and the largest nodes.
 pub fn excerpt(index: &Index, edited: &Key) -> Index {
     let mut excerpt = index.with_largest_nodes();
     if let Some(orphan) = faults::orphans(index, &edited.namespace).min() {
@@ -77,7 +78,13 @@ pub fn excerpt(index: &Index, edited: &Key) -> Index {
             excerpt.copy_from(index, key.kind, key);
         }
         let table = if runtime.kind == Kind::CACHE_RUNTIME { Table::CachePods } else { Table::EnginePods };
-        index.pods_of(runtime).for_each(|(key, _)| excerpt.copy_from(index, table, key));
+        for (key, pod) in index.pods_of(runtime) {
+            excerpt.copy_from(index, table, key);
+            excerpt.copy_from(index, Kind::Node, &Key::new(Kind::Node, "", &pod.node));
+        }
+        if let Some(quota) = index.quota_on_limits(&runtime.namespace) {
+            excerpt.copy_from(index, Kind::ResourceQuota, &quota);
+        }
     }
     excerpt
 }

@@ -8,6 +8,7 @@ use super::{
 };
 use crate::commands::error::CommandError;
 use crate::commands::snapshot;
+use crate::config::Config;
 use crate::model::kubernetes::quantity::Quantity;
 use crate::model::text;
 use crate::report::caches::Row;
@@ -33,13 +34,13 @@ pub async fn run(args: CachesArgs) -> Result<ExitCode, CommandError> {
     let rows = Box::pin(snapshot::caches(&reader, namespace.as_deref())).await?;
     match args.output {
         ReportFormat::Json => render::print_json(&rows)?,
-        ReportFormat::Table => page(&rows).print()?,
+        ReportFormat::Table => page(&rows, &reader.config).print()?,
     }
     render::missing_rights(&reader.missing_rights);
     Ok(ExitCode::SUCCESS)
 }
 
-fn page(rows: &[Row]) -> Page {
+fn page(rows: &[Row], config: &Config) -> Page {
     let mut page = Page::default();
     if rows.is_empty() {
         page.line(PLAIN, "There are no datasets.");
@@ -88,12 +89,27 @@ fn page(rows: &[Row]) -> Page {
             )
         })
     };
-    for (count, line) in
-        rows.iter().flat_map(|row| [too_small(row), unused(row), need(row), lacks(row)]).flatten().enumerate()
-    {
-        if count == 0 {
-            page.blank();
-        }
+    let mut lines = Vec::new();
+    for row in rows {
+        lines.extend([too_small(row), unused(row), need(row), lacks(row)].into_iter().flatten());
+        lines.extend(row.held_back.iter().map(|what| format!("In {}/{}: {what}.", row.namespace, row.name)));
+    }
+    let is_exposed = |row: &&Row| row.workers > 0 && row.memory_reserved < row.memory_to_reserve;
+    let exposed = rows
+        .iter()
+        .filter(is_exposed)
+        .filter_map(|row| Some(format!("{}/{} ({})", row.namespace, row.name, row.memory_to_reserve?.readable())));
+    let exposed = text::first_few(exposed);
+    if !exposed.is_empty() && !config.headroom.reserve {
+        lines.push(format!(
+            "A node that runs short may evict workers that request less than they use: {exposed}. Set that request in \
+             the runtime, or turn on headroom.reserve and priority.enabled."
+        ));
+    }
+    if !lines.is_empty() {
+        page.blank();
+    }
+    for line in lines {
         page.line(PLAIN, line);
     }
     page

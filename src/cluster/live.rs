@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Event;
 use kube::{Client, api::ListParams};
 use parking_lot::RwLock;
@@ -16,13 +15,12 @@ use crate::config::Config;
 use crate::drift::node_labels::sources;
 use crate::model::fluid::component::Component;
 use crate::model::fluid::{keys, node_label};
+use crate::model::index::Index;
 use crate::model::index::gangs::{CandidatesByGang, GangId, GangPod};
 use crate::model::index::query::Query;
-use crate::model::index::record::{Record, Stored};
+use crate::model::index::record::Record;
 use crate::model::index::table::Table;
-use crate::model::index::{Index, pod_status};
 use crate::model::kind::{Key, Kind};
-use crate::model::kubernetes::names;
 use crate::rules::facts::{Answer, Lookup};
 
 /// A controller merges the Events that repeat, so a workload has far fewer than this.
@@ -115,7 +113,7 @@ impl Live {
         Ok(index)
     }
 
-    /// Reads a cache's pod, its node, its workload, its runtime and that runtime's class.
+    /// Reads a cache's pod, its node, its workload, its runtime, that runtime's class, and the namespace's quotas.
     pub async fn cache_pod(&self, key: &Key, component: &Component) -> Result<Index, ApiError> {
         let (mut index, table) = (Index::default(), Table::pods_of(component.kind));
         if let Some(text) = self.api.get_text(key).await? {
@@ -126,25 +124,12 @@ impl Live {
         if let Some(controller) = &pod.controller {
             self.get_into(&mut index, &controller.key).await?;
         }
-        self.get_with_class(&mut index, &component.runtime_key(&key.namespace)).await?;
-        Ok(index)
-    }
-
-    /// Returns the times of the last OOM kills in the pods of a node, apart from one pod's.
-    pub async fn other_kills(&self, node: &str, except: &Key) -> Result<Vec<Timestamp>, ApiError> {
-        let (mut kills, on_node) =
-            (Vec::new(), Query::new(Kind::Pod.into()).with_fields(&format!("spec.nodeName={node}")));
-        let add = |text: &str| {
-            if Stored::read(text)
-                .is_ok_and(|Stored { meta, .. }| *meta.name != except.name || *meta.namespace != except.namespace)
-            {
-                kills.extend(pod_status::oom_kills(text));
-            }
-        };
-        if names::is_object_name(node) {
-            self.api.list_texts(&on_node, add).await?;
+        let runtime = component.runtime_key(&key.namespace);
+        self.get_with_class(&mut index, &runtime).await?;
+        if self.config.protects_pods() {
+            self.list_into(&mut index, &Query::new(Kind::ResourceQuota.into()).within(&key.namespace)).await?;
         }
-        Ok(kills)
+        Ok(index)
     }
 
     /// Returns the last Event in which a workload's controller told that it could not create a pod.

@@ -15,7 +15,7 @@ pub struct HeadroomConfig {
     /// No more than this is added to the limit that a runtime's owner wrote.
     #[serde(deserialize_with = "values::size")]
     pub max: Quantity,
-    /// A running pod gets a memory request of its tiers and its headroom.
+    /// A new master or worker gets a memory request of what it will use.
     pub reserve: bool,
     pub jvm_flags: bool,
 }
@@ -34,7 +34,7 @@ impl Default for HeadroomConfig {
             mode: HeadroomMode::Enforce,
             size: Quantity::mebibytes(500),
             max: Quantity::mebibytes(8192),
-            reserve: true,
+            reserve: false,
             jvm_flags: true,
         }
     }
@@ -49,7 +49,7 @@ pub struct PriorityConfig {
 
 impl Default for PriorityConfig {
     fn default() -> Self {
-        Self { enabled: true, class_name: "penstock-cache".into() }
+        Self { enabled: false, class_name: "penstock-cache".into() }
     }
 }
 

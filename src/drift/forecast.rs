@@ -5,11 +5,13 @@ use std::collections::{BTreeMap, HashSet};
 use super::{finding::Finding, plan::Method, pods, wait::Wait, workloads};
 use crate::config::Config;
 use crate::model::edit::SpecEdit;
+use crate::model::fluid::role::Role;
 use crate::model::index::Index;
 use crate::model::kind::{Key, Kind};
 use crate::model::text::{self, Message};
 use crate::rules::difference::Difference;
-use crate::rules::headroom::need::Wanted;
+use crate::rules::headroom;
+use crate::rules::headroom::need::{Need, Wanted};
 use crate::rules::reason::Reason;
 use crate::rules::sizing::desired::Desired;
 use crate::rules::sizing::plan::Plan;
@@ -119,21 +121,30 @@ impl<'a> Forecast<'a> {
             amounts.map(|change| words(change.difference)).collect::<Vec<_>>()
         };
         let components = faults::each_component(self.index, self.config, self.edited, runtime, amounts);
-        let needs = engines::needs(self.config, self.edited, runtime).into_iter();
-        let needs = needs.filter_map(|(role, need)| {
-            let Wanted { value, why } = need.limit?;
-            Some(match (need.own.limit, need.request) {
-                (None, Some(_)) => {
-                    format!(
-                        "its {role} has no memory limit, and each pod will reserve {} once it runs ({why})",
-                        value.readable()
-                    )
-                }
-                _ => format!("its {role} needs a memory limit of {value} ({why})"),
-            })
-        });
+        let needs = engines::needs(self.index, self.config, self.edited, runtime).into_iter();
+        let needs = needs.flat_map(|(role, need)| describe_need(self.config, role, need));
         components.into_iter().flatten().flatten().chain(needs).collect()
     }
+}
+
+/// Says what limit a component needs, and whether its pods will reserve what they use.
+fn describe_need(config: &Config, role: Role, need: Need) -> Vec<String> {
+    let mut lines = Vec::new();
+    if let Some(Wanted { value, why }) = need.limit {
+        lines.push(match need.own.limit {
+            Some(_) => format!("its {role} needs a memory limit of {value} ({why})"),
+            None => format!("its {role} has no memory limit, and each pod will use up to {} ({why})", value.readable()),
+        });
+    }
+    if let Some(Wanted { value, why }) = need.request.filter(|_| role == Role::Worker) {
+        let value = value.readable();
+        lines.push(if headroom::reserves(config, role) {
+            format!("each {role} will reserve {value} ({why})")
+        } else {
+            format!("to reserve its memory, give its {role} a request of {value}, or turn on headroom.reserve")
+        });
+    }
+    lines
 }
 
 /// Fluid and Helm own the workloads of every other kind.

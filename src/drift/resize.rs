@@ -50,6 +50,8 @@ pub enum RestartReason {
     LimitFalls,
     #[error("its pods' QoS class would change")]
     QosChanges,
+    #[error("a request of a critical pod rises, for which the kubelet would kill other pods")]
+    Critical,
     #[error("its container's resizePolicy would restart it")]
     ResizePolicy,
     #[error("a pod was created with a limit below its tier, which capped its tmpfs")]
@@ -198,6 +200,9 @@ fn check_edits(pod: &CachePod, edits: &[SpecEdit]) -> Result<bool, RestartReason
         };
         if falls && *side == Side::Limit && name == MEMORY {
             return Err(RestartReason::LimitFalls);
+        }
+        if *side == Side::Request && value > was && spec.is_critical() {
+            return Err(RestartReason::Critical);
         }
         if spec.containers[*container].restarts_on_resize_of(name) {
             return Err(RestartReason::ResizePolicy);

@@ -33,10 +33,6 @@ pub enum Wait {
     PendingResize {
         cause: String,
     },
-    /// The kubelet has deferred a request, and gives the pod the next room that is freed.
-    Room {
-        cause: String,
-    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -69,7 +65,6 @@ impl Wait {
             Self::FreeSlot => "a rollout slot: repair.maxRollouts are in use".into(),
             Self::RightToResize => "the right to patch pods/resize, which penstock's role lacks".into(),
             Self::ContainerRunning { .. } => "its container to run, since only then does a resize take effect".into(),
-            Self::Room { cause } => format!("room on its node ({cause})"),
             Self::PendingResize { cause } if cause.is_empty() => "an earlier resize to finish".into(),
             Self::PendingResize { cause } => format!("an earlier resize to finish or be taken back ({cause})"),
         }
@@ -85,7 +80,7 @@ impl Wait {
             Self::ContainerRunning { command } => {
                 Some(format!("If it never does, replace the pod, which loses its tier: {command}"))
             }
-            Self::FreeSlot | Self::PendingResize { .. } | Self::Room { .. } => None,
+            Self::FreeSlot | Self::PendingResize { .. } => None,
         }
     }
 

@@ -105,11 +105,19 @@ impl<'a> Cache<'a> {
     pub(super) fn pod_down(&self, part: Part, what: &str, stops_reads: bool, key: &Key, pod: &CachePod) -> Fault {
         let is_unschedulable = pod.health.setback.as_ref().is_some_and(|setback| !setback.is_disruption());
         let was_killed = (0..pod.spec().containers.len()).any(|container| pod.killed_at(container).is_some());
+        let never_preempts = pod.health.setback.as_ref().is_some_and(|setback| {
+            setback.message.contains("Insufficient") && setback.message.contains("preemptionPolicy=Never")
+        });
         let remedy = match (is_unschedulable, was_killed) {
             (true, _) if pod.health.setback.as_ref().is_some_and(|it| it.message.contains("anti-affinity")) => {
                 "Each worker needs a node of its own. Add one, or let datasets share nodes with `placement: Shared`"
                     .into()
             }
+            (true, _) if never_preempts => message!(
+                "Its PriorityClass {} never preempts, not even pods of a negative priority that only hold room. Make room \
+                 for it, or turn off penstock's priority.enabled if that gave it the class",
+                pod.spec().priority_class_name
+            ),
             (true, _) => "Make room for that pod, or lower what its runtime asks for".into(),
             (_, true) => {
                 "Give it more memory, or a smaller tier; the runtime's Events say what penstock has raised".into()

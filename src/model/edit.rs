@@ -70,7 +70,7 @@ pub enum SpecEdit {
     AddVariable {
         container: usize,
         name: &'static str,
-        value: &'static str,
+        value: String,
     },
     SetPriorityClass(String),
     /// This adds a memory-backed `emptyDir`.

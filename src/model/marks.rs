@@ -1,6 +1,5 @@
 //! The labels and annotations that penstock itself defines.
 
-use super::text::{self, MAX_CAUSE_BYTES, Message};
 use crate::json::view::Meta;
 
 /// With this label or annotation, an object is left alone.
@@ -30,8 +29,7 @@ pub const ASKED: &str = "penstock.dev/asked";
 /// This condition of a resized pod keeps the memory limit that it was admitted with. A pod's author can edit its
 /// annotations, but not its status.
 pub const ADMITTED_LIMIT: &str = "penstock.dev/admitted-limit";
-/// This annotation quotes the refusal of a pod that penstock had changed. While a workload has it, its new pods get it
-/// too, in place of any change.
+/// This annotation of a cache's workload or pod lists the changes that a policy refuses.
 pub const REFUSED: &str = "penstock.dev/refused";
 /// This annotation of a runtime fixes its headroom.
 pub const HEADROOM: &str = "penstock.dev/headroom";
@@ -56,8 +54,4 @@ pub const FIELD_MANAGER: &str = "penstock";
 
 pub fn is_ignored(meta: &Meta) -> bool {
     meta.label_is_true(IGNORE) || meta.annotation_is_true(IGNORE)
-}
-
-pub fn refusal(meta: &Meta) -> Option<Message> {
-    meta.annotation(REFUSED).map(|refusal| Message::new(text::cut(&refusal, MAX_CAUSE_BYTES)))
 }

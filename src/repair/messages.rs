@@ -88,8 +88,7 @@ pub fn forbidden(finding: &Finding, refusal: &str) -> Event {
 
 pub fn waiting(finding: &Finding, wait: &Wait) -> Event {
     let occasion = format!("{:?} {:?}", finding.revision, mem::discriminant(wait));
-    let outlook =
-        if let Wait::Room { .. } = wait { "get the resources that it asks for".into() } else { finding.outlook() };
+    let outlook = finding.outlook();
     let event = about(finding, "RepairWaiting", &occasion, message!("It will {outlook}. It waits for {wait}"));
     Event { is_warning: matches!(wait, Wait::RightToResize | Wait::ContainerRunning { .. }), ..event }
 }
@@ -97,14 +96,14 @@ pub fn waiting(finding: &Finding, wait: &Wait) -> Event {
 /// Returns `None` for a correction that raises nothing.
 pub fn memory_raised(pod: &Key, runtime: &Key, uid: &str, new: &NewCorrection) -> Option<Event> {
     let NewCorrection { workload, correction, why, .. } = new;
-    let (side, amount) =
-        correction.request.map(|request| ("request", request)).or(correction.limit.map(|limit| ("limit", limit)))?;
-    let message = message!(
-        "The pods of {workload} get a memory {side} of {}, because of pod {}: {}",
-        amount.readable(),
-        pod.name,
-        why.as_ref()?
-    );
+    let why = why.as_ref()?;
+    let message = match correction.request {
+        Some(request) => message!("Pod {} gets a memory request of {}: {why}", pod.name, request.readable()),
+        None => {
+            let limit = correction.limit?.readable();
+            message!("The pods of {workload} get a memory limit of {limit}, because of pod {}: {why}", pod.name)
+        }
+    };
     Some(Event::warning(runtime, uid, "MemoryRaised", &format!("{workload} {}", correction.to_annotation()), message))
 }
 

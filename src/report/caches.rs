@@ -1,12 +1,12 @@
 //! The rows of `penstock caches`.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde::Serialize;
 
 use crate::config::Config;
 use crate::config::checks::HeadroomMode;
-use crate::drift::finding::Finding;
+use crate::drift::finding::{Finding, Target};
 use crate::drift::wait::Wait;
 use crate::drift::{self, locality};
 use crate::health::usage::Usage;
@@ -19,6 +19,7 @@ use crate::model::index::Index;
 use crate::model::kind::{Key, Kind};
 use crate::model::kubernetes::quantity::Quantity;
 use crate::model::kubernetes::resources::{MEMORY, Side};
+use crate::rules::difference::Difference;
 use crate::rules::headroom::need::Need;
 use crate::rules::writes::engines;
 
@@ -50,6 +51,10 @@ pub struct Row {
     pub memory_needed_because: Option<String>,
     /// The lowest memory request that any worker has been given.
     pub memory_reserved: Option<Quantity>,
+    /// The request that would reserve what a worker uses.
+    pub memory_to_reserve: Option<Quantity>,
+    /// What a master, worker or FUSE pod needs and penstock does not give it, each with what to do.
+    pub held_back: BTreeSet<String>,
     /// The running pods that lack what only a new pod can get, each with what that is.
     pub needs_new_pod: BTreeMap<String, Vec<&'static str>>,
     pub pods: usize,
@@ -84,6 +89,9 @@ pub fn rows(
     for (finding, wait) in repairs {
         let Some(row) = finding.runtime_key().and_then(|runtime| row_of(&mut rows, &runtime)) else { continue };
         let name = &finding.key.name;
+        if matches!(finding.target, Target::Worker(_)) {
+            row.held_back.extend(finding.stale.iter().map(Difference::describe));
+        }
         row.repairs.push(match wait {
             Some(wait) => format!("{name} waits for {wait}"),
             None if finding.is_drifted() => format!("{name} will {}", finding.outlook()),
@@ -171,7 +179,10 @@ fn find_use(index: &Index, rows: &mut Rows) {
 impl Row {
     fn new(index: &Index, config: &Config, key: Key, dataset: &Dataset, usage: Usage) -> Self {
         let (runtime, faults) = (index.runtime_named(&key), health::check(index, &key, None));
-        let needs = runtime.as_ref().map(|(key, runtime)| engines::needs(config, key, runtime)).unwrap_or_default();
+        let needs =
+            runtime.as_ref().map(|(key, runtime)| engines::needs(index, config, key, runtime)).unwrap_or_default();
+        let cost =
+            runtime.as_ref().and_then(|(key, runtime)| engines::limit_cost(index, config, key, runtime, Role::Worker));
         let runtime = runtime.map(|(key, runtime)| (key.kind, runtime));
         let has_pods = Cache::of(index, &key).is_some_and(|cache| index.pods_of(&cache.key).next().is_some());
         let mut row = Self {
@@ -194,7 +205,7 @@ impl Row {
         };
         needs.into_iter().filter(|(role, _)| *role == Role::Worker).for_each(|(_, need)| row.show(need));
         // Until there is a worker, the limit that counts is the one that it will get.
-        if config.headroom.mode == HeadroomMode::Enforce {
+        if config.headroom.mode == HeadroomMode::Enforce && cost.is_none() {
             row.memory_limit = row.memory_limit.map(|own| own.max(row.memory_needed.unwrap_or(own)));
         }
         row
@@ -203,6 +214,7 @@ impl Row {
     /// Shows what a worker needs. One that is running has the tiers that count.
     fn show(&mut self, need: Need) {
         self.memory_tiers = Some(need.tiers).filter(|tiers| *tiers > Quantity::ZERO);
+        self.memory_to_reserve = need.request.map(|request| request.value);
         (self.memory_needed, self.memory_needed_because) =
             need.beyond_max.or(need.limit).map(|limit| (limit.value, limit.why)).unzip();
     }

@@ -12,14 +12,17 @@ use crate::model::fluid::runtimes::runtime::Runtime;
 use crate::model::index::cache_pod::Controller;
 use crate::model::index::workload::Workload;
 use crate::model::kind::Key;
-use crate::model::text::Message;
+use crate::model::stored::refusal::PodChanges;
 
 /// An object's place in a cache. Helm and Fluid own the workloads of all but a CacheRuntime, so only their pods have one.
+#[derive(Clone)]
 pub struct CachePart {
     pub component: Component,
     pub runtime: Option<Arc<Runtime>>,
     /// For a pod, this is the workload that controls it.
     pub workload: Option<(Key, Arc<Workload>)>,
+    /// The pod is to go without these changes, because a policy refuses them.
+    pub withheld: PodChanges,
 }
 
 impl CachePart {
@@ -34,16 +37,12 @@ impl CachePart {
             runtime: facts.runtime(&component.runtime_key(subject.namespace)),
             workload: if subject.shape == Shape::Pod { controlling_workload(facts, subject, &component) } else { None },
             component,
+            withheld: PodChanges::new(),
         })
     }
 
     pub fn is_of_cache_runtime(&self) -> bool {
         self.component.kind == RuntimeKind::Cache
-    }
-
-    /// Returns the refusal because of which this pod is to start as its owner wrote it.
-    pub fn refusal(&self) -> Option<&Message> {
-        self.workload.as_ref()?.1.refusal.as_ref()
     }
 
     /// Names the runtime or workload whose ignore mark covers the object.
@@ -57,7 +56,11 @@ impl CachePart {
 
 fn controlling_workload(facts: &Facts, pod: &Subject, component: &Component) -> Option<(Key, Arc<Workload>)> {
     let controller = Controller::of(pod.namespace, pod.meta)?;
-    let workload = facts.workload(&controller.key)?;
+    let mut workload = facts.workload(&controller.key)?;
+    // Each step of a trial makes the controller try again at once, which may be before the watch shows that step.
+    if workload.refusal.as_ref().is_some_and(|refusal| refusal.trial.is_some()) {
+        workload = facts.confirmed_workload(&controller.key)?;
+    }
     (controller.has_uid(&workload.handle.uid) && workload.any_component() == Some(component))
         .then_some((controller.key, workload))
 }

@@ -33,6 +33,15 @@ impl Difference {
         Self { field, is, should, why }
     }
 
+    /// Words it as [`fmt::Display`] does, or gives only the cause where there are no values.
+    pub fn describe(&self) -> String {
+        if self.is.is_none() && self.should.is_none() {
+            format!("{}: {}", self.field, self.why)
+        } else {
+            self.to_string()
+        }
+    }
+
     /// Returns the present and the proper value for people. Sizes are rounded, unless they would then look the same.
     pub fn readable(&self) -> [Option<String>; 2] {
         let exact = [self.is.clone(), self.should.clone()];

@@ -189,6 +189,11 @@ impl<'a> Facts<'a> {
         self.confirmed(key)
     }
 
+    /// Never takes a watch's word, for a workload that the loop may have changed a moment ago.
+    pub fn confirmed_workload(&self, key: &Key) -> Option<Arc<Workload>> {
+        self.confirmed(key)
+    }
+
     /// Looks in the index, and asks for a live read if the object is not there.
     fn get<T: Projection>(
         &self,
@@ -248,8 +253,8 @@ impl<'a> Facts<'a> {
         }
     }
 
-    /// Returns what might refuse a pod in this namespace for a higher memory limit. No watch has these, since they
-    /// matter only when a cache's pod is created, and one may have been applied a moment before.
+    /// Returns what counts or bounds memory limits in a namespace. This is always read live, since it matters only when a
+    /// cache's pod is created, and one may have been applied a moment before.
     pub fn memory_policy(&self, namespace: &str) -> Option<Key> {
         if self.live_reads.trust == Trust::Complete || !names::is_namespace(namespace) {
             return self.index.read().memory_policy(namespace);

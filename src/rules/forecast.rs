@@ -11,6 +11,7 @@ use super::{
         opt_in,
         waiting::{Awaited, Waiting},
     },
+    priority,
     reason::{Effect, Reason},
     subject::Subject,
     verdict::{Note, Verdict},
@@ -76,6 +77,9 @@ pub fn queue_of<'t>(templates: &[PodTemplate<'t>]) -> Option<&'t str> {
 pub fn of_workload(context: &Context, namespace: &str, owner: &TemplateOwner) -> Verdict {
     let (meta, templates) = (&Meta::default(), templates_to_judge(context, owner));
     let Some(queue) = queue_of(&templates) else { return Verdict::default() };
+    if let Some(denial) = priority::check_queued_job(context.config, &templates) {
+        return denial.into();
+    }
     let has_own_labels = |template: &PodTemplate| {
         template.pod.metadata.as_ref().is_some_and(|pod| {
             opt_in::of(context, namespace, pod).is_some_and(|_| {
@@ -115,8 +119,10 @@ fn of_pods(context: &Context, namespace: &str, template: &PodTemplate, is_dry_ru
     let (config, is_opted_in) = (&context.config.affinity, opt_in::of(context, namespace, meta).is_some());
     let mut verdict = Verdict::default();
     if is_opted_in {
-        let subject = &Subject { namespace, ..Subject::stored_pod(meta, spec) };
-        verdict = placement::decide(&Case { context, subject, cache_part: None });
+        let subject = &Subject { namespace, is_dry_run, ..Subject::stored_pod(meta, spec) };
+        let case = Case { context, subject, cache_part: None };
+        verdict = placement::decide(&case);
+        priority::check_preemption(&case, &mut verdict);
         // Its name may be mistyped, and the pods would then wait until the timeout.
         for awaited in Waiting::of(context.facts, namespace, &Wants::of(meta, spec), &Usage::default()).0 {
             if matches!(awaited, Awaited::Load(_, None)) {

@@ -29,6 +29,7 @@ pub mod owners;
 pub mod placement;
 pub mod priority;
 pub mod reason;
+pub mod refusal;
 pub mod sizing;
 pub mod subject;
 #[cfg(test)]
@@ -36,9 +37,8 @@ mod tests;
 pub mod verdict;
 pub mod writes;
 
-use crate::model::edit::Edit;
 use crate::model::marks;
-use crate::model::text::{Message, message};
+use crate::model::text::message;
 use cache_part::CachePart;
 use case::{Case, Context};
 use reason::Reason;
@@ -57,16 +57,10 @@ fn size_cache(case: &Case) -> Verdict {
     }
 }
 
-/// Marks a pod so that the loop will not do in place what was refused, and changes nothing else.
-fn as_written(pod: &Subject, refusal: &Message) -> Verdict {
+fn run_rules(case: &Case) -> Verdict {
     let mut verdict = Verdict::default();
-    if marks::refusal(pod.meta).is_none() {
-        let edit = Edit::SetAnnotation { key: marks::REFUSED, value: refusal.to_string() };
-        verdict.change(
-            edit,
-            Reason::AsWritten,
-            message!("left as written, since a changed pod was refused: {refusal}"),
-        );
+    for rule in RULES {
+        verdict.merge(rule(case));
     }
     verdict
 }
@@ -83,14 +77,9 @@ pub fn evaluate(context: &Context, subject: &Subject) -> Verdict {
     if let Some(holder) = cache_part.as_ref().and_then(CachePart::ignored_by) {
         return Verdict::only(Reason::Ignored, message!("left alone: {holder} has {}", marks::IGNORE));
     }
-    if let Some(refusal) = cache_part.as_ref().and_then(CachePart::refusal) {
-        return as_written(subject, refusal);
-    }
     let case = Case { context, subject, cache_part };
-    let mut verdict = Verdict::default();
-    for rule in RULES {
-        verdict.merge(rule(&case));
-    }
+    let mut verdict = refusal::decide_without_refused(&case, run_rules);
+    priority::check_preemption(&case, &mut verdict);
     if context.facts.is_exhausted() {
         return placement::give_up(subject);
     }

@@ -50,7 +50,6 @@ reasons! {
     OwnerRuntime = "owner-runtime", Change;
     Headroom = "headroom", Change;
     JvmFlags = "jvm-flags", Change;
-    TokenRequest = "token-request", Change;
     CachePriority = "cache-priority", Change;
     AsWritten = "as-written", Change;
     TermsWithdrawn = "terms-withdrawn", Change;
@@ -98,11 +97,13 @@ reasons! {
     DatasetDeleting = "dataset-deleting", Skip;
     WorkloadUnplaced = "workload-unplaced", Skip;
     WillNotWork = "will-not-work", Skip;
+    MayPreemptCache = "may-preempt-cache", Skip;
     SourceMounted = "source-mounted", Skip;
     TemplateWarning = "template-warning", Skip;
     TooManyLookups = "too-many-lookups", Deny;
     PatchTooLarge = "patch-too-large", Deny;
     EditRefused = "edit-refused", Deny;
+    CacheClassNamed = "cache-class-named", Deny;
     DatasetNotBound = "dataset-not-bound", Deny;
     DatasetMissing = "dataset-missing", Deny;
     TooManyTerms = "too-many-terms", Deny;

@@ -41,6 +41,7 @@ pub enum Sender {
 pub struct Subject<'a> {
     pub shape: Shape,
     pub sender: Sender,
+    pub is_dry_run: bool,
     pub namespace: &'a str,
     pub meta: &'a Meta<'a>,
     pub spec: &'a Spec<'a>,
@@ -52,7 +53,7 @@ impl<'a> Subject<'a> {
     /// Presents a pod that is already stored, for the loop or a command to ask the rules about.
     pub fn stored_pod(meta: &'a Meta<'a>, spec: &'a Spec<'a>) -> Self {
         let namespace = &meta.namespace;
-        Self { shape: Shape::Pod, sender: Sender::Penstock, namespace, meta, spec, stored: None }
+        Self { shape: Shape::Pod, sender: Sender::Penstock, is_dry_run: false, namespace, meta, spec, stored: None }
     }
 
     /// Returns whether this is an update that leaves a workload's template as it is, apart from the path `except`.

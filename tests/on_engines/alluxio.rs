@@ -5,10 +5,8 @@ use std::fs;
 use serde_json::json;
 use testbed::objects::*;
 
-use crate::{
-    engine::{Engine, in_time, installed, pod_spec, shared_folder},
-    nodes::Nodes,
-};
+use crate::engine::{Engine, in_time, installed, pod_spec, shared_folder};
+use testbed::nodes::Nodes;
 
 const READERS: usize = 32;
 /// There is a file for each reader, and together they are six times the tier.
@@ -47,7 +45,12 @@ fn start<'a>(nodes: &'a Nodes, name: &str) -> Engine<'a> {
         fs::File::create(format!("{}/data/{reader}", shared_folder())).unwrap().set_len(FILE_BYTES).unwrap();
     }
     let flags = "-Xmx12G -XX:+UnlockExperimentalVMOptions -XX:MaxDirectMemorySize=32g -XX:+PrintCommandLineFlags";
-    let mut worker = pod_spec("alluxio-worker", &format!("exec {}", java(flags, "alluxio.worker.AlluxioWorker")));
+    // An image's own options must outlast penstock's.
+    let variables = json!({"ALLUXIO_WORKER_JAVA_OPTS": flags, "JAVA_TOOL_OPTIONS": "-XX:MaxJavaStackTraceDepth=999"});
+    let config = nodes.cluster.create(&with(config_map(&format!("{name}-config")), &json!({"data": variables})));
+    let command = java("$ALLUXIO_WORKER_JAVA_OPTS", "alluxio.worker.AlluxioWorker");
+    let mut worker = pod_spec("alluxio-worker", &format!("exec {command}"));
+    worker["containers"][0]["envFrom"] = json!([{"configMapRef": {"name": config["metadata"]["name"]}}]);
     let resources = json!({"requests": {"cpu": "500m", "memory": "2Gi"}, "limits": {"cpu": "2", "memory": "2Gi"}});
     worker["containers"][0]["resources"] = resources.clone();
     worker["volumes"]
@@ -62,7 +65,8 @@ fn start<'a>(nodes: &'a Nodes, name: &str) -> Engine<'a> {
     engine.run_beside("master", &format!("mkdir /journal && {} && exec {}", master[0], master[1]));
     wait_until_it_serves(&engine);
     // Under the serial collector, which a JVM picks where it sees one CPU, the worker takes far less.
-    assert!(engine.log().contains("+UseParallelGC"), "{}", engine.log());
+    let log = engine.log();
+    assert!(log.contains("+UseParallelGC") && log.contains("MaxJavaStackTraceDepth=999"), "{log}");
     engine
 }
 
@@ -84,7 +88,6 @@ fn by_default_the_worker_serves_for_five_minutes_with_no_kill() {
     let mut engine = start(Nodes::with(&json!({"config": {"headroom": null}})), "default");
     assert!(engine.passes("readers", &load(300)));
     assert_eq!((engine.limit(), engine.was_killed()), (json!("3584Mi"), false));
-    assert_eq!(engine.container()["resources"]["requests"]["memory"], "3584Mi");
     assert!(blocks(&engine).lines().count() >= 100, "the tier was not filled: {}", blocks(&engine));
 }
 

@@ -3,10 +3,8 @@
 use serde_json::{Value, json};
 use testbed::{Cluster, eventually, objects::*};
 
-use crate::{
-    cache::Cache,
-    nodes::{HOME, Nodes, is_ready},
-};
+use crate::cache::Cache;
+use testbed::nodes::{HOME, Nodes, is_ready};
 
 /// A pod that requires a dataset, waits for a DataLoad, and runs until the file `/done` appears.
 fn job(name: &str, dataset: &str, load: &str) -> Value {

@@ -3,7 +3,8 @@
 use serde_json::json;
 use testbed::{eventually, objects::*};
 
-use crate::{cache::Cache, nodes::Nodes};
+use crate::cache::Cache;
+use testbed::nodes::{Nodes, is_ready, name_of, node_of};
 
 #[test]
 fn a_full_tier_is_killed_under_its_old_limit_and_not_under_penstocks() {
@@ -51,14 +52,37 @@ fn after_an_oom_kill_every_pod_gets_more_in_place_and_a_later_pod_starts_with_it
     let replaced = cache.pods().remove(1);
     cluster.delete(&replaced);
     eventually("there is a new pod", || cache.uids()[1] != replaced["metadata"]["uid"] && cache.is_up());
-    // It is created with the limit, and only its request is raised in place.
-    let uid = cache.uids().remove(1);
-    let resizes = || {
-        let own = cluster.events("Repaired").into_iter().filter(|event| event["involvedObject"]["uid"] == uid);
-        own.map(|event| event["message"].to_string()).collect::<String>()
-    };
-    eventually("its request is raised", || resizes().contains("memory request 96Mi -> 128Mi"));
-    assert!(cache.runs_with("128Mi") && !resizes().contains("memory limit"), "{}", resizes());
+    let later = cache.pods().remove(1);
+    assert!(cache.runs_with("128Mi") && later["metadata"]["annotations"]["penstock.dev/repair"].is_null());
+}
+
+#[test]
+fn a_rescue_that_finds_no_room_is_taken_back_and_made_once_there_is_some() {
+    let nodes = Nodes::with(&json!({"config": {"repair": {"backoff": "3s"}}}));
+    let cluster = &nodes.cluster;
+    let runtime = cluster.create(&engine("JindoRuntime", "crowded", "64Mi"));
+    let guaranteed = json!({"limits": {"memory": "96Mi", "cpu": "200m"}});
+    let cache = Cache::of_engine(cluster, &runtime, &engine_pod("crowded", "jindofs-worker", &guaranteed));
+    let node = cluster.get(&node(node_of(&cache.pods()[0]), &json!({})));
+    let kibibytes: u64 =
+        node["status"]["allocatable"]["memory"].as_str().unwrap().trim_end_matches("Ki").parse().unwrap();
+    // The filler leaves 8Mi beside the worker and any replica of penstock.
+    let replicas = nodes.replicas();
+    let taken = 96 + 8 + 64 * replicas.iter().filter(|replica| node_of(replica) == name_of(&node)).count() as u64;
+    let container = json!({"name": "app", "image": "localhost/shell:1",
+        "resources": {"requests": {"memory": format!("{}Ki", kibibytes - taken * 1024)}}});
+    let filler =
+        cluster.create(&with(pod("filler"), &json!({"spec": {"nodeName": name_of(&node), "containers": [container]}})));
+    eventually("the node is full", || is_ready(&cluster.get(&filler)));
+
+    assert!(cache.dies_when_it_takes("110M"));
+    eventually("the raise is deferred", || json!(cluster.events("HeadroomShort")).to_string().contains("Deferred"));
+    eventually("it is taken back", || {
+        cache.pods()[0]["spec"]["containers"][0]["resources"]["requests"]["memory"] == "96Mi"
+    });
+    assert!(is_ready(&cluster.get(&filler)) && !json!(cluster.events("Repaired")).to_string().contains("crowded"));
+    cluster.delete(&filler);
+    eventually("it has more", || cache.runs_with("128Mi"));
 }
 
 #[test]

@@ -48,8 +48,7 @@ fn a_kubectl_dry_run_explains_each_example_and_stores_nothing() {
     cluster.install_kueue("v1beta2");
     let _penstock = protect(&cluster, &json!({}));
     let examples = testbed::yaml(&std::fs::read_to_string(repository("manifests/examples/cluster.yaml")).unwrap());
-    // The chart has made the PriorityClass.
-    for object in examples.into_iter().filter(|object| object["kind"] != "PriorityClass") {
+    for object in examples {
         cluster.create(&with(object, &json!({"metadata": {"uid": null}})));
     }
     for (example, shown, why) in [

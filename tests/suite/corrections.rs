@@ -36,14 +36,13 @@ fn a_correction_is_kept_on_the_workload_and_reaches_its_other_and_later_pods() {
 }
 
 #[test]
-fn a_kill_together_with_a_jobs_on_the_same_node_raises_no_limit() {
+fn another_pods_kill_on_the_same_node_does_not_keep_the_limit_from_rising() {
     let cluster = released_fluid();
-    let (set, pods) = masters(&cluster);
+    let (_, pods) = masters(&cluster);
     kill(&cluster, &cluster.create(&with(pod("job"), &json!({"spec": {"nodeName": "a"}}))));
-    let penstock = protect(&cluster, &json!({}));
-    penstock.reconciles("memory", || kill(&cluster, &pods[0]));
-    eventually("the kill is seen to", || cluster.get(&set)["metadata"]["annotations"].to_string().contains("killed"));
-    throughout(1, "the limit stays", || limit_of(&cluster.get(&pods[0])) == "1Gi");
+    let _penstock = protect(&cluster, &json!({}));
+    kill(&cluster, &pods[0]);
+    eventually("it has more", || limit_of(&cluster.get(&pods[0])) == "2Gi");
 }
 
 #[test]

@@ -145,7 +145,8 @@ fn behind_a_service_the_certificate_comes_from_the_secret_and_readiness_from_the
 #[test]
 fn clashes_with_fluid_are_found_and_their_remedies_work() {
     let cluster = Cluster::start();
-    let penstock = Installation::new(&cluster, &json!({})).start(&cluster, BINARY);
+    let penstock =
+        Installation::new(&cluster, &json!({"config": {"affinity": {"fluidLabel": true}}})).start(&cluster, BINARY);
     cluster.create(&json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": "MutatingWebhookConfiguration",
         "metadata": {"name": "fluid"},
         "webhooks": [{"name": "fuse.serverful.fluid.io", "admissionReviewVersions": ["v1"], "sideEffects": "None",

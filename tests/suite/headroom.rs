@@ -60,7 +60,7 @@ fn by_default_running_and_new_workers_get_their_headroom_and_an_oom_kill_is_coun
 }
 
 #[test]
-fn a_pod_starts_under_a_limit_range_or_a_quota_that_would_refuse_its_headroom() {
+fn a_pod_starts_under_a_limit_range_and_takes_nothing_from_a_quota_of_limits() {
     let mut cluster = released_fluid();
     cluster.start_controllers(&["resourcequota-controller"]);
     let _penstock = protect(&cluster, &json!({}));
@@ -71,8 +71,8 @@ fn a_pod_starts_under_a_limit_range_or_a_quota_that_would_refuse_its_headroom() 
             json!({"limits": [{"type": "Container", "max": {"memory": "9Gi"}}]}),
             "maximum memory usage",
         ),
-        ("quota", "ResourceQuota", json!({"hard": {"limits.memory": "9Gi"}}), "exceeded quota"),
-        ("roomy", "ResourceQuota", json!({"hard": {"limits.memory": "16Gi"}}), ""),
+        ("roomy", "LimitRange", json!({"limits": [{"type": "Container", "max": {"memory": "16Gi"}}]}), ""),
+        ("quota", "ResourceQuota", json!({"hard": {"limits.memory": "16Gi"}}), "quota/team counts limits"),
     ] {
         cluster.add_namespace(namespace);
         let policy = cluster.create(&in_namespace(object("v1", kind, "team", &json!({"spec": spec})), namespace));
@@ -86,6 +86,46 @@ fn a_pod_starts_under_a_limit_range_or_a_quota_that_would_refuse_its_headroom() 
             eventually("it gets its headroom in place", || limit_of(&cluster.get(&worker)) == "9728Mi");
         } else {
             eventually("the refusal is told", || json!(cluster.events("HeadroomShort")).to_string().contains(refusal));
+            assert_eq!(limit_of(&cluster.get(&worker)), "8Gi");
         }
     }
+    cluster.delete(&in_namespace(object("v1", "ResourceQuota", "team", &json!({})), "quota"));
+    let worker = in_namespace(pod("demo-alluxio-worker-0"), "quota");
+    eventually("without the quota it gets its headroom", || limit_of(&cluster.get(&worker)) == "9728Mi");
+}
+
+#[test]
+fn another_writer_of_a_pods_memory_is_not_fought() {
+    let cluster = released_fluid();
+    cluster.create(&engine("AlluxioRuntime", "demo", "8Gi"));
+    let own = json!({"requests": {"memory": "1Gi"}, "limits": {"memory": "8Gi"}});
+    let worker = cluster.create(&engine_pod("demo", "alluxio-worker", &own));
+    cluster.set_status(&worker, &json!({"phase": "Running"}));
+    let _penstock = protect(&cluster, &json!({"headroom": {"reserve": true}, "repair": {"backoff": "1s"}}));
+    let undo = json!([{"op": "replace", "path": "/spec/containers/0/resources", "value": own}]);
+    let mut undone = 0;
+    eventually("penstock has given up", || {
+        if limit_of(&cluster.get(&worker)) != "8Gi" {
+            let path = "/api/v1/namespaces/ml/pods/demo-alluxio-worker-0/resize";
+            cluster.request("PATCH", path, Some(("json-patch+json", &undo))).ok();
+            undone += 1;
+        }
+        !cluster.events("RepairHeld").is_empty()
+    });
+    assert_eq!(undone, 3);
+}
+
+#[test]
+fn an_edit_of_a_quota_that_fluid_ignores_resizes_no_worker() {
+    let cluster = released_fluid();
+    cluster.create(&node("a", &json!({"fluid.io/s-h-alluxio-m-ml-demo": "512MiB"})));
+    create_all(&cluster, &[dataset("demo", "alluxio"), engine("AlluxioRuntime", "demo", "512Mi")]);
+    let worker = with(engine_pod("demo", "alluxio-worker", &limits("2Gi")), &json!({"spec": {"nodeName": "a"}}));
+    cluster.create(&worker);
+    let _penstock = protect(&cluster, &json!({}));
+    let edited = engine("AlluxioRuntime", "demo", "900Mi");
+    assert!(cluster.try_patch(&edited, &edited).warns("Fluid applies no edit"));
+    assert!(cluster.told("HeadroomShort").contains("512Mi -> 900Mi"));
+    throughout(2, "the worker is not resized", || limit_of(&cluster.get(&worker)) == "2Gi");
+    against(&cluster, &["caches"], "").says("need 2Gi (512Mi of memory tiers");
 }

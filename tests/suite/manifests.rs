@@ -120,14 +120,11 @@ fn failure_policies_follow_the_values_and_the_mode() {
         closed.map(|webhook| webhook["name"].as_str().unwrap().replace(".penstock.dev", "")).collect::<Vec<_>>()
     };
     assert_eq!(
-        closed(json!({})),
+        closed(json!({"config": {"affinity": {"fluidLabel": true}}})),
         ["cache-workloads", "required-datasets", "required-datasets-fluid-label", "required-datasets-namespace"]
     );
-    assert_eq!(
-        closed(json!({"config": {"affinity": {"fluidLabel": false}}})),
-        ["cache-workloads", "required-datasets", "required-datasets-namespace"]
-    );
-    assert_eq!(closed(json!({"webhook": {"failurePolicy": {"guarded": "Ignore", "other": "Fail"}}})).len(), 7);
+    assert_eq!(closed(json!({})), ["cache-workloads", "required-datasets", "required-datasets-namespace"]);
+    assert_eq!(closed(json!({"webhook": {"failurePolicy": {"guarded": "Ignore", "other": "Fail"}}})).len(), 6);
     assert!(closed(json!({"config": {"mode": "report"}})).is_empty());
 }
 
@@ -158,7 +155,7 @@ fn re_applying_keeps_a_ca_bundle_that_another_manager_set() {
 #[test]
 fn an_unrelated_object_never_reaches_penstock() {
     let cluster = Cluster::start();
-    let penstock = protect(&cluster, &json!({}));
+    let penstock = protect(&cluster, &json!({"affinity": {"fluidLabel": true}}));
     let before = penstock.metric("penstock_admission_reviews_total");
     let mut unrelated = vec![
         pod("plain"),

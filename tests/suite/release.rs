@@ -34,7 +34,7 @@ fn a_waiting_pod_is_let_go_when_it_opts_out_or_the_configuration_stops_placing_i
         json!({"mode": "report"}),
     ];
     for (round, config) in configs.iter().enumerate() {
-        let (installation, penstock) = start(&json!({}));
+        let (installation, penstock) = start(&json!({"affinity": {"fluidLabel": true}}));
         installation.register(&cluster, &penstock);
         let pod =
             cluster.create(&with(waiting_pod(&format!("job-{round}")), &json!({"metadata": {"labels": fluids_label}})));

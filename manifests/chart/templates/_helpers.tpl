@@ -34,7 +34,13 @@ labels:
 {{- $excluded := concat (include "penstock.notIntercepted" . | fromJsonArray) ($repair.excludeNamespaces | default list) }}
 {{- $_ := set $repair "excludeNamespaces" (uniq $excluded) }}
 {{- $_ = set $repair "leaseNamespace" (include "penstock.leaseNamespace" .) }}
+{{- $_ = set $config "affinity" (set ($config.affinity | default dict) "fluidLabel" (include "penstock.takesFluidsLabel" . | empty | not)) }}
 {{- set $config "repair" $repair | toYaml }}
+{{- end }}
+
+{{/* Fluid's own webhook serves the pods with its label, unless the user has brought its profile to replace it. */}}
+{{- define "penstock.takesFluidsLabel" -}}
+{{ if dig "affinity" "fluidLabel" .Values.fluidProfile .Values.config }}true{{ end }}
 {{- end }}
 
 {{- define "penstock.leaseNamespace" -}}
@@ -57,7 +63,7 @@ labels:
 {{- end }}
 
 {{- define "penstock.givesPriority" -}}
-{{ if dig "priority" "enabled" true .Values.config }}true{{ end }}
+{{ if dig "priority" "enabled" false .Values.config }}true{{ end }}
 {{- end }}
 
 {{/* This is empty unless some rule acts on the pods of every kind of runtime. */}}
@@ -78,7 +84,7 @@ labels:
 {{- end }}
 
 {{/*
-Prints a security context: the defaults, under the user's fields. A field that is null is left out.
+Prints a part of a pod's spec: the defaults, under the user's fields. A field that is null is left out.
 The defaults are here and not in values.yaml, since `helm upgrade --reuse-values` skips a newer chart's.
 */}}
 {{- define "penstock.overlaid" -}}
@@ -101,7 +107,7 @@ dnsPolicy: ClusterFirstWithHostNet
 {{- end }}
 securityContext:
   {{- include "penstock.overlaid" (dict "defaults" $defaults "own" .Values.podSecurityContext) | nindent 2 }}
-{{- range $key, $value := pick .Values "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
+{{- range $key, $value := pick .Values "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" }}
 {{- if $value }}
 {{ $key }}: {{ toJson $value }}
 {{- end }}

@@ -32,16 +32,20 @@ spec:
       serviceAccountName: penstock
       enableServiceLinks: false
       {{- include "penstock.podSettings" . | trim | nindent 6 }}
+      # The scheduler disregards every spread constraint on a node that lacks the label of any. So nodes have no
+      # constraint here, and the anti-affinity keeps the replicas apart.
       topologySpreadConstraints:
-        {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
-        - topologyKey: {{ . }}
+        - topologyKey: topology.kubernetes.io/zone
           maxSkew: 1
           whenUnsatisfiable: ScheduleAnyway
           matchLabelKeys: [pod-template-hash]
           labelSelector:
             matchLabels:
-              {{- include "penstock.labels" $ | nindent 14 }}
-        {{- end }}
+              {{- include "penstock.labels" . | nindent 14 }}
+      {{- $term := dict "topologyKey" "kubernetes.io/hostname" "matchLabelKeys" (list "pod-template-hash") "labelSelector" (dict "matchLabels" (include "penstock.labels" . | fromYaml)) }}
+      {{- $apart := dict "podAntiAffinity" (dict "preferredDuringSchedulingIgnoredDuringExecution" (list (dict "weight" 100 "podAffinityTerm" $term))) }}
+      affinity:
+        {{- include "penstock.overlaid" (dict "defaults" $apart "own" .Values.affinity) | nindent 8 }}
       containers:
         - name: penstock
           image: {{ include "penstock.image" . | quote }}

@@ -41,10 +41,15 @@ rules:
     verbs: [get, list, watch{{ if $loop }}, patch{{ end }}]
   {{- if eq (include "penstock.headroomMode" .) "enforce" }}
   - apiGroups: [""]
-    resources: [limitranges, resourcequotas]
+    resources: [limitranges]
     verbs: [list]
   {{- end }}
-  {{- if include "penstock.givesPriority" . }}
+  {{- if include "penstock.protectsPods" . }}
+  - apiGroups: [""]
+    resources: [resourcequotas]
+    verbs: [get, list, watch]
+  {{- end }}
+  {{- if or $places (include "penstock.givesPriority" .) }}
   - apiGroups: [scheduling.k8s.io]
     resources: [priorityclasses]
     verbs: [get, list, watch]

@@ -103,6 +103,9 @@ spec:
       serviceAccountName: penstock-release
       enableServiceLinks: false
       {{- include "penstock.podSettings" . | trim | nindent 6 }}
+      {{- with .Values.affinity }}
+      affinity: {{ toJson . }}
+      {{- end }}
       containers:
         - name: release
           image: {{ include "penstock.image" . | quote }}

@@ -158,7 +158,7 @@ webhooks:
 {{- if $affinity }}
 {{- /* One refused placeholder ends its whole gang's reservation, so those never fail closed. */}}
 {{- $guarded := list (include "penstock.requiresDataset" .) (printf "!(%s)" $placeholder) }}
-{{- $fluidLabel := dig "affinity" "fluidLabel" true $config }}
+{{- $fluidLabel := include "penstock.takesFluidsLabel" . | empty | not }}
 {{- /* A selector cannot say "or", so each way of opting in has its own pair of webhooks. */}}
 {{- range $way := $fluidLabel | ternary (list "" "-fluid-label" "-namespace") (list "" "-namespace") }}
 {{- range $required := list true false }}
@@ -188,11 +188,6 @@ webhooks:
 {{- include "penstock.podCreation" . }}
 {{- end }}
 {{- end }}
-{{- /* A Workload has none of its pods' labels to select by. Kueue writes its status often, and its spec seldom. */}}
-{{- $conditions := list "(request.operation == 'CREATE' || object.spec != oldObject.spec)" }}
-{{- include "penstock.webhook" (dict "root" . "name" "kueue-workloads" "conditions" $conditions) }}
-    rules:
-      - {apiGroups: [kueue.x-k8s.io], apiVersions: [v1beta1, v1beta2], resources: [workloads], operations: [CREATE, UPDATE]}
 {{- range $optIn := list "NotIn" "In" }}
 {{- $name := eq $optIn "In" | ternary "templates-namespace" "templates" }}
 {{- $conditions := list (include "penstock.changesPodTemplates" .) }}
@@ -206,6 +201,13 @@ webhooks:
       - {apiGroups: [apps], apiVersions: [v1], resources: [deployments, statefulsets, daemonsets], operations: [CREATE, UPDATE]}
       - {apiGroups: [jobset.x-k8s.io], apiVersions: ["*"], resources: [jobsets], operations: [CREATE, UPDATE]}
 {{- end }}
+{{- end }}
+{{- if or $affinity (include "penstock.givesPriority" .) }}
+{{- /* A Workload has none of its pods' labels to select by. Kueue writes its status often, and its spec seldom. */}}
+{{- $conditions := list "(request.operation == 'CREATE' || object.spec != oldObject.spec)" }}
+{{- include "penstock.webhook" (dict "root" . "name" "kueue-workloads" "conditions" $conditions) }}
+    rules:
+      - {apiGroups: [kueue.x-k8s.io], apiVersions: [v1beta1, v1beta2], resources: [workloads], operations: [CREATE, UPDATE]}
 {{- end }}
 {{- if or $owners $affinity }}
 {{- /* Every pod of an application has its id, and the marker is usually an annotation, which no selector can see. */}}

@@ -65,7 +65,6 @@ fn needed(config: &Config) -> BTreeSet<Right> {
     }
     if config.headroom.mode == HeadroomMode::Enforce {
         need(&["list"], "", Kind::LimitRange.plural(), "");
-        need(&["list"], "", Kind::ResourceQuota.plural(), "");
     }
     if config.repair.mode != RepairMode::Off {
         need(&["create", "get", "list", "update"], "", "events", "");

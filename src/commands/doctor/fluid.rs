@@ -84,6 +84,15 @@ pub async fn webhook(installation: &Installation) -> Check {
             }
         }
     }
+    let fluids_pod = BTreeMap::from([(keys::FLUID_INJECT.to_owned(), "true".to_owned())]);
+    let is_served = theirs.iter().any(|webhook| selects(webhook.object_selector.as_ref(), &fluids_pod));
+    let affinity = &installation.deployed()?.config.affinity;
+    if affinity.enabled && !affinity.fluid_label && !is_served {
+        return Err(Problem::Caution(format!(
+            "no webhook acts on pods labelled {}. If you use that label, set config.affinity.fluidLabel=true",
+            keys::FLUID_INJECT
+        )));
+    }
     Ok("no pod is scheduled by both Fluid's webhook and penstock".into())
 }
 

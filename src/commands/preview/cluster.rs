@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::outcome::{Remark, Severity};
 use crate::admission::writes::{self, Audience};
 use crate::admission::{self, review};
+use crate::cluster::queries;
 use crate::commands::error::CommandError;
 use crate::commands::reader::Reader;
 use crate::commands::reader::overlay::Overlay;
@@ -18,6 +19,7 @@ use crate::model::fluid::role::Role;
 use crate::model::fluid::runtimes::kind::RuntimeKind;
 use crate::model::index::query::Query;
 use crate::model::index::record::Record;
+use crate::model::index::table::Table;
 use crate::model::kind::{Key, Kind};
 use crate::model::kubernetes::names;
 use crate::patch::Patch;
@@ -48,6 +50,14 @@ impl AppliedCluster {
     pub async fn learn_nodes(&mut self) -> Result<(), CommandError> {
         if std::mem::take(&mut self.may_list_nodes) {
             self.reader.list_for_decisions(Query::new(Kind::Node.into())).await?;
+        }
+        Ok(())
+    }
+
+    /// Lets the rules see the priorities of a namespace's workers.
+    pub async fn learn_workers(&mut self, namespace: &str) -> Result<(), CommandError> {
+        for table in [Table::EnginePods, Table::CachePods] {
+            self.reader.list_for_decisions(queries::full(&self.reader.config, table).within(namespace)).await?;
         }
         Ok(())
     }

@@ -186,6 +186,9 @@ async fn admit(
         }
         if wants::sched_labels(&pod).next().is_some() {
             cluster.learn_nodes().await?;
+            if spec.as_ref().is_some_and(|spec| !spec.priority_class_name.is_empty()) {
+                cluster.learn_workers(manifest.namespace()).await?;
+            }
         }
     }
     if manifest.kind() == Some(Kind::KueueWorkload) {

@@ -1,9 +1,9 @@
 //! What an OOM kill calls for: a correction, which gives every pod of the component more memory.
 //!
-//! A kill by a node that is short of memory looks just like a kill at the container's limit. So every kill raises the
-//! request, and the limit rises only where nothing points to the node.
+//! A kill by a node that is short of memory looks just like a kill at the container's limit. Where something points to
+//! the node, a higher limit would not help, so the killed pod gets a higher request instead.
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::SignedDuration;
 
 use crate::config::Config;
 use crate::drift::cgroup;
@@ -20,7 +20,8 @@ use crate::model::stored::correction::Correction;
 use crate::rules::difference::Difference;
 use crate::rules::headroom::need::{CacheComponent, Need};
 
-/// Two kills on one node that are this close together are taken to have one cause.
+/// Two kills in one pod that are this close together are taken to be the node's. Other pods' kills show nothing,
+/// since any tenant can cause those.
 const TOGETHER: SignedDuration = SignedDuration::from_secs(5);
 
 #[derive(Default)]
@@ -37,7 +38,6 @@ pub fn assess(
     config: &Config,
     keyed @ (_, pod): &KeyedPod,
     cache: CacheComponent,
-    other_kills: &[Timestamp],
 ) -> Option<Assessment> {
     let container = cache.need_of_pod(config, &pod.spec())?.container;
     let time = pod.killed_at(container)?;
@@ -49,12 +49,13 @@ pub fn assess(
     let written = &template.containers[need.container];
     let node = index.nodes.get("", &pod.node);
     let siblings = (0..pod.spec().containers.len()).filter(|other| *other != container);
-    let siblings = siblings.filter_map(|other| pod.killed_at(other));
+    let mut siblings = siblings.filter_map(|other| pod.killed_at(other));
     let kill = Kill {
         limit: cgroup::limit_at_kill(pod, container).filter(|limit| *limit > Quantity::ZERO),
         request: pod.actual_resources(container)[Side::Request].get(MEMORY).copied().unwrap_or_default(),
+        is_critical: pod.spec().is_critical(),
         points_to_node: node.is_some_and(|node| node.pressed_until >= Some(time))
-            || siblings.chain(other_kills.iter().copied()).any(|other| other.duration_since(time).abs() <= TOGETHER),
+            || siblings.any(|other| other.duration_since(time).abs() <= TOGETHER),
     };
     let written_limit = need.sized_to.or(Side::Limit.value(written.resources.as_ref(), MEMORY));
     let due = Due {
@@ -110,6 +111,7 @@ fn is_real(index: &Index, (pod_key, _): &KeyedPod, cache: CacheComponent, key: &
 struct Kill {
     limit: Option<Quantity>,
     request: Quantity,
+    is_critical: bool,
     points_to_node: bool,
 }
 
@@ -131,32 +133,45 @@ fn raise(
     kill: &Kill,
     due: &Due,
 ) -> Option<String> {
-    let doubled = |amount: Quantity, most: Quantity| {
-        let beyond = amount - need.tiers;
+    let doubled = |amount: Quantity, tiers: Quantity, most: Quantity| {
+        let beyond = amount - tiers;
         let beyond = if beyond > Quantity::ZERO { beyond + beyond } else { config.headroom.size };
-        Some((need.tiers + beyond).rounded_up_to_whole().min(most)).filter(|value| *value > amount)
+        Some((tiers + beyond).rounded_up_to_whole().min(most)).filter(|value| *value > amount)
     };
-    let arithmetic = |value: Quantity, amount: Quantity| {
-        if need.tiers > Quantity::ZERO {
-            format!("{} of memory tiers + {}", need.tiers.readable(), (value - need.tiers).readable())
+    let arithmetic = |value: Quantity, tiers: Quantity, before: Quantity| {
+        if tiers > Quantity::ZERO {
+            format!("{} of memory tiers + {}", tiers.readable(), (value - tiers).readable())
         } else {
-            format!("{} more", (value - amount).readable())
+            format!("{} more", (value - before).readable())
         }
     };
+    if kill.limit.is_some_and(|limit| limit < due.limit) {
+        return None;
+    }
     if let Some(limit) = kill.limit.filter(|_| !kill.points_to_node) {
-        let value = doubled(due.limit, due.most).filter(|_| limit >= due.limit)?;
-        (correction.limit, correction.request) = (Some(value), None);
-        let (sum, own) = (arithmetic(value, due.limit), need.value_for_runtime(value));
+        let value = doubled(due.limit, need.tiers, due.most)?;
+        correction.limit = Some(value);
+        correction.request = None;
         return Some(format!(
-            "it was OOM-killed under a limit of {}, so {sum}; to keep that, set the {role}'s memory limit in the runtime to {own}",
-            limit.readable()
+            "it was OOM-killed under a limit of {}, so {}; to keep that, set the {role}'s memory limit in the runtime to {}",
+            limit.readable(),
+            arithmetic(value, need.tiers, due.limit),
+            need.value_for_runtime(value)
         ));
     }
-    let most = kill.limit.map_or(due.most, |_| due.limit.min(due.most));
-    let value = doubled(due.request, most).filter(|_| kill.request >= due.request && config.headroom.reserve)?;
-    correction.request = Some(value);
-    Some(format!(
-        "it was OOM-killed, and its node may have been short of memory, so {}",
-        arithmetic(value, due.request)
-    ))
+    // The kubelet would kill other pods for a critical pod's request.
+    if kill.is_critical {
+        return None;
+    }
+    let most = kill.limit.map_or(due.most, |limit| limit.min(due.most));
+    let value = if kill.request < due.request {
+        due.request.min(most)
+    } else {
+        doubled(due.request, need.unreserved_tiers, most)?
+    };
+    if correction.request.replace(value) == Some(value) {
+        return None;
+    }
+    let sum = arithmetic(value, need.unreserved_tiers, kill.request);
+    Some(format!("it was OOM-killed, and its node may have been short of memory, so {sum}"))
 }

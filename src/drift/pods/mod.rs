@@ -5,13 +5,11 @@
 mod kills;
 mod target;
 
-use jiff::Timestamp;
-
 use super::{
     cgroup,
     finding::{Finding, Target},
     plan::{Method, RepairPlan},
-    resize::{self, PodResize, RestartReason},
+    resize::{self, PodResize},
     wait::{self, Wait},
 };
 use crate::config::Config;
@@ -22,13 +20,15 @@ use crate::model::index::Index;
 use crate::model::index::cache_pod::{CachePod, KeyedPod};
 use crate::model::index::table::Table;
 use crate::model::kind::{Key, Kind};
-use crate::model::kubernetes::resources::{Resources, Side};
-use crate::model::kubernetes::totals::QosClass;
+use crate::model::kubernetes::quantity::Quantity;
+use crate::model::kubernetes::resources::{MEMORY, Side};
+use crate::model::kubernetes::totals;
 use crate::model::stored::progress::Phase;
-use crate::model::text::{self, message};
+use crate::model::stored::refusal::PodChange;
+use crate::model::text::message;
 use crate::rules::difference::Difference;
-use crate::rules::headroom::jvm;
 use crate::rules::headroom::need::{CacheComponent, Need};
+use crate::rules::headroom::{self, jvm};
 use crate::rules::priority;
 use crate::rules::reason::Reason;
 use crate::rules::sizing::change::Change;
@@ -39,18 +39,18 @@ use target::{NextResize, PodTarget};
 /// The tables that the check of a pod reads, beside those that the check of a CacheRuntime's workload does.
 pub fn tables() -> Vec<Table> {
     let runtimes = RuntimeKind::ALL.into_iter().map(|kind| Kind::Runtime(kind).into());
-    runtimes.chain([Table::EnginePods]).chain(Table::ENGINE_WORKLOADS).collect()
+    runtimes.chain([Table::EnginePods, Kind::ResourceQuota.into()]).chain(Table::ENGINE_WORKLOADS).collect()
 }
 
 /// Checks the pods of every runtime.
 pub fn survey(index: &Index, config: &Config) -> Vec<Finding> {
     let pods = index.engine_pods.all().into_iter().chain(index.cache_pods.all());
-    pods.filter_map(|(key, pod)| check(index, config, &(key, pod.clone()), &[])).collect()
+    pods.filter_map(|(key, pod)| check(index, config, &(key, pod.clone()))).collect()
 }
 
 /// Checks the pods of one runtime.
 pub fn of_runtime(index: &Index, config: &Config, runtime: &Key) -> Vec<Finding> {
-    index.pods_of(runtime).filter_map(|(key, pod)| check(index, config, &(key.clone(), pod.clone()), &[])).collect()
+    index.pods_of(runtime).filter_map(|(key, pod)| check(index, config, &(key.clone(), pod.clone()))).collect()
 }
 
 /// Works out what a pod needs, unless it is left alone.
@@ -69,43 +69,37 @@ pub fn only_for_a_new_pod(index: &Index, config: &Config, namespace: &str, pod: 
         && priority::applies_to(&pod.component)
         && *spec.priority_class_name != *config.priority.class_name
         && chosen.as_ref().unwrap_or(&spec).priority_class_name.is_empty();
-    let resources: Vec<_> =
-        spec.all_containers().map(|container| Resources::read(container.resources.as_ref())).collect();
-    let reserves = cache.need_of_pod(config, &spec).is_some_and(|need| need.request.is_some());
+    let lacks_request = headroom::reserves(config, pod.component.role)
+        && !spec.is_critical()
+        && cache.need_of_pod(config, &spec).is_some_and(|need| {
+            let most = cgroup::limit_of(pod, need.container).filter(|limit| *limit > Quantity::ZERO);
+            let wanted = need.request.map(|request| most.map_or(request.value, |most| most.min(request.value)));
+            Some(totals::request(&spec.containers[need.container], MEMORY)) < wanted
+        });
+    let lacks_flags =
+        has_headroom && !pod.sets_jvm_flags && jvm::needs_flags(&config.headroom, cache.runtime, pod.component.role);
     let lacks = [
-        (lacks_priority, "priority"),
-        (
-            has_headroom
-                && !pod.sets_jvm_flags
-                && jvm::needs_flags(&config.headroom, cache.runtime, pod.component.role),
-            "JVM flags",
-        ),
-        (has_headroom && reserves && QosClass::of(&resources) == QosClass::BestEffort, "memory request"),
+        (lacks_priority, PodChange::Priority, "priority"),
+        (lacks_flags, PodChange::JvmFlags, "JVM flags"),
+        (lacks_request, PodChange::Request, "memory request"),
     ];
-    lacks.into_iter().filter_map(|(is_lacking, what)| is_lacking.then_some(what)).collect()
+    // A new pod would go without what a policy refuses, too.
+    let lacking = lacks.into_iter().filter(|(is_lacking, change, _)| *is_lacking && !pod.withheld.contains(change));
+    lacking.map(|(.., what)| what).collect()
 }
 
 fn component_of<'a>(index: &'a Index, namespace: &'a str, pod: &'a CachePod) -> Option<CacheComponent<'a>> {
     let runtime = index.runtime(&pod.component.runtime_key(namespace)).filter(|own| !own.ignored && !own.deleting)?;
     let workload = index.controller_of(pod).map(|(_, workload)| workload);
-    workload.is_none_or(|workload| !workload.ignored).then(|| CacheComponent {
-        namespace,
-        component: &pod.component,
-        runtime,
-        class: index.class_of(runtime).map(AsRef::as_ref),
-        correction: workload.and_then(|workload| workload.correction),
-    })
+    if workload.is_some_and(|workload| workload.ignored) {
+        return None;
+    }
+    let correction = workload.and_then(|workload| workload.correction);
+    Some(CacheComponent::new(index, namespace, &pod.component, runtime, correction))
 }
 
 /// Returns a finding for a pod that is to be resized, that is being resized, or that could not be checked.
-///
-/// `other_kills` are the times of the OOM kills in the other pods of its node, as far as they are known.
-pub fn check(
-    index: &Index,
-    config: &Config,
-    keyed @ (key, pod): &KeyedPod,
-    other_kills: &[Timestamp],
-) -> Option<Finding> {
+pub fn check(index: &Index, config: &Config, keyed @ (key, pod): &KeyedPod) -> Option<Finding> {
     if pod.handle.deleting || pod.ignored || pod.health.failed {
         return None;
     }
@@ -117,7 +111,7 @@ pub fn check(
         return Some(finding);
     }
     if let Some(cache) = component_of(index, &key.namespace, pod) {
-        let kill = is_on.then(|| kills::assess(index, config, keyed, cache, other_kills)).flatten().unwrap_or_default();
+        let kill = is_on.then(|| kills::assess(index, config, keyed, cache)).flatten().unwrap_or_default();
         if let Some(target) = PodTarget::of(index, config, keyed, cache, kill.correction.as_deref()) {
             let next = target.next_resize(&mut finding.stale);
             if next.is_only_reported {
@@ -130,12 +124,16 @@ pub fn check(
     }
     let is_resizing = pod.handle.progress.as_ref().is_some_and(|progress| progress.phase == Phase::Resizing);
     let is_unconfirmed = cgroup::last_resize(pod) != pod.last_resize.as_deref().copied();
-    let has_work = finding.is_drifted() || finding.correction.is_some() || is_resizing || is_unconfirmed;
+    let has_work = finding.is_drifted()
+        || finding.correction.is_some()
+        || is_resizing
+        || is_unconfirmed
+        || resize::is_own_pending(pod);
     (has_work || finding.needs_a_person()).then_some(finding)
 }
 
 fn plan(finding: &mut Finding, keyed @ (key, pod): &KeyedPod, next: NextResize) {
-    let NextResize { container, changes, attempt, is_for_attempt, .. } = next;
+    let NextResize { container, changes, revision, is_for_attempt, .. } = next;
     if changes.is_empty() {
         // Kubernetes 1.33 will not take a raised limit back, so the spec alone looks right.
         let was_given_up = pod.handle.progress.as_ref().is_some_and(|it| matches!(it.phase, Phase::Infeasible { .. }));
@@ -146,9 +144,6 @@ fn plan(finding: &mut Finding, keyed @ (key, pod): &KeyedPod, next: NextResize) 
         return;
     }
     let differences: Vec<_> = changes.iter().map(|Change { difference, .. }| difference.clone()).collect();
-    let values: String =
-        differences.iter().flat_map(|it| [&*it.field, it.should.as_deref().unwrap_or_default()]).collect();
-    let revision = attempt.clone().unwrap_or_default() + &text::fingerprint(&values);
     let resize = PodResize::new(keyed, changes);
     if let Some(why_not) = obstacle(container, &resize, &revision) {
         let explain =
@@ -177,11 +172,11 @@ fn obstacle(container: usize, resize @ PodResize { key, pod, .. }: &PodResize, r
     if let Err(fault) = validity::check_pod_level(&pod.spec(), container, &resize.resources_after(container)) {
         return Some(fault.to_string());
     }
-    // A new pod gets a limit or a token request at once, but its full request only by a resize.
-    let new_pod_helps = resize.sets(Side::Limit) || resize.obstacle == Some(RestartReason::QosChanges);
-    let advice =
-        new_pod_helps.then(|| format!(". To try with a new pod, which starts empty: {}", wait::replace_command(key)));
-    let advice = advice.unwrap_or_default();
+    let advice = if resize.sets(Side::Limit) && !resize.sets(Side::Request) {
+        format!(". To try with a new pod: {}", wait::replace_command(key))
+    } else {
+        String::new()
+    };
     match (&resize.obstacle, pod.handle.progress_at(revision).map(|progress| &progress.phase)) {
         (Some(reason), _) => Some(format!("it cannot be resized, because {reason}{advice}")),
         (_, Some(Phase::NeedsRestart { cause })) => Some(format!("it could not be resized ({cause}){advice}")),

@@ -1,7 +1,7 @@
 //! The one derivation of the resources that a running pod should have, and of the next resize towards them.
 //!
-//! The kubelet takes a resize whole or not at all, and a full node can always give a limit but not a request. So the
-//! request that reserves a cache's memory goes last and alone, and gives way to any other change.
+//! A running pod gets only what costs other pods nothing, which is a limit. It may take free room or quota in two
+//! cases: it has been OOM-killed, or its owner has asked for the values in a CacheRuntime.
 
 use crate::{
     config::{Config, checks::HeadroomMode},
@@ -25,12 +25,18 @@ use crate::{
             resources::{Amount, MEMORY, Resources, Side},
             totals::{COMPUTE, QosClass},
         },
-        stored::{last_resize::ResizeState, progress::Phase},
+        stored::{
+            last_resize::ResizeState,
+            progress::Phase,
+            refusal::{self, PodChange},
+        },
+        text,
     },
     rules::{
         difference::Difference,
         headroom::{
             self,
+            cost::LimitCost,
             need::{CacheComponent, Need, Wanted},
         },
         reason::Reason,
@@ -41,8 +47,9 @@ use crate::{
 pub struct NextResize {
     pub container: usize,
     pub changes: Vec<Change>,
-    /// The name of the workload's attempt, while that has its pods resized.
-    pub attempt: Option<String>,
+    /// A hash of the target, and not of the changes. So attempts add up however another writer undoes them.
+    /// While a workload has its pods resized, this begins with the name of its attempt.
+    pub revision: String,
     /// The pod still lacks something for that attempt.
     pub is_for_attempt: bool,
     /// The changes are for headroom, which is not enforced.
@@ -56,8 +63,8 @@ pub struct PodTarget<'a> {
     pod: &'a CachePod,
     spec: Spec<'a>,
     need: Need,
-    /// Fluid applies no edit of its runtime's tiers.
-    keeps_its_tiers: bool,
+    /// The memory tiers that its runtime declares, if it is of a kind to which Fluid applies no edit of them.
+    declared_tiers: Option<Quantity>,
     /// Only a CacheRuntime's workload has a say in its pods' sizes.
     workload: Option<(&'a Key, &'a Workload)>,
 }
@@ -68,11 +75,12 @@ impl<'a> PodTarget<'a> {
         index: &'a Index,
         config: &'a Config,
         (key, pod): &'a KeyedPod,
-        cache: CacheComponent,
+        mut cache: CacheComponent,
         new: Option<&NewCorrection>,
     ) -> Option<Self> {
-        let (spec, correction) = (pod.spec(), new.map(|new| new.correction).or(cache.correction));
-        let mut need = CacheComponent { correction, ..cache }.need_of_pod(config, &spec)?;
+        let spec = pod.spec();
+        cache.correction = new.map(|new| new.correction).or(cache.correction);
+        let mut need = cache.need_of_pod(config, &spec)?;
         if let Some(NewCorrection { why: Some(why), correction, .. }) = new {
             let raised = if correction.request.is_some() { &mut need.request } else { &mut need.limit };
             if let Some(raised) = raised {
@@ -80,7 +88,7 @@ impl<'a> PodTarget<'a> {
             }
         }
         let workload = index.controller_of(pod).filter(|_| pod.component.kind == RuntimeKind::Cache);
-        let keeps_its_tiers = cache.runtime.engine().is_some_and(|engine| !engine.applies_tier_edits);
+        let engine = cache.runtime.engine().filter(|engine| !engine.applies_tier_edits);
         Some(Self {
             index,
             config,
@@ -88,42 +96,75 @@ impl<'a> PodTarget<'a> {
             pod,
             spec,
             need,
-            keeps_its_tiers,
+            declared_tiers: engine.map(|engine| engine.part(pod.component.role).tiers()),
             workload: workload.map(|(key, workload)| (key, &**workload)),
         })
     }
 
     /// Adds to `unmet` what the pod needs and no resize will give it.
     pub fn next_resize(&self, unmet: &mut Vec<Difference>) -> NextResize {
-        let (mode, authorised) = (self.config.headroom.mode, self.authorised());
-        let attempt = authorised.as_ref().map(|(attempt, _)| attempt.clone());
-        let mut changes = authorised.map_or_else(|| self.taken_back(), |(_, changes)| changes);
-        let is_for_attempt = attempt.is_some() && !changes.is_empty();
+        let mode = self.config.headroom.mode;
+        let (attempt, mut changes) = self.authorised().unwrap_or_else(|| (String::new(), self.taken_back()));
+        let is_for_attempt = !attempt.is_empty() && !changes.is_empty();
+        let mut hashed = String::from(if attempt.is_empty() && !changes.is_empty() { "taken back" } else { "" });
+
+        let mut limits = vec![self.uncapped(), self.after_a_miss(unmet)];
+        let is_only_reported = mode == HeadroomMode::Report && changes.is_empty() && limits.iter().all(Option::is_none);
+        let wants_headroom = mode == HeadroomMode::Enforce || is_only_reported;
         if mode != HeadroomMode::Off {
             self.report_shortfalls(unmet);
         }
-        let needed = self.need.limit.as_ref();
-        let limits =
-            [needed.filter(|_| mode == HeadroomMode::Enforce).cloned(), self.uncapped(), self.after_a_miss(unmet)];
+        if wants_headroom {
+            limits.push(self.affordable_limit(unmet));
+        }
         if let Some(limit) = limits.into_iter().flatten().max_by_key(|limit| limit.value) {
+            hashed += &format!("{} memory limit{}", self.role(), limit.value);
             self.raise_limit(&mut changes, limit, unmet);
         }
-        let is_only_reported = changes.is_empty() && mode == HeadroomMode::Report;
-        if let Some(limit) = needed.filter(|_| is_only_reported) {
-            self.raise_limit(&mut changes, limit.clone(), unmet);
-        }
-        if !changes.is_empty() {
-            self.give_way(&mut changes, attempt.is_some());
-        } else if mode != HeadroomMode::Off && attempt.is_none() {
-            changes.extend(self.reservation(unmet));
+        if wants_headroom
+            && attempt.is_empty()
+            && let Some(request) = self.request_after_kill(unmet)
+        {
+            hashed += &format!("{} memory request{}", self.role(), request.value);
+            let request = self.within_limit(request);
+            if self.memory(Side::Request) < Some(request.value) {
+                self.set_memory(&mut changes, Side::Request, &request);
+            }
         }
         NextResize {
             container: self.need.container,
             is_only_reported: is_only_reported && !changes.is_empty(),
             changes,
-            attempt,
+            revision: attempt + &text::fingerprint(&hashed),
             is_for_attempt,
         }
+    }
+
+    fn was_killed(&self) -> bool {
+        self.pod.killed_at(self.need.container).is_some()
+    }
+
+    /// Returns the limit that the pod needs, unless giving it would take something from other pods.
+    fn affordable_limit(&self, unmet: &mut Vec<Difference>) -> Option<Wanted> {
+        let needed = self.need.limit.clone()?;
+        let limit = self.memory(Side::Limit)?;
+        if limit >= needed.value {
+            return Some(needed);
+        }
+        let cost = if self.is_guaranteed() && (self.spec.is_critical() || !self.was_killed()) {
+            LimitCost::Request
+        } else if let Some(quota) = self.index.quota_on_limits(&self.key.namespace).filter(|_| !self.was_killed()) {
+            LimitCost::Quota(quota)
+        } else {
+            return Some(needed);
+        };
+        let remedy = match cost {
+            LimitCost::Request if headroom::reserves(self.config, self.role()) => "only a new pod gets it".into(),
+            _ => cost.remedy(self.role(), &self.need, needed.value),
+        };
+        let why = format!("{}; {cost}, so {remedy}", needed.why);
+        unmet.push(Difference::of_memory(self.role(), Some(Side::Limit), Some(limit), Some(needed.value), why));
+        None
     }
 
     fn role(&self) -> Role {
@@ -141,7 +182,7 @@ impl<'a> PodTarget<'a> {
     }
 
     fn set_memory(&self, changes: &mut Vec<Change>, side: Side, to: &Wanted) {
-        changes.retain(|change| memory_set_by(change, side).is_none());
+        changes.retain(|change| change.memory(side).is_none());
         changes.push(headroom::raise(self.role(), &self.spec, self.need.container, side, to));
     }
 
@@ -152,7 +193,7 @@ impl<'a> PodTarget<'a> {
         let changes = workloads::with_planner(self.index, self.config, key, workload, |planner| {
             let is_for_it = planner.template_plan.revision == progress.revision && workload.is_template_of(self.pod);
             let changes = planner.changes_to_pod(&self.spec).ok().filter(|_| is_for_it)?;
-            let exceeds_max = |change: &Change| memory_set_by(change, Side::Limit) > self.most_in_place();
+            let exceeds_max = |change: &Change| change.memory(Side::Limit) > self.most_in_place();
             (!changes.iter().any(exceeds_max)).then_some(changes)
         });
         Some((progress.attempt_name(), changes.ok().flatten()?))
@@ -245,11 +286,12 @@ impl<'a> PodTarget<'a> {
 
     /// A container that has no limit never gains one, and a limit is never lowered.
     fn raise_limit(&self, changes: &mut Vec<Change>, mut to: Wanted, unmet: &mut Vec<Difference>) {
-        let planned = changes.iter().find_map(|change| memory_set_by(change, Side::Limit));
+        let planned = changes.iter().find_map(|change| change.memory(Side::Limit));
         let Some(limit) = planned.or(self.memory(Side::Limit)).filter(|limit| *limit < to.value) else { return };
+        let is_refused = [PodChange::Limit, PodChange::Sizing].iter().any(|change| self.pod.withheld.contains(change));
         let is_a_nudge = to.value <= limit + NUDGE;
         let bounds = [
-            (self.pod.refusal.as_ref().map(|_| limit), "a changed pod was refused, so this one keeps its limit"),
+            (is_refused.then_some(limit), "a pod with a higher limit was refused, so this one keeps its own"),
             (self.node_memory(), "its node has no more"),
             (
                 self.most_in_place().map(|most| if is_a_nudge { most + cgroup::all_nudges() } else { most }),
@@ -277,75 +319,59 @@ impl<'a> PodTarget<'a> {
     }
 
     fn is_guaranteed(&self) -> bool {
-        QosClass::of(&self.all_resources()) == QosClass::Guaranteed
+        QosClass::of_pod(&self.spec) == QosClass::Guaranteed
     }
 
-    /// Takes back a reservation that is waiting for room, which would hold these changes up.
-    fn give_way(&self, changes: &mut Vec<Change>, is_authorised: bool) {
-        let Some(pending) = self.pod.pending_resize().filter(|_| resize::is_own_pending(self.pod)) else { return };
-        let is_the_workloads = is_authorised && self.need.request.is_none();
-        let is_set = changes.iter().any(|change| memory_set_by(change, Side::Request).is_some());
-        if pending.only_request().is_some() && !is_the_workloads && !is_set {
-            let value = pending.actual[Side::Request].get(MEMORY).copied().unwrap_or_default();
-            self.set_memory(
-                changes,
-                Side::Request,
-                &Wanted { value, why: "for now, so that the rest need not wait for room".into() },
-            );
+    /// Returns the request that a pod gets once its node has killed it, so that the scheduler leaves it more room.
+    fn request_after_kill(&self, unmet: &mut Vec<Difference>) -> Option<Wanted> {
+        let is_refused = self.pod.withheld.contains(&PodChange::Request);
+        if !self.need.was_killed_by_node || !self.was_killed() || self.spec.is_critical() || is_refused {
+            return None;
         }
+        let to = self.need.request.clone()?;
+        // A resize cannot change a pod's QoS class.
+        match QosClass::of_pod(&self.spec) {
+            QosClass::Guaranteed => return None,
+            QosClass::BestEffort => {
+                let why = format!(
+                    "{}; a BestEffort pod cannot be resized, so set that request in the runtime, or turn on headroom.reserve",
+                    to.why
+                );
+                unmet.push(Difference::of_memory(self.role(), Some(Side::Request), None, Some(to.value), why));
+                return None;
+            }
+            QosClass::Burstable => {}
+        }
+        Some(to)
     }
 
-    /// A higher request could keep a pod that has not started from being scheduled, or from being admitted to its node.
-    fn reservation(&self, unmet: &mut Vec<Difference>) -> Option<Change> {
-        let container = self.need.container;
-        let has_started =
-            self.pod.run(container).map_or(self.pod.health.running, |run| run.is_running || run.ended.is_some());
-        let mut to = self.need.request.clone().filter(|_| has_started && !self.is_guaranteed())?;
+    /// Lowers a request to the limit, or to just below that if the pod would become Guaranteed.
+    fn within_limit(&self, mut to: Wanted) -> Wanted {
         to.value = to.value.min(self.memory(Side::Limit).unwrap_or(to.value));
         let mut after = self.all_resources();
-        after[container][Side::Request].insert(MEMORY.into(), to.value);
-        // With its request at its limit the pod would be Guaranteed, which a resize cannot make it.
+        after[self.need.container][Side::Request].insert(MEMORY.into(), to.value);
         if QosClass::of(&after) == QosClass::Guaranteed {
             to.value = to.value - NUDGE;
         }
-        let request = self.memory(Side::Request);
-        if request >= Some(to.value) {
-            return None;
-        }
-        if self.node_memory().is_some_and(|memory| memory <= to.value) {
-            let why = format!("{}; its node does not have that much", to.why);
-            unmet.push(Difference::of_memory(self.role(), Some(Side::Request), request, Some(to.value), why));
-            return None;
-        }
-        Some(headroom::raise(self.role(), &self.spec, container, Side::Request, &to))
+        to
     }
 
     fn report_shortfalls(&self, unmet: &mut Vec<Difference>) {
         let (role, need) = (self.role(), &self.need);
-        if let Some(refusal) = &self.pod.refusal {
-            let why = format!(
-                "it was created as its owner wrote it, because the pod that penstock had changed was refused: {refusal}"
-            );
+        if !self.pod.withheld.is_empty() {
+            let changes = refusal::in_words(&self.pod.withheld);
+            let why = format!("it was created without {changes}, because a changed pod was refused");
             unmet.push(Difference::of_memory(role, None, None, None, why));
         }
         let Some(limit) = self.memory(Side::Limit) else { return };
-        if self.keeps_its_tiers && need.tiers != need.own.tiers {
+        if let Some(declared) = self.declared_tiers.filter(|declared| *declared != need.tiers) {
             let why =
                 "Fluid applies no edit of a quota to a runtime that is set up; to apply it, create the runtime anew";
-            let tiers = Difference::of_memory(role, None, Some(need.tiers), Some(need.own.tiers), why.into());
+            let tiers = Difference::of_memory(role, None, Some(need.tiers), Some(declared), why.into());
             unmet.push(Difference { field: format!("{role} memory tiers"), ..tiers });
         }
         if need.beyond_max.as_ref().is_some_and(|wanted| limit < wanted.value) {
             unmet.extend(headroom::beyond_max(role, need));
         }
-    }
-}
-
-fn memory_set_by(change: &Change, wanted: Side) -> Option<Quantity> {
-    match &change.edit {
-        SpecEdit::SetResource { side, name, amount, .. } if *side == wanted && name == MEMORY => {
-            amount.as_ref()?.value()
-        }
-        _ => None,
     }
 }

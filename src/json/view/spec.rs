@@ -91,6 +91,11 @@ impl<'a> Spec<'a> {
         Some(by_name.or_else(|| self.node_selector.get("kubernetes.io/hostname")).or_else(by_field)?)
     }
 
+    /// Returns whether the kubelet kills other pods to make room for this one. Only the system's classes have that rank.
+    pub fn is_critical(&self) -> bool {
+        self.priority_class_name.starts_with("system-")
+    }
+
     /// Returns the position of a scheduling gate, if the pod has it.
     pub fn gate(&self, name: &str) -> Option<usize> {
         self.scheduling_gates.iter().position(|gate| gate.name == *name)
@@ -145,6 +150,8 @@ pub struct Container<'a> {
     /// It stays as text, since only a cache's pod has it read.
     #[serde(skip_serializing)]
     env: Option<&'a RawValue>,
+    #[serde(skip_serializing)]
+    pub env_from: Option<&'a RawValue>,
     #[serde(skip_serializing)]
     ports: Option<&'a RawValue>,
 }

@@ -25,7 +25,8 @@ use crate::model::marks;
 use crate::model::stored::asked::Asked;
 use crate::model::stored::last_resize::LastResize;
 use crate::model::stored::progress::Phase;
-use crate::model::text::{MAX_NAME_BYTES, Message};
+use crate::model::stored::refusal::{self, PodChanges};
+use crate::model::text::MAX_NAME_BYTES;
 
 /// A StatefulSet's controller replaces each pod whose value of this label is not its `updateRevision`.
 pub const REVISION_LABEL: &str = "controller-revision-hash";
@@ -49,8 +50,9 @@ pub struct CachePod {
     /// The memory limit that it was admitted with, once a resize has raised that.
     pub admitted_limit: Option<Quantity>,
     pub has_conditions: bool,
-    /// It was created as its owner wrote it, because penstock's version met this refusal.
-    pub refusal: Option<Message>,
+    /// It was created without these, because a pod with them was refused.
+    pub withheld: PodChanges,
+    pub priority: i32,
     pub sets_jvm_flags: bool,
     pending_resize: Option<Box<PendingResize>>,
     /// The memory limit that the pod was created with. The kubelet mounted no tmpfs larger.
@@ -80,6 +82,8 @@ impl CachePod {
         let view: PodView = json::parse(text)?;
         let (spec, status) = (view.spec.unwrap_or_default(), view.status.unwrap_or_default());
         let noted_cap = meta.annotation(marks::TMPFS_CAP).and_then(|text| text.parse().ok());
+        let sets_flags = |variable| spec.containers.iter().any(|container| jvm::sets_flags(container, variable));
+        let sets_jvm_flags = component.kind.jvm_variable().is_some_and(sets_flags);
         Ok(Self {
             handle: Handle::of(meta),
             component,
@@ -94,11 +98,9 @@ impl CachePod {
             asked: Asked::of(meta),
             admitted_limit: status.admitted_limit(),
             has_conditions: status.has_conditions(),
-            refusal: marks::refusal(meta),
-            sets_jvm_flags: spec
-                .containers
-                .iter()
-                .any(|container| container.variables().iter().any(|it| it.name == *jvm::TOOL_OPTIONS)),
+            withheld: refusal::withheld_from(meta),
+            priority: spec.priority.unwrap_or_default(),
+            sets_jvm_flags,
             pending_resize: PendingResize::read(&status, &spec, meta.generation).map(Box::new),
             tmpfs_cap: noted_cap.or_else(|| totals::memory_limit(&spec)),
             spec: KeptSpec::of(&spec),

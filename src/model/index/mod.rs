@@ -35,7 +35,7 @@ use super::fluid::role::Role;
 use super::fluid::runtimes::kind::RuntimeKind;
 use super::fluid::runtimes::runtime::Runtime;
 use super::kind::{Key, Kind};
-use super::kubernetes::memory_policy::MemoryPolicy;
+use super::kubernetes::memory_policy::{LimitRange, ResourceQuota};
 use super::kubernetes::node_facts::NodeFacts;
 use super::kubernetes::priority::PriorityClass;
 use super::kubernetes::totals::COMPUTE;
@@ -63,8 +63,8 @@ pub struct Index {
     runtimes: [Store<Arc<Runtime>>; RuntimeKind::ALL.len()],
     workloads: [Store<Arc<Workload>>; Kind::WORKLOADS.len()],
     engine_workloads: [Store<Arc<Workload>>; 2],
-    limit_ranges: Store<MemoryPolicy>,
-    resource_quotas: Store<MemoryPolicy>,
+    limit_ranges: Store<LimitRange>,
+    pub resource_quotas: Store<Arc<ResourceQuota>>,
     pub cache_pods: Store<Arc<CachePod>>,
     pub engine_pods: Store<Arc<CachePod>>,
     pub pods: Store<Arc<Pod>>,
@@ -264,12 +264,24 @@ impl Index {
         (workload.any_component() == Some(&pod.component)).then_some((&controller.key, workload))
     }
 
-    /// Returns a LimitRange or ResourceQuota that bounds memory limits in a namespace.
+    /// Returns a ResourceQuota that counts memory limits in a namespace or, failing that, a LimitRange that bounds them.
     pub fn memory_policy(&self, namespace: &str) -> Option<Key> {
-        let first = |store: &Store<_>| {
-            Some(Key::new(store.kind, namespace, store.in_namespace(namespace).map(|(name, _)| name).min()?))
-        };
-        first(&self.limit_ranges).or_else(|| first(&self.resource_quotas))
+        self.quota_on_limits(namespace).or_else(|| {
+            let first = self.limit_ranges.in_namespace(namespace).map(|(name, _)| name).min()?;
+            Some(Key::new(Kind::LimitRange, namespace, first))
+        })
+    }
+
+    pub fn quota_on_limits(&self, namespace: &str) -> Option<Key> {
+        let quotas = self.resource_quotas.in_namespace(namespace).filter(|(_, quota)| quota.counts_memory_limits);
+        Some(Key::new(Kind::ResourceQuota, namespace, quotas.map(|(name, _)| name).min()?))
+    }
+
+    /// Returns the workloads of the runtimes of every kind in a namespace.
+    pub fn workloads_in<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = (Key, &'a Arc<Workload>)> {
+        self.workloads.iter().chain(&self.engine_workloads).flat_map(move |store| {
+            store.in_namespace(namespace).map(move |(name, workload)| (Key::new(store.kind, namespace, name), workload))
+        })
     }
 
     pub fn runtimes_of_class(&self, class: &str) -> impl Iterator<Item = &Key> + use<'_> {

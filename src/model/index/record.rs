@@ -16,7 +16,7 @@ use crate::model::fluid::dataset::{Claim, Dataset};
 use crate::model::fluid::load::DataLoad;
 use crate::model::fluid::runtimes::runtime::Runtime;
 use crate::model::kind::Kind;
-use crate::model::kubernetes::memory_policy::MemoryPolicy;
+use crate::model::kubernetes::memory_policy::{LimitRange, ResourceQuota};
 use crate::model::kubernetes::priority::PriorityClass;
 use crate::model::kubernetes::selector::Selector;
 use crate::model::kueue::queues::{self, AdmissionCheck, ClusterQueue, Flavor, LocalQueue};
@@ -37,7 +37,8 @@ pub enum Record {
     CachePod(Arc<CachePod>),
     Pod(Arc<Pod>),
     Node(Arc<Node>),
-    MemoryPolicy(MemoryPolicy),
+    LimitRange(LimitRange),
+    ResourceQuota(Arc<ResourceQuota>),
     Namespace(NamespaceOptIn),
     PriorityClass(PriorityClass),
     KueueWorkload(Arc<KueueWorkload>),
@@ -82,7 +83,8 @@ macro_rules! projections {
 }
 
 projections!(Claim: Claim, Dataset: Arc<Dataset>, Runtime: Arc<Runtime>, Class: Arc<Class>, Load: Arc<DataLoad>);
-projections!(Workload: Arc<Workload>, CachePod: Arc<CachePod>, Pod: Arc<Pod>, Node: Arc<Node>, MemoryPolicy: MemoryPolicy);
+projections!(Workload: Arc<Workload>, CachePod: Arc<CachePod>, Pod: Arc<Pod>, Node: Arc<Node>);
+projections!(LimitRange: LimitRange, ResourceQuota: Arc<ResourceQuota>);
 projections!(Namespace: NamespaceOptIn, KueueWorkload: Arc<KueueWorkload>, LocalQueue: LocalQueue);
 projections!(ClusterQueue: Arc<ClusterQueue>, Flavor: Arc<Flavor>, AdmissionCheck: AdmissionCheck);
 projections!(PriorityClass: PriorityClass, CsiPlugin: CsiPlugin);
@@ -127,7 +129,8 @@ impl<'a> Stored<'a> {
                 Record::CachePod(CachePod::project(component, meta, text)?.into())
             }
             Kind::Pod => return Ok(Pod::project(table, meta, text)?.map(|pod| Record::Pod(pod.into()))),
-            Kind::LimitRange | Kind::ResourceQuota => return Ok(MemoryPolicy::project(text)?.map(Record::MemoryPolicy)),
+            Kind::LimitRange => return Ok(LimitRange::project(text)?.map(Record::LimitRange)),
+            Kind::ResourceQuota => Record::ResourceQuota(ResourceQuota::project(text)?.into()),
             Kind::Namespace => Record::Namespace(NamespaceOptIn::of(meta)),
             Kind::KueueWorkload => {
                 return Ok(KueueWorkload::project(meta, text)?.map(|job| Record::KueueWorkload(job.into())));

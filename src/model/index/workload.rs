@@ -13,7 +13,8 @@ use crate::model::kind::Kind;
 use crate::model::marks;
 use crate::model::stored::correction::Correction;
 use crate::model::stored::progress::Pause;
-use crate::model::text::{self, MAX_NAME_BYTES, Message};
+use crate::model::stored::refusal::Refusal;
+use crate::model::text::{self, MAX_NAME_BYTES};
 
 /// A StatefulSet, AdvancedStatefulSet, Deployment or DaemonSet that may be a component of a cache.
 #[derive(Debug, PartialEq, Eq)]
@@ -26,11 +27,13 @@ pub struct Workload {
     /// The uid of the runtime that owns it, or empty.
     pub owner: Box<str>,
     pub correction: Option<Correction>,
-    pub refusal: Option<Message>,
+    pub refusal: Option<Box<Refusal>>,
     /// A StatefulSet's pods are numbered in this range.
     ordinals: Range<i64>,
     pub ignored: bool,
     pub generation: i64,
+    /// Its controller has seen this generation.
+    pub is_observed: bool,
     pub strategy: RolloutStrategy,
     /// This is `spec.updateStrategy` as it is written, so that it can be put back.
     pub written_strategy: Option<Value>,
@@ -71,7 +74,7 @@ pub struct PodCounts {
     /// This many are kept on the old template.
     pub partition: i64,
     pub existing: i64,
-    /// The controller has yet to create some of those that it wants.
+    /// The controller should have created more pods by now.
     pub lacks_pods: bool,
     pub ready: i64,
     /// At least this many are both updated and ready.
@@ -92,6 +95,7 @@ struct SpecView<'a> {
     ordinals: Option<Ordinals>,
     reserve_ordinals: List<IgnoredAny>,
     paused: Option<bool>,
+    pod_management_policy: Text<'a>,
     template: Object<'a>,
     update_strategy: Option<Sourced<'a, UpdateStrategy<'a>>>,
 }
@@ -157,7 +161,7 @@ impl Workload {
         let end = if spec.reserve_ordinals.is_empty() { first + counts.wanted } else { i64::MAX };
         Ok(Self {
             owner: owner.map_or("", |owner| text::cut(&owner.uid, MAX_NAME_BYTES)).into(),
-            refusal: marks::refusal(meta),
+            refusal: Refusal::of(meta).map(Box::new),
             ordinals: first..end,
             handle,
             component: Component::of(meta),
@@ -165,6 +169,7 @@ impl Workload {
             correction: Correction::of(meta),
             ignored: marks::is_ignored(meta),
             generation,
+            is_observed: status.observed_generation >= generation,
             strategy,
             written_strategy: spec
                 .update_strategy
@@ -221,8 +226,9 @@ impl PodCounts {
             spec.update_strategy.as_ref().and_then(|strategy| strategy.view.rolling_update.as_ref()?.partition);
         // In the worst case every pod that is not ready is an updated one.
         let updated_and_ready = status.updated_ready_replicas.map_or(updated - (existing - ready).max(0), i64::from);
-        let lacks_pods =
-            wanted > if kind == Kind::DaemonSet { status.current_number_scheduled.into() } else { existing };
+        let created = if kind == Kind::DaemonSet { status.current_number_scheduled.into() } else { existing };
+        let waits_for_a_pod = spec.pod_management_policy == *"OrderedReady" && ready < existing;
+        let lacks_pods = created < wanted && !waits_for_a_pod;
         Self { wanted, partition: partition.unwrap_or(0).into(), existing, lacks_pods, ready, updated_and_ready }
     }
 

@@ -106,6 +106,11 @@ impl Quantity {
         self.0.checked_rem(unit.0) == Some(0)
     }
 
+    /// Reads what [`Self::capacity_label`] writes.
+    pub fn from_capacity_label(label: &str) -> Option<Self> {
+        label.strip_suffix('B')?.parse().ok().map(Self::rounded_up_to_whole)
+    }
+
     /// Formats bytes to four significant digits, as Fluid writes them in node labels: `1.5GiB`.
     pub fn capacity_label(self) -> String {
         #[expect(clippy::cast_precision_loss, reason = "only four digits are kept")]

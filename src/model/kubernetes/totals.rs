@@ -25,6 +25,11 @@ pub enum QosClass {
 }
 
 impl QosClass {
+    pub fn of_pod(spec: &Spec) -> Self {
+        let resources = spec.all_containers().map(|container| Resources::read(container.resources.as_ref()));
+        Self::of(&resources.collect::<Vec<_>>())
+    }
+
     /// Takes the resources of each of a pod's containers.
     pub fn of(containers: &[Resources]) -> Self {
         let amount = |container: &Resources, side: Side, name: &str| {

@@ -13,6 +13,8 @@ pub const POD_SET_LABEL: &str = "kueue.x-k8s.io/podset";
 /// It gives them this annotation too, which names their Workload.
 pub const WORKLOAD_ANNOTATION: &str = "kueue.x-k8s.io/workload";
 
+/// Kueue gives this label to a plain pod for which it makes a Workload.
+pub const MANAGED_LABEL: &str = "kueue.x-k8s.io/managed";
 /// This label of a job names its priority.
 pub const PRIORITY_LABEL: &str = "kueue.x-k8s.io/priority-class";
 

@@ -14,7 +14,7 @@ use crate::{
 pub struct Correction {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub limit: Option<Quantity>,
-    /// With none, the request is the limit.
+    /// This is set after a kill by a node that was short of memory.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub request: Option<Quantity>,
     /// The amounts end when the runtime no longer has these.
@@ -25,7 +25,7 @@ pub struct Correction {
 }
 
 /// What a runtime's owner has given one component.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
 pub struct OwnMemory {
     /// The limit that its pods would have without any headroom or correction.
     pub limit: Option<Quantity>,

@@ -8,4 +8,5 @@ pub mod last_resize;
 pub mod ledger;
 pub mod progress;
 pub mod queue;
+pub mod refusal;
 pub mod terms;

@@ -1,7 +1,7 @@
 //! Carries out one step in resizing a pod. It decides nothing, and only records what the API server refuses.
 
 use super::{
-    remembered::Remembered,
+    remembered::{Remembered, Sent},
     state::{Action, Observed},
 };
 use crate::{
@@ -35,7 +35,11 @@ impl Step<'_> {
             Action::Send(resize, progress) => self.send(&resize, &progress).await?,
             Action::Converge(progress) => {
                 context.record(finding, Some(&progress), &mut self.state.stored).await?;
-                (self.state.sent, self.state.refusals) = (None, 0);
+                self.state.refusals = 0;
+                if let Some(sent) = self.state.sent.take() {
+                    context.metrics.count_repaired(finding);
+                    context.events.post(sent.event);
+                }
             }
             Action::Fail(failed) => {
                 context.fail(finding, &failed, messages::REVERTED, &mut self.state.stored).await?;
@@ -92,9 +96,8 @@ impl Step<'_> {
         if let Err(error) = context.writer.resize(resize, &handle).await {
             return self.refused(&handle, progress, error).await;
         }
-        self.state.sent = Some((handle.uid, progress.revision.clone()));
-        context.metrics.count_repaired(&self.seen.finding);
-        context.events.post(messages::repaired(&self.seen.finding));
+        let event = messages::repaired(&self.seen.finding);
+        self.state.sent = Some(Sent { uid: handle.uid, revision: progress.revision.clone(), event });
         Ok(())
     }
 

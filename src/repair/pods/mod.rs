@@ -11,7 +11,6 @@ mod state;
 mod tests;
 
 use async_trait::async_trait;
-use jiff::Timestamp;
 
 use super::{
     context::{ANSWER_LIFETIME, Context},
@@ -61,6 +60,11 @@ impl Reconciler for Pods<'_> {
             }
             (_, Some(Record::Class(_))) => index.runtimes_of_class(&change.key.name).flat_map(pods_of).collect(),
             (Some(Record::Runtime(_)), _) | (_, Some(Record::Runtime(_))) => pods_of(&change.key),
+            (before, after) if counts_limits(before.as_ref()) != counts_limits(after.as_ref()) => {
+                let namespace = &change.key.namespace;
+                let pods = index.cache_pods.in_namespace(namespace).chain(index.engine_pods.in_namespace(namespace));
+                pods.map(|(name, _)| Key::new(Kind::Pod, namespace, name)).collect()
+            }
             _ => Vec::new(),
         }
     }
@@ -78,7 +82,7 @@ impl<'a> Pods<'a> {
     async fn step(&self, key: &Key, state: &mut Remembered) -> Result<Requeue, Error> {
         let context = self.context;
         context.require_current(&[pods::tables(), workloads::tables()].concat(), &key.namespace)?;
-        let Some(mut seen) = self.observe(&context.index(), key, &[], state) else { return Ok(Requeue::OnChange) };
+        let Some(mut seen) = self.observe(&context.index(), key, state) else { return Ok(Requeue::OnChange) };
         let mut action = state::next(&seen, context.timing());
         if !matches!(action, Action::Rest(_) | Action::Wait(_)) {
             let Some(live) = self.observe_live(&seen, state).await? else { return Ok(Requeue::OnChange) };
@@ -120,7 +124,12 @@ impl<'a> Pods<'a> {
         let live = index.cache_pod(key);
         let was_killed =
             live.is_some_and(|live| (0..live.spec().containers.len()).any(|at| live.killed_at(at).is_some()));
-        let other_kills = if was_killed { context.live.other_kills(&pod.node, key).await? } else { Vec::new() };
+        // The Dataset's uid may be needed to read the labels of the pod's node.
+        index.copy_from(
+            &context.index(),
+            Kind::Dataset,
+            &pod.component.runtime_key(&key.namespace).with_kind(Kind::Dataset),
+        );
         // A kill in a DaemonSet counts only if that has no pod too many.
         if was_killed && pod.controller.as_ref().is_some_and(|controller| controller.key.kind == Kind::DaemonSet) {
             let all = context.index();
@@ -129,19 +138,19 @@ impl<'a> Pods<'a> {
                 index.copy_from(&all, Table::pods_of(pod.component.kind), other);
             }
         }
-        let Some(seen) = self.observe(&index, key, &other_kills, state) else { return Ok(None) };
+        let Some(seen) = self.observe(&index, key, state) else { return Ok(None) };
         let may_resize = !seen.finding.is_drifted() || context.live.may_resize(&key.namespace).await?;
         Ok(Some(Observed { may_resize, ..seen }))
     }
 
     /// Looks at a pod, and reports what is wrong with it. Returns `None` if there is nothing to do.
-    fn observe(&self, index: &Index, key: &Key, other_kills: &[Timestamp], state: &mut Remembered) -> Option<Observed> {
+    fn observe(&self, index: &Index, key: &Key, state: &mut Remembered) -> Option<Observed> {
         let context = self.context;
         let Some(pod) = index.cache_pod(key).map(|pod| (key.clone(), pod.clone())) else {
             *state = Remembered::default();
             return None;
         };
-        let (finding, handle) = (pods::check(index, &context.config, &pod, other_kills), &pod.1.handle);
+        let (finding, handle) = (pods::check(index, &context.config, &pod), &pod.1.handle);
         let failure = failures::standing(context, index, &pod).map(|event| context.events.keep(event));
         state.reports = failure.into_iter().chain(finding.iter().flat_map(|finding| context.report(finding))).collect();
         if finding.as_ref().is_none_or(|finding| finding.correction.is_none()) {
@@ -152,7 +161,7 @@ impl<'a> Pods<'a> {
             .sent
             .as_ref()
             .zip(progress.as_ref())
-            .is_some_and(|((uid, revision), progress)| *uid == handle.uid && *revision == progress.revision);
+            .is_some_and(|(sent, progress)| sent.uid == handle.uid && sent.revision == progress.revision);
         let may_correct = state.correction_refused.as_ref().is_none_or(|(time, _)| *time <= context.now());
         Some(Observed { finding: finding?, pod, progress, was_sent, may_resize: true, may_correct })
     }
@@ -162,4 +171,8 @@ impl<'a> Pods<'a> {
 fn bearing(workload: &Workload) -> impl PartialEq {
     let Workload { correction, ignored, handle, update_revision, rollout, owner, counts, .. } = workload;
     (correction, ignored, &handle.progress, update_revision, *rollout == Rollout::Unobserved, owner, counts.wanted)
+}
+
+fn counts_limits(record: Option<&Record>) -> bool {
+    matches!(record, Some(Record::ResourceQuota(quota)) if quota.counts_memory_limits)
 }

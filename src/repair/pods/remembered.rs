@@ -2,18 +2,25 @@
 
 use jiff::Timestamp;
 
-use crate::repair::{attempts::LastStored, per_key, reconciler::Report};
+use crate::repair::{attempts::LastStored, event::Event, per_key, reconciler::Report};
 
 #[derive(Default)]
 pub struct Remembered {
     pub reports: Vec<Report>,
     pub stored: LastStored,
-    /// The uid of the pod and the revision of its last resize. If it lacks that size, it was reverted.
-    pub sent: Option<(Box<str>, String)>,
+    /// The last resize. If the pod lacks that size, it was reverted.
+    pub sent: Option<Sent>,
     /// How many resizes in a row have been refused.
     pub refusals: u32,
     /// Its workload would not take a correction, which is offered again at this time. The report says why.
     pub correction_refused: Option<(Timestamp, Report)>,
+}
+
+pub struct Sent {
+    pub uid: Box<str>,
+    pub revision: String,
+    /// This is emitted once the kubelet has carried the resize out.
+    pub event: Event,
 }
 
 impl per_key::State for Remembered {

@@ -6,12 +6,10 @@
 //! the kubelet reports a kill
 //!   -> Correct    the workload gets penstock.dev/memory, which wakes all of its pods; for each of them:
 //!   -> Wait       until its container runs, and any other writer's resize is over
-//!   -> Send       the limit; the pod is Resizing
-//!        |-> refused, or GiveUp if the kubelet will not do it -> Infeasible -> Retry, after a backoff
+//!   -> Send       the pod is Resizing
+//!        |-> refused, or GiveUp if the kubelet defers it or will not do it -> Infeasible -> Retry, after a backoff
 //!        |-> Fail, if another writer takes it back; the third time, the pod is held
 //!   -> Confirm    whether the limit reached the pod's cgroup; if not, Send again with a little more
-//!   -> Send       the request
-//!   -> Wait       for as long as the node has no room; a new kill takes the request back, and starts again
 //!   -> Converge
 //! ```
 
@@ -26,14 +24,13 @@ use crate::{
     },
     model::{
         index::cache_pod::KeyedPod,
-        kubernetes::resources::{MEMORY, Side},
         stored::{
             last_resize::LastResize,
             progress::{Phase, Progress},
         },
     },
     repair::{
-        attempts::{self, Due},
+        attempts::{self, Attempt, Due},
         timing::Timing,
     },
 };
@@ -70,6 +67,13 @@ pub fn next(seen: &Observed, timing: Timing) -> Action {
     let (finding, (_, pod)) = (&seen.finding, &seen.pod);
     if finding.only_reported.is_some() {
         return Action::Rest(None);
+    }
+    // The scheduler counts a deferred request as taken, so one that is left pending keeps jobs off the node.
+    let is_turned_down = pod.pending_resize().is_some_and(|pending| pending.deferred || pending.infeasible);
+    let is_given_up = seen.progress.as_ref().is_some_and(|progress| matches!(progress.phase, Phase::Infeasible { .. }));
+    if is_turned_down && resize::is_own_pending(pod) && !is_given_up {
+        let first = Attempt { revision: finding.revision.clone().unwrap_or_default(), number: 1 };
+        return give_up(seen, seen.progress.clone().unwrap_or_else(|| first.progress(Phase::Resizing, timing.now)));
     }
     if let Some(last) = cgroup::last_resize(pod).filter(|last| Some(last) != pod.last_resize.as_deref()) {
         return Action::Confirm(last);
@@ -111,21 +115,18 @@ fn send(seen: &Observed, resize: &PodResize, wait: Option<&Wait>, revision: &str
 }
 
 /// Decides once a resize has been sent. Whatever another writer has pending is none of its business.
-fn follow(Observed { pod: keyed @ (key, pod), .. }: &Observed, progress: &Progress, timing: Timing) -> Action {
-    let Some(pending) = pod.pending_resize().filter(|_| resize::is_own_pending(pod)) else {
-        return Action::Converge(progress.then(Phase::Converged, timing.now));
-    };
-    let only_memory = pending.asked.iter().all(|(_, name, _)| name == MEMORY);
-    // A pod that has been killed must not wait for its limit behind CPU that its node lacks.
-    let holds_up_a_rescue = pending.deferred
-        && !only_memory
-        && pending.asked[Side::Limit].contains_key(MEMORY)
-        && pod.killed_at(pending.container).is_some();
-    if pending.infeasible || holds_up_a_rescue || !pending.deferred && timing.has_expired(progress) {
-        Action::GiveUp(PodResize::undo_pending(keyed), progress.clone(), resize::describe_pending(key, pod))
-    } else if pending.deferred {
-        Action::Wait(Wait::Room { cause: pending.cause.clone() })
+fn follow(seen: &Observed, progress: &Progress, timing: Timing) -> Action {
+    let (_, pod) = &seen.pod;
+    if !resize::is_own_pending(pod) {
+        Action::Converge(progress.then(Phase::Converged, timing.now))
+    } else if timing.has_expired(progress) {
+        give_up(seen, progress.clone())
     } else {
         Action::Rest(Some(progress.until))
     }
+}
+
+fn give_up(seen: &Observed, progress: Progress) -> Action {
+    let (key, pod) = &seen.pod;
+    Action::GiveUp(PodResize::undo_pending(&seen.pod), progress, resize::describe_pending(key, pod))
 }

@@ -1,49 +1,54 @@
-//! Lets a cache start as its owner wrote it, when a policy refuses the pods that admission has changed.
+//! Lets a cache start when a policy refuses the pods that admission has changed.
 //!
-//! A webhook never hears what becomes of a pod. So this reads the Events of a workload that lacks pods, and gives it
-//! the annotation `penstock.dev/refused`, under which admission leaves its new pods alone.
+//! A webhook never hears what becomes of a pod, and a controller's Events stop when it fails too often. So when a
+//! workload lacks pods, this runs trials. Each one writes the workload's annotation `penstock.dev/refused`, which makes
+//! its controller try again at once, and tells admission which changes to leave out.
 
 mod state;
 
-use std::time::Duration;
+use std::{collections::HashSet, time::Duration};
 
 use async_trait::async_trait;
 use jiff::Timestamp;
 
-use super::{
-    context::Context,
-    event::Event,
-    per_key::{self, PerKey},
-    reconciler::{Error, Reconciler, Requeue},
-    timing,
-};
-use crate::model::{
-    edit::Edit,
-    index::{Change, Index, workload::Workload},
-    kind::Key,
-    marks,
-    text::{self, MAX_CAUSE_BYTES, message},
-};
-use state::{Action, Failure, Observed, SETTLE};
+use super::context::Context;
+use super::event::Event;
+use super::per_key::{self, PerKey};
+use super::reconciler::{Error, Reconciler, Requeue};
+use super::timing;
+use crate::model::edit::Edit;
+use crate::model::index::workload::Workload;
+use crate::model::index::{Change, Index};
+use crate::model::kind::{Key, Kind};
+use crate::model::marks;
+use crate::model::stored::refusal::{self, PodChanges, Refusal};
+use crate::model::text::message;
+use crate::rules::headroom::need::CacheComponent;
+use crate::rules::refusal::PossibleChanges;
+use state::{Action, Observed};
 
-/// The longer pods have been missing with no refusal, the less often the Events are read.
-const SLOWEST_POLL: Duration = Duration::from_mins(5);
+/// A workload must lack pods for this long before the trials begin.
+const SETTLE: Duration = Duration::from_secs(5);
+/// A controller has this long to create a pod in each trial.
+const TRIAL: Duration = Duration::from_secs(3);
 
 /// Its keys are the workloads of every kind of runtime.
 pub struct Refusals<'a> {
     context: &'a Context,
-    states: PerKey<Option<Remembered>>,
+    states: PerKey<Option<Search>>,
 }
 
-/// How a workload has stood for a while.
-struct Remembered {
-    pods: i64,
-    is_marked: bool,
+/// What is remembered of a workload for as long as it lacks pods.
+struct Search {
     since: Timestamp,
-    next_look: Timestamp,
+    next_step: Timestamp,
+    /// The uids of the pods that it had when the trials began.
+    known_pods: HashSet<Box<str>>,
+    /// How many times all the trials have failed.
+    failures: u32,
 }
 
-impl per_key::State for Option<Remembered> {
+impl per_key::State for Option<Search> {
     fn is_empty(&self) -> bool {
         self.is_none()
     }
@@ -59,8 +64,16 @@ impl Reconciler for Refusals<'_> {
         [index.workload_keys(), index.engine_workload_keys()].concat()
     }
 
-    fn keys_for(&self, _: &Index, change: &Change) -> Vec<Key> {
-        Vec::from_iter(change.key.kind.is_workload().then(|| change.key.clone()))
+    fn keys_for(&self, index: &Index, change: &Change) -> Vec<Key> {
+        match change.key.kind {
+            kind if kind.is_workload() => vec![change.key.clone()],
+            Kind::ResourceQuota => {
+                let lacking =
+                    index.workloads_in(&change.key.namespace).filter(|(_, workload)| workload.counts.lacks_pods);
+                lacking.map(|(key, _)| key).collect()
+            }
+            _ => Vec::new(),
+        }
     }
 
     async fn reconcile(&self, key: &Key) -> Result<Requeue, Error> {
@@ -73,53 +86,100 @@ impl<'a> Refusals<'a> {
         Self { context, states: PerKey::default() }
     }
 
-    async fn step(&self, key: &Key, state: &mut Option<Remembered>) -> Result<Requeue, Error> {
-        let (context, now) = (self.context, self.context.now());
+    async fn step(&self, key: &Key, state: &mut Option<Search>) -> Result<Requeue, Error> {
+        let context = self.context;
+        let now = context.now();
         let workload = context.index().workload(key).cloned();
-        let Some(workload) = workload.filter(|workload| self.is_of_concern(key, workload)) else {
+        let Some(workload) = workload.filter(|workload| workload.counts.lacks_pods || workload.refusal.is_some())
+        else {
             *state = None;
             return Ok(Requeue::OnChange);
         };
-        let (pods, is_marked, lacks_pods) =
-            (workload.counts.existing, workload.refusal.is_some(), workload.counts.lacks_pods);
-        state.take_if(|state| (state.pods, state.is_marked) != (pods, is_marked));
-        let state =
-            state.get_or_insert(Remembered { pods, is_marked, since: now, next_look: timing::after(now, SETTLE) });
-        if lacks_pods && now < state.next_look {
-            return Ok(Requeue::At(state.next_look));
-        }
-        let event = if lacks_pods { context.live.last_failed_create(key).await? } else { None };
-        let failure = event.and_then(|event| Some(Failure { message: event.message?, time: event.last_timestamp?.0 }));
-        match state::next(Observed { lacks_pods, is_marked, since: state.since, failure }) {
-            Action::Rest => {}
-            Action::Poll => {
-                let waited = now.duration_since(state.since).unsigned_abs();
-                state.next_look = timing::after(now, (waited / 4).clamp(SETTLE, SLOWEST_POLL));
-                return Ok(Requeue::At(state.next_look));
+        let is_in_trial = workload.refusal.as_ref().is_some_and(|refusal| refusal.trial.is_some());
+        let search = state.get_or_insert_with(|| Search {
+            since: now,
+            next_step: timing::after(now, SETTLE),
+            known_pods: self.pod_uids(key, &workload),
+            failures: 0,
+        });
+
+        let (stored, wait) = match self.decide(key, &workload, search) {
+            Action::Rest if is_in_trial || workload.counts.lacks_pods && now < search.next_step => {
+                return Ok(Requeue::At(search.next_step));
             }
-            Action::Mark(refusal) => {
-                let refusal = text::cut(&refusal, MAX_CAUSE_BYTES);
-                let edit = Edit::SetAnnotation { key: marks::REFUSED, value: refusal.into() };
-                context.writer.patch(key, &workload.handle, &[edit]).await?;
-                let message = message!("A pod was refused, so the next ones are tried as they were written: {refusal}");
-                context.events.post(Event::warning(key, &workload.handle.uid, "PodRefused", refusal, message));
+            Action::Rest => {
+                state.take_if(|_| !workload.counts.lacks_pods);
+                return Ok(workload.refusal.as_ref().map_or(Requeue::OnChange, |refusal| Requeue::At(refusal.until)));
             }
-            Action::Unmark { was_in_vain } => {
-                context.writer.patch(key, &workload.handle, &[Edit::RemoveAnnotation { key: marks::REFUSED }]).await?;
-                if was_in_vain {
-                    *state =
-                        Remembered { pods, is_marked: false, since: now, next_look: timing::after(now, SLOWEST_POLL) };
+            Action::Try(trial) => {
+                if !is_in_trial {
+                    search.known_pods = self.pod_uids(key, &workload);
                 }
+                (Some(trial), timing::after(now, TRIAL))
             }
-        }
-        Ok(context.requeue_after(SETTLE))
+            Action::Found(finding) => {
+                context.events.post(self.pod_refused(key, &workload, &finding, search.since).await);
+                (Some(finding), timing::after(now, SETTLE))
+            }
+            Action::End(kept) if is_in_trial && self.pod_uids(key, &workload).is_subset(&search.known_pods) => {
+                search.failures += 1;
+                (kept, context.timing().after_refusals(search.failures - 1))
+            }
+            Action::End(kept) => (kept, timing::after(now, SETTLE)),
+        };
+        let edit = match stored {
+            Some(refusal) => Edit::SetAnnotation { key: marks::REFUSED, value: refusal.to_annotation() },
+            None => Edit::RemoveAnnotation { key: marks::REFUSED },
+        };
+        context.writer.patch(key, &workload.handle, &[edit]).await?;
+        search.next_step = wait;
+        Ok(Requeue::At(wait))
     }
 
-    /// A mark is taken off in every mode.
-    fn is_of_concern(&self, key: &Key, workload: &Workload) -> bool {
+    fn decide(&self, key: &Key, workload: &Workload, search: &Search) -> Action {
         let config = &self.context.config;
-        let is_changed = workload.any_component().is_some() && config.protects_pods() && !workload.ignored;
-        let may_be_refused = is_changed && workload.counts.lacks_pods && config.only_reports(&key.namespace).is_none();
-        may_be_refused && !workload.handle.deleting || workload.refusal.is_some()
+        let index = self.context.index();
+        let now = self.context.now();
+        let cache = workload.any_component().and_then(|component| {
+            let runtime = index.runtime(&component.runtime_key(&key.namespace)).filter(|runtime| !runtime.ignored)?;
+            Some(CacheComponent::new(&index, &key.namespace, component, runtime, workload.correction))
+        });
+        let is_left_alone =
+            workload.ignored || workload.handle.deleting || config.only_reports(&key.namespace).is_some();
+        let Some(cache) = cache.filter(|_| !is_left_alone) else {
+            return if workload.refusal.is_some() { Action::End(None) } else { Action::Rest };
+        };
+
+        let template = workload.pod_spec();
+        let is_over_quota =
+            index.resource_quotas.in_namespace(&key.namespace).any(|(_, quota)| quota.refuses(&template));
+        let pods = index.pods_controlled_by(key, workload);
+        let new_pods = pods.iter().filter(|(_, pod)| !search.known_pods.contains(&pod.handle.uid));
+        let seen = Observed {
+            stored: workload.refusal.as_deref(),
+            possible: &PossibleChanges::new(config, cache, workload),
+            may_be_refused: workload.counts.lacks_pods && workload.is_observed && !is_over_quota,
+            new_pod: new_pods.map(|(_, pod)| pod.withheld.clone()).min_by_key(PodChanges::len),
+            is_due: search.next_step <= now,
+        };
+        state::next(&seen, now)
+    }
+
+    fn pod_uids(&self, key: &Key, workload: &Workload) -> HashSet<Box<str>> {
+        let pods = self.context.index().pods_controlled_by(key, workload);
+        pods.into_iter().map(|(_, pod)| pod.handle.uid.clone()).collect()
+    }
+
+    /// The Event quotes the refusal, if the workload's controller has recorded it.
+    async fn pod_refused(&self, key: &Key, workload: &Workload, finding: &Refusal, since: Timestamp) -> Event {
+        let failure = self.context.live.last_failed_create(key).await.ok().flatten();
+        let is_recent = |time: Timestamp| since <= timing::after(time, SETTLE);
+        let failure = failure.filter(|event| event.last_timestamp.as_ref().is_some_and(|time| is_recent(time.0)));
+        let quote = failure.and_then(|event| event.message).map(|words| format!(": {words}")).unwrap_or_default();
+        let message = message!(
+            "For a day, new pods go without {}, because a changed pod was refused{quote}",
+            refusal::in_words(&finding.withheld)
+        );
+        Event::warning(key, &workload.handle.uid, "PodRefused", &finding.to_annotation(), message)
     }
 }

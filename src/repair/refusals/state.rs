@@ -1,79 +1,155 @@
-//! Decides whether a workload's new pods are to be left as their owner wrote them.
+//! Finds out which of penstock's changes keep a workload's pods from being created.
 //!
 //! ```text
-//! pods are missing -> a refusal is on record -> Mark -> the pods are all there  -> Unmark
-//!                                                 '--> they are refused even so -> Unmark, and a backoff
+//! pods are missing -> try with every change -> try without one -> without two -> ... -> nothing helped: back off
+//!                            |                        |                |
+//!                            v                        '----------------+-> a pod is admitted: withhold those for a day
+//!              a pod is admitted: no finding
 //! ```
 
 use std::time::Duration;
 
 use jiff::Timestamp;
 
+use crate::model::stored::refusal::{PodChange, PodChanges, Refusal};
 use crate::repair::timing;
+use crate::rules::refusal::PossibleChanges;
 
-/// A controller's retry, and the webhook's watch, have had time to follow a change of the mark after this.
-pub const SETTLE: Duration = Duration::from_secs(5);
+const FINDING_LIFETIME: Duration = Duration::from_hours(24);
 
-/// The last time that a controller could not create a pod.
-pub struct Failure {
-    pub message: String,
-    pub time: Timestamp,
-}
-
-pub struct Observed {
-    pub lacks_pods: bool,
-    pub is_marked: bool,
-    /// When the workload last changed its mark or its number of pods.
-    pub since: Timestamp,
-    pub failure: Option<Failure>,
+pub struct Observed<'a> {
+    pub stored: Option<&'a Refusal>,
+    pub possible: &'a PossibleChanges,
+    /// The controller has failed to create a pod, and no quota is known to refuse that pod as it is written.
+    pub may_be_refused: bool,
+    /// A pod has been created since the trials began. It went without these changes.
+    pub new_pod: Option<PodChanges>,
+    /// The last step, or the backoff, has had its time.
+    pub is_due: bool,
 }
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Action {
     Rest,
-    /// Only an Event tells of a refusal, and no watch has those.
-    Poll,
-    Mark(String),
-    Unmark {
-        /// The pod as it was written was refused too, so penstock's changes were not the cause.
-        was_in_vain: bool,
-    },
+    Try(Refusal),
+    /// A pod without some changes was admitted straight after one with them was refused.
+    Found(Refusal),
+    /// The trials end with no finding, or a finding lapses. The workload keeps this.
+    End(Option<Refusal>),
 }
 
-pub fn next(Observed { lacks_pods, is_marked, since, failure }: Observed) -> Action {
-    // An Event's time is cut to the second.
-    let from = if is_marked { timing::after(since, SETTLE) } else { since.checked_sub(SETTLE).unwrap_or(since) };
-    // Admission says "forbidden" or "denied". A webhook that is down refuses a pod whatever it holds.
-    let is_refusal = |message: &str| ["forbidden", "denied", "invalid"].iter().any(|word| message.contains(word));
-    match (lacks_pods, is_marked, failure.filter(|failure| from <= failure.time && is_refusal(&failure.message))) {
-        (false, false, _) => Action::Rest,
-        (false, true, _) => Action::Unmark { was_in_vain: false },
-        (true, _, None) => Action::Poll,
-        (true, false, Some(refusal)) => Action::Mark(refusal.message),
-        (true, true, Some(_)) => Action::Unmark { was_in_vain: true },
+pub fn next(seen: &Observed, now: Timestamp) -> Action {
+    let revision = seen.possible.revision.clone();
+    let until = timing::after(now, FINDING_LIFETIME);
+    let stored = match seen.stored {
+        // Tenants can write the annotation, so a time that is too far ahead has expired too.
+        Some(stored) if stored.until <= now || timing::after(until, FINDING_LIFETIME) < stored.until => {
+            return Action::End(None);
+        }
+        Some(stored) if stored.revision != revision => return Action::End(None),
+        Some(stored) => stored.clone(),
+        None => Refusal { revision: revision.clone(), withheld: PodChanges::new(), until, trial: None },
+    };
+    if !seen.is_due {
+        return Action::Rest;
     }
+    let trials = trials(&stored.withheld, &seen.possible.changes);
+    let Some(current) = &stored.trial else {
+        if seen.may_be_refused && trials.len() > 1 {
+            return Action::Try(Refusal { trial: trials.into_iter().next(), ..stored });
+        }
+        return Action::Rest;
+    };
+    let following = trials.into_iter().skip_while(|trial| trial != current).nth(1);
+    match (&seen.new_pod, following) {
+        (Some(withheld), _) if !withheld.is_subset(&stored.withheld) => {
+            Action::Found(Refusal { revision, withheld: withheld.clone(), until, trial: None })
+        }
+        (None, Some(trial)) if seen.may_be_refused => Action::Try(Refusal { trial: Some(trial), ..stored }),
+        _ if stored.withheld.is_empty() => Action::End(None),
+        _ => Action::End(Some(Refusal { trial: None, ..stored })),
+    }
+}
+
+/// Lists each set of changes that a pod could go without, the smallest first. All of them have `withheld`.
+fn trials(withheld: &PodChanges, possible: &PodChanges) -> Vec<PodChanges> {
+    let mut sets = vec![withheld.clone()];
+    for change in possible.difference(withheld) {
+        let with_it = |set: &PodChanges| set.iter().chain([change]).copied().collect::<PodChanges>();
+        sets.extend(sets.iter().map(with_it).collect::<Vec<_>>());
+    }
+    sets.sort_by_key(|set| (set.len(), set.iter().copied().collect::<Vec<PodChange>>()));
+    sets
 }
 
 #[cfg(test)]
 mod tests {
+    use PodChange::{JvmFlags, Limit, Priority};
+
     use super::*;
 
+    const DAY: i64 = 86_400;
+
+    fn at(second: i64) -> Timestamp {
+        Timestamp::from_second(second).unwrap()
+    }
+
+    fn possible() -> PossibleChanges {
+        PossibleChanges { changes: [Limit, Priority, JvmFlags].into(), revision: "a".into() }
+    }
+
+    fn finding(withheld: &[PodChange], until: i64) -> Refusal {
+        Refusal { revision: "a".into(), withheld: withheld.iter().copied().collect(), until: at(until), trial: None }
+    }
+
+    /// Runs the trials against a cluster that admits the pods for which `admits` holds. Returns how they end.
+    fn search(mut stored: Option<Refusal>, admits: impl Fn(&PodChanges) -> bool) -> Action {
+        let possible = possible();
+        loop {
+            let new_pod = stored.as_ref().and_then(|stored| stored.trial.clone()).filter(&admits);
+            let seen =
+                Observed { stored: stored.as_ref(), possible: &possible, may_be_refused: true, new_pod, is_due: true };
+            match next(&seen, at(0)) {
+                Action::Try(trial) => stored = Some(trial),
+                end => return end,
+            }
+        }
+    }
+
     #[test]
-    fn only_a_recent_refusal_marks_a_workload_and_only_for_as_long_as_that_helps() {
-        let refused = "pods \"demo-0\" is forbidden: too large";
-        for (lacks_pods, is_marked, failure, action) in [
-            (false, false, Some((refused, 100)), Action::Rest),
-            (true, false, None, Action::Poll),
-            (true, false, Some((refused, 99)), Action::Mark(refused.into())),
-            (true, false, Some((refused, 10)), Action::Poll),
-            (true, false, Some(("failed calling webhook", 101)), Action::Poll),
-            (true, true, Some((refused, 101)), Action::Poll),
-            (true, true, Some((refused, 110)), Action::Unmark { was_in_vain: true }),
-            (false, true, Some((refused, 110)), Action::Unmark { was_in_vain: false }),
+    fn only_the_changes_that_are_refused_are_withheld() {
+        for refused in [&[Limit][..], &[JvmFlags], &[Priority, JvmFlags], &[Limit, Priority, JvmFlags]] {
+            let end = search(None, |withheld| refused.iter().all(|change| withheld.contains(change)));
+            assert_eq!(end, Action::Found(finding(refused, DAY)));
+        }
+        let widened = search(Some(finding(&[Limit], 60)), |withheld| withheld.contains(&Priority));
+        assert_eq!(widened, Action::Found(finding(&[Limit, Priority], DAY)));
+    }
+
+    #[test]
+    fn a_refusal_that_has_ended_or_that_no_change_causes_leaves_no_finding() {
+        assert_eq!(search(None, |_| true), Action::End(None));
+        assert_eq!(search(None, |_| false), Action::End(None));
+        assert_eq!(search(Some(finding(&[Limit], 60)), |_| false), Action::End(Some(finding(&[Limit], 60))));
+    }
+
+    #[test]
+    fn a_finding_lasts_a_day_or_until_the_template_or_the_changes_differ() {
+        let possible = possible();
+        for (stored, action) in [
+            (finding(&[Limit], DAY), Action::Rest),
+            (finding(&[Limit], 0), Action::End(None)),
+            (finding(&[Limit], 30 * DAY), Action::End(None)),
+            (Refusal { revision: "b".into(), ..finding(&[Limit], DAY) }, Action::End(None)),
         ] {
-            let at = |second| Timestamp::from_second(second).unwrap();
-            let failure = failure.map(|(message, second)| Failure { message: message.into(), time: at(second) });
-            assert_eq!(next(Observed { lacks_pods, is_marked, since: at(100), failure }), action);
+            let seen = Observed {
+                stored: Some(&stored),
+                possible: &possible,
+                may_be_refused: false,
+                new_pod: None,
+                is_due: true,
+            };
+            assert_eq!(next(&seen, at(0)), action);
         }
     }
 }

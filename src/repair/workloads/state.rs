@@ -19,7 +19,7 @@ use crate::drift::plan::{Method, RepairPlan};
 use crate::drift::readiness;
 use crate::drift::resize::{self, PodResize, RestartReason};
 use crate::drift::wait::Wait;
-use crate::model::index::cache_pod::{CachePod, KeyedPod};
+use crate::model::index::cache_pod::KeyedPod;
 use crate::model::index::workload::{Rollout, Workload};
 use crate::model::stored::ledger::Slot;
 use crate::model::stored::progress::{Pause, Phase, Progress};
@@ -154,13 +154,8 @@ fn resize(seen: &Observed, plan: &RepairPlan, progress: &Progress, timing: Timin
             _ => {}
         }
     }
-    // A pod may wait for the request of a correction for as long as it likes.
-    let reserved = seen.workload.correction.and_then(|correction| correction.request.or(correction.limit));
-    let is_pending = |pod: &CachePod| {
-        pod.pending_resize().is_some_and(|it| it.only_request().is_none_or(|request| Some(request) != reserved))
-    };
     let is_overdue = timing.has_expired(progress);
-    if let Some((key, pod)) = seen.pods.iter().find(|(_, pod)| is_pending(pod)) {
+    if let Some((key, pod)) = seen.pods.iter().find(|(_, pod)| pod.pending_resize().is_some()) {
         let given_up =
             attempts::given_up(progress, Phase::infeasible(&resize::describe_pending(key, pod)), timing.deadline());
         if is_overdue { Action::GiveUp(given_up) } else { Action::Rest(Some(progress.until)) }

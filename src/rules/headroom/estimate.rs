@@ -4,7 +4,7 @@
 use crate::{
     config::checks::HeadroomConfig,
     model::{
-        fluid::runtimes::{engine::Process, jvm::JvmMemory, overrides::Setting, runtime::Runtime},
+        fluid::runtimes::{engine::Process, jvm::JvmMemory, kind::RuntimeKind, overrides::Setting, runtime::Runtime},
         kubernetes::quantity::Quantity,
         marks,
     },
@@ -15,6 +15,8 @@ const JVM_OVERHEAD: Quantity = Quantity::mebibytes(256);
 /// A JVM whose flags let it grow far beyond any sensible limit gets this, or its initial heap and the next.
 const UNBOUNDED_JVM: Quantity = Quantity::mebibytes(1536);
 const BESIDE_INITIAL_HEAP: Quantity = Quantity::mebibytes(1024);
+/// Such a master's pod has a second JVM, for its job service.
+const JVM_MASTER: Quantity = Quantity::mebibytes(1024);
 const JUICEFS_OVERHEAD: Quantity = Quantity::mebibytes(200);
 
 /// Returns a component's headroom, and its arithmetic.
@@ -32,6 +34,15 @@ pub fn headroom(config: &HeadroomConfig, runtime: &Runtime, process: &Process) -
     engines_own
         .filter(|(own, _)| *own > config.size)
         .unwrap_or_else(|| (config.size, format!("{} headroom", config.size)))
+}
+
+/// Returns what a master takes.
+pub fn of_master(config: &HeadroomConfig, kind: RuntimeKind) -> (Quantity, String) {
+    if kind.jvm_variable().is_some() && config.size < JVM_MASTER {
+        (JVM_MASTER, format!("{JVM_MASTER} for its JVMs"))
+    } else {
+        (config.size, format!("{} headroom", config.size))
+    }
 }
 
 fn of_jvm(jvm: &JvmMemory, max: Quantity) -> (Quantity, String) {

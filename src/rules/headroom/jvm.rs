@@ -9,8 +9,9 @@ use crate::{
     model::{
         edit::SpecEdit,
         fluid::{
+            component::Component,
             role::Role,
-            runtimes::{engine::Process, jvm::TOOL_OPTIONS, runtime::Runtime},
+            runtimes::{engine::Process, jvm, runtime::Runtime},
         },
     },
     rules::{difference::Difference, reason::Reason, sizing::change::Change},
@@ -28,22 +29,30 @@ pub fn needs_flags(config: &HeadroomConfig, runtime: &Runtime, role: Role) -> bo
     config.jvm_flags && matches!(process, Some(Process::Jvm(jvm)) if jvm.has_fluids_flags)
 }
 
-/// Returns the changes that give a container the flags and the threshold, apart from a variable that it has already.
-pub fn add_variables(role: Role, container: &Container, position: usize) -> impl Iterator<Item = Change> {
-    let own = container.variables();
-    let wanted = [
-        (TOOL_OPTIONS, FLAGS, "under Fluid's default flags its heap keeps growing"),
-        (MMAP_THRESHOLD, "1048576", "so that the buffers which it frees go back to the kernel"),
-    ];
-    let missing = wanted.into_iter().filter(move |(name, ..)| own.iter().all(|variable| variable.name != **name));
-    missing.map(move |(name, value, why)| Change {
-        edit: SpecEdit::AddVariable { container: position, name, value },
+/// Returns the changes that give a worker's container the flags and the threshold, unless it sets them itself.
+///
+/// The flags go into the variable that Fluid's ConfigMap sets, and the kubelet expands the reference to it. Setting
+/// `JAVA_TOOL_OPTIONS` would replace any value that the image has.
+pub fn add_variables(component: &Component, container: &Container, position: usize) -> Vec<Change> {
+    let add = |name, value: String, why: &str| Change {
+        edit: SpecEdit::AddVariable { container: position, name, value: value.clone() },
         reason: Reason::JvmFlags,
         difference: Difference {
-            field: format!("{role} {name}"),
+            field: format!("{} {name}", component.role),
             is: None,
-            should: Some(value.into()),
+            should: Some(value),
             why: why.into(),
         },
-    })
+    };
+    let mut changes = Vec::new();
+    if let Some(name) = component.kind.jvm_variable()
+        && container.env_from.is_some()
+        && !jvm::sets_flags(container, name)
+    {
+        changes.push(add(name, format!("{FLAGS} $({name})"), "under Fluid's default flags its heap keeps growing"));
+    }
+    if container.variables().iter().all(|variable| variable.name != *MMAP_THRESHOLD) {
+        changes.push(add(MMAP_THRESHOLD, "1048576".into(), "so that the buffers which it frees go back to the kernel"));
+    }
+    changes
 }

@@ -4,125 +4,188 @@
 //! [`estimate`] on top. A component of any kind gets more after an OOM kill. Helm and Fluid's sync own the
 //! workloads, so the rule acts on pods.
 //!
-//! A new pod gets the limit. It gets the request only once it runs, since a higher one might leave it with no node.
+//! A limit costs other pods nothing, so a pod gets one by default, apart from the cases in [`cost`]. A request takes
+//! room. So it is given only under `headroom.reserve`, and only to a new pod, where the scheduler sees it.
 
+pub mod cost;
 mod estimate;
 pub mod jvm;
 mod mounted;
 pub mod need;
 
-use super::{
-    cache_part::CachePart,
-    case::{Case, Source},
-    difference::Difference,
-    reason::Reason,
-    sizing::{change::Change, plan::Plan, validity},
-    subject::Shape,
-    verdict::Note,
-};
+use super::cache_part::CachePart;
+use super::case::{Case, Source};
+use super::difference::Difference;
+use super::reason::Reason;
+use super::sizing::capacity::Capacity;
+use super::sizing::change::Change;
+use super::sizing::plan::Plan;
+use super::sizing::validity;
+use super::subject::Shape;
+use super::verdict::Note;
+use crate::config::Config;
 use crate::config::checks::HeadroomMode;
 use crate::config::repair::RepairMode;
 use crate::json::view::Spec;
 use crate::model::edit::SpecEdit;
 use crate::model::fluid::role::Role;
+use crate::model::kind::Kind;
 use crate::model::kubernetes::quantity::Quantity;
 use crate::model::kubernetes::resources::{Amount, MEMORY, Resources, Side};
 use crate::model::kubernetes::totals::QosClass;
+use crate::model::stored::refusal::PodChange;
 use crate::model::text::{Message, message};
+use cost::LimitCost;
 use need::{CacheComponent, Need, Wanted};
 
 /// Adds headroom to what the sizing rules have planned for a cache's pod.
 pub fn add(mut plan: Plan, case: &Case) -> Plan {
-    if let Err(skip) = add_to(&mut plan, case) {
-        plan.notes.push(skip);
+    let Case { context, subject, cache_part } = case;
+    let config = context.config;
+    let Some(part) = cache_part else { return plan };
+    if subject.shape != Shape::Pod || config.headroom.mode == HeadroomMode::Off {
+        return plan;
     }
+    let Some(runtime) = &part.runtime else {
+        let key = part.component.runtime_key(subject.namespace);
+        plan.notes.push(Note::new(Reason::RuntimeMissing, message!("headroom is not checked: {key} does not exist")));
+        return plan;
+    };
+    let class = runtime.cache().and_then(|cache| context.facts.class(&cache.class));
+    let cache = CacheComponent::at_admission(case, part, runtime, class.as_deref());
+    let Some(need) = cache.need_of_pod(config, subject.spec) else { return plan };
+
+    let role = part.component.role;
+    if let Some(shortfall) = beyond_max(role, &need) {
+        plan.notes.push(Note::new(Reason::HeadroomShort, Message::new(shortfall)));
+    }
+    if config.headroom.mode == HeadroomMode::Enforce
+        && jvm::needs_flags(&config.headroom, runtime, role)
+        && !part.withheld.contains(&PodChange::JvmFlags)
+    {
+        let container = &subject.spec.containers[need.container];
+        plan.changes.extend(jvm::add_variables(&part.component, container, need.container));
+    }
+    let pod = NewPod {
+        case,
+        part,
+        need,
+        is_guaranteed: QosClass::of(&resources_after(subject.spec, &plan)) == QosClass::Guaranteed,
+    };
+    pod.raise_limit(&mut plan);
+    pod.raise_request(&mut plan);
     plan
 }
 
-fn add_to(plan: &mut Plan, case @ Case { context, subject, cache_part }: &Case) -> Result<(), Note> {
-    let (config, facts) = (context.config, context.facts);
-    let is_on = subject.shape == Shape::Pod && config.headroom.mode != HeadroomMode::Off;
-    let Some(CachePart { component, runtime, workload }) = cache_part.as_ref().filter(|_| is_on) else { return Ok(()) };
-    let runtime = runtime.as_ref().ok_or_else(|| {
-        let key = component.runtime_key(subject.namespace);
-        Note::new(Reason::RuntimeMissing, message!("headroom is not checked: {key} does not exist"))
-    })?;
-    let class = runtime.cache().and_then(|cache| facts.class(&cache.class));
-    let cache = CacheComponent {
-        namespace: subject.namespace,
-        component,
-        runtime,
-        class: class.as_deref(),
-        correction: workload.as_ref().and_then(|(_, workload)| workload.correction),
-    };
-    let Some(need) = cache.need_of_pod(config, subject.spec) else { return Ok(()) };
-    plan.notes
-        .extend(beyond_max(component.role, &need).map(|short| Note::new(Reason::HeadroomShort, Message::new(short))));
-    if config.headroom.mode == HeadroomMode::Enforce {
-        if jvm::needs_flags(&config.headroom, runtime, component.role) {
-            plan.changes.extend(jvm::add_variables(
-                component.role,
-                &subject.spec.containers[need.container],
-                need.container,
-            ));
+/// Returns whether a component's new pods get a request of what they will use.
+///
+/// A FUSE pod never does. It must run on the node of a job that is already there, and would preempt that job.
+pub fn reserves(config: &Config, role: Role) -> bool {
+    config.headroom.reserve && config.headroom.mode == HeadroomMode::Enforce && role != Role::Client
+}
+
+/// A cache's pod that is being created.
+struct NewPod<'a> {
+    case: &'a Case<'a>,
+    part: &'a CachePart,
+    need: Need,
+    is_guaranteed: bool,
+}
+
+impl NewPod<'_> {
+    fn raise_limit(&self, plan: &mut Plan) {
+        let Some(needed) = &self.need.limit else { return };
+        let mut planned = self.planned(plan);
+        let is_too_low =
+            planned[Side::Limit].get(MEMORY).is_some_and(|limit| Quantity::ZERO < *limit && *limit < needed.value);
+        if !is_too_low || self.part.withheld.contains(&PodChange::Limit) {
+            return;
         }
-        plan.changes.extend(token_request(plan, subject.spec, component.role, &need));
+        planned[Side::Limit].insert(MEMORY.into(), needed.value);
+        // A pod that is reviewed a second time has the limit already.
+        if self.written(Side::Limit) != Some(needed.value)
+            && let Some(obstacle) = self.obstacle_to_limit(&planned, needed.value)
+        {
+            let difference = self.change(Side::Limit, needed).difference;
+            plan.notes
+                .push(Note::new(Reason::HeadroomShort, message!("too little headroom, and {obstacle}: {difference}")));
+            return;
+        }
+        self.set(plan, Side::Limit, needed);
     }
-    raise_limit(plan, case, component.role, &need)
-}
 
-/// A resize cannot change a pod's QoS class, so a pod that has no resources at all could never reserve memory.
-fn token_request(plan: &Plan, spec: &Spec, role: Role, need: &Need) -> Option<Change> {
-    let needed = need.request.as_ref().filter(|_| spec.resources.is_none())?;
-    let token = Wanted {
-        value: Quantity::mebibytes(1),
-        why: format!("so that it can be given {} once it runs", needed.value.readable()),
-    };
-    (QosClass::of(&resources_after(spec, plan)) == QosClass::BestEffort)
-        .then(|| Change { reason: Reason::TokenRequest, ..raise(role, spec, need.container, Side::Request, &token) })
-}
-
-fn raise_limit(plan: &mut Plan, case: &Case, role: Role, need: &Need) -> Result<(), Note> {
-    let (spec, mut planned) = (case.subject.spec, resources_after(case.subject.spec, plan));
-    let limit = planned[need.container][Side::Limit].get(MEMORY).copied().filter(|limit| *limit > Quantity::ZERO);
-    let Some(needed) = need.limit.as_ref().filter(|needed| limit.is_some_and(|limit| limit < needed.value)) else {
-        return Ok(());
-    };
-    let change = raise(role, spec, need.container, Side::Limit, needed);
-    // A pod that is reviewed a second time has the limit already.
-    let has_it = Side::Limit.value(spec.containers[need.container].resources.as_ref(), MEMORY) == Some(needed.value);
-    let is_guaranteed = QosClass::of(&planned) == QosClass::Guaranteed;
-    planned[need.container][Side::Limit].insert(MEMORY.into(), needed.value);
-    let too_large = validity::check_pod_level(spec, need.container, &planned[need.container]).err();
-    let why_not = too_large.map(|fault| fault.to_string()).or_else(|| why_not_now(case, is_guaranteed));
-    if let Some(why_not) = why_not.filter(|_| !has_it) {
-        return Err(Note::new(
-            Reason::HeadroomShort,
-            message!("too little headroom, and {why_not}: {}", change.difference),
-        ));
+    fn obstacle_to_limit(&self, planned: &Resources, limit: Quantity) -> Option<String> {
+        let Case { context, subject, .. } = self.case;
+        if let Err(fault) = validity::check_pod_level(subject.spec, self.need.container, planned) {
+            return Some(fault.to_string());
+        }
+        if context.config.headroom.mode == HeadroomMode::Report {
+            return Some("headroom.mode is report".into());
+        }
+        let cost = match context.facts.memory_policy(subject.namespace) {
+            Some(quota) if quota.kind == Kind::ResourceQuota => LimitCost::Quota(quota),
+            _ if self.is_guaranteed && !self.may_reserve() => LimitCost::Request,
+            // A raise must never keep a pod from starting. In place, a refusal costs nothing.
+            Some(range) if context.source == Source::Offline || context.config.repair_mode() == RepairMode::Enforce => {
+                return Some(format!("it gets more only once it runs, since {range} might refuse it"));
+            }
+            Some(range) => return Some(format!("{range} might refuse it, and no repair loop raises it")),
+            None => return None,
+        };
+        Some(format!("{cost}, so {}", cost.remedy(self.part.component.role, &self.need, limit)))
     }
-    let sets_the_limit = |edit: &SpecEdit| matches!(edit, SpecEdit::SetResource { container, side: Side::Limit, name, .. } if *container == need.container && name == MEMORY);
-    plan.changes.retain(|change| !sets_the_limit(&change.edit));
-    plan.changes.extend((!has_it).then_some(change));
-    Ok(())
-}
 
-/// A raise must never keep a pod from starting. Where it might, it is made in place, where a refusal costs nothing.
-fn why_not_now(Case { context, subject, .. }: &Case, is_guaranteed: bool) -> Option<String> {
-    if context.config.headroom.mode == HeadroomMode::Report {
-        return Some("headroom.mode is report".into());
+    fn raise_request(&self, plan: &mut Plan) {
+        let Case { context, subject, .. } = self.case;
+        let Some(mut wanted) = self.need.request.clone().filter(|_| self.may_reserve()) else { return };
+        let mut planned = self.planned(plan);
+        let limit = planned[Side::Limit].get(MEMORY).copied().filter(|limit| *limit > Quantity::ZERO);
+        if let Some(limit) = limit.filter(|limit| self.is_guaranteed || *limit < wanted.value) {
+            wanted = Wanted { value: limit, why: "follows the limit".into() };
+        }
+        if planned[Side::Request].get(MEMORY).copied().or(limit) >= Some(wanted.value) {
+            return;
+        }
+        planned[Side::Request].insert(MEMORY.into(), wanted.value);
+        let capacity = context.facts.with_index(|index| Capacity::of(index, context.config));
+        let obstacle = match validity::check_pod_level(subject.spec, self.need.container, &planned) {
+            Err(fault) => Some(fault.to_string()),
+            Ok(()) => capacity.check(&planned).map(|too_large| too_large.to_string()),
+        };
+        match obstacle {
+            Some(obstacle) => {
+                plan.notes.push(Note::new(Reason::HeadroomShort, message!("its memory is not reserved: {obstacle}")));
+            }
+            None => self.set(plan, Side::Request, &wanted),
+        }
     }
-    let risk = if is_guaranteed {
-        "its request would have to follow".into()
-    } else {
-        format!("{} might refuse it", context.facts.memory_policy(subject.namespace)?)
-    };
-    let has_loop = context.source == Source::Offline || context.config.repair_mode() == RepairMode::Enforce;
-    Some(if has_loop {
-        format!("it gets more only once it runs, since {risk}")
-    } else {
-        format!("{risk}, and no repair loop raises it")
-    })
+
+    /// The scheduler and the kubelet kill other pods to make room for a critical one.
+    fn may_reserve(&self) -> bool {
+        reserves(self.case.context.config, self.part.component.role)
+            && !self.case.subject.spec.is_critical()
+            && !self.part.withheld.contains(&PodChange::Request)
+    }
+
+    fn planned(&self, plan: &Plan) -> Resources {
+        resources_after(self.case.subject.spec, plan).swap_remove(self.need.container)
+    }
+
+    fn written(&self, side: Side) -> Option<Quantity> {
+        side.value(self.case.subject.spec.containers[self.need.container].resources.as_ref(), MEMORY)
+    }
+
+    fn change(&self, side: Side, to: &Wanted) -> Change {
+        raise(self.part.component.role, self.case.subject.spec, self.need.container, side, to)
+    }
+
+    /// Puts a value in the place of the one that the sizing rules have planned.
+    fn set(&self, plan: &mut Plan, side: Side, to: &Wanted) {
+        plan.changes.retain(|change| change.memory(side).is_none());
+        if self.written(side) != Some(to.value) {
+            plan.changes.push(self.change(side, to));
+        }
+    }
 }
 
 /// Returns each container's resources once a plan is applied.

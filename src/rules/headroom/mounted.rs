@@ -2,22 +2,39 @@
 
 use std::{collections::HashMap, path::Path};
 
-use crate::{
-    json::view::{Container, Spec, Volume},
-    model::{
-        fluid::{
-            runtimes::{
-                engine::{CacheDir, EnginePart},
-                kind::RuntimeKind,
-            },
-            tiers::tmpfs_size,
-        },
-        kubernetes::quantity::Quantity,
-    },
-};
+use crate::json::view::{Container, Spec, Volume};
+use crate::model::fluid::keys::{self, DatasetId};
+use crate::model::fluid::runtimes::engine::{CacheDir, EnginePart};
+use crate::model::fluid::runtimes::kind::RuntimeKind;
+use crate::model::fluid::runtimes::runtime::Runtime;
+use crate::model::fluid::tiers::tmpfs_size;
+use crate::model::index::Index;
+use crate::model::kind::{Key, Kind};
+use crate::model::kubernetes::quantity::Quantity;
 
-/// Adds up what a container can fill with cached data.
-pub fn tiers(kind: RuntimeKind, part: &EnginePart, spec: &Spec, container: &Container) -> Quantity {
+/// Returns the memory tiers that Fluid set a runtime's workers up with, if the runtime has been edited since.
+///
+/// A pod does not show the size of a `hostPath`, but Fluid has put it in a label of each worker's node.
+pub fn before_edit(index: &Index, key: &Key, runtime: &Runtime) -> Option<Quantity> {
+    let Kind::Runtime(kind) = key.kind else { return None };
+    let engine = runtime.engine().filter(|engine| !engine.applies_tier_edits)?;
+    let uid = index.dataset(&key.with_kind(Kind::Dataset)).map_or("", |dataset| &dataset.uid);
+    let prefix = format!("{}h-{}-m-", keys::CACHE_PREFIX, kind.traits().runtime_type);
+    let label = DatasetId { namespace: &key.namespace, name: &key.name, uid }.key(&prefix)?;
+    let declared = engine.declared_memory.capacity_label();
+    // A controller that has restarted since the edit labels further nodes with the edited size.
+    let mut sizes = index.nodes_with(&label).filter_map(|(_, node)| node.labels.get(&label));
+    Quantity::from_capacity_label(sizes.find(|size| **size != declared)?)
+}
+
+/// Adds up what a container can fill with cached data. `before_edit` is what [`before_edit`] returns.
+pub fn tiers(
+    kind: RuntimeKind,
+    part: &EnginePart,
+    before_edit: Option<Quantity>,
+    spec: &Spec,
+    container: &Container,
+) -> Quantity {
     let volumes: HashMap<&str, _> = spec.volumes.iter().map(|volume| (&*volume.name, volume)).collect();
     let mounts: Vec<_> = container
         .volume_mounts
@@ -29,6 +46,9 @@ pub fn tiers(kind: RuntimeKind, part: &EnginePart, spec: &Spec, container: &Cont
         tmpfs_size(volume).filter(|_| is_fluids)
     };
     let rendered: Quantity = mounts.iter().filter_map(|(_, volume)| rendered_size(volume)).sum();
+    if let Some(set_up_with) = before_edit.filter(|_| rendered == Quantity::ZERO) {
+        return set_up_with;
+    }
     let of_dir = |dir: &CacheDir| match serving(&mounts, Path::new(&dir.path)) {
         Some(volume) if rendered_size(volume).is_some() => Quantity::ZERO,
         Some(volume) if volume.tmpfs().is_some() => tmpfs_size(volume).map_or(dir.quota, |size| size.min(dir.quota)),

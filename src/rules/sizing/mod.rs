@@ -21,6 +21,7 @@ mod volumes;
 mod workload;
 
 use super::{cache_part::CachePart, case::Case, reason::Reason, subject::Shape, verdict::Note};
+use crate::model::stored::refusal::PodChange;
 use crate::model::{marks, text::message};
 use capacity::Capacity;
 use desired::Desired;
@@ -31,6 +32,7 @@ use target::Form;
 /// Plans the changes to a CacheRuntime's workload or pod. The error says why it is left alone.
 pub fn plan(case: &Case) -> Result<Plan, Note> {
     let part = case.cache_part.as_ref().filter(|part| part.is_of_cache_runtime() && case.context.config.sizes_caches());
+    let part = part.filter(|part| !part.withheld.contains(&PodChange::Sizing));
     part.map_or_else(|| Ok(Plan::default()), |part| plan_for(case, part))
 }
 

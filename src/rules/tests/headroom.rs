@@ -136,16 +136,14 @@ fn the_tier_is_the_one_that_the_pod_has_mounted() {
 fn only_a_limit_is_raised_within_the_maximum_and_nothing_is_lowered() {
     let both = |request, limit| json!({"requests": {"memory": request}, "limits": {"memory": limit}});
     let (runtime, usual) = (engine("JindoRuntime", "demo", "8Gi"), json!({}));
-    let token = json!({"requests": {"memory": "1Mi"}});
     let own = |size| with(runtime.clone(), &json!({"metadata": {"annotations": {marks::HEADROOM: size}}}));
     let limited = with(runtime.clone(), &json!({"spec": {"worker": {"resources": limits("8Gi")}}}));
     for (runtime, config, before, after) in [
         (&runtime, &usual, both("8Gi", "8Gi"), both("8Gi", "8692Mi")),
         (&runtime, &usual, both("1Gi", "8Gi"), both("1Gi", "8692Mi")),
         (&runtime, &usual, both("9Gi", "16Gi"), both("9Gi", "16Gi")),
-        (&runtime, &usual, limits("0"), with(limits("0"), &token)),
-        (&runtime, &usual, json!({}), token.clone()),
-        (&runtime, &json!({"headroom": {"reserve": false}}), json!({}), json!({})),
+        (&runtime, &usual, limits("0"), limits("0")),
+        (&runtime, &usual, json!({}), json!({})),
         (&runtime, &usual, json!({"requests": {"cpu": "1"}}), json!({"requests": {"cpu": "1"}})),
         (&own("2Gi"), &usual, limits("8Gi"), limits("10Gi")),
         (&own("lots"), &usual, limits("8Gi"), limits("8692Mi")),
@@ -160,7 +158,7 @@ fn only_a_limit_is_raised_within_the_maximum_and_nothing_is_lowered() {
 }
 
 #[test]
-fn a_raise_that_might_keep_a_pod_from_starting_is_left_until_it_runs() {
+fn a_limit_that_takes_room_or_quota_or_might_be_refused_is_not_given_at_creation() {
     let policy = |kind, spec: Value| vec![object("v1", kind, "team", &json!({"spec": spec}))];
     let range =
         |field: &str| policy("LimitRange", json!({"limits": [{"type": "Container", field: {"memory": "8Gi"}}]}));
@@ -171,7 +169,7 @@ fn a_raise_that_might_keep_a_pod_from_starting_is_left_until_it_runs() {
         (
             policy("ResourceQuota", json!({"hard": {"limits.memory": "1Ti"}})),
             limits("8Gi"),
-            "ResourceQuota ml/team might",
+            "ResourceQuota ml/team counts limits",
         ),
         (vec![], guaranteed, "its request would have to follow"),
         (range("default"), limits("8Gi"), ""),
@@ -182,6 +180,74 @@ fn a_raise_that_might_keep_a_pod_from_starting_is_left_until_it_runs() {
         assert_eq!(admitted.patch.is_empty(), !obstacle.is_empty(), "{admitted:?}");
         assert!(admitted.reason("headroom-short").contains(obstacle), "{admitted:?}");
     }
+}
+
+#[test]
+fn under_reserve_a_new_master_or_worker_requests_what_it_will_use_and_a_shared_tier_counts_once() {
+    let in_its_own_tmpfs = json!({"volumeType": "emptyDir", "volumeSource": {"emptyDir": {"medium": "Memory"}}});
+    let with_level = |level: Value| json!({"tieredstore": {"levels": [level]}});
+    let guaranteed = json!({"limits": {"memory": "8Gi", "cpu": "1"}, "requests": {"memory": "8Gi"}});
+    let usual = json!({});
+    for (kind, spec, role, resources, request) in [
+        ("AlluxioRuntime", &usual, "alluxio-worker", &usual, "9728Mi"),
+        ("AlluxioRuntime", &with_level(level("SSD", &usual)), "alluxio-worker", &usual, "1536Mi"),
+        ("AlluxioRuntime", &usual, "alluxio-master", &usual, "1Gi"),
+        ("JindoRuntime", &usual, "jindofs-master", &usual, "500Mi"),
+        (
+            "JindoRuntime",
+            &usual,
+            "jindofs-master",
+            &json!({"requests": {"memory": "1Mi"}, "limits": {"memory": "300Mi"}}),
+            "300Mi",
+        ),
+        ("JindoRuntime", &usual, "jindofs-worker", &json!({"requests": {"memory": "16Gi"}}), "16Gi"),
+        ("JindoRuntime", &usual, "jindofs-worker", &guaranteed, "8692Mi"),
+        ("JuiceFSRuntime", &usual, "juicefs-worker", &usual, "500Mi"),
+        ("JuiceFSRuntime", &with_level(level("MEM", &in_its_own_tmpfs)), "juicefs-worker", &usual, "8692Mi"),
+        // With this option Fluid gives the FUSE pod no request.
+        ("JuiceFSRuntime", &json!({"fuse": {"options": {"cache-size": "8192"}}}), "juicefs-worker", &usual, "8692Mi"),
+        ("JuiceFSRuntime", &usual, "juicefs-fuse", &json!({"requests": {"memory": "8Gi"}}), "8Gi"),
+        (
+            "JindoRuntime",
+            &with_level(level("MEM", &json!({"quota": "256Gi"}))),
+            "jindofs-worker",
+            &json!({"requests": {"memory": "1Gi"}}),
+            "1Gi",
+        ),
+    ] {
+        let runtime = with(engine(kind, "demo", "8Gi"), &json!({"spec": spec}));
+        let fixture = Fixture::new(&[runtime, node("a", &usual)], &json!({"headroom": {"reserve": true}}));
+        let admitted = fixture.admit(&engine_pod("demo", role, resources)).object;
+        assert!(fixture.admit(&admitted).patch.is_empty(), "a second review changes {admitted}");
+        assert_eq!(resources_of(admitted)["requests"]["memory"], request, "{role} {spec} {resources}");
+    }
+}
+
+#[test]
+fn a_tier_in_a_host_path_has_the_size_that_fluid_set_it_up_with() {
+    let labelled_node = |name, size| node(name, &json!({"fluid.io/s-h-alluxio-m-ml-demo": size}));
+    for (nodes, limit) in [
+        (vec![], "9728Mi"),
+        (vec![labelled_node("a", "8GiB")], "9728Mi"),
+        (vec![labelled_node("a", "512MiB")], "2Gi"),
+        (vec![labelled_node("a", "8GiB"), labelled_node("b", "12GiB")], "13824Mi"),
+    ] {
+        let fixture = Fixture::new(&[nodes, vec![engine("AlluxioRuntime", "demo", "8Gi")]].concat(), &json!({}));
+        let admitted = fixture.admit(&engine_pod("demo", "alluxio-worker", &limits("1Gi"))).object;
+        assert_eq!(resources_of(admitted)["limits"]["memory"], limit);
+    }
+}
+
+#[test]
+fn a_jvms_flags_add_to_fluids_variable_and_replace_none_of_the_images() {
+    let fixture = Fixture::new(&[engine("AlluxioRuntime", "demo", "8Gi")], &json!({}));
+    let admitted = fixture.admit(&engine_pod("demo", "alluxio-worker", &json!({}))).object;
+    let value = "-Xms512m -Xmn256m -XX:-UseAdaptiveSizePolicy $(ALLUXIO_WORKER_JAVA_OPTS)";
+    assert_eq!(
+        admitted["spec"]["containers"][0]["env"][0],
+        json!({"name": "ALLUXIO_WORKER_JAVA_OPTS", "value": value})
+    );
+    assert!(!admitted.to_string().contains("JAVA_TOOL_OPTIONS"));
 }
 
 #[test]
@@ -222,6 +288,7 @@ fn a_jvm_gets_its_flags_only_where_its_owner_has_left_the_heap_to_fluid() {
         ("Alluxio", json!({"jvmOptions": ["-Xms1g"]}), json!(null), &usual, false),
         ("Alluxio", json!({"worker": {"jvmOptions": ["-Xmx4G"]}}), json!(null), &usual, false),
         ("Alluxio", json!({"worker": {"env": {"_JAVA_OPTIONS": "-Xmx128m"}}}), json!(null), &usual, false),
+        ("Alluxio", json!({"worker": {"env": {"ALLUXIO_WORKER_JAVA_OPTS": "-Da=b"}}}), json!(null), &usual, false),
         ("Alluxio", json!({}), own_variable, &usual, false),
         ("Alluxio", json!({}), json!(null), &json!({"headroom": {"jvmFlags": false}}), false),
         ("Alluxio", json!({}), json!(null), &json!({"headroom": {"mode": "report"}}), false),

@@ -139,7 +139,7 @@ fn a_forecast_does_not_promise_that_fluid_restarts_nothing() {
     let fixture = Fixture::new(&[runtime.clone(), engine_pod("demo", "juicefs-worker", &limits("4Gi"))], &json!({}));
     let said =
         fixture.review(&with(review(&runtime, Some(&runtime)), &json!({"request": {"dryRun": true}}))).warnings();
-    assert!(said[2].contains("Fluid may replace its pods") && said[3].contains("unless Fluid replaces it"), "{said:?}");
+    assert!(said[3].contains("Fluid may replace its pods") && said[4].contains("unless Fluid replaces it"), "{said:?}");
 }
 
 #[test]
@@ -161,5 +161,41 @@ fn an_edit_of_a_released_runtimes_quota_is_told_that_fluid_will_not_apply_it() {
     {
         let edited = Fixture::new(&pods, &json!({})).review(&review(&sized(after), Some(&sized(before))));
         assert!(edited.allowed() && edited.reason("quota-not-applied").is_empty() != is_told, "{edited:?}");
+    }
+}
+
+#[test]
+fn a_runtime_whose_pods_will_get_no_higher_limit_is_given_the_value_to_write() {
+    let fixed = json!({"resources": {"limits": {"memory": "8Gi", "cpu": "1"}}});
+    let runtime = |kind, spec: Value| with(engine(kind, "demo", "8Gi"), &json!({"spec": spec}));
+    let quota = object("v1", "ResourceQuota", "team", &json!({"spec": {"hard": {"limits.memory": "1Ti"}}}));
+    let usual = json!({});
+    let reserving = json!({"headroom": {"reserve": true}});
+    for (runtime, more, config, says) in [
+        (
+            runtime("JindoRuntime", json!({"worker": fixed})),
+            None,
+            &usual,
+            "runtime to 8692Mi, or turn on headroom.reserve",
+        ),
+        (runtime("JindoRuntime", json!({"worker": fixed})), None, &reserving, "its pods will get 8692Mi"),
+        (
+            runtime("JuiceFSRuntime", json!({"fuse": fixed})),
+            None,
+            &reserving,
+            "request and limit in the runtime to 8692Mi",
+        ),
+        // An Alluxio worker's pod has a second container.
+        (runtime("AlluxioRuntime", json!({"worker": fixed})), None, &usual, "its pods will get 9728Mi"),
+        (runtime("AlluxioRuntime", json!({"worker": fixed, "jobWorker": fixed})), None, &usual, "would have to follow"),
+        (
+            runtime("AlluxioRuntime", json!({"worker": fixed})),
+            Some(quota),
+            &usual,
+            "counts limits, so set the worker's",
+        ),
+    ] {
+        let said = Fixture::new(&Vec::from_iter(more), config).admit(&runtime).warnings().join("\n");
+        assert!(said.contains(says), "{said}");
     }
 }

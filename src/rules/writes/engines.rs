@@ -14,6 +14,8 @@ use crate::model::kind::{Key, Kind};
 use crate::model::kubernetes::quantity::Quantity;
 use crate::model::kubernetes::resources::{MEMORY, Side};
 use crate::model::text::message;
+use crate::rules::headroom;
+use crate::rules::headroom::cost::LimitCost;
 use crate::rules::headroom::need::{CacheComponent, Need};
 use crate::rules::reason::Reason;
 use crate::rules::sizing::capacity::Capacity;
@@ -21,12 +23,11 @@ use crate::rules::sizing::runnable;
 use crate::rules::verdict::Note;
 
 /// Returns what the pods of each component that pays for a memory tier will need.
-pub fn needs(config: &Config, key: &Key, runtime: &Runtime) -> Vec<(Role, Need)> {
+pub fn needs(index: &Index, config: &Config, key: &Key, runtime: &Runtime) -> Vec<(Role, Need)> {
     let Kind::Runtime(kind) = key.kind else { return Vec::new() };
     let need = |role| {
         let component = Component { kind, runtime: key.name.clone(), role };
-        let cache =
-            CacheComponent { namespace: &key.namespace, component: &component, runtime, class: None, correction: None };
+        let cache = CacheComponent::new(index, &key.namespace, &component, runtime, None);
         Some((role, cache.need_of_new_pod(config).filter(|need| need.tiers > Quantity::ZERO)?))
     };
     Role::ALL.into_iter().filter(|_| config.headroom.mode != HeadroomMode::Off).filter_map(need).collect()
@@ -51,11 +52,12 @@ pub fn faults(index: &Index, config: &Config, key: &Key, runtime: &Runtime, capa
         return notes;
     }
     notes.extend(engine.risks.iter().map(|risk| Note::new(Reason::WillNotWork, message!("{key}: {risk}"))));
-    for (role, need) in needs(config, key, runtime) {
+    for (role, need) in needs(index, config, key, runtime) {
         let beyond_limit = jvm_beyond_limit(&engine.part(role).process, &need);
         let beyond_limit =
             beyond_limit.map(|risk| Note::new(Reason::WillNotWork, message!("the {role} of {key}: {risk}")));
-        notes.extend(check(config, key, role, &need, capacity).into_iter().chain(beyond_limit));
+        let cost = limit_cost(index, config, key, runtime, role);
+        notes.extend(check(config, key, role, &need, cost, capacity).into_iter().chain(beyond_limit));
     }
     notes
 }
@@ -73,7 +75,22 @@ fn jvm_beyond_limit(process: &Process, need: &Need) -> Option<String> {
     ))
 }
 
-fn check(config: &Config, key: &Key, role: Role, need: &Need, capacity: &Capacity) -> Option<Note> {
+/// Returns why a component's new pods will not be given a higher limit, if they will not.
+pub fn limit_cost(index: &Index, config: &Config, key: &Key, runtime: &Runtime, role: Role) -> Option<LimitCost> {
+    if let Some(quota) = index.quota_on_limits(&key.namespace) {
+        return Some(LimitCost::Quota(quota));
+    }
+    (runtime.engine()?.part(role).is_guaranteed() && !headroom::reserves(config, role)).then_some(LimitCost::Request)
+}
+
+fn check(
+    config: &Config,
+    key: &Key,
+    role: Role,
+    need: &Need,
+    cost: Option<LimitCost>,
+    capacity: &Capacity,
+) -> Option<Note> {
     let note = |reason, fault: &dyn fmt::Display| Some(Note::new(reason, message!("the {role} of {key}: {fault}")));
     if let Err(fault) = runnable::check_amount("memory quota", need.tiers) {
         return note(Reason::ValueCannotRun, &fault);
@@ -83,6 +100,10 @@ fn check(config: &Config, key: &Key, role: Role, need: &Need, capacity: &Capacit
     }
     let needed = need.beyond_max.as_ref().or(need.limit.as_ref())?;
     let limit = need.own.limit.filter(|limit| *limit < needed.value)?;
+    if let Some(cost) = cost {
+        let remedy = cost.remedy(role, need, needed.value);
+        return note(Reason::HeadroomShort, &format!("its memory limit {limit} is too low, and {cost}, so {remedy}"));
+    }
     let outcome = if config.headroom.mode == HeadroomMode::Enforce && need.beyond_max.is_none() {
         format!("its pods will get {}", needed.value.readable())
     } else {

@@ -144,7 +144,8 @@ pub fn engine(kind: &str, name: &str, quota: &str) -> Value {
 /// A pod of such a runtime. `role` is a label such as `alluxio-worker`.
 pub fn engine_pod(runtime: &str, role: &str, resources: &Value) -> Value {
     let labels = json!({"fluid.io/managed-by": "fluid", "release": runtime, "role": role});
-    let spec = json!({"containers": [{"name": role, "image": "cache", "resources": resources}]});
+    let config = json!([{"configMapRef": {"name": format!("{runtime}-config"), "optional": true}}]);
+    let spec = json!({"containers": [{"name": role, "image": "cache", "resources": resources, "envFrom": config}]});
     object("v1", "Pod", &format!("{runtime}-{role}-0"), &json!({"metadata": {"labels": labels}, "spec": spec}))
 }
 

@@ -14,6 +14,8 @@ pub const TRAITS: RuntimeTraits = RuntimeTraits {
     read_spec: |text| EngineView::read(text, adjust),
 };
 
+pub const JVM_VARIABLE: &str = "ALLUXIO_WORKER_JAVA_OPTS";
+
 /// The launcher in Alluxio's image adds each of these unless the JVM has been given its own.
 const LAUNCHERS_FLAGS: &str = "-Xmx4g -XX:MaxDirectMemorySize=4g";
 
@@ -30,7 +32,9 @@ fn adjust(view: &EngineView, engine: &mut EngineSpec) {
             .cache_dirs
             .extend(DEFAULT_QUOTA.parse().map(|quota| CacheDir { quota, ..view::default_cache_dir() }));
     }
-    engine.worker.process = view.worker_jvm(LAUNCHERS_FLAGS, &mut engine.unreadable);
+    engine.worker.process = view.worker_jvm(JVM_VARIABLE, LAUNCHERS_FLAGS, &mut engine.unreadable);
+    engine.worker.request_at_least(view.declared_memory());
+    engine.worker.is_otherwise_guaranteed &= view.is_job_worker_guaranteed();
     engine.rejection = engine.worker.reject_above_limit("worker", view.declared_memory());
     engine.risks.extend(view.fuse_jvm_risk(engine.fuse.limit));
     // A FUSE pod can write the tier by short circuit, and Fluid pays for that itself.

@@ -20,5 +20,6 @@ fn adjust(view: &EngineView, engine: &mut EngineSpec) {
     let in_memory = view.levels().iter().filter(|level| level.is_memory()).flat_map(|level| level.cache_dirs(true));
     let default = view.levels().is_empty().then(view::default_cache_dir);
     engine.worker.cache_dirs = in_memory.take(1).chain(default).collect();
+    engine.worker.request_at_least(engine.worker.tiers());
     engine.rejection = engine.worker.reject_above_limit("worker", engine.worker.tiers());
 }

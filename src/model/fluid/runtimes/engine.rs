@@ -17,6 +17,8 @@ pub struct EngineSpec {
     pub invalid: Option<String>,
     /// What Fluid will set up, and yet will not work.
     pub risks: Vec<String>,
+    /// The sum of the levels that are declared as memory. Fluid puts it in a label of each worker's node.
+    pub declared_memory: Quantity,
     /// Fluid applies an edit of the tiers to a running cache. For most kinds it renders them once.
     pub applies_tier_edits: bool,
     /// Its FUSE pods read from the source themselves while no worker is up.
@@ -30,6 +32,12 @@ pub struct EnginePart {
     pub cache_dirs: Vec<CacheDir>,
     /// The memory limit that Fluid gives a new pod.
     pub limit: Option<Quantity>,
+    /// The memory request that Fluid gives it. With none, it requests its limit.
+    pub request: Option<Quantity>,
+    /// All of its pod's resources but this memory are as a Guaranteed pod needs them.
+    pub is_otherwise_guaranteed: bool,
+    /// This much of its tiers is in a folder of the node that the FUSE pod shares, and reserves.
+    pub reserved_by_fuse: Quantity,
     /// Fluid adds this much to the limit in the runtime.
     pub added_by_fluid: Quantity,
     pub process: Process,
@@ -64,6 +72,10 @@ impl EngineSpec {
 }
 
 impl EnginePart {
+    pub fn is_guaranteed(&self) -> bool {
+        self.is_otherwise_guaranteed && self.limit.is_some() && self.request.or(self.limit) == self.limit
+    }
+
     /// Adds up the folders that are in memory, as the runtime declares them.
     pub fn tiers(&self) -> Quantity {
         self.cache_dirs.iter().filter(|dir| dir.is_in_memory).map(|dir| dir.quota).sum()

@@ -12,9 +12,12 @@ pub const TRAITS: RuntimeTraits = RuntimeTraits {
     read_spec: |text| EngineView::read(text, adjust),
 };
 
+pub const JVM_VARIABLE: &str = "GOOSEFS_WORKER_JAVA_OPTS";
+
 fn adjust(view: &EngineView, engine: &mut EngineSpec) {
     engine.worker.cache_dirs = view.levels().iter().flat_map(|level| level.cache_dirs(level.is_memory())).collect();
-    engine.worker.process = view.worker_jvm("", &mut engine.unreadable);
+    engine.worker.process = view.worker_jvm(JVM_VARIABLE, "", &mut engine.unreadable);
+    engine.worker.is_otherwise_guaranteed &= view.is_job_worker_guaranteed();
     engine.worker.add_to_limit(view.declared_memory());
     engine.risks.extend(view.fuse_jvm_risk(engine.fuse.limit));
     engine.fuse.add_to_limit(view.declared_memory());

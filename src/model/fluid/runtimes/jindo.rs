@@ -25,6 +25,7 @@ fn adjust(view: &EngineView, engine: &mut EngineSpec) {
     engine.worker.cache_dirs = level.cache_dirs(level.source_is_memory().unwrap_or(level.is_memory()));
     if view.ends_in_memory() {
         let declared = engine.worker.cache_dirs.iter().map(|dir| dir.quota).sum();
+        engine.worker.request_at_least(declared);
         engine.rejection = engine.worker.reject_above_limit("worker", declared);
     }
 }

@@ -7,6 +7,7 @@ use super::{
     spec::RuntimeTraits,
     view::{EngineView, LevelView, PartView},
 };
+use crate::json::view::Volume;
 use crate::model::{fluid::role::Role, kubernetes::quantity::Quantity};
 
 pub const TRAITS: RuntimeTraits = RuntimeTraits {
@@ -33,6 +34,33 @@ fn adjust(view: &EngineView, engine: &mut EngineSpec) {
     let quota = view.levels().first().filter(|_| is_checked).and_then(LevelView::quota);
     (engine.applies_tier_edits, engine.reads_without_workers) = (true, true);
     engine.rejection = quota.and_then(|quota| engine.fuse.reject_above_limit("fuse", quota));
+    engine.fuse.request_at_least(quota.unwrap_or_default());
+
+    let is_shared = |dir: &&CacheDir| {
+        dir.is_in_memory
+            && is_on_the_node(view, &dir.path)
+            && engine.fuse.cache_dirs.iter().any(|other| other.path == dir.path)
+    };
+    let shared: Quantity = engine.worker.cache_dirs.iter().filter(is_shared).map(|dir| dir.quota).sum();
+    engine.worker.reserved_by_fuse = shared.min(engine.fuse.request.or(engine.fuse.limit).unwrap_or_default());
+}
+
+/// Returns whether a worker's folder is a `hostPath`, which is what Fluid makes of one by default.
+fn is_on_the_node(view: &EngineView, path: &str) -> bool {
+    match own_volume(view, view.part(Role::Worker), path) {
+        Some(volume) => volume.host_path.is_some(),
+        None => path != "memory" && !level_of(view, path).is_some_and(LevelView::is_empty_dir),
+    }
+}
+
+/// Fluid makes no volume for a path at which the component mounts one of its own.
+fn own_volume<'v, 'a>(view: &'v EngineView<'a>, own: Option<&PartView>, path: &str) -> Option<&'v Volume<'a>> {
+    let mount = own?.volume_mounts.iter().find(|mount| mount.mount_path == *path)?;
+    view.volumes.iter().find(|volume| volume.name == *mount.name)
+}
+
+fn level_of<'v, 'a>(view: &'v EngineView<'a>, path: &str) -> Option<&'v LevelView<'a>> {
+    view.levels().first().filter(|level| level.path.split(':').any(|own| own == path))
 }
 
 /// A component's options override the path and the size of the first level, and need no level.
@@ -57,13 +85,11 @@ fn read_part(view: &EngineView, role: Role, part: &mut EnginePart, unreadable: &
 
 fn is_in_memory(view: &EngineView, own: Option<&PartView>, path: &str) -> bool {
     let is_on_the_nodes_tmpfs = |path: &str| Path::new(path).starts_with("/dev/shm");
-    // Fluid makes no volume for a path at which the component mounts one of its own.
-    let mount = own.and_then(|own| own.volume_mounts.iter().find(|mount| mount.mount_path == *path));
-    if let Some(volume) = mount.and_then(|mount| view.volumes.iter().find(|volume| volume.name == mount.name)) {
+    if let Some(volume) = own_volume(view, own, path) {
         return volume.tmpfs().is_some()
             || volume.host_path.as_ref().is_some_and(|host| is_on_the_nodes_tmpfs(&host.path));
     }
-    match view.levels().first().filter(|level| level.path.split(':').any(|own| own == path)) {
+    match level_of(view, path) {
         // Fluid takes the medium of an `emptyDir` from `volumeSource` alone.
         Some(level) if level.is_empty_dir() => level.source_is_memory() == Some(true),
         Some(level) => level.is_memory(),

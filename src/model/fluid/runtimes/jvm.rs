@@ -1,5 +1,6 @@
 //! Reads the flags that size a JVM's memory, as HotSpot does.
 
+use crate::json::view::Container;
 use crate::model::kubernetes::quantity::Quantity;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -13,6 +14,11 @@ pub struct JvmMemory {
 
 /// A JVM reads this variable before its command line, so any other flag overrides the ones in it.
 pub const TOOL_OPTIONS: &str = "JAVA_TOOL_OPTIONS";
+
+/// Returns whether a container has JVM flags in its own `env`. Fluid's ConfigMap gives it flags in `variable`.
+pub fn sets_flags(container: &Container, variable: &str) -> bool {
+    container.variables().iter().any(|set| [TOOL_OPTIONS, variable].contains(&&*set.name))
+}
 
 /// Returns whether an option has a flag that chooses or tunes the collector, or sizes a part of the heap.
 pub fn tunes_the_heap(option: &str) -> bool {

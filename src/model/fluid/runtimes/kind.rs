@@ -18,6 +18,15 @@ pub enum RuntimeKind {
 }
 
 impl RuntimeKind {
+    /// Returns the variable in which Fluid's ConfigMap gives a worker its flags, for the kinds that run a JVM.
+    pub fn jvm_variable(self) -> Option<&'static str> {
+        match self {
+            Self::Alluxio => Some(alluxio::JVM_VARIABLE),
+            Self::GooseFs => Some(goosefs::JVM_VARIABLE),
+            _ => None,
+        }
+    }
+
     pub const ALL: [Self; 8] =
         [Self::Alluxio, Self::GooseFs, Self::Jindo, Self::JuiceFs, Self::Thin, Self::Efc, Self::Vineyard, Self::Cache];
 

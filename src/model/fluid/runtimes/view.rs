@@ -11,7 +11,8 @@ use crate::json::view::{Mount, Requirements, Volume};
 use crate::json::{self, List, Map, Text, Unreadable};
 use crate::model::fluid::role::Role;
 use crate::model::kubernetes::quantity::Quantity;
-use crate::model::kubernetes::resources::{Declared, MEMORY, Resources, Side};
+use crate::model::kubernetes::resources::{CPU, Declared, MEMORY, Resources, Side};
+use crate::model::kubernetes::totals::QosClass;
 
 /// A runtime's `spec`.
 #[derive(Default, Deserialize)]
@@ -23,6 +24,7 @@ pub struct EngineView<'a> {
     master: Option<PartView<'a>>,
     worker: Option<PartView<'a>>,
     fuse: Option<PartView<'a>>,
+    job_worker: Option<PartView<'a>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -114,11 +116,18 @@ impl<'a> EngineView<'a> {
     pub fn read(text: &'a str, adjust: fn(&Self, &mut EngineSpec)) -> Result<RuntimeSpec, Unreadable> {
         let view: Self = json::parse_spec(text)?.unwrap_or_default();
         let resources = |role| view.part(role).and_then(|part| part.resources.as_ref());
-        let [master, worker, fuse] = Role::ALL.map(|role| EnginePart {
-            limit: Side::Limit.value(resources(role), MEMORY).filter(|limit| *limit > Quantity::ZERO),
-            ..EnginePart::default()
+        let [master, worker, fuse] = Role::ALL.map(|role| {
+            let amount = |side: Side, name| side.value(resources(role), name).filter(|amount| *amount > Quantity::ZERO);
+            let cpu_limit = amount(Side::Limit, CPU);
+            EnginePart {
+                limit: amount(Side::Limit, MEMORY),
+                request: amount(Side::Request, MEMORY),
+                is_otherwise_guaranteed: cpu_limit.is_some() && amount(Side::Request, CPU).or(cpu_limit) == cpu_limit,
+                ..EnginePart::default()
+            }
         });
-        let mut engine = EngineSpec { master, worker, fuse, ..EngineSpec::default() };
+        let mut engine =
+            EngineSpec { master, worker, fuse, declared_memory: view.declared_memory(), ..EngineSpec::default() };
         adjust(&view, &mut engine);
         engine.rejection = view.levels().iter().find_map(|level| level.dirs(false).err()).or(engine.rejection);
         let bad_amount = |role| match Declared::read(resources(role)) {
@@ -165,6 +174,12 @@ impl<'a> EngineView<'a> {
         self.levels().last().is_some_and(LevelView::is_memory)
     }
 
+    /// Returns whether the second container of a JVM worker's pod lets that pod be Guaranteed.
+    pub fn is_job_worker_guaranteed(&self) -> bool {
+        let resources = Resources::read(self.job_worker.as_ref().and_then(|part| part.resources.as_ref()));
+        QosClass::of(&[resources]) == QosClass::Guaranteed
+    }
+
     /// Says so if the flags of a FUSE pod's JVM let it outgrow `limit`.
     pub fn fuse_jvm_risk(&self, limit: Option<Quantity>) -> Option<String> {
         let own = self.fuse.as_ref().map_or(&[][..], |fuse| &fuse.jvm_options);
@@ -177,29 +192,44 @@ impl<'a> EngineView<'a> {
     }
 
     /// Reads the flags of a worker's JVM, in the order in which it gets them. Its image's launcher adds `if_absent`.
-    pub fn worker_jvm(&self, if_absent: &str, unreadable: &mut Vec<String>) -> Process {
+    pub fn worker_jvm(&self, fluids_variable: &str, if_absent: &str, unreadable: &mut Vec<String>) -> Process {
         const FLUIDS_DEFAULTS: &str = "-Xmx12G -XX:MaxDirectMemorySize=32g";
         let worker = self.worker.as_ref();
         let env = worker.and_then(|worker| json::parse::<Map<Text>>(worker.env?.get()).ok()).unwrap_or_default();
         let variable = |name| env.get(name).map(|value| &**value);
         let own = worker.map_or(&[][..], |worker| &worker.jvm_options);
-        let listed = self.jvm_options.iter().chain(own).map(|option| &**option);
-        let on_command_line = listed.chain(own.is_empty().then_some(FLUIDS_DEFAULTS));
+        // The worker's own value of this variable takes the place of the one that Fluid renders.
+        let replacement = variable(fluids_variable);
+        let of_worker = match replacement {
+            Some(flags) => vec![flags],
+            None if own.is_empty() => vec![FLUIDS_DEFAULTS],
+            None => own.iter().map(|option| &**option).collect(),
+        };
+        let on_command_line = self.jvm_options.iter().map(|option| &**option).chain(of_worker);
         let (first, last) = (variable(jvm::TOOL_OPTIONS), variable("_JAVA_OPTIONS"));
         let mut memory =
             JvmMemory::read(first.into_iter().chain([if_absent]).chain(on_command_line).chain(last), unreadable);
         memory.has_fluids_flags = own.is_empty()
-            && first.or(last).is_none()
+            && first.or(last).or(replacement).is_none()
             && !self.jvm_options.iter().any(|option| jvm::tunes_the_heap(option));
         Process::Jvm(memory)
     }
 }
 
 impl EnginePart {
-    /// Adds to the limit, as Fluid does for some components, if there is one.
+    /// Adds to the limit and to the request, as Fluid does for some components, where they are set.
     pub(super) fn add_to_limit(&mut self, amount: Quantity) {
+        self.request = self.request.map(|request| request + amount);
         if let Some(limit) = &mut self.limit {
-            (*limit, self.added_by_fluid) = (*limit + amount, amount);
+            *limit = *limit + amount;
+            self.added_by_fluid = amount;
+        }
+    }
+
+    /// Raises the request to a memory tier, as Fluid does for some components.
+    pub(super) fn request_at_least(&mut self, tiers: Quantity) {
+        if tiers > Quantity::ZERO {
+            self.request = self.request.max(Some(tiers));
         }
     }
 

@@ -31,5 +31,6 @@ fn adjust(view: &EngineView, engine: &mut EngineSpec) {
         quota,
         is_in_memory: true,
     }));
+    engine.worker.request_at_least(view.declared_memory() + RESERVE);
     engine.worker.limit = engine.worker.limit.max(Some(view.declared_memory() + RESERVE));
 }

@@ -115,13 +115,6 @@ impl Run {
     }
 }
 
-/// Returns when the containers of a pod of any kind were last OOM-killed.
-pub fn oom_kills(pod: &str) -> Vec<Timestamp> {
-    let Ok(WithStatus { status }) = json::parse(pod) else { return Vec::new() };
-    let exits = status.container_statuses.iter().filter_map(ContainerStatus::last_exit).map(Exit::read);
-    exits.filter(|exit| exit.oom.is_some()).filter_map(|exit| exit.finished_at).collect()
-}
-
 /// Returns a time by which the volumes of a pod of any kind had been mounted. A container's restart mounts none anew.
 pub fn mounted_by(pod: &str) -> Option<Timestamp> {
     let WithStatus { status } = json::parse(pod).ok()?;

@@ -28,11 +28,6 @@ pub struct PendingResize {
 }
 
 impl PendingResize {
-    /// Returns the memory request that it asks for, if that is all.
-    pub fn only_request(&self) -> Option<Quantity> {
-        self.asked[Side::Request].get(MEMORY).copied().filter(|_| self.asked.iter().count() == 1)
-    }
-
     pub(in crate::model::index) fn read(status: &PodStatusView, spec: &Spec, generation: Option<i64>) -> Option<Self> {
         // A container that has not been created reports no resources, and will start with its spec's.
         let reported: HashMap<&str, _> = status

@@ -93,12 +93,12 @@ fn a_kill_that_may_be_the_nodes_raises_only_the_request_and_nothing_exceeds_the_
         (limited().on_node(&pressure("False", 60)), "store null 9192Mi"),
         (beside(6), "store null 9192Mi"),
         (unlimited("8692Mi").back_from_a_kill(1), "store null 9192Mi"),
-        // It had yet to get its reservation, so the kill is only noted.
-        (unlimited("8Gi").back_from_a_kill(1), "store null null"),
+        (unlimited("8Gi").back_from_a_kill(1), "store null 8692Mi"),
+        (unlimited("8Gi").back_from_a_kill(1).critical(), "store null null"),
         (cache_worker().back_from_a_kill(1).on_node(&small("13Gi")), "store 13Gi"),
         (cache_worker().back_from_a_kill(1).on_node(&small("12Gi")), "store null null … its node has no more"),
         (cache_worker().corrected("16Gi").on_node(&small("14Gi")), "send limits.memory=14Gi … its node has no more"),
-        (unlimited("8Gi").on_node(&small("8500Mi")), "rest … its node does not have that much"),
+        (unlimited("8Gi").back_from_a_kill(1).on_node(&small("8500Mi")), "store null 8500Mi"),
     ]);
 }
 

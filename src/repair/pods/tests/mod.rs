@@ -104,6 +104,16 @@ impl Component {
         Self { pod: with(self.pod, patch), ..self }
     }
 
+    /// The pod has the class that Fluid gives a FUSE pod.
+    fn critical(self) -> Self {
+        self.pod(&json!({"spec": {"priorityClassName": "system-node-critical"}}))
+    }
+
+    fn under_quota(mut self, resource: &str) -> Self {
+        self.runtime.push(object("v1", "ResourceQuota", "team", &json!({"spec": {"hard": {resource: "1Ti"}}})));
+        self
+    }
+
     fn annotated(self, key: &str, value: &str) -> Self {
         self.pod(&json!({"metadata": {"annotations": {key: value}}}))
     }

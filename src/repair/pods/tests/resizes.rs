@@ -14,46 +14,71 @@ impl Component {
     }
 }
 
+/// The pod was killed in the first second, and its workload has recorded that with these amounts.
+fn after_a_kill(worker: Component, amounts: &Value) -> Component {
+    let recorded = json!({"from": {"limit": null, "tiers": "8Gi"}, "killed": at(1)});
+    worker.back_from_a_kill(1).correction(&with(recorded, amounts))
+}
+
 #[test]
-fn a_request_is_raised_only_in_a_running_pod_and_after_the_limit_unless_it_must_follow() {
-    let worker = |request, limit| jindo_worker(&sized(request, limit));
+fn a_running_pod_takes_room_or_quota_only_after_its_own_oom_kill_and_a_critical_one_never_takes_room() {
+    let worker = || jindo_worker(&sized("8Gi", "8Gi"));
     let cpu = json!({"limits": {"cpu": "1"}, "requests": {"cpu": "1"}});
+    let guaranteed = || jindo_worker(&with(sized("8Gi", "8Gi"), &cpu));
+    let unlimited = || jindo_worker(&json!({"requests": {"memory": "8Gi"}}));
+    let by_its_node = json!({"request": "9Gi"});
+    let reserving = json!({"headroom": {"reserve": true}});
     check([
-        (worker("8Gi", "8Gi"), "send limits.memory=8692Mi:"),
-        (worker("8Gi", "8692Mi"), "send requests.memory=8692Mi:"),
-        (jindo_worker(&json!({"requests": {"memory": "1Mi"}})), "send requests.memory=8692Mi:"),
-        (worker("8Gi", "8692Mi").pod(&json!({"status": null})), "nothing"),
-        (worker("8Gi", "8692Mi").config(json!({"headroom": {"reserve": false}})), "nothing"),
-        (
-            worker("8Gi", "8692Mi").config(json!({"headroom": {"mode": "report"}})),
-            "rest: worker memory request 8Gi -> 8692Mi",
-        ),
-        (worker("9Gi", "16Gi"), "nothing"),
-        (jindo_worker(&with(sized("8Gi", "8Gi"), &cpu)), "send limits.memory=8692Mi,requests.memory=8692Mi"),
-        // A resize cannot make it Guaranteed, or anything but BestEffort.
-        (jindo_worker(&with(sized("8Gi", "8692Mi"), &cpu)), "send requests.memory=8691Mi"),
-        (jindo_worker(&json!({})), "rest: … QoS class would change. To try with a new pod"),
+        (worker(), "send limits.memory=8692Mi:"),
+        (worker().critical(), "send limits.memory=8692Mi:"),
+        (unlimited(), "nothing"),
+        (unlimited().config(reserving.clone()), "nothing"),
+        (guaranteed(), "rest: … request and limit in the runtime to 8692Mi, or turn on headroom.reserve"),
+        (guaranteed().config(reserving), "rest: … only a new pod gets it"),
+        (worker().under_quota("limits.memory"), "rest: … ResourceQuota ml/team counts limits, so set"),
+        (worker().under_quota("requests.memory"), "send limits.memory=8692Mi:"),
+        (after_a_kill(worker().under_quota("limits.memory"), &json!({})), "send limits.memory=8692Mi:"),
+        (after_a_kill(guaranteed(), &json!({})), "send limits.memory=8692Mi,requests.memory=8692Mi"),
+        (after_a_kill(guaranteed().critical(), &json!({})), "rest: … its request would have to follow"),
+        (after_a_kill(unlimited(), &by_its_node), "send requests.memory=9Gi"),
+        (after_a_kill(unlimited().critical(), &by_its_node), "nothing"),
+        // Another pod of the component was killed.
+        (after_a_kill(unlimited(), &by_its_node).in_run(0, &json!({"running": {}}), &json!({})), "nothing"),
+        (after_a_kill(jindo_worker(&json!({})), &by_its_node), "rest: … a BestEffort pod cannot be resized"),
+        (cache_worker().repaired_to(limits("6Gi")).critical(), "rest: … a request of a critical pod rises"),
     ]);
 }
 
 #[test]
-fn a_deferred_request_waits_for_room_and_gives_way_only_to_a_limit() {
-    let reserving = |reason| {
-        let worker = jindo_worker(&sized("8Gi", "8692Mi")).asks_for(sized("8692Mi", "8692Mi"));
-        worker.sent("requests.memory=8692Mi").back_from_a_kill(1).pending(reason, sized("8Gi", "8692Mi"))
+fn a_request_that_the_kubelet_defers_is_taken_back_at_once_and_tried_again_later() {
+    let request = |size| json!({"requests": {"memory": size}});
+    let raising = |reason| {
+        let worker = jindo_worker(&request("8Gi")).asks_for(request("9Gi")).sent("requests.memory=9Gi");
+        worker.pending(reason, request("8Gi"))
     };
-    let seen_to = json!({"from": {"limit": null, "tiers": "8Gi"}, "killed": at(1)});
-    let corrected = with(seen_to.clone(), &json!({"limit": "9192Mi"}));
-    let overdue = |component: Component| component.in_phase("Resizing", 1, -1).of_an_earlier_resize();
+    let rescued = || after_a_kill(jindo_worker(&request("8Gi")), &json!({"request": "9Gi"}));
     check([
-        (overdue(reserving("Deferred").correction(&seen_to)), "wait for room on its node (Deferred: no room)"),
-        (reserving("Infeasible").correction(&seen_to), "give up and undo 1"),
-        (reserving("").correction(&seen_to), "rest 60 s"),
-        (overdue(reserving("").correction(&seen_to)), "give up and undo 1"),
-        (reserving("Deferred"), "store 9192Mi"),
-        (reserving("Deferred").correction(&corrected), "send limits.memory=9192Mi … request 8692Mi -> 8Gi"),
-        (jindo_worker(&sized("8692Mi", "8692Mi")).sent("requests.memory=8692Mi"), "converge"),
+        (raising("Deferred"), "give up and undo 1"),
+        (Component { progress: None, ..raising("Deferred") }, "give up and undo 1"),
+        (raising("Infeasible"), "give up and undo 1"),
+        (raising(""), "rest 60 s"),
+        (raising("").in_phase("Resizing", 1, -1).of_an_earlier_resize(), "give up and undo 1"),
+        (rescued().in_phase("Infeasible", 0, 40), "rest 40 s"),
+        (rescued().in_phase("Infeasible", 0, 0), "retry"),
+        (rescued().asks_for(request("9Gi")).sent("requests.memory=9Gi"), "converge"),
     ]);
+}
+
+#[test]
+fn attempts_add_up_whichever_of_its_values_another_writer_undoes() {
+    let target = json!({"request": "8600Mi"});
+    let revisions = [("8Gi", "8Gi"), ("1Gi", "8692Mi"), ("8600Mi", "8600Mi")].map(|(request, limit)| {
+        let worker = after_a_kill(jindo_worker(&sized("8Gi", "8Gi")), &target).asks_for(sized(request, limit));
+        let finding = worker.finding(|target| matches!(target, Target::Worker(_))).unwrap();
+        assert!(finding.is_drifted());
+        finding.revision
+    });
+    assert!(revisions.iter().all(|revision| *revision == revisions[0]));
 }
 
 #[test]
@@ -80,7 +105,8 @@ fn a_resize_does_not_take_a_pod_far_past_what_was_admitted() {
     check([
         (huge(), "send limits.memory=9Gi … a resize adds at most headroom.max"),
         (huge().asks_for(sized("9Gi", "9Gi")).pod(&admitted), "rest: … a resize adds at most headroom.max"),
-        (jindo_worker(&sized("8Gi", "8Gi")).annotated(marks::REFUSED, "too large"), "rest: … was refused: too large"),
+        (jindo_worker(&sized("8Gi", "8Gi")).annotated(marks::REFUSED, r#"["limit"]"#), "rest: … keeps its own"),
+        (jindo_worker(&sized("8Gi", "8Gi")).annotated(marks::REFUSED, r#"["jvm-flags"]"#), "send limits.memory=8692Mi"),
         (cache_worker().repaired_to(limits("13Gi")), "nothing"),
     ]);
 }
@@ -121,12 +147,11 @@ fn a_pod_gets_what_its_workload_has_authorised_and_gives_back_only_that() {
         ),
         (authorised(raised().sent(all)), "converge"),
         (authorised(raised().sent(all).pending("Infeasible", old.clone())), "give up and undo 3"),
-        (authorised(raised().sent(all).pending("Deferred", old.clone())), "wait for room"),
-        (raised().sent(all).pending("Deferred", old.clone()), "send … cpu request 4 -> 1 … memory limit 14Gi -> 12Gi"),
+        (authorised(raised().sent(all).pending("Deferred", old.clone())), "give up and undo 3"),
+        (raised().sent(all).pending("", old.clone()), "send … cpu request 4 -> 1 … memory limit 14Gi -> 12Gi"),
         (raised().sent(all), "send … cpu request 4 -> 1 (the repair that set it has ended without it)"),
         (raised(), "nothing"),
-        // The repair has ended for want of CPU in another pod.
-        (rescue.sent("limits.memory=16Gi,requests.memory=16Gi").pending("Deferred", old), "wait for room"),
+        (rescue.sent("limits.memory=16Gi,requests.memory=16Gi").pending("Deferred", old), "give up and undo 2"),
     ]);
 }
 
