@@ -9,7 +9,7 @@ use std::{
 use serde_json::{Value, json};
 use testbed::{Cluster, objects::*};
 
-use crate::nodes::name_of;
+use testbed::nodes::name_of;
 
 /// An engine is slow to start and to load on two shared cores.
 const PATIENCE: Duration = Duration::from_mins(8);

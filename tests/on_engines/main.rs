@@ -2,7 +2,4 @@
 
 mod alluxio;
 mod engine;
-#[expect(dead_code, reason = "the tests of tests/node use the rest")]
-#[path = "../on_node/nodes.rs"]
-mod nodes;
 mod vineyard;

@@ -3,10 +3,8 @@
 use serde_json::json;
 use testbed::objects::*;
 
-use crate::{
-    engine::{Engine, in_time, installed, pod_spec, shared_folder},
-    nodes::Nodes,
-};
+use crate::engine::{Engine, in_time, installed, pod_spec, shared_folder};
+use testbed::nodes::Nodes;
 
 /// Eight clients fill the tier with blobs, read them back and delete them, over and over.
 const LOAD: &str = "

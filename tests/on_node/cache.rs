@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use testbed::{Cluster, eventually, objects::*};
 
-use crate::nodes::{is_ready, name_of};
+use testbed::nodes::{is_ready, name_of};
 
 /// Each pod writes its data once. When told to, it takes some memory for a moment, crashes a number of times, or
 /// fills the rest of its tier. It dies if what it runs is killed.

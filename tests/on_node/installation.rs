@@ -10,7 +10,7 @@ use rcgen::KeyPair;
 use serde_json::json;
 use testbed::{eventually, objects::*, run};
 
-use crate::nodes::{HOME, Nodes};
+use testbed::nodes::{HOME, Nodes};
 
 /// The requests are at least 20 ms apart, so this ends the load if the test fails.
 const MAX_REQUESTS: usize = 10_000;

@@ -6,6 +6,4 @@ mod cache;
 mod defaults;
 mod installation;
 mod memory;
-mod nodes;
-mod pressure;
 mod warm;

@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 use testbed::{Cluster, eventually, objects::*, throughout};
 
-use crate::{cache::Cache, nodes::Nodes};
+use crate::cache::Cache;
+use testbed::nodes::Nodes;
 
 fn edit(cluster: &Cluster, name: &str, worker: &Value) {
     cluster.patch(&cache_runtime(name, worker), &cache_runtime(name, worker));

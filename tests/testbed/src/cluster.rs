@@ -192,6 +192,13 @@ impl Cluster {
         run(command.args(args), input)
     }
 
+    /// The pods, Events and last log lines of a namespace, for a test that has failed.
+    pub fn describe(&self, namespace: &str) -> String {
+        let objects = self.kubectl(&["get", "pods,events", "-o", "wide", "-n", namespace], "").stdout;
+        let logs = ["logs", "--selector=!nothing", "--all-containers", "--prefix", "--tail=8", "--ignore-errors"];
+        objects + &self.kubectl(&[&logs[..], &["-n", namespace]].concat(), "").stdout
+    }
+
     /// The sum of the series of one of the API server's own counters that have all these labels.
     pub fn metric(&self, name: &str, labels: &[&str]) -> u64 {
         let text = self.kubectl(&["get", "--raw", "/metrics"], "").exits(0).stdout;

@@ -10,8 +10,10 @@
 
 mod cluster;
 mod crds;
+pub mod fluid;
 mod hook;
 mod install;
+pub mod nodes;
 pub mod objects;
 mod penstock;
 mod pki;
@@ -51,8 +53,13 @@ pub fn repository(path: &str) -> PathBuf {
 
 /// Waits for `holds` to become true.
 #[track_caller]
-pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
-    let deadline = Instant::now() + PATIENCE;
+pub fn eventually(what: &str, holds: impl FnMut() -> bool) {
+    within(PATIENCE, what, holds);
+}
+
+#[track_caller]
+pub fn within(patience: Duration, what: &str, mut holds: impl FnMut() -> bool) {
+    let deadline = Instant::now() + patience;
     while !holds() {
         assert!(Instant::now() < deadline, "timed out waiting until {what}");
         sleep(Duration::from_millis(100));

@@ -1,0 +1,96 @@
+//! All of Fluid on three real nodes, from its own chart, with real JuiceFS. `tests/fluid` supplies the programs.
+
+mod registrar;
+mod source;
+
+use std::{fs, process::Command};
+
+use serde_json::{Value, json};
+
+use crate::nodes::{Nodes, setting};
+use crate::objects::{fluid, object, with};
+use crate::{Process, eventually, run};
+pub use source::Source;
+
+pub struct Stack {
+    pub nodes: Nodes,
+    pub source: Source,
+}
+
+impl Stack {
+    pub fn start() -> Self {
+        let nodes = Nodes::bounded();
+        let source = Source::start(&nodes.cluster);
+        let stack = Self { nodes, source };
+        stack.install_fluid(&json!({}));
+        let cluster = &stack.nodes.cluster;
+        for node in stack.nodes.names() {
+            let socket = "/var/lib/kubelet/plugins_registry/fuse.csi.fluid.io-reg.sock";
+            registrar::serve(&stack.nodes.path_on(&node, socket));
+        }
+        eventually("each kubelet knows the CSI plugin", || {
+            let known = cluster.list("/apis/storage.k8s.io/v1/csinodes");
+            known.iter().filter(|node| node["spec"]["drivers"].is_array()).count() == stack.nodes.names().len()
+        });
+        let secret = json!({"metaurl": source::METADATA_URL, "access-key": source::KEY, "secret-key": source::KEY});
+        cluster.create(&object("v1", "Secret", "juicefs", &json!({"stringData": secret})));
+        stack
+    }
+
+    /// Installs or upgrades Fluid's chart, with these values over those that the nodes need.
+    pub fn install_fluid(&self, values: &Value) {
+        let image = json!({"ceimagePrefix": "localhost", "ceimageName": "juicefs", "ceimageTag": "ce"});
+        let needed = json!({
+            "crdUpgrade": {"enabled": false},
+            "fluidapp": {"enabled": false},
+            "runtime": {"mountRoot": "/mnt", "juicefs": {"enabled": true, "fuse": image}},
+        });
+        let mut helm = Command::new(setting("PENSTOCK_STORES") + "/bin/helm");
+        helm.args(["upgrade", "--install", "fluid", &(setting("PENSTOCK_FLUID") + "/charts/fluid/fluid")]);
+        helm.args(["--namespace", "fluid-system", "--create-namespace", "--wait", "--timeout", "2m", "--values", "-"]);
+        let ran = run(helm.env("KUBECONFIG", self.nodes.cluster.admin_kubeconfig()), with(needed, values).to_string());
+        assert_eq!(ran.code, Some(0), "{}\n{}", ran.stderr, self.nodes.cluster.describe("fluid-system"));
+    }
+
+    /// Runs cert-manager's controller and its injector beside the control plane, for as long as the result is kept.
+    pub fn start_cert_manager(&self) -> [Process; 2] {
+        let cluster = &self.nodes.cluster;
+        let crds = setting("PENSTOCK_CERT_MANAGER") + "/deploy/crds";
+        cluster.kubectl(&["apply", "--server-side", "-f", &crds], "").exits(0);
+        cluster.kubectl(&["wait", "--for=condition=Established", "-f", &crds], "").exits(0);
+        ["cert-manager-controller", "cert-manager-cainjector"].map(|name| {
+            let mut command = Command::new(format!("{}/{name}", setting("PENSTOCK_PROGRAMS")));
+            command.args(["--leader-elect=false", "--metrics-listen-address=127.0.0.1:0", "--kubeconfig"]);
+            // The injector disregards that flag.
+            command.env("KUBECONFIG", cluster.admin_kubeconfig());
+            Process::start(command.arg(cluster.admin_kubeconfig()), cluster.path(&format!("{name}.log")))
+        })
+    }
+}
+
+/// Empties each node's `/dev/shm`, since a tier there outlasts its Dataset.
+pub fn clear_tiers(nodes: &Nodes) {
+    for node in nodes.names() {
+        for entry in fs::read_dir(nodes.path_on(&node, "/dev/shm")).unwrap() {
+            let path = entry.unwrap().path();
+            if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) }.unwrap();
+        }
+    }
+}
+
+/// A Dataset of the folder of the same name in the [`Source`].
+pub fn juicefs_dataset(name: &str) -> Value {
+    let from_secret = |key| json!({"name": key, "valueFrom": {"secretKeyRef": {"name": "juicefs", "key": key}}});
+    let mount = json!({"name": source::VOLUME, "mountPoint": format!("juicefs:///{name}"),
+        "options": {"storage": "minio", "bucket": source::BUCKET_URL},
+        "encryptOptions": (["metaurl", "access-key", "secret-key"].map(from_secret))});
+    fluid("Dataset", name, &json!({"spec": {"mounts": [mount]}}))
+}
+
+/// A runtime with one worker, and a memory tier of this size.
+pub fn juicefs_runtime(name: &str, tier: &str) -> Value {
+    let quiet = json!({"options": {"no-usage-report": ""}});
+    let level = json!({"mediumtype": "MEM", "path": "/dev/shm", "quota": tier, "low": "0.1"});
+    let spec = json!({"replicas": 1, "tieredstore": {"levels": [level]}, "worker": quiet, "fuse": quiet});
+    fluid("JuiceFSRuntime", name, &json!({"spec": spec}))
+}
