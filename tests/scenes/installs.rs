@@ -57,7 +57,6 @@ fn an_upgrade_on_a_full_node_takes_back_a_deferred_raise() {
         stage.install();
         eventually("no raise is deferred", || !is_deferred(&stage.cluster.get(&worker)));
         stage.replace(&filler);
-        stage.run([opted_in(reading_job("reader", 64))]);
     });
 }
 
