@@ -8,8 +8,8 @@ use std::{
 };
 
 use serde_json::Value;
-use testbed::Cluster;
 use testbed::nodes::name_of;
+use testbed::{Cluster, eventually};
 
 pub const PODS: &str = "/api/v1/namespaces/ml/pods";
 
@@ -39,6 +39,9 @@ impl Witness {
 
     /// `deleted` has the uids of the pods whose end was part of the scene.
     pub fn finish(self, deleted: &[Value]) -> Harm {
+        // A pod that has a node is only starting.
+        let is_starting = |pod: &Value| pod["status"]["phase"] == "Pending" && pod["spec"]["nodeName"].is_string();
+        eventually("every scheduled pod has started", || !self.cluster.list(PODS).iter().any(is_starting));
         drop(self.stop);
         let mut ran = self.thread.join().unwrap();
         ran.retain(|_, pod| !deleted.contains(&pod["metadata"]["uid"]));
