@@ -1,8 +1,8 @@
 //! The Prometheus registry. Each part of the program declares its own series through it.
 
+use prometheus::core::Collector;
 use prometheus::{
     GaugeVec, Histogram, HistogramOpts, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, TextEncoder,
-    core::Collector,
 };
 
 /// A registry whose series all begin with `penstock_`.

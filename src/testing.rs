@@ -2,22 +2,20 @@
 
 use parking_lot::RwLock;
 use serde_json::{Value, json};
-use testbed::{
-    Admitted,
-    objects::{cache_runtime, class, review, with},
-};
+use testbed::Admitted;
+use testbed::objects::{cache_runtime, class, review, with};
 
-use crate::{
-    admission::{self, Evaluation},
-    config::Config,
-    drift::{self, finding::Finding, node_labels::catalog::Catalog},
-    input::{manifests, objects},
-    model::{edit::Edit, index::Index},
-    rules::{
-        case::{Context, Source},
-        facts::{Facts, LiveReads, Trust},
-    },
-};
+use crate::admission::{self, Evaluation};
+use crate::config::Config;
+use crate::features;
+use crate::features::node_labels::catalog::Catalog;
+use crate::input::{manifests, objects};
+use crate::model::edit::Edit;
+use crate::model::index::Index;
+use crate::model::marks;
+use crate::rules::case::{RuleContext, Source};
+use crate::rules::facts::{Facts, LiveReads, Trust};
+use crate::rules::finding::Finding;
 
 pub struct Fixture {
     config: Config,
@@ -37,9 +35,13 @@ impl Fixture {
     }
 
     /// Asks the rules something.
-    pub fn decide<T>(&self, decide: impl FnOnce(&Context) -> T) -> T {
+    pub fn decide<T>(&self, decide: impl FnOnce(&RuleContext) -> T) -> T {
         let live_reads = LiveReads::new(Trust::Complete);
-        decide(&Context { config: &self.config, facts: &Facts::new(&self.index, &live_reads), source: Source::Cluster })
+        decide(&RuleContext {
+            config: &self.config,
+            facts: &Facts::new(&self.index, &live_reads),
+            source: Source::Cluster,
+        })
     }
 
     fn evaluate<T>(&self, review: &str, look: impl FnOnce(Evaluation) -> T) -> T {
@@ -71,11 +73,15 @@ impl Fixture {
     /// Returns what `drift` would find.
     pub fn findings(&self) -> Vec<Finding> {
         let index = self.index.read();
-        drift::survey(&index, &Catalog::new(&index), &self.config, &[])
+        features::survey(&index, &Catalog::new(&index), &self.config, &[])
     }
 }
 
 /// Returns the class `capped`, and its runtime `demo` with this worker.
 pub fn cache(worker: &Value) -> [Value; 2] {
     [class("capped", "2Gi"), with(cache_runtime("demo", worker), &json!({"metadata": {"uid": "runtime-uid"}}))]
+}
+
+pub fn patient(pod: Value, patience: &str) -> Value {
+    with(pod, &json!({"metadata": {"annotations": {marks::PATIENCE: patience}}}))
 }

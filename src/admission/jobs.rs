@@ -1,24 +1,17 @@
 //! Hands over the objects that stand for a job: one of Kueue's Workloads, or something that has a pod template.
 
 use super::review::{Operation, RawObjects, Review};
-use crate::{
-    json::{
-        self, Unreadable,
-        view::{TemplateOwner, WorkloadView},
-    },
-    model::edit::Edit,
-    patch::{Outline, Patch, PodSpecAt},
-    rules::{
-        case::Context,
-        forecast,
-        placement::kueue::{self, Trigger, Workload},
-        priority,
-        subject::Sender,
-        verdict::Verdict,
-    },
-};
+use super::templates;
+use crate::features::kueue;
+use crate::features::kueue::workload::{Trigger, Workload};
+use crate::json::view::{TemplateOwner, WorkloadView};
+use crate::json::{self, Unreadable};
+use crate::model::edit::Edit;
+use crate::patch::{Outline, Patch, PodSpecAt};
+use crate::rules::case::{RuleContext, Sender};
+use crate::rules::verdict::Verdict;
 
-pub fn judge_workload(context: &Context, review: &Review) -> Result<Verdict, Unreadable> {
+pub fn judge_workload(context: &RuleContext, review: &Review) -> Result<Verdict, Unreadable> {
     let request = &review.request;
     let is_update = request.operation() == Operation::Update;
     // The loop knows the time, and has already decided.
@@ -31,9 +24,9 @@ pub fn judge_workload(context: &Context, review: &Review) -> Result<Verdict, Unr
     let mut job = Workload::of(request.namespace(), &workload);
     // A Workload that has the class already must stay editable, or Kueue could not finish it.
     let had_the_class = stored.as_ref().is_some_and(|stored| {
-        priority::check_queued_job(context.config, &Workload::of(request.namespace(), stored).templates).is_some()
+        kueue::check_queued_job(context.config, &Workload::of(request.namespace(), stored).templates).is_some()
     });
-    if !had_the_class && let Some(denial) = priority::check_queued_job(context.config, &job.templates) {
+    if !had_the_class && let Some(denial) = kueue::check_queued_job(context.config, &job.templates) {
         return Ok(denial.into());
     }
     // The API server disregards the status that a request carries.
@@ -49,8 +42,8 @@ pub fn patch_workload(review: &Review, edits: &[Edit]) -> Patch {
     Patch::new(&Outline::of_review(&workload.metadata, PodSpecAt::PodSets(&workload.spec.pod_sets)), edits)
 }
 
-pub fn judge_templates(context: &Context, review: &Review) -> Result<Verdict, Unreadable> {
+pub fn judge_templates(context: &RuleContext, review: &Review) -> Result<Verdict, Unreadable> {
     let Some(RawObjects { object, .. }) = review.raw_objects() else { return Ok(Verdict::default()) };
     let owner: TemplateOwner = json::parse(object.get())?;
-    Ok(forecast::judge(context, review.request.namespace(), &owner, review.request.is_dry_run()))
+    Ok(templates::judge(context, review.request.namespace(), &owner, review.request.is_dry_run()))
 }

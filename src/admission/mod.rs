@@ -3,26 +3,20 @@
 mod jobs;
 pub mod reply;
 pub mod review;
+pub mod templates;
 #[cfg(test)]
 mod tests;
 pub mod writes;
 
-use crate::{
-    config::Mode,
-    json::view::{self, Meta, Spec},
-    model::{
-        marks,
-        text::{MAX_NAME_BYTES, message},
-    },
-    patch::{Outline, Patch, PodSpecAt},
-    rules::{
-        self,
-        case::Context,
-        reason::Reason,
-        subject::{Shape, Subject},
-        verdict::Verdict,
-    },
-};
+use crate::config::Mode;
+use crate::features;
+use crate::json::view::{self, Meta, Spec};
+use crate::model::marks;
+use crate::model::text::{MAX_NAME_BYTES, message};
+use crate::patch::{Outline, Patch, PodSpecAt};
+use crate::rules::case::{RuleContext, Shape, Subject};
+use crate::rules::reason::Reason;
+use crate::rules::verdict::Verdict;
 use reply::Outcome;
 use review::{BadReview, Operation, Review};
 
@@ -37,13 +31,13 @@ pub struct Evaluation<'a> {
 }
 
 /// Reads a review and runs the rules on it.
-pub fn evaluate<'a>(context: &Context, body: &'a [u8]) -> Result<Evaluation<'a>, BadReview> {
+pub fn evaluate<'a>(context: &RuleContext, body: &'a [u8]) -> Result<Evaluation<'a>, BadReview> {
     let review = Review::read(body)?;
     let verdict = judge(context, &review);
     Ok(Evaluation { review, verdict, mode: context.config.mode })
 }
 
-fn judge(context: &Context, review: &Review) -> Verdict {
+fn judge(context: &RuleContext, review: &Review) -> Verdict {
     let Review { request, unreadable, .. } = review;
     let left_alone =
         |field: &str| Verdict::only(Reason::Unreadable, message!("left alone: {field} has an unexpected type or size"));
@@ -78,7 +72,7 @@ fn judge(context: &Context, review: &Review) -> Verdict {
         spec,
         stored,
     });
-    let mut verdict = subject.map(|subject| rules::evaluate(context, &subject)).unwrap_or_default();
+    let mut verdict = subject.map(|subject| features::evaluate(context, &subject)).unwrap_or_default();
     if dry_run && meta.annotation_is_true(marks::PROBE) {
         verdict.note(Reason::Probe, PROBE_ANSWER.into());
     }

@@ -2,20 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use base64::{Engine, prelude::BASE64_STANDARD};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::review::{API_VERSION, Review, ReviewRequest};
-use crate::{
-    config::Mode,
-    model::text,
-    patch::Patch,
-    rules::{
-        reason::Effect,
-        verdict::{Note, Verdict},
-    },
-};
+use crate::config::Mode;
+use crate::model::text;
+use crate::patch::Patch;
+use crate::rules::reason::Effect;
+use crate::rules::verdict::{Note, Verdict};
 
 /// The API server cuts a longer warning, and drops one with a control character.
 const MAX_WARNING: usize = 256;

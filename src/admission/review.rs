@@ -1,24 +1,18 @@
 //! The request half of an AdmissionReview, borrowed from the body.
 
-use serde::{Deserialize, de::IgnoredAny};
-use serde_json::{Value, json, value::RawValue};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
 
-use crate::{
-    json::{
-        self, Text, Unreadable,
-        view::{Meta, Object, Spec},
-    },
-    model::{
-        fluid::keys,
-        kind::{self, Kind},
-        marks,
-        text::{self, MAX_NAME_BYTES},
-    },
-    rules::{
-        forecast,
-        subject::{Sender, Shape},
-    },
-};
+use super::templates;
+use crate::json::view::{Meta, Object, Spec};
+use crate::json::{self, Text, Unreadable};
+use crate::model::fluid::keys;
+use crate::model::kind::{self, Kind};
+use crate::model::marks;
+use crate::model::text::{self, MAX_NAME_BYTES};
+use crate::rules::case::{Sender, Shape};
 
 pub const API_VERSION: &str = "admission.k8s.io/v1";
 
@@ -154,7 +148,7 @@ impl<'a> ReviewRequest<'a> {
 
     /// Returns whether this is a write to something that has a pod template, and is no part of a cache.
     pub fn writes_templates(&self) -> bool {
-        let has_templates = forecast::knows(&self.kind.group, &self.kind.kind);
+        let has_templates = templates::knows(&self.kind.group, &self.kind.kind);
         has_templates && self.is_write() && self.meta().is_some_and(|meta| meta.label(keys::RUNTIME_NAME).is_none())
     }
 

@@ -1,18 +1,20 @@
 //! `penstock demo`: the real server on loopback, with the shipped examples sent through it.
 
-use std::{net::Ipv4Addr, process::ExitCode, time::Duration};
+use std::net::Ipv4Addr;
+use std::process::ExitCode;
+use std::time::Duration;
 
-use base64::{Engine, prelude::BASE64_STANDARD};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use serde_json::Value;
 use tokio::net::TcpListener;
 
-use super::diff;
+use super::error::CommandError;
+use super::preview::outcome;
 use super::render::{BOLD, DIM, Page, RED, YELLOW};
+use super::{diff, https};
 use crate::admission::review;
 use crate::cluster::informers::Informers;
-use crate::commands::error::CommandError;
-use crate::commands::https;
-use crate::commands::preview::outcome;
 use crate::config::Config;
 use crate::input::manifests::{self, Manifest, Packed};
 use crate::input::objects;

@@ -1,9 +1,10 @@
 //! Shows what a patch does to an object.
 
-use super::render::{DIM, GREEN, Page, RED};
-use crate::commands::error::CommandError;
 use serde_json::Value;
 use similar::{ChangeTag, TextDiff};
+
+use super::error::CommandError;
+use super::render::{DIM, GREEN, Page, RED};
 
 /// A line of YAML that encloses the present one.
 struct Parent<'a> {

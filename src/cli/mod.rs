@@ -1,26 +1,32 @@
-//! The command line: wiring and printing.
+//! The command line. Each command has a file or a folder, and the other files here are shared by several.
 
-mod caches;
-mod demo;
-mod diff;
-mod doctor;
-mod drift;
-mod explain;
-mod logging;
-mod options;
-mod preview;
-mod release;
-mod render;
-mod serve;
+pub mod caches;
+pub mod demo;
+pub mod diff;
+pub mod doctor;
+pub mod drift;
+pub mod error;
+pub mod explain;
+pub mod https;
+pub mod installed;
+pub mod options;
+pub mod preview;
+pub mod reader;
+pub mod release;
+pub mod render;
+pub mod serve;
+pub mod snapshot;
 
-use std::{path::Path, process::ExitCode};
+use std::path::Path;
+use std::process::ExitCode;
 
-use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, error::ErrorKind};
+use clap::error::ErrorKind;
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::commands::error::CommandError;
 use caches::CachesArgs;
 use doctor::DoctorArgs;
 use drift::DriftArgs;
+use error::CommandError;
 use explain::ExplainArgs;
 use options::ClusterFlags;
 use preview::PreviewArgs;

@@ -2,15 +2,16 @@
 
 use std::path::PathBuf;
 
-use clap::{ArgMatches, parser::ValueSource};
+use clap::ArgMatches;
+use clap::parser::ValueSource;
 use kube::Client;
 
+use super::error::CommandError;
+use super::installed::{self, InstalledError};
+use super::reader::Reader;
 use super::render::{self, PLAIN, YELLOW};
 use crate::cluster::connect::{self, ConnectError};
 use crate::cluster::requests;
-use crate::commands::error::CommandError;
-use crate::commands::installed::{self, InstalledError};
-use crate::commands::reader::Reader;
 use crate::config::Config;
 use crate::config::repair::EXCLUDE_SELECTOR_ENV;
 use crate::input::error::{FileError, FileFault, Origin};

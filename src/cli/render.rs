@@ -1,18 +1,16 @@
 //! Output for people: coloured on a terminal, and plain when piped or under `NO_COLOR`.
 
-use std::{
-    fmt::{self, Write as _},
-    io::{self, Write as _},
-    iter,
-    process::ExitCode,
-};
+use std::fmt::{self, Write as _};
+use std::io::{self, Write as _};
+use std::iter;
+use std::process::ExitCode;
 
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 
-use crate::health::Fault;
+use super::reader::rights::MissingRights;
+use crate::features::health::cache::Fault;
 use crate::model::text;
-use crate::report::rights::MissingRights;
 
 pub const PLAIN: Style = Style::new();
 pub const BOLD: Style = Style::new().bold();

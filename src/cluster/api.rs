@@ -4,30 +4,20 @@ use std::time::Duration;
 
 use http::StatusCode;
 use http_body_util::BodyExt;
-use kube::{
-    Client,
-    api::{GetParams, ListParams, WatchParams},
-    core::Request,
-};
+use kube::Client;
+use kube::api::{GetParams, ListParams, WatchParams};
+use kube::core::Request;
 use serde::Deserialize;
 
-use super::{
-    error::ApiError,
-    requests::{self, Call},
-};
-use crate::{
-    config::Config,
-    json::{self, ItemSplitter},
-    model::{
-        index::{
-            query::Query,
-            record::{Record, Stored},
-            table::Table,
-        },
-        kind::{Key, Kind},
-        kubernetes::selector::Selector,
-    },
-};
+use super::error::ApiError;
+use super::requests::{self, Call};
+use crate::config::Config;
+use crate::json::{self, ItemSplitter};
+use crate::model::index::query::Query;
+use crate::model::index::record::{Record, Stored};
+use crate::model::index::table::Table;
+use crate::model::kind::{Key, Kind};
+use crate::model::kubernetes::selector::Selector;
 
 const PAGE_SIZE: u32 = 250;
 /// A later page is asked for this often before the whole list is given up.
@@ -177,7 +167,9 @@ fn is_metadata_only(kind: Kind) -> bool {
 mod tests {
     use std::sync::Arc;
 
-    use axum::{Router, http::Uri, response::IntoResponse};
+    use axum::Router;
+    use axum::http::Uri;
+    use axum::response::IntoResponse;
     use parking_lot::Mutex;
 
     use super::*;

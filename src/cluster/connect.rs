@@ -2,10 +2,8 @@
 
 use std::path::Path;
 
-use kube::{
-    Client,
-    config::{InferConfigError, KubeConfigOptions, Kubeconfig, KubeconfigError},
-};
+use kube::Client;
+use kube::config::{InferConfigError, KubeConfigOptions, Kubeconfig, KubeconfigError};
 
 /// No client could be made. `file` names the kubeconfig as the user did.
 #[derive(Debug, thiserror::Error)]

@@ -1,9 +1,12 @@
 //! How a request to the API server can fail.
 
-use std::{error::Error as _, iter, time::Duration};
+use std::error::Error as _;
+use std::iter;
+use std::time::Duration;
 
 use http::StatusCode;
-use kube::core::{Status, response::StatusDetails};
+use kube::core::Status;
+use kube::core::response::StatusDetails;
 
 /// A server that asks for a longer wait than this is asked again anyway.
 const MAX_RETRY_AFTER: Duration = Duration::from_mins(1);

@@ -1,22 +1,21 @@
 //! The cluster in memory: the index, and how fresh the watches behind it are.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, Ordering::Relaxed},
-};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::{Mutex, RwLock};
 use prometheus::{GaugeVec, IntGaugeVec};
-use tokio::{sync::mpsc, time::Instant};
+use tokio::sync::mpsc;
+use tokio::time::Instant;
 
-use crate::{
-    metrics::{self, Metrics},
-    model::{
-        index::{Change, Index, query::Query, record::Record, table::Table},
-        kind::Key,
-    },
-    rules::facts::Trust,
-};
+use crate::metrics::{self, Metrics};
+use crate::model::index::query::Query;
+use crate::model::index::record::Record;
+use crate::model::index::table::Table;
+use crate::model::index::{Change, Index};
+use crate::model::kind::Key;
+use crate::rules::facts::Trust;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Freshness {

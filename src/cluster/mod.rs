@@ -5,7 +5,6 @@ pub mod connect;
 pub mod error;
 pub mod informers;
 pub mod live;
-pub mod lookups;
 pub mod queries;
 pub mod requests;
 pub mod shared;

@@ -4,12 +4,10 @@ use std::time::Duration;
 
 use http::header::RETRY_AFTER;
 use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec};
-use kube::{
-    Client,
-    api::PostParams,
-    client::Body,
-    core::{Request, Status},
-};
+use kube::Client;
+use kube::api::PostParams;
+use kube::client::Body;
+use kube::core::{Request, Status};
 
 use super::error::ApiError;
 use crate::model::kind::{KUEUE_API, Kind, OLDER_KUEUE_API};

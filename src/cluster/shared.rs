@@ -1,6 +1,9 @@
 //! Lets callers that want the same thing share one read of it.
 
-use std::{collections::HashMap, hash::Hash, sync::Arc, time::Duration};
+use std::collections::HashMap;
+use std::hash::Hash;
+use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::time::Instant;

@@ -1,22 +1,20 @@
 //! Finds who uses a dataset. No watch has every pod, so this lists a namespace's, once for all of its datasets.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::RwLock;
 
-use super::{api::Item, error::ApiError, live::Live, shared::Readings};
-use crate::{
-    drift::idle::{self, Users},
-    model::{
-        fluid::keys,
-        index::{
-            Index,
-            query::{Query, UNFINISHED},
-            record::Record,
-        },
-        kind::{Key, Kind},
-    },
-};
+use super::api::Item;
+use super::error::ApiError;
+use super::live::Live;
+use super::shared::Readings;
+use crate::model::fluid::keys;
+use crate::model::index::Index;
+use crate::model::index::query::{Query, UNFINISHED};
+use crate::model::index::record::Record;
+use crate::model::index::users::{self, Users};
+use crate::model::kind::{Key, Kind};
 
 /// The latest lists.
 #[derive(Default)]
@@ -37,16 +35,16 @@ impl UserLookup {
         max_age: Duration,
     ) -> Result<Option<String>, ApiError> {
         let datasets = if let Some(watched) = watched {
-            idle::with_references(&watched.read(), dataset)
+            users::with_references(&watched.read(), dataset)
         } else {
             let list = async { Ok(Arc::new(live.tables(&[Kind::Dataset.into()]).await?)) };
-            idle::with_references(&*self.datasets.read((), max_age, list).await?, dataset)
+            users::with_references(&*self.datasets.read((), max_age, list).await?, dataset)
         };
         let mut users = Vec::new();
         for Key { namespace, name, .. } in &datasets {
             users.extend(self.by_namespace.read(namespace.clone(), max_age, list(live, namespace)).await?.of(name));
         }
-        Ok(idle::describe(dataset, users))
+        Ok(users::describe(dataset, users))
     }
 }
 

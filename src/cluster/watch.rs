@@ -3,12 +3,10 @@
 //! It is hand-written because kube's watcher decodes whole pages into full objects, and it hides the two things
 //! that matter here: that a CRD is missing, and that a quiet watch is still alive.
 
-use std::{
-    collections::{HashMap, HashSet},
-    io, mem,
-    sync::Arc,
-    time::Duration,
-};
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+use std::{io, mem};
 
 use futures::{AsyncBufReadExt, StreamExt, TryStreamExt};
 use http::StatusCode;
@@ -19,20 +17,15 @@ use serde_json::value::RawValue;
 use tokio::time::Instant;
 use tracing::{debug, info, warn};
 
-use super::{
-    api::{self, Api, Item, Listed},
-    error::ApiError,
-    informers::{Informer, Informers},
-    requests,
-};
-use crate::{
-    metrics::Metrics,
-    model::{
-        index::{record::Record, table::Table},
-        kind::Key,
-    },
-    tasks::Tasks,
-};
+use super::api::{self, Api, Item, Listed};
+use super::error::ApiError;
+use super::informers::{Informer, Informers};
+use super::requests;
+use crate::metrics::Metrics;
+use crate::model::index::record::Record;
+use crate::model::index::table::Table;
+use crate::model::kind::Key;
+use crate::tasks::Tasks;
 
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 /// This is short, because the index gives stale answers for this long after an outage ends.

@@ -3,15 +3,15 @@
 //! A *locality* is a way of being near a cache: on one of its nodes, on a node where its FUSE
 //! client runs, or sharing a label such as a zone with its nodes.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::collections::BTreeSet;
+use std::time::Duration;
 
 use serde::{Deserialize, Deserializer};
 
-use super::{
-    error::{ConfigError, KeyFault},
-    values,
-};
-use crate::model::{kubernetes::names, opt_in::OptIn};
+use super::error::{ConfigError, KeyFault};
+use super::values;
+use crate::model::kubernetes::names;
+use crate::model::opt_in::OptIn;
 
 /// This locality is a node that holds the cache.
 pub const NODE_LOCALITY: &str = "fluid.io/node";

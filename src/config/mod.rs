@@ -10,7 +10,10 @@ pub mod watch;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::model::{fluid::role::Role, index::workload::RolloutStrategy, kind::Kind, kubernetes::names};
+use crate::model::fluid::role::Role;
+use crate::model::index::workload::RolloutStrategy;
+use crate::model::kind::Kind;
+use crate::model::kubernetes::names;
 use affinity::AffinityConfig;
 use checks::{EditsConfig, HeadroomConfig, HeadroomMode, PriorityConfig};
 use error::{ConfigError, KeyFault};

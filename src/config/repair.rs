@@ -4,11 +4,10 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use super::{
-    error::{ConfigError, KeyFault},
-    values,
-};
-use crate::model::{fluid::runtimes::overrides::RestartPolicy, kubernetes::selector::Selector};
+use super::error::{ConfigError, KeyFault};
+use super::values;
+use crate::model::fluid::runtimes::overrides::RestartPolicy;
+use crate::model::kubernetes::selector::Selector;
 
 /// Fluid's controller takes its exclude selector from this variable.
 pub const EXCLUDE_SELECTOR_ENV: &str = "FLUID_SCHEDULE_INFO_EXCLUDE_NODE_SELECTOR";

@@ -2,11 +2,14 @@
 
 use std::time::Duration;
 
-use serde::{Deserialize, Deserializer, de::Error};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 use super::error::{ConfigError, KeyFault};
-use crate::model::kubernetes::{duration, names, quantity::Quantity, selector::Selector};
+use crate::model::kubernetes::quantity::Quantity;
+use crate::model::kubernetes::selector::Selector;
+use crate::model::kubernetes::{duration, names};
 
 /// Reads a duration such as `90s`.
 pub fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {

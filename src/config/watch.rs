@@ -1,14 +1,14 @@
 //! The `watch` section, which narrows what penstock keeps in memory.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
+use std::time::Duration;
 
 use serde::Deserialize;
 
-use super::{
-    error::{ConfigError, KeyFault},
-    values,
-};
-use crate::model::{kind::Kind, kubernetes::selector::Selector};
+use super::error::{ConfigError, KeyFault};
+use super::values;
+use crate::model::kind::Kind;
+use crate::model::kubernetes::selector::Selector;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]

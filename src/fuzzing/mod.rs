@@ -1,25 +1,25 @@
 //! What the fuzz targets check of any input. Each function panics on a finding.
 #![allow(clippy::missing_panics_doc)]
 
+#[cfg(test)]
+mod tests;
+
 use std::sync::LazyLock;
 
-use base64::{Engine, prelude::BASE64_STANDARD};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use parking_lot::RwLock;
 use serde_json::Value;
 
-use crate::{
-    admission,
-    config::Config,
-    input::{manifests, objects},
-    model::{
-        index::Index,
-        kubernetes::{names, quantity::Quantity, selector::Selector},
-    },
-    rules::{
-        case::{Context, Source},
-        facts::{Facts, LiveReads, Trust},
-    },
-};
+use crate::admission;
+use crate::config::Config;
+use crate::input::{manifests, objects};
+use crate::model::index::Index;
+use crate::model::kubernetes::names;
+use crate::model::kubernetes::quantity::Quantity;
+use crate::model::kubernetes::selector::Selector;
+use crate::rules::case::{RuleContext, Source};
+use crate::rules::facts::{Facts, LiveReads, Trust};
 
 /// A verdict may have this many bytes, and this many more for each byte of its review.
 const FREE_BYTES: usize = 256 << 10;
@@ -50,7 +50,7 @@ fn patch_for(body: &[u8], source: Source) -> Option<json_patch::Patch> {
     });
     let (config, index) = &*WORLD;
     let live_reads = LiveReads::new(Trust::Complete);
-    let context = Context { config, facts: &Facts::new(index, &live_reads), source };
+    let context = RuleContext { config, facts: &Facts::new(index, &live_reads), source };
     let evaluation = admission::evaluate(&context, body).ok()?;
     let (reply, most) = (evaluation.reply(), FREE_BYTES + GROWTH * body.len());
     // The Debug text shows all that a verdict holds.
@@ -73,6 +73,3 @@ pub fn review(body: &[u8]) {
         assert_eq!(patch_for(review.to_string().as_bytes(), source), None, "after {patch}");
     }
 }
-
-#[cfg(test)]
-mod tests;

@@ -1,6 +1,7 @@
 //! The fuzz targets' checks, on their seeds as they are and inflated.
 
-use std::{fs, path::Path};
+use std::fs;
+use std::path::Path;
 
 use serde_json::{Value, json};
 

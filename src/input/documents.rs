@@ -3,13 +3,12 @@
 use std::path::Path;
 
 use serde::de::DeserializeOwned;
-use serde_json::{Value, value::RawValue};
+use serde_json::Value;
+use serde_json::value::RawValue;
 
-use super::{
-    error::{FileError, FileFault, Origin},
-    files, lookalikes,
-    yaml::{self, Converted},
-};
+use super::error::{FileError, FileFault, Origin};
+use super::yaml::{self, Converted};
+use super::{files, lookalikes};
 use crate::config::Config;
 
 /// Helm prints lines that begin with these before a chart's first document.

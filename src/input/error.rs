@@ -1,8 +1,11 @@
 //! What can be wrong with a file, and where.
 
-use std::{fmt, io, path::Path, sync::Arc};
+use std::path::Path;
+use std::sync::Arc;
+use std::{fmt, io};
 
-use crate::{config::error::ConfigError, json::Unreadable};
+use crate::config::error::ConfigError;
+use crate::json::Unreadable;
 
 /// A place in a file.
 #[derive(Clone, Debug)]

@@ -5,10 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{
-    documents::{self, Document},
-    error::{FileError, FileFault, Origin},
-};
+use super::documents::{self, Document};
+use super::error::{FileError, FileFault, Origin};
 use crate::config::affinity::{AffinityConfig, Preference};
 
 const LOCALITY_PLUGIN: &str = "NodeAffinityWithCache";

@@ -1,20 +1,19 @@
 //! Kubernetes objects from files, with lists unpacked and namespaces filled in.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::collections::BTreeMap;
+use std::path::PathBuf;
 
-use serde_json::{Value, value::RawValue};
+use serde_json::Value;
+use serde_json::value::RawValue;
 
-use super::{
-    documents::{self, Document},
-    error::{FileError, FileFault, ObjectFault, Origin},
-    files,
-};
+use super::documents::{self, Document};
+use super::error::{FileError, FileFault, ObjectFault, Origin};
+use super::files;
 use crate::model::kind::{self, Kind};
 
 pub const DEFAULT_NAMESPACE: &str = "default";
 /// Lists may hold lists to this depth.
 const MAX_LIST_DEPTH: usize = 8;
-
 /// These kinds have no table in the index, and `preview` knows them by name.
 const POD_MAKERS: [&str; 5] = ["Job", "CronJob", "JobSet", "ReplicaSet", "SparkApplication"];
 

@@ -11,6 +11,5 @@ pub mod fluid_profile;
 mod lookalikes;
 pub mod manifests;
 pub mod objects;
-pub mod submissions;
 pub mod unfinished;
 mod yaml;

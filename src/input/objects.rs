@@ -1,24 +1,16 @@
 //! An index of the objects in files, in place of a cluster's.
 
-use super::{
-    error::{FileError, ObjectFault},
-    manifests::Packed,
-};
-use crate::{
-    cluster::queries,
-    config::Config,
-    json::view::Meta,
-    model::{
-        index::{
-            Index,
-            query::Query,
-            record::{Record, Stored},
-            table::Table,
-        },
-        kind::Key,
-        kubernetes::names,
-    },
-};
+use super::error::{FileError, ObjectFault};
+use super::manifests::Packed;
+use crate::cluster::queries;
+use crate::config::Config;
+use crate::json::view::Meta;
+use crate::model::index::Index;
+use crate::model::index::query::Query;
+use crate::model::index::record::{Record, Stored};
+use crate::model::index::table::Table;
+use crate::model::kind::Key;
+use crate::model::kubernetes::names;
 
 /// Indexes every object that a live read could find. A later one replaces an earlier namesake.
 pub fn index(manifests: &[Packed], config: &Config) -> Result<Index, FileError> {

@@ -2,10 +2,8 @@
 
 use std::path::Path;
 
-use super::{
-    error::{FileError, FileFault, Origin},
-    files,
-};
+use super::error::{FileError, FileFault, Origin};
+use super::files;
 
 const KUSTOMIZATIONS: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 const CHART: &str = "Chart.yaml";

@@ -4,10 +4,8 @@ use std::collections::BTreeMap;
 
 use serde_json::value::RawValue;
 
-use super::{
-    read::parse,
-    values::{List, Map, Text},
-};
+use super::read::parse;
+use super::values::{List, Map, Text};
 
 /// Each level rereads its text, so the depth is limited. Real pod templates are a third as deep.
 const MAX_DEPTH: usize = 32;

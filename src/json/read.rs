@@ -1,8 +1,10 @@
 //! Reads a view, within a limit on what one read may keep.
 
-use std::{cell::Cell, fmt};
+use std::cell::Cell;
+use std::fmt;
 
-use serde::{Deserialize, de::Error};
+use serde::Deserialize;
+use serde::de::Error;
 
 /// One parse may keep this many list items and map entries. An entry costs far more memory than the
 /// `{},` that asks for it, so without this a review's size would not bound its cost.

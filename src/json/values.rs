@@ -1,16 +1,12 @@
 //! The strings, lists and maps that views are made of.
 
-use std::{
-    borrow::Cow,
-    fmt,
-    marker::PhantomData,
-    ops::{Deref, DerefMut},
-};
+use std::borrow::Cow;
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut};
 
-use serde::{
-    Deserialize, Deserializer, Serialize, Serializer,
-    de::{Error, MapAccess, SeqAccess, Visitor},
-};
+use serde::de::{Error, MapAccess, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
 
 use super::read::count_entry;
@@ -209,4 +205,5 @@ macro_rules! objects_only {
         }
     )*};
 }
+
 pub(super) use objects_only;

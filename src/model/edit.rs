@@ -7,15 +7,11 @@ use std::iter;
 
 use serde_json::Value;
 
-use super::{
-    fluid::tiers::DiskTier,
-    kind::Key,
-    kubernetes::{
-        expression::Expression,
-        required_terms::Withdrawal,
-        resources::{Amount, Side},
-    },
-};
+use super::fluid::tiers::DiskTier;
+use super::kind::Key;
+use super::kubernetes::expression::Expression;
+use super::kubernetes::required_terms::Withdrawal;
+use super::kubernetes::resources::{Amount, Side};
 use crate::json::view::{Container, Mount, Spec};
 
 #[derive(Clone, Debug, PartialEq)]

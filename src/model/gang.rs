@@ -5,10 +5,8 @@
 
 use std::sync::Arc;
 
-use super::{
-    marks,
-    text::{self, MAX_NAME_BYTES},
-};
+use super::marks;
+use super::text::{self, MAX_NAME_BYTES};
 use crate::json::view::Meta;
 
 const MAX_ID_BYTES: usize = 63;

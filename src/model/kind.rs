@@ -4,10 +4,10 @@ use std::fmt;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::{
-    fluid::{component::Component, dataset::Referent, runtimes::kind::RuntimeKind},
-    kubernetes::names,
-};
+use super::fluid::component::Component;
+use super::fluid::dataset::Referent;
+use super::fluid::runtimes::kind::RuntimeKind;
+use super::kubernetes::names;
 
 const FLUID_API: &str = "data.fluid.io/v1alpha1";
 /// Kueue serves this from 0.15.

@@ -1,9 +1,8 @@
 //! Which pods ask to be placed.
 
-use super::{
-    fluid::{component::Component, keys},
-    marks,
-};
+use super::fluid::component::Component;
+use super::fluid::keys;
+use super::marks;
 use crate::json::view::Meta;
 
 /// Pods with one of these labels are left to Fluid's own sidecar injection.

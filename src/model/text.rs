@@ -1,10 +1,8 @@
 //! Text that a tenant chose: how much of it is kept, and how it is shown.
 
-use std::{
-    borrow::Cow,
-    fmt::{self, Write},
-    ops::Deref,
-};
+use std::borrow::Cow;
+use std::fmt::{self, Write};
+use std::ops::Deref;
 
 /// No name in Kubernetes is longer than this.
 pub const MAX_NAME_BYTES: usize = 253;
@@ -31,7 +29,6 @@ pub struct Message(String);
 macro_rules! message {
     ($($arguments:tt)*) => { $crate::model::text::Message::new(format_args!($($arguments)*)) };
 }
-pub(crate) use message;
 
 impl Message {
     pub fn new(words: impl fmt::Display) -> Self {
@@ -86,6 +83,7 @@ macro_rules! as_str {
         }
     )*};
 }
+
 as_str!(Name, Message);
 
 /// Returns at most the first `limit` bytes of a text.
@@ -151,3 +149,5 @@ pub fn first_few(items: impl IntoIterator<Item = impl fmt::Display>) -> String {
 pub fn counted(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
+
+pub(crate) use message;

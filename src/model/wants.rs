@@ -2,12 +2,10 @@
 
 use std::time::Duration;
 
-use super::{
-    fluid::keys,
-    kubernetes::{duration, names},
-    marks,
-    text::Name,
-};
+use super::fluid::keys;
+use super::kubernetes::{duration, names};
+use super::marks;
+use super::text::Name;
 use crate::json::view::{Meta, Spec};
 
 /// A pod with this annotation is admitted although a dataset that it prefers is not bound.

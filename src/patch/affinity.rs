@@ -3,13 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::operations::{Content, Operations, Place};
-use crate::{
-    json::view::Spec,
-    model::kubernetes::{
-        expression::Expression,
-        required_terms::{Branch, RequiredTerms, Withdrawal},
-    },
-};
+use crate::json::view::Spec;
+use crate::model::kubernetes::expression::Expression;
+use crate::model::kubernetes::required_terms::{Branch, RequiredTerms, Withdrawal};
 
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";

@@ -9,14 +9,10 @@ mod pod_spec;
 #[cfg(test)]
 mod tests;
 
-use crate::{
-    json::view::{Meta, PodSet, Spec},
-    model::{
-        edit::{Edit, Owner},
-        index::handle::Handle,
-        kind::Kind,
-    },
-};
+use crate::json::view::{Meta, PodSet, Spec};
+use crate::model::edit::{Edit, Owner};
+use crate::model::index::handle::Handle;
+use crate::model::kind::Kind;
 use operations::{Content, Operations, Place};
 
 const UPDATE_STRATEGY: &str = "/spec/updateStrategy";

@@ -1,15 +1,16 @@
 //! A list of patch operations that creates each missing parent once.
 
-use std::{
-    borrow::Cow,
-    collections::{BTreeMap, BTreeSet},
-    fmt::Write,
-};
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Write;
 
 use serde::{Serialize, Serializer};
-use serde_json::{Value, value::RawValue};
+use serde_json::Value;
+use serde_json::value::RawValue;
 
-use crate::model::kubernetes::{expression::Expression, quantity::Quantity, resources::Amount};
+use crate::model::kubernetes::expression::Expression;
+use crate::model::kubernetes::quantity::Quantity;
+use crate::model::kubernetes::resources::Amount;
 
 /// A value that a patch adds. It borrows from the edits, since a `serde_json::Value` would copy them.
 #[derive(Serialize)]

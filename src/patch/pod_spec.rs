@@ -2,19 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use super::{
-    affinity::AffinityEdits,
-    operations::{Content, Operations, Place},
-};
-use crate::{
-    json::view::{Requirements, Spec},
-    model::{
-        edit::{MountAt, SpecEdit},
-        fluid::tiers::{DiskSource, DiskTier},
-        kubernetes::resources::{Amount, Side},
-        marks,
-    },
-};
+use super::affinity::AffinityEdits;
+use super::operations::{Content, Operations, Place};
+use crate::json::view::{Requirements, Spec};
+use crate::model::edit::{MountAt, SpecEdit};
+use crate::model::fluid::tiers::{DiskSource, DiskTier};
+use crate::model::kubernetes::resources::{Amount, Side};
+use crate::model::marks;
 
 /// What is to be set or, with no amount, removed in one container's requests or limits.
 type ResourceEdits<'a> = BTreeMap<&'a str, Option<&'a Amount>>;

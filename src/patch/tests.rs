@@ -1,24 +1,18 @@
 //! Edits from several rules compose, whatever their order and whatever the object lacks.
 
-use proptest::{
-    prelude::*,
-    sample::{select, subsequence},
-};
+use proptest::prelude::*;
+use proptest::sample::{select, subsequence};
 use serde_json::{Value, json};
-use testbed::{check, objects::with};
+use testbed::check;
+use testbed::objects::with;
 
 use super::{Outline, Patch, PodSpecAt};
-use crate::{
-    json::{self, view::Object},
-    model::{
-        edit::{Edit, Owner, SpecEdit},
-        kind::{Key, Kind},
-        kubernetes::{
-            expression::Expression,
-            resources::{Amount, Side},
-        },
-    },
-};
+use crate::json;
+use crate::json::view::Object;
+use crate::model::edit::{Edit, Owner, SpecEdit};
+use crate::model::kind::{Key, Kind};
+use crate::model::kubernetes::expression::Expression;
+use crate::model::kubernetes::resources::{Amount, Side};
 
 fn edits() -> Vec<Edit> {
     let expression = |key: &str| Expression::equals(key.into(), "true");

@@ -4,10 +4,9 @@ use std::fmt;
 
 use serde::Serialize;
 
-use crate::model::{
-    fluid::role::Role,
-    kubernetes::{quantity::Quantity, resources::Side},
-};
+use crate::model::fluid::role::Role;
+use crate::model::kubernetes::quantity::Quantity;
+use crate::model::kubernetes::resources::Side;
 
 /// A field's present and proper values, in words. `drift -o json` prints these keys.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]

@@ -4,12 +4,10 @@
 //! [`Lookup`]. [`Facts::resolve`] has those read live, and evaluates again. So the rules stay
 //! synchronous, and independent reads go out together.
 
-use std::{
-    cell::{Cell, RefCell},
-    collections::{BTreeSet, HashMap},
-    fmt,
-    sync::Arc,
-};
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeSet, HashMap};
+use std::fmt;
+use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::RwLock;

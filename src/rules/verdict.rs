@@ -2,8 +2,12 @@
 
 use std::ops::{Deref, DerefMut};
 
+use super::difference::Difference;
 use super::reason::{Effect, Reason};
-use crate::model::{edit::Edit, text::Message};
+use crate::model::edit::{Edit, SpecEdit};
+use crate::model::kubernetes::quantity::Quantity;
+use crate::model::kubernetes::resources::{MEMORY, Side};
+use crate::model::text::Message;
 
 const MAX_NOTES_PER_REASON: usize = 64;
 
@@ -145,5 +149,33 @@ impl From<Note> for Verdict {
 impl FromIterator<Note> for Verdict {
     fn from_iter<I: IntoIterator<Item = Note>>(notes: I) -> Self {
         Self { notes: notes.into_iter().collect(), ..Self::default() }
+    }
+}
+
+/// This explains a change of spelling alone.
+pub const RESPELLED: &str = "the stored spelling, so that no pod restarts";
+
+/// An edit, and the difference that it puts right.
+#[derive(Clone, Debug)]
+pub struct Change {
+    pub edit: SpecEdit,
+    pub reason: Reason,
+    pub difference: Difference,
+}
+
+impl Change {
+    /// Returns the memory request or limit that it sets, if it sets that one.
+    pub fn memory(&self, wanted: Side) -> Option<Quantity> {
+        match &self.edit {
+            SpecEdit::SetResource { side, name, amount, .. } if *side == wanted && name == MEMORY => {
+                amount.as_ref()?.value()
+            }
+            _ => None,
+        }
+    }
+
+    pub fn note(&self) -> Note {
+        let overrules = self.difference.is.is_some() && self.reason != Reason::SpellingKept;
+        Note { reason: self.reason, message: Message::new(&self.difference), overrules }
     }
 }

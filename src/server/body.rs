@@ -1,14 +1,11 @@
 //! Reads a request's body within the limits on size, time and memory.
 
-use std::{
-    sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed},
-    time::Duration,
-};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, AtomicUsize};
+use std::time::Duration;
 
-use axum::{
-    body::{Body, Bytes, HttpBody},
-    http::StatusCode,
-};
+use axum::body::{Body, Bytes, HttpBody};
+use axum::http::StatusCode;
 use http_body_util::BodyExt;
 
 /// The API server takes 3 MiB objects; escaping can multiply that, and an UPDATE carries two.

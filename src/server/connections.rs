@@ -3,27 +3,21 @@
 //! It is hand-written because `axum::serve` has no TLS and no limits, and a limiting layer makes newcomers wait,
 //! which lets a crowd of idle connections lock the API server out. This evicts the idle ones instead.
 
-use std::{
-    collections::HashMap,
-    io,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::collections::HashMap;
+use std::io;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use axum::Router;
 use hyper::service::{Service, service_fn};
-use hyper_util::{
-    rt::{TokioExecutor, TokioIo},
-    server::conn::auto,
-    service::TowerToHyperService,
-};
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use hyper_util::server::conn::auto;
+use hyper_util::service::TowerToHyperService;
 use parking_lot::Mutex;
 use prometheus::IntCounterVec;
-use tokio::{
-    io::{AsyncRead, AsyncWrite, BufReader},
-    net::{TcpListener, TcpStream},
-    task::{AbortHandle, Id, JoinSet},
-};
+use tokio::io::{AsyncRead, AsyncWrite, BufReader};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::{AbortHandle, Id, JoinSet};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tracing::{debug, error, warn};

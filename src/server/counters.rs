@@ -2,11 +2,10 @@
 
 use prometheus::{Histogram, IntCounter, IntCounterVec, IntGauge};
 
-use crate::{
-    admission::reply::Outcome,
-    metrics::Metrics,
-    rules::{reason::Reason, verdict::Note},
-};
+use crate::admission::reply::Outcome;
+use crate::metrics::Metrics;
+use crate::rules::reason::Reason;
+use crate::rules::verdict::Note;
 
 /// Prometheus's default buckets start at 5 ms, hundreds of times a typical review.
 const BUCKETS: [f64; 13] = [2.5e-5, 5e-5, 1e-4, 2.5e-4, 5e-4, 1e-3, 2.5e-3, 0.01, 0.05, 0.25, 1.0, 5.0, 30.0];

@@ -5,12 +5,15 @@ mod body;
 pub mod certificate;
 mod connections;
 mod counters;
+pub mod lookups;
 mod mutate;
 pub mod webhook;
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
+use std::time::Duration;
 
-use axum::{Router, routing::post};
+use axum::Router;
+use axum::routing::post;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use tracing::info;
@@ -71,7 +74,9 @@ mod tests {
     use std::net::{Ipv4Addr, Shutdown};
 
     use super::*;
-    use crate::{cluster::informers::Informers, metrics::Metrics, model::index::Index};
+    use crate::cluster::informers::Informers;
+    use crate::metrics::Metrics;
+    use crate::model::index::Index;
 
     #[tokio::test]
     async fn a_port_that_stops_accepting_ends_a_supervised_task() {

@@ -1,38 +1,27 @@
 //! `POST /mutate`: a thin asynchronous shell around the synchronous evaluation.
 
-use std::{
-    sync::{Arc, OnceLock},
-    time::Duration,
-};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
-use axum::{
-    extract::{Request, State},
-    http::{HeaderValue, Version, header},
-    response::{IntoResponse, Response},
-};
+use axum::extract::{Request, State};
+use axum::http::{HeaderValue, Version, header};
+use axum::response::{IntoResponse, Response};
 use http::StatusCode;
 use tokio::time::Instant;
 use tracing::{debug, info, info_span, warn};
 
-use super::{
-    body::{self, BodyError},
-    webhook::Webhook,
-};
-use crate::{
-    admission::{
-        self, Evaluation,
-        review::{BadReview, Identity},
-    },
-    cluster::error::ApiError,
-    config::Mode,
-    model::{kubernetes::duration, text::Message},
-    rules::{
-        case::Context,
-        facts::{Answer, Facts, LiveReads, Lookup},
-        reason::Reason,
-        verdict::Verdict,
-    },
-};
+use super::body::{self, BodyError};
+use super::webhook::Webhook;
+use crate::admission::review::{BadReview, Identity};
+use crate::admission::{self, Evaluation};
+use crate::cluster::error::ApiError;
+use crate::config::Mode;
+use crate::model::kubernetes::duration;
+use crate::model::text::Message;
+use crate::rules::case::RuleContext;
+use crate::rules::facts::{Answer, Facts, LiveReads, Lookup};
+use crate::rules::reason::Reason;
+use crate::rules::verdict::Verdict;
 
 /// The API server's default timeout for a webhook, and its longest.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -101,7 +90,7 @@ async fn respond(webhook: &Arc<Webhook>, request: Request, arrived: Instant) -> 
     let deadline = || arrived + timeout(head.uri.query()).mul_f32(0.8);
     let namespace = OnceLock::<String>::new();
     let evaluate = |facts: &Facts| {
-        let context = Context { config: &webhook.config, facts, source: webhook.source() };
+        let context = RuleContext { config: &webhook.config, facts, source: webhook.source() };
         let evaluation = admission::evaluate(&context, &received.bytes)
             .inspect_err(|_| warn!(bytes = received.bytes.len(), "request refused: not an AdmissionReview"))?;
         if facts.is_waiting() {

@@ -1,17 +1,15 @@
 //! What the handlers share.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, Ordering},
-};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::{body::BodyPools, counters::Counters};
-use crate::{
-    cluster::{informers::Informers, lookups::Lookups},
-    config::Config,
-    metrics::Metrics,
-    rules::case::Source,
-};
+use super::body::BodyPools;
+use super::counters::Counters;
+use super::lookups::Lookups;
+use crate::cluster::informers::Informers;
+use crate::config::Config;
+use crate::metrics::Metrics;
+use crate::rules::case::Source;
 
 /// The state behind both ports.
 pub struct Webhook {

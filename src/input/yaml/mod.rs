@@ -5,18 +5,15 @@
 
 mod scalars;
 
-use std::{
-    collections::{BTreeMap, HashMap, HashSet},
-    mem,
-};
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::mem;
 
-use serde_json::{json, value::RawValue};
+use serde_json::json;
+use serde_json::value::RawValue;
 use serde_saphyr::granit_parser::{self, Event, Parser, ScalarStyle, ScanError, Span, StrInput, Tag};
 
-use super::{
-    error::{FileError, FileFault, Origin, ScalarFault},
-    lookalikes,
-};
+use super::error::{FileError, FileFault, Origin, ScalarFault};
+use super::lookalikes;
 use crate::model::text::{self, MAX_NAME_BYTES};
 use scalars::Scalar;
 

@@ -1,6 +1,7 @@
 //! The type that kubectl gives a YAML scalar.
 
-use base64::{Engine, prelude::BASE64_STANDARD};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use serde_json::Value;
 
 use crate::input::error::ScalarFault;

@@ -2,7 +2,8 @@
 
 use serde::Deserialize;
 
-use super::{meta::Meta, object::Object};
+use super::meta::Meta;
+use super::object::Object;
 use crate::json::values::{List, Map, Text, objects_only};
 
 /// Kueue's stand-in for a job of any kind, from which it decides where and when the job runs.

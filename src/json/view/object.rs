@@ -3,8 +3,11 @@
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{meta::Meta, spec::Spec};
-use crate::json::{self, read::Unreadable, values::objects_only};
+use super::meta::Meta;
+use super::spec::Spec;
+use crate::json;
+use crate::json::read::Unreadable;
+use crate::json::values::objects_only;
 
 /// Anything that has `metadata` and a `spec`.
 #[derive(Default, Deserialize)]

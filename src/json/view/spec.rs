@@ -260,4 +260,5 @@ macro_rules! serialize_as_derived {
         }
     )*};
 }
+
 serialize_as_derived!(Spec, Container, Requirements, Mount, Device, Volume, EmptyDir);

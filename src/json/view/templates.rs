@@ -2,7 +2,8 @@
 
 use serde::Deserialize;
 
-use super::{meta::Meta, object::Object};
+use super::meta::Meta;
+use super::object::Object;
 use crate::json::values::{List, Text, objects_only};
 
 /// A JobSet may have any number of templates. This many are looked at.

@@ -2,17 +2,12 @@
 
 use serde::Deserialize;
 
-use super::{
-    role::{PerRole, Role},
-    runtimes::overrides::Approvals,
-};
-use crate::{
-    json::{
-        self, Unreadable,
-        view::{Meta, Object},
-    },
-    model::{kubernetes::resources::Declared, text},
-};
+use super::role::{PerRole, Role};
+use super::runtimes::overrides::Approvals;
+use crate::json::view::{Meta, Object};
+use crate::json::{self, Unreadable};
+use crate::model::kubernetes::resources::Declared;
+use crate::model::text;
 
 /// The templates from which Fluid makes the components of each CacheRuntime of this class.
 #[derive(Debug, PartialEq, Eq)]

@@ -1,6 +1,8 @@
 //! Which part of which runtime an object is.
 
-use super::{keys, role::Role, runtimes::kind::RuntimeKind};
+use super::keys;
+use super::role::Role;
+use super::runtimes::kind::RuntimeKind;
 use crate::json::view::Meta;
 
 /// One role of one runtime, such as the worker of the CacheRuntime `demo`.

@@ -6,7 +6,6 @@ use crate::json::{self, Unreadable};
 
 /// Its DaemonSet has this name, and no labels.
 pub const NAME: &str = "csi-nodeplugin-fluid";
-
 pub const USUAL_NAMESPACE: &str = "fluid-system";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use super::{keys, runtimes::kind::RuntimeKind};
+use super::keys;
+use super::runtimes::kind::RuntimeKind;
 use crate::json::view::Meta;
 use crate::json::{self, List, Text, Unreadable};
 use crate::model::text::{self, MAX_NAME_BYTES, Name};

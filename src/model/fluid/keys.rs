@@ -19,12 +19,10 @@ pub const ROLE: &str = "role";
 pub const DATASET_NUM: &str = "fluid.io/dataset-num";
 /// This node label names the dataset that has the node to itself.
 pub const EXCLUSIVE: &str = "fluid_exclusive";
-
 /// This begins the node label that says "this dataset is cached here", whatever the runtime's kind.
 pub const CACHE_PREFIX: &str = "fluid.io/s-";
 /// This begins the node label that says "this dataset's FUSE client runs here".
 pub const FUSE_PREFIX: &str = "fluid.io/f-";
-
 /// Fluid switches to the Dataset's uid when a key or value would reach this length.
 pub const NAME_LIMIT: usize = 63;
 

@@ -1,6 +1,7 @@
 //! The node labels that speak of one dataset.
 
-use super::{keys, runtimes::kind::RuntimeKind};
+use super::keys;
+use super::runtimes::kind::RuntimeKind;
 
 /// Only a CacheRuntime's labels begin with these.
 pub const PRESENCE_PREFIX: &str = "fluid.io/s-cache-";

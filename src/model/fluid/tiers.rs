@@ -3,10 +3,9 @@
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use crate::{
-    json::{List, Text, view::Volume},
-    model::kubernetes::quantity::{Quantity, QuantityError},
-};
+use crate::json::view::Volume;
+use crate::json::{List, Text};
+use crate::model::kubernetes::quantity::{Quantity, QuantityError};
 
 /// The name of every volume that Fluid makes for a level begins with this.
 pub const VOLUME_PREFIX: &str = "tiered-store-level-";

@@ -5,11 +5,9 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use super::{
-    handle::Handle,
-    kept_spec::KeptSpec,
-    pod_status::{PendingResize, PodHealth, PodStatusView, Run},
-};
+use super::handle::Handle;
+use super::kept_spec::KeptSpec;
+use super::pod_status::{PendingResize, PodHealth, PodStatusView, Run};
 use crate::json::view::{Meta, Spec, Volume};
 use crate::json::{self, Unreadable};
 use crate::model::fluid::component::Component;

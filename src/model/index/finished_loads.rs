@@ -35,11 +35,10 @@ impl FinishedLoads {
 
 #[cfg(test)]
 mod tests {
-    use crate::model::{
-        index::{Index, record::Record},
-        kind::{Key, Kind},
-        opt_in::NamespaceOptIn,
-    };
+    use crate::model::index::Index;
+    use crate::model::index::record::Record;
+    use crate::model::kind::{Key, Kind};
+    use crate::model::opt_in::NamespaceOptIn;
 
     #[test]
     fn they_go_with_their_namespace() {

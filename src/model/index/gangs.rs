@@ -1,18 +1,14 @@
 //! The pods that might be each gang's originator, kept in order so that no lookup walks a gang.
 
-use std::{
-    cmp::Ordering,
-    collections::{BTreeMap, BTreeSet, HashMap},
-    sync::Arc,
-};
+use std::cmp::Ordering;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 
 use super::pod::Pod;
-use crate::model::{
-    gang::{Membership, Part},
-    kind::{Key, Kind},
-};
+use crate::model::gang::{Membership, Part};
+use crate::model::kind::{Key, Kind};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct GangId {

@@ -1,9 +1,8 @@
 //! What a write needs to know about the object that it changes.
 
-use crate::{
-    json::view::Meta,
-    model::{marks, stored::progress::Progress},
-};
+use crate::json::view::Meta;
+use crate::model::marks;
+use crate::model::stored::progress::Progress;
 
 /// Identifies one version of an object that the loop may repair.
 #[derive(Clone, Debug, Default, Eq)]

@@ -1,6 +1,7 @@
 //! The part of a pod spec that the sizing rules read.
 
-use crate::json::{self, view::Spec};
+use crate::json;
+use crate::json::view::Spec;
 
 /// It is kept as JSON, so that the loop sees it through the same view as admission does.
 #[derive(Debug, PartialEq, Eq)]

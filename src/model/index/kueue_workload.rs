@@ -16,7 +16,6 @@ use crate::model::{marks, wants};
 
 /// A real excerpt is under a tenth of this.
 const MAX_EXCERPT_BYTES: usize = 16 << 10;
-
 /// Kueue allows a Workload fewer flavors than this.
 const MAX_FLAVORS: usize = 64;
 

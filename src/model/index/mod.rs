@@ -14,6 +14,7 @@ pub mod handle;
 mod kept_spec;
 pub mod kueue_workload;
 pub mod links;
+pub mod locality;
 pub mod node;
 pub mod pod;
 pub mod pod_status;
@@ -22,6 +23,7 @@ pub mod record;
 pub mod store;
 pub mod table;
 pub mod unscheduled;
+pub mod users;
 pub mod workload;
 
 use std::sync::Arc;

@@ -4,9 +4,12 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use super::{
-    cache_pod::CachePod, kueue_workload::KueueWorkload, node::Node, pod::Pod, table::Table, workload::Workload,
-};
+use super::cache_pod::CachePod;
+use super::kueue_workload::KueueWorkload;
+use super::node::Node;
+use super::pod::Pod;
+use super::table::Table;
+use super::workload::Workload;
 use crate::json::view::Meta;
 use crate::json::{self, Unreadable};
 use crate::model::fluid::class::Class;
@@ -83,10 +86,15 @@ macro_rules! projections {
 }
 
 projections!(Claim: Claim, Dataset: Arc<Dataset>, Runtime: Arc<Runtime>, Class: Arc<Class>, Load: Arc<DataLoad>);
+
 projections!(Workload: Arc<Workload>, CachePod: Arc<CachePod>, Pod: Arc<Pod>, Node: Arc<Node>);
+
 projections!(LimitRange: LimitRange, ResourceQuota: Arc<ResourceQuota>);
+
 projections!(Namespace: NamespaceOptIn, KueueWorkload: Arc<KueueWorkload>, LocalQueue: LocalQueue);
+
 projections!(ClusterQueue: Arc<ClusterQueue>, Flavor: Arc<Flavor>, AdmissionCheck: AdmissionCheck);
+
 projections!(PriorityClass: PriorityClass, CsiPlugin: CsiPlugin);
 
 /// An object's text with its metadata read, which is enough to name it if the rest cannot be.

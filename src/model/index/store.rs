@@ -1,6 +1,7 @@
 //! The records of one table, by namespace and name.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 

@@ -1,6 +1,7 @@
 //! The tables of the index.
 
-use crate::model::{fluid::runtimes::kind::RuntimeKind, kind::Kind};
+use crate::model::fluid::runtimes::kind::RuntimeKind;
+use crate::model::kind::Kind;
 
 /// A set of objects that is filled by one kind of watch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -3,25 +3,16 @@
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use crate::{
-    json::{
-        self, List, Text,
-        view::{Meta, Spec},
-    },
-    model::{
-        kubernetes::{
-            node_facts::NodeFacts,
-            node_filter::NodeFilter,
-            required_terms::Withdrawal,
-            taints::Toleration,
-            totals::{self, Room},
-        },
-        kueue::{self, WORKLOAD_ANNOTATION},
-        marks,
-        stored::terms::AddedTerms,
-        text::{self, MAX_CAUSE_BYTES, Name},
-    },
-};
+use crate::json::view::{Meta, Spec};
+use crate::json::{self, List, Text};
+use crate::model::kubernetes::node_facts::{NodeFacts, NodeFilter};
+use crate::model::kubernetes::required_terms::Withdrawal;
+use crate::model::kubernetes::taints::Toleration;
+use crate::model::kubernetes::totals::{self, Room};
+use crate::model::kueue::{self, WORKLOAD_ANNOTATION};
+use crate::model::marks;
+use crate::model::stored::terms::AddedTerms;
+use crate::model::text::{self, MAX_CAUSE_BYTES, Name};
 
 #[derive(Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]

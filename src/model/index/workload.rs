@@ -2,10 +2,13 @@
 
 use std::ops::Range;
 
-use serde::{Deserialize, de::IgnoredAny};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use super::{cache_pod::CachePod, handle::Handle, kept_spec::KeptSpec};
+use super::cache_pod::CachePod;
+use super::handle::Handle;
+use super::kept_spec::KeptSpec;
 use crate::json::view::{Meta, Object, Spec, UpdateStrategy};
 use crate::json::{self, List, Sourced, Text, Unreadable};
 use crate::model::fluid::component::Component;

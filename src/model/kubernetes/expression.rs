@@ -1,6 +1,7 @@
 //! One test of a node's labels, which penstock may add to a pod's affinity.
 
-use std::{borrow::Cow, fmt};
+use std::borrow::Cow;
+use std::fmt;
 
 use serde::Serialize;
 

@@ -5,7 +5,6 @@ pub mod expression;
 pub mod memory_policy;
 pub mod names;
 pub mod node_facts;
-pub mod node_filter;
 pub mod priority;
 pub mod quantity;
 pub mod required_terms;

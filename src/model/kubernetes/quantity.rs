@@ -3,7 +3,8 @@
 //! It is hand-written because k8s-openapi keeps a quantity as text. A sum must come out exactly as the API server
 //! would store it, or a template would look changed and its pods would restart.
 
-use std::{fmt, str::FromStr};
+use std::fmt;
+use std::str::FromStr;
 
 use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
@@ -263,7 +264,8 @@ impl Serialize for Quantity {
 
 #[cfg(test)]
 mod tests {
-    use proptest::{prelude::*, test_runner::RngSeed};
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
 
     use super::*;
 

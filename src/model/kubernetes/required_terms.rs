@@ -9,13 +9,12 @@
 //! require  a or b        gpu, cache, a  OR  gpu, cache, b  OR  big, cache, a  OR  big, cache, b
 //! ```
 
-use std::{collections::BTreeSet, mem};
+use std::collections::BTreeSet;
+use std::mem;
 
 use super::expression::Expression;
-use crate::json::{
-    Sourced,
-    view::{MatchExpression, Spec, Term},
-};
+use crate::json::Sourced;
+use crate::json::view::{MatchExpression, Spec, Term};
 
 /// The parts of a pod's required terms that are to be taken out.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -1,10 +1,8 @@
 //! A container's requests and limits, by value.
 
-use std::{
-    collections::BTreeMap,
-    fmt,
-    ops::{Index, IndexMut},
-};
+use std::collections::BTreeMap;
+use std::fmt;
+use std::ops::{Index, IndexMut};
 
 use serde::Serialize;
 use serde_json::value::RawValue;

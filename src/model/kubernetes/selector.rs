@@ -2,7 +2,9 @@
 //!
 //! It is hand-written because kube's `Selector` can print this grammar, but cannot parse it.
 
-use std::{collections::BTreeSet, iter::Peekable, str::FromStr};
+use std::collections::BTreeSet;
+use std::iter::Peekable;
+use std::str::FromStr;
 
 use super::names::{is_label_key, is_label_value};
 

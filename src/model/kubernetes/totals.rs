@@ -9,7 +9,6 @@ use crate::json::view::{Container, Spec};
 
 /// The resources that a running pod can be resized in, and that decide its QoS class.
 pub const COMPUTE: [&str; 2] = [CPU, MEMORY];
-
 /// Each name costs a pass over the containers, and no real pod asks for this many resources.
 const MAX_RESOURCES: usize = 32;
 

@@ -12,21 +12,16 @@ pub const QUEUE_LABEL: &str = "kueue.x-k8s.io/queue-name";
 pub const POD_SET_LABEL: &str = "kueue.x-k8s.io/podset";
 /// It gives them this annotation too, which names their Workload.
 pub const WORKLOAD_ANNOTATION: &str = "kueue.x-k8s.io/workload";
-
 /// Kueue gives this label to a plain pod for which it makes a Workload.
 pub const MANAGED_LABEL: &str = "kueue.x-k8s.io/managed";
 /// This label of a job names its priority.
 pub const PRIORITY_LABEL: &str = "kueue.x-k8s.io/priority-class";
-
 /// With this annotation, a Job may start with fewer pods.
 pub const MIN_PARALLELISM_ANNOTATION: &str = "kueue.x-k8s.io/job-min-parallelism";
-
 /// `MultiKueue` gives this label to its copy of a Workload on a worker cluster.
 pub const COPY_LABEL: &str = "kueue.x-k8s.io/multikueue-origin";
-
 /// The Workload that is to replace a running elastic job's has this annotation.
 pub const NEXT_SLICE_ANNOTATION: &str = "kueue.x-k8s.io/workload-slice-replacement-for";
-
 /// A Workload may be owned by a whole group of pods. This many are looked at.
 pub const MAX_OWNERS: usize = 8;
 

@@ -2,16 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::{
-    json::{self, Unreadable},
-    model::{
-        kubernetes::{node_facts::NodeFacts, quantity::Quantity, taints::Toleration},
-        text,
-    },
-};
+use crate::json::{self, Unreadable};
+use crate::model::kubernetes::node_facts::NodeFacts;
+use crate::model::kubernetes::quantity::Quantity;
+use crate::model::kubernetes::taints::Toleration;
+use crate::model::text;
 
 /// Reads an object's `spec` or its `status`. The API server takes a null for an absent field.
 pub fn read<T: DeserializeOwned + Default>(text: &str, field: &str) -> Result<T, Unreadable> {

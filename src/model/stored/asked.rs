@@ -2,13 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use crate::{
-    json::view::Meta,
-    model::{
-        kubernetes::{quantity::Quantity, resources::Side},
-        marks,
-    },
-};
+use crate::json::view::Meta;
+use crate::model::kubernetes::quantity::Quantity;
+use crate::model::kubernetes::resources::Side;
+use crate::model::marks;
 
 /// A longer annotation was not written by penstock.
 const MAX_BYTES: usize = 512;

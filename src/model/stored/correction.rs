@@ -4,10 +4,9 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    json::view::Meta,
-    model::{kubernetes::quantity::Quantity, marks},
-};
+use crate::json::view::Meta;
+use crate::model::kubernetes::quantity::Quantity;
+use crate::model::marks;
 
 /// The value of the annotation `penstock.dev/memory`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]

@@ -4,7 +4,8 @@ use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1 as coordination;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{kind::Key, marks};
+use crate::model::kind::Key;
+use crate::model::marks;
 
 /// The name of the Lease.
 pub const LEASE_NAME: &str = "penstock";

@@ -4,13 +4,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{
-    json::view::Meta,
-    model::{
-        marks,
-        text::{self, MAX_CAUSE_BYTES},
-    },
-};
+use crate::json::view::Meta;
+use crate::model::marks;
+use crate::model::text::{self, MAX_CAUSE_BYTES};
 
 /// A repair is held after this many attempts at one desired state.
 pub const MAX_ATTEMPTS: u32 = 3;

@@ -3,7 +3,8 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{json::view::Meta, model::marks};
+use crate::json::view::Meta;
+use crate::model::marks;
 
 /// The annotation `penstock.dev/queue` of a Workload.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]

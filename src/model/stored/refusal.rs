@@ -1,6 +1,7 @@
 //! Which of penstock's changes a cache's pods go without, because a policy refuses pods that have them.
 
-use std::{collections::BTreeSet, fmt};
+use std::collections::BTreeSet;
+use std::fmt;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};

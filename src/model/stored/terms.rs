@@ -9,16 +9,13 @@
 //! `p` lists preferred terms. `r0` lists the expressions that were added to required term 0. `c1`
 //! does the same for term 1, and says that a choice made this term as a copy of an earlier one.
 
-use std::{
-    collections::{BTreeMap, HashMap, HashSet},
-    fmt::{self, Write},
-    iter,
-};
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::fmt::{self, Write};
+use std::iter;
 
-use crate::{
-    json::view::{Meta, PreferredTerm, Spec},
-    model::{kubernetes::required_terms::Withdrawal, marks, text},
-};
+use crate::json::view::{Meta, PreferredTerm, Spec};
+use crate::model::kubernetes::required_terms::Withdrawal;
+use crate::model::{marks, text};
 
 const VERSION: &str = "v1";
 

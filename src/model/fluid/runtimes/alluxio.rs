@@ -13,12 +13,9 @@ pub const TRAITS: RuntimeTraits = RuntimeTraits {
     owns_workloads: true,
     read_spec: |text| EngineView::read(text, adjust),
 };
-
 pub const JVM_VARIABLE: &str = "ALLUXIO_WORKER_JAVA_OPTS";
-
 /// The launcher in Alluxio's image adds each of these unless the JVM has been given its own.
 const LAUNCHERS_FLAGS: &str = "-Xmx4g -XX:MaxDirectMemorySize=4g";
-
 /// With no levels, Fluid's chart has a memory tier of this size.
 const DEFAULT_QUOTA: &str = "1G";
 

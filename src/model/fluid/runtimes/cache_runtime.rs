@@ -3,16 +3,11 @@
 use serde::Deserialize;
 
 use super::spec::{CacheSpec, ComponentSpec, FuseSelector, RuntimeSpec, RuntimeTraits, Sizing};
-use crate::{
-    json::{self, Map, Text, Unreadable, view::Requirements},
-    model::{
-        fluid::{
-            role::{PerRole, Role},
-            tiers::{TieredStore, Tiers},
-        },
-        kubernetes::resources::Declared,
-    },
-};
+use crate::json::view::Requirements;
+use crate::json::{self, Map, Text, Unreadable};
+use crate::model::fluid::role::{PerRole, Role};
+use crate::model::fluid::tiers::{TieredStore, Tiers};
+use crate::model::kubernetes::resources::Declared;
 
 pub const TRAITS: RuntimeTraits = RuntimeTraits {
     name: "CacheRuntime",

@@ -1,10 +1,8 @@
 //! EFCRuntime. Its workers use only the first path of the fastest level.
 
-use super::{
-    engine::EngineSpec,
-    spec::RuntimeTraits,
-    view::{self, EngineView},
-};
+use super::engine::EngineSpec;
+use super::spec::RuntimeTraits;
+use super::view::{self, EngineView};
 
 pub const TRAITS: RuntimeTraits = RuntimeTraits {
     name: "EFCRuntime",

@@ -1,7 +1,8 @@
 //! What takes memory in the pods of Alluxio, JuiceFS and the other runtimes that have no class.
 
 use super::jvm::JvmMemory;
-use crate::model::{fluid::role::Role, kubernetes::quantity::Quantity};
+use crate::model::fluid::role::Role;
+use crate::model::kubernetes::quantity::Quantity;
 
 /// The memory of one such runtime.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

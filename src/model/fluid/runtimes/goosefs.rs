@@ -1,6 +1,8 @@
 //! GooseFSRuntime, a fork of Alluxio. Fluid adds its memory tiers to the limits that the runtime sets.
 
-use super::{engine::EngineSpec, spec::RuntimeTraits, view::EngineView};
+use super::engine::EngineSpec;
+use super::spec::RuntimeTraits;
+use super::view::EngineView;
 
 pub const TRAITS: RuntimeTraits = RuntimeTraits {
     name: "GooseFSRuntime",
@@ -11,7 +13,6 @@ pub const TRAITS: RuntimeTraits = RuntimeTraits {
     owns_workloads: false,
     read_spec: |text| EngineView::read(text, adjust),
 };
-
 pub const JVM_VARIABLE: &str = "GOOSEFS_WORKER_JAVA_OPTS";
 
 fn adjust(view: &EngineView, engine: &mut EngineSpec) {

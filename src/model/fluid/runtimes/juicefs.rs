@@ -2,13 +2,12 @@
 
 use std::path::Path;
 
-use super::{
-    engine::{CacheDir, EnginePart, EngineSpec, Process},
-    spec::RuntimeTraits,
-    view::{EngineView, LevelView, PartView},
-};
+use super::engine::{CacheDir, EnginePart, EngineSpec, Process};
+use super::spec::RuntimeTraits;
+use super::view::{EngineView, LevelView, PartView};
 use crate::json::view::Volume;
-use crate::model::{fluid::role::Role, kubernetes::quantity::Quantity};
+use crate::model::fluid::role::Role;
+use crate::model::kubernetes::quantity::Quantity;
 
 pub const TRAITS: RuntimeTraits = RuntimeTraits {
     name: "JuiceFSRuntime",
@@ -19,7 +18,6 @@ pub const TRAITS: RuntimeTraits = RuntimeTraits {
     owns_workloads: true,
     read_spec: |text| EngineView::read(text, adjust),
 };
-
 /// JuiceFS's defaults. A `cache-dir` of `memory` is held in the process, and is smaller.
 const CACHE_SIZE: Quantity = Quantity::mebibytes(100 << 10);
 const CACHE_SIZE_IN_PROCESS: Quantity = Quantity::mebibytes(100);

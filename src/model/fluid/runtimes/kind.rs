@@ -1,6 +1,7 @@
 //! The kinds of runtime.
 
-use super::{alluxio, cache_runtime, efc, goosefs, jindo, juicefs, spec::RuntimeTraits, thin, vineyard};
+use super::spec::RuntimeTraits;
+use super::{alluxio, cache_runtime, efc, goosefs, jindo, juicefs, thin, vineyard};
 use crate::model::fluid::role::Role;
 
 /// The caching engines that Fluid can run.

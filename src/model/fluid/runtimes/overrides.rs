@@ -2,10 +2,9 @@
 
 use serde::Deserialize;
 
-use crate::{
-    json::view::Meta,
-    model::{kubernetes::quantity::Quantity, marks},
-};
+use crate::json::view::Meta;
+use crate::model::kubernetes::quantity::Quantity;
+use crate::model::marks;
 
 /// An annotation may approve this many revisions at once.
 const MAX_APPROVALS: usize = 16;

@@ -1,12 +1,8 @@
 //! Settings that Fluid accepts in any kind of runtime, and that will not work.
 
-use crate::model::{
-    fluid::role::Role,
-    kubernetes::{
-        quantity::Quantity,
-        resources::{Resources, Side},
-    },
-};
+use crate::model::fluid::role::Role;
+use crate::model::kubernetes::quantity::Quantity;
+use crate::model::kubernetes::resources::{Resources, Side};
 
 /// The kubelet counts an `emptyDir` on disk against this limit.
 const EPHEMERAL_STORAGE: &str = "ephemeral-storage";

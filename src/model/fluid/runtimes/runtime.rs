@@ -2,23 +2,17 @@
 
 use serde::Deserialize;
 
-use super::{
-    engine::EngineSpec,
-    kind::RuntimeKind,
-    overrides::Overrides,
-    spec::{CacheSpec, RuntimeSpec, Sizing},
-};
-use crate::{
-    json::{
-        self, Unreadable,
-        view::{Meta, NodeAffinity},
-    },
-    model::{
-        fluid::{role::Role, tiers::Tiers},
-        kubernetes::{expression::Expression, quantity::Quantity},
-        marks,
-    },
-};
+use super::engine::EngineSpec;
+use super::kind::RuntimeKind;
+use super::overrides::Overrides;
+use super::spec::{CacheSpec, RuntimeSpec, Sizing};
+use crate::json::view::{Meta, NodeAffinity};
+use crate::json::{self, Unreadable};
+use crate::model::fluid::role::Role;
+use crate::model::fluid::tiers::Tiers;
+use crate::model::kubernetes::expression::Expression;
+use crate::model::kubernetes::quantity::Quantity;
+use crate::model::marks;
 
 /// This many expressions of `status.cacheAffinity` are read.
 const MAX_EXPRESSIONS: usize = 256;

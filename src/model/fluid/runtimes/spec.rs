@@ -1,19 +1,11 @@
 //! What the rules need from a runtime's spec, in one shape for every kind.
 
 use super::engine::EngineSpec;
-use crate::{
-    json::{Map, Text, Unreadable},
-    model::{
-        fluid::{
-            role::Role,
-            tiers::{BadTier, Tiers},
-        },
-        kubernetes::{
-            expression::Expression,
-            resources::{Declared, Resources},
-        },
-    },
-};
+use crate::json::{Map, Text, Unreadable};
+use crate::model::fluid::role::Role;
+use crate::model::fluid::tiers::{BadTier, Tiers};
+use crate::model::kubernetes::expression::Expression;
+use crate::model::kubernetes::resources::{Declared, Resources};
 
 /// A FUSE client's node selector may hold this much text. Real ones have a few entries.
 pub const MAX_SELECTOR_BYTES: usize = 8 << 10;

@@ -1,6 +1,7 @@
 //! ThinRuntime, which only mounts a file system. It has FUSE pods, and no cache of its own.
 
-use super::{spec::RuntimeTraits, view::EngineView};
+use super::spec::RuntimeTraits;
+use super::view::EngineView;
 
 pub const TRAITS: RuntimeTraits = RuntimeTraits {
     name: "ThinRuntime",

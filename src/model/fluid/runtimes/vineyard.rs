@@ -1,10 +1,8 @@
 //! VineyardRuntime. Its tier is the daemon's own shared memory, of the size of the first memory level.
 
-use super::{
-    engine::{CacheDir, EngineSpec},
-    spec::RuntimeTraits,
-    view::EngineView,
-};
+use super::engine::{CacheDir, EngineSpec};
+use super::spec::RuntimeTraits;
+use super::view::EngineView;
 use crate::model::kubernetes::quantity::Quantity;
 
 pub const TRAITS: RuntimeTraits = RuntimeTraits {
@@ -16,7 +14,6 @@ pub const TRAITS: RuntimeTraits = RuntimeTraits {
     owns_workloads: true,
     read_spec: |text| EngineView::read(text, adjust),
 };
-
 /// Fluid raises a worker's limit to its memory levels plus this.
 const RESERVE: Quantity = Quantity::mebibytes(500);
 

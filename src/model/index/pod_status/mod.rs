@@ -11,9 +11,10 @@ use crate::json;
 use crate::json::view::Spec;
 use crate::model::kubernetes::quantity::Quantity;
 use crate::model::kubernetes::resources::{MEMORY, Side};
+use view::{ContainerStatus, StateDetail, WithStatus, kept};
+
 pub use resize::PendingResize;
 pub(super) use view::PodStatusView;
-use view::{ContainerStatus, StateDetail, WithStatus, kept};
 
 /// A pod's failure is explained from this many of its containers.
 const MAX_TROUBLES: usize = 8;

@@ -3,14 +3,10 @@
 use std::collections::HashMap;
 
 use super::view::{Condition, PodStatusView, kept};
-use crate::{
-    json::view::Spec,
-    model::kubernetes::{
-        quantity::Quantity,
-        resources::{MEMORY, Resources, Side},
-        totals::COMPUTE,
-    },
-};
+use crate::json::view::Spec;
+use crate::model::kubernetes::quantity::Quantity;
+use crate::model::kubernetes::resources::{MEMORY, Resources, Side};
+use crate::model::kubernetes::totals::COMPUTE;
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct PendingResize {
@@ -28,7 +24,7 @@ pub struct PendingResize {
 }
 
 impl PendingResize {
-    pub(in crate::model::index) fn read(status: &PodStatusView, spec: &Spec, generation: Option<i64>) -> Option<Self> {
+    pub fn read(status: &PodStatusView, spec: &Spec, generation: Option<i64>) -> Option<Self> {
         // A container that has not been created reports no resources, and will start with its spec's.
         let reported: HashMap<&str, _> = status
             .container_statuses

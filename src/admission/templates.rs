@@ -1,0 +1,148 @@
+//! Says what the pods of a Job or another controller will get. Nothing here is ever patched or denied.
+
+use crate::features::affinity::datasets::{self, Usage};
+use crate::features::affinity::waiting::{Awaited, Waiting};
+use crate::features::affinity::{self, hints, warnings};
+use crate::features::kueue;
+use crate::features::kueue::workload::{Status, Trigger, Workload};
+use crate::json::view::{Meta, PodTemplate, Spec, TemplateOwner};
+use crate::model::kind::Kind;
+use crate::model::kueue::{MIN_PARALLELISM_ANNOTATION, PRIORITY_LABEL, QUEUE_LABEL};
+use crate::model::marks;
+use crate::model::text::message;
+use crate::model::wants::{self, Wants};
+use crate::rules::case::{Case, RuleContext, Subject};
+use crate::rules::facts::MAX_LOOKUPS;
+use crate::rules::reason::{Effect, Reason};
+use crate::rules::verdict::{Note, Verdict};
+
+/// The notes about a queued job's Workload begin with this.
+pub const WORKLOAD: &str = "its Kueue Workload";
+
+/// Returns whether a kind's pods are known to be made from its templates, and nothing else.
+pub fn knows(group: &str, kind: &str) -> bool {
+    matches!(
+        (group, kind),
+        ("batch", "Job" | "CronJob")
+            | ("apps", "Deployment" | "StatefulSet" | "DaemonSet")
+            | ("jobset.x-k8s.io", "JobSet")
+    )
+}
+
+/// Returns warnings of what will go wrong and, for a dry run, remarks on the rest.
+pub fn judge(context: &RuleContext, namespace: &str, owner: &TemplateOwner, is_dry_run: bool) -> Verdict {
+    let templates = templates_to_judge(context, owner);
+    let (mut verdict, queue) = (Verdict::default(), queue_of(&templates));
+    for template in &templates {
+        let whose =
+            if template.name.is_empty() { "its pods".into() } else { message!("the pods of {}", template.name) };
+        let notes = of_pods(context, namespace, template, is_dry_run).notes.into_iter();
+        // The Workload does the waiting, so the pods will not.
+        let notes = notes.filter(|note| {
+            queue.is_none() || ![Reason::Gated, Reason::GatedForRoom, Reason::CannotWait].contains(&note.reason)
+        });
+        verdict.notes.extend(notes.map(|note| foretold(&whose, &note)));
+    }
+    verdict.notes.extend(of_workload(context, namespace, owner).notes.iter().map(|note| foretold(WORKLOAD, note)));
+    if context.facts.is_exhausted() {
+        let message =
+            message!("its pods were not checked: it would take more than {MAX_LOOKUPS} reads to look up their claims");
+        return Verdict::only(Reason::TemplateWarning, message);
+    }
+    let is_warning = |note: &Note| note.reason == Reason::TemplateWarning;
+    if is_dry_run { verdict } else { verdict.notes.into_iter().filter(is_warning).collect() }
+}
+
+fn templates_to_judge<'t>(context: &RuleContext, owner: &'t TemplateOwner) -> Vec<PodTemplate<'t>> {
+    let is_ignored = owner.metadata.as_ref().is_some_and(|meta| meta.is_deleting() || marks::is_ignored(meta));
+    if is_ignored || !context.config.affinity.enabled {
+        return Vec::new();
+    }
+    owner.templates()
+}
+
+/// Returns the LocalQueue that the object around some templates names.
+pub fn queue_of<'t>(templates: &[PodTemplate<'t>]) -> Option<&'t str> {
+    templates.iter().flat_map(|template| &template.outer).find_map(|(_, meta)| meta.label(QUEUE_LABEL))
+}
+
+/// Returns what the Workload that Kueue makes for a job will get, if the job is queued.
+pub fn of_workload(context: &RuleContext, namespace: &str, owner: &TemplateOwner) -> Verdict {
+    let (meta, templates) = (&Meta::default(), templates_to_judge(context, owner));
+    let Some(queue) = queue_of(&templates) else { return Verdict::default() };
+    if let Some(denial) = kueue::check_queued_job(context.config, &templates) {
+        return denial.into();
+    }
+    let has_own_labels = |template: &PodTemplate| {
+        template.pod.metadata.as_ref().is_some_and(|pod| {
+            datasets::opted_in_by(context, namespace, pod).is_some_and(|_| {
+                !context.facts.namespace_opts_in(namespace) || wants::sched_labels(pod).next().is_some()
+            })
+        })
+    };
+    if owner.kind == *Kind::StatefulSet.name() && templates.iter().any(has_own_labels) {
+        let message = "Kueue gives it none of a StatefulSet's pod labels, so only its namespace's opt-in counts";
+        return Verdict::only(Reason::WorkloadUnplaced, message.into());
+    }
+    // Only Kueue can tell what priority a class stands for.
+    let names_a_class = |template: &PodTemplate| {
+        template.outer.iter().any(|(_, meta)| meta.label(PRIORITY_LABEL).is_some())
+            || template.pod.spec.as_ref().is_some_and(|spec| !spec.priority_class_name.is_empty())
+    };
+    let mut outer = templates.iter().flat_map(|template| &template.outer);
+    let may_shrink = outer.any(|(_, meta)| meta.annotations.get(MIN_PARALLELISM_ANNOTATION).is_some());
+    let priority = if templates.iter().any(names_a_class) { i32::MAX } else { 0 };
+    let job = Workload {
+        namespace,
+        meta,
+        queue,
+        priority,
+        templates,
+        may_shrink,
+        may_lack_volumes: false,
+        status: Status::default(),
+    };
+    kueue::decide(context, &job, Trigger::Creation).verdict
+}
+
+fn of_pods(context: &RuleContext, namespace: &str, template: &PodTemplate, is_dry_run: bool) -> Verdict {
+    let (no_meta, no_spec) = (Meta::default(), Spec::default());
+    let (meta, spec) =
+        (template.pod.metadata.as_ref().unwrap_or(&no_meta), template.pod.spec.as_ref().unwrap_or(&no_spec));
+    let (config, is_opted_in) = (&context.config.affinity, datasets::opted_in_by(context, namespace, meta).is_some());
+    let mut verdict = Verdict::default();
+    if is_opted_in {
+        let subject = &Subject { namespace, is_dry_run, ..Subject::stored_pod(meta, spec) };
+        let case = Case { context, subject, cache_part: None };
+        verdict = affinity::decide(&case);
+        warnings::check_preemption(&case, &mut verdict);
+        // Its name may be mistyped, and the pods would then wait until the timeout.
+        for awaited in Waiting::of(context.facts, namespace, &Wants::of(meta, spec), &Usage::default()).0 {
+            if matches!(awaited, Awaited::Load(_, None)) {
+                verdict.note(Reason::TemplateWarning, message!("{awaited}, so they wait for it"));
+            }
+        }
+    }
+    if verdict.is_denied() {
+        verdict.notes.retain(|note| note.reason.effect() != Effect::Change);
+    }
+    let misplaced: Vec<_> = template.outer.iter().flat_map(|(path, outer)| hints::marks_in(path, outer)).collect();
+    let near_misses = hints::of(config, meta, is_opted_in, &misplaced);
+    if is_dry_run && !is_opted_in && near_misses.is_empty() && hints::is_undecided(config, meta) {
+        let wants = Wants::of(meta, spec);
+        for mounted in datasets::resolve(context.facts, namespace, &wants, &mut Verdict::default()).mounted {
+            verdict.note(Reason::TemplateForecast, hints::not_opted_in(&mounted.name));
+        }
+    }
+    verdict.notes.extend(near_misses.into_iter().map(|hint| Note::new(Reason::TemplateWarning, hint)));
+    verdict
+}
+
+/// Gives a note a reason of its own, so that nothing is counted or matched as having happened.
+fn foretold(whose: &str, Note { reason, message, .. }: &Note) -> Note {
+    match reason.effect() {
+        Effect::Change | Effect::Remark => Note::new(Reason::TemplateForecast, message!("{whose}: {message}")),
+        Effect::Skip => Note::new(Reason::TemplateWarning, message!("{whose}: {message}")),
+        Effect::Deny => Note::new(Reason::TemplateWarning, message!("{whose} will be denied: {message}")),
+    }
+}

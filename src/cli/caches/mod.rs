@@ -1,0 +1,195 @@
+//! `penstock caches`: one row for each dataset.
+
+pub mod rows;
+
+use std::collections::BTreeSet;
+use std::process::ExitCode;
+
+use super::error::CommandError;
+use super::options::{ClusterFlags, ConfigFlags, ReportFormat, ScopeFlags};
+use super::reader::Reader;
+use super::render::{self, PLAIN, Page};
+use super::snapshot::{Snapshot, loop_queries, usage};
+use crate::config::Config;
+use crate::features::{memory, rollout};
+use crate::model::fluid::dataset::{Claim, Dataset};
+use crate::model::index::Index;
+use crate::model::index::query::{Query, UNFINISHED};
+use crate::model::index::record::Record;
+use crate::model::index::table::Table;
+use crate::model::kind::Kind;
+use crate::model::kubernetes::quantity::Quantity;
+use crate::model::text;
+use rows::Row;
+
+#[derive(clap::Args)]
+pub struct CachesArgs {
+    #[command(flatten)]
+    scope: ScopeFlags,
+    #[command(flatten)]
+    config: ConfigFlags,
+    #[command(flatten)]
+    pub cluster: ClusterFlags,
+    /// Output format
+    #[arg(short, long, value_name = "FORMAT", default_value = "table")]
+    output: ReportFormat,
+}
+
+pub async fn run(args: CachesArgs) -> Result<ExitCode, CommandError> {
+    let (mut config, client) = (args.config.load()?, args.cluster.connect().await?);
+    let namespace = args.scope.choose(client.as_ref()).await?;
+    args.config.prefer_installed(client.as_ref(), &mut config).await?;
+    let reader = args.cluster.reader(client, config)?;
+    let rows = Box::pin(read(&reader, namespace.as_deref())).await?;
+    match args.output {
+        ReportFormat::Json => render::print_json(&rows)?,
+        ReportFormat::Table => page(&rows, &reader.config).print()?,
+    }
+    render::missing_rights(&reader.missing_rights);
+    Ok(ExitCode::SUCCESS)
+}
+
+fn page(rows: &[Row], config: &Config) -> Page {
+    let mut page = Page::default();
+    if rows.is_empty() {
+        page.line(PLAIN, "There are no datasets.");
+        return page;
+    }
+    let heading = [
+        "NAMESPACE",
+        "NAME",
+        "RUNTIME",
+        "STATE",
+        "WORKERS",
+        "CACHED",
+        "HITS",
+        "PODS",
+        "ON CACHE",
+        "MEMORY TIERS",
+        "RESERVED",
+        "LIMIT",
+        "HEADROOM",
+        "REPAIR",
+    ];
+    page.table(heading, rows.iter().map(cells));
+    let faults: Vec<_> = rows.iter().filter(|row| row.refers_to.is_none()).flat_map(|row| &row.faults).collect();
+    if !faults.is_empty() {
+        page.blank();
+    }
+    for fault in faults {
+        page.fault(fault);
+    }
+    let too_small =
+        |row: &Row| Some(format!("Dataset {}/{} is too large: {}.", row.namespace, row.name, row.usage.too_small()?));
+    let unused = |row: &Row| {
+        (!row.in_use && row.workers > 0).then(|| format!("No pod in sight uses {}/{}.", row.namespace, row.name))
+    };
+    let need = |row: &Row| {
+        let (limit, why) = row.memory_needed.zip(row.memory_needed_because.as_ref())?;
+        Some(format!("The workers of {}/{} need {} ({why}).", row.namespace, row.name, limit.readable()))
+    };
+    let lacks = |row: &Row| {
+        let what: BTreeSet<_> = row.needs_new_pod.values().flatten().collect();
+        let (what, pods) = (text::first_few(what), text::first_few(row.needs_new_pod.keys()));
+        (!pods.is_empty()).then(|| {
+            format!(
+                "In {}/{}, only a new pod can get these: {what}. They are lacking in {pods}.",
+                row.namespace, row.name
+            )
+        })
+    };
+    let mut lines = Vec::new();
+    for row in rows {
+        lines.extend([too_small(row), unused(row), need(row), lacks(row)].into_iter().flatten());
+        lines.extend(row.held_back.iter().map(|what| format!("In {}/{}: {what}.", row.namespace, row.name)));
+    }
+    let is_exposed = |row: &&Row| row.workers > 0 && row.memory_reserved < row.memory_to_reserve;
+    let exposed = rows
+        .iter()
+        .filter(is_exposed)
+        .filter_map(|row| Some(format!("{}/{} ({})", row.namespace, row.name, row.memory_to_reserve?.readable())));
+    let exposed = text::first_few(exposed);
+    if !exposed.is_empty() && !config.headroom.reserve {
+        lines.push(format!(
+            "A node that runs short may evict workers that request less than they use: {exposed}. Set that request in \
+             the runtime, or turn on headroom.reserve and priority.enabled."
+        ));
+    }
+    if !lines.is_empty() {
+        page.blank();
+    }
+    for line in lines {
+        page.line(PLAIN, line);
+    }
+    page
+}
+
+fn cells(row: &Row) -> [String; 14] {
+    let size = |size: Option<Quantity>| size.map(Quantity::readable);
+    let percent = |share: Option<f64>| share.map(|share| format!("{share}%"));
+    let more = if row.repairs.len() > 1 { format!(" (and {} more)", row.repairs.len() - 1) } else { String::new() };
+    let cells = [
+        Some(row.namespace.clone()),
+        Some(row.name.clone()),
+        row.refers_to.as_ref().map(|target| format!("-> {target}")).or(row.runtime.map(Into::into)),
+        row.state.map(Into::into),
+        row.refers_to.is_none().then(|| format!("{}/{}", row.ready_workers, row.workers)),
+        percent(row.usage.cached_percent).or(size(row.usage.cached)),
+        percent(row.usage.hit_percent),
+        Some(row.pods.to_string()),
+        row.pods_on_cache.map(|count| count.to_string()),
+        size(row.memory_tiers),
+        size(row.memory_reserved),
+        size(row.memory_limit),
+        size(row.headroom.map(|headroom| headroom.max(Quantity::ZERO))),
+        row.repairs.first().map(|first| format!("{first}{more}")),
+    ];
+    cells.map(|cell| cell.unwrap_or_else(|| "-".into()))
+}
+
+/// Describes each dataset, in one namespace or in all.
+pub async fn read(reader: &Reader, namespace: Option<&str>) -> Result<Vec<Row>, CommandError> {
+    let (config, missing_rights) = (&reader.config, &reader.missing_rights);
+    let mut queries = loop_queries(config, namespace);
+    queries.retain(|query| ![Table::GangPods, Kind::Node.into()].contains(&query.table));
+    let in_scope = |query| Query { namespace: namespace.map(Into::into), ..query };
+    queries.extend(
+        [
+            Query::new(Kind::Claim.into()),
+            Query::new(Kind::DataLoad.into()),
+            Query::new(Kind::Pod.into()).with_fields(UNFINISHED),
+        ]
+        .map(in_scope),
+    );
+    queries.push(Query::new(Kind::Node.into()));
+    let mut snapshot = Snapshot::take(reader, &queries).await?;
+    if missing_rights.hides(Kind::Dataset) {
+        if missing_rights.hides(Kind::Claim) {
+            return Err(CommandError::NoRights(missing_rights.in_words().unwrap_or_default()));
+        }
+        assume_datasets(&mut snapshot.index);
+    }
+    let mut usage = usage(reader, in_scope(Query::new(Kind::Dataset.into()))).await?;
+    let datasets =
+        snapshot.index.datasets.keys().into_iter().map(|key| (key.clone(), usage.remove(&key).unwrap_or_default()));
+    let datasets = datasets.collect();
+    snapshot.add_referents().await?;
+    let mut findings = rollout::check::survey(&snapshot.index, config, &snapshot.ledger.stops);
+    findings.extend(memory::check::survey(&snapshot.index, config));
+    findings.retain(|finding| finding.is_drifted() || finding.needs_a_person());
+    let mut rows = rows::rows(&snapshot.index, config, datasets, &snapshot.with_waits(findings).await?);
+    // What may not be read must not be taken for gone.
+    for row in rows.iter_mut().filter(|_| missing_rights.hides_any(|kind| matches!(kind, Kind::Pod | Kind::Runtime(_))))
+    {
+        (row.state, row.faults) = (row.state.filter(|state| *state == "unbound"), Vec::new());
+    }
+    Ok(rows)
+}
+
+/// Each bound Dataset has a claim of its own name, which a tenant may read.
+fn assume_datasets(index: &mut Index) {
+    let claims = index.claims.all().into_iter().filter(|(_, claim)| **claim == Claim::Namesake);
+    for key in claims.map(|(key, _)| key.with_kind(Kind::Dataset)).collect::<Vec<_>>() {
+        index.set(Kind::Dataset, &key, Some(Record::Dataset(Dataset::assumed().into())));
+    }
+}

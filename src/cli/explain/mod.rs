@@ -1,0 +1,196 @@
+//! `penstock explain`: what penstock gave a pod or a job, and why it is where it is.
+
+pub mod explainer;
+pub mod family;
+pub mod job;
+pub mod placement;
+pub mod pod;
+pub mod queue;
+pub mod reads;
+
+use std::process::ExitCode;
+
+use clap::ArgMatches;
+use clap::parser::ValueSource;
+
+use super::error::CommandError;
+use super::options::{ClusterFlags, ConfigFlags, ProfileFlag, ReportFormat};
+use super::reader::resource::Resource;
+use super::render::{self, BOLD, GREEN, PLAIN, Page, RED, YELLOW};
+use crate::model::kind::Kind;
+use crate::model::text;
+use explainer::Explainer;
+use placement::DatasetUse;
+use pod::Summary;
+use queue::WorkloadStatus;
+
+/// A page has this many pods and Workloads, and `-o json` has them all.
+const MAX_ROWS: usize = 20;
+
+#[derive(clap::Args)]
+pub struct ExplainArgs {
+    /// A pod's name, or what makes pods, such as job/train
+    #[arg(value_name = "[KIND/]NAME")]
+    name: Option<String>,
+    /// Its namespace [default: the kubeconfig's, or "default"]
+    #[arg(short, long, value_name = "NAME")]
+    namespace: Option<String>,
+    #[command(flatten)]
+    config: ConfigFlags,
+    #[command(flatten)]
+    profile: ProfileFlag,
+    #[command(flatten)]
+    pub cluster: ClusterFlags,
+    /// Output format
+    #[arg(short, long, value_name = "FORMAT", default_value = "table")]
+    output: ReportFormat,
+}
+
+impl ExplainArgs {
+    /// `--objects` takes every word that follows it, so this takes the name back from there.
+    pub fn find_name(&mut self, given: &ArgMatches) -> Result<(), &'static str> {
+        let paths = &mut self.cluster.objects;
+        if self.name.is_none() && paths.len() > 1 && given.value_source("objects") == Some(ValueSource::CommandLine) {
+            let position = paths.iter().rposition(|path| !path.is_file() && path.as_os_str() != "-");
+            self.name = position.map(|position| paths.remove(position).to_string_lossy().into());
+        }
+        self.name.as_ref().map(drop).ok_or("name a pod, or what makes pods, such as job/train")
+    }
+}
+
+pub async fn run(args: ExplainArgs) -> Result<ExitCode, CommandError> {
+    let (mut config, client) = (args.config.load()?, args.cluster.connect().await?);
+    let has_config = args.config.prefer_installed(client.as_ref(), &mut config).await?;
+    args.profile.apply(&mut config)?;
+    let reader = args.cluster.reader(client, config)?;
+    let namespace = args.namespace.as_deref().unwrap_or(reader.default_namespace());
+    let name = args.name.unwrap_or_default();
+    let (word, name) = name.split_once('/').unwrap_or(("pod", &name));
+    let resource = Resource::called(&reader, word).await?;
+    let text = resource.get(&reader, namespace, name).await?;
+    let explainer = Explainer::new(&reader, namespace, has_config).await?;
+    match (resource.is_pod(), args.output) {
+        (true, ReportFormat::Json) => render::print_json(&pod::explain_alone(&explainer, &text).await?)?,
+        (true, ReportFormat::Table) => pod_page(&pod::explain_alone(&explainer, &text).await?).print()?,
+        (false, ReportFormat::Json) => render::print_json(&job::explain(&explainer, &resource, name, &text).await?)?,
+        (false, ReportFormat::Table) => job_page(&job::explain(&explainer, &resource, name, &text).await?).print()?,
+    }
+    render::missing_rights(&reader.missing_rights);
+    Ok(ExitCode::SUCCESS)
+}
+
+/// A page leads with what is broken.
+fn faults_page(pod: Option<&pod::Explanation>) -> Page {
+    let (mut page, faults) = (Page::default(), pod.map_or(&[][..], |pod| &pod.faults));
+    for fault in faults {
+        page.fault(fault);
+    }
+    if !faults.is_empty() {
+        page.blank();
+    }
+    page
+}
+
+fn pod_page(pod: &pod::Explanation) -> Page {
+    let mut page = faults_page(Some(pod));
+    show_pod(&mut page, pod);
+    page
+}
+
+fn show_pod(page: &mut Page, pod: &pod::Explanation) {
+    let Summary { name, node, phase, placement } = &pod.summary;
+    let place = node.as_ref().map_or("has no node".into(), |node| format!("is on node {node}"));
+    page.line(BOLD, format_args!("Pod {}/{name} {place}.", pod.namespace));
+    match (&pod.pending, phase.as_deref()) {
+        (Some(obstacle), _) => page.line(RED, format_args!("It is Pending, because {}.", obstacle.detail)),
+        (None, Some("Pending")) if pod.faults.is_empty() => {
+            page.line(YELLOW, "Its containers have not started there yet; `kubectl describe` says why.");
+        }
+        (None, Some("Pending")) => page.line(YELLOW, "Its containers have not started there yet."),
+        (None, Some(phase @ ("Succeeded" | "Failed"))) => {
+            page.line(PLAIN, format_args!("It has ended, as {phase}."));
+        }
+        _ => {}
+    }
+    placement.datasets.iter().for_each(|dataset| show_dataset(page, &pod.summary, dataset));
+    if let Some(gang) = &pod.gang {
+        page.line(if gang.outgrown == Some(true) { YELLOW } else { PLAIN }, format_args!("{}.", gang.detail));
+    }
+    pod.queue.iter().for_each(|status| show_workload(page, status));
+    page.blank();
+    if placement.given.is_empty() {
+        page.line(PLAIN, "It has no record of any affinity from penstock.");
+    }
+    page.section("penstock gave it:", &placement.given);
+    page.section("If it were created now, this would differ:", &placement.would_change);
+    page.section("Notes:", &placement.notes);
+}
+
+fn show_dataset(page: &mut Page, pod: &Summary, dataset: &DatasetUse) {
+    let (style, landing) = match (dataset.on_cache, &dataset.missed) {
+        (Some(true), _) if pod.has_ended() => (PLAIN, ", and ran on its cache".into()),
+        (None, _) if pod.has_ended() => (PLAIN, "; nothing records whether it ran on its cache".into()),
+        _ if dataset.is_broken => (RED, ", but the fault above is in the way".into()),
+        (Some(true), _) => (GREEN, ", and is on its cache".into()),
+        (Some(false), Some(missed)) => (YELLOW, format!(", and is not on its cache, because {}", missed.detail)),
+        (Some(false), None) => (YELLOW, ", and is not on its cache".into()),
+        (None, _) if pod.node.is_some() => (PLAIN, "; whether it is on its cache cannot be told".into()),
+        (None, _) => (PLAIN, String::new()),
+    };
+    page.line(style, format_args!("It mounts Dataset {}{landing}.", dataset.name));
+    match dataset.usage.describe() {
+        Some(cached) if dataset.usage.cached_percent == Some(0.0) => {
+            page.line(YELLOW, format_args!("  {cached}, so its reads go to the source. A DataLoad fills a cache."));
+        }
+        Some(cached) => page.line(PLAIN, format_args!("  {cached}.")),
+        None => {}
+    }
+}
+
+fn job_page(job: &job::Explanation) -> Page {
+    let mut page = faults_page(job.pod.as_ref());
+    let count = if job.pods.is_empty() { "no pods".into() } else { text::counted(job.pods.len(), "pod") };
+    let landings: Vec<_> = job.pods.iter().filter_map(Summary::is_on_cache).collect();
+    let on_cache = match landings.iter().filter(|is_on| **is_on).count() {
+        _ if landings.is_empty() => String::new(),
+        count => format!(", {count} on the cache"),
+    };
+    page.line(BOLD, format_args!("{} {}/{} owns {count}{on_cache}.", job.kind, job.namespace, job.name));
+    job.queue.iter().take(MAX_ROWS).for_each(|status| show_workload(&mut page, status));
+    page.blank();
+    match (&job.pod, &job.forecast) {
+        (Some(pod), _) => {
+            page.table(["POD", "NODE", "PHASE", "ON CACHE"], job.pods.iter().take(MAX_ROWS).map(cells));
+            if job.pods.len() > MAX_ROWS {
+                page.line(PLAIN, format_args!("and {} more", job.pods.len() - MAX_ROWS));
+            }
+            page.blank();
+            show_pod(&mut page, pod);
+        }
+        (None, Some(forecast)) if forecast.is_empty() => page.line(PLAIN, "penstock will give its pods nothing."),
+        (None, Some(forecast)) => page.section("If its pods were created now:", forecast),
+        (None, None) if [Kind::Dataset.name(), Kind::Claim.name()].contains(&&*job.kind) => {
+            page.line(PLAIN, "`penstock caches` counts the pods that mount it.");
+        }
+        (None, None) => {
+            page.line(PLAIN, format_args!("penstock cannot tell what the pods of a {} will get.", job.kind));
+        }
+    }
+    page
+}
+
+fn cells(pod: &Summary) -> [String; 4] {
+    let on_cache = pod.is_on_cache().map(|is_on| if is_on { "yes" } else { "no" });
+    [Some(&*pod.name), pod.node.as_deref(), pod.phase.as_deref(), on_cache].map(|cell| cell.unwrap_or("-").into())
+}
+
+fn show_workload(page: &mut Page, status: &WorkloadStatus) {
+    let style = if status.is_finished() || status.state == "admitted" { PLAIN } else { YELLOW };
+    page.line(style, format_args!("Its Kueue Workload {} {}.", status.workload, status.detail));
+    for expression in &status.given {
+        page.line(PLAIN, format_args!("  penstock made the Workload require {expression}"));
+    }
+    for note in &status.notes {
+        page.line(YELLOW, format_args!("  {note}"));
+    }
+}

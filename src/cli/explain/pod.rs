@@ -1,0 +1,181 @@
+//! The explanation of one pod.
+
+use serde::Serialize;
+
+use super::explainer::{self, Explainer};
+use super::family::{self, Family, Member};
+use super::placement::{self, DatasetUse, Placement};
+use super::queue::WorkloadStatus;
+use super::reads;
+use crate::cli::error::CommandError;
+use crate::features::health::cache::{Fault, Part};
+use crate::json::view::{Meta, Object, Spec, WorkloadView};
+use crate::model::index::query::{Query, UNFINISHED};
+use crate::model::kind::Kind;
+use crate::model::kubernetes::node_facts::NodeFacts;
+use crate::model::kueue::{self, WORKLOAD_ANNOTATION};
+use crate::rules::case::Subject;
+use crate::scheduling::gang::{GangFit, Reservation};
+use crate::scheduling::kueue::KueueSelector;
+use crate::scheduling::pending::{Candidates, Obstacle, PendingPod, Scheduling};
+
+/// The whole answer. `-o json` prints these keys.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Explanation {
+    pub namespace: String,
+    #[serde(flatten)]
+    pub summary: Summary,
+    pub pending: Option<Obstacle>,
+    pub gang: Option<GangFit>,
+    /// A job's explanation has this once, for all its pods.
+    pub queue: Option<WorkloadStatus>,
+    /// What is broken between the pod and its data, in the order of a read.
+    pub faults: Vec<Fault>,
+    /// The details of those that are of a FUSE pod or a mount.
+    pub fuse_faults: Vec<String>,
+}
+
+/// What can be said of a pod without a look at any other.
+#[derive(Serialize)]
+pub struct Summary {
+    pub name: String,
+    pub node: Option<String>,
+    pub phase: Option<String>,
+    #[serde(flatten)]
+    pub placement: Placement,
+}
+
+fn parse(text: &str) -> Result<(Meta<'_>, Spec<'_>, Scheduling), CommandError> {
+    let title = format!("Pod {}", family::metadata(text).name.unwrap_or_default());
+    let Object { metadata, spec } = explainer::parse(&title, text)?;
+    Ok((metadata.unwrap_or_default(), spec.unwrap_or_default(), explainer::parse(&title, text)?))
+}
+
+pub async fn summarize(explainer: &Explainer<'_>, text: &str) -> Result<Summary, CommandError> {
+    let (meta, spec, scheduling) = parse(text)?;
+    let pod = Subject::stored_pod(&meta, &spec);
+    let node = explainer.nodes.as_ref().and_then(|nodes| NodeFacts::find(nodes, &spec.node_name));
+    Ok(Summary {
+        name: meta.name.to_string(),
+        node: Some(spec.node_name.to_string()).filter(|node| !node.is_empty()),
+        phase: scheduling.phase().map(String::from),
+        placement: explainer
+            .reader
+            .decide(|context| placement::of(explainer.knowledge, context, &pod, node, has_ended(scheduling.phase())))
+            .await?,
+    })
+}
+
+/// Explains a pod that the user has named.
+pub async fn explain_alone(explainer: &Explainer<'_>, text: &str) -> Result<Explanation, CommandError> {
+    let workload = workload_of(explainer, text).await?;
+    let mut explanation = explain_with(explainer, text, workload.as_deref()).await?;
+    if let Some(workload) = &workload {
+        explanation.queue = Some(explainer.workload_status(workload).await?);
+    }
+    Ok(explanation)
+}
+
+/// Explains a pod of a job, whose Workloads have been described already.
+pub async fn explain_in_job(explainer: &Explainer<'_>, text: &str) -> Result<Explanation, CommandError> {
+    explain_with(explainer, text, workload_of(explainer, text).await?.as_deref()).await
+}
+
+/// Returns the JSON of the Workload that a pod names, or that it or its owner owns.
+async fn workload_of(explainer: &Explainer<'_>, text: &str) -> Result<Option<String>, CommandError> {
+    let ((meta, ..), pod, kind) = (parse(text)?, family::metadata(text), Kind::KueueWorkload);
+    if !kueue::is_queued(&meta) {
+        return Ok(None);
+    }
+    let family = match meta.annotation(WORKLOAD_ANNOTATION) {
+        Some(name) => {
+            Family::only([Member { group: kind.group().into(), kind: kind.name().into(), name: name.to_string() }])
+        }
+        None => Family::only(family::owners(&pod).chain([Member::new("", Kind::Pod.name(), &pod)])),
+    };
+    Ok(family.texts(explainer, kind).await?.pop())
+}
+
+async fn explain_with(
+    explainer: &Explainer<'_>,
+    text: &str,
+    workload: Option<&str>,
+) -> Result<Explanation, CommandError> {
+    let (mut summary, (meta, spec, scheduling)) = (summarize(explainer, text).await?, parse(text)?);
+    let (mut pending, mut faults) = (None, Vec::new());
+    if !summary.has_ended() {
+        let Placement { datasets, awaited, .. } = &mut summary.placement;
+        faults = reads::follow(explainer, text, &spec, datasets).await?;
+        let workload = workload.map(|text| explainer::parse::<WorkloadView>("its Workload", text)).transpose()?;
+        let by_kueue = KueueSelector::of(&meta, workload.as_ref());
+        let pod =
+            PendingPod { meta: &meta, spec: &spec, scheduling: &scheduling, awaited: awaited.as_deref(), by_kueue };
+        if summary.node.is_none() {
+            pending = Some(obstacle(explainer, &pod, pod.candidates(explainer.nodes.as_deref())).await);
+        }
+        for dataset in datasets.iter_mut().filter(|dataset| dataset.on_cache == Some(false)) {
+            dataset.missed = why_missed(explainer, &pod, dataset).await;
+        }
+    }
+    let of_fuse = faults.iter().filter(|fault| matches!(fault.part, Part::Fuse | Part::Mount));
+    let fuse_faults = of_fuse.map(|fault| fault.detail.to_string()).collect();
+    let mut gang = None;
+    if let Some(mut reservation) = Reservation::of(&meta) {
+        let neighbours = Query::new(Kind::Pod.into()).within(explainer.namespace);
+        explainer.each_pod(&neighbours, |other, spec| reservation.observe(other, spec)).await?;
+        gang = Some(reservation.fit(&spec));
+    }
+    Ok(Explanation { namespace: explainer.namespace.into(), summary, pending, gang, queue: None, faults, fuse_faults })
+}
+
+async fn obstacle(
+    explainer: &Explainer<'_>,
+    pod: &PendingPod<'_>,
+    candidates: Result<Candidates<'_>, Obstacle>,
+) -> Obstacle {
+    let mut candidates = match candidates {
+        Ok(candidates) => candidates,
+        Err(obstacle) => return obstacle,
+    };
+    let unfinished = Query::new(Kind::Pod.into()).with_fields(UNFINISHED);
+    match explainer.each_pod(&unfinished, |other, spec| candidates.count(pod, other, spec)).await {
+        Ok(true) => candidates.obstacle(pod),
+        Ok(false) => pod.scheduling.unknown("room cannot be checked without every pod"),
+        Err(error) => pod.scheduling.unknown(&format!("room cannot be checked ({error})")),
+    }
+}
+
+/// Judges by the cluster as it is now, since nothing records what the scheduler saw.
+async fn why_missed(explainer: &Explainer<'_>, pod: &PendingPod<'_>, dataset: &DatasetUse) -> Option<Obstacle> {
+    let ((label, has_term), nodes) = dataset.label.as_ref().zip(explainer.nodes.as_ref())?;
+    let scheduler = &pod.spec.scheduler_name;
+    if !has_term {
+        let detail = "it has no affinity for that cache: it had not opted in, or penstock was down, or the Dataset was not bound";
+        return Some(Obstacle { cause: "no-affinity", detail: detail.into() });
+    }
+    if explainer.reader.config.affinity.unscored_schedulers.iter().any(|unscored| *scheduler == **unscored) {
+        return Some(Obstacle {
+            cause: "scheduler",
+            detail: format!("the scheduler {scheduler} takes no notice of a preference"),
+        });
+    }
+    let found = obstacle(explainer, pod, pod.candidates_with(nodes, label)).await;
+    let guess = "of something that has passed or cannot be seen: the cache's nodes were full then, or came later, or the scheduler scored another node higher";
+    Some(if found.cause == "unknown" { Obstacle { detail: guess.into(), ..found } } else { found })
+}
+
+fn has_ended(phase: Option<&str>) -> bool {
+    matches!(phase, Some("Succeeded" | "Failed"))
+}
+
+impl Summary {
+    pub fn has_ended(&self) -> bool {
+        has_ended(self.phase.as_deref())
+    }
+
+    /// Returns whether it is on the cache of every dataset of which that can be told, if there is one.
+    pub fn is_on_cache(&self) -> Option<bool> {
+        self.placement.datasets.iter().filter_map(|dataset| dataset.on_cache).min()
+    }
+}

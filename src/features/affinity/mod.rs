@@ -1,0 +1,164 @@
+//! Sends a pod that mounts a dataset to its cache, and keeps other pods off cache nodes.
+//!
+//! **At admission**, [`decide`] takes these steps:
+//!
+//! 1. [`datasets`] finds what the pod mounts.
+//! 2. If some data is not ready, the pod is denied, or [`waiting`] gives it a scheduling gate.
+//! 3. [`terms`] says which node affinity the datasets call for, and [`editor`] adds the terms that the pod lacks.
+//! 4. In a large cluster, a pod that prefers a cache is gated for a [`nomination`].
+//!
+//! [`mounts`] sets mount propagation, and [`placeholders`] places a YuniKorn gang. [`warnings`] and [`hints`] only say
+//! what will not work.
+//!
+//! **In the loop**, `reconciler::gates` watches each gated pod. Once its data is ready, `reconciler::nominate` picks a
+//! cache node with room, and `reconciler::ungate` adds the pod's terms and removes the gate.
+
+pub mod datasets;
+pub mod editor;
+pub mod hints;
+pub mod mounts;
+pub mod nomination;
+pub mod placeholders;
+pub mod reconciler;
+pub mod terms;
+#[cfg(test)]
+mod tests;
+pub mod waiting;
+pub mod warnings;
+
+use crate::model::edit::Edit;
+use crate::model::opt_in::OptIn;
+use crate::model::text::message;
+use crate::model::wants::{self, Wants};
+use crate::model::{gang, marks};
+use crate::rules::case::{Case, Shape, Subject};
+use crate::rules::facts::MAX_LOOKUPS;
+use crate::rules::reason::Reason;
+use crate::rules::verdict::Verdict;
+use datasets::{OptedInBy, Unready, Usage};
+use editor::{AffinityEditor, Stage};
+use terms::DesiredAffinity;
+use waiting::Waiting;
+
+pub fn decide(case: &Case) -> Verdict {
+    let Case { context, subject, .. } = case;
+    let config = &context.config.affinity;
+    let mut verdict = Verdict::default();
+    if subject.shape != Shape::Pod || !config.enabled {
+        return verdict;
+    }
+    let editor = AffinityEditor::new(subject, Stage::Creation);
+    if gang::is_placeholder(subject.meta) {
+        return placeholders::decide(case, &editor);
+    }
+    let Some(opted_in_by) = datasets::opted_in_by(context, subject.namespace, subject.meta) else {
+        editor.apply(DesiredAffinity::default(), &mut verdict);
+        waiting::set_gate(subject.spec, None, &mut verdict);
+        return verdict;
+    };
+    if opted_in_by == OptedInBy::Namespace {
+        // The watches select by this label, and it keeps the pod opted in whatever becomes of the namespace's.
+        let edit = Edit::SetLabel { key: marks::INJECT.into(), value: "true".into() };
+        verdict.change(
+            edit,
+            Reason::NamespaceOptIn,
+            message!("gets the label {} (its namespace has it)", marks::INJECT),
+        );
+    }
+    let wants = Wants::of(subject.meta, subject.spec);
+    let usage = datasets::resolve(context.facts, subject.namespace, &wants, &mut verdict);
+    warnings::check_marks(subject.meta, &wants, &usage, &mut verdict);
+    warnings::check_sources(context, subject.namespace, &wants, &usage, &mut verdict);
+    warnings::check_loads(context, subject.namespace, &wants, &mut verdict);
+    let waiting = wait_or_deny(case, &editor, &wants, &usage, &mut verdict);
+    if verdict.is_denied() {
+        return verdict;
+    }
+    let for_data = waiting.as_ref().map(|waiting| waiting::gated(Reason::Gated, waiting));
+    let gate = for_data.or_else(|| nomination::gate(case, &wants, &usage, &mut verdict));
+    waiting::set_gate(subject.spec, gate, &mut verdict);
+    if waiting.is_some() && !usage.open_claims.is_empty() {
+        // Terms can be set later only where there are none, so all of them wait for the last dataset.
+        editor.apply(DesiredAffinity::default(), &mut verdict);
+    } else {
+        place(case, &editor, &usage, &mut verdict);
+    }
+    if config.mount_propagation {
+        // A stored pod's mounts cannot be changed, so one that waits gets this for its open claims too.
+        let open = usage.open_claims.iter().filter(|_| waiting.is_some());
+        let claims = usage.mounted.iter().flat_map(|mounted| &mounted.claims).chain(open).copied().collect();
+        mounts::propagate(subject.spec, &claims, &mut verdict);
+    }
+    verdict
+}
+
+/// Returns the edits that let a stored, gated pod go, with the terms of the datasets that are ready.
+pub fn release(case: &Case) -> Verdict {
+    let Case { context, subject, .. } = case;
+    let mut verdict = Verdict::default();
+    if waiting::applies_to(context.config, OptIn::of(subject.meta)) {
+        let wants = Wants::of(subject.meta, subject.spec);
+        let usage = datasets::resolve(context.facts, subject.namespace, &wants, &mut verdict);
+        place(case, &AffinityEditor::new(subject, Stage::Release), &usage, &mut verdict);
+    }
+    waiting::set_gate(subject.spec, None, &mut verdict);
+    verdict
+}
+
+fn place(case: &Case, editor: &AffinityEditor, usage: &Usage, verdict: &mut Verdict) {
+    let (config, pod) = (&case.context.config.affinity, case.subject);
+    let desired = terms::gather(config, usage, verdict);
+    warnings::check_nodes(case, usage, &desired, verdict);
+    warnings::check_pairs(case.context, usage, &desired, verdict);
+    warnings::check_preferences(usage, &desired, verdict);
+    let record = editor.apply(desired, verdict);
+    warnings::check_scheduler(config, pod.spec, usage, &record, verdict);
+    warnings::check_own_terms(editor, usage, verdict);
+    if config.datasets_in_use {
+        mounts::record_use(pod.meta, &usage.mounted, verdict);
+    }
+}
+
+/// Returns what the pod is to be gated for. If it is not, the verdict denies it for each dataset that is not ready.
+fn wait_or_deny(
+    case: &Case,
+    editor: &AffinityEditor,
+    wants: &Wants,
+    usage: &Usage,
+    verdict: &mut Verdict,
+) -> Option<Waiting> {
+    let Case { context, subject, .. } = case;
+    let waiting = Waiting::of(context.facts, subject.namespace, wants, usage);
+    if !waiting.is_over() && !waiting.lacks_a_required_cache() && waiting::has_waited_in_queue(case) {
+        verdict.note(Reason::AlreadyWaited, message!("does not wait, since its Workload has already: {waiting}"));
+        return None;
+    }
+    let mut because = String::new();
+    if !waiting.is_over() && waiting::may_wait(context.config, wants) {
+        let Err(obstacle) = waiting::check_gate(case, editor, wants, usage) else {
+            // The name may be mistyped, and the pod would then wait for ever.
+            for Unready { state, .. } in usage.unready.iter().filter(|unready| unready.reason == Reason::DatasetMissing)
+            {
+                verdict.note(Reason::DatasetAwaited, message!("{state}, so the pod waits for it"));
+            }
+            return Some(waiting);
+        };
+        verdict.note(Reason::CannotWait, message!("the pod cannot wait, because {obstacle}: {waiting}"));
+        because = format!(" (it cannot wait, because {obstacle})");
+    }
+    for Unready { reason, state, .. } in &usage.unready {
+        let remedy = if *reason == Reason::DatasetNotBound { "; create the pod again once it is bound" } else { "" };
+        verdict.note(*reason, message!("{state}{remedy}{because}"));
+    }
+    None
+}
+
+/// Answers for a pod whose claims would take more live reads than a review may make.
+pub fn give_up(pod: &Subject) -> Verdict {
+    let cause = format!("it would take more than {MAX_LOOKUPS} reads to look up its claims");
+    if wants::sched_labels(pod.meta).any(|(_, value)| value == "required") && !gang::is_placeholder(pod.meta) {
+        Verdict::only(Reason::TooManyLookups, message!("the pod requires a dataset, and {cause}"))
+    } else {
+        Verdict::only(Reason::LookupsSkipped, message!("left alone: {cause}"))
+    }
+}

@@ -1,0 +1,227 @@
+//! Lets gated pods go. This is no repair, so it is done in every mode.
+//!
+//! ```text
+//! waits for its data -> looks for a cache node with room -> is nominated to that node, if any -> is let go
+//!                          ^                     |
+//!                          '-- while it has patience
+//! ```
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+use tracing::info;
+
+use super::nominate::{self, Nominator, Search};
+use super::ungate::{self, Ungated, When};
+use super::waiter::{self, Dependencies, TELL_AFTER, Waiter};
+use crate::controller::context::{ANSWER_LIFETIME, Context};
+use crate::controller::metrics::PATIENT;
+use crate::controller::reconciler::{self, Error, PerKey, Reconciler, Report, Requeue};
+use crate::controller::timing;
+use crate::features::affinity::nomination;
+use crate::features::affinity::waiting::{self, Awaited, GateDecision, Waiting};
+use crate::model::edit::Edit;
+use crate::model::index::handle::Handle;
+use crate::model::index::pod::Consumer;
+use crate::model::index::table::Table;
+use crate::model::index::unscheduled::Gated;
+use crate::model::index::{Change, Index};
+use crate::model::kind::Key;
+use crate::model::text::message;
+use crate::rules::facts::Facts;
+
+/// Each gated pod adds this to the time between a patient pod's looks for room, which bounds the work of them all.
+const POLL_PER_POD: Duration = Duration::from_millis(2);
+
+/// Its keys are gated pods.
+pub struct Gates<'a> {
+    context: &'a Context,
+    states: PerKey<Remembered>,
+    dependencies: Dependencies,
+    nominator: Nominator,
+}
+
+#[derive(Default)]
+struct Remembered {
+    reports: Vec<Report>,
+    has_waited_for_data: bool,
+    /// Its patience counts from then.
+    ready_since: Option<Timestamp>,
+    /// It could not be let go. It is not nominated again, since that change would wake it at once.
+    has_failed: bool,
+    /// The pod with this uid has been let go, though the watch may not show that yet.
+    released: Option<Box<str>>,
+}
+
+impl reconciler::KeyState for Remembered {
+    fn is_empty(&self) -> bool {
+        self.reports.is_empty() && self.released.is_none()
+    }
+}
+
+#[async_trait(?Send)]
+impl Reconciler for Gates<'_> {
+    fn name(&self) -> &'static str {
+        "gates"
+    }
+
+    fn keys(&self, index: &Index) -> Vec<Key> {
+        index.gated_pods.keys()
+    }
+
+    fn keys_for(&self, _: &Index, change: &Change) -> Vec<Key> {
+        if change.table == Table::GatedPods {
+            vec![change.key.clone()]
+        } else {
+            waiter::woken_by(&self.dependencies, change)
+        }
+    }
+
+    async fn reconcile(&self, key: &Key) -> Result<Requeue, Error> {
+        self.states.with(key, async |state| self.step(key, state).await).await
+    }
+}
+
+impl<'a> Gates<'a> {
+    pub fn new(context: &'a Context) -> Self {
+        Self {
+            context,
+            states: PerKey::default(),
+            dependencies: Dependencies::default(),
+            nominator: Nominator::default(),
+        }
+    }
+
+    async fn step(&self, key: &Key, state: &mut Remembered) -> Result<Requeue, Error> {
+        let context = self.context;
+        self.dependencies.forget(key);
+        let pod = context.index().gated_pods.get(&key.namespace, &key.name).cloned();
+        let Some((pod, consumer)) = pod.as_ref().and_then(|pod| Some((pod, pod.consumer.as_ref()?))) else {
+            *state = Remembered::default();
+            return Ok(Requeue::OnChange);
+        };
+        let (uid, dependencies) = (&pod.handle.uid, &self.dependencies);
+        let waiter = Waiter { context, key, uid, created: pod.created, dependencies, must_poll: false.into() };
+        let Some(gated) = &consumer.gated else {
+            *state = Remembered::default();
+            return Ok(release(&waiter, &mut state.reports).await?.unwrap_or(Requeue::OnChange));
+        };
+        if state.released.as_ref() == Some(uid) {
+            return Ok(Requeue::OnChange);
+        }
+        let look_up =
+            |facts: &Facts| Waiting::look_up(&context.config, facts, &key.namespace, consumer.opt_in, &consumer.wants);
+        let waiting = context.resolve(|facts| waiter.tracing(facts, look_up)).await?;
+        let unready = waiting.0.iter().find_map(|awaited| match awaited {
+            Awaited::Dataset(unready) => Some(&*unready.name),
+            _ => None,
+        });
+        let dataset = unready.or_else(|| Some(pod.claims().first()?)).unwrap_or_default();
+        let decision = waiting.judge(&context.config, pod.created, context.now());
+        state.reports = vec![waiter.count(decision, dataset)];
+        state.has_waited_for_data |= !waiting.is_over();
+        let requeue = match report_wait(&waiter, &waiting, decision, &mut state.reports) {
+            Some(requeue) => requeue,
+            None => self.send_on(&waiter, &pod.handle, (consumer, gated), dataset, state).await?,
+        };
+        Ok(requeue.min(waiter.poll()))
+    }
+
+    /// Sees to a pod that has no more data to wait for.
+    async fn send_on(
+        &self,
+        pod: &Waiter<'_>,
+        handle: &Handle,
+        (consumer, gated): (&Consumer, &Gated),
+        dataset: &str,
+        state: &mut Remembered,
+    ) -> Result<Requeue, Error> {
+        let (context, patience) = (self.context, nomination::patience(&consumer.wants, gated.is_queued));
+        let is_placed = waiting::applies_to(&context.config, consumer.opt_in);
+        let search = match gated.fit.as_ref().filter(|_| is_placed && !gated.is_nominated && !state.has_failed) {
+            Some(fit) => self.nominator.search(pod, &consumer.wants, fit, patience).await.unwrap_or(Search::Nothing),
+            None => Search::Nothing,
+        };
+        let (mut node, mut nominated) = (String::new(), gated.is_nominated.then(|| handle.clone()));
+        match (search, patience) {
+            (Search::Found(found), _) => (nominated, node) = (nominate::nominate(pod, handle, &found).await, found),
+            (Search::Full(wait), Some(patience)) => {
+                let since = *state.ready_since.get_or_insert(if state.has_waited_for_data {
+                    context.now()
+                } else {
+                    pod.created
+                });
+                let deadline = timing::after(since, patience);
+                if context.now() < deadline {
+                    let event = context.events.keep(pod.event("WaitingForRoom", "", wait).normal());
+                    state.reports = vec![pod.count_as(PATIENT, dataset), event];
+                    return Ok(context.requeue_after(self.poll()).min(Requeue::At(deadline)));
+                }
+                let message = "No node of its cache had room for it in time, so it may now run anywhere".into();
+                context.events.post(pod.event("PatienceRanOut", "", message).normal());
+            }
+            _ => {}
+        }
+        // One write does for a pod that waited for nothing but this. Any other is read, and given its terms.
+        let is_plain = gated.needs_only_release && !state.has_waited_for_data && consumer.wants.loads.is_empty();
+        let latest = nominated.as_ref().unwrap_or(handle);
+        let is_done = is_plain && context.writer.patch(pod.key, latest, &[Edit::RemoveOnlyGate]).await.is_ok();
+        let retry = if is_done { Ok(None) } else { release(pod, &mut state.reports).await };
+        if matches!(retry, Ok(None)) {
+            *state = Remembered { released: Some(pod.uid.into()), ..Remembered::default() };
+            return Ok(Requeue::OnChange);
+        }
+        state.has_failed = true;
+        if let Some(nominated) = &nominated {
+            self.nominator.withdraw(pod, nominated, &node).await;
+        }
+        Ok(retry?.unwrap_or(Requeue::OnChange))
+    }
+
+    fn poll(&self) -> Duration {
+        let gated = self.context.index().table(Table::GatedPods).count();
+        nominate::FRESH / 2 + POLL_PER_POD * u32::try_from(gated).unwrap_or(u32::MAX)
+    }
+}
+
+/// Says what data a pod still waits for. Returns `None` if that wait is over.
+fn report_wait(pod: &Waiter, waiting: &Waiting, decision: GateDecision, reports: &mut Vec<Report>) -> Option<Requeue> {
+    let tell_at = timing::after(pod.created, TELL_AFTER);
+    let (event, requeue) = match decision {
+        GateDecision::Open(_) => return None,
+        GateDecision::ClosedUntil(time) if pod.context.now() < tell_at => return Some(Requeue::At(time.min(tell_at))),
+        GateDecision::ClosedUntil(time) => (
+            pod.event("WaitingForData", "", message!("It is not scheduled yet: {}", pod.describe(waiting))).normal(),
+            Requeue::At(time),
+        ),
+        GateDecision::Overdue(cutoff) => (
+            pod.cut_off(cutoff, waiting, "It stays gated until the dataset that it requires is bound"),
+            Requeue::OnChange,
+        ),
+    };
+    reports.push(pod.context.events.keep(event));
+    Some(requeue)
+}
+
+/// Reads a pod, and lets it go. Returns when to try again, if that could not be done.
+async fn release(pod: &Waiter<'_>, reports: &mut Vec<Report>) -> Result<Option<Requeue>, Error> {
+    let context = pod.context;
+    let refusal = match ungate::remove_gate(&context.live_client(), pod.key, When::Due(context.now())).await {
+        Ok(Ungated::Done(waiting, cutoff)) => {
+            info!(object = %pod.key, "let go");
+            if let Some(cutoff) = cutoff {
+                context.events.post(pod.cut_off(cutoff, &waiting, "It was let go"));
+            }
+            return Ok(None);
+        }
+        Ok(Ungated::Withdrawn) => return Ok(None),
+        // The watch has yet to agree with the live read, and either may be the one that is behind.
+        Ok(Ungated::NotGated | Ungated::StillWaiting) => return Ok(Some(context.requeue_after(ANSWER_LIFETIME))),
+        Ok(Ungated::Denied(denial)) => denial,
+        Err(error) if error.is_refusal() => error.to_string(),
+        Err(error) => return Err(error.into()),
+    };
+    reports.push(context.events.keep(pod.event("ReleaseRefused", "", message!("It stays as it is: {refusal}"))));
+    Ok(Some(context.requeue_after(context.config.repair.backoff)))
+}

@@ -1,0 +1,6 @@
+//! The loop's part in sending pods to their caches.
+
+pub mod gates;
+pub mod nominate;
+pub mod ungate;
+pub mod waiter;

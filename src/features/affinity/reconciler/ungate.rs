@@ -1,0 +1,77 @@
+//! Removes a pod's scheduling gate. The leader does this in every mode, and `penstock release` where no leader is left.
+
+use jiff::Timestamp;
+
+use super::nominate;
+use crate::cluster::error::ApiError;
+use crate::controller::context::LiveClient;
+use crate::features::affinity;
+use crate::features::affinity::waiting::{Cutoff, GateDecision, Waiting};
+use crate::json;
+use crate::json::view::Object;
+use crate::model::edit::SpecEdit;
+use crate::model::index::handle::Handle;
+use crate::model::index::unscheduled;
+use crate::model::kind::Key;
+use crate::model::marks;
+use crate::model::opt_in::OptIn;
+use crate::model::wants::Wants;
+use crate::patch::PodSpecAt;
+use crate::rules::case::{Case, RuleContext, Source, Subject};
+use crate::rules::facts::Facts;
+
+#[derive(Clone, Copy)]
+pub enum When {
+    /// Those go whose wait is over at this time.
+    Due(Timestamp),
+    Always,
+}
+
+/// What became of a gated pod.
+pub enum Ungated {
+    /// It was let go. With a cutoff, its wait was cut short.
+    Done(Waiting, Option<Cutoff>),
+    /// It is gone, or has no gate any more.
+    NotGated,
+    /// It had only a nomination left, which held room that it could not use.
+    Withdrawn,
+    StillWaiting,
+    /// It cannot be given its terms, for this reason, and stays gated.
+    Denied(String),
+}
+
+/// Decides from the whole pod, and then adds its terms and removes its gate in one patch.
+pub async fn remove_gate(client: &LiveClient<'_>, key: &Key, when: When) -> Result<Ungated, ApiError> {
+    let config = &*client.live.config;
+    let text = client.live.api.get_text(key).await?.unwrap_or_default();
+    let object = json::parse::<Object>(&text).unwrap_or_default();
+    let (meta, spec) = (object.metadata.unwrap_or_default(), object.spec.unwrap_or_default());
+    let Some(gate) = spec.gate(marks::GATE) else {
+        if !unscheduled::holds_room_in_vain(&meta, &spec, &text) {
+            return Ok(Ungated::NotGated);
+        }
+        nominate::set_nominated_node(client.writer, key, &Handle::of(&meta), "").await?;
+        return Ok(Ungated::Withdrawn);
+    };
+
+    let subject = Subject::stored_pod(&meta, &spec);
+    let decide = |facts: &Facts| {
+        let context = RuleContext { config, facts, source: Source::Cluster };
+        let waiting = Waiting::look_up(config, facts, &key.namespace, OptIn::of(&meta), &Wants::of(&meta, &spec));
+        (waiting, affinity::release(&Case { context: &context, subject: &subject, cache_part: None }))
+    };
+    let (waiting, verdict) = client.resolve(decide).await?;
+    let denial = verdict.denials().next().map(|denial| denial.message.to_string());
+
+    let (edits, cutoff) = match when {
+        When::Always if denial.is_some() => (vec![SpecEdit::RemoveGate { gate }.into()], None),
+        When::Always => (verdict.edits, None),
+        When::Due(now) => match (waiting.judge(config, meta.creation_timestamp.parse().unwrap_or(now), now), denial) {
+            (GateDecision::Open(_), Some(denial)) => return Ok(Ungated::Denied(denial)),
+            (GateDecision::Open(cutoff), None) => (verdict.edits, cutoff),
+            _ => return Ok(Ungated::StillWaiting),
+        },
+    };
+    client.writer.patch_with_spec(key, &Handle::of(&meta), PodSpecAt::Pod(&spec), &edits).await?;
+    Ok(Ungated::Done(waiting, cutoff))
+}

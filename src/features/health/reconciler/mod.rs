@@ -1,0 +1,5 @@
+//! Emits Events about what is broken. These reconcilers write nothing else.
+
+pub mod failures;
+pub mod mounts;
+pub mod outages;

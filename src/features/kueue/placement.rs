@@ -1,0 +1,239 @@
+//! Which caches a pod set can be sent to, and on which nodes it would then run.
+
+use std::sync::Arc;
+
+use super::queue::{self, NamedFlavor, Queue};
+use super::workload::PodSet;
+use crate::config::affinity::NODE_LOCALITY;
+use crate::features::affinity::datasets::Demand;
+use crate::features::affinity::terms::{self, DesiredAffinity, Requirement};
+use crate::features::affinity::warnings;
+use crate::json::view::Spec;
+use crate::model::fluid::keys;
+use crate::model::kubernetes::expression::Expression;
+use crate::model::kubernetes::node_facts::{NodeFacts, NodeFilter};
+use crate::model::kubernetes::taints::Toleration;
+use crate::model::kubernetes::totals::{self, Room};
+use crate::model::stored::terms::AddedTerms;
+use crate::model::text::{Message, message};
+use crate::rules::case::RuleContext;
+use crate::rules::reason::Reason;
+use crate::rules::verdict::{Note, Notes, Verdict};
+
+pub struct Reach<'s> {
+    pub set: &'s PodSet<'s>,
+    needs: Needs,
+    /// What its pods will require. None of it is ever left out.
+    pub required: Target<'s>,
+    /// That, with each preferred cache that it could run on as well.
+    pub preferred: Target<'s>,
+    /// Why no node can meet its requirements.
+    pub unmet: Option<Message>,
+    /// A dataset that it prefers, and whose cache no node holds now.
+    pub unlabelled: Option<&'s str>,
+    pub notes: Notes,
+}
+
+/// Some requirements, and the usable nodes that meet them.
+#[derive(Clone, Default)]
+pub struct Target<'s> {
+    terms: Vec<Requirement<'s>>,
+    /// These are unknown until there is a term for a cache's nodes. That term's dataset comes with them.
+    nodes: Option<(&'s str, Nodes)>,
+}
+
+impl<'s> Reach<'s> {
+    pub fn of(context: &'s RuleContext, queue: &Queue, set: &'s PodSet<'s>) -> Self {
+        let mut verdict = Verdict::default();
+        let DesiredAffinity { required, preferred } = terms::gather(&context.config.affinity, &set.usage, &mut verdict);
+        let mut filter = NodeFilter::of(set.spec, &AddedTerms::of(set.meta, set.spec).required);
+        let of_fuse = required.iter().filter(|term| term.reason == Reason::FuseRequired);
+        filter.selector.extend(of_fuse.flat_map(|term| term.any_of.clone()));
+        let mut reach = Self {
+            set,
+            needs: Needs::of(context, queue, set.spec, filter),
+            required: Target::default(),
+            preferred: Target::default(),
+            unmet: None,
+            unlabelled: None,
+            notes: verdict.notes,
+        };
+        for term in required {
+            reach.require(context, term);
+        }
+        reach.preferred = reach.required.clone();
+        for term in preferred.into_iter().filter(|term| term.locality == NODE_LOCALITY) {
+            if let Some(dataset) = term.dataset {
+                reach.prefer(
+                    context,
+                    Requirement { reason: Reason::CacheTried, dataset, any_of: vec![term.expression] },
+                );
+            }
+        }
+        reach
+    }
+
+    fn require(&mut self, context: &RuleContext, term: Requirement<'s>) {
+        match (&*term.any_of, self.narrow(context, &self.required, &term, Demand::Required)) {
+            (_, Some(Ok(nodes))) => self.required.narrow_to(term.dataset, nodes),
+            (_, Some(Err(cause))) => self.unmet = self.unmet.take().or(Some(cause)),
+            ([cache, nearby] | [nearby, cache], None) if is_for_a_cache(cache) && warnings::knows_nodes(context) => {
+                let nodes = context.facts.with_index(|index| index.cache_nodes(&cache.key));
+                let far = queue::exclude_far_flavors(self.needs.flavors().map(|(_, flavor)| &**flavor), &nodes, nearby);
+                self.required.terms.extend(far.map(|far| of_flavors(term.dataset, vec![far])));
+            }
+            _ => {}
+        }
+        self.required.terms.push(term);
+    }
+
+    fn prefer(&mut self, context: &RuleContext, term: Requirement<'s>) {
+        match self.narrow(context, &self.preferred, &term, Demand::Preferred) {
+            Some(Ok(nodes)) => self.preferred.narrow_to(term.dataset, nodes),
+            Some(Err(cause)) => {
+                let is_labelled =
+                    self.set.usage.mounted.iter().any(|it| it.name == term.dataset && it.cache.labels_nodes());
+                let is_nowhere =
+                    context.facts.with_index(|index| index.nodes_with(&term.any_of[0].key).next().is_none());
+                self.unlabelled = self.unlabelled.or(Some(term.dataset).filter(|_| is_labelled && is_nowhere));
+                let message = message!("is not sent to a cache that it prefers: {cause}");
+                return self.notes.push(Note::new(Reason::WorkloadUnplaced, message));
+            }
+            None => {}
+        }
+        self.preferred.terms.push(term);
+    }
+
+    /// Returns the nodes of `target` that also meet a term. Returns `None` unless that is for a cache's nodes alone.
+    fn narrow(
+        &self,
+        context: &RuleContext,
+        target: &Target,
+        term: &Requirement,
+        demand: Demand,
+    ) -> Option<Result<Nodes, Message>> {
+        let (dataset, [cache]) = (term.dataset, &*term.any_of) else { return None };
+        if !is_for_a_cache(cache) || !warnings::knows_nodes(context) {
+            return None;
+        }
+        let holders = context.facts.with_index(|index| index.cache_nodes(&cache.key));
+        Some(match &target.nodes {
+            _ if holders.is_empty() => Err(message!("no node holds the cache of Dataset {dataset}")),
+            Some((first, nodes)) => {
+                let both: Nodes = nodes.iter().filter(|node| node.label(&cache.key).is_some()).cloned().collect();
+                let apart =
+                    || message!("no usable node holds the caches of both Dataset {first} and Dataset {dataset}");
+                Some(both).filter(|both| !both.is_empty()).ok_or_else(apart)
+            }
+            None => (self.needs.usable(holders, demand))
+                .map_err(|fault| message!("no node with the cache of Dataset {dataset} can take its pods ({fault})")),
+        })
+    }
+
+    /// Returns whether it has a preference that terms could serve, now or once Fluid has labelled a node.
+    pub fn has_preference(&self) -> bool {
+        self.preferred.terms.len() > self.required.terms.len() || self.unlabelled.is_some()
+    }
+
+    /// Returns whether the caches that it prefers could hold all its pods at once, as far as is known.
+    pub fn fits_whole(&self) -> bool {
+        self.preferred.nodes.as_ref().is_none_or(|(_, nodes)| self.needs.places_on(nodes) >= self.set.count.into())
+    }
+
+    /// Returns the names of the flavors that are left to it while it is held to the caches that it prefers.
+    pub fn preferred_flavors(&self) -> impl Iterator<Item = &str> {
+        let nodes = self.preferred.nodes.as_ref().map(|(_, nodes)| nodes);
+        let left = self
+            .needs
+            .flavors()
+            .filter(move |(_, flavor)| nodes.is_none_or(|nodes| nodes.iter().any(|node| flavor.holds(node))));
+        left.map(|(name, _)| name.as_str())
+    }
+
+    /// Returns a target's terms, with those that rule out the flavors that have none of its nodes.
+    pub fn terms(&self, target: &Target<'s>) -> Vec<Requirement<'s>> {
+        let mut terms = target.terms.clone();
+        if let Some((dataset, nodes)) = &target.nodes {
+            let others = queue::exclude_flavors_without(self.needs.flavors().map(|(_, flavor)| &**flavor), nodes);
+            terms.extend(others.into_iter().map(|any_of| of_flavors(dataset, any_of)));
+        }
+        terms
+    }
+}
+
+impl<'s> Target<'s> {
+    fn narrow_to(&mut self, dataset: &'s str, nodes: Nodes) {
+        self.nodes = Some((self.nodes.as_ref().map_or(dataset, |(first, _)| first), nodes));
+    }
+}
+
+fn is_for_a_cache(expression: &Expression) -> bool {
+    expression.key.starts_with(keys::CACHE_PREFIX)
+}
+
+fn of_flavors(dataset: &str, any_of: Vec<Expression>) -> Requirement<'_> {
+    Requirement { reason: Reason::CacheFlavors, dataset, any_of }
+}
+
+pub type Nodes = Vec<Arc<NodeFacts>>;
+
+/// What a pod set needs of a node, apart from its caches.
+pub struct Needs {
+    filter: Option<NodeFilter>,
+    tolerations: Vec<Toleration>,
+    requests: Room,
+    /// A node must be in one flavor of each of these resource groups.
+    groups: Vec<Vec<NamedFlavor>>,
+}
+
+impl Needs {
+    pub fn of(context: &RuleContext, queue: &Queue, spec: &Spec, filter: NodeFilter) -> Self {
+        let mut requests = totals::requests(spec);
+        let groups = queue.flavors_for(context, &requests);
+        let mut tolerations = Toleration::all_of(spec);
+        tolerations.extend(Toleration::of_resources(&requests));
+        tolerations.extend(groups.iter().flatten().flat_map(|(_, flavor)| flavor.tolerations.clone()));
+        // A scheduler's extender may grant a resource that no node lists. A queue does not count such a one.
+        requests.retain(|name, _| !name.contains('/') || queue.may_cover(name));
+        Self { filter: Some(filter).filter(NodeFilter::is_cheap), tolerations, requests, groups }
+    }
+
+    pub fn flavors(&self) -> impl Iterator<Item = &NamedFlavor> {
+        self.groups.iter().flatten()
+    }
+
+    /// Returns how many of the pods these nodes could hold together.
+    pub fn places_on(&self, nodes: &[Arc<NodeFacts>]) -> u64 {
+        nodes.iter().map(|node| node.places_for(&self.requests, &Room::new())).fold(0, u64::saturating_add)
+    }
+
+    /// Keeps the usable ones of a cache's nodes. If that leaves none, the error says why.
+    pub fn usable(&self, nodes: Nodes, demand: Demand) -> Result<Nodes, Message> {
+        let nodes = keep(nodes, |node| {
+            let is_allowed = self.filter.as_ref().is_none_or(|filter| node.passes(filter));
+            (!is_allowed).then(|| message!("is ruled out by the pods' other terms"))
+        })?;
+        let nodes = keep(nodes, |node| Some(message!("has only {}", node.shortage(&self.requests, &Room::new())?)))?;
+        let nodes = keep(nodes, |node| {
+            let is_in_queue = self.groups.iter().all(|group| group.iter().any(|(_, flavor)| flavor.holds(node)));
+            (!is_in_queue).then(|| message!("is in no flavor of the queue"))
+        })?;
+        let tolerated = |all: bool| {
+            keep(nodes.clone(), |node| {
+                let taint = node.untolerated(&self.tolerations).find(|taint| all || taint.is_of_a_condition())?;
+                Some(message!("has the taint {taint}"))
+            })
+        };
+        // A webhook may give the pods a toleration that their template lacks, and a job must not wait for ever for that.
+        tolerated(true).or_else(|fault| if demand == Demand::Required { tolerated(false) } else { Err(fault) })
+    }
+}
+
+fn keep(mut nodes: Nodes, fault: impl Fn(&NodeFacts) -> Option<Message>) -> Result<Nodes, Message> {
+    let first = nodes.first().cloned();
+    nodes.retain(|node| fault(node).is_none());
+    match first.filter(|_| nodes.is_empty()) {
+        Some(node) => Err(message!("{} {}", node.name(), fault(&node).unwrap_or_default())),
+        None => Ok(nodes),
+    }
+}

@@ -1,0 +1,202 @@
+//! Moves Kueue's Workloads on: activates those whose data is ready, ends their patience, and keeps their terms on the
+//! cache. It also tells of those that hold quota in vain. This is no repair, so it is done in every mode.
+
+use async_trait::async_trait;
+use tracing::info;
+
+use super::phases::Plan;
+use super::stuck;
+use super::workload::{Trigger, Workload};
+use crate::cluster::error::ApiError;
+use crate::controller::context::{ANSWER_LIFETIME, Context, LiveClient};
+use crate::controller::metrics::{PATIENT, UNSCHEDULABLE};
+use crate::controller::reconciler::{Error, PerKey, Reconciler, Report, Requeue};
+use crate::controller::timing;
+use crate::features::affinity::reconciler::waiter::{self, Dependencies, TELL_AFTER, Waiter};
+use crate::features::affinity::waiting::GateDecision;
+use crate::features::kueue;
+use crate::json;
+use crate::json::view::WorkloadView;
+use crate::model::index::handle::Handle;
+use crate::model::index::kueue_workload::Quota;
+use crate::model::index::record::Record;
+use crate::model::index::{Change, Index, locality};
+use crate::model::kind::{Key, Kind};
+use crate::model::stored::queue::QueuePhase;
+use crate::model::text::message;
+use crate::patch::PodSpecAt;
+use crate::rules::case::{self, Source};
+use crate::rules::facts::Facts;
+
+/// Its keys are the Workloads that the index keeps.
+pub struct KueueWorkloads<'a> {
+    context: &'a Context,
+    reports: PerKey<Vec<Report>>,
+    dependencies: Dependencies,
+}
+
+#[async_trait(?Send)]
+impl Reconciler for KueueWorkloads<'_> {
+    fn name(&self) -> &'static str {
+        "kueue"
+    }
+
+    fn keys(&self, index: &Index) -> Vec<Key> {
+        index.kueue_workloads.keys()
+    }
+
+    fn keys_for(&self, index: &Index, change: &Change) -> Vec<Key> {
+        let records = change.records();
+        let own: Vec<_> = match change.key.kind {
+            Kind::KueueWorkload => return vec![change.key.clone()],
+            _ if index.kueue_workloads.is_empty() => return Vec::new(),
+            // Its status changes with every admission, and bears only on tries, which are over in a moment.
+            Kind::ClusterQueue if has_same_spec(change) => return Vec::new(),
+            // A Workload's terms depend on the nodes of the Datasets that it has read.
+            Kind::Node => records
+                .filter_map(|record| if let Record::Node(node) = record { Some(node) } else { None })
+                .flat_map(|node| locality::datasets_on(index, node))
+                .flat_map(|dataset| self.dependencies.take_dependants(&dataset))
+                .collect(),
+            _ => records
+                .filter_map(|record| {
+                    if let Record::Pod(pod) = record { pod.stuck_workload(&change.key.namespace) } else { None }
+                })
+                .collect(),
+        };
+        [own, waiter::woken_by(&self.dependencies, change)].concat()
+    }
+
+    async fn reconcile(&self, key: &Key) -> Result<Requeue, Error> {
+        self.reports.with(key, async |reports| self.step(key, reports).await).await
+    }
+}
+
+impl<'a> KueueWorkloads<'a> {
+    pub fn new(context: &'a Context) -> Self {
+        Self { context, reports: PerKey::default(), dependencies: Dependencies::default() }
+    }
+
+    async fn step(&self, key: &Key, reports: &mut Vec<Report>) -> Result<Requeue, Error> {
+        let context = self.context;
+        self.dependencies.forget(key);
+        let workload = context.index().kueue_workloads.get(&key.namespace, &key.name).cloned();
+        let Some(workload) = workload else {
+            reports.clear();
+            return Ok(Requeue::OnChange);
+        };
+        let (uid, dependencies) = (&workload.handle.uid, &self.dependencies);
+        let waiter = Waiter { context, key, uid, created: workload.created, dependencies, must_poll: false.into() };
+        if !workload.is_queued && workload.phase() != QueuePhase::Waiting {
+            let requeue;
+            (*reports, requeue) = report_stuck(&waiter, workload.quota.as_ref()).await?;
+            return Ok(requeue);
+        }
+        let trigger = Trigger::Stored(context.now());
+        let decide = |facts: &Facts, workload: &Workload| {
+            let rules = case::RuleContext { config: &context.config, facts, source: Source::Cluster };
+            waiter.tracing(facts, |_| kueue::decide(&rules, workload, trigger))
+        };
+        // The index keeps no excerpt of a very large Workload.
+        let foreseen = match workload.excerpt.as_deref().map(json::parse::<WorkloadView>) {
+            Some(Ok(view)) => Some(context.resolve(|facts| decide(facts, &Workload::of(&key.namespace, &view))).await?),
+            _ => None,
+        };
+        let plan = match foreseen {
+            Some(plan) if plan.verdict.edits.is_empty() => plan,
+            foreseen => match sync_workload(&context.live_client(), key, decide).await {
+                Ok(Some(plan)) => {
+                    tell_of_changes(&waiter, &plan);
+                    plan
+                }
+                // If it is really gone, the watch will say so first.
+                Ok(None) => return Ok(context.requeue_after(ANSWER_LIFETIME)),
+                Err(error) if error.is_refusal() => {
+                    let event = waiter.event("ReleaseRefused", "", message!("It stays as it is: {error}"));
+                    let count = foreseen.and_then(|plan| Some(waiter.count(plan.wait?.1, &plan.dataset)));
+                    *reports = count.into_iter().chain([context.events.keep(event)]).collect();
+                    return Ok(context.requeue_after(context.config.repair.backoff));
+                }
+                Err(error) => return Err(error.into()),
+            },
+        };
+        let requeue;
+        (*reports, requeue) = report_wait(&waiter, &plan);
+        Ok(requeue.min(waiter.poll()))
+    }
+}
+
+fn has_same_spec(Change { before, after, .. }: &Change) -> bool {
+    matches!((before, after), (Some(Record::ClusterQueue(was)), Some(Record::ClusterQueue(is))) if was.spec == is.spec)
+}
+
+/// Shows that a Workload holds quota for pods that cannot run, once that has lasted.
+async fn report_stuck(waiter: &Waiter<'_>, quota: Option<&Quota>) -> Result<(Vec<Report>, Requeue), Error> {
+    let context = waiter.context;
+    let find = |facts: &Facts| {
+        let rules = case::RuleContext { config: &context.config, facts, source: Source::Cluster };
+        waiter.tracing(facts, |_| stuck::find(&rules, waiter.key, quota?))
+    };
+    let Some(stuck) = context.resolve(find).await? else { return Ok((Vec::new(), Requeue::OnChange)) };
+    let tell_at = timing::after(stuck.since, TELL_AFTER);
+    if context.now() < tell_at {
+        return Ok((Vec::new(), Requeue::At(tell_at)));
+    }
+    let event = context.events.keep(waiter.event("CacheUnreachable", "", stuck.message));
+    Ok((vec![waiter.count_as(UNSCHEDULABLE, &stuck.dataset), event], Requeue::OnChange))
+}
+
+fn tell_of_changes(waiter: &Waiter, plan: &Plan) {
+    let events = &waiter.context.events;
+    if let Some((waiting, GateDecision::Open(cutoff))) = &plan.wait {
+        info!(object = %waiter.key, "activated");
+        events.post(match cutoff {
+            Some(cutoff) => waiter.cut_off(*cutoff, waiting, "It was activated"),
+            None => waiter.event("DataReady", "", "It has nothing more to wait for, and was activated".into()).normal(),
+        });
+    }
+    if let Some(patience) = plan.ran_out {
+        let message = message!("It got no quota on its cache within {patience}, and may now run anywhere");
+        events.post(waiter.event("PatienceRanOut", "", message).normal());
+    }
+}
+
+/// Shows what a Workload still waits for, and says when that ends of itself.
+fn report_wait(waiter: &Waiter, plan: &Plan) -> (Vec<Report>, Requeue) {
+    let (event, decision, requeue) = match &plan.wait {
+        Some((waiting, decision @ GateDecision::ClosedUntil(time))) => {
+            let message = message!(
+                "penstock has deactivated it, so that it holds no quota while it waits: {}",
+                waiter.describe(waiting)
+            );
+            (waiter.event("WaitingForData", "", message).normal(), decision, Requeue::At(*time))
+        }
+        Some((waiting, decision @ GateDecision::Overdue(cutoff))) => {
+            let outcome = "It stays inactive until a node holds the cache that it requires";
+            (waiter.cut_off(*cutoff, waiting, outcome), decision, Requeue::OnChange)
+        }
+        _ => {
+            let reports = plan.patient_until.map(|_| waiter.count_as(PATIENT, &plan.dataset));
+            return (reports.into_iter().collect(), plan.patient_until.map_or(Requeue::OnChange, Requeue::At));
+        }
+    };
+    (vec![waiter.count(*decision, &plan.dataset), waiter.context.events.keep(event)], requeue)
+}
+
+/// Decides from the whole of one of Kueue's Workloads, and then makes every change in one patch.
+/// Returns `None` if the API server does not have it.
+pub async fn sync_workload(
+    client: &LiveClient<'_>,
+    key: &Key,
+    decide: impl Fn(&Facts, &Workload) -> Plan,
+) -> Result<Option<Plan>, ApiError> {
+    let Some(text) = client.live.api.get_text(key).await? else { return Ok(None) };
+    let view: WorkloadView = json::parse(&text).unwrap_or_default();
+    let workload = Workload::of(&key.namespace, &view);
+    let plan = client.resolve(|facts| decide(facts, &workload)).await?;
+    if !plan.verdict.edits.is_empty() {
+        let (handle, sets) = (Handle::of(&view.metadata), PodSpecAt::PodSets(&view.spec.pod_sets));
+        client.writer.patch_with_spec(key, &handle, sets, &plan.verdict.edits).await?;
+    }
+    Ok(Some(plan))
+}

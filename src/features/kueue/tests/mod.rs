@@ -1,0 +1,4 @@
+//! What Kueue's Workloads get, in process.
+
+mod queues;
+mod workloads;

@@ -1,0 +1,4 @@
+//! The repair of workloads, in process.
+
+mod plans;
+mod steps;
