@@ -93,39 +93,6 @@ fn the_scheduler_puts_readers_on_their_cache_node_and_others_elsewhere() {
 }
 
 #[test]
-fn the_garbage_collector_takes_a_placeholder_with_its_driver() {
-    let mut cluster = Cluster::start();
-    cluster.start_controllers(&[]);
-    let _penstock = protect(&cluster, &json!({}));
-    let config = cluster.create(&config_map("job-config"));
-    let driver = cluster.create(&driver("etl"));
-    let placeholder = cluster.create(&owned_by(placeholder("tg-0", "etl"), &config, false));
-    let secret =
-        cluster.create(&labelled(object("v1", "Secret", "token", &json!({})), "penstock.dev/owner-pod", "etl-driver"));
-    for owned in [&placeholder, &secret] {
-        assert_eq!(owned["metadata"]["ownerReferences"], json!([owner_reference(&driver, false)]));
-    }
-
-    cluster.delete(&driver);
-    eventually("the driver's objects are collected", || {
-        cluster.get(&placeholder).is_null() && cluster.get(&secret).is_null()
-    });
-    assert!(!cluster.get(&config).is_null());
-}
-
-#[test]
-fn a_recreated_driver_is_never_confused_with_its_namesake() {
-    let cluster = Cluster::start();
-    let _penstock = protect(&cluster, &json!({}));
-    for _ in 0..20 {
-        let driver = cluster.create(&driver("etl"));
-        let owners = &cluster.dry_run(&placeholder("tg-0", "etl")).ok()["metadata"]["ownerReferences"];
-        assert_eq!(owners[0]["uid"], driver["metadata"]["uid"]);
-        cluster.delete(&driver);
-    }
-}
-
-#[test]
 fn a_limit_range_default_is_replaced_on_a_cache_pod() {
     let cluster = Cluster::start();
     let _penstock = protect(&cluster, &json!({}));

@@ -1,43 +1,20 @@
 //! penstock's binary, tested from outside. Run these through `tests/run`, which supplies the control plane.
 
 mod admission;
-mod agreement;
-mod answers;
-mod budget;
-mod chart;
-mod commands;
-mod corrections;
-mod doctor;
-mod drift;
-mod explain_jobs;
-mod faults;
-mod headroom;
+mod affinity;
+mod cli;
+mod cluster;
+mod controller;
 mod health;
-mod in_place;
-mod inputs;
+mod install;
 mod kueue;
 mod layout;
-mod leadership;
-mod load;
-mod lowering;
-mod manifests;
 mod manual;
+mod memory;
 mod node_labels;
-mod nominations;
-mod outages;
-mod pauses;
-mod placement;
-mod preview;
-mod refusals;
-mod release;
-mod repair;
-mod restarts;
-mod rights;
-mod self_service;
+mod owners;
+mod rollout;
 mod server;
-mod tenants;
-mod watches;
-mod yaml;
 
 use std::process::Command;
 

@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 use testbed::{Cluster, Installation, eventually, objects::*, throughout};
 
-use crate::{BINARY, create_all, protect, repair::writes};
+use crate::rollout::repair::writes;
+use crate::{BINARY, create_all, protect};
 
 /// A settled cache with an 8Gi memory tier, and its worker's workload and pod.
 pub fn cache_on(cluster: &Cluster, name: &str, node: &str) -> (Value, Value) {

@@ -3,12 +3,9 @@
 use serde_json::{Value, json};
 use testbed::{Cluster, Ran, eventually, objects::*, run};
 
-use crate::{
-    BINARY, against, create_all,
-    node_labels::cache_on,
-    placement::{node_of, with_cache_node},
-    protect,
-};
+use crate::affinity::placement::{node_of, with_cache_node};
+use crate::node_labels::cache_on;
+use crate::{BINARY, against, create_all, protect};
 
 fn as_json(cluster: &Cluster, args: &[&str]) -> Value {
     serde_json::from_str(&against(cluster, &[args, &["-o", "json"]].concat(), "").exits(0).stdout).unwrap()

@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 use testbed::{Cluster, objects::*, run};
 
-use crate::{create_all, node_labels::cache_on, penstock};
+use crate::node_labels::cache_on;
+use crate::{create_all, penstock};
 
 #[test]
 fn drift_reads_a_cluster_prints_a_table_and_changes_nothing() {

@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 use testbed::{Cluster, Ran, eventually, objects::*, run};
 
-use crate::{against, create_all, penstock, placement::with_cache_node, protect};
+use crate::affinity::placement::with_cache_node;
+use crate::{against, create_all, penstock, protect};
 
 fn from_files(objects: &[Value], name: &str) -> Ran {
     run(&mut penstock(&["explain", "-n", "ml", "--objects", "-", name]), json!(objects).to_string())

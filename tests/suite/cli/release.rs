@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 use testbed::{Cluster, Installation, Penstock, eventually, objects::*};
 
-use crate::{BINARY, against, create_all, pauses::paused_rollout, protect};
+use crate::rollout::pauses::paused_rollout;
+use crate::{BINARY, against, create_all, protect};
 
 fn stop(mut penstock: Penstock) {
     penstock.process.terminate();

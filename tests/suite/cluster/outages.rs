@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 use testbed::{Cluster, Crds, Installation, Penstock, Proxy, eventually, objects::*};
 
-use crate::{BINARY, create_all, load::under_load, protect};
+use crate::server::load::under_load;
+use crate::{BINARY, create_all, protect};
 
 /// Whether a reader of the dataset is sent to its cache.
 fn knows(penstock: &Penstock, dataset: &str) -> bool {

@@ -3,12 +3,9 @@
 use serde_json::{Value, json};
 use testbed::{Cluster, Installation, Penstock, eventually, objects::*, throughout};
 
-use crate::{
-    BINARY, create_all,
-    node_labels::{cache_on, fluid_labels},
-    protect,
-    repair::{block, class_workers, count_at, edit_class, report_rollout, stray_placeholder, writes},
-};
+use crate::node_labels::{cache_on, fluid_labels};
+use crate::rollout::repair::{block, class_workers, count_at, edit_class, report_rollout, stray_placeholder, writes};
+use crate::{BINARY, create_all, protect};
 
 fn leads(penstock: &Penstock) -> bool {
     penstock.metric("penstock_leader") == 1

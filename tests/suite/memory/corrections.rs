@@ -3,11 +3,8 @@
 use serde_json::{Value, json};
 use testbed::{Cluster, eventually, objects::*, throughout};
 
-use crate::{
-    against,
-    headroom::{limit_of, released_fluid},
-    protect,
-};
+use crate::memory::headroom::{limit_of, released_fluid};
+use crate::{against, protect};
 
 /// Returns the StatefulSet of two Alluxio masters that have 1Gi, and its pods.
 fn masters(cluster: &Cluster) -> (Value, [Value; 2]) {

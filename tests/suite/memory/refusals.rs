@@ -5,11 +5,8 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 use testbed::{Cluster, eventually, objects::*, throughout};
 
-use crate::{
-    against, create_all,
-    headroom::{limit_of, released_fluid},
-    protect,
-};
+use crate::memory::headroom::{limit_of, released_fluid};
+use crate::{against, create_all, protect};
 
 fn start_worker(cluster: &mut Cluster) -> Value {
     cluster.start_controllers(&["statefulset-controller"]);

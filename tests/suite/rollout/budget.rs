@@ -1,12 +1,10 @@
-//! Who can start a rollout, and who can keep its slot. `src/repair/tests` has the lagging watches and lost replies.
+//! Who can start a rollout, and who can keep its slot. `src/features/tests/simulation` has the lagging watches and lost replies.
 
 use serde_json::{Value, json};
 use testbed::{Cluster, Installation, eventually, objects::*, throughout};
 
-use crate::{
-    BINARY, create_all, protect,
-    repair::{block, class_workers, count_at, edit_class, report_rollout},
-};
+use crate::rollout::repair::{block, class_workers, count_at, edit_class, report_rollout};
+use crate::{BINARY, create_all, protect};
 
 /// Marks a workload as an earlier release would while it rolls out.
 fn rolling(revision: &str) -> Value {
@@ -76,7 +74,7 @@ fn a_slot_in_the_format_of_0_1_0_is_kept_until_its_rollout_ends() {
     let progress = json!({"revision": "bc0e0095b1060c1c", "phase": "Patched", "attempts": 1, "until": until});
     cluster.patch(&workers[1], &overwrite(&limits("4Gi")));
     cluster.patch(&workers[1], &json!({"metadata": {"annotations": {"penstock.dev/repair": progress.to_string()}}}));
-    let ledger = include_str!("../stored/format-2-ledger.json").replace("$DEADLINE", &until);
+    let ledger = include_str!("../../stored/format-2-ledger.json").replace("$DEADLINE", &until);
     let ledger = ledger.replace("$UID", workers[1]["metadata"]["uid"].as_str().unwrap());
     let metadata =
         json!({"metadata": {"namespace": "penstock-system", "annotations": {"penstock.dev/budget": ledger}}});

@@ -3,10 +3,8 @@
 use serde_json::{Value, json};
 use testbed::{Cluster, Installation, Penstock, eventually, objects::*, throughout};
 
-use crate::{
-    BINARY, against, create_all, protect,
-    repair::{block, edit_class},
-};
+use crate::rollout::repair::{block, edit_class};
+use crate::{BINARY, against, create_all, protect};
 
 /// Returns a StatefulSet that has its one pod, with a limit of 2Gi.
 pub fn running_cache(cluster: &mut Cluster) -> Value {

@@ -3,10 +3,8 @@
 use serde_json::{Value, json};
 use testbed::{Cluster, eventually, objects::*, throughout};
 
-use crate::{
-    against, create_all, protect,
-    repair::{block, class_workers, count_at, report_rollout},
-};
+use crate::rollout::repair::{block, class_workers, count_at, report_rollout};
+use crate::{against, create_all, protect};
 
 fn with_cpu(cpu: &str) -> Value {
     json!({"limits": {"cpu": cpu, "memory": "2Gi"}, "requests": {"cpu": "10m"}})

@@ -3,12 +3,9 @@
 use serde_json::{Value, json};
 use testbed::{Cluster, Installation, Penstock, eventually, objects::*};
 
-use crate::{
-    BINARY, create_all,
-    in_place::running_cache,
-    protect,
-    repair::{block, edit_class},
-};
+use crate::rollout::in_place::running_cache;
+use crate::rollout::repair::{block, edit_class};
+use crate::{BINARY, create_all, protect};
 
 const RELABELLING: &str = "object.metadata.labels != oldObject.metadata.labels";
 
@@ -107,7 +104,7 @@ fn a_pause_in_the_format_of_0_1_0_is_ended_after_its_leader_was_killed() {
     let mut cluster = Cluster::start();
     let set = running_cache(&mut cluster);
     let worker = cluster.get(&pod("demo-worker-0"));
-    let sample = include_str!("../stored/format-2-paused.json");
+    let sample = include_str!("../../stored/format-2-paused.json");
     let sample = sample.replace("$FROM", worker["metadata"]["labels"]["controller-revision-hash"].as_str().unwrap());
     let resize = json!({"spec": {"containers": [{"name": "worker", "resources": limits("3Gi")}]}}).to_string();
     edit_class(&cluster, "3Gi");

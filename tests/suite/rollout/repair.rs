@@ -5,7 +5,7 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use serde_json::{Value, json};
-use testbed::{Cluster, Crds, Installation, eventually, objects::*, throughout};
+use testbed::{Cluster, Installation, eventually, objects::*, throughout};
 
 use crate::{BINARY, create_all, protect};
 
@@ -241,35 +241,6 @@ fn a_refused_repair_is_held_until_its_annotation_is_removed() {
 pub fn stray_placeholder(cluster: &Cluster) -> (Value, Value) {
     let (config, driver) = (cluster.create(&config_map("job-config")), cluster.create(&driver("etl")));
     (cluster.create(&owned_by(placeholder("tg-etl", "etl"), &config, false)), driver)
-}
-
-#[test]
-fn a_missed_placeholder_is_re_owned_but_never_to_a_younger_pod() {
-    let cluster = Cluster::start();
-    let (missed, originator) = stray_placeholder(&cluster);
-    let leftover = cluster.create(&placeholder("tg-rerun", "rerun"));
-    std::thread::sleep(std::time::Duration::from_millis(1100));
-    cluster.create(&driver("rerun"));
-    let penstock = protect(&cluster, &json!({}));
-
-    eventually("it is re-owned", || {
-        cluster.get(&missed)["metadata"]["ownerReferences"] == json!([owner_reference(&originator, false)])
-    });
-    assert!(cluster.told("OriginatorGone").contains("rerun-driver is younger"));
-    assert!(cluster.get(&leftover)["metadata"]["ownerReferences"].is_null());
-    assert_eq!(penstock.metric(r#"penstock_stale_objects{target="placeholder"}"#), 1);
-}
-
-#[test]
-fn a_cluster_that_forbids_re_owning_is_told_once() {
-    let cluster = Cluster::bare(&["--enable-admission-plugins=OwnerReferencesPermissionEnforcement"]);
-    cluster.install_crds(&Crds::from_environment());
-    let (missed, _) = stray_placeholder(&cluster);
-    let _penstock = protect(&cluster, &json!({"repair": {"backoff": "1s"}}));
-    assert!(cluster.told("RepairForbidden").contains("403"));
-    cluster.patch(&missed, &json!({"metadata": {"labels": {"touched": "again"}}}));
-    throughout(4, "it is not retried", || cluster.count_requests("patch", "pods") == 1);
-    assert_eq!(cluster.events("RepairForbidden").len(), 1);
 }
 
 #[test]

@@ -3,12 +3,9 @@
 use serde_json::{Value, json};
 use testbed::{Cluster, Penstock, eventually, objects::*, throughout};
 
-use crate::{
-    against, create_all,
-    node_labels::{cache_on, fluid_labels},
-    protect,
-    repair::{class_workers, count_at, edit_class, report_rollout},
-};
+use crate::node_labels::{cache_on, fluid_labels};
+use crate::rollout::repair::{class_workers, count_at, edit_class, report_rollout};
+use crate::{against, create_all, protect};
 
 /// Runs the first kubectl command in a text, through a shell, as its reader would.
 pub fn run_printed(cluster: &Cluster, text: &str) {

@@ -12,12 +12,9 @@ use std::{
 use serde_json::json;
 use testbed::{Installation, Pair, Penstock, Server, eventually, objects::*, throughout};
 
-use crate::{
-    BINARY,
-    load::under_load,
-    server::{connect, request_head, status_line},
-    serving,
-};
+use crate::server::load::under_load;
+use crate::server::{connect, request_head, status_line};
+use crate::{BINARY, serving};
 
 fn served_certificate(server: &Server) -> Vec<u8> {
     let mut stream = connect(server);

@@ -1,5 +1,9 @@
 //! The server: protocols, keys, bad requests, logs and the flags that stop a start.
 
+pub mod faults;
+pub mod load;
+pub mod tenants;
+
 use std::{
     fs,
     io::{BufRead, BufReader, Write},

@@ -1,0 +1,12 @@
+//! The commands.
+
+pub mod answers;
+pub mod commands;
+pub mod doctor;
+pub mod drift;
+pub mod explain_jobs;
+pub mod inputs;
+pub mod preview;
+pub mod release;
+pub mod rights;
+pub mod yaml;

@@ -1,0 +1,3 @@
+//! The loop, apart from any one feature.
+
+pub mod leadership;

@@ -1,0 +1,4 @@
+//! The chart and the kustomize base.
+
+pub mod chart;
+pub mod manifests;
