@@ -39,7 +39,8 @@ pub fn cpu(report: &mut Report, review: &[u8], running: Option<&Target>, to_star
     let (cluster, _, penstock) = fixtures::stage();
     let started = to_start.map(|other| other.start(&cluster, &penstock));
     let other = running.or(started.as_ref().map(|(_, target)| target));
-    let ((_floor, floor), ours) = (floor::start(cluster.path("floor.log")), Target::of(&penstock));
+    let (_floor, floor) = floor::start(cluster.path("floor.log"));
+    let ours = Target::of(&penstock);
     let large = fixtures::review(10 * review.len());
     let mut loads = vec![(&floor, review), (&ours, review), (&ours, &large)];
     loads.extend(other.map(|other| (other, review)));
@@ -68,7 +69,8 @@ const CHURN_PACE: Duration = Duration::from_millis(10);
 
 /// Changes what penstock keeps of a claim and of a Dataset, in turn. Returns the changes per second.
 fn stir(cluster: &Cluster, stop: &AtomicBool) -> f64 {
-    let (started, mut changes) = (Instant::now(), 0);
+    let started = Instant::now();
+    let mut changes = 0;
     while changes < 10_000 && !stop.load(Relaxed) {
         changes += 1;
         match changes % 4 {
@@ -92,14 +94,17 @@ pub fn churn(report: &mut Report, review: &[u8]) {
         cluster.create(&object);
     }
     // The floor watches nothing, so what it loses to the churn is the machine's doing.
-    let ((floor_process, floor), ours) = (floor::start(cluster.path("floor.log")), Target::of(&penstock));
+    let (floor_process, floor) = floor::start(cluster.path("floor.log"));
+    let ours = Target::of(&penstock);
     let cores = Cores::split(&[floor_process.id(), penstock.process.id()], &cluster.process_ids());
     let measure = |into: &mut [Vec<f64>; 2]| {
         for (target, rounds) in [&floor, &ours].into_iter().zip(into) {
             rounds.push(percentile(&target.load(review, 2, Some(PACE)).latencies_micros, 99));
         }
     };
-    let (mut quiet, mut busy, mut rates) = (Default::default(), Default::default(), Vec::new());
+    let mut quiet = Default::default();
+    let mut busy = Default::default();
+    let mut rates = Vec::new();
     for _ in 0..11 {
         measure(&mut quiet);
         let stop = AtomicBool::new(false);

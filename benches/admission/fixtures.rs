@@ -19,8 +19,8 @@ pub fn cluster() -> Vec<Value> {
             format!("{lower}NumberReady"): 1, format!("{lower}Phase"): "Ready"}),
         );
     }
-    let ([images, alluxio, images_claim], [_, _, corpus_claim]) =
-        (objects::cached("images"), objects::cached("corpus"));
+    let [images, alluxio, images_claim] = objects::cached("images");
+    let [_, _, corpus_claim] = objects::cached("corpus");
     let juicefs =
         objects::fluid("JuiceFSRuntime", "corpus", &json!({"spec": {"fuse": {"nodeSelector": {"pool": "gpu"}}}}));
     vec![

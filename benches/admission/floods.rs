@@ -70,7 +70,8 @@ fn claims_beside_workloads(count: usize) -> Cost {
     eventually("all wait", || penstock.metric("penstock_waiting_workloads") == count as u64);
     settle(&penstock);
     let claims: Vec<_> = (0..count).map(|n| objects::in_namespace(large::claim(large::CACHES + n), "noisy")).collect();
-    let (cpu, reads) = (cpu_micros(penstock.process.id()), api.contents.gets.load(Relaxed));
+    let cpu = cpu_micros(penstock.process.id());
+    let reads = api.contents.gets.load(Relaxed);
     for claim in &claims {
         api.announce("persistentvolumeclaims", claim);
     }

@@ -40,7 +40,8 @@ pub fn serve(port: u16) -> ! {
         loop {
             let (stream, _) = listener.accept().await.unwrap();
             stream.set_nodelay(true).unwrap();
-            let (handshake, service) = (tls.accept(stream), TowerToHyperService::new(routes.clone()));
+            let handshake = tls.accept(stream);
+            let service = TowerToHyperService::new(routes.clone());
             tokio::spawn(async move {
                 let stream = TokioIo::new(handshake.await?);
                 auto::Builder::new(TokioExecutor::new()).serve_connection(stream, service).await

@@ -25,7 +25,8 @@ const GROWTH_ROUNDS: usize = 7;
 
 /// Announces changes at a steady rate. Returns the share of a core that penstock takes meanwhile.
 fn share_of_core(api: &StandIn, penstock: &Penstock, rate: u32, change: fn(usize) -> (&'static str, Value)) -> f64 {
-    let (started, before) = (Instant::now(), cpu_micros(penstock.process.id()));
+    let started = Instant::now();
+    let before = cpu_micros(penstock.process.id());
     for n in 0..rate * SECONDS {
         let (collection, object) = change(n as usize);
         api.announce(collection, &object);
@@ -65,7 +66,8 @@ fn first_write(report: &mut Report, caches: usize) {
     eventually("it has seen every cache", || runs() >= caches as u64);
     let time_of = |collection, edited: &Value| {
         eventually("it is idle", || penstock.metric("penstock_queue_depth") == 0);
-        let (patches, started) = (api.contents.patches.load(Relaxed), Instant::now());
+        let patches = api.contents.patches.load(Relaxed);
+        let started = Instant::now();
         api.announce(collection, edited);
         while api.contents.patches.load(Relaxed) == patches {
             assert!(started.elapsed() < Duration::from_mins(1), "nothing was written");

@@ -60,7 +60,9 @@ impl Target {
     /// Each connection sends its next review when the last is answered or, with a `pace`, that often.
     pub fn load(&self, review: &[u8], seconds: u64, pace: Option<Duration>) -> Round {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-        let (review, before, start) = (Bytes::copy_from_slice(review), cpu_micros(self.pid), Instant::now());
+        let review = Bytes::copy_from_slice(review);
+        let before = cpu_micros(self.pid);
+        let start = Instant::now();
         let end = start + Duration::from_secs(seconds);
         let connections = (0..CONNECTIONS)
             .map(|index| self.send(&review, end, pace.map(|pace| (start + pace * index / CONNECTIONS, pace))));

@@ -36,9 +36,12 @@ fn clear(cluster: &Cluster) {
 
 /// Returns how many pods reached the cache, and the median milliseconds from a pod's creation to its binding.
 fn one_at_a_time(cluster: &Cluster, is_opted_in: bool) -> (u32, f64) {
-    let (mut changes, mut on_cache, mut times) = (cluster.watch(PODS), 0, Vec::new());
+    let mut changes = cluster.watch(PODS);
+    let mut on_cache = 0;
+    let mut times = Vec::new();
     for n in 0..ONE_AT_A_TIME {
-        let (name, started) = (format!("job-{n}"), Instant::now());
+        let name = format!("job-{n}");
+        let started = Instant::now();
         cluster.create(&job(&name, is_opted_in));
         let bound = changes.find(|pod| pod["metadata"]["name"] == name && node_of(pod).is_some()).unwrap();
         times.push(started.elapsed().as_secs_f64() * 1e3);
@@ -55,7 +58,9 @@ fn burst(cluster: &Cluster, count: usize) -> [f64; 3] {
         let of = |verb| cluster.count_requests(verb, "pods");
         [of("patch"), of("get") + of("list")]
     };
-    let (before, mut changes, mut nodes) = (requests(), cluster.watch(PODS), HashMap::new());
+    let before = requests();
+    let mut changes = cluster.watch(PODS);
+    let mut nodes = HashMap::new();
     std::thread::scope(|scope| {
         scope.spawn(|| in_parallel(0..count, |n| _ = cluster.create(&job(&format!("burst-{n}"), true))));
         while nodes.len() < count {

@@ -3,7 +3,7 @@
 use super::review::{Operation, RawObjects, Review};
 use super::templates;
 use crate::features::kueue;
-use crate::features::kueue::workload::{Trigger, Workload};
+use crate::features::kueue::workload::{QueuedJob, Trigger};
 use crate::json::view::{TemplateOwner, WorkloadView};
 use crate::json::{self, Unreadable};
 use crate::model::edit::Edit;
@@ -16,15 +16,21 @@ pub fn judge_workload(context: &RuleContext, review: &Review) -> Result<Verdict,
     let is_update = request.operation() == Operation::Update;
     // The loop knows the time, and has already decided.
     let is_from_loop = is_update && request.sender() == Sender::Penstock;
-    let Some(RawObjects { object, stored }) = review.raw_objects().filter(|_| !is_from_loop) else {
+    if is_from_loop {
+        return Ok(Verdict::default());
+    }
+    let Some(RawObjects { object, stored }) = review.raw_objects() else {
         return Ok(Verdict::default());
     };
     let workload: WorkloadView = json::parse(object.get())?;
-    let stored = stored.filter(|_| is_update).map(|stored| json::parse::<WorkloadView>(stored.get())).transpose()?;
-    let mut job = Workload::of(request.namespace(), &workload);
+    let stored = match stored {
+        Some(stored) if is_update => Some(json::parse::<WorkloadView>(stored.get())?),
+        _ => None,
+    };
+    let mut job = QueuedJob::from_view(request.namespace(), &workload);
     // A Workload that has the class already must stay editable, or Kueue could not finish it.
     let had_the_class = stored.as_ref().is_some_and(|stored| {
-        kueue::check_queued_job(context.config, &Workload::of(request.namespace(), stored).templates).is_some()
+        kueue::check_queued_job(context.config, &QueuedJob::from_view(request.namespace(), stored).templates).is_some()
     });
     if !had_the_class && let Some(denial) = kueue::check_queued_job(context.config, &job.templates) {
         return Ok(denial.into());
@@ -39,7 +45,7 @@ pub fn patch_workload(review: &Review, edits: &[Edit]) -> Patch {
     // There are edits only if the Workload could be read.
     let workload: WorkloadView =
         review.raw_objects().and_then(|raw| json::parse(raw.object.get()).ok()).unwrap_or_default();
-    Patch::new(&Outline::of_review(&workload.metadata, PodSpecAt::PodSets(&workload.spec.pod_sets)), edits)
+    Patch::new(&Outline::from_review(&workload.metadata, PodSpecAt::PodSets(&workload.spec.pod_sets)), edits)
 }
 
 pub fn judge_templates(context: &RuleContext, review: &Review) -> Result<Verdict, Unreadable> {

@@ -62,7 +62,8 @@ fn judge(context: &RuleContext, review: &Review) -> Verdict {
     let empty = Spec::default();
     let spec = request.spec().or((shape == Shape::Ownable).then_some(&empty));
     let stored = (request.operation() == Operation::Update).then(|| request.stored_spec().unwrap_or(&empty));
-    let (dry_run, namespace) = (request.is_dry_run(), request.namespace());
+    let dry_run = request.is_dry_run();
+    let namespace = request.namespace();
     let subject = spec.map(|spec| Subject {
         shape,
         sender: request.sender(),
@@ -81,7 +82,7 @@ fn judge(context: &RuleContext, review: &Review) -> Verdict {
 
 impl Evaluation<'_> {
     pub fn outcome(&self) -> Outcome {
-        Outcome::of(&self.verdict, self.mode)
+        Outcome::from_verdict(&self.verdict, self.mode)
     }
 
     /// Returns the patch that makes the verdict's edits.
@@ -90,7 +91,8 @@ impl Evaluation<'_> {
         if request.writes_kueue_workload() {
             return jobs::patch_workload(&self.review, &self.verdict.edits);
         }
-        let (no_meta, no_spec) = (Meta::default(), Spec::default());
+        let no_meta = Meta::default();
+        let no_spec = Spec::default();
         let spec = request.spec().unwrap_or(&no_spec);
         let template;
         let pod_spec = match request.shape() {
@@ -102,7 +104,7 @@ impl Evaluation<'_> {
             }
             Some(Shape::Ownable) | None => PodSpecAt::Nowhere,
         };
-        Patch::new(&Outline::of_review(request.meta().unwrap_or(&no_meta), pod_spec), &self.verdict.edits)
+        Patch::new(&Outline::from_review(request.meta().unwrap_or(&no_meta), pod_spec), &self.verdict.edits)
     }
 
     /// Returns the body of the reply.

@@ -31,7 +31,7 @@ pub enum Outcome {
 impl Outcome {
     pub const ALL: [Self; 4] = [Self::Unchanged, Self::Patched, Self::Denied, Self::Reported];
 
-    pub fn of(verdict: &Verdict, mode: Mode) -> Self {
+    pub fn from_verdict(verdict: &Verdict, mode: Mode) -> Self {
         if verdict.edits.is_empty() && !verdict.is_denied() {
             Self::Unchanged
         } else if mode == Mode::Report {

@@ -148,7 +148,7 @@ impl<'a> ReviewRequest<'a> {
 
     /// Returns whether this is a write to something that has a pod template, and is no part of a cache.
     pub fn writes_templates(&self) -> bool {
-        let has_templates = templates::knows(&self.kind.group, &self.kind.kind);
+        let has_templates = templates::is_known_kind(&self.kind.group, &self.kind.kind);
         has_templates && self.is_write() && self.meta().is_some_and(|meta| meta.label(keys::RUNTIME_NAME).is_none())
     }
 
@@ -162,7 +162,10 @@ impl<'a> ReviewRequest<'a> {
 
     /// Returns `None` for a request that no rule acts on.
     pub fn shape(&self) -> Option<Shape> {
-        let shape = Shape::of(&self.kind.group, &self.kind.kind).filter(|_| self.sub_resource.is_empty())?;
+        if !self.sub_resource.is_empty() {
+            return None;
+        }
+        let shape = Shape::from_kind(&self.kind.group, &self.kind.kind)?;
         matches!((self.operation(), shape), (Operation::Create, _) | (Operation::Update, Shape::Workload(_)))
             .then_some(shape)
     }
@@ -181,7 +184,10 @@ impl<'a> ReviewRequest<'a> {
 
     /// Prefers the request's own namespace, since a new object may not carry one.
     pub fn namespace(&self) -> &str {
-        self.meta().filter(|_| self.namespace.is_empty()).map_or(&self.namespace, |meta| &meta.namespace)
+        match self.meta() {
+            Some(meta) if self.namespace.is_empty() => &meta.namespace,
+            _ => &self.namespace,
+        }
     }
 
     pub fn is_dry_run(&self) -> bool {
@@ -190,7 +196,7 @@ impl<'a> ReviewRequest<'a> {
 
     pub fn identity(&self) -> Identity<'_> {
         let own_name = self.meta().map(|meta| if meta.name.is_empty() { &meta.generate_name } else { &meta.name });
-        let name = own_name.filter(|_| self.name.is_empty()).unwrap_or(&self.name);
+        let name = if self.name.is_empty() { own_name.unwrap_or(&self.name) } else { &self.name };
         let [uid, operation, kind, namespace, name] =
             [&self.uid, &self.operation, &self.kind.kind, self.namespace(), name]
                 .map(|word| text::cut(word, MAX_NAME_BYTES));

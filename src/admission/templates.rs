@@ -1,10 +1,10 @@
 //! Says what the pods of a Job or another controller will get. Nothing here is ever patched or denied.
 
-use crate::features::affinity::datasets::{self, Usage};
+use crate::features::affinity::datasets::{self, PodDatasets};
 use crate::features::affinity::waiting::{Awaited, Waiting};
 use crate::features::affinity::{self, hints, warnings};
 use crate::features::kueue;
-use crate::features::kueue::workload::{Status, Trigger, Workload};
+use crate::features::kueue::workload::{QueuedJob, Status, Trigger};
 use crate::json::view::{Meta, PodTemplate, Spec, TemplateOwner};
 use crate::model::kind::Kind;
 use crate::model::kueue::{MIN_PARALLELISM_ANNOTATION, PRIORITY_LABEL, QUEUE_LABEL};
@@ -20,7 +20,7 @@ use crate::rules::verdict::{Note, Verdict};
 pub const WORKLOAD: &str = "its Kueue Workload";
 
 /// Returns whether a kind's pods are known to be made from its templates, and nothing else.
-pub fn knows(group: &str, kind: &str) -> bool {
+pub fn is_known_kind(group: &str, kind: &str) -> bool {
     matches!(
         (group, kind),
         ("batch", "Job" | "CronJob")
@@ -32,18 +32,21 @@ pub fn knows(group: &str, kind: &str) -> bool {
 /// Returns warnings of what will go wrong and, for a dry run, remarks on the rest.
 pub fn judge(context: &RuleContext, namespace: &str, owner: &TemplateOwner, is_dry_run: bool) -> Verdict {
     let templates = templates_to_judge(context, owner);
-    let (mut verdict, queue) = (Verdict::default(), queue_of(&templates));
+    let mut verdict = Verdict::default();
+    let queue = queue_of(&templates);
     for template in &templates {
         let whose =
             if template.name.is_empty() { "its pods".into() } else { message!("the pods of {}", template.name) };
-        let notes = of_pods(context, namespace, template, is_dry_run).notes.into_iter();
+        let notes = forecast_pods(context, namespace, template, is_dry_run).notes.into_iter();
         // The Workload does the waiting, so the pods will not.
         let notes = notes.filter(|note| {
             queue.is_none() || ![Reason::Gated, Reason::GatedForRoom, Reason::CannotWait].contains(&note.reason)
         });
-        verdict.notes.extend(notes.map(|note| foretold(&whose, &note)));
+        verdict.notes.extend(notes.map(|note| as_forecast(&whose, &note)));
     }
-    verdict.notes.extend(of_workload(context, namespace, owner).notes.iter().map(|note| foretold(WORKLOAD, note)));
+    verdict
+        .notes
+        .extend(forecast_workload(context, namespace, owner).notes.iter().map(|note| as_forecast(WORKLOAD, note)));
     if context.facts.is_exhausted() {
         let message =
             message!("its pods were not checked: it would take more than {MAX_LOOKUPS} reads to look up their claims");
@@ -67,8 +70,9 @@ pub fn queue_of<'t>(templates: &[PodTemplate<'t>]) -> Option<&'t str> {
 }
 
 /// Returns what the Workload that Kueue makes for a job will get, if the job is queued.
-pub fn of_workload(context: &RuleContext, namespace: &str, owner: &TemplateOwner) -> Verdict {
-    let (meta, templates) = (&Meta::default(), templates_to_judge(context, owner));
+pub fn forecast_workload(context: &RuleContext, namespace: &str, owner: &TemplateOwner) -> Verdict {
+    let meta = &Meta::default();
+    let templates = templates_to_judge(context, owner);
     let Some(queue) = queue_of(&templates) else { return Verdict::default() };
     if let Some(denial) = kueue::check_queued_job(context.config, &templates) {
         return denial.into();
@@ -92,7 +96,7 @@ pub fn of_workload(context: &RuleContext, namespace: &str, owner: &TemplateOwner
     let mut outer = templates.iter().flat_map(|template| &template.outer);
     let may_shrink = outer.any(|(_, meta)| meta.annotations.get(MIN_PARALLELISM_ANNOTATION).is_some());
     let priority = if templates.iter().any(names_a_class) { i32::MAX } else { 0 };
-    let job = Workload {
+    let job = QueuedJob {
         namespace,
         meta,
         queue,
@@ -105,11 +109,13 @@ pub fn of_workload(context: &RuleContext, namespace: &str, owner: &TemplateOwner
     kueue::decide(context, &job, Trigger::Creation).verdict
 }
 
-fn of_pods(context: &RuleContext, namespace: &str, template: &PodTemplate, is_dry_run: bool) -> Verdict {
-    let (no_meta, no_spec) = (Meta::default(), Spec::default());
-    let (meta, spec) =
-        (template.pod.metadata.as_ref().unwrap_or(&no_meta), template.pod.spec.as_ref().unwrap_or(&no_spec));
-    let (config, is_opted_in) = (&context.config.affinity, datasets::opted_in_by(context, namespace, meta).is_some());
+fn forecast_pods(context: &RuleContext, namespace: &str, template: &PodTemplate, is_dry_run: bool) -> Verdict {
+    let no_meta = Meta::default();
+    let no_spec = Spec::default();
+    let meta = template.pod.metadata.as_ref().unwrap_or(&no_meta);
+    let spec = template.pod.spec.as_ref().unwrap_or(&no_spec);
+    let config = &context.config.affinity;
+    let is_opted_in = datasets::opted_in_by(context, namespace, meta).is_some();
     let mut verdict = Verdict::default();
     if is_opted_in {
         let subject = &Subject { namespace, is_dry_run, ..Subject::stored_pod(meta, spec) };
@@ -117,7 +123,8 @@ fn of_pods(context: &RuleContext, namespace: &str, template: &PodTemplate, is_dr
         verdict = affinity::decide(&case);
         warnings::check_preemption(&case, &mut verdict);
         // Its name may be mistyped, and the pods would then wait until the timeout.
-        for awaited in Waiting::of(context.facts, namespace, &Wants::of(meta, spec), &Usage::default()).0 {
+        for awaited in Waiting::check(context.facts, namespace, &Wants::from_pod(meta, spec), &PodDatasets::default()).0
+        {
             if matches!(awaited, Awaited::Load(_, None)) {
                 verdict.note(Reason::TemplateWarning, message!("{awaited}, so they wait for it"));
             }
@@ -127,9 +134,9 @@ fn of_pods(context: &RuleContext, namespace: &str, template: &PodTemplate, is_dr
         verdict.notes.retain(|note| note.reason.effect() != Effect::Change);
     }
     let misplaced: Vec<_> = template.outer.iter().flat_map(|(path, outer)| hints::marks_in(path, outer)).collect();
-    let near_misses = hints::of(config, meta, is_opted_in, &misplaced);
+    let near_misses = hints::near_misses(config, meta, is_opted_in, &misplaced);
     if is_dry_run && !is_opted_in && near_misses.is_empty() && hints::is_undecided(config, meta) {
-        let wants = Wants::of(meta, spec);
+        let wants = Wants::from_pod(meta, spec);
         for mounted in datasets::resolve(context.facts, namespace, &wants, &mut Verdict::default()).mounted {
             verdict.note(Reason::TemplateForecast, hints::not_opted_in(&mounted.name));
         }
@@ -139,7 +146,7 @@ fn of_pods(context: &RuleContext, namespace: &str, template: &PodTemplate, is_dr
 }
 
 /// Gives a note a reason of its own, so that nothing is counted or matched as having happened.
-fn foretold(whose: &str, Note { reason, message, .. }: &Note) -> Note {
+fn as_forecast(whose: &str, Note { reason, message, .. }: &Note) -> Note {
     match reason.effect() {
         Effect::Change | Effect::Remark => Note::new(Reason::TemplateForecast, message!("{whose}: {message}")),
         Effect::Skip => Note::new(Reason::TemplateWarning, message!("{whose}: {message}")),

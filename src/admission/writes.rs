@@ -17,7 +17,10 @@ pub(super) fn judge_review(
     review: &Review,
     kind: Kind,
 ) -> Option<Verdict> {
-    let RawObjects { object, stored } = review.raw_objects().filter(|_| config.edits.mode != EditsMode::Off)?;
+    if config.edits.mode == EditsMode::Off {
+        return None;
+    }
+    let RawObjects { object, stored } = review.raw_objects()?;
     let project = |object: &RawValue| {
         let record = Stored::read(object.get()).and_then(|stored| stored.project(kind.into(), &Selector::default()));
         record.ok().flatten().filter(|record| !record.is_oversized()).unwrap_or(Record::Unreadable)

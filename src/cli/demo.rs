@@ -51,7 +51,8 @@ const EXAMPLES: [(&str, &str); 6] = [
 ];
 
 pub async fn run() -> Result<ExitCode, CommandError> {
-    let (config, metrics) = (Config::default(), Metrics::default());
+    let config = Config::default();
+    let metrics = Metrics::default();
     let informers =
         Informers::fixed(objects::index(&manifests::from_text("the cluster", CLUSTER)?, &config)?, &metrics);
     let (certificate, trusted) = Certificate::self_signed(&metrics)?;

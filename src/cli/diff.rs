@@ -15,7 +15,8 @@ struct Parent<'a> {
 
 /// Adds the changed lines of two objects as YAML, each under the keys that lead to it.
 pub fn show(page: &mut Page, before: &Value, after: &Value) -> Result<(), CommandError> {
-    let (before, after) = (serde_saphyr::to_string(before)?, serde_saphyr::to_string(after)?);
+    let before = serde_saphyr::to_string(before)?;
+    let after = serde_saphyr::to_string(after)?;
     let diff = TextDiff::from_lines(&before, &after);
     let mut parents: Vec<Parent> = Vec::new();
     for change in diff.iter_all_changes() {

@@ -87,7 +87,8 @@ impl Installed {
             Err(none) if none.is_empty() => return Ok(None),
             Err(several) => return Err(InstalledError::Several(several.len())),
         };
-        let (namespace, spec) = (deployment.namespace().unwrap_or_default(), deployment.spec.unwrap_or_default());
+        let namespace = deployment.namespace().unwrap_or_default();
+        let spec = deployment.spec.unwrap_or_default();
         let PodTemplateSpec { metadata, spec: pod } = spec.template;
         let pod = pod.unwrap_or_default();
 

@@ -73,7 +73,7 @@ pub fn run() -> ExitCode {
     match execute(parse()) {
         Ok(code) => code,
         Err(error) => {
-            render::complain(PLAIN, format_args!("error: {error}"));
+            render::eprint(PLAIN, format_args!("error: {error}"));
             ExitCode::from(2)
         }
     }

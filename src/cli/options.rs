@@ -85,14 +85,17 @@ impl ClusterFlags {
     /// Opens the cluster that [`Self::connect`] found, or else the files.
     pub fn reader(&self, client: Option<Client>, config: Config) -> Result<Reader, CommandError> {
         if let Some(client) = client {
-            return Ok(Reader::of_cluster(client, config.into()));
+            return Ok(Reader::from_cluster(client, config.into()));
         }
         let Loaded { manifests, empty, .. } = read_manifests(&self.objects, DEFAULT_NAMESPACE)?;
         // "Nothing found" must not be the answer to a failed export.
         if let Some(path) = empty.first() {
-            return Err(CommandError::FlagFile { flag: "--objects", source: Origin::of(path).error(FileFault::Empty) });
+            return Err(CommandError::FlagFile {
+                flag: "--objects",
+                source: Origin::from_path(path).error(FileFault::Empty),
+            });
         }
-        Ok(Reader::of_files(manifests, config.into())?)
+        Ok(Reader::from_files(manifests, config.into())?)
     }
 }
 
@@ -100,7 +103,7 @@ impl ClusterFlags {
 pub fn read_manifests(paths: &[PathBuf], namespace: &str) -> Result<Loaded, FileError> {
     let loaded = manifests::read(paths, namespace)?;
     for warning in loaded.warnings() {
-        render::complain(YELLOW, format_args!("warning: {warning}"));
+        render::eprint(YELLOW, format_args!("warning: {warning}"));
     }
     Ok(loaded)
 }
@@ -116,7 +119,7 @@ impl ScopeFlags {
                 }
                 let own = client.default_namespace();
                 let why = "since you may not list datasets.data.fluid.io across the cluster";
-                render::complain(PLAIN, format_args!("note: this is only namespace {own}, {why}"));
+                render::eprint(PLAIN, format_args!("note: this is only namespace {own}, {why}"));
                 Some(own.into())
             }
             _ => self.namespace.clone(),
@@ -150,7 +153,10 @@ impl ConfigFlags {
 
     /// Replaces `config` with the installed one, unless a file was given. Returns whether it is more than a guess.
     pub async fn prefer_installed(&self, client: Option<&Client>, config: &mut Config) -> Result<bool, CommandError> {
-        let Some(client) = client.filter(|_| self.config.is_none()) else { return Ok(self.config.is_some()) };
+        if self.config.is_some() {
+            return Ok(true);
+        }
+        let Some(client) = client else { return Ok(false) };
         let why = match installed::config(client).await {
             Ok(Some(installed)) => {
                 *config = installed;
@@ -160,7 +166,7 @@ impl ConfigFlags {
             Err(InstalledError::Api(error)) if error.is_retryable() => return Err(CommandError::Unreachable(error)),
             Err(error) => format!("penstock's own cannot be used: {error}"),
         };
-        render::complain(PLAIN, format_args!("note: this assumes the default configuration, since {why}"));
+        render::eprint(PLAIN, format_args!("note: this assumes the default configuration, since {why}"));
         Ok(false)
     }
 }

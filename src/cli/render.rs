@@ -92,7 +92,7 @@ pub fn write_out(text: &str) -> io::Result<()> {
 }
 
 /// Writes one line to standard error.
-pub fn complain(style: Style, message: impl fmt::Display) {
+pub fn eprint(style: Style, message: impl fmt::Display) {
     let mut page = Page::default();
     page.line(style, message);
     let _ = anstream::stderr().write_all(page.0.as_bytes());
@@ -102,7 +102,7 @@ pub fn complain(style: Style, message: impl fmt::Display) {
 pub fn missing_rights(rights: &MissingRights) {
     if let Some(rights) = rights.in_words() {
         let note = "note: this leaves out what you may not read; these rights would show more";
-        complain(PLAIN, format_args!("{note}: {rights}"));
+        eprint(PLAIN, format_args!("{note}: {rights}"));
     }
 }
 

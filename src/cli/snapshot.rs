@@ -7,7 +7,7 @@ use super::reader::Reader;
 use crate::cluster::queries;
 use crate::config::Config;
 use crate::config::repair::RepairMode;
-use crate::features::health::usage::Usage;
+use crate::features::health::usage::CacheUsage;
 use crate::model::fluid::runtimes::kind::RuntimeKind;
 use crate::model::index::Index;
 use crate::model::index::query::Query;
@@ -19,11 +19,12 @@ use crate::rules::finding::Finding;
 use crate::rules::repair_plan::Wait;
 
 /// Reads how much is cached of each Dataset that a query selects.
-pub async fn usage(reader: &Reader, query: Query) -> Result<HashMap<Key, Usage>, CommandError> {
+pub async fn usage(reader: &Reader, query: Query) -> Result<HashMap<Key, CacheUsage>, CommandError> {
     let mut all = HashMap::new();
     let add = |text: &str| {
         all.extend(
-            Stored::read(text).map(|it| (Key::new(Kind::Dataset, &it.meta.namespace, &it.meta.name), Usage::of(text))),
+            Stored::read(text)
+                .map(|it| (Key::new(Kind::Dataset, &it.meta.namespace, &it.meta.name), CacheUsage::from_status(text))),
         );
     };
     reader.texts(&query, add).await?;

@@ -177,7 +177,8 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_429_on_a_page_repeats_only_that_page_and_only_after_its_retry_after() {
         let asked = Arc::new(Mutex::new(Vec::new()));
-        let (log, started) = (asked.clone(), tokio::time::Instant::now());
+        let log = asked.clone();
+        let started = tokio::time::Instant::now();
         let serve = async move |uri: Uri| {
             let mut log = log.lock();
             log.push((uri.to_string().contains("continue=next"), started.elapsed().as_secs() >= 7));

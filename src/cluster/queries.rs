@@ -67,7 +67,9 @@ fn narrow(watch: &WatchConfig, mut query: Query) -> Vec<Query> {
         return vec![query];
     }
     // A gated pod that a selector hid would never be let go.
-    if let Some(selectors) = watch.selectors.get(kind.plural()).filter(|_| query.table != Table::GatedPods) {
+    if let Some(selectors) = watch.selectors.get(kind.plural())
+        && query.table != Table::GatedPods
+    {
         query = query.with_labels(&selectors.label).with_fields(&selectors.field);
     }
     if kind.is_namespaced() && !watch.namespaces.is_empty() {

@@ -55,7 +55,8 @@ impl<K: Eq + Hash, T: Clone> Readings<K, T> {
         max_age: Duration,
         read: impl Future<Output = Result<T, ApiError>>,
     ) -> Result<T, ApiError> {
-        let (asked, latest) = (Instant::now(), self.get(key, |latest| is_younger_than(latest, MAX_AGE)));
+        let asked = Instant::now();
+        let latest = self.get(key, |latest| is_younger_than(latest, MAX_AGE));
         match &mut *latest.lock().await {
             Some(reading) if reading.started + max_age > asked => reading.result.clone(),
             stale => stale.insert(Reading { started: Instant::now(), result: read.await }).result.clone(),

@@ -42,14 +42,15 @@ impl UserLookup {
         };
         let mut users = Vec::new();
         for Key { namespace, name, .. } in &datasets {
-            users.extend(self.by_namespace.read(namespace.clone(), max_age, list(live, namespace)).await?.of(name));
+            users.extend(self.by_namespace.read(namespace.clone(), max_age, list(live, namespace)).await?.using(name));
         }
         Ok(users::describe(dataset, users))
     }
 }
 
 async fn list(live: &Live, namespace: &str) -> Result<Arc<Users>, ApiError> {
-    let (mut index, within) = (Index::default(), |kind: Kind| Query::new(kind.into()).within(namespace));
+    let mut index = Index::default();
+    let within = |kind: Kind| Query::new(kind.into()).within(namespace);
     for alias in [keys::MANAGED_BY, keys::WRAPPED_BY] {
         live.list_into(&mut index, &within(Kind::Claim).with_labels(alias)).await?;
     }

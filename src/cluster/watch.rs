@@ -46,7 +46,10 @@ pub fn start(api: &Api, informers: &Arc<Informers>, timeout: Duration, metrics: 
         ),
     });
     for informer in &informers.watches {
-        let (api, informers, informer, counters) = (api.clone(), informers.clone(), informer.clone(), counters.clone());
+        let api = api.clone();
+        let informers = informers.clone();
+        let informer = informer.clone();
+        let counters = counters.clone();
         tasks.spawn(
             "a watch",
             Watch { api, informers, informer, counters, timeout, position: Position::MustList }.run(),

@@ -107,7 +107,8 @@ mod tests {
 
     #[test]
     fn a_repair_that_is_always_reverted_waits_one_minute_then_two_and_is_then_held() {
-        let (mut stored, mut patched_at) = (None, Vec::new());
+        let mut stored = None;
+        let mut patched_at = Vec::new();
         for now in 0..3600 {
             match due_at(now, stored.as_ref(), "a") {
                 Due::Now(attempt) => {

@@ -13,7 +13,7 @@ use super::lease::Lease;
 use super::messages;
 use super::metrics::RepairMetrics;
 use super::queue::Waker;
-use super::reconciler::{Error, Report, Requeue};
+use super::reconciler::{Error, Requeue, StatusGuard};
 use super::recorder::EventRecorder;
 use super::timing::{self, Clock, Timing};
 use super::writer::{self, Writer};
@@ -133,8 +133,8 @@ impl Context {
     }
 
     /// Shows what is wrong with an object, in the gauges and in Events.
-    pub fn report(&self, finding: &Finding) -> Vec<Report> {
-        let events = messages::standing(finding).into_iter().map(|event| self.events.keep(event));
+    pub fn report(&self, finding: &Finding) -> Vec<StatusGuard> {
+        let events = messages::ongoing_faults(finding).into_iter().map(|event| self.events.keep(event));
         events.chain(self.metrics.show(finding)).collect()
     }
 
@@ -146,7 +146,7 @@ impl Context {
         stored: &mut LastStored,
     ) -> Result<(), Error> {
         let handle = finding.target.handle();
-        let patched = self.writer.patch(&finding.key, handle, &writer::storing(handle, progress)).await?;
+        let patched = self.writer.patch(&finding.key, handle, &writer::progress_edits(handle, progress)).await?;
         // The loop would otherwise take the same step again at once, for ever.
         if patched.progress.as_deref() != progress {
             return Err(Error::ProgressNotStored);
@@ -181,7 +181,7 @@ impl Context {
         stored: &mut LastStored,
     ) -> Result<(), ApiError> {
         let handle = finding.target.handle();
-        let edits = [&finding.edits, more, &writer::storing(handle, Some(progress))].concat();
+        let edits = [&finding.edits, more, &writer::progress_edits(handle, Some(progress))].concat();
         let template = finding.workload().map(|workload| workload.pod_spec()).unwrap_or_default();
         self.writer.patch_with_spec(&finding.key, handle, PodSpecAt::Template(&template), &edits).await?;
         stored.remember(handle, Some(progress));
@@ -216,7 +216,10 @@ impl Context {
 
     /// Says what is due for a node or a placeholder, which one patch puts right.
     pub fn due(&self, finding: &Finding, stored: &LastStored) -> Option<Due> {
-        let revision = finding.revision.as_ref().filter(|_| finding.is_drifted() && finding.only_reported.is_none())?;
+        if !finding.is_drifted() || finding.only_reported.is_some() {
+            return None;
+        }
+        let revision = finding.revision.as_ref()?;
         Some(attempts::due(stored.progress(finding.target.handle()).as_ref(), revision, self.timing()))
     }
 

@@ -58,7 +58,8 @@ impl Event {
 
     pub fn to_object(&self, now: Timestamp) -> core::Event {
         let Self { name, about, uid, reason, message, time, .. } = self;
-        let (time, message) = (Some(Time(time.unwrap_or(now))), text::printable(message));
+        let time = Some(Time(time.unwrap_or(now)));
+        let message = text::printable(message);
         let annotations = Some([(marks::RENEWED.into(), now.to_string())].into());
         core::Event {
             metadata: ObjectMeta { name: Some(name.clone()), annotations, ..ObjectMeta::default() },

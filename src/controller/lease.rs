@@ -133,10 +133,12 @@ impl Lease {
     ///
     /// After each attempt, it tells `show_leader` whether the lease has a holder who is renewing it.
     pub async fn contend(self: Arc<Self>, show_leader: impl Fn(bool)) {
-        let (mut observed, mut was_failing) = (None, false);
+        let mut observed = None;
+        let mut was_failing = false;
         while !self.resigned.is_cancelled() {
             let turn = self.writing.lock().await;
-            let (started, before) = (Instant::now(), self.term());
+            let started = Instant::now();
+            let before = self.term();
             let attempt = self.bounded(self.attempt(&mut observed)).await;
             match &attempt {
                 // Others wait the whole duration, so the last third is the margin for a write in flight.
@@ -232,7 +234,8 @@ impl Lease {
     }
 
     fn claim(&self, lease: &mut coordination::Lease) {
-        let (is_renewal, now) = (self.holds(lease), Some(MicroTime((self.clock)())));
+        let is_renewal = self.holds(lease);
+        let now = Some(MicroTime((self.clock)()));
         lease.metadata.name = Some(LEASE_NAME.into());
         let spec = lease.spec.get_or_insert_default();
         if !is_renewal {

@@ -18,7 +18,8 @@ fn about(finding: &Finding, reason: &'static str, occasion: &str, message: Messa
     let mut event = Event::warning(&finding.key, &finding.target.handle().uid, reason, occasion, message);
     // A gang may have a thousand placeholders, and is told once.
     if let Target::Placeholder(pod) = &finding.target {
-        let (application, occasion) = (pod.orphan_of(), finding.revision.as_deref().unwrap_or(&event.message));
+        let application = pod.orphan_of();
+        let occasion = finding.revision.as_deref().unwrap_or(&event.message);
         event.name =
             format!("gang.{}", text::fingerprint(&format!("{} {reason} {occasion}", application.unwrap_or_default())));
     }
@@ -26,7 +27,7 @@ fn about(finding: &Finding, reason: &'static str, occasion: &str, message: Messa
 }
 
 /// Tells of a state of affairs, once for as long as its words stay the same.
-pub fn lasting(finding: &Finding, reason: &'static str, message: Message) -> Event {
+pub fn ongoing(finding: &Finding, reason: &'static str, message: Message) -> Event {
     about(finding, reason, &message.clone(), message)
 }
 
@@ -73,17 +74,23 @@ pub fn waiting(finding: &Finding, wait: &Wait) -> Event {
 }
 
 /// Returns what is wrong with an object now, and that no write will put right.
-pub fn standing(finding: &Finding) -> Vec<Event> {
-    let (mut events, progress) = (Vec::new(), finding.target.handle().progress.as_ref());
-    if let Some(why) = finding.only_reported.filter(|_| finding.is_drifted()) {
-        let reason = if matches!(finding.target, Target::Worker(_)) { "HeadroomShort" } else { "DriftDetected" };
-        events.push(lasting(
+pub fn ongoing_faults(finding: &Finding) -> Vec<Event> {
+    let mut events = Vec::new();
+    let progress = finding.target.handle().progress.as_ref();
+    if let Some(why) = finding.only_reported
+        && finding.is_drifted()
+    {
+        let reason = if matches!(finding.target, Target::CachePod(_)) { "HeadroomShort" } else { "DriftDetected" };
+        events.push(ongoing(
             finding,
             reason,
             message!("Not repaired, because {why}: {}", listed(&finding.differences)),
         ));
     }
-    if let Some(progress) = progress.filter(|_| finding.is_held() && finding.is_drifted()) {
+    if let Some(progress) = progress
+        && finding.is_held()
+        && finding.is_drifted()
+    {
         events.push(held(finding, progress, ""));
     }
     // Pods that are settling may yet become ready.
@@ -97,16 +104,16 @@ pub fn standing(finding: &Finding) -> Vec<Event> {
     }
     let Some(first) = finding.stale.first() else { return events };
     events.push(match &finding.target {
-        Target::Node(_) => lasting(finding, "StaleLabels", listed(&finding.stale)),
-        Target::Worker(_) => lasting(finding, "HeadroomShort", listed(&finding.stale)),
-        Target::Placeholder(_) => lasting(
+        Target::Node(_) => ongoing(finding, "StaleLabels", listed(&finding.stale)),
+        Target::CachePod(_) => ongoing(finding, "HeadroomShort", listed(&finding.stale)),
+        Target::Placeholder(_) => ongoing(
             finding,
             "OriginatorGone",
             message!("Delete this gang's placeholders if its job has ended: {}", first.why),
         ),
         Target::Workload(_) => {
             let causes: Vec<_> = finding.stale.iter().map(|fault| &*fault.why).collect();
-            lasting(finding, "RepairSkipped", Message::new(causes.join("; ")))
+            ongoing(finding, "RepairSkipped", Message::new(causes.join("; ")))
         }
     });
     events

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use prometheus::{IntCounter, IntCounterVec, IntGauge, IntGaugeVec};
 
-use super::reconciler::Report;
+use super::reconciler::StatusGuard;
 use crate::config::MetricsConfig;
 use crate::metrics::{self, Metrics};
 use crate::model::fluid::dataset::{Binding, Dataset};
@@ -54,7 +54,7 @@ impl<F: Fn()> Drop for OnDrop<F> {
 }
 
 /// Adds one to a gauge for as long as the report is kept.
-fn counted_in(gauge: IntGauge) -> Report {
+fn counted_in(gauge: IntGauge) -> StatusGuard {
     gauge.inc();
     Rc::new(OnDrop(move || gauge.dec()))
 }
@@ -130,7 +130,7 @@ impl RepairMetrics {
         }
     }
 
-    pub fn leading(&self) -> [Report; 2] {
+    pub fn leading(&self) -> [StatusGuard; 2] {
         let queue_depth = self.queue_depth.clone();
         [counted_in(self.leader.clone()), Rc::new(OnDrop(move || queue_depth.set(0)))]
     }
@@ -144,7 +144,7 @@ impl RepairMetrics {
     }
 
     /// Counts an object in the gauges that describe it.
-    pub fn show(&self, finding: &Finding) -> Vec<Report> {
+    pub fn show(&self, finding: &Finding) -> Vec<StatusGuard> {
         let is_stalled = finding.workload().is_some_and(|workload| workload.rollout != Rollout::Complete);
         let is_held = finding.is_held() && (finding.is_drifted() || is_stalled);
         let all =
@@ -153,26 +153,26 @@ impl RepairMetrics {
         true_of_it.map(|(gauges, _)| counted_in(gauges.with_label_values(&[finding.target.name()]))).collect()
     }
 
-    pub fn show_stopped_class(&self) -> Report {
+    pub fn show_stopped_class(&self) -> StatusGuard {
         counted_in(self.stopped_classes.clone())
     }
 
     /// Counts a gated pod, or a Workload that waits.
-    pub fn show_waiting(&self, kind: Kind, state: &str, dataset: &Key) -> Report {
+    pub fn show_waiting(&self, kind: Kind, state: &str, dataset: &Key) -> StatusGuard {
         let waiting = if kind == Kind::Pod { &self.waiting_pods } else { &self.waiting_workloads };
         self.count_for(waiting.clone(), self.values(state, dataset), dataset)
     }
 
-    pub fn show_cache_down(&self, dataset: &Key) -> Report {
+    pub fn show_cache_down(&self, dataset: &Key) -> StatusGuard {
         self.count_for(self.caches_down.clone(), self.of_dataset(dataset), dataset)
     }
 
-    pub fn show_dead_mount(&self, dataset: &Key) -> Report {
+    pub fn show_dead_mount(&self, dataset: &Key) -> StatusGuard {
         self.count_for(self.dead_mounts.clone(), self.of_dataset(dataset), dataset)
     }
 
     /// Adds one to a series for as long as the report is kept. One dataset's series goes when it is back at zero.
-    fn count_for(&self, gauges: IntGaugeVec, values: Vec<String>, dataset: &Key) -> Report {
+    fn count_for(&self, gauges: IntGaugeVec, values: Vec<String>, dataset: &Key) -> StatusGuard {
         let gauge = gauges.with_label_values(&values);
         let is_of_one_dataset = self.per_dataset && !dataset.namespace.is_empty();
         gauge.inc();

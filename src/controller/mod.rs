@@ -83,7 +83,8 @@ async fn run_term(context: &Context, reconcilers: &[Box<dyn Reconciler + '_>], m
     let by_name: HashMap<_, _> = reconcilers.iter().map(|reconciler| (reconciler.name(), &**reconciler)).collect();
     // Namespaces take turns with their changes, as they do with their keys, so one's flood delays no other.
     let mut backlog = RoundRobin::<String, Change>::default();
-    let (mut running, mut failures) = (FuturesUnordered::new(), HashMap::<Request, u32>::new());
+    let mut running = FuturesUnordered::new();
+    let mut failures = HashMap::<Request, u32>::new();
     // The first resync is how a new leader comes to look at everything.
     let mut resync = pin!(sleep(Duration::ZERO));
     loop {

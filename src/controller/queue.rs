@@ -161,7 +161,8 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_change_cuts_a_delay_short() {
-        let (mut queue, began) = (Queue::default(), Instant::now());
+        let mut queue = Queue::default();
+        let began = Instant::now();
         queue.finish(request("ml", 0), Some(Duration::from_secs(5)));
         queue.finish(request("ml", 1), Some(Duration::MAX));
         queue.add_next_due().await;

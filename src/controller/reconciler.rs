@@ -51,14 +51,14 @@ pub enum Error {
 }
 
 /// A gauge counts an object, or an Event about it is renewed, for as long as this is kept.
-pub type Report = Rc<dyn Any>;
+pub type StatusGuard = Rc<dyn Any>;
 
 pub trait KeyState: Default {
     /// An empty state is not kept, so a settled object costs no memory here.
     fn is_empty(&self) -> bool;
 }
 
-impl KeyState for Vec<Report> {
+impl KeyState for Vec<StatusGuard> {
     fn is_empty(&self) -> bool {
         self.is_empty()
     }

@@ -20,7 +20,7 @@ use tracing::{info, warn};
 
 use super::event::Event;
 use super::queue::Waker;
-use super::reconciler::{Error, Reconciler, Report, Requeue};
+use super::reconciler::{Error, Reconciler, Requeue, StatusGuard};
 use super::timing::{self, Clock};
 use super::writer::Writer;
 use crate::cluster::error::ApiError;
@@ -92,8 +92,9 @@ impl EventRecorder {
     }
 
     /// Tells of a state of affairs, which stays told for as long as the report is kept.
-    pub fn keep(&self, event: Event) -> Report {
-        let (key, mut entries) = (event.key(), self.entries.borrow_mut());
+    pub fn keep(&self, event: Event) -> StatusGuard {
+        let key = event.key();
+        let mut entries = self.entries.borrow_mut();
         let earlier = entries.remove(&key);
         let report = earlier.as_ref().and_then(|earlier| earlier.report.upgrade()).unwrap_or_default();
         let entry = match earlier {
@@ -115,7 +116,8 @@ impl EventRecorder {
 
     /// Gives up on an Event that could not be written, if it is no longer kept and there are too many like it.
     fn drop_if_full(&self, key: &Key) {
-        let (mut entries, mut unwritten) = (self.entries.borrow_mut(), self.unwritten.borrow_mut());
+        let mut entries = self.entries.borrow_mut();
+        let mut unwritten = self.unwritten.borrow_mut();
         let is_passing = |entry: &Entry| entry.written.is_none() && entry.report.strong_count() == 0;
         if unwritten.is_full(&key.namespace) && entries.get(key).is_some_and(is_passing) {
             entries.remove(key);
@@ -125,7 +127,8 @@ impl EventRecorder {
 
     /// Creates the Event, or brings the stored one up to date. Returns when it was last written.
     async fn write(&self, namespace: &str, event: &Event) -> Result<Timestamp, ApiError> {
-        let (now, events) = ((self.clock)(), Request::new(format!("/api/v1/namespaces/{namespace}/events")));
+        let now = (self.clock)();
+        let events = Request::new(format!("/api/v1/namespaces/{namespace}/events"));
         let body = |object: &core::Event| json!(object).to_string().into_bytes();
         let count = || event.counter.iter().for_each(IntCounter::inc);
         let fresh = event.to_object(now);

@@ -65,7 +65,7 @@ impl Writer {
         pod_spec: PodSpecAt<'_>,
         edits: &[Edit],
     ) -> Result<Handle, ApiError> {
-        self.send_patch(key, Route::Object, &Outline::of_stored(handle, pod_spec), edits).await
+        self.send_patch(key, Route::Object, &Outline::from_stored(handle, pod_spec), edits).await
     }
 
     pub async fn send_patch(
@@ -82,7 +82,8 @@ impl Writer {
             Route::Status => ("/status", ""),
         };
         let collection = requests::collection(key.kind, &key.namespace).url_path;
-        let (manager, seconds) = (marks::FIELD_MANAGER, PATCH_TIMEOUT.as_secs());
+        let manager = marks::FIELD_MANAGER;
+        let seconds = PATCH_TIMEOUT.as_secs();
         let call = http::Request::builder()
             .method(Method::PATCH)
             .uri(format!("{collection}/{}{subresource}?{dry_run}fieldManager={manager}&timeout={seconds}s", key.name))
@@ -90,12 +91,12 @@ impl Writer {
             .body(Patch::new(outline, edits).as_json().into())
             .map_err(kube::Error::HttpError)?;
         let patched = self.send(call).await?;
-        Ok(Stored::read(&patched).map(|stored| Handle::of(&stored.meta)).unwrap_or_default())
+        Ok(Stored::read(&patched).map(|stored| Handle::from_meta(&stored.meta)).unwrap_or_default())
     }
 }
 
 /// Returns the edits that store a repair's progress or, given none, remove it.
-pub fn storing(handle: &Handle, progress: Option<&Progress>) -> Vec<Edit> {
+pub fn progress_edits(handle: &Handle, progress: Option<&Progress>) -> Vec<Edit> {
     let edit = |key, is_present: bool, progress: Option<&Progress>| match progress {
         Some(progress) => Some(Edit::SetAnnotation { key, value: progress.to_annotation() }),
         None => is_present.then_some(Edit::RemoveAnnotation { key }),

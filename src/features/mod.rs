@@ -100,7 +100,7 @@ pub fn evaluate(context: &RuleContext, subject: &Subject) -> Verdict {
     if marks::is_ignored(subject.meta) {
         return Verdict::only(Reason::Ignored, message!("left alone: it has {}", marks::IGNORE));
     }
-    let cache_part = CachePart::of(context.facts, subject);
+    let cache_part = CachePart::find(context.facts, subject);
     if let Some(holder) = cache_part.as_ref().and_then(CachePart::ignored_by) {
         return Verdict::only(Reason::Ignored, message!("left alone: {holder} has {}", marks::IGNORE));
     }

@@ -52,7 +52,8 @@ fn patch_for(body: &[u8], source: Source) -> Option<json_patch::Patch> {
     let live_reads = LiveReads::new(Trust::Complete);
     let context = RuleContext { config, facts: &Facts::new(index, &live_reads), source };
     let evaluation = admission::evaluate(&context, body).ok()?;
-    let (reply, most) = (evaluation.reply(), FREE_BYTES + GROWTH * body.len());
+    let reply = evaluation.reply();
+    let most = FREE_BYTES + GROWTH * body.len();
     // The Debug text shows all that a verdict holds.
     let sizes = [format!("{:?}", evaluation.verdict).len(), reply.len()];
     assert!(sizes.iter().all(|size| *size <= most), "{sizes:?} bytes of verdict and reply, from {}", body.len());

@@ -50,12 +50,13 @@ pub(super) fn value_of(origin: &Origin, json: &str) -> Result<Value, FileError> 
 
 /// Returns the documents of a file that are not empty.
 pub fn read(path: &Path) -> Result<Vec<Document>, FileError> {
-    parse(&Origin::of(path), &files::read_text(path)?)
+    parse(&Origin::from_path(path), &files::read_text(path)?)
 }
 
 /// Reads a file of settings. An empty one is an empty document, and a second document is refused and not lost.
 pub fn read_single(path: &Path) -> Result<Document, FileError> {
-    let (origin, mut documents) = (Origin::of(path), read(path)?.into_iter());
+    let origin = Origin::from_path(path);
+    let mut documents = read(path)?.into_iter();
     match (documents.next(), documents.next()) {
         (_, Some(second)) => Err(second.origin.error(FileFault::SecondDocument)),
         (Some(only), None) => only.into_settings(origin),
@@ -98,7 +99,8 @@ pub fn parse(origin: &Origin, text: &str) -> Result<Vec<Document>, FileError> {
 fn parse_json(origin: &Origin, text: &str) -> Result<Vec<Document>, FileError> {
     let mut stream = serde_json::Deserializer::from_str(text).into_iter::<&RawValue>();
     let mut documents = Vec::new();
-    let (mut line, mut counted) = (1, 0);
+    let mut line = 1;
+    let mut counted = 0;
     loop {
         let start = text.len() - text[stream.byte_offset()..].trim_start().len();
         line += text[counted..start].matches('\n').count();

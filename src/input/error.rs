@@ -20,7 +20,7 @@ impl Origin {
         Self { file: name.into(), line: None }
     }
 
-    pub fn of(path: &Path) -> Self {
+    pub fn from_path(path: &Path) -> Self {
         if path == "-" { Self::named("standard input") } else { Self::named(&path.display().to_string()) }
     }
 

@@ -19,14 +19,14 @@ pub fn expand(path: &Path) -> Result<Vec<PathBuf>, FileError> {
     files
         .retain(|file| EXTENSIONS.iter().any(|known| file.extension().unwrap_or_default().eq_ignore_ascii_case(known)));
     if files.is_empty() {
-        return Err(Origin::of(path).error(FileFault::NoManifests));
+        return Err(Origin::from_path(path).error(FileFault::NoManifests));
     }
     Ok(files)
 }
 
 /// Returns every file under a folder that is not hidden, in order of name.
 pub fn under(folder: &Path) -> Result<Vec<PathBuf>, FileError> {
-    walk(folder).map_err(|error| Origin::of(folder).error(error))
+    walk(folder).map_err(|error| Origin::from_path(folder).error(error))
 }
 
 fn walk(folder: &Path) -> io::Result<Vec<PathBuf>> {
@@ -48,7 +48,7 @@ fn walk(folder: &Path) -> io::Result<Vec<PathBuf>> {
 
 /// Reads a file, or standard input for `-`. A byte order mark selects UTF-16, which PowerShell's `>` writes.
 pub fn read_text(path: &Path) -> Result<String, FileError> {
-    let origin = Origin::of(path);
+    let origin = Origin::from_path(path);
     let bytes = read_bounded(path).map_err(|fault| origin.error(fault))?;
     let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
     let line_of = |position: usize| origin.at(text[..position].split('\n').count());

@@ -181,7 +181,9 @@ impl Unpacker<'_> {
 
     fn keep(&mut self, json: &str, head: &Head) -> Result<(), FileError> {
         let mut manifest = Manifest { origin: self.origin.clone(), value: documents::value_of(&self.origin, json)? };
-        if let Some(fields) = manifest.value.as_object_mut().filter(|_| !head.kind.is_empty()) {
+        if let Some(fields) = manifest.value.as_object_mut()
+            && !head.kind.is_empty()
+        {
             fields.entry("kind").or_insert(head.kind.as_str().into());
             fields.entry("apiVersion").or_insert(head.api_version.as_str().into());
         }

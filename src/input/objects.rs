@@ -34,7 +34,8 @@ pub fn select(manifests: &[Packed], config: &Config, queries: &[Query]) -> Resul
         }
         for query in queries.iter().filter(|query| query.table.kind() == kind) {
             let record = stored.project(query.table, &config.repair.exclude_node_selector);
-            let record = record.map_err(|error| manifest.error(error))?.filter(|_| query.selects(&manifest.value));
+            let record = record.map_err(|error| manifest.error(error))?;
+            let record = if query.selects(&manifest.value) { record } else { None };
             let record = record.map(|record| if record.is_oversized() { Record::Unreadable } else { record });
             if query.covers(&stored.meta.namespace) {
                 index.set(query.table, &Key::new(kind, &stored.meta.namespace, &stored.meta.name), record);

@@ -16,7 +16,7 @@ pub fn check(path: &Path) -> Result<(), FileError> {
     let Some((folder, builder)) = sources.min_by_key(|(folder, _)| folder.components().count()) else { return Ok(()) };
     let folder = if folder == "" { ".".into() } else { folder.to_string_lossy() };
     let command = format!("{builder} {}", shlex::try_quote(&folder).unwrap_or_default());
-    Err(Origin::of(path).error(FileFault::Unfinished { command }))
+    Err(Origin::from_path(path).error(FileFault::Unfinished { command }))
 }
 
 fn builder(file_name: &str) -> Option<&'static str> {

@@ -83,7 +83,8 @@ mod tests {
         let list = json!({"apiVersion": "[", "items": items, "metadata": {"continue": "}"}});
         for text in [list.to_string(), format!("{list:#}")] {
             for size in 1..text.len() {
-                let (mut splitter, mut found) = (ItemSplitter::default(), Vec::<Value>::new());
+                let mut splitter = ItemSplitter::default();
+                let mut found = Vec::<Value>::new();
                 for chunk in text.as_bytes().chunks(size) {
                     splitter.feed(chunk, |item| found.push(serde_json::from_slice(item).unwrap()));
                 }

@@ -129,8 +129,9 @@ pub struct MountAt {
 impl MountAt {
     /// Returns every mount of every container.
     pub fn all<'a>(spec: &'a Spec) -> impl Iterator<Item = (Self, &'a Mount<'a>)> {
-        let containers =
-            ContainerList::BOTH.into_iter().flat_map(|list| iter::repeat(list).zip(list.of(spec).iter().enumerate()));
+        let containers = ContainerList::BOTH
+            .into_iter()
+            .flat_map(|list| iter::repeat(list).zip(list.containers_in(spec).iter().enumerate()));
         containers.flat_map(|(list, (container, own))| {
             own.volume_mounts.iter().enumerate().map(move |(mount, view)| (Self { list, container, mount }, view))
         })
@@ -154,7 +155,7 @@ impl ContainerList {
         }
     }
 
-    pub fn of<'s, 'a>(self, spec: &'s Spec<'a>) -> &'s [Container<'a>] {
+    pub fn containers_in<'s, 'a>(self, spec: &'s Spec<'a>) -> &'s [Container<'a>] {
         match self {
             Self::Init => &spec.init_containers,
             Self::Main => &spec.containers,

@@ -37,7 +37,7 @@ pub enum Part {
 
 impl Membership {
     /// Returns `None` for a pod that can neither be an originator nor need one.
-    pub fn of(pod: &Meta) -> Option<Self> {
+    pub fn from_pod(pod: &Meta) -> Option<Self> {
         let application = application(&pod.namespace, pod)?;
         let part = if is_placeholder(pod) {
             let has_proper_owner = pod.sole_owner_pod().is_some() || pod.controller().is_some();

@@ -22,7 +22,7 @@ pub enum OptIn {
 }
 
 impl OptIn {
-    pub fn of(pod: &Meta) -> Self {
+    pub fn from_labels(pod: &Meta) -> Self {
         let is_serverless = SERVERLESS.iter().any(|key| pod.label_is_true(key));
         if is_serverless || pod.label("fluid.io/enable-injection") == Some("false") || marks::is_ignored(pod) {
             Self::Refused
@@ -40,7 +40,7 @@ impl OptIn {
 pub struct NamespaceOptIn(pub bool);
 
 impl NamespaceOptIn {
-    pub fn of(namespace: &Meta) -> Self {
+    pub fn from_labels(namespace: &Meta) -> Self {
         Self(namespace.label_is_true(marks::INJECT))
     }
 
@@ -49,7 +49,7 @@ impl NamespaceOptIn {
     /// Any value of the pod's own label stays. Its controller may select by it, and would replace the pod for ever.
     pub fn reaches(pod: &Meta) -> bool {
         let is_fluids = [keys::MANAGED_BY, keys::RUNTIME_NAME].iter().any(|key| pod.label(key).is_some())
-            || Component::of_engine(pod).is_some();
-        !is_fluids && pod.label(marks::INJECT).is_none() && OptIn::of(pod) != OptIn::Refused
+            || Component::from_engine_labels(pod).is_some();
+        !is_fluids && pod.label(marks::INJECT).is_none() && OptIn::from_labels(pod) != OptIn::Refused
     }
 }

@@ -29,7 +29,7 @@ pub struct Wants {
 }
 
 impl Wants {
-    pub fn of(pod: &Meta, spec: &Spec) -> Self {
+    pub fn from_pod(pod: &Meta, spec: &Spec) -> Self {
         let required = sched_labels(pod).filter(|(_, value)| *value == "required");
         let mut required: Vec<Name> = required.map(|(name, _)| name.into()).collect();
         required.sort_unstable();

@@ -68,7 +68,7 @@ fn write_required<'a>(
     }
     // Plain requirements go first, since one may settle a later choice and so save terms.
     choices.sort_by_key(|any_of| any_of.len() > 1);
-    let mut required = RequiredTerms::of(spec, withdrawal);
+    let mut required = RequiredTerms::from_spec(spec, withdrawal);
     for any_of in choices {
         required.require(any_of);
     }

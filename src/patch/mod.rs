@@ -36,7 +36,7 @@ pub enum PodSpecAt<'a> {
 
 impl<'a> Outline<'a> {
     /// Outlines an object under review.
-    pub fn of_review(meta: &Meta, pod_spec: PodSpecAt<'a>) -> Self {
+    pub fn from_review(meta: &Meta, pod_spec: PodSpecAt<'a>) -> Self {
         Self {
             has_labels: !meta.labels.is_empty(),
             has_annotations: !meta.annotations.is_empty(),
@@ -46,7 +46,7 @@ impl<'a> Outline<'a> {
     }
 
     /// Outlines one version of a stored object.
-    pub fn of_stored(handle: &'a Handle, pod_spec: PodSpecAt<'a>) -> Self {
+    pub fn from_stored(handle: &'a Handle, pod_spec: PodSpecAt<'a>) -> Self {
         let Handle { has_labels, has_annotations, .. } = *handle;
         Self { has_labels, has_annotations, pod_spec, version: Some(&handle.resource_version) }
     }
@@ -57,7 +57,8 @@ pub struct Patch(String);
 
 impl Patch {
     pub fn new(outline: &Outline, edits: &[Edit]) -> Self {
-        let (mut operations, metadata) = (Operations::default(), Place::at("/metadata"));
+        let mut operations = Operations::default();
+        let metadata = Place::at("/metadata");
         write(&mut operations, "", &metadata, outline, edits);
         // The API server takes a resource version in a patch as a precondition.
         if let Some(version) = outline.version {
@@ -124,7 +125,7 @@ fn write_pod_set<'a>(operations: &mut Operations<'a>, workload: &Outline<'a>, po
     let root = format!("/spec/podSets/{position}/template");
     let metadata = Place::at(&root).child("metadata", template.metadata.is_some());
     let pod_spec = template.spec.as_ref().map_or(PodSpecAt::Nowhere, PodSpecAt::Pod);
-    let outline = Outline::of_review(template.metadata.as_ref().unwrap_or(&Meta::default()), pod_spec);
+    let outline = Outline::from_review(template.metadata.as_ref().unwrap_or(&Meta::default()), pod_spec);
     write(operations, &root, &metadata, &outline, edits);
 }
 

@@ -77,7 +77,7 @@ fn apply(pod: &Value, edits: &[Edit]) -> Value {
     let text = pod.to_string();
     let Object { metadata, spec } = json::parse(&text).unwrap();
     let spec = spec.unwrap();
-    let patch = Patch::new(&Outline::of_review(&metadata.unwrap(), PodSpecAt::Pod(&spec)), edits);
+    let patch = Patch::new(&Outline::from_review(&metadata.unwrap(), PodSpecAt::Pod(&spec)), edits);
     let mut patched = pod.clone();
     json_patch::patch(&mut patched, &serde_json::from_str::<json_patch::Patch>(patch.as_json()).unwrap()).unwrap();
     patched

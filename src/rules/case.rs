@@ -50,7 +50,7 @@ pub enum Shape {
 }
 
 impl Shape {
-    pub fn of(group: &str, kind: &str) -> Option<Self> {
+    pub fn from_kind(group: &str, kind: &str) -> Option<Self> {
         match (group, kind) {
             ("", "Pod") => Some(Self::Pod),
             ("", "ConfigMap" | "Secret" | "Service" | "PersistentVolumeClaim") => Some(Self::Ownable),
@@ -112,9 +112,9 @@ pub struct CachePart {
 
 impl CachePart {
     /// Also returns `None` for an update that leaves the template alone, since patching that would roll the pods.
-    pub fn of(facts: &Facts, subject: &Subject) -> Option<Self> {
-        let of_engine = || Component::of_engine(subject.meta).filter(|_| subject.shape == Shape::Pod);
-        let component = Component::of(subject.meta).or_else(of_engine)?;
+    pub fn find(facts: &Facts, subject: &Subject) -> Option<Self> {
+        let of_engine = || if subject.shape == Shape::Pod { Component::from_engine_labels(subject.meta) } else { None };
+        let component = Component::from_cache_runtime_labels(subject.meta).or_else(of_engine)?;
         if subject.shape == Shape::Ownable || subject.keeps_template() {
             return None;
         }
@@ -140,7 +140,7 @@ impl CachePart {
 }
 
 fn controlling_workload(facts: &Facts, pod: &Subject, component: &Component) -> Option<(Key, Arc<Workload>)> {
-    let controller = Controller::of(pod.namespace, pod.meta)?;
+    let controller = Controller::from_owner_references(pod.namespace, pod.meta)?;
     let mut workload = facts.workload(&controller.key)?;
     // Each step of a trial makes the controller try again at once, which may be before the watch shows that step.
     if workload.refusal.as_ref().is_some_and(|refusal| refusal.trial.is_some()) {

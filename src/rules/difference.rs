@@ -20,13 +20,7 @@ pub struct Difference {
 
 impl Difference {
     /// Describes a component's memory request or limit or, with no side, its memory as a whole.
-    pub fn of_memory(
-        role: Role,
-        side: Option<Side>,
-        is: Option<Quantity>,
-        should: Option<Quantity>,
-        why: String,
-    ) -> Self {
+    pub fn memory(role: Role, side: Option<Side>, is: Option<Quantity>, should: Option<Quantity>, why: String) -> Self {
         let field = side.map_or_else(|| format!("{role} memory"), |side| format!("{role} memory {}", side.name()));
         let [is, should] = [is, should].map(|amount| amount.map(|amount| amount.to_string()));
         Self { field, is, should, why }

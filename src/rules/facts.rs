@@ -93,7 +93,7 @@ impl LiveReads {
 }
 
 /// What an evaluation still needs before its verdict stands.
-enum Need {
+enum Unresolved {
     Answers(BTreeSet<Lookup>),
     /// The same evaluation must be made without the index.
     Confirmation,
@@ -105,7 +105,7 @@ pub struct Facts<'a> {
     live_reads: &'a LiveReads,
     lookups: RefCell<BTreeSet<Lookup>>,
     distrusted: Cell<bool>,
-    /// The objects that were asked for, while [`Self::tracing`] runs.
+    /// The objects that were asked for, while [`Self::record_reads`] runs.
     trace: RefCell<Option<Vec<Key>>>,
 }
 
@@ -115,7 +115,7 @@ impl<'a> Facts<'a> {
     }
 
     /// Makes a decision, and also returns the objects that it rests on, whether or not they exist.
-    pub fn tracing<T>(&self, decide: impl FnOnce(&Self) -> T) -> (T, Vec<Key>) {
+    pub fn record_reads<T>(&self, decide: impl FnOnce(&Self) -> T) -> (T, Vec<Key>) {
         self.trace.replace(Some(Vec::new()));
         (decide(self), self.trace.take().unwrap_or_default())
     }
@@ -273,14 +273,14 @@ impl<'a> Facts<'a> {
         self.distrusted.set(true);
     }
 
-    fn into_need(self) -> Option<Need> {
+    fn into_need(self) -> Option<Unresolved> {
         if self.is_exhausted() {
             return None;
         }
         if self.is_waiting() {
-            return Some(Need::Answers(self.lookups.into_inner()));
+            return Some(Unresolved::Answers(self.lookups.into_inner()));
         }
-        (self.distrusted.get() && self.live_reads.trust == Trust::Watched).then_some(Need::Confirmation)
+        (self.distrusted.get() && self.live_reads.trust == Trust::Watched).then_some(Unresolved::Confirmation)
     }
 
     /// Decides again and again, with each round's lookups answered by `read`, until the decision needs nothing more.
@@ -300,8 +300,8 @@ impl<'a> Facts<'a> {
                 need
             };
             match need {
-                Need::Confirmation => live_reads.trust = Trust::LiveOnly,
-                Need::Answers(lookups) => {
+                Unresolved::Confirmation => live_reads.trust = Trust::LiveOnly,
+                Unresolved::Answers(lookups) => {
                     let read = &read;
                     let answer = |lookup: Lookup| async move { Ok((lookup.clone(), read(lookup).await?)) };
                     let reads = stream::iter(lookups).map(answer).buffer_unordered(LOOKUPS_AT_ONCE);

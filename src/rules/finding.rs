@@ -20,7 +20,7 @@ use crate::model::stored::correction::Correction;
 pub enum Target {
     Workload(Arc<Workload>),
     /// A pod of a cache, as far as its resources go.
-    Worker(Arc<CachePod>),
+    CachePod(Arc<CachePod>),
     Placeholder(Arc<Pod>),
     Node(Arc<Node>),
 }
@@ -33,7 +33,7 @@ impl Target {
         let [workload, worker, placeholder, node] = Self::NAMES;
         match self {
             Self::Workload(_) => workload,
-            Self::Worker(_) => worker,
+            Self::CachePod(_) => worker,
             Self::Placeholder(_) => placeholder,
             Self::Node(_) => node,
         }
@@ -42,7 +42,7 @@ impl Target {
     pub fn handle(&self) -> &Handle {
         match self {
             Self::Workload(workload) => &workload.handle,
-            Self::Worker(pod) => &pod.handle,
+            Self::CachePod(pod) => &pod.handle,
             Self::Placeholder(pod) => &pod.handle,
             Self::Node(node) => &node.handle,
         }
@@ -122,7 +122,7 @@ impl Finding {
     pub fn runtime_key(&self) -> Option<Key> {
         let component = match &self.target {
             Target::Workload(workload) => workload.component.as_ref()?,
-            Target::Worker(pod) => &pod.component,
+            Target::CachePod(pod) => &pod.component,
             Target::Placeholder(_) | Target::Node(_) => return None,
         };
         Some(component.runtime_key(&self.key.namespace))
@@ -130,7 +130,7 @@ impl Finding {
 
     /// Returns the plan, unless the loop will leave the object alone.
     pub fn active_plan(&self) -> Option<&RepairPlan> {
-        self.plan.as_ref().filter(|_| self.only_reported.is_none() && !self.is_held())
+        if self.only_reported.is_some() || self.is_held() { None } else { self.plan.as_ref() }
     }
 
     pub fn wait(&self) -> Option<&Wait> {

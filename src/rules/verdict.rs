@@ -157,13 +157,13 @@ pub const RESPELLED: &str = "the stored spelling, so that no pod restarts";
 
 /// An edit, and the difference that it puts right.
 #[derive(Clone, Debug)]
-pub struct Change {
+pub struct SpecChange {
     pub edit: SpecEdit,
     pub reason: Reason,
     pub difference: Difference,
 }
 
-impl Change {
+impl SpecChange {
     /// Returns the memory request or limit that it sets, if it sets that one.
     pub fn memory(&self, wanted: Side) -> Option<Quantity> {
         match &self.edit {

@@ -21,7 +21,7 @@ pub struct TooLarge {
 pub struct Capacity([Option<Quantity>; 2]);
 
 impl Capacity {
-    pub fn of(index: &Index, config: &Config) -> Self {
+    pub fn from_nodes(index: &Index, config: &Config) -> Self {
         // The largest node may be one that a selector hides.
         if !config.watch.is_complete(Kind::Node, "") {
             return Self::default();

@@ -53,8 +53,11 @@ pub struct Reservation<'a> {
 
 impl<'a> Reservation<'a> {
     /// Returns `None` for a pod that no placeholder stands for.
-    pub fn of(pod: &'a Meta<'a>) -> Option<Self> {
-        let (application, group) = membership(pod).filter(|_| !gang::is_placeholder(pod))?;
+    pub fn for_pod(pod: &'a Meta<'a>) -> Option<Self> {
+        if gang::is_placeholder(pod) {
+            return None;
+        }
+        let (application, group) = membership(pod)?;
         Some(Self { pod, application, group, of_placeholder: None, declared: None })
     }
 

@@ -16,7 +16,7 @@ pub enum KueueSelector {
 
 impl KueueSelector {
     /// Compares a pod with the pod set that it was made from.
-    pub fn of(pod: &Meta, workload: Option<&WorkloadView>) -> Self {
+    pub fn from_pod(pod: &Meta, workload: Option<&WorkloadView>) -> Self {
         let sets = workload.iter().flat_map(|workload| workload.spec.pod_sets.iter());
         let mut sets = sets.filter(|set| pod.label(POD_SET_LABEL).is_none_or(|name| set.name == *name));
         match sets.find_map(|set| set.template.spec.as_ref()) {

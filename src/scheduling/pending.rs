@@ -52,7 +52,7 @@ pub struct PendingPod<'a> {
 }
 
 /// The nodes that a pod's terms and tolerations allow, with what their pods have taken of each.
-pub struct Candidates<'n> {
+pub struct CandidateNodes<'n> {
     nodes: Vec<&'n NodeFacts>,
     noun: &'static str,
     taken: HashMap<&'n str, Room>,
@@ -61,7 +61,7 @@ pub struct Candidates<'n> {
 
 impl PendingPod<'_> {
     /// Makes every test but the one for room. There are no `nodes` if they may not be listed.
-    pub fn candidates<'n>(&self, nodes: Option<&'n [NodeFacts]>) -> Result<Candidates<'n>, Obstacle> {
+    pub fn candidates<'n>(&self, nodes: Option<&'n [NodeFacts]>) -> Result<CandidateNodes<'n>, Obstacle> {
         check_gates(self.spec, self.awaited)?;
         let nodes = nodes.ok_or_else(|| self.scheduling.unknown("you may not list the nodes"))?;
         if nodes.is_empty() {
@@ -72,7 +72,7 @@ impl PendingPod<'_> {
     }
 
     /// Makes the same tests on just the nodes that have a cache's label.
-    pub fn candidates_with<'n>(&self, nodes: &'n [NodeFacts], label: &str) -> Result<Candidates<'n>, Obstacle> {
+    pub fn candidates_with<'n>(&self, nodes: &'n [NodeFacts], label: &str) -> Result<CandidateNodes<'n>, Obstacle> {
         let nodes: Vec<_> = nodes.iter().filter(|node| node.label(label).is_some()).collect();
         if nodes.is_empty() {
             return Err(Obstacle { cause: "no-cache-node", detail: "no node holds that cache now".into() });
@@ -80,15 +80,15 @@ impl PendingPod<'_> {
         self.among(&nodes, "cache node")
     }
 
-    fn among<'n>(&self, nodes: &[&'n NodeFacts], noun: &'static str) -> Result<Candidates<'n>, Obstacle> {
+    fn among<'n>(&self, nodes: &[&'n NodeFacts], noun: &'static str) -> Result<CandidateNodes<'n>, Obstacle> {
         let nodes = selected(self.spec, &self.by_kueue, nodes, noun)?;
         let nodes = tolerated(&Toleration::all_of(self.spec), &nodes, noun)?;
         let taken = nodes.iter().map(|node| (node.name(), Room::new())).collect();
-        Ok(Candidates { nodes, noun, taken, counted: HashSet::new() })
+        Ok(CandidateNodes { nodes, noun, taken, counted: HashSet::new() })
     }
 }
 
-impl Candidates<'_> {
+impl CandidateNodes<'_> {
     /// Counts an unfinished pod against its node, once however often it is shown.
     pub fn count(&mut self, pending: &PendingPod, other: &Meta, spec: &Spec) {
         let Some(room) = self.taken.get_mut(&*spec.node_name) else { return };
@@ -102,7 +102,8 @@ impl Candidates<'_> {
 
     /// Names the obstacle, once every pod has been counted.
     pub fn obstacle(&self, pod: &PendingPod) -> Obstacle {
-        let (wanted, noun) = (totals::requests(pod.spec), self.noun);
+        let wanted = totals::requests(pod.spec);
+        let noun = self.noun;
         match without_fault(&self.nodes, |node| node.shortage(&wanted, self.taken.get(node.name())?)) {
             Err(faults) => {
                 Obstacle { cause: "room", detail: format!("no {noun} that it could use has room: {faults}") }
@@ -148,7 +149,7 @@ fn check_gates(spec: &Spec, awaited: Option<&str>) -> Result<(), Obstacle> {
 
 /// Keeps the nodes that meet what the pod's datasets require. Also returns what to call one of them.
 fn with_cache<'n>(pod: &PendingPod, nodes: &'n [NodeFacts]) -> Result<(Vec<&'n NodeFacts>, &'static str), Obstacle> {
-    let ours = AddedTerms::of(pod.meta, pod.spec).required;
+    let ours = AddedTerms::from_pod(pod.meta, pod.spec).required;
     let mut by_term = Vec::new();
     for (index, term) in pod.spec.required_terms().unwrap_or_default().iter().enumerate() {
         // A pod that an earlier release admitted has no record.
@@ -180,7 +181,7 @@ fn selected<'n>(spec: &Spec, by_kueue: &KueueSelector, nodes: &[&'n NodeFacts], 
         let kept: Vec<_> = nodes.iter().copied().filter(|node| node.passes(filter)).collect();
         if kept.is_empty() { Err(text::first_few(nodes.iter().map(|node| node.name()))) } else { Ok(kept) }
     };
-    let mut filter = NodeFilter::of(spec, &Withdrawal::default());
+    let mut filter = NodeFilter::from_spec(spec, &Withdrawal::default());
     let added: Vec<_> = filter.selector.extract_if(.., |expression| by_kueue.may_have_added(&expression.key)).collect();
     let nodes = passing(nodes, &filter).map_err(|names| Obstacle {
         cause: "own-selector",

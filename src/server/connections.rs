@@ -209,10 +209,12 @@ impl Acceptor {
         activity: &Shared,
         close: &CancellationToken,
     ) {
-        let (routes, activity) = (TowerToHyperService::new(self.routes.clone()), activity.clone());
+        let routes = TowerToHyperService::new(self.routes.clone());
+        let activity = activity.clone();
         let service = service_fn(move |request| {
             activity.lock().begin_request();
-            let (activity, response) = (activity.clone(), routes.call(request));
+            let activity = activity.clone();
+            let response = routes.call(request);
             async move {
                 let response = response.await;
                 if response.as_ref().is_ok_and(|response| response.status().is_success()) {

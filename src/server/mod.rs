@@ -37,7 +37,8 @@ pub struct Serving {
 
 /// Serves both ports, as tasks of the supervised set.
 pub fn start(webhook: Webhook, listeners: Listeners, certificate: Certificate, tasks: &mut Tasks) -> Serving {
-    let (webhook, certificate) = (Arc::new(webhook), Arc::new(certificate));
+    let webhook = Arc::new(webhook);
+    let certificate = Arc::new(certificate);
     let serving =
         Serving { webhook: webhook.clone(), close: CancellationToken::new(), drained: CancellationToken::new() };
     let dropped = &webhook.counters.dropped;
@@ -48,7 +49,8 @@ pub fn start(webhook: Webhook, listeners: Listeners, certificate: Certificate, t
 
     let routes = Router::new().route("/mutate", post(mutate::handle)).with_state(webhook.clone());
     let https = Acceptor::new(Port::Webhook(certificate.clone().acceptor()), routes, dropped);
-    let (close, drained) = (serving.close.clone(), serving.drained.clone().drop_guard());
+    let close = serving.close.clone();
+    let drained = serving.drained.clone().drop_guard();
     tasks.spawn("the webhook's port", async move {
         https.run(listeners.webhook, close).await;
         drop(drained);

@@ -99,7 +99,8 @@ async fn respond(webhook: &Arc<Webhook>, request: Request, arrived: Instant) -> 
         Ok::<_, BadReview>(evaluation)
     };
     let read = |lookup| look_up(webhook, namespace.get().map_or("", String::as_str), lookup, arrived, deadline());
-    let (index, trust) = (&webhook.informers.index, webhook.informers.trust());
+    let index = &webhook.informers.index;
+    let trust = webhook.informers.trust();
     let evaluation = match Facts::resolve(index, trust, read, evaluate).await {
         Ok(evaluation) => evaluation?,
         Err(failed) => after_failed_lookup(webhook, evaluate(&Facts::new(index, &LiveReads::new(trust)))?, failed)?,
@@ -155,7 +156,8 @@ fn log(evaluation: &Evaluation) {
         }
     }
     let Identity { uid, operation, kind, namespace, name, dry_run } = evaluation.review.request.identity();
-    let (outcome, _in_span) = (evaluation.outcome().name(), info_span!("review", uid).entered());
+    let outcome = evaluation.outcome().name();
+    let _in_span = info_span!("review", uid).entered();
     if codes.is_empty() {
         debug!(uid, operation, kind, namespace, name, dry_run, outcome, "review");
     } else {

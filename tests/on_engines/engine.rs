@@ -96,8 +96,10 @@ impl<'a> Engine<'a> {
     pub fn passes(&mut self, name: &str, script: &str) -> bool {
         // A worker can serve before its status says that it runs.
         in_time("the worker runs", || self.container()["state"]["running"].is_object());
-        let (restarts, load) = (self.container()["restartCount"].take(), self.run_beside(name, script));
-        let (phase, mut peak) = (|| self.cluster.get(&load)["status"]["phase"].take(), 0);
+        let restarts = self.container()["restartCount"].take();
+        let load = self.run_beside(name, script);
+        let phase = || self.cluster.get(&load)["status"]["phase"].take();
+        let mut peak = 0;
         let is_same_run =
             || self.container()["restartCount"] == restarts && self.container()["state"]["running"].is_object();
         in_time("the load is over", || {

@@ -27,7 +27,8 @@ fn provide_claim(cluster: &Cluster, name: &str) {
 #[test]
 fn a_job_applied_with_its_cache_runs_on_it_and_a_quota_edit_waits_for_the_job() {
     let cluster = &Nodes::with(&json!({"config": null})).cluster;
-    let (dataset, runtime) = (dataset("photos", "cache"), cache_runtime("photos", &tiered("32Mi", "64Mi")));
+    let dataset = dataset("photos", "cache");
+    let runtime = cache_runtime("photos", &tiered("32Mi", "64Mi"));
     let load = with(data_load("fill", "Complete"), &json!({"spec": {"dataset": {"name": "photos"}}}));
     let job = job("train", "photos", "fill");
     let folder =
@@ -42,7 +43,8 @@ fn a_job_applied_with_its_cache_runs_on_it_and_a_quota_edit_waits_for_the_job() 
     eventually("the job runs", || is_ready(&cluster.get(&job)));
     assert_eq!(cluster.get(&job)["spec"]["nodeName"], cache.pods()[0]["spec"]["nodeName"]);
 
-    let (before, edited) = (cache.warmth(), cache_runtime("photos", &tiered("32Mi", "80Mi")));
+    let before = cache.warmth();
+    let edited = cache_runtime("photos", &tiered("32Mi", "80Mi"));
     let reply = cluster.try_patch(&runtime, &edited);
     assert!(
         reply.warns("photos-worker will restart") && reply.warns("will wait for its dataset to be idle"),
@@ -71,8 +73,10 @@ fn turning_the_loop_off_lets_a_waiting_pod_go() {
 #[test]
 fn an_uninstall_leaves_nothing_gated_or_paused() {
     let nodes = Nodes::with(&json!({"config": null}));
-    let (cluster, cache) = (&nodes.cluster, Cache::of_runtime(&nodes.cluster, "left", "32Mi", 2));
-    let (before, strategy) = (cache.warmth(), cache.stored()["spec"]["updateStrategy"].take());
+    let cluster = &nodes.cluster;
+    let cache = Cache::of_runtime(&nodes.cluster, "left", "32Mi", 2);
+    let before = cache.warmth();
+    let strategy = cache.stored()["spec"]["updateStrategy"].take();
     let waiting = cluster.create(&job("waiting", "absent", "never"));
     // The loop pauses a rollout only once a dry run of the relabelling has passed.
     let by_the_loop = "!request.dryRun && request.userInfo.username.endsWith(':penstock')";

@@ -20,7 +20,8 @@ fn under_load(nodes: &Nodes, dataset: &str, change: impl FnOnce()) {
     for object in cached(dataset) {
         nodes.cluster.create(&object);
     }
-    let (pod, done) = (requiring(reader("app", &[dataset]), dataset), AtomicBool::new(false));
+    let pod = requiring(reader("app", &[dataset]), dataset);
+    let done = AtomicBool::new(false);
     thread::scope(|scope| {
         let load = scope.spawn(|| {
             let request = |_: &usize| {

@@ -15,7 +15,8 @@ fn a_raised_limit_reaches_three_pods_with_every_uid_and_byte_kept() {
     let cluster = &Nodes::get().cluster;
     let cache = Cache::of_runtime(cluster, "raised", "32Mi", 3);
     cluster.patch(&cache.workload, &json!({"spec": {"updateStrategy": {"rollingUpdate": {"partition": 0}}}}));
-    let (before, strategy) = (cache.warmth(), cache.stored()["spec"]["updateStrategy"].take());
+    let before = cache.warmth();
+    let strategy = cache.stored()["spec"]["updateStrategy"].take();
     edit(cluster, "raised", &tiered("64Mi", "64Mi"));
     eventually("the repair has ended", || cache.has_converged() && cache.runs_with("128Mi"));
     throughout(3, "the cache is as warm as it was", || cache.warmth() == before);
@@ -27,8 +28,10 @@ fn a_raised_limit_reaches_three_pods_with_every_uid_and_byte_kept() {
 #[test]
 fn the_next_leader_finishes_after_a_kill_at_each_of_the_four_steps() {
     let nodes = Nodes::get();
-    let (cluster, cache) = (&nodes.cluster, Cache::of_runtime(&nodes.cluster, "killed", "32Mi", 2));
-    let (before, strategy) = (cache.warmth(), cache.stored()["spec"]["updateStrategy"].take());
+    let cluster = &nodes.cluster;
+    let cache = Cache::of_runtime(&nodes.cluster, "killed", "32Mi", 2);
+    let before = cache.warmth();
+    let strategy = cache.stored()["spec"]["updateStrategy"].take();
     let is_held = || cache.stored()["spec"]["updateStrategy"] != strategy;
     let is_relabelled = || {
         let revision = cache.stored()["status"]["updateRevision"].take();
@@ -41,7 +44,8 @@ fn the_next_leader_finishes_after_a_kill_at_each_of_the_four_steps() {
         ("statefulsets", "object.spec.updateStrategy.rollingUpdate.partition == 0 && object.spec != oldObject.spec"),
         ("statefulsets", "false"),
     ]) {
-        let (own, total) = (format!("{}Mi", 32 + 8 * step), format!("{}Mi", 96 + 8 * step));
+        let own = format!("{}Mi", 32 + 8 * step);
+        let total = format!("{}Mi", 96 + 8 * step);
         let outage = cluster.fail_updates(resource, next_write);
         edit(cluster, "killed", &tiered(&own, "64Mi"));
         let has_template = || memory_limit(&cache.stored()) == total;

@@ -59,7 +59,9 @@ fn run_example(cluster: &Cluster, folder: &Path, example: &str) {
 }
 
 fn follow(page: &Path) {
-    let (text, folder, (cluster, _penstock)) = (read(page), tempfile::tempdir().unwrap(), testbed::sandbox(BINARY));
+    let text = read(page);
+    let folder = tempfile::tempdir().unwrap();
+    let (cluster, _penstock) = testbed::sandbox(BINARY);
     let mut examples = 0;
     for (language, content) in blocks(&text) {
         match (language, content.lines().next().and_then(|first| first.strip_prefix("# "))) {
@@ -123,7 +125,8 @@ fn each_alert_has_an_entry_in_the_runbook() {
 fn the_reference_has_every_reason_metric_label_and_annotation() {
     let cluster = Cluster::start();
     let served = protect(&cluster, &json!({})).admin("/metrics").1;
-    let (reasons, marks) = (read("src/rules/reason.rs"), read("src/model/marks.rs"));
+    let reasons = read("src/rules/reason.rs");
+    let marks = read("src/model/marks.rs");
     let quoted = |text: &str| text.split('"').skip(1).step_by(2).map(String::from).collect::<Vec<_>>();
     let metrics =
         served.lines().filter_map(|line| Some(line.strip_prefix("# TYPE penstock_")?.split(' ').next()?.into()));

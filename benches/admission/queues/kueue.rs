@@ -28,7 +28,9 @@ impl Kueue {
         cluster.kubectl(&["create", "-f", crds.to_str().unwrap()], "").exits(0);
         cluster.kubectl(&["wait", "--for=condition=Established", "crd", "--all"], "").exits(0);
 
-        let (authority, certificates, port) = (Authority::default(), cluster.path("kueue"), free_port());
+        let authority = Authority::default();
+        let certificates = cluster.path("kueue");
+        let port = free_port();
         fs::create_dir(&certificates).unwrap();
         authority.issue().mount(&certificates);
         let config = json!({

@@ -52,7 +52,8 @@ fn kueue(kind: &str, name: &str, rest: &Value) -> Value {
 fn node(n: usize) -> Value {
     let name = format!("node-{n}");
     let node = objects::node(&name, &json!({HOSTNAME: name, "pool": POOLS[n * POOLS.len() / NODES]}));
-    let (gpus, ready) = (json!({GPU: GPUS_PER_NODE}), json!([{"type": "Ready", "status": "True"}]));
+    let gpus = json!({GPU: GPUS_PER_NODE});
+    let ready = json!([{"type": "Ready", "status": "True"}]);
     let node = with(node, &json!({"status": {"capacity": gpus, "allocatable": gpus, "conditions": ready}}));
     let held = CACHES.iter().filter(|(_, nodes)| nodes.contains(&n));
     held.fold(node, |node, (dataset, _)| labelled(node, &format!("fluid.io/s-ml-{dataset}"), "true"))

@@ -36,7 +36,8 @@ pub struct CachesArgs {
 }
 
 pub async fn run(args: CachesArgs) -> Result<ExitCode, CommandError> {
-    let (mut config, client) = (args.config.load()?, args.cluster.connect().await?);
+    let mut config = args.config.load()?;
+    let client = args.cluster.connect().await?;
     let namespace = args.scope.choose(client.as_ref()).await?;
     args.config.prefer_installed(client.as_ref(), &mut config).await?;
     let reader = args.cluster.reader(client, config)?;
@@ -90,7 +91,8 @@ fn page(rows: &[Row], config: &Config) -> Page {
     };
     let lacks = |row: &Row| {
         let what: BTreeSet<_> = row.needs_new_pod.values().flatten().collect();
-        let (what, pods) = (text::first_few(what), text::first_few(row.needs_new_pod.keys()));
+        let what = text::first_few(what);
+        let pods = text::first_few(row.needs_new_pod.keys());
         (!pods.is_empty()).then(|| {
             format!(
                 "In {}/{}, only a new pod can get these: {what}. They are lacking in {pods}.",
@@ -149,7 +151,8 @@ fn cells(row: &Row) -> [String; 14] {
 
 /// Describes each dataset, in one namespace or in all.
 pub async fn read(reader: &Reader, namespace: Option<&str>) -> Result<Vec<Row>, CommandError> {
-    let (config, missing_rights) = (&reader.config, &reader.missing_rights);
+    let config = &reader.config;
+    let missing_rights = &reader.missing_rights;
     let mut queries = loop_queries(config, namespace);
     queries.retain(|query| ![Table::GangPods, Kind::Node.into()].contains(&query.table));
     let in_scope = |query| Query { namespace: namespace.map(Into::into), ..query };
@@ -179,9 +182,11 @@ pub async fn read(reader: &Reader, namespace: Option<&str>) -> Result<Vec<Row>, 
     findings.retain(|finding| finding.is_drifted() || finding.needs_a_person());
     let mut rows = rows::rows(&snapshot.index, config, datasets, &snapshot.with_waits(findings).await?);
     // What may not be read must not be taken for gone.
-    for row in rows.iter_mut().filter(|_| missing_rights.hides_any(|kind| matches!(kind, Kind::Pod | Kind::Runtime(_))))
-    {
-        (row.state, row.faults) = (row.state.filter(|state| *state == "unbound"), Vec::new());
+    if missing_rights.hides_any(|kind| matches!(kind, Kind::Pod | Kind::Runtime(_))) {
+        for row in &mut rows {
+            row.state = row.state.filter(|state| *state == "unbound");
+            row.faults.clear();
+        }
     }
     Ok(rows)
 }

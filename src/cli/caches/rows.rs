@@ -7,7 +7,7 @@ use serde::Serialize;
 use crate::config::Config;
 use crate::config::checks::HeadroomMode;
 use crate::features::health::cache::{Cache, Fault};
-use crate::features::health::usage::Usage;
+use crate::features::health::usage::CacheUsage;
 use crate::features::memory::need::Need;
 use crate::features::validation::engines;
 use crate::features::{health, memory};
@@ -36,7 +36,7 @@ pub struct Row {
     pub state: Option<&'static str>,
     pub faults: Vec<Fault>,
     #[serde(flatten)]
-    pub usage: Usage,
+    pub usage: CacheUsage,
     pub too_small: bool,
     /// Some pod or DataLoad uses it, if only through a reference.
     pub in_use: bool,
@@ -74,10 +74,10 @@ fn row_of<'r>(rows: &'r mut Rows, key: &Key) -> Option<&'r mut Row> {
 pub fn rows(
     index: &Index,
     config: &Config,
-    datasets: Vec<(Key, Usage)>,
+    datasets: Vec<(Key, CacheUsage)>,
     repairs: &[(Finding, Option<Wait>)],
 ) -> Vec<Row> {
-    let new_row = |(key, usage): (Key, Usage)| {
+    let new_row = |(key, usage): (Key, CacheUsage)| {
         let dataset = index.dataset(&key)?;
         Some(((key.namespace.clone(), key.name.clone()), Row::new(index, config, key, dataset, usage)))
     };
@@ -89,7 +89,7 @@ pub fn rows(
     for (finding, wait) in repairs {
         let Some(row) = finding.runtime_key().and_then(|runtime| row_of(&mut rows, &runtime)) else { continue };
         let name = &finding.key.name;
-        if matches!(finding.target, Target::Worker(_)) {
+        if matches!(finding.target, Target::CachePod(_)) {
             row.held_back.extend(finding.stale.iter().map(Difference::describe));
         }
         row.repairs.push(match wait {
@@ -123,7 +123,9 @@ fn count_workers(index: &Index, config: &Config, rows: &mut Rows) {
 fn find_lacks(index: &Index, config: &Config, rows: &mut Rows) {
     for (key, pod) in index.cache_pods.all().into_iter().chain(index.engine_pods.all()) {
         let lacks = memory::check::only_for_a_new_pod(index, config, &key.namespace, pod);
-        if let Some(row) = row_of(rows, &pod.component.runtime_key(&key.namespace)).filter(|_| !lacks.is_empty()) {
+        if let Some(row) = row_of(rows, &pod.component.runtime_key(&key.namespace))
+            && !lacks.is_empty()
+        {
             row.needs_new_pod.insert(key.name, lacks);
         }
     }
@@ -144,9 +146,11 @@ fn worker_limit(index: &Index, runtime: &Key, spec: &Spec) -> Option<Quantity> {
 
 fn count_pods(index: &Index, rows: &mut Rows) {
     let mut labels = HashMap::new();
-    for row in rows.values_mut().filter(|_| !index.nodes.is_empty()) {
+    for row in rows.values_mut() {
         let key = Key::new(Kind::Dataset, &row.namespace, &row.name);
-        if let Some(label) = locality::cache_label(index, &key) {
+        if !index.nodes.is_empty()
+            && let Some(label) = locality::cache_label(index, &key)
+        {
             row.pods_on_cache = Some(0);
             labels.insert(key, label);
         }
@@ -177,14 +181,15 @@ fn find_use(index: &Index, rows: &mut Rows) {
 }
 
 impl Row {
-    fn new(index: &Index, config: &Config, key: Key, dataset: &Dataset, usage: Usage) -> Self {
-        let (runtime, faults) = (index.runtime_named(&key), health::check(index, &key, None));
+    fn new(index: &Index, config: &Config, key: Key, dataset: &Dataset, usage: CacheUsage) -> Self {
+        let runtime = index.runtime_named(&key);
+        let faults = health::check(index, &key, None);
         let needs =
             runtime.as_ref().map(|(key, runtime)| engines::needs(index, config, key, runtime)).unwrap_or_default();
         let cost =
             runtime.as_ref().and_then(|(key, runtime)| engines::limit_cost(index, config, key, runtime, Role::Worker));
         let runtime = runtime.map(|(key, runtime)| (key.kind, runtime));
-        let has_pods = Cache::of(index, &key).is_some_and(|cache| index.pods_of(&cache.key).next().is_some());
+        let has_pods = Cache::find(index, &key).is_some_and(|cache| index.pods_of(&cache.key).next().is_some());
         let mut row = Self {
             state: match faults.iter().map(|fault| fault.stops_reads).max() {
                 _ if dataset.binding == Binding::None => Some("unbound"),

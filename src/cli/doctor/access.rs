@@ -40,7 +40,8 @@ fn needed(config: &Config) -> BTreeSet<Right> {
     };
     let enforces = config.repair_mode() == RepairMode::Enforce;
     for Query { table, namespace, .. } in queries::watched(config) {
-        let (kind, namespace) = (table.kind(), namespace.unwrap_or_default());
+        let kind = table.kind();
+        let namespace = namespace.unwrap_or_default();
         need(&["get", "list", "watch"], kind.group(), kind.plural(), &namespace);
         let is_repaired = kind.is_workload() && table != Table::CsiPlugins
             || table == Table::GangPods

@@ -61,7 +61,8 @@ fn idle_rules(missing: &[Kind]) -> String {
 }
 
 pub async fn webhook(installation: &Installation) -> Check {
-    let (ours, theirs) = (installation.webhooks()?, installation.webhooks_of(".fluid.io"));
+    let ours = installation.webhooks()?;
+    let theirs = installation.webhooks_of(".fluid.io");
     if installation.deployed()?.config.mode == Mode::Report {
         return Ok("penstock changes no pod in report mode".into());
     }
@@ -75,7 +76,9 @@ pub async fn webhook(installation: &Installation) -> Check {
                     && selects(webhook.namespace_selector.as_ref(), namespace.labels())
             };
             let schedules = ours.iter().filter(acts).any(|webhook| webhook.name.contains("-datasets"));
-            if let Some(other) = theirs.iter().find(acts).filter(|_| schedules) {
+            if let Some(other) = theirs.iter().find(acts)
+                && schedules
+            {
                 return fault(
                     format!(
                         "{} and penstock both act on pods labelled {label}, in {} for one",

@@ -88,7 +88,8 @@ fn limits(queues: &[DynamicObject], checks: &[DynamicObject]) -> Check {
     };
     let limit = |queue: &DynamicObject| {
         let spec = ClusterQueue::project(&queue.data.to_string()).ok()?.spec;
-        let (name, checks) = (queue.name_any(), spec.checks());
+        let name = queue.name_any();
+        let checks = spec.checks();
         let first = checks.first()?;
         Some(if checks.iter().any(is_multikueue) {
             format!("{name} uses MultiKueue, so its Workloads get no terms")

@@ -26,7 +26,8 @@ pub async fn endpoints(installation: &Installation) -> Check {
             Err(error) => fault(format!("nothing answers at {url}: {error}"), "start penstock there"),
         };
     };
-    let (namespace, name) = (&service.namespace, &service.name);
+    let namespace = &service.namespace;
+    let name = &service.name;
     let of_service = ListParams::default().labels(&format!("kubernetes.io/service-name={name}"));
     let slices =
         requests::bounded(Api::<EndpointSlice>::namespaced(installation.client.clone(), namespace).list(&of_service))

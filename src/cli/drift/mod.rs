@@ -32,13 +32,14 @@ pub struct DriftArgs {
 }
 
 pub async fn run(args: DriftArgs) -> Result<ExitCode, CommandError> {
-    let (mut config, client) = (args.config.load()?, args.cluster.connect().await?);
+    let mut config = args.config.load()?;
+    let client = args.cluster.connect().await?;
     let namespace = args.scope.choose(client.as_ref()).await?;
     args.config.prefer_installed(client.as_ref(), &mut config).await?;
     let reader = args.cluster.reader(client, config)?;
     let report = Box::pin(read(&reader, namespace.as_deref())).await?;
     for cause in &report.unchecked {
-        render::complain(PLAIN, format_args!("warning: {cause}"));
+        render::eprint(PLAIN, format_args!("warning: {cause}"));
     }
     let rows = report.rows();
     match args.output {
@@ -71,7 +72,8 @@ fn page(report: &DriftReport, rows: &[Row]) -> Page {
 
 /// Finds what differs from its desired state, in one namespace or in all.
 pub async fn read(reader: &Reader, namespace: Option<&str>) -> Result<DriftReport, CommandError> {
-    let (mut config, missing_rights) = (Config::clone(&reader.config), &reader.missing_rights);
+    let mut config = Config::clone(&reader.config);
+    let missing_rights = &reader.missing_rights;
     let snapshot = Snapshot::take(reader, &loop_queries(&config, namespace)).await?;
     // A check that could see no cache must not pass.
     let has_runtimes = RuntimeKind::ALL.into_iter().any(|kind| !snapshot.index.runtimes(kind).is_empty());

@@ -128,7 +128,7 @@ fn rows_of<'a>(finding: &'a Finding, wait: Option<&Wait>) -> Vec<Row<'a>> {
     let needs_a_person = match &finding.target {
         Target::Workload(workload) if workload.pause().is_some() => "the leader ends it",
         Target::Workload(_) => "it needs an edit of the runtime, its class or this workload",
-        Target::Worker(_) => "it needs an edit of the runtime",
+        Target::CachePod(_) => "it needs an edit of the runtime",
         _ => "it is stale, and only reported",
     };
     let drifted = finding.differences.iter().map(|difference| Row {

@@ -30,7 +30,8 @@ impl<'a> Explainer<'a> {
         let mut nodes = BTreeMap::new();
         let keep = |text: &str| {
             let Some((stored, view)) = Stored::read(text).ok().zip(json::parse(text).ok()) else { return };
-            let (node, exclude) = (NodeFacts::of(&stored.meta, &view), &reader.config.repair.exclude_node_selector);
+            let node = NodeFacts::from_node(&stored.meta, &view);
+            let exclude = &reader.config.repair.exclude_node_selector;
             let record = stored.project(Kind::Node.into(), exclude).ok().flatten();
             reader.listed.write().set(Kind::Node, &Key::new(Kind::Node, "", node.name()), record);
             nodes.insert(node.name().to_owned(), node);
@@ -52,7 +53,8 @@ impl<'a> Explainer<'a> {
 
     pub async fn workload_status(&self, text: &str) -> Result<WorkloadStatus, CommandError> {
         self.reader.list_quota().await?;
-        let (workload, now) = (parse("a Workload", text)?, Timestamp::now());
+        let workload = parse("a Workload", text)?;
+        let now = Timestamp::now();
         self.reader.decide(|context| queue::status(self.knowledge, context, &workload, now)).await
     }
 }

@@ -50,7 +50,7 @@ impl Member {
 
 impl Family {
     /// Works up from the namespace's pods, and lists each kind that is met on the way, once.
-    pub async fn of(
+    pub async fn find(
         Explainer { reader, namespace, .. }: &Explainer<'_>,
         roots: Vec<Member>,
     ) -> Result<Self, CommandError> {
@@ -74,7 +74,8 @@ impl Family {
             listed.insert((group, kind));
         }
 
-        let (mut members, mut unvisited) = (HashSet::new(), roots);
+        let mut members = HashSet::new();
+        let mut unvisited = roots;
         while let Some(member) = unvisited.pop() {
             unvisited.extend(children.remove(&member).unwrap_or_default());
             members.insert(member);

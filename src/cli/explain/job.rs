@@ -39,7 +39,7 @@ pub async fn explain(
     if Kind::named(&resource.group, &resource.kind) == Some(Kind::KueueWorkload) {
         roots.extend(family::owners(&metadata));
     }
-    let family = Family::of(explainer, roots).await?;
+    let family = Family::find(explainer, roots).await?;
 
     let mut queue = Vec::new();
     for workload in family.texts(explainer, Kind::KueueWorkload).await? {
@@ -54,12 +54,13 @@ pub async fn explain(
         (pod.has_ended(), pod.node.is_some(), pod.phase.as_deref() != Some("Pending"), pod.is_on_cache() != Some(false))
     });
 
-    let (mut pod, mut forecast) = (None, None);
+    let mut pod = None;
+    let mut forecast = None;
     if let Some((_, text)) = pods.first() {
         pod = Some(pod::explain_in_job(explainer, text).await?);
-    } else if templates::knows(&resource.group, &resource.kind) {
+    } else if templates::is_known_kind(&resource.group, &resource.kind) {
         let owner = explainer::parse(&format!("{} {name}", resource.kind), text)?;
-        forecast = Some(foretell(explainer, &owner, !queue.is_empty()).await?);
+        forecast = Some(forecast_pods(explainer, &owner, !queue.is_empty()).await?);
     }
     Ok(Explanation {
         kind: resource.kind.clone(),
@@ -72,7 +73,7 @@ pub async fn explain(
     })
 }
 
-async fn foretell(
+async fn forecast_pods(
     explainer: &Explainer<'_>,
     owner: &TemplateOwner<'_>,
     has_workload: bool,

@@ -59,7 +59,8 @@ impl ExplainArgs {
 }
 
 pub async fn run(args: ExplainArgs) -> Result<ExitCode, CommandError> {
-    let (mut config, client) = (args.config.load()?, args.cluster.connect().await?);
+    let mut config = args.config.load()?;
+    let client = args.cluster.connect().await?;
     let has_config = args.config.prefer_installed(client.as_ref(), &mut config).await?;
     args.profile.apply(&mut config)?;
     let reader = args.cluster.reader(client, config)?;
@@ -81,7 +82,8 @@ pub async fn run(args: ExplainArgs) -> Result<ExitCode, CommandError> {
 
 /// A page leads with what is broken.
 fn faults_page(pod: Option<&pod::Explanation>) -> Page {
-    let (mut page, faults) = (Page::default(), pod.map_or(&[][..], |pod| &pod.faults));
+    let mut page = Page::default();
+    let faults = pod.map_or(&[][..], |pod| &pod.faults);
     for fault in faults {
         page.fault(fault);
     }

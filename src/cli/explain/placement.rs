@@ -5,11 +5,11 @@ use std::collections::HashSet;
 use serde::Serialize;
 
 use crate::cli::reader::rights::Knowledge;
-use crate::features::affinity::datasets::{self, Cache};
+use crate::features::affinity::datasets::{self, ServingCache};
 use crate::features::affinity::terms::{self, DesiredAffinity, PreferredNodes};
 use crate::features::affinity::waiting::Waiting;
 use crate::features::affinity::{self, nomination};
-use crate::features::health::usage::Usage;
+use crate::features::health::usage::CacheUsage;
 use crate::json::view::Term;
 use crate::model::fluid::component::Component;
 use crate::model::fluid::keys;
@@ -49,7 +49,7 @@ pub struct DatasetUse {
     /// Why a running pod is not on the cache, as far as can be known.
     pub missed: Option<Obstacle>,
     #[serde(flatten)]
-    pub usage: Usage,
+    pub usage: CacheUsage,
     /// Some fault keeps the pod from reading it.
     #[serde(skip)]
     pub is_broken: bool,
@@ -62,7 +62,7 @@ pub struct DatasetUse {
 }
 
 /// `node` is the pod's own, if it has one that could be read.
-pub fn of(
+pub fn describe(
     knowledge: Knowledge,
     context: &RuleContext,
     pod: &Subject,
@@ -70,10 +70,10 @@ pub fn of(
     has_ended: bool,
 ) -> Placement {
     let RuleContext { config, facts, .. } = *context;
-    let wants = Wants::of(pod.meta, pod.spec);
+    let wants = Wants::from_pod(pod.meta, pod.spec);
     let usage = datasets::resolve(facts, pod.namespace, &wants, &mut Verdict::default());
-    let waiting = Waiting::of(facts, pod.namespace, &wants, &usage);
-    let label = |cache: &Cache| cache.id().key(keys::CACHE_PREFIX).filter(|_| cache.labels_nodes());
+    let waiting = Waiting::check(facts, pod.namespace, &wants, &usage);
+    let label = |cache: &ServingCache| if cache.labels_nodes() { cache.id().key(keys::CACHE_PREFIX) } else { None };
     let names = |term: &Term, label: &str| term.match_expressions.iter().any(|it| it.key == *label);
     let requires =
         |label: &str| pod.spec.required_terms().is_some_and(|terms| terms.iter().all(|term| names(&term.view, label)));
@@ -83,7 +83,8 @@ pub fn of(
         (false, _) => Some(node?.label(label).is_some()),
         (true, has_no_node) => (!has_no_node && requires(label)).then_some(true),
     };
-    let (ours, is_certain) = (AddedTerms::of(pod.meta, pod.spec), knowledge.is_certain());
+    let ours = AddedTerms::from_pod(pod.meta, pod.spec);
+    let is_certain = knowledge.is_certain();
     let desired = terms::gather(&config.affinity, &usage, &mut Verdict::default());
     let for_room = nomination::patience(&wants, kueue::is_queued(pod.meta))
         .map(|it| nomination::describe(context, &usage, it).into());
@@ -93,7 +94,7 @@ pub fn of(
                 name: mounted.name.clone(),
                 on_cache: label(&mounted.cache).and_then(|label| on_cache(&label)),
                 missed: None,
-                usage: Usage::default(),
+                usage: CacheUsage::default(),
                 is_broken: false,
                 label: label(&mounted.cache).map(|label| (label.clone(), requires(&label) || prefers(&label))),
                 cache: mounted.cache.key.clone(),
@@ -108,7 +109,7 @@ pub fn of(
         placement.notes.push(format!("it is left alone, because it has {}", marks::IGNORE));
         return placement;
     }
-    if Component::of(pod.meta).or_else(|| Component::of_engine(pod.meta)).is_some() {
+    if Component::from_cache_runtime_labels(pod.meta).or_else(|| Component::from_engine_labels(pod.meta)).is_some() {
         placement.notes.push("it is a part of a cache; `penstock drift` checks its memory".into());
     } else if datasets::opted_in_by(context, pod.namespace, pod.meta).is_none() && !gang::is_placeholder(pod.meta) {
         placement.notes.push(format!("it has not opted in; the label {}: \"true\" does that", marks::INJECT));
@@ -153,7 +154,8 @@ fn given(pod: &Subject, ours: &AddedTerms, desired: &DesiredAffinity, is_certain
         );
     }
     for term in ours.preferred.keys().map(|at| &pod.spec.preferred_terms()[*at]) {
-        let (weight, expression) = (term.weight, Expression::copy_of(&term.preference.match_expressions[0]));
+        let weight = term.weight;
+        let expression = Expression::copy_of(&term.preference.match_expressions[0]);
         lines.push(match desired.preferred.iter().find(|wish| wish.expression == expression) {
             Some(wish) => PreferredNodes { weight, expression, ..*wish }.to_string(),
             None => format!("prefers {expression}, weight {weight}{unexplained}"),

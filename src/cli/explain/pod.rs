@@ -17,7 +17,7 @@ use crate::model::kueue::{self, WORKLOAD_ANNOTATION};
 use crate::rules::case::Subject;
 use crate::scheduling::gang::{GangFit, Reservation};
 use crate::scheduling::kueue::KueueSelector;
-use crate::scheduling::pending::{Candidates, Obstacle, PendingPod, Scheduling};
+use crate::scheduling::pending::{CandidateNodes, Obstacle, PendingPod, Scheduling};
 
 /// The whole answer. `-o json` prints these keys.
 #[derive(Serialize)]
@@ -62,7 +62,9 @@ pub async fn summarize(explainer: &Explainer<'_>, text: &str) -> Result<Summary,
         phase: scheduling.phase().map(String::from),
         placement: explainer
             .reader
-            .decide(|context| placement::of(explainer.knowledge, context, &pod, node, has_ended(scheduling.phase())))
+            .decide(|context| {
+                placement::describe(explainer.knowledge, context, &pod, node, has_ended(scheduling.phase()))
+            })
             .await?,
     })
 }
@@ -84,7 +86,9 @@ pub async fn explain_in_job(explainer: &Explainer<'_>, text: &str) -> Result<Exp
 
 /// Returns the JSON of the Workload that a pod names, or that it or its owner owns.
 async fn workload_of(explainer: &Explainer<'_>, text: &str) -> Result<Option<String>, CommandError> {
-    let ((meta, ..), pod, kind) = (parse(text)?, family::metadata(text), Kind::KueueWorkload);
+    let (meta, ..) = parse(text)?;
+    let pod = family::metadata(text);
+    let kind = Kind::KueueWorkload;
     if !kueue::is_queued(&meta) {
         return Ok(None);
     }
@@ -102,13 +106,15 @@ async fn explain_with(
     text: &str,
     workload: Option<&str>,
 ) -> Result<Explanation, CommandError> {
-    let (mut summary, (meta, spec, scheduling)) = (summarize(explainer, text).await?, parse(text)?);
-    let (mut pending, mut faults) = (None, Vec::new());
+    let mut summary = summarize(explainer, text).await?;
+    let (meta, spec, scheduling) = parse(text)?;
+    let mut pending = None;
+    let mut faults = Vec::new();
     if !summary.has_ended() {
         let Placement { datasets, awaited, .. } = &mut summary.placement;
         faults = reads::follow(explainer, text, &spec, datasets).await?;
         let workload = workload.map(|text| explainer::parse::<WorkloadView>("its Workload", text)).transpose()?;
-        let by_kueue = KueueSelector::of(&meta, workload.as_ref());
+        let by_kueue = KueueSelector::from_pod(&meta, workload.as_ref());
         let pod =
             PendingPod { meta: &meta, spec: &spec, scheduling: &scheduling, awaited: awaited.as_deref(), by_kueue };
         if summary.node.is_none() {
@@ -121,7 +127,7 @@ async fn explain_with(
     let of_fuse = faults.iter().filter(|fault| matches!(fault.part, Part::Fuse | Part::Mount));
     let fuse_faults = of_fuse.map(|fault| fault.detail.to_string()).collect();
     let mut gang = None;
-    if let Some(mut reservation) = Reservation::of(&meta) {
+    if let Some(mut reservation) = Reservation::for_pod(&meta) {
         let neighbours = Query::new(Kind::Pod.into()).within(explainer.namespace);
         explainer.each_pod(&neighbours, |other, spec| reservation.observe(other, spec)).await?;
         gang = Some(reservation.fit(&spec));
@@ -132,7 +138,7 @@ async fn explain_with(
 async fn obstacle(
     explainer: &Explainer<'_>,
     pod: &PendingPod<'_>,
-    candidates: Result<Candidates<'_>, Obstacle>,
+    candidates: Result<CandidateNodes<'_>, Obstacle>,
 ) -> Obstacle {
     let mut candidates = match candidates {
         Ok(candidates) => candidates,

@@ -7,8 +7,8 @@ use serde::Serialize;
 
 use crate::cli::reader::rights::Knowledge;
 use crate::features::kueue;
-use crate::features::kueue::phases::Plan;
-use crate::features::kueue::workload::{Status, Trigger, Workload};
+use crate::features::kueue::phases::WorkloadPlan;
+use crate::features::kueue::workload::{QueuedJob, Status, Trigger};
 use crate::json::view::{Object, WorkloadView};
 use crate::model::kubernetes::expression::Expression;
 use crate::model::stored::queue::{QueuePhase, QueueState};
@@ -33,11 +33,12 @@ pub struct WorkloadStatus {
 }
 
 pub fn status(knowledge: Knowledge, context: &RuleContext, view: &WorkloadView, now: Timestamp) -> WorkloadStatus {
-    let workload = Workload::of(&view.metadata.namespace, view);
+    let workload = QueuedJob::from_view(&view.metadata.namespace, view);
     let (state, detail) = describe(knowledge, view, &kueue::decide(context, &workload, Trigger::Stored(now)));
     let given: BTreeSet<_> = view.spec.pod_sets.iter().flat_map(|set| given(&set.template)).collect();
-    let fresh = kueue::decide(context, &Workload { status: Status::default(), ..workload }, Trigger::Creation);
-    let is_let_go = given.is_empty() && QueueState::of(&view.metadata).is_some_and(|it| it.phase == QueuePhase::Placed);
+    let fresh = kueue::decide(context, &QueuedJob { status: Status::default(), ..workload }, Trigger::Creation);
+    let is_let_go = given.is_empty()
+        && QueueState::from_annotation(&view.metadata).is_some_and(|it| it.phase == QueuePhase::Placed);
     let why_not = |note: Note| match note.reason {
         Reason::NoPatience | Reason::WorkloadUnplaced if knowledge.is_certain() => Some(note.message.into()),
         Reason::CacheTried if is_let_go => Some(
@@ -50,8 +51,8 @@ pub fn status(knowledge: Knowledge, context: &RuleContext, view: &WorkloadView, 
     WorkloadStatus { workload: view.metadata.name.to_string(), state, detail, given, notes }
 }
 
-fn describe(knowledge: Knowledge, workload: &WorkloadView, plan: &Plan) -> (&'static str, String) {
-    let phase = QueueState::of(&workload.metadata).map(|state| state.phase);
+fn describe(knowledge: Knowledge, workload: &WorkloadView, plan: &WorkloadPlan) -> (&'static str, String) {
+    let phase = QueueState::from_annotation(&workload.metadata).map(|state| state.phase);
     let admission = workload.status.as_ref().and_then(|status| status.admission.as_ref());
     if workload.is("Finished") {
         return ("finished", "has finished".into());
@@ -74,11 +75,12 @@ fn describe(knowledge: Knowledge, workload: &WorkloadView, plan: &Plan) -> (&'st
         return ("admitted", format!("has quota in ClusterQueue {}, of flavor {flavors}", admission.cluster_queue));
     }
     let word = workload.condition("QuotaReserved").map_or("nothing yet", |condition| &condition.message);
-    let (queue, word) = (&workload.spec.queue_name, word.trim_end_matches('.'));
+    let queue = &workload.spec.queue_name;
+    let word = word.trim_end_matches('.');
     if phase != Some(QueuePhase::Patient) {
         return ("queued", format!("is waiting in queue {queue}. Kueue says: {word}"));
     }
-    let until = plan.patient_until.filter(|_| knowledge.has_config);
+    let until = if knowledge.has_config { plan.patient_until } else { None };
     let until = until.map_or("its patience runs out".into(), |until| format!("{until:.0}"));
     (
         "patient",
@@ -89,7 +91,7 @@ fn describe(knowledge: Knowledge, workload: &WorkloadView, plan: &Plan) -> (&'st
 fn given(Object { metadata, spec }: &Object) -> Vec<String> {
     let Some((meta, spec)) = metadata.as_ref().zip(spec.as_ref()) else { return Vec::new() };
     let terms = spec.required_terms().unwrap_or_default();
-    let ours = AddedTerms::of(meta, spec).required.expressions.into_iter();
+    let ours = AddedTerms::from_pod(meta, spec).required.expressions.into_iter();
     ours.map(|(term, position)| Expression::copy_of(&terms[term].view.match_expressions[position]).to_string())
         .collect()
 }

@@ -24,7 +24,9 @@ pub async fn follow(
     spec: &Spec<'_>,
     datasets: &mut [DatasetUse],
 ) -> Result<Vec<Fault>, CommandError> {
-    let (reader, namespace, mut index) = (explainer.reader, explainer.namespace, Index::default());
+    let reader = explainer.reader;
+    let namespace = explainer.namespace;
+    let mut index = Index::default();
     for claim in spec.claims().take(MAX_KEPT) {
         get(explainer, &mut index, &Key::new(Kind::Claim, namespace, claim)).await?;
         if let Some(dataset) =
@@ -34,7 +36,7 @@ pub async fn follow(
         }
     }
     let check = |index: &Index| -> Vec<(Key, Fault)> {
-        let mounts = mount::of_pod(index, namespace, spec, pod_status::mounted_by(text)).into_iter();
+        let mounts = mount::pod_mounts(index, namespace, spec, pod_status::mounted_by(text)).into_iter();
         let of = |(dataset, mount): (Key, mount::Mount)| {
             let faults = health::check(index, &dataset, Some(&mount).filter(|mount| !mount.node.is_empty()));
             faults.into_iter().map(move |fault| (dataset.clone(), fault))
@@ -91,7 +93,7 @@ async fn read_cache(explainer: &Explainer<'_>, index: &mut Index, dataset: &Key)
         };
         index.set(key.kind, &key, record);
     }
-    let Some(runtime) = Cache::of(index, dataset).map(|cache| cache.key) else { return Ok(()) };
+    let Some(runtime) = Cache::find(index, dataset).map(|cache| cache.key) else { return Ok(()) };
     let (label, tables) = if runtime.kind == Kind::CACHE_RUNTIME {
         (keys::RUNTIME_NAME, [&[Table::CachePods][..], &Kind::WORKLOADS.map(Table::Of)].concat())
     } else {

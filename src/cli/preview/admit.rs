@@ -85,7 +85,7 @@ async fn preview_edit(
         cluster.reader.missing_rights.qualify(note);
     }
     // A class may have more caches than a verdict has room for.
-    let asides = notes.iter().map(Remark::of).collect();
+    let asides = notes.iter().map(Remark::from_note).collect();
     previews.push(Preview { asides, ..Preview::remarks_only(submissions::title(manifest), Verdict::default()) });
     Ok(previews)
 }
@@ -164,7 +164,7 @@ async fn admit(
             .reader
             .decide(|context| datasets::opted_in_by(context, manifest.namespace(), &pod).is_some())
             .await?;
-        let hints = hints::of(&cluster.reader.config.affinity, &pod, is_opted_in, misplaced);
+        let hints = hints::near_misses(&cluster.reader.config.affinity, &pod, is_opted_in, misplaced);
         asides.extend(hints.into_iter().map(|hint| Severity::Warning.says(hint)));
         if asides.is_empty() && !is_opted_in && hints::is_undecided(&cluster.reader.config.affinity, &pod) {
             for claim in spec.iter().flat_map(Spec::claims).take(MAX_LOOKUPS) {
@@ -199,7 +199,7 @@ pub async fn add_workload(
     manifest: &Manifest,
     pods: &mut Vec<Preview>,
 ) -> Result<(), CommandError> {
-    if !templates::knows(manifest.group(), manifest.kind_name()) {
+    if !templates::is_known_kind(manifest.group(), manifest.kind_name()) {
         return Ok(());
     }
     let text = manifest.value.to_string();
@@ -210,7 +210,7 @@ pub async fn add_workload(
     cluster.learn_nodes().await?;
     cluster.reader.list_quota().await?;
     let verdict =
-        cluster.reader.decide(|context| templates::of_workload(context, manifest.namespace(), &owner)).await?;
+        cluster.reader.decide(|context| templates::forecast_workload(context, manifest.namespace(), &owner)).await?;
     if verdict.notes.iter().any(|note| note.reason == Reason::Deactivated) {
         for pod in pods.iter_mut().filter(|pod| pod.verdict.notes.iter().any(|note| note.reason == Reason::Gated)) {
             pod.asides.push(Severity::Note.says("its Workload does the waiting, so the pods will need no gate"));

@@ -58,13 +58,14 @@ enum PreviewFormat {
 }
 
 pub async fn run(args: PreviewArgs) -> Result<ExitCode, CommandError> {
-    let (mut config, client) = (args.config.load()?, find_cluster(&args.cluster).await?);
+    let mut config = args.config.load()?;
+    let client = find_cluster(&args.cluster).await?;
     args.config.prefer_installed(client.as_ref(), &mut config).await?;
     if let Some(left) = args.profile.apply(&mut config)? {
-        render::complain(PLAIN, format_args!("note: these plugins stay with Fluid's webhook: {left}"));
+        render::eprint(PLAIN, format_args!("note: these plugins stay with Fluid's webhook: {left}"));
     }
     if config.mode == Mode::Report {
-        render::complain(PLAIN, "note: the configuration has mode: report; this shows what enforce would do");
+        render::eprint(PLAIN, "note: the configuration has mode: report; this shows what enforce would do");
         config.mode = Mode::Enforce;
     }
     let namespace =
@@ -73,26 +74,26 @@ pub async fn run(args: PreviewArgs) -> Result<ExitCode, CommandError> {
         return Err(CommandError::Namespace(namespace));
     }
     let reader = match client {
-        Some(client) => Reader::of_cluster(client, config.into()),
-        None => Reader::of_files(read(&args.cluster.objects, &namespace)?.manifests, config.into())?,
+        Some(client) => Reader::from_cluster(client, config.into()),
+        None => Reader::from_files(read(&args.cluster.objects, &namespace)?.manifests, config.into())?,
     };
     args.filename.iter().try_for_each(|path| unfinished::check(path))?;
     let input = read(&args.filename, &namespace)?;
     let Previewed { previews, skipped, assumptions, missing_rights } =
         Box::pin(admit::all(reader, &input.manifests)).await?;
     for assumption in assumptions {
-        render::complain(PLAIN, format_args!("note: {assumption}"));
+        render::eprint(PLAIN, format_args!("note: {assumption}"));
     }
     render::missing_rights(&missing_rights);
     print(&previews, args.output)?;
     if !skipped.is_empty() {
         let kinds: Vec<_> = skipped.iter().map(|(kind, count)| format!("{count} {kind}")).collect();
-        render::complain(
+        render::eprint(
             PLAIN,
             format_args!("note: not previewed, since penstock can derive no pod from them: {}", kinds.join(", ")),
         );
     } else if previews.is_empty() {
-        render::complain(PLAIN, "note: the input has nothing to preview");
+        render::eprint(PLAIN, "note: the input has nothing to preview");
     }
     let severities = previews.iter().flat_map(Preview::remarks).map(|remark| remark.severity);
     let worst = severities.chain(input.repeated.first().map(|_| Severity::Warning)).max();
@@ -103,7 +104,7 @@ pub async fn run(args: PreviewArgs) -> Result<ExitCode, CommandError> {
 async fn find_cluster(flags: &ClusterFlags) -> Result<Option<Client>, ConnectError> {
     match flags.connect().await {
         Err(_) if !flags.kube.names_a_cluster() => {
-            render::complain(PLAIN, "note: no cluster was found, so only the input's objects exist");
+            render::eprint(PLAIN, "note: no cluster was found, so only the input's objects exist");
             Ok(None)
         }
         client => client,
@@ -113,7 +114,7 @@ async fn find_cluster(flags: &ClusterFlags) -> Result<Option<Client>, ConnectErr
 fn read(paths: &[PathBuf], namespace: &str) -> Result<Loaded, FileError> {
     let loaded = options::read_manifests(paths, namespace)?;
     for path in &loaded.empty {
-        render::complain(PLAIN, format_args!("note: {} is empty", path.display()));
+        render::eprint(PLAIN, format_args!("note: {} is empty", path.display()));
     }
     Ok(loaded)
 }
@@ -135,7 +136,7 @@ fn print(previews: &[Preview], format: PreviewFormat) -> Result<(), CommandError
     for preview in previews {
         for Remark { severity, text } in preview.remarks() {
             let (style, label) = look(severity);
-            render::complain(style, format_args!("{}: {label}: {text}", preview.title));
+            render::eprint(style, format_args!("{}: {label}: {text}", preview.title));
         }
     }
     let admitted: Vec<_> =

@@ -45,7 +45,7 @@ impl Severity {
 }
 
 impl Remark {
-    pub fn of(note: &Note) -> Self {
+    pub fn from_note(note: &Note) -> Self {
         let severity = match note.reason.effect() {
             Effect::Change => Severity::Why,
             Effect::Remark => Severity::Note,
@@ -64,7 +64,10 @@ impl Preview {
     /// Returns the object as it is given, and as it would be stored.
     pub fn before_and_after(&self) -> Result<(Value, Value), CommandError> {
         let before: Value = serde_json::from_str(&self.before)?;
-        let patch = self.patch.as_ref().filter(|_| !self.verdict.is_denied()).map_or("[]", Patch::as_json);
+        let patch = match &self.patch {
+            Some(patch) if !self.verdict.is_denied() => patch.as_json(),
+            _ => "[]",
+        };
         let after = patched(&before, patch.as_bytes())?;
         Ok((before, after))
     }
@@ -72,7 +75,7 @@ impl Preview {
     /// Returns the remarks worth showing. A denied object's changes would never happen.
     pub fn remarks(&self) -> impl Iterator<Item = Remark> {
         let is_denied = self.verdict.is_denied();
-        let notes = self.verdict.notes.iter().map(Remark::of);
+        let notes = self.verdict.notes.iter().map(Remark::from_note);
         let left_out = Some(self.verdict.notes.left_out()).filter(|count| *count > 0);
         let left_out = left_out.map(|count| Severity::Note.says(format!("and {count} more like these")));
         let notes = notes.filter(move |remark| !(is_denied && remark.severity == Severity::Why));

@@ -27,7 +27,7 @@ pub struct Submission {
 /// Returns whether a rule could act on the manifest itself.
 pub fn is_reviewed(manifest: &Manifest) -> bool {
     let has = |label| manifest.value["metadata"]["labels"].get(label).is_some();
-    match Shape::of(manifest.group(), manifest.kind_name()) {
+    match Shape::from_kind(manifest.group(), manifest.kind_name()) {
         Some(Shape::Pod) => true,
         Some(Shape::Workload(_)) => has(keys::COMPONENT_NAME),
         Some(Shape::Ownable) => has(marks::OWNER_POD),
@@ -39,7 +39,7 @@ pub fn is_reviewed(manifest: &Manifest) -> bool {
 pub fn is_understood(manifest: &Manifest) -> bool {
     ["", "apps", "batch"].contains(&manifest.group())
         || manifest.kind().is_some()
-        || templates::knows(manifest.group(), manifest.kind_name())
+        || templates::is_known_kind(manifest.group(), manifest.kind_name())
         || operators::spark_spec_path(manifest).is_some()
         || operators::is_volcano_job(manifest)
 }

@@ -50,7 +50,7 @@ enum Source {
 }
 
 impl Reader {
-    pub fn of_cluster(client: Client, config: Arc<Config>) -> Self {
+    pub fn from_cluster(client: Client, config: Arc<Config>) -> Self {
         let cluster = Cluster::new(client, config.clone());
         let missing_rights = cluster.missing_rights.clone();
         Self {
@@ -63,7 +63,7 @@ impl Reader {
         }
     }
 
-    pub fn of_files(manifests: Vec<Packed>, config: Arc<Config>) -> Result<Self, FileError> {
+    pub fn from_files(manifests: Vec<Packed>, config: Arc<Config>) -> Result<Self, FileError> {
         let source = Source::Files(Files::new(manifests, &config)?.into());
         Ok(Self {
             config,
@@ -102,7 +102,7 @@ impl Reader {
     /// Returns an object from beneath the overlay, if it was really read and not guessed at.
     pub async fn get_existing(&self, key: &Key) -> Result<Option<Record>, CommandError> {
         let record = self.source.answer(&Lookup::Object(key.clone())).await?.into_record();
-        Ok(record.filter(|_| !self.missing_rights.hides(key.kind)))
+        Ok(if self.missing_rights.hides(key.kind) { None } else { record })
     }
 
     /// Indexes the existing objects that these queries select, as far as they may be listed.

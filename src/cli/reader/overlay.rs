@@ -56,7 +56,8 @@ impl Overlay {
                 Some(Record::Dataset(Dataset { uid, phase, binding, ..Dataset::clone(&new) }.into()))
             }
             (Some(Record::Runtime(new)), Some(Record::Runtime(old))) if new.uid.is_empty() => {
-                let (uid, cache_affinity) = (old.uid.clone(), old.cache_affinity.clone());
+                let uid = old.uid.clone();
+                let cache_affinity = old.cache_affinity.clone();
                 Some(Record::Runtime(Runtime { uid, cache_affinity, ..Runtime::clone(&new) }.into()))
             }
             (Some(Record::Pod(_)), existing @ Some(_)) => existing,

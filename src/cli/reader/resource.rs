@@ -35,7 +35,7 @@ impl Discovery {
     pub async fn run(reader: &Reader) -> Result<Self, CommandError> {
         match &reader.source {
             Source::Cluster(cluster) => {
-                Self::of_cluster(&cluster.live.api.client).await.map_err(CommandError::Unreachable)
+                Self::from_cluster(&cluster.live.api.client).await.map_err(CommandError::Unreachable)
             }
             Source::Files(files) => {
                 Ok(Self(files.manifests.iter().map(|packed| Self::entry_for(&packed.open())).collect()))
@@ -44,7 +44,7 @@ impl Discovery {
     }
 
     /// The API server lists its own groups first, and each group's preferred version first, as kubectl relies on.
-    async fn of_cluster(client: &Client) -> Result<Self, ApiError> {
+    async fn from_cluster(client: &Client) -> Result<Self, ApiError> {
         let core = requests::bounded(client.list_core_api_versions_aggregated()).await?;
         let others = requests::bounded(client.list_api_groups_aggregated()).await?;
         let mut entries = Vec::new();
@@ -54,8 +54,8 @@ impl Discovery {
                 let version = served.version.unwrap_or_default();
                 for found in served.resources.into_iter().filter(|it| it.scope.as_deref() == Some("Namespaced")) {
                     let kind = found.response_kind.and_then(|kind| kind.kind).unwrap_or_default();
-                    let (kind, plural) =
-                        (GroupVersionKind::gvk(&name, &version, &kind), found.resource.unwrap_or_default());
+                    let kind = GroupVersionKind::gvk(&name, &version, &kind);
+                    let plural = found.resource.unwrap_or_default();
                     entries.push((Resource(ApiResource::from_gvk_with_plural(&kind, &plural)), found.short_names));
                 }
             }

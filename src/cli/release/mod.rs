@@ -24,9 +24,9 @@ use crate::cluster::live::Live;
 use crate::cluster::requests;
 use crate::controller::context::LiveClient;
 use crate::controller::writer::Writer;
-use crate::features::affinity::reconciler::ungate::{self, Ungated, When};
+use crate::features::affinity::reconciler::ungate::{self, GateRemoval, When};
 use crate::features::kueue;
-use crate::features::kueue::workload::{Trigger, Workload};
+use crate::features::kueue::workload::{QueuedJob, Trigger};
 use crate::features::rollout::reconciler::resume::{self, Resumed};
 use crate::model::kind::{Key, Kind};
 use crate::model::kubernetes::names;
@@ -122,7 +122,8 @@ pub async fn release<'k>(live: &Live, keys: &'k BTreeSet<Key>) -> Vec<(&'k Key, 
     // A Workload's terms depend on its cache's nodes.
     let has_workloads = keys.iter().any(|key| key.kind == Kind::KueueWorkload);
     let nodes = live.tables(&Vec::from_iter(has_workloads.then_some(Kind::Node.into()))).await;
-    let (watched, writer) = (&RwLock::new(nodes.unwrap_or_default()), &Writer::unguarded(live.api.client.clone()));
+    let watched = &RwLock::new(nodes.unwrap_or_default());
+    let writer = &Writer::unguarded(live.api.client.clone());
     // All share one deadline, so that many objects which fail cannot keep the rest waiting.
     let deadline = Instant::now() + RETRY_TIMEOUT;
     let with_retries = async |key| loop {
@@ -143,8 +144,8 @@ pub async fn release<'k>(live: &Live, keys: &'k BTreeSet<Key>) -> Vec<(&'k Key, 
 
 /// A replica with the earlier configuration goes on gating pods until it has gone.
 async fn wait_for_rollout(client: &Client, installed: &Installed) -> Result<(), CommandError> {
-    let (pods, deadline) =
-        (Api::<Pod>::namespaced(client.clone(), &installed.namespace), Instant::now() + ROLLOUT_TIMEOUT);
+    let pods = Api::<Pod>::namespaced(client.clone(), &installed.namespace);
+    let deadline = Instant::now() + ROLLOUT_TIMEOUT;
     let is_outdated = |pod: &Pod| {
         let is_running = pod.status.as_ref().is_some_and(|status| status.phase.as_deref() == Some("Running"));
         is_running && pod.annotations().get(marks::CONFIG_CHECKSUM) != installed.annotations.get(marks::CONFIG_CHECKSUM)
@@ -164,7 +165,7 @@ async fn wait_for_rollout(client: &Client, installed: &Installed) -> Result<(), 
 /// Returns `None` for a workload that must wait for its controller.
 async fn try_release(client: &LiveClient<'_>, key: &Key) -> Result<Option<String>, ApiError> {
     if key.kind == Kind::KueueWorkload {
-        let decide = |facts: &Facts, workload: &Workload| {
+        let decide = |facts: &Facts, workload: &QueuedJob| {
             let context = RuleContext { config: &client.live.config, facts, source: Source::Cluster };
             kueue::decide(&context, workload, Trigger::Release)
         };
@@ -183,9 +184,9 @@ async fn try_release(client: &LiveClient<'_>, key: &Key) -> Result<Option<String
         });
     }
     Ok(Some(match ungate::remove_gate(client, key, When::Always).await? {
-        Ungated::Done(waiting, _) if waiting.is_over() => "was let go".into(),
-        Ungated::Done(waiting, _) => format!("was let go, although {waiting}"),
-        Ungated::Withdrawn => "is no longer nominated to a node that it cannot use".into(),
+        GateRemoval::Done(waiting, _) if waiting.is_over() => "was let go".into(),
+        GateRemoval::Done(waiting, _) => format!("was let go, although {waiting}"),
+        GateRemoval::Withdrawn => "is no longer nominated to a node that it cannot use".into(),
         _ => "is no longer gated".into(),
     }))
 }

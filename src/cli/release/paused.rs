@@ -47,7 +47,8 @@ pub async fn stranded(cluster: &Cluster, installed: Option<&Installed>, namespac
     if queries.is_empty() {
         return before;
     }
-    let (watched, after) = (list(cluster, &queries).await, all(cluster, namespace).await);
+    let watched = list(cluster, &queries).await;
+    let after = all(cluster, namespace).await;
     let is_stranded =
         |key: &Key| after.keys.contains(key) && !watched.keys.contains(key) && !watched.unlisted.contains(&key.kind);
     Paused {

@@ -74,12 +74,14 @@ fn duration(text: &str) -> Result<Duration, &'static str> {
 
 pub async fn run(args: ServeArgs) -> Result<ExitCode, CommandError> {
     let _log = logging::start(args.log_format, args.log_level);
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     let mut config = args.config.load()?;
     if let Some(plugins) = args.profile.apply(&mut config)? {
         info!(plugins, "these plugins stay with Fluid's webhook");
     }
-    let (config, metrics) = (Arc::new(config), Metrics::default());
+    let config = Arc::new(config);
+    let metrics = Metrics::default();
     let certificate = Certificate::load(PemFiles { chain: args.tls_cert, key: args.tls_key }, &metrics)?;
     let listeners = Listeners {
         webhook: bind("--listen", args.listen).await?,
@@ -88,11 +90,12 @@ pub async fn run(args: ServeArgs) -> Result<ExitCode, CommandError> {
 
     let mut tasks = Tasks::default();
     let Backend { informers, lookups, repairer } = if args.cluster.objects.is_empty() {
-        Backend::of_cluster(args.cluster.kube.connect().await?, &config, &metrics, &mut tasks)
+        Backend::from_cluster(args.cluster.kube.connect().await?, &config, &metrics, &mut tasks)
     } else {
-        Backend::of_files(&args.cluster.objects, &config, &metrics)?
+        Backend::from_files(&args.cluster.objects, &config, &metrics)?
     };
-    let (listen, admin_listen) = (listeners.webhook.local_addr()?, listeners.admin.local_addr()?);
+    let listen = listeners.webhook.local_addr()?;
+    let admin_listen = listeners.admin.local_addr()?;
     info!(version = env!("CARGO_PKG_VERSION"), %listen, %admin_listen, "serving");
     let serving = server::start(Webhook::new(config, informers, lookups, metrics), listeners, certificate, &mut tasks);
 
@@ -135,7 +138,7 @@ struct Backend {
 }
 
 impl Backend {
-    fn of_cluster(client: Client, config: &Arc<Config>, metrics: &Metrics, tasks: &mut Tasks) -> Self {
+    fn from_cluster(client: Client, config: &Arc<Config>, metrics: &Metrics, tasks: &mut Tasks) -> Self {
         let live = Arc::new(Live::new(client, config.clone()));
         let informers = Arc::new(Informers::watching(queries::watched(config), metrics));
         watch::start(&live.api, &informers, config.watch.timeout, metrics, tasks);
@@ -145,7 +148,7 @@ impl Backend {
         Self { lookups: Some(Lookups::new(live, informers.clone(), metrics)), informers, repairer }
     }
 
-    fn of_files(paths: &[PathBuf], config: &Config, metrics: &Metrics) -> Result<Self, FileError> {
+    fn from_files(paths: &[PathBuf], config: &Config, metrics: &Metrics) -> Result<Self, FileError> {
         let loaded = manifests::read(paths, DEFAULT_NAMESPACE)?;
         for warning in loaded.warnings() {
             warn!(warning, "--objects");

@@ -28,17 +28,17 @@ pub struct Mounted<'a> {
     pub name: String,
     pub demand: Demand,
     pub claims: Vec<&'a str>,
-    pub cache: Cache,
+    pub cache: ServingCache,
 }
 
 /// The Dataset whose cache serves a mount. For a reference, it is the one referred to.
-pub struct Cache {
+pub struct ServingCache {
     pub key: Key,
     pub dataset: Arc<Dataset>,
     pub runtime: Arc<Runtime>,
 }
 
-impl Cache {
+impl ServingCache {
     pub fn id(&self) -> DatasetId<'_> {
         DatasetId { namespace: &self.key.namespace, name: &self.key.name, uid: &self.dataset.uid }
     }
@@ -60,7 +60,7 @@ pub struct Unready {
 }
 
 #[derive(Default)]
-pub struct Usage<'a> {
+pub struct PodDatasets<'a> {
     /// These are in order of name, each once.
     pub mounted: Vec<Mounted<'a>>,
     pub unready: Vec<Unready>,
@@ -107,8 +107,9 @@ impl Unusable {
 }
 
 /// Looks up the datasets of a pod in `namespace`. The verdict hears of those that are passed over.
-pub fn resolve<'a>(facts: &Facts, namespace: &str, wants: &'a Wants, verdict: &mut Verdict) -> Usage<'a> {
-    let mut usage = Usage { unmounted: wants.required.iter().map(|name| &**name).collect(), ..Usage::default() };
+pub fn resolve<'a>(facts: &Facts, namespace: &str, wants: &'a Wants, verdict: &mut Verdict) -> PodDatasets<'a> {
+    let mut usage =
+        PodDatasets { unmounted: wants.required.iter().map(|name| &**name).collect(), ..PodDatasets::default() };
     let mut claims: Vec<_> =
         wants.claims.iter().filter_map(|claim| dataset_claim(facts, namespace, wants, claim)).collect();
     claims.sort_unstable_by(|left, right| left.dataset.cmp(&right.dataset));
@@ -145,7 +146,7 @@ struct Finder<'f> {
 
 impl Finder<'_> {
     /// Adds the dataset that these claims share to the right part of `usage`.
-    fn add<'a>(&mut self, usage: &mut Usage<'a>, key: &Key, shared: &[DatasetClaim<'a>]) {
+    fn add<'a>(&mut self, usage: &mut PodDatasets<'a>, key: &Key, shared: &[DatasetClaim<'a>]) {
         let demand = shared.iter().map(|claim| claim.demand).max().unwrap_or(Demand::Preferred);
         let claims = shared.iter().map(|claim| claim.claim);
         let name = key.name.clone();
@@ -181,7 +182,7 @@ impl Finder<'_> {
         }
     }
 
-    fn cache_of(&mut self, key: &Key) -> Result<Cache, Unusable> {
+    fn cache_of(&mut self, key: &Key) -> Result<ServingCache, Unusable> {
         let dataset = self.bound(key)?;
         let Some(Referent { namespace, name }) = &dataset.reference else { return self.with_runtime(key, dataset) };
         let target = Key::new(Kind::Dataset, namespace, name);
@@ -198,7 +199,7 @@ impl Finder<'_> {
         if is_early && !self.wants.skips_precheck { Err(Unusable::Phase) } else { Ok(dataset) }
     }
 
-    fn with_runtime(&mut self, key: &Key, dataset: Arc<Dataset>) -> Result<Cache, Unusable> {
+    fn with_runtime(&mut self, key: &Key, dataset: Arc<Dataset>) -> Result<ServingCache, Unusable> {
         if dataset.is_deleting {
             let message = message!("{key} is being deleted, and its cache goes as soon as no pod mounts it");
             self.verdict.note(Reason::DatasetDeleting, message);
@@ -215,7 +216,7 @@ impl Finder<'_> {
                 Arc::default()
             }
         };
-        Ok(Cache { key: key.clone(), dataset, runtime })
+        Ok(ServingCache { key: key.clone(), dataset, runtime })
     }
 }
 
@@ -227,7 +228,7 @@ pub enum OptedInBy {
 }
 
 pub fn opted_in_by(RuleContext { config, facts, .. }: &RuleContext, namespace: &str, pod: &Meta) -> Option<OptedInBy> {
-    if config.affinity.accepts(OptIn::of(pod)) {
+    if config.affinity.accepts(OptIn::from_labels(pod)) {
         return Some(OptedInBy::Pod);
     }
     (NamespaceOptIn::reaches(pod) && facts.namespace_opts_in(namespace)).then_some(OptedInBy::Namespace)

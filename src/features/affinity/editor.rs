@@ -45,7 +45,7 @@ pub struct AffinityEditor<'a> {
 
 impl<'a> AffinityEditor<'a> {
     pub fn new(Subject { meta, spec, .. }: &Subject<'a>, stage: Stage) -> Self {
-        Self { meta, spec, stage, ours: AddedTerms::of(meta, spec) }
+        Self { meta, spec, stage, ours: AddedTerms::from_pod(meta, spec) }
     }
 
     /// Returns the record of what the pod has from penstock once the verdict's edits are made.
@@ -105,12 +105,13 @@ impl<'a> AffinityEditor<'a> {
     }
 
     fn require(&self, mut requirements: Vec<Requirement>, verdict: &mut Verdict) -> BTreeMap<usize, AddedToTerm> {
-        let (nothing, earlier) = (Withdrawal::default(), &self.ours.record.required);
+        let nothing = Withdrawal::default();
+        let earlier = &self.ours.record.required;
         let (withdrawal, mut record) = match self.stage {
             Stage::Creation | Stage::PodSet => (&self.ours.required, BTreeMap::new()),
             Stage::Release => (&nothing, earlier.clone()),
         };
-        let mut terms = RequiredTerms::of(self.spec, withdrawal);
+        let mut terms = RequiredTerms::from_spec(self.spec, withdrawal);
         // No term can be added to a stored pod that has some, so a choice is narrowed to its first way.
         if self.stage == Stage::Release && self.spec.required_terms().is_some() {
             requirements.retain(|requirement| !terms.already_require(&requirement.any_of));
@@ -135,11 +136,11 @@ impl<'a> AffinityEditor<'a> {
         for (index, branch) in terms.into_branches().filter(|(_, branch)| !branch.added.is_empty()) {
             let added = record.entry(index - withdrawal.terms.range(..index).count()).or_default();
             added.is_copy |= branch.is_copy;
-            added.expressions.extend(branch.added.iter().map(|expression| TermHash::of(expression.words())));
+            added.expressions.extend(branch.added.iter().map(|expression| TermHash::from_words(expression.words())));
         }
         // Equal records are not enough, since another webhook may have added a term.
         if record == *earlier {
-            let as_they_stand = RequiredTerms::of(self.spec, &nothing);
+            let as_they_stand = RequiredTerms::from_spec(self.spec, &nothing);
             if unmet.iter().all(|requirement| as_they_stand.already_require(&requirement.any_of)) {
                 return record;
             }

@@ -45,12 +45,12 @@ pub fn marks_in(path: &str, meta: &Meta) -> Vec<Misplaced> {
 }
 
 /// Returns the near misses of a pod.
-pub fn of(config: &AffinityConfig, pod: &Meta, is_opted_in: bool, misplaced: &[Misplaced]) -> Vec<Message> {
+pub fn near_misses(config: &AffinityConfig, pod: &Meta, is_opted_in: bool, misplaced: &[Misplaced]) -> Vec<Message> {
     // A cache's workload can be ignored as a whole.
     if marks::is_ignored(pod) || pod.label(keys::COMPONENT_NAME).is_some() {
         return Vec::new();
     }
-    let is_placed = config.enabled && OptIn::of(pod) != OptIn::Refused;
+    let is_placed = config.enabled && OptIn::from_labels(pod) != OptIn::Refused;
     let is_missed = |Misplaced { key, opts_out, .. }: &&Misplaced| {
         let has_own = pod.label(key).is_some() || pod.annotations.get(key).is_some();
         **key == *marks::IGNORE || is_placed && !has_own && (!OPT_INS.contains(&&**key) || is_opted_in == *opts_out)
@@ -98,7 +98,7 @@ fn near_miss(pod: &Meta) -> Option<Message> {
 
 /// Returns whether a pod has said nothing either way about placement.
 pub fn is_undecided(config: &AffinityConfig, pod: &Meta) -> bool {
-    let has_spoken = OPT_INS.iter().any(|key| pod.label(key).is_some()) || OptIn::of(pod) == OptIn::Refused;
+    let has_spoken = OPT_INS.iter().any(|key| pod.label(key).is_some()) || OptIn::from_labels(pod) == OptIn::Refused;
     config.enabled && !has_spoken && pod.label(keys::COMPONENT_NAME).is_none()
 }
 

@@ -35,7 +35,7 @@ use crate::rules::case::{Case, Shape, Subject};
 use crate::rules::facts::MAX_LOOKUPS;
 use crate::rules::reason::Reason;
 use crate::rules::verdict::Verdict;
-use datasets::{OptedInBy, Unready, Usage};
+use datasets::{OptedInBy, PodDatasets, Unready};
 use editor::{AffinityEditor, Stage};
 use terms::DesiredAffinity;
 use waiting::Waiting;
@@ -65,7 +65,7 @@ pub fn decide(case: &Case) -> Verdict {
             message!("gets the label {} (its namespace has it)", marks::INJECT),
         );
     }
-    let wants = Wants::of(subject.meta, subject.spec);
+    let wants = Wants::from_pod(subject.meta, subject.spec);
     let usage = datasets::resolve(context.facts, subject.namespace, &wants, &mut verdict);
     warnings::check_marks(subject.meta, &wants, &usage, &mut verdict);
     warnings::check_sources(context, subject.namespace, &wants, &usage, &mut verdict);
@@ -85,7 +85,7 @@ pub fn decide(case: &Case) -> Verdict {
     }
     if config.mount_propagation {
         // A stored pod's mounts cannot be changed, so one that waits gets this for its open claims too.
-        let open = usage.open_claims.iter().filter(|_| waiting.is_some());
+        let open = if waiting.is_some() { &usage.open_claims[..] } else { &[] };
         let claims = usage.mounted.iter().flat_map(|mounted| &mounted.claims).chain(open).copied().collect();
         mounts::propagate(subject.spec, &claims, &mut verdict);
     }
@@ -96,8 +96,8 @@ pub fn decide(case: &Case) -> Verdict {
 pub fn release(case: &Case) -> Verdict {
     let Case { context, subject, .. } = case;
     let mut verdict = Verdict::default();
-    if waiting::applies_to(context.config, OptIn::of(subject.meta)) {
-        let wants = Wants::of(subject.meta, subject.spec);
+    if waiting::applies_to(context.config, OptIn::from_labels(subject.meta)) {
+        let wants = Wants::from_pod(subject.meta, subject.spec);
         let usage = datasets::resolve(context.facts, subject.namespace, &wants, &mut verdict);
         place(case, &AffinityEditor::new(subject, Stage::Release), &usage, &mut verdict);
     }
@@ -105,8 +105,9 @@ pub fn release(case: &Case) -> Verdict {
     verdict
 }
 
-fn place(case: &Case, editor: &AffinityEditor, usage: &Usage, verdict: &mut Verdict) {
-    let (config, pod) = (&case.context.config.affinity, case.subject);
+fn place(case: &Case, editor: &AffinityEditor, usage: &PodDatasets, verdict: &mut Verdict) {
+    let config = &case.context.config.affinity;
+    let pod = case.subject;
     let desired = terms::gather(config, usage, verdict);
     warnings::check_nodes(case, usage, &desired, verdict);
     warnings::check_pairs(case.context, usage, &desired, verdict);
@@ -124,11 +125,11 @@ fn wait_or_deny(
     case: &Case,
     editor: &AffinityEditor,
     wants: &Wants,
-    usage: &Usage,
+    usage: &PodDatasets,
     verdict: &mut Verdict,
 ) -> Option<Waiting> {
     let Case { context, subject, .. } = case;
-    let waiting = Waiting::of(context.facts, subject.namespace, wants, usage);
+    let waiting = Waiting::check(context.facts, subject.namespace, wants, usage);
     if !waiting.is_over() && !waiting.lacks_a_required_cache() && waiting::has_waited_in_queue(case) {
         verdict.note(Reason::AlreadyWaited, message!("does not wait, since its Workload has already: {waiting}"));
         return None;

@@ -22,7 +22,7 @@ pub fn propagate(spec: &Spec, claims: &BTreeSet<&str>, verdict: &mut Verdict) {
         if is_recursive || !mount.mount_propagation.is_empty() || !volumes.contains(&*mount.name) {
             continue;
         }
-        let container = &place.list.of(spec)[place.container].name;
+        let container = &place.list.containers_in(spec)[place.container].name;
         let message = message!(
             "volume {} in {container} gets HostToContainer (which Fluid's FuseRecovery needs, if that is on)",
             mount.name

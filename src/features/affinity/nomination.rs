@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use jiff::SignedDuration;
 
-use super::datasets::{Demand, Mounted, Usage};
+use super::datasets::{Demand, Mounted, PodDatasets};
 use super::terms::{self, Requirement};
 use super::waiting;
 use crate::config::affinity::NODE_LOCALITY;
@@ -40,7 +40,7 @@ pub struct Candidate {
 }
 
 /// Returns the datasets whose cache nodes a pod prefers.
-fn preferred<'u>(context: &RuleContext, usage: &'u Usage) -> impl Iterator<Item = &'u Mounted<'u>> {
+fn preferred<'u>(context: &RuleContext, usage: &'u PodDatasets) -> impl Iterator<Item = &'u Mounted<'u>> {
     let config = &context.config.affinity;
     let is_on = config.cache_locality && config.preferred.iter().any(|preference| preference.name == NODE_LOCALITY);
     usage.mounted.iter().filter(move |it| is_on && it.demand == Demand::Preferred && it.cache.labels_nodes())
@@ -56,14 +56,19 @@ pub fn is_sampled(context: &RuleContext) -> bool {
 }
 
 /// Words a pod's wait for room.
-pub fn describe(context: &RuleContext, usage: &Usage, patience: Duration) -> Message {
+pub fn describe(context: &RuleContext, usage: &PodDatasets, patience: Duration) -> Message {
     let datasets = text::first_few(preferred(context, usage).map(|mounted| &mounted.name));
     let patience = SignedDuration::try_from(patience).unwrap_or_default();
     message!("{} has it wait up to {patience:#} for room on the cache of Dataset {datasets}", marks::PATIENCE)
 }
 
 /// Returns why a new pod is to be gated until the leader has looked for room, if it is.
-pub fn gate(Case { context, subject, .. }: &Case, wants: &Wants, usage: &Usage, verdict: &mut Verdict) -> Option<Note> {
+pub fn gate(
+    Case { context, subject, .. }: &Case,
+    wants: &Wants,
+    usage: &PodDatasets,
+    verdict: &mut Verdict,
+) -> Option<Note> {
     let patience = patience(wants, kueue::is_queued(subject.meta));
     if preferred(context, usage).next().is_none() || patience.is_none() && !is_sampled(context) {
         return None;
@@ -71,8 +76,8 @@ pub fn gate(Case { context, subject, .. }: &Case, wants: &Wants, usage: &Usage, 
     let has_leader = context.source == Source::Preview || context.facts.with_index(|index| index.has_leader);
     let obstacle = (waiting::check_loop(context, Kind::Pod, subject.namespace).err().map(|it| it.to_string()))
         .or_else(|| (!has_leader).then(|| "no replica leads".into()))
-        .or_else(|| (wants.claims.len() > MAX_KEPT).then(|| waiting::NoGate::TooManyClaims.to_string()))
-        .or_else(|| Fit::of(subject.meta, subject.spec).err().map(|it| it.to_string()));
+        .or_else(|| (wants.claims.len() > MAX_KEPT).then(|| waiting::CannotGate::TooManyClaims.to_string()))
+        .or_else(|| Fit::from_pod(subject.meta, subject.spec).err().map(|it| it.to_string()));
     let cause = match (obstacle, patience) {
         (None, Some(patience)) => describe(context, usage, patience),
         (None, None) => "for a moment, while a node of its cache is nominated".into(),
@@ -86,7 +91,7 @@ pub fn gate(Case { context, subject, .. }: &Case, wants: &Wants, usage: &Usage, 
 }
 
 /// Finds the nodes that are worth nominating, whether or not they have room now.
-pub fn candidates(context: &RuleContext, usage: &Usage, fit: &Fit) -> Vec<Candidate> {
+pub fn candidates(context: &RuleContext, usage: &PodDatasets, fit: &Fit) -> Vec<Candidate> {
     // A pod that has waited for its data gets its required terms only as it is let go.
     let required = terms::gather(&context.config.affinity, usage, &mut Verdict::default()).required;
     let meets = |node: &NodeFacts, term: &Requirement| term.any_of.iter().any(|it| it.holds(node.label(&it.key)));

@@ -22,7 +22,8 @@ use crate::rules::verdict::{Note, Verdict};
 
 pub fn decide(case: &Case, editor: &AffinityEditor) -> Verdict {
     let Case { context, subject, .. } = case;
-    let (config, mut verdict) = (&context.config.affinity, Verdict::default());
+    let config = &context.config.affinity;
+    let mut verdict = Verdict::default();
     let wants = wants_of(case).unwrap_or_default();
     let usage = datasets::resolve(context.facts, subject.namespace, &wants, &mut verdict);
     for unready in &usage.unready {
@@ -43,8 +44,8 @@ fn unplaced(cause: &str) -> Note {
 /// A placeholder mounts nothing, so its `.sched` labels stand in for claims. With none, it follows its originator.
 fn wants_of(case: &Case) -> Option<Wants> {
     let Subject { meta, spec, .. } = case.subject;
-    let own = Wants::of(meta, spec).with_claims_of_labels(meta);
-    if OptIn::of(meta) == OptIn::Refused {
+    let own = Wants::from_pod(meta, spec).with_claims_of_labels(meta);
+    if OptIn::from_labels(meta) == OptIn::Refused {
         None
     } else if own.claims.is_empty() {
         wants_of_originator(case)

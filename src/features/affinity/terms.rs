@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::datasets::{Demand, Mounted, Usage};
+use super::datasets::{Demand, Mounted, PodDatasets};
 use crate::config::affinity::{AffinityConfig, FUSE_LOCALITY, NODE_LOCALITY, Preference};
 use crate::model::fluid::keys;
 use crate::model::fluid::runtimes::spec::{FuseSelector, MAX_SELECTOR_BYTES};
@@ -65,7 +65,7 @@ impl fmt::Display for PreferredNodes<'_> {
     }
 }
 
-pub fn gather<'a>(config: &'a AffinityConfig, usage: &'a Usage, verdict: &mut Verdict) -> DesiredAffinity<'a> {
+pub fn gather<'a>(config: &'a AffinityConfig, usage: &'a PodDatasets, verdict: &mut Verdict) -> DesiredAffinity<'a> {
     let mut desired = DesiredAffinity::default();
     for mounted in &usage.mounted {
         let mut locator = Locator { mounted, verdict };
@@ -121,7 +121,8 @@ impl<'a> Locator<'a, '_> {
         match &self.mounted.cache.runtime.spec.fuse_selector {
             FuseSelector::Requires(expressions) => self.keep_valid(expressions.clone()),
             FuseSelector::TooLarge => {
-                let (name, limit) = (&self.mounted.name, MAX_SELECTOR_BYTES >> 10);
+                let name = &self.mounted.name;
+                let limit = MAX_SELECTOR_BYTES >> 10;
                 let message = message!(
                     "the FUSE node selector of Dataset {name} would add more than {limit} KiB to each term of the patch"
                 );

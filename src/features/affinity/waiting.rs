@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::datasets::{self, Demand, Unready, Usage};
+use super::datasets::{self, Demand, PodDatasets, Unready};
 use super::editor::AffinityEditor;
 use crate::config::Config;
 use crate::config::affinity::WhenUnbound;
@@ -56,7 +56,7 @@ impl fmt::Display for Awaited {
 
 /// Why a pod that should wait cannot be gated.
 #[derive(Debug, thiserror::Error)]
-pub enum NoGate {
+pub enum CannotGate {
     #[error("no repair loop runs to let it go")]
     NoLoop,
     #[error("its namespace is not in watch.namespaces")]
@@ -111,12 +111,12 @@ pub fn has_waited_in_queue(Case { context, subject, .. }: &Case) -> bool {
 
 impl Waiting {
     /// Gathers what several pod sets wait for, each thing once.
-    pub fn of_all(parts: impl Iterator<Item = Self>) -> Self {
+    pub fn merge(parts: impl Iterator<Item = Self>) -> Self {
         let mut seen = HashSet::new();
         Self(parts.flat_map(|part| part.0).filter(|awaited| seen.insert(awaited.to_string())).collect())
     }
 
-    pub fn of(facts: &Facts, namespace: &str, wants: &Wants, usage: &Usage) -> Self {
+    pub fn check(facts: &Facts, namespace: &str, wants: &Wants, usage: &PodDatasets) -> Self {
         let loads = wants.loads.iter().filter_map(|name| {
             let key = Key::new(Kind::DataLoad, namespace, name);
             match facts.load(&key).map(|load| load.phase) {
@@ -135,7 +135,7 @@ impl Waiting {
         if !applies_to(config, opt_in) {
             return Self(Vec::new());
         }
-        Self::of(facts, namespace, wants, &datasets::resolve(facts, namespace, wants, &mut Verdict::default()))
+        Self::check(facts, namespace, wants, &datasets::resolve(facts, namespace, wants, &mut Verdict::default()))
     }
 
     pub fn is_over(&self) -> bool {
@@ -177,12 +177,16 @@ impl fmt::Display for Waiting {
 }
 
 /// Checks that a loop will see the objects of a kind in a namespace.
-pub fn check_loop(RuleContext { config, source, .. }: &RuleContext, kind: Kind, namespace: &str) -> Result<(), NoGate> {
+pub fn check_loop(
+    RuleContext { config, source, .. }: &RuleContext,
+    kind: Kind,
+    namespace: &str,
+) -> Result<(), CannotGate> {
     if *source == Source::Offline || config.repair.mode == RepairMode::Off {
-        return Err(NoGate::NoLoop);
+        return Err(CannotGate::NoLoop);
     }
     if config.watch.coverage(kind, namespace) == Coverage::Nothing {
-        return Err(NoGate::Unwatched);
+        return Err(CannotGate::Unwatched);
     }
     Ok(())
 }
@@ -192,20 +196,20 @@ pub fn check_gate(
     Case { context, subject, .. }: &Case,
     editor: &AffinityEditor,
     wants: &Wants,
-    usage: &Usage,
-) -> Result<(), NoGate> {
+    usage: &PodDatasets,
+) -> Result<(), CannotGate> {
     let config = context.config;
     check_loop(context, Kind::Pod, subject.namespace)?;
     if !subject.spec.node_name.is_empty() {
-        return Err(NoGate::NodeName);
+        return Err(CannotGate::NodeName);
     }
     if wants.claims.len().max(wants.required.len()) > MAX_KEPT {
-        return Err(NoGate::TooManyClaims);
+        return Err(CannotGate::TooManyClaims);
     }
     let is_a_choice =
         config.affinity.cache_locality && config.affinity.required.len() > 1 && !wants.required.is_empty();
     if is_a_choice && !usage.open_claims.is_empty() && editor.has_own_required_terms() {
-        return Err(NoGate::OwnTerms);
+        return Err(CannotGate::OwnTerms);
     }
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::datasets::{self, Demand, Mounted, Usage};
+use super::datasets::{self, Demand, Mounted, PodDatasets};
 use super::editor::AffinityEditor;
 use super::terms::{DesiredAffinity, Requirement};
 use crate::config::affinity::{AffinityConfig, NODE_LOCALITY};
@@ -26,7 +26,7 @@ use crate::rules::verdict::{Note, Verdict};
 const NEVER_LABELLED: &str = "Fluid labels no node for a ThinRuntime";
 
 /// Warns of annotations that cannot be read, and of `.sched` labels that require nothing.
-pub fn check_marks(pod: &Meta, wants: &Wants, usage: &Usage, verdict: &mut Verdict) {
+pub fn check_marks(pod: &Meta, wants: &Wants, usage: &PodDatasets, verdict: &mut Verdict) {
     if wants.loads.is_empty() && wants::awaited_loads(pod).is_none() {
         let message = message!("{} is disregarded: it must list at most {MAX_LOADS} DataLoads' names", marks::WAIT_FOR);
         verdict.note(Reason::AnnotationInvalid, message);
@@ -54,7 +54,7 @@ pub fn knows_nodes(RuleContext { config, facts, .. }: &RuleContext) -> bool {
 }
 
 /// Says so of a preferred cache whose nodes are never labelled.
-pub fn check_preferences(usage: &Usage, desired: &DesiredAffinity, verdict: &mut Verdict) {
+pub fn check_preferences(usage: &PodDatasets, desired: &DesiredAffinity, verdict: &mut Verdict) {
     let is_preferred =
         |name: &str| desired.preferred.iter().any(|term| term.dataset == Some(name) && term.locality == NODE_LOCALITY);
     for Mounted { name, .. } in usage.mounted.iter().filter(|it| !it.cache.labels_nodes() && is_preferred(&it.name)) {
@@ -66,7 +66,7 @@ pub fn check_preferences(usage: &Usage, desired: &DesiredAffinity, verdict: &mut
 /// Warns of a required cache that no node holds, or that the pod's own node does not.
 pub fn check_nodes(
     Case { context, subject, .. }: &Case,
-    usage: &Usage,
+    usage: &PodDatasets,
     desired: &DesiredAffinity,
     verdict: &mut Verdict,
 ) {
@@ -98,7 +98,7 @@ pub fn check_nodes(
 }
 
 /// Warns of two required caches that no node holds together.
-pub fn check_pairs(context: &RuleContext, usage: &Usage, desired: &DesiredAffinity, verdict: &mut Verdict) {
+pub fn check_pairs(context: &RuleContext, usage: &PodDatasets, desired: &DesiredAffinity, verdict: &mut Verdict) {
     let mut required = desired.required.iter().filter_map(|term| match &*term.any_of {
         [only] if only.key.starts_with(keys::CACHE_PREFIX) => {
             Some((&only.key, usage.mounted.iter().find(|it| it.name == term.dataset)?))
@@ -113,14 +113,15 @@ pub fn check_pairs(context: &RuleContext, usage: &Usage, desired: &DesiredAffini
         let has_each =
             |index: &Index| [label, other_label].iter().all(|label| index.nodes_with(label).next().is_some());
         let exclusive = [first, other].into_iter().find(|it| is_exclusive(it));
-        let cause = match exclusive.filter(|_| first.cache.key.namespace == other.cache.key.namespace) {
+        let share_a_namespace = first.cache.key.namespace == other.cache.key.namespace;
+        let cause = match exclusive {
             _ if context.facts.with_index(has_both) => continue,
-            Some(it) => message!(
+            Some(it) if share_a_namespace => message!(
                 "can never run: {} is Exclusive, so Fluid never caches both on one node; set placement: Shared in both",
                 it.name
             ),
-            None if knows_nodes(context) && context.facts.with_index(has_each) => "no node holds both now".into(),
-            None => continue,
+            _ if knows_nodes(context) && context.facts.with_index(has_each) => "no node holds both now".into(),
+            _ => continue,
         };
         verdict.note(
             Reason::NoCacheNode,
@@ -130,8 +131,17 @@ pub fn check_pairs(context: &RuleContext, usage: &Usage, desired: &DesiredAffini
 }
 
 /// Warns a pod that mounts no dataset if one of its claims is what a dataset caches.
-pub fn check_sources(context: &RuleContext, namespace: &str, wants: &Wants, usage: &Usage, verdict: &mut Verdict) {
-    for claim in wants.claims.iter().filter(|_| usage.uses_none) {
+pub fn check_sources(
+    context: &RuleContext,
+    namespace: &str,
+    wants: &Wants,
+    usage: &PodDatasets,
+    verdict: &mut Verdict,
+) {
+    if !usage.uses_none {
+        return;
+    }
+    for claim in &wants.claims {
         let source = Link::Source(Key::new(Kind::Claim, namespace, claim));
         if let Some(Key { name, .. }) = context.facts.with_index(|index| index.links.to(source).next().cloned()) {
             let message = message!(
@@ -154,7 +164,7 @@ pub fn check_loads(context: &RuleContext, namespace: &str, wants: &Wants, verdic
 pub fn check_scheduler(
     config: &AffinityConfig,
     spec: &Spec,
-    usage: &Usage,
+    usage: &PodDatasets,
     record: &TermsRecord,
     verdict: &mut Verdict,
 ) {
@@ -175,7 +185,7 @@ pub fn check_scheduler(
 }
 
 /// Warns of a cache that the pod's own terms require, and that it does not mount. A restored pod may have those.
-pub fn check_own_terms(editor: &AffinityEditor, usage: &Usage, verdict: &mut Verdict) {
+pub fn check_own_terms(editor: &AffinityEditor, usage: &PodDatasets, verdict: &mut Verdict) {
     if !editor.ours.record.is_empty() || !usage.open_claims.is_empty() {
         return;
     }
@@ -197,7 +207,7 @@ pub fn check_preemption(Case { context, subject, .. }: &Case, verdict: &mut Verd
     if !subject.is_dry_run || subject.shape != Shape::Pod || !context.config.affinity.enabled {
         return;
     }
-    let wants = Wants::of(subject.meta, subject.spec);
+    let wants = Wants::from_pod(subject.meta, subject.spec);
     if wants.required.is_empty() || datasets::opted_in_by(context, subject.namespace, subject.meta).is_none() {
         return;
     }

@@ -23,7 +23,7 @@ pub struct Cache<'a> {
 }
 
 impl<'a> Cache<'a> {
-    pub fn of(index: &'a Index, dataset: &Key) -> Option<Self> {
+    pub fn find(index: &'a Index, dataset: &Key) -> Option<Self> {
         let (dataset, served) = locality::serving(index, dataset)?;
         let bound =
             if let Binding::Known(kind) = served.binding { Some(dataset.with_kind(Kind::Runtime(kind))) } else { None };
@@ -42,8 +42,10 @@ impl<'a> Cache<'a> {
     }
 
     pub fn rejection(&self) -> Option<Fault> {
-        let rejection =
-            self.runtime.engine()?.rejection.as_ref().filter(|_| self.index.pods_of(&self.key).next().is_none())?;
+        if self.index.pods_of(&self.key).next().is_some() {
+            return None;
+        }
+        let rejection = self.runtime.engine()?.rejection.as_ref()?;
         let detail = message!("Fluid cannot set up {}: {rejection}", self.key);
         Some(Fault { part: Part::Runtime, stops_reads: true, detail, remedy: "Correct that in the runtime".into() })
     }
@@ -63,8 +65,8 @@ impl<'a> Cache<'a> {
     pub fn workers(&self, node: Option<&str>) -> Option<Fault> {
         let dataset = &self.dataset;
         if self.wanted(Role::Worker) == Some(0) {
-            let (detail, remedy) =
-                (message!("{dataset} has no workers, so they cache nothing"), "Raise its runtime's replicas".into());
+            let detail = message!("{dataset} has no workers, so they cache nothing");
+            let remedy = "Raise its runtime's replicas".into();
             return Some(Fault { part: Part::Worker, stops_reads: false, detail, remedy });
         }
         let (up, down): (Vec<_>, Vec<_>) = self.pods(Role::Worker).partition(|(_, pod)| is_up(pod));

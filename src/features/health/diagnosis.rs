@@ -39,7 +39,9 @@ pub struct Diagnosis {
 /// The status keeps an exit for ever, so one from before `since` counts only if its container has not recovered.
 pub fn diagnose(key: &Key, pod: &CachePod, runtime: &Runtime, since: Timestamp) -> Option<Diagnosis> {
     let health = &pod.health;
-    if let Some(disrupted) = disruption(pod).filter(|_| health.failed || pod.handle.deleting) {
+    if let Some(disrupted) = disruption(pod)
+        && (health.failed || pod.handle.deleting)
+    {
         return Some(disrupted);
     }
     let explain = |(trouble, exit)| exited(key, pod, runtime, trouble, exit);
@@ -53,7 +55,7 @@ pub fn diagnose(key: &Key, pod: &CachePod, runtime: &Runtime, since: Timestamp) 
         .min_by_key(|(trouble, exit)| (exit.oom.is_none(), trouble.exit.is_none()))
         .map(explain)
         .or_else(|| stuck(health))
-        .or_else(|| exits(health).next().filter(|_| health.failed).map(explain))
+        .or_else(|| if health.failed { exits(health).next().map(explain) } else { None })
         .or_else(|| own_reason(health))
 }
 
@@ -125,7 +127,7 @@ fn exited(key: &Key, pod: &CachePod, runtime: &Runtime, trouble: &Trouble, exit:
         return Diagnosis { cause, out_of_memory: false, time: exit.finished_at, identity };
     };
     // The failed starts that follow a kill are the same kill, so they have its identity and no time of their own.
-    let time = exit.finished_at.filter(|_| kill == OomKill::WhileRunning);
+    let time = if kill == OomKill::WhileRunning { exit.finished_at } else { None };
     Diagnosis {
         cause: explain_kill(key, pod, runtime, trouble, kill),
         out_of_memory: true,
@@ -139,7 +141,8 @@ fn explain_kill(key: &Key, pod: &CachePod, runtime: &Runtime, trouble: &Trouble,
     // The pod may have been given more since.
     let position = pod.spec().containers.iter().position(|own| own.name == **container);
     let memory_limit = position.and_then(|position| resize::limit_at_kill(pod, position)).or(*memory_limit);
-    let (tmpfs, quota) = (mounted_tmpfs(pod, container), runtime.memory_quota(pod.component.role));
+    let tmpfs = mounted_tmpfs(pod, container);
+    let quota = runtime.memory_quota(pod.component.role);
     let advice = if kill == OomKill::AtStart {
         format!(
             ". It cannot start again, since the full tmpfs outlives the container. To replace the pod: {}",
@@ -179,7 +182,7 @@ mod tests {
 
     fn project(text: &str) -> CachePod {
         let meta = Stored::read(text).unwrap().meta;
-        CachePod::project(Component::of(&meta).unwrap(), &meta, text).unwrap()
+        CachePod::project(Component::from_cache_runtime_labels(&meta).unwrap(), &meta, text).unwrap()
     }
 
     fn cause(status: &Value) -> Option<String> {

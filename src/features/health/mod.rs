@@ -26,7 +26,7 @@ use mount::Mount;
 
 /// Returns a dataset's faults, the earliest on the path first. With a `mount`, it adds those of that pod and its node.
 pub fn check(index: &Index, dataset: &Key, mount: Option<&Mount>) -> Vec<Fault> {
-    let Some(cache) = Cache::of(index, dataset) else {
+    let Some(cache) = Cache::find(index, dataset) else {
         return locality::serving(index, dataset)
             .and_then(|(key, dataset)| without_runtime(&key, dataset))
             .into_iter()

@@ -29,7 +29,12 @@ pub struct Mount<'a> {
 }
 
 /// Returns each dataset that a pod on a node mounts, with that mount. `since` is when its volumes had been mounted.
-pub fn of_pod<'a>(index: &Index, namespace: &str, spec: &'a Spec, since: Option<Timestamp>) -> Vec<(Key, Mount<'a>)> {
+pub fn pod_mounts<'a>(
+    index: &Index,
+    namespace: &str,
+    spec: &'a Spec,
+    since: Option<Timestamp>,
+) -> Vec<(Key, Mount<'a>)> {
     let mounts = spec.volumes.iter().filter_map(|volume| {
         let dataset = users::dataset_of(index, namespace, &volume.persistent_volume_claim.as_ref()?.claim_name)?;
         index.datasets.get(namespace, dataset)?;
@@ -64,7 +69,8 @@ pub fn fuse_run(pod: &CachePod) -> Option<Run> {
 
 impl Mount<'_> {
     pub fn fault(&self, cache: &Cache) -> Option<Fault> {
-        let (node, dataset) = (self.node, &cache.dataset);
+        let node = self.node;
+        let dataset = &cache.dataset;
         let own =
             fuse_pods(cache.index, node).filter(|(key, pod)| pod.component.runtime_key(&key.namespace) == cache.key);
         let Some((key, pod)) = own.max_by_key(|(_, pod)| !pod.handle.deleting) else {

@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 use testbed::objects::*;
 
-use super::usage::Usage;
+use super::usage::CacheUsage;
 use super::{check, mount};
 use crate::json;
 use crate::json::view::Object;
@@ -20,7 +20,7 @@ struct Cache {
 }
 
 impl Cache {
-    fn of(kind: RuntimeKind) -> Self {
+    fn find(kind: RuntimeKind) -> Self {
         let runtime = fluid(kind.traits().name, "demo", &json!({"metadata": {"uid": "runtime"}}));
         let workloads = Role::ALL.map(|role| match kind.role_label(role) {
             Some(label) => engine_workload(&runtime, &engine_pod("demo", &label, &json!({}))),
@@ -55,7 +55,7 @@ impl Cache {
         let text = self.reader.to_string();
         let spec = json::parse::<Object>(&text).unwrap().spec.unwrap();
         Fixture::new(&objects, &json!({})).with_index(|index| {
-            let (dataset, mount) = mount::of_pod(index, "ml", &spec, pod_status::mounted_by(&text)).remove(0);
+            let (dataset, mount) = mount::pod_mounts(index, "ml", &spec, pod_status::mounted_by(&text)).remove(0);
             check(index, &dataset, Some(&mount))
                 .iter()
                 .map(|it| format!("{:?} {} {it}", it.part, it.stops_reads))
@@ -88,7 +88,7 @@ fn crashing() -> Value {
 fn each_step_of_a_read_can_fail_in_every_kind_of_runtime() {
     let pinned = json!({"spec": {"nodeSelector": {"kubernetes.io/hostname": "a"}}});
     for kind in RuntimeKind::ALL {
-        let cache = || Cache::of(kind);
+        let cache = || Cache::find(kind);
         let needs_workers = format!("Worker {}", kind != RuntimeKind::JuiceFs);
         cache().has(&[]);
         cache()
@@ -108,7 +108,7 @@ fn each_step_of_a_read_can_fail_in_every_kind_of_runtime() {
 
 #[test]
 fn a_worker_that_is_down_beside_one_that_is_up_only_slows_reads() {
-    let cache = Cache::of(RuntimeKind::Alluxio).and(ready_worker("demo", "b"));
+    let cache = Cache::find(RuntimeKind::Alluxio).and(ready_worker("demo", "b"));
     cache.clone().pod(Role::Worker, &crashing()).has(&["Worker false", "on its node is down"]);
     cache.pod(Role::Worker, &unschedulable()).has(&["Worker false", "Only 1 of the 2 workers"]);
 }
@@ -116,7 +116,7 @@ fn a_worker_that_is_down_beside_one_that_is_up_only_slows_reads() {
 #[test]
 fn a_mount_outlasts_a_restart_of_its_fuse_container_only_with_recovery_and_propagation() {
     let restarted =
-        |recovers| Cache::of(RuntimeKind::JuiceFs).fuse_restarted().and(csi_plugin("fluid-system", recovers));
+        |recovers| Cache::find(RuntimeKind::JuiceFs).fuse_restarted().and(csi_plugin("fluid-system", recovers));
     restarted(true).has(&[]);
     restarted(false).has(&["is dead", "turn on Fluid's FuseRecovery"]);
     restarted(false).and(csi_plugin("tenant", true)).has(&["is dead"]);
@@ -140,7 +140,7 @@ fn a_mount_outlasts_a_restart_of_its_fuse_container_only_with_recovery_and_propa
 fn a_dataset_that_is_not_bound_says_why() {
     let unbound = |rest: &[Value]| {
         let dataset = with(dataset("demo", "alluxio"), &json!({"status": {"phase": "NotBound", "runtimes": null}}));
-        Cache { pods: Default::default(), rest: [&[dataset], rest].concat(), ..Cache::of(RuntimeKind::Alluxio) }
+        Cache { pods: Default::default(), rest: [&[dataset], rest].concat(), ..Cache::find(RuntimeKind::Alluxio) }
     };
     unbound(&[]).has(&["Runtime true", "has no runtime"]);
     let too_small =
@@ -151,7 +151,7 @@ fn a_dataset_that_is_not_bound_says_why() {
 #[test]
 fn fluids_figures_are_read_and_its_remarks_are_not() {
     let describe = |total: &str, states: Value| {
-        Usage::of(&json!({"status": {"ufsTotal": total, "cacheStates": states}}).to_string()).describe()
+        CacheUsage::from_status(&json!({"status": {"ufsTotal": total, "cacheStates": states}}).to_string()).describe()
     };
     let states = |capacity: &str| json!({"cachedPercentage": "12.5%", "cacheCapacity": capacity});
     assert_eq!(describe("3.00GiB", states("8.00GiB")).unwrap(), "12.5% of its 3Gi is cached");

@@ -8,7 +8,7 @@ use crate::model::kubernetes::quantity::Quantity;
 /// Each figure is missing if the engine reports none. `-o json` prints these keys.
 #[derive(Clone, Copy, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Usage {
+pub struct CacheUsage {
     pub data_size: Option<Quantity>,
     pub cache_capacity: Option<Quantity>,
     pub cached: Option<Quantity>,
@@ -16,8 +16,8 @@ pub struct Usage {
     pub hit_percent: Option<f64>,
 }
 
-impl Usage {
-    pub fn of(dataset: &str) -> Self {
+impl CacheUsage {
+    pub fn from_status(dataset: &str) -> Self {
         let status =
             serde_json::from_str::<Value>(dataset).unwrap_or_default().get("status").cloned().unwrap_or_default();
         // Fluid writes `3.00GiB` and `12.5%`, or a remark such as `[Calculating]`.

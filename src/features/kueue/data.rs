@@ -4,15 +4,15 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::placement::Reach;
-use super::workload::{Trigger, Workload};
+use super::placement::PodSetPlacement;
+use super::workload::{QueuedJob, Trigger};
 use crate::features::affinity::waiting::{self, Awaited, GateDecision, Waiting};
 use crate::model::stored::queue::QueuePhase;
 use crate::model::text::message;
 use crate::rules::case::RuleContext;
 
 /// What a Workload waits for, and whether it goes on waiting.
-pub struct Wait {
+pub struct DataWait {
     pub waiting: Waiting,
     pub decision: GateDecision,
     /// When all was ready but for the labels of a preferred cache's nodes.
@@ -20,35 +20,41 @@ pub struct Wait {
 }
 
 /// Returns all that a pod set lacks. That includes a usable node for the caches that it requires.
-pub fn awaited(context: &RuleContext, Reach { set, unmet, .. }: &Reach) -> Waiting {
-    let mut waiting = Waiting::of(context.facts, set.namespace, set.wants, &set.usage);
+pub fn awaited(context: &RuleContext, PodSetPlacement { set, unmet, .. }: &PodSetPlacement) -> Waiting {
+    let mut waiting = Waiting::check(context.facts, set.namespace, set.wants, &set.usage);
     waiting.0.extend(unmet.iter().map(|cause| Awaited::CacheNode(set.titled(cause))));
     waiting
 }
 
 /// Returns whether it is for penstock to say if the Workload is active. It deactivates one only as it is created, and
 /// never takes one that someone else has deactivated for its own.
-pub fn is_ours(context: &RuleContext, workload: &Workload, sets: &[Reach], may_start: bool) -> bool {
+pub fn controls_activation(
+    context: &RuleContext,
+    workload: &QueuedJob,
+    sets: &[PodSetPlacement],
+    may_start: bool,
+) -> bool {
     if workload.status.is_inactive {
         return workload.status.stored.is_some_and(|state| state.phase == QueuePhase::Waiting)
             && !workload.status.has_been_active;
     }
-    let may_wait = |reach: &Reach| reach.unmet.is_some() || waiting::may_wait(context.config, reach.set.wants);
+    let may_wait =
+        |reach: &PodSetPlacement| reach.unmet.is_some() || waiting::may_wait(context.config, reach.set.wants);
     // Deactivating the next slice of an elastic job would suspend the job.
     may_start && !workload.is_next_slice() && sets.iter().any(may_wait)
 }
 
-impl Wait {
+impl DataWait {
     /// `unlabelled` is a preferred dataset that no node is labelled for, with how long that is worth waiting for.
-    pub fn of(
+    pub fn new(
         context: &RuleContext,
-        workload: &Workload,
+        workload: &QueuedJob,
         trigger: Trigger,
-        sets: &[Reach],
+        sets: &[PodSetPlacement],
         unlabelled: Option<(&str, Duration)>,
     ) -> Self {
-        let waiting = Waiting::of_all(sets.iter().map(|reach| awaited(context, reach)));
-        let ready_since = workload.status.stored.and_then(|state| state.since).filter(|_| waiting.is_over());
+        let waiting = Waiting::merge(sets.iter().map(|reach| awaited(context, reach)));
+        let ready_since = if waiting.is_over() { workload.status.stored.and_then(|state| state.since) } else { None };
         let decision = match trigger {
             Trigger::Stored(now) => waiting.judge(context.config, workload.created(), now),
             Trigger::Release => GateDecision::Open(None),
@@ -56,7 +62,10 @@ impl Wait {
             Trigger::Creation | Trigger::Update => GateDecision::ClosedUntil(Timestamp::MAX),
         };
         // Fluid labels a cache's nodes a moment after it binds the Dataset, and Kueue would have chosen by then.
-        if let Some((now, (dataset, patience))) = trigger.now().filter(|_| waiting.is_over()).zip(unlabelled) {
+        if waiting.is_over()
+            && let Some(now) = trigger.now()
+            && let Some((dataset, patience)) = unlabelled
+        {
             let since = ready_since.unwrap_or(now);
             let until = since.saturating_add(patience).unwrap_or(Timestamp::MAX);
             if now < until {

@@ -33,14 +33,15 @@ use crate::rules::case::RuleContext;
 use crate::rules::facts::MAX_LOOKUPS;
 use crate::rules::reason::Reason;
 use crate::rules::verdict::Note;
-use phases::{Observed, Plan};
-use placement::Reach;
+use phases::{Observed, WorkloadPlan};
+use placement::PodSetPlacement;
 use queue::Queue;
-use workload::{PodSet, Trigger, Workload};
+use workload::{PodSet, QueuedJob, Trigger};
 
 /// Plans a Workload's terms, whether it is active, and the annotation that records its phase.
-pub fn decide(context: &RuleContext, workload: &Workload, trigger: Trigger) -> Plan {
-    let (stored, mut plan) = (workload.status.stored, Plan::default());
+pub fn decide(context: &RuleContext, workload: &QueuedJob, trigger: Trigger) -> WorkloadPlan {
+    let stored = workload.status.stored;
+    let mut plan = WorkloadPlan::default();
     let state = if workload.status.is_frozen {
         // A person has activated it, and Kueue has admitted it since.
         stored
@@ -56,9 +57,15 @@ pub fn decide(context: &RuleContext, workload: &Workload, trigger: Trigger) -> P
 }
 
 /// Fills in the plan. Returns the Workload's new state, unless it is left alone.
-fn decide_queued(context: &RuleContext, workload: &Workload, trigger: Trigger, plan: &mut Plan) -> Option<QueueState> {
+fn decide_queued(
+    context: &RuleContext,
+    workload: &QueuedJob,
+    trigger: Trigger,
+    plan: &mut WorkloadPlan,
+) -> Option<QueueState> {
     let stored = workload.status.stored;
-    let (mut wants, no_meta) = (workload::pod_set_wants(context, workload, trigger), Meta::default());
+    let mut wants = workload::pod_set_wants(context, workload, trigger);
+    let no_meta = Meta::default();
     let mut sets = workload::resolve_pod_sets(context, workload, &wants, &no_meta);
     if context.facts.is_exhausted() && stored.is_none() {
         let message = message!("left alone: it would take more than {MAX_LOOKUPS} reads to look up its claims");
@@ -68,7 +75,7 @@ fn decide_queued(context: &RuleContext, workload: &Workload, trigger: Trigger, p
     if stored.is_none() && !sets.iter().any(PodSet::uses_data) {
         return None;
     }
-    let queue = Queue::of(context, workload);
+    let queue = Queue::find(context, workload);
     if workload.meta.label(COPY_LABEL).is_some() || queue.is_multikueue(context) {
         let message = "gets no terms, since MultiKueue runs it in another cluster, from a copy that must not differ";
         plan.verdict.note(Reason::NoPatience, message.into());
@@ -78,8 +85,8 @@ fn decide_queued(context: &RuleContext, workload: &Workload, trigger: Trigger, p
         sets = workload::resolve_pod_sets(context, workload, &wants, &no_meta);
     }
     plan.dataset = sets.iter().find_map(PodSet::first_dataset).unwrap_or_default().into();
-    let sets: Vec<_> = sets.iter().map(|set| Reach::of(context, &queue, set)).collect();
-    let observed = Observed::of(context, workload, trigger, &queue, &sets, &mut plan.verdict);
+    let sets: Vec<_> = sets.iter().map(|set| PodSetPlacement::new(context, &queue, set)).collect();
+    let observed = Observed::new(context, workload, trigger, &queue, &sets, &mut plan.verdict);
     let state = observed.next_state();
     observed.execute(context, &sets, state, plan);
     Some(state)

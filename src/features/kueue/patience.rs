@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use jiff::SignedDuration;
 
-use super::placement::Reach;
+use super::placement::PodSetPlacement;
 use super::queue::Queue;
-use super::workload::Workload;
+use super::workload::QueuedJob;
 use crate::model::marks;
 use crate::model::text::{Message, message};
 use crate::rules::case::RuleContext;
@@ -24,11 +24,11 @@ pub enum Patience {
 
 impl Patience {
     /// Returns `Ok(None)` if it has no preference, or has turned patience off. The error says why it gets none.
-    pub fn of(
+    pub fn choose(
         context: &RuleContext,
-        workload: &Workload,
+        workload: &QueuedJob,
         queue: &Queue,
-        reach: &Reach,
+        reach: &PodSetPlacement,
     ) -> Result<Option<Self>, Message> {
         let own = reach.set.wants.patience();
         if !reach.has_preference() || own.or(context.config.affinity.patience) == Some(Duration::ZERO) {
@@ -43,9 +43,11 @@ impl Patience {
         if workload.is_next_slice() {
             return Err(message!("it is the next slice of a running job, which keeps its flavor"));
         }
-        // A victim may come at any time of a long wait, so where there can be one, only the annotation gives that.
-        let asked = own.or(context.config.affinity.patience.filter(|_| !queue.preempts()));
-        if let Some(length) = asked.filter(|_| reach.fits_whole()) {
+        // If the queue preempts, only the annotation enables a long wait, since the job could preempt at any time of it.
+        let asked = if queue.preempts() { own } else { own.or(context.config.affinity.patience) };
+        if let Some(length) = asked
+            && reach.fits_whole()
+        {
             return Ok(Some(Self::For(length)));
         }
         match reach.preferred_flavors().find(|flavor| queue.could_preempt(context, workload, flavor)) {

@@ -19,11 +19,11 @@
 
 use jiff::Timestamp;
 
-use super::data::{self, Wait};
+use super::data::{self, DataWait};
 use super::patience::Patience;
-use super::placement::Reach;
+use super::placement::PodSetPlacement;
 use super::queue::Queue;
-use super::workload::{PodSet, Trigger, Workload};
+use super::workload::{PodSet, QueuedJob, Trigger};
 use crate::features::affinity::editor::{AffinityEditor, Stage};
 use crate::features::affinity::terms::DesiredAffinity;
 use crate::features::affinity::waiting::{self, GateDecision, Waiting};
@@ -37,7 +37,7 @@ use crate::rules::verdict::{Note, Notes, Verdict};
 
 /// What has been observed of a Workload. The first that is true counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Event {
+pub enum Observation {
     /// Its data is not ready or no node can meet its requirements, and penstock may keep it inactive for that.
     DataMissing,
     /// It prefers no cache, or may not be held to one.
@@ -51,29 +51,29 @@ pub enum Event {
 
 /// What becomes of the time from which patience counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Clock {
+pub enum Timer {
     Keep,
     /// Only the loop knows the time. Until it has looked, the Workload stays `Paused`.
     Restart,
     Clear,
 }
 
-pub fn next_phase(phase: Option<QueuePhase>, event: Event) -> (QueuePhase, Clock) {
+pub fn next_phase(phase: Option<QueuePhase>, observation: Observation) -> (QueuePhase, Timer) {
     use QueuePhase::{Patient, Paused, Placed, Waiting};
-    match (phase, event) {
-        (_, Event::DataMissing) => (Waiting, Clock::Keep),
-        (Some(Placed), _) | (_, Event::NoPreference) | (None | Some(Patient), Event::OutOfPatience) => {
-            (Placed, Clock::Clear)
+    match (phase, observation) {
+        (_, Observation::DataMissing) => (Waiting, Timer::Keep),
+        (Some(Placed), _) | (_, Observation::NoPreference) | (None | Some(Patient), Observation::OutOfPatience) => {
+            (Placed, Timer::Clear)
         }
-        (_, Event::Stopped) => (Paused, Clock::Clear),
-        (Some(Waiting | Paused), Event::Queued | Event::OutOfPatience) => (Patient, Clock::Restart),
-        (None | Some(Patient), Event::Queued) => (Patient, Clock::Keep),
+        (_, Observation::Stopped) => (Paused, Timer::Clear),
+        (Some(Waiting | Paused), Observation::Queued | Observation::OutOfPatience) => (Patient, Timer::Restart),
+        (None | Some(Patient), Observation::Queued) => (Patient, Timer::Keep),
     }
 }
 
 /// What is to be done with a Workload, and what it is left waiting for.
 #[derive(Default)]
-pub struct Plan {
+pub struct WorkloadPlan {
     pub verdict: Verdict,
     /// This is set if it was to wait for data, and says whether it still does.
     pub wait: Option<(Waiting, GateDecision)>,
@@ -87,10 +87,10 @@ pub struct Plan {
 
 /// All that bears on the next phase of a Workload that has no quota.
 pub struct Observed<'a> {
-    workload: &'a Workload<'a>,
+    workload: &'a QueuedJob<'a>,
     trigger: Trigger,
     /// This is set if it is for penstock to say whether the Workload is active.
-    wait: Option<Wait>,
+    wait: Option<DataWait>,
     /// Each pod set has its own, or none.
     patience: Vec<Option<Patience>>,
     /// A claim that is not there yet may become a dataset's, for which the pods would then have to wait.
@@ -98,19 +98,19 @@ pub struct Observed<'a> {
 }
 
 impl<'a> Observed<'a> {
-    pub fn of(
+    pub fn new(
         context: &RuleContext,
-        workload: &'a Workload<'a>,
+        workload: &'a QueuedJob<'a>,
         trigger: Trigger,
         queue: &Queue,
-        sets: &[Reach],
+        sets: &[PodSetPlacement],
         verdict: &mut Verdict,
     ) -> Self {
         // Without a loop that comes back to the Workload, nothing would end a wait.
         let has_loop = trigger != Trigger::Release
             && waiting::check_loop(context, Kind::KueueWorkload, workload.namespace).is_ok();
-        let patience_of = |reach: &Reach| {
-            let patience = if has_loop { Patience::of(context, workload, queue, reach) } else { Ok(None) };
+        let patience_of = |reach: &PodSetPlacement| {
+            let patience = if has_loop { Patience::choose(context, workload, queue, reach) } else { Ok(None) };
             patience.unwrap_or_else(|cause| {
                 verdict
                     .note(Reason::NoPatience, reach.set.titled(&message!("is not held to its cache, since {cause}")));
@@ -120,8 +120,8 @@ impl<'a> Observed<'a> {
         let patience: Vec<_> = sets.iter().map(patience_of).collect();
         let unlabelled =
             sets.iter().zip(&patience).find_map(|(reach, own)| Some((reach.unlabelled?, own.as_ref()?.length())));
-        let is_ours = data::is_ours(context, workload, sets, has_loop && trigger == Trigger::Creation);
-        let wait = is_ours.then(|| Wait::of(context, workload, trigger, sets, unlabelled));
+        let is_ours = data::controls_activation(context, workload, sets, has_loop && trigger == Trigger::Creation);
+        let wait = is_ours.then(|| DataWait::new(context, workload, trigger, sets, unlabelled));
         let has_open_claims = sets.iter().any(|reach| !reach.set.usage.open_claims.is_empty());
         Self { workload, trigger, wait, patience, has_open_claims }
     }
@@ -137,30 +137,31 @@ impl<'a> Observed<'a> {
         Some(start.saturating_add(self.longest()?.length()).unwrap_or(Timestamp::MAX))
     }
 
-    fn event(&self) -> Event {
-        let (status, since) = (self.workload.status, self.workload.status.stored.and_then(|state| state.since));
+    fn observation(&self) -> Observation {
+        let status = self.workload.status;
+        let since = self.workload.status.stored.and_then(|state| state.since);
         let is_refused = status.is_refused && self.longest() == Some(Patience::OneTry);
         match self.deadline(since) {
-            _ if self.wait.as_ref().is_some_and(Wait::goes_on) => Event::DataMissing,
-            None => Event::NoPreference,
-            _ if status.is_inactive && self.wait.is_none() || status.is_backing_off => Event::Stopped,
+            _ if self.wait.as_ref().is_some_and(DataWait::goes_on) => Observation::DataMissing,
+            None => Observation::NoPreference,
+            _ if status.is_inactive && self.wait.is_none() || status.is_backing_off => Observation::Stopped,
             Some(deadline) if self.trigger.now().is_some_and(|now| is_refused || deadline <= now) => {
-                Event::OutOfPatience
+                Observation::OutOfPatience
             }
-            _ => Event::Queued,
+            _ => Observation::Queued,
         }
     }
 
     pub fn next_state(&self) -> QueueState {
         let was = self.workload.status.stored.map(|state| state.phase);
-        let (phase, since) = match (next_phase(was, self.event()), self.trigger.now()) {
+        let (phase, since) = match (next_phase(was, self.observation()), self.trigger.now()) {
             ((QueuePhase::Waiting, _), _) => {
                 (QueuePhase::Waiting, self.wait.as_ref().and_then(|wait| wait.ready_since))
             }
-            ((phase, Clock::Keep), _) => (phase, self.workload.status.stored.and_then(|state| state.since)),
-            ((phase, Clock::Clear), _) => (phase, None),
-            ((phase, Clock::Restart), now @ Some(_)) => (phase, now),
-            ((_, Clock::Restart), None) => (QueuePhase::Paused, None),
+            ((phase, Timer::Keep), _) => (phase, self.workload.status.stored.and_then(|state| state.since)),
+            ((phase, Timer::Clear), _) => (phase, None),
+            ((phase, Timer::Restart), now @ Some(_)) => (phase, now),
+            ((_, Timer::Restart), None) => (QueuePhase::Paused, None),
         };
         let has_seen_all = [was, Some(phase)].contains(&Some(QueuePhase::Waiting)) || !self.has_open_claims;
         let waited =
@@ -169,33 +170,42 @@ impl<'a> Observed<'a> {
     }
 
     /// Plans the edits that suit the new state.
-    pub fn execute(self, context: &RuleContext, sets: &[Reach], state: QueueState, plan: &mut Plan) {
-        let (is_waiting, verdict) = (state.phase == QueuePhase::Waiting, &mut plan.verdict);
+    pub fn execute(self, context: &RuleContext, sets: &[PodSetPlacement], state: QueueState, plan: &mut WorkloadPlan) {
+        let is_waiting = state.phase == QueuePhase::Waiting;
+        let verdict = &mut plan.verdict;
         match &self.wait {
-            Some(Wait { waiting, .. }) if is_waiting && !self.workload.status.is_inactive => {
+            Some(DataWait { waiting, .. }) if is_waiting && !self.workload.status.is_inactive => {
                 let message = message!("is deactivated, and holds no quota, until its data is ready ({waiting})");
                 verdict.change(Edit::SetActive(false), Reason::Deactivated, message);
             }
             Some(_) if !is_waiting && self.workload.status.is_inactive => verdict.edits.push(Edit::SetActive(true)),
             _ => {}
         }
-        let held_for = self.longest().filter(|_| state.phase != QueuePhase::Placed);
-        for (reach, own) in sets.iter().zip(&self.patience).filter(|_| !is_waiting) {
-            verdict.merge(place_pod_set(context, reach, own.and(held_for), self.trigger));
+        let held_for = if state.phase == QueuePhase::Placed { None } else { self.longest() };
+        if !is_waiting {
+            for (reach, own) in sets.iter().zip(&self.patience) {
+                verdict.merge(place_pod_set(context, reach, own.and(held_for), self.trigger));
+            }
         }
         let is_withdrawn = verdict.notes.iter().any(|note| note.reason == Reason::TermsWithdrawn);
-        plan.ran_out = self.longest().filter(|_| {
-            is_withdrawn
-                && held_for.is_none()
-                && self.workload.status.stored.is_some_and(|was| was.phase == QueuePhase::Patient)
-        });
-        plan.patient_until = self.deadline(state.since).filter(|_| state.phase == QueuePhase::Patient);
+        let was_patient = self.workload.status.stored.is_some_and(|was| was.phase == QueuePhase::Patient);
+        if was_patient && is_withdrawn && held_for.is_none() {
+            plan.ran_out = self.longest();
+        }
+        if state.phase == QueuePhase::Patient {
+            plan.patient_until = self.deadline(state.since);
+        }
         plan.wait = self.wait.map(|wait| (wait.waiting, wait.decision));
     }
 }
 
 /// With `patience`, the pod set is to require the caches that it prefers.
-pub fn place_pod_set(context: &RuleContext, reach: &Reach, patience: Option<Patience>, trigger: Trigger) -> Verdict {
+pub fn place_pod_set(
+    context: &RuleContext,
+    reach: &PodSetPlacement,
+    patience: Option<Patience>,
+    trigger: Trigger,
+) -> Verdict {
     let editor = AffinityEditor::new(&Subject::stored_pod(reach.set.meta, reach.set.spec), Stage::PodSet);
     // While a cache moves, no node may have it. Without its old terms, the job would be admitted just anywhere.
     let is_between_nodes =
@@ -215,13 +225,13 @@ pub fn place_pod_set(context: &RuleContext, reach: &Reach, patience: Option<Pati
 /// Addresses a pod set's verdict to its Workload, which is never denied.
 fn for_the_workload(set: &PodSet, patience: Option<Patience>, Verdict { mut edits, mut notes }: Verdict) -> Verdict {
     if let Some(denial) = notes.iter().find(|note| note.reason.effect() == Effect::Deny) {
-        (edits, notes) = (
-            Vec::new(),
-            Notes::from_iter([Note::new(Reason::WorkloadUnplaced, message!("left alone: {}", denial.message))]),
-        );
+        edits = Vec::new();
+        notes = Notes::from_iter([Note::new(Reason::WorkloadUnplaced, message!("left alone: {}", denial.message))]);
     }
     for note in notes.iter_mut() {
-        if let Some(patience) = patience.filter(|_| note.reason == Reason::CacheTried) {
+        if let Some(patience) = patience
+            && note.reason == Reason::CacheTried
+        {
             note.message = message!("for {patience}, {}", note.message);
         }
         note.message = set.titled(&note.message);
@@ -237,7 +247,13 @@ mod tests {
 
     #[test]
     fn every_phase_meets_every_event() {
-        let events = [Event::DataMissing, Event::NoPreference, Event::Stopped, Event::OutOfPatience, Event::Queued];
+        let events = [
+            Observation::DataMissing,
+            Observation::NoPreference,
+            Observation::Stopped,
+            Observation::OutOfPatience,
+            Observation::Queued,
+        ];
         for (phase, expected) in [
             (None, [Waiting, Placed, Paused, Placed, Patient]),
             (Some(Waiting), [Waiting, Placed, Paused, Patient, Patient]),
@@ -247,7 +263,7 @@ mod tests {
         ] {
             assert_eq!(events.map(|event| next_phase(phase, event).0), expected, "{phase:?}");
         }
-        assert_eq!(next_phase(Some(Paused), Event::Queued).1, Clock::Restart);
-        assert_eq!(next_phase(Some(Patient), Event::Queued).1, Clock::Keep);
+        assert_eq!(next_phase(Some(Paused), Observation::Queued).1, Timer::Restart);
+        assert_eq!(next_phase(Some(Patient), Observation::Queued).1, Timer::Keep);
     }
 }

@@ -20,13 +20,13 @@ use crate::rules::case::RuleContext;
 use crate::rules::reason::Reason;
 use crate::rules::verdict::{Note, Notes, Verdict};
 
-pub struct Reach<'s> {
+pub struct PodSetPlacement<'s> {
     pub set: &'s PodSet<'s>,
-    needs: Needs,
+    needs: NodeRequirements,
     /// What its pods will require. None of it is ever left out.
-    pub required: Target<'s>,
+    pub required: NodeSet<'s>,
     /// That, with each preferred cache that it could run on as well.
-    pub preferred: Target<'s>,
+    pub preferred: NodeSet<'s>,
     /// Why no node can meet its requirements.
     pub unmet: Option<Message>,
     /// A dataset that it prefers, and whose cache no node holds now.
@@ -36,24 +36,24 @@ pub struct Reach<'s> {
 
 /// Some requirements, and the usable nodes that meet them.
 #[derive(Clone, Default)]
-pub struct Target<'s> {
+pub struct NodeSet<'s> {
     terms: Vec<Requirement<'s>>,
     /// These are unknown until there is a term for a cache's nodes. That term's dataset comes with them.
     nodes: Option<(&'s str, Nodes)>,
 }
 
-impl<'s> Reach<'s> {
-    pub fn of(context: &'s RuleContext, queue: &Queue, set: &'s PodSet<'s>) -> Self {
+impl<'s> PodSetPlacement<'s> {
+    pub fn new(context: &'s RuleContext, queue: &Queue, set: &'s PodSet<'s>) -> Self {
         let mut verdict = Verdict::default();
         let DesiredAffinity { required, preferred } = terms::gather(&context.config.affinity, &set.usage, &mut verdict);
-        let mut filter = NodeFilter::of(set.spec, &AddedTerms::of(set.meta, set.spec).required);
+        let mut filter = NodeFilter::from_spec(set.spec, &AddedTerms::from_pod(set.meta, set.spec).required);
         let of_fuse = required.iter().filter(|term| term.reason == Reason::FuseRequired);
         filter.selector.extend(of_fuse.flat_map(|term| term.any_of.clone()));
         let mut reach = Self {
             set,
-            needs: Needs::of(context, queue, set.spec, filter),
-            required: Target::default(),
-            preferred: Target::default(),
+            needs: NodeRequirements::new(context, queue, set.spec, filter),
+            required: NodeSet::default(),
+            preferred: NodeSet::default(),
             unmet: None,
             unlabelled: None,
             notes: verdict.notes,
@@ -80,7 +80,7 @@ impl<'s> Reach<'s> {
             ([cache, nearby] | [nearby, cache], None) if is_for_a_cache(cache) && warnings::knows_nodes(context) => {
                 let nodes = context.facts.with_index(|index| index.cache_nodes(&cache.key));
                 let far = queue::exclude_far_flavors(self.needs.flavors().map(|(_, flavor)| &**flavor), &nodes, nearby);
-                self.required.terms.extend(far.map(|far| of_flavors(term.dataset, vec![far])));
+                self.required.terms.extend(far.map(|far| flavor_requirement(term.dataset, vec![far])));
             }
             _ => {}
         }
@@ -95,7 +95,9 @@ impl<'s> Reach<'s> {
                     self.set.usage.mounted.iter().any(|it| it.name == term.dataset && it.cache.labels_nodes());
                 let is_nowhere =
                     context.facts.with_index(|index| index.nodes_with(&term.any_of[0].key).next().is_none());
-                self.unlabelled = self.unlabelled.or(Some(term.dataset).filter(|_| is_labelled && is_nowhere));
+                if is_labelled && is_nowhere {
+                    self.unlabelled.get_or_insert(term.dataset);
+                }
                 let message = message!("is not sent to a cache that it prefers: {cause}");
                 return self.notes.push(Note::new(Reason::WorkloadUnplaced, message));
             }
@@ -108,7 +110,7 @@ impl<'s> Reach<'s> {
     fn narrow(
         &self,
         context: &RuleContext,
-        target: &Target,
+        target: &NodeSet,
         term: &Requirement,
         demand: Demand,
     ) -> Option<Result<Nodes, Message>> {
@@ -151,17 +153,17 @@ impl<'s> Reach<'s> {
     }
 
     /// Returns a target's terms, with those that rule out the flavors that have none of its nodes.
-    pub fn terms(&self, target: &Target<'s>) -> Vec<Requirement<'s>> {
+    pub fn terms(&self, target: &NodeSet<'s>) -> Vec<Requirement<'s>> {
         let mut terms = target.terms.clone();
         if let Some((dataset, nodes)) = &target.nodes {
             let others = queue::exclude_flavors_without(self.needs.flavors().map(|(_, flavor)| &**flavor), nodes);
-            terms.extend(others.into_iter().map(|any_of| of_flavors(dataset, any_of)));
+            terms.extend(others.into_iter().map(|any_of| flavor_requirement(dataset, any_of)));
         }
         terms
     }
 }
 
-impl<'s> Target<'s> {
+impl<'s> NodeSet<'s> {
     fn narrow_to(&mut self, dataset: &'s str, nodes: Nodes) {
         self.nodes = Some((self.nodes.as_ref().map_or(dataset, |(first, _)| first), nodes));
     }
@@ -171,14 +173,14 @@ fn is_for_a_cache(expression: &Expression) -> bool {
     expression.key.starts_with(keys::CACHE_PREFIX)
 }
 
-fn of_flavors(dataset: &str, any_of: Vec<Expression>) -> Requirement<'_> {
+fn flavor_requirement(dataset: &str, any_of: Vec<Expression>) -> Requirement<'_> {
     Requirement { reason: Reason::CacheFlavors, dataset, any_of }
 }
 
 pub type Nodes = Vec<Arc<NodeFacts>>;
 
 /// What a pod set needs of a node, apart from its caches.
-pub struct Needs {
+pub struct NodeRequirements {
     filter: Option<NodeFilter>,
     tolerations: Vec<Toleration>,
     requests: Room,
@@ -186,8 +188,8 @@ pub struct Needs {
     groups: Vec<Vec<NamedFlavor>>,
 }
 
-impl Needs {
-    pub fn of(context: &RuleContext, queue: &Queue, spec: &Spec, filter: NodeFilter) -> Self {
+impl NodeRequirements {
+    pub fn new(context: &RuleContext, queue: &Queue, spec: &Spec, filter: NodeFilter) -> Self {
         let mut requests = totals::requests(spec);
         let groups = queue.flavors_for(context, &requests);
         let mut tolerations = Toleration::all_of(spec);
@@ -232,8 +234,8 @@ impl Needs {
 fn keep(mut nodes: Nodes, fault: impl Fn(&NodeFacts) -> Option<Message>) -> Result<Nodes, Message> {
     let first = nodes.first().cloned();
     nodes.retain(|node| fault(node).is_none());
-    match first.filter(|_| nodes.is_empty()) {
-        Some(node) => Err(message!("{} {}", node.name(), fault(&node).unwrap_or_default())),
-        None => Ok(nodes),
+    match first {
+        Some(node) if nodes.is_empty() => Err(message!("{} {}", node.name(), fault(&node).unwrap_or_default())),
+        _ => Ok(nodes),
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::workload::Workload;
+use super::workload::QueuedJob;
 use crate::model::index::Index;
 use crate::model::index::links::Link;
 use crate::model::kind::Kind;
@@ -24,7 +24,7 @@ pub struct Queue {
 pub type NamedFlavor = (String, Arc<Flavor>);
 
 impl Queue {
-    pub fn of(context: &RuleContext, workload: &Workload) -> Self {
+    pub fn find(context: &RuleContext, workload: &QueuedJob) -> Self {
         let found = context.facts.cluster_queue(workload.namespace, workload.queue);
         found.map_or_else(Self::default, |(name, queue)| Self { name, found: Some(queue) })
     }
@@ -60,7 +60,7 @@ impl Queue {
     }
 
     /// Returns whether some Workload holds quota of a flavor that this one could take from it.
-    pub fn could_preempt(&self, context: &RuleContext, workload: &Workload, flavor: &str) -> bool {
+    pub fn could_preempt(&self, context: &RuleContext, workload: &QueuedJob, flavor: &str) -> bool {
         let sees_all = [Kind::KueueWorkload, Kind::ClusterQueue].map(|kind| context.config.watch.is_complete(kind, ""));
         match &self.found {
             Some(queue) if queue.spec.preempts() => {
@@ -71,7 +71,7 @@ impl Queue {
         }
     }
 
-    fn has_victim(&self, index: &Index, own: &ClusterQueue, workload: &Workload, flavor: &str) -> bool {
+    fn has_victim(&self, index: &Index, own: &ClusterQueue, workload: &QueuedJob, flavor: &str) -> bool {
         let is_victim_in = |queue: &str, policy| {
             index.links.lowest_priority(queue, flavor).is_some_and(|lowest| match policy {
                 Policy::Never => false,
@@ -97,7 +97,9 @@ pub fn exclude_flavors_without<'f>(
     flavors: impl Iterator<Item = &'f Flavor>,
     nodes: &[Arc<NodeFacts>],
 ) -> Vec<Vec<Expression>> {
-    let (mut unused, mut combinations, mut forks) = (BTreeMap::<&str, BTreeSet<&str>>::new(), Vec::new(), 1);
+    let mut unused = BTreeMap::<&str, BTreeSet<&str>>::new();
+    let mut combinations = Vec::new();
+    let mut forks = 1;
     for flavor in flavors.filter(|flavor| !nodes.iter().any(|node| flavor.holds(node))) {
         let labels = &flavor.node_labels;
         let is_unused = |(key, value): &(&String, &String)| nodes.iter().all(|node| node.label(key) != Some(value));

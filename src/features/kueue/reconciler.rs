@@ -4,15 +4,15 @@
 use async_trait::async_trait;
 use tracing::info;
 
-use super::phases::Plan;
+use super::phases::WorkloadPlan;
 use super::stuck;
-use super::workload::{Trigger, Workload};
+use super::workload::{QueuedJob, Trigger};
 use crate::cluster::error::ApiError;
 use crate::controller::context::{ANSWER_LIFETIME, Context, LiveClient};
 use crate::controller::metrics::{PATIENT, UNSCHEDULABLE};
-use crate::controller::reconciler::{Error, PerKey, Reconciler, Report, Requeue};
+use crate::controller::reconciler::{Error, PerKey, Reconciler, Requeue, StatusGuard};
 use crate::controller::timing;
-use crate::features::affinity::reconciler::waiter::{self, Dependencies, TELL_AFTER, Waiter};
+use crate::features::affinity::reconciler::waiter::{self, Dependencies, EVENT_AFTER, Waiter};
 use crate::features::affinity::waiting::GateDecision;
 use crate::features::kueue;
 use crate::json;
@@ -31,7 +31,7 @@ use crate::rules::facts::Facts;
 /// Its keys are the Workloads that the index keeps.
 pub struct KueueWorkloads<'a> {
     context: &'a Context,
-    reports: PerKey<Vec<Report>>,
+    reports: PerKey<Vec<StatusGuard>>,
     dependencies: Dependencies,
 }
 
@@ -77,7 +77,7 @@ impl<'a> KueueWorkloads<'a> {
         Self { context, reports: PerKey::default(), dependencies: Dependencies::default() }
     }
 
-    async fn step(&self, key: &Key, reports: &mut Vec<Report>) -> Result<Requeue, Error> {
+    async fn step(&self, key: &Key, reports: &mut Vec<StatusGuard>) -> Result<Requeue, Error> {
         let context = self.context;
         self.dependencies.forget(key);
         let workload = context.index().kueue_workloads.get(&key.namespace, &key.name).cloned();
@@ -85,7 +85,8 @@ impl<'a> KueueWorkloads<'a> {
             reports.clear();
             return Ok(Requeue::OnChange);
         };
-        let (uid, dependencies) = (&workload.handle.uid, &self.dependencies);
+        let uid = &workload.handle.uid;
+        let dependencies = &self.dependencies;
         let waiter = Waiter { context, key, uid, created: workload.created, dependencies, must_poll: false.into() };
         if !workload.is_queued && workload.phase() != QueuePhase::Waiting {
             let requeue;
@@ -93,20 +94,22 @@ impl<'a> KueueWorkloads<'a> {
             return Ok(requeue);
         }
         let trigger = Trigger::Stored(context.now());
-        let decide = |facts: &Facts, workload: &Workload| {
+        let decide = |facts: &Facts, workload: &QueuedJob| {
             let rules = case::RuleContext { config: &context.config, facts, source: Source::Cluster };
-            waiter.tracing(facts, |_| kueue::decide(&rules, workload, trigger))
+            waiter.record_reads(facts, |_| kueue::decide(&rules, workload, trigger))
         };
         // The index keeps no excerpt of a very large Workload.
         let foreseen = match workload.excerpt.as_deref().map(json::parse::<WorkloadView>) {
-            Some(Ok(view)) => Some(context.resolve(|facts| decide(facts, &Workload::of(&key.namespace, &view))).await?),
+            Some(Ok(view)) => {
+                Some(context.resolve(|facts| decide(facts, &QueuedJob::from_view(&key.namespace, &view))).await?)
+            }
             _ => None,
         };
         let plan = match foreseen {
             Some(plan) if plan.verdict.edits.is_empty() => plan,
             foreseen => match sync_workload(&context.live_client(), key, decide).await {
                 Ok(Some(plan)) => {
-                    tell_of_changes(&waiter, &plan);
+                    emit_change_events(&waiter, &plan);
                     plan
                 }
                 // If it is really gone, the watch will say so first.
@@ -131,14 +134,14 @@ fn has_same_spec(Change { before, after, .. }: &Change) -> bool {
 }
 
 /// Shows that a Workload holds quota for pods that cannot run, once that has lasted.
-async fn report_stuck(waiter: &Waiter<'_>, quota: Option<&Quota>) -> Result<(Vec<Report>, Requeue), Error> {
+async fn report_stuck(waiter: &Waiter<'_>, quota: Option<&Quota>) -> Result<(Vec<StatusGuard>, Requeue), Error> {
     let context = waiter.context;
     let find = |facts: &Facts| {
         let rules = case::RuleContext { config: &context.config, facts, source: Source::Cluster };
-        waiter.tracing(facts, |_| stuck::find(&rules, waiter.key, quota?))
+        waiter.record_reads(facts, |_| stuck::find(&rules, waiter.key, quota?))
     };
     let Some(stuck) = context.resolve(find).await? else { return Ok((Vec::new(), Requeue::OnChange)) };
-    let tell_at = timing::after(stuck.since, TELL_AFTER);
+    let tell_at = timing::after(stuck.since, EVENT_AFTER);
     if context.now() < tell_at {
         return Ok((Vec::new(), Requeue::At(tell_at)));
     }
@@ -146,7 +149,7 @@ async fn report_stuck(waiter: &Waiter<'_>, quota: Option<&Quota>) -> Result<(Vec
     Ok((vec![waiter.count_as(UNSCHEDULABLE, &stuck.dataset), event], Requeue::OnChange))
 }
 
-fn tell_of_changes(waiter: &Waiter, plan: &Plan) {
+fn emit_change_events(waiter: &Waiter, plan: &WorkloadPlan) {
     let events = &waiter.context.events;
     if let Some((waiting, GateDecision::Open(cutoff))) = &plan.wait {
         info!(object = %waiter.key, "activated");
@@ -162,7 +165,7 @@ fn tell_of_changes(waiter: &Waiter, plan: &Plan) {
 }
 
 /// Shows what a Workload still waits for, and says when that ends of itself.
-fn report_wait(waiter: &Waiter, plan: &Plan) -> (Vec<Report>, Requeue) {
+fn report_wait(waiter: &Waiter, plan: &WorkloadPlan) -> (Vec<StatusGuard>, Requeue) {
     let (event, decision, requeue) = match &plan.wait {
         Some((waiting, decision @ GateDecision::ClosedUntil(time))) => {
             let message = message!(
@@ -188,14 +191,15 @@ fn report_wait(waiter: &Waiter, plan: &Plan) -> (Vec<Report>, Requeue) {
 pub async fn sync_workload(
     client: &LiveClient<'_>,
     key: &Key,
-    decide: impl Fn(&Facts, &Workload) -> Plan,
-) -> Result<Option<Plan>, ApiError> {
+    decide: impl Fn(&Facts, &QueuedJob) -> WorkloadPlan,
+) -> Result<Option<WorkloadPlan>, ApiError> {
     let Some(text) = client.live.api.get_text(key).await? else { return Ok(None) };
     let view: WorkloadView = json::parse(&text).unwrap_or_default();
-    let workload = Workload::of(&key.namespace, &view);
+    let workload = QueuedJob::from_view(&key.namespace, &view);
     let plan = client.resolve(|facts| decide(facts, &workload)).await?;
     if !plan.verdict.edits.is_empty() {
-        let (handle, sets) = (Handle::of(&view.metadata), PodSpecAt::PodSets(&view.spec.pod_sets));
+        let handle = Handle::from_meta(&view.metadata);
+        let sets = PodSpecAt::PodSets(&view.spec.pod_sets);
         client.writer.patch_with_spec(key, &handle, sets, &plan.verdict.edits).await?;
     }
     Ok(Some(plan))

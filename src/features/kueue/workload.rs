@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use crate::features::affinity::datasets::{self, Usage};
+use crate::features::affinity::datasets::{self, PodDatasets};
 use crate::json::view::{Meta, Object, PodTemplate, Spec, WorkloadView};
 use crate::model::kueue::{self, MAX_OWNERS};
 use crate::model::marks;
@@ -13,7 +13,7 @@ use crate::rules::case::RuleContext;
 use crate::rules::verdict::Verdict;
 
 /// A Workload, or a job that will have one.
-pub struct Workload<'a> {
+pub struct QueuedJob<'a> {
     pub namespace: &'a str,
     pub meta: &'a Meta<'a>,
     pub queue: &'a str,
@@ -41,9 +41,10 @@ pub struct Status {
     pub has_been_active: bool,
 }
 
-impl<'a> Workload<'a> {
-    pub fn of(namespace: &'a str, workload: &'a WorkloadView<'a>) -> Self {
-        let (meta, sets) = (&workload.metadata, &workload.spec.pod_sets);
+impl<'a> QueuedJob<'a> {
+    pub fn from_view(namespace: &'a str, workload: &'a WorkloadView<'a>) -> Self {
+        let meta = &workload.metadata;
+        let sets = &workload.spec.pod_sets;
         let templates = sets.iter().map(|set| PodTemplate {
             name: &set.name,
             pod: &set.template,
@@ -62,7 +63,7 @@ impl<'a> Workload<'a> {
                 is_inactive: !workload.is_active(),
                 is_frozen: !workload.is_queued(),
                 is_refused: kueue::is_refused(workload),
-                stored: QueueState::of(meta),
+                stored: QueueState::from_annotation(meta),
                 requeued: kueue::requeued_at(workload),
                 is_backing_off: kueue::is_backing_off(workload),
                 has_been_active: kueue::has_been_active(workload),
@@ -112,31 +113,40 @@ pub struct PodSet<'a> {
     pub spec: &'a Spec<'a>,
     pub count: u32,
     pub wants: &'a Wants,
-    pub usage: Usage<'a>,
+    pub usage: PodDatasets<'a>,
 }
 
 /// Returns what each pod set wants. One that has not opted in wants nothing.
-pub fn pod_set_wants(context: &RuleContext, workload: &Workload, trigger: Trigger) -> Vec<Wants> {
+pub fn pod_set_wants(context: &RuleContext, workload: &QueuedJob, trigger: Trigger) -> Vec<Wants> {
     // In report mode admission still says what it would do, while the loop lets everything go.
     let is_admission = matches!(trigger, Trigger::Creation | Trigger::Update);
     let is_on = if is_admission { context.config.affinity.enabled } else { context.config.places_pods() };
     let of_template = |Object { metadata, spec }: &Object| {
-        let (no_meta, spec) = (Meta::default(), spec.as_ref().filter(|_| is_on && !marks::is_ignored(workload.meta))?);
+        if !is_on || marks::is_ignored(workload.meta) {
+            return None;
+        }
+        let no_meta = Meta::default();
+        let spec = spec.as_ref()?;
         let meta = metadata.as_ref().unwrap_or(&no_meta);
-        let own = || datasets::opted_in_by(context, workload.namespace, meta).map(|_| wants_of(workload, meta, spec));
-        if meta.labels.is_empty() { wants_of_owner(context, workload, spec).or_else(own) } else { own() }
+        let own =
+            || datasets::opted_in_by(context, workload.namespace, meta).map(|_| template_wants(workload, meta, spec));
+        if meta.labels.is_empty() { owner_pod_wants(context, workload, spec).or_else(own) } else { own() }
     };
     workload.templates.iter().take(MAX_POD_SETS).map(|template| of_template(template.pod).unwrap_or_default()).collect()
 }
 
 /// Where the volumes have been left out, the `.sched` labels stand in for the claims.
-fn wants_of(workload: &Workload, meta: &Meta, spec: &Spec) -> Wants {
-    let own = Wants::of(meta, spec);
+fn template_wants(workload: &QueuedJob, meta: &Meta, spec: &Spec) -> Wants {
+    let own = Wants::from_pod(meta, spec);
     if workload.may_lack_volumes && own.claims.is_empty() { own.with_claims_of_labels(meta) } else { own }
 }
 
 /// For a plain pod, or a group of them, Kueue copies only the spec. The labels are on the pods that own the Workload.
-fn wants_of_owner(RuleContext { config, facts, .. }: &RuleContext, workload: &Workload, spec: &Spec) -> Option<Wants> {
+fn owner_pod_wants(
+    RuleContext { config, facts, .. }: &RuleContext,
+    workload: &QueuedJob,
+    spec: &Spec,
+) -> Option<Wants> {
     spec.claims().next()?;
     let owners = workload.meta.owner_references.iter().take(MAX_OWNERS).filter(|owner| owner.kind == *"Pod");
     let mut pods = owners.filter_map(|owner| facts.owner_pod(workload.namespace, &owner.name, &owner.uid));
@@ -147,7 +157,7 @@ fn wants_of_owner(RuleContext { config, facts, .. }: &RuleContext, workload: &Wo
 
 pub fn resolve_pod_sets<'a>(
     context: &RuleContext,
-    workload: &'a Workload<'a>,
+    workload: &'a QueuedJob<'a>,
     wants: &'a [Wants],
     no_meta: &'a Meta<'a>,
 ) -> Vec<PodSet<'a>> {

@@ -22,7 +22,7 @@ use crate::rules::difference::Difference;
 use crate::rules::finding::{Finding, Target};
 use crate::rules::reason::Reason;
 use crate::rules::repair_plan::{self, Method, PodResize, RepairPlan, Wait};
-use crate::rules::verdict::{Change, Note};
+use crate::rules::verdict::{Note, SpecChange};
 
 /// The tables that the check of a pod reads, beside those that the check of a CacheRuntime's workload does.
 pub fn tables() -> Vec<Table> {
@@ -37,7 +37,7 @@ pub fn survey(index: &Index, config: &Config) -> Vec<Finding> {
 }
 
 /// Checks the pods of one runtime.
-pub fn of_runtime(index: &Index, config: &Config, runtime: &Key) -> Vec<Finding> {
+pub fn runtime_pods(index: &Index, config: &Config, runtime: &Key) -> Vec<Finding> {
     index.pods_of(runtime).filter_map(|(key, pod)| check(index, config, &(key.clone(), pod.clone()))).collect()
 }
 
@@ -48,10 +48,12 @@ pub fn need_of(index: &Index, config: &Config, namespace: &str, pod: &CachePod) 
 
 /// Names what a pod lacks that admission would give its replacement, and that no resize can.
 pub fn only_for_a_new_pod(index: &Index, config: &Config, namespace: &str, pod: &CachePod) -> Vec<&'static str> {
-    let Some(cache) = component_of(index, namespace, pod).filter(|_| !pod.ignored && !pod.handle.deleting) else {
+    if pod.ignored || pod.handle.deleting {
         return Vec::new();
-    };
-    let (spec, has_headroom) = (pod.spec(), config.headroom.mode == HeadroomMode::Enforce);
+    }
+    let Some(cache) = component_of(index, namespace, pod) else { return Vec::new() };
+    let spec = pod.spec();
+    let has_headroom = config.headroom.mode == HeadroomMode::Enforce;
     let chosen = index.controller_of(pod).map(|(_, workload)| workload.pod_spec());
     let lacks_priority = config.priority.enabled
         && priority::applies_to(&pod.component)
@@ -92,16 +94,18 @@ pub fn check(index: &Index, config: &Config, keyed @ (key, pod): &KeyedPod) -> O
     if pod.handle.deleting || pod.ignored || pod.health.failed {
         return None;
     }
-    let mut finding = Finding::new(key.clone(), Target::Worker(pod.clone()), config.only_reports(&key.namespace));
-    let (runtime, is_on) = (pod.component.runtime_key(&key.namespace), config.headroom.mode != HeadroomMode::Off);
+    let mut finding = Finding::new(key.clone(), Target::CachePod(pod.clone()), config.only_reports(&key.namespace));
+    let runtime = pod.component.runtime_key(&key.namespace);
+    let is_on = config.headroom.mode != HeadroomMode::Off;
     if is_on && runtime.kind != Kind::CACHE_RUNTIME && index.runtime(&runtime).is_none() {
         finding.skipped =
             Some(Note::new(Reason::RuntimeMissing, message!("{runtime} is missing, hidden or unreadable")));
         return Some(finding);
     }
     if let Some(cache) = component_of(index, &key.namespace, pod) {
-        let kill = is_on.then(|| rescue::assess(index, config, keyed, cache)).flatten().unwrap_or_default();
-        if let Some(target) = PodTarget::of(index, config, keyed, cache, kill.correction.as_deref()) {
+        let kill = if is_on { rescue::assess(index, config, keyed, cache) } else { None };
+        let kill = kill.unwrap_or_default();
+        if let Some(target) = PodTarget::new(index, config, keyed, cache, kill.correction.as_deref()) {
             let next = target.next_resize(&mut finding.stale);
             if next.is_only_reported {
                 finding.only_reported = finding.only_reported.or(Some(OnlyReported::HeadroomNotEnforced));
@@ -109,7 +113,9 @@ pub fn check(index: &Index, config: &Config, keyed @ (key, pod): &KeyedPod) -> O
             plan(&mut finding, keyed, next);
         }
         finding.stale.extend(kill.unmet);
-        finding.correction = kill.correction.filter(|_| config.headroom.mode == HeadroomMode::Enforce);
+        if config.headroom.mode == HeadroomMode::Enforce {
+            finding.correction = kill.correction;
+        }
     }
     let is_resizing = pod.handle.progress.as_ref().is_some_and(|progress| progress.phase == Phase::Resizing);
     let is_unconfirmed = resize::last_resize(pod) != pod.last_resize.as_deref().copied();
@@ -128,11 +134,11 @@ fn plan(finding: &mut Finding, keyed @ (key, pod): &KeyedPod, next: NextResize) 
         let was_given_up = pod.handle.progress.as_ref().is_some_and(|it| matches!(it.phase, Phase::Infeasible { .. }));
         if was_given_up && pod.pending_resize().is_some() {
             let why = format!("it does not have the memory that it asks for: {}", resize::describe_pending(key, pod));
-            finding.stale.push(Difference::of_memory(pod.component.role, None, None, None, why));
+            finding.stale.push(Difference::memory(pod.component.role, None, None, None, why));
         }
         return;
     }
-    let differences: Vec<_> = changes.iter().map(|Change { difference, .. }| difference.clone()).collect();
+    let differences: Vec<_> = changes.iter().map(|SpecChange { difference, .. }| difference.clone()).collect();
     let resize = resize::plan(keyed, changes);
     if let Some(why_not) = obstacle(container, &resize, &revision) {
         let explain =
@@ -141,10 +147,13 @@ fn plan(finding: &mut Finding, keyed @ (key, pod): &KeyedPod, next: NextResize) 
     } else {
         // A workload's repair must not wait for a container that may never run again.
         let is_stopped = !is_for_attempt && resize.sets(Side::Limit) && resize::would_miss(pod, container);
-        let anothers = pod.pending_resize().filter(|_| !resize::is_own_pending(pod));
-        let wait = is_stopped
-            .then(|| Wait::ContainerRunning { command: repair_plan::replace_command(key) })
-            .or_else(|| anothers.map(|pending| Wait::PendingResize { cause: pending.cause.clone() }));
+        let wait = if is_stopped {
+            Some(Wait::ContainerRunning { command: repair_plan::replace_command(key) })
+        } else if resize::is_own_pending(pod) {
+            None
+        } else {
+            pod.pending_resize().map(|pending| Wait::PendingResize { cause: pending.cause.clone() })
+        };
         finding.plan = Some(RepairPlan {
             method: Method::InPlace,
             wait,

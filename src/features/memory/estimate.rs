@@ -35,7 +35,7 @@ pub fn headroom(config: &HeadroomConfig, runtime: &Runtime, process: &Process) -
     }
     let engines_own = match process {
         Process::Unknown => None,
-        Process::Jvm(jvm) => Some(of_jvm(jvm, config.max)),
+        Process::Jvm(jvm) => Some(jvm_headroom(jvm, config.max)),
         Process::JuiceFs { buffer_size } => {
             Some((*buffer_size + JUICEFS_OVERHEAD, format!("{buffer_size} buffer-size + {JUICEFS_OVERHEAD}")))
         }
@@ -46,7 +46,7 @@ pub fn headroom(config: &HeadroomConfig, runtime: &Runtime, process: &Process) -
 }
 
 /// Returns what a master takes.
-pub fn of_master(config: &HeadroomConfig, kind: RuntimeKind) -> (Quantity, String) {
+pub fn master_memory(config: &HeadroomConfig, kind: RuntimeKind) -> (Quantity, String) {
     if kind.jvm_variable().is_some() && config.size < JVM_MASTER {
         (JVM_MASTER, format!("{JVM_MASTER} for its JVMs"))
     } else {
@@ -54,7 +54,7 @@ pub fn of_master(config: &HeadroomConfig, kind: RuntimeKind) -> (Quantity, Strin
     }
 }
 
-fn of_jvm(jvm: &JvmMemory, max: Quantity) -> (Quantity, String) {
+fn jvm_headroom(jvm: &JvmMemory, max: Quantity) -> (Quantity, String) {
     if let Some((heap, direct)) = jvm.max_heap.zip(jvm.max_direct())
         && heap + direct + JVM_OVERHEAD < max
     {
@@ -97,10 +97,12 @@ pub fn mounted_tiers(
         .collect();
     let rendered_size = |volume: &Volume| {
         let is_fluids = kind.traits().tier_volumes.iter().any(|prefix| volume.name.starts_with(prefix));
-        tmpfs_size(volume).filter(|_| is_fluids)
+        if is_fluids { tmpfs_size(volume) } else { None }
     };
     let rendered: Quantity = mounts.iter().filter_map(|(_, volume)| rendered_size(volume)).sum();
-    if let Some(set_up_with) = before_edit.filter(|_| rendered == Quantity::ZERO) {
+    if let Some(set_up_with) = before_edit
+        && rendered == Quantity::ZERO
+    {
         return set_up_with;
     }
     let of_dir = |dir: &CacheDir| match serving(&mounts, Path::new(&dir.path)) {

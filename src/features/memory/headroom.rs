@@ -11,7 +11,7 @@ use super::need::{CacheComponent, LimitCost, Need, Wanted};
 use crate::config::Config;
 use crate::config::checks::HeadroomMode;
 use crate::config::repair::RepairMode;
-use crate::features::sizing::plan::Plan;
+use crate::features::sizing::plan::SizingPlan;
 use crate::features::sizing::validity;
 use crate::json::view::Spec;
 use crate::model::edit::SpecEdit;
@@ -25,11 +25,11 @@ use crate::model::text::{Message, message};
 use crate::rules::case::{CachePart, Case, Shape, Source};
 use crate::rules::difference::Difference;
 use crate::rules::reason::Reason;
-use crate::rules::verdict::{Change, Note};
+use crate::rules::verdict::{Note, SpecChange};
 use crate::scheduling::capacity::Capacity;
 
 /// Adds headroom to what the sizing rules have planned for a cache's pod.
-pub fn add(mut plan: Plan, case: &Case) -> Plan {
+pub fn add(mut plan: SizingPlan, case: &Case) -> SizingPlan {
     let Case { context, subject, cache_part } = case;
     let config = context.config;
     let Some(part) = cache_part else { return plan };
@@ -60,7 +60,7 @@ pub fn add(mut plan: Plan, case: &Case) -> Plan {
         case,
         part,
         need,
-        is_guaranteed: QosClass::of(&resources_after(subject.spec, &plan)) == QosClass::Guaranteed,
+        is_guaranteed: QosClass::from_resources(&resources_after(subject.spec, &plan)) == QosClass::Guaranteed,
     };
     pod.raise_limit(&mut plan);
     pod.raise_request(&mut plan);
@@ -83,7 +83,7 @@ struct NewPod<'a> {
 }
 
 impl NewPod<'_> {
-    fn raise_limit(&self, plan: &mut Plan) {
+    fn raise_limit(&self, plan: &mut SizingPlan) {
         let Some(needed) = &self.need.limit else { return };
         let mut planned = self.planned(plan);
         let is_too_low =
@@ -125,9 +125,12 @@ impl NewPod<'_> {
         Some(format!("{cost}, so {}", cost.remedy(self.part.component.role, &self.need, limit)))
     }
 
-    fn raise_request(&self, plan: &mut Plan) {
+    fn raise_request(&self, plan: &mut SizingPlan) {
         let Case { context, subject, .. } = self.case;
-        let Some(mut wanted) = self.need.request.clone().filter(|_| self.may_reserve()) else { return };
+        if !self.may_reserve() {
+            return;
+        }
+        let Some(mut wanted) = self.need.request.clone() else { return };
         let mut planned = self.planned(plan);
         let limit = planned[Side::Limit].get(MEMORY).copied().filter(|limit| *limit > Quantity::ZERO);
         if let Some(limit) = limit.filter(|limit| self.is_guaranteed || *limit < wanted.value) {
@@ -137,7 +140,7 @@ impl NewPod<'_> {
             return;
         }
         planned[Side::Request].insert(MEMORY.into(), wanted.value);
-        let capacity = context.facts.with_index(|index| Capacity::of(index, context.config));
+        let capacity = context.facts.with_index(|index| Capacity::from_nodes(index, context.config));
         let obstacle = match validity::check_pod_level(subject.spec, self.need.container, &planned) {
             Err(fault) => Some(fault.to_string()),
             Ok(()) => capacity.check(&planned).map(|too_large| too_large.to_string()),
@@ -157,7 +160,7 @@ impl NewPod<'_> {
             && !self.part.withheld.contains(&PodChange::Request)
     }
 
-    fn planned(&self, plan: &Plan) -> Resources {
+    fn planned(&self, plan: &SizingPlan) -> Resources {
         resources_after(self.case.subject.spec, plan).swap_remove(self.need.container)
     }
 
@@ -165,12 +168,12 @@ impl NewPod<'_> {
         side.value(self.case.subject.spec.containers[self.need.container].resources.as_ref(), MEMORY)
     }
 
-    fn change(&self, side: Side, to: &Wanted) -> Change {
+    fn change(&self, side: Side, to: &Wanted) -> SpecChange {
         raise(self.part.component.role, self.case.subject.spec, self.need.container, side, to)
     }
 
     /// Puts a value in the place of the one that the sizing rules have planned.
-    fn set(&self, plan: &mut Plan, side: Side, to: &Wanted) {
+    fn set(&self, plan: &mut SizingPlan, side: Side, to: &Wanted) {
         plan.changes.retain(|change| change.memory(side).is_none());
         if self.written(side) != Some(to.value) {
             plan.changes.push(self.change(side, to));
@@ -179,7 +182,7 @@ impl NewPod<'_> {
 }
 
 /// Returns each container's resources once a plan is applied.
-fn resources_after(spec: &Spec, plan: &Plan) -> Vec<Resources> {
+fn resources_after(spec: &Spec, plan: &SizingPlan) -> Vec<Resources> {
     let mut all: Vec<_> =
         spec.all_containers().map(|container| Resources::read(container.resources.as_ref())).collect();
     for change in &plan.changes {
@@ -191,12 +194,12 @@ fn resources_after(spec: &Spec, plan: &Plan) -> Vec<Resources> {
 }
 
 /// Returns the change that gives a container this memory request or limit.
-pub fn raise(role: Role, spec: &Spec, container: usize, side: Side, to: &Wanted) -> Change {
+pub fn raise(role: Role, spec: &Spec, container: usize, side: Side, to: &Wanted) -> SpecChange {
     let is = side.value(spec.containers[container].resources.as_ref(), MEMORY);
-    Change {
+    SpecChange {
         edit: SpecEdit::SetResource { container, side, name: MEMORY.into(), amount: Some(Amount::Derived(to.value)) },
         reason: Reason::Headroom,
-        difference: Difference::of_memory(role, Some(side), is, Some(to.value), to.why.clone()),
+        difference: Difference::memory(role, Some(side), is, Some(to.value), to.why.clone()),
     }
 }
 
@@ -204,5 +207,5 @@ pub fn raise(role: Role, spec: &Spec, container: usize, side: Side, to: &Wanted)
 pub fn beyond_max(role: Role, need: &Need) -> Option<Difference> {
     let (wanted, allowed) = need.beyond_max.as_ref().zip(need.limit.as_ref())?;
     let why = format!("{}; that is more than headroom.max allows, so raise the runtime's own limit", wanted.why);
-    Some(Difference::of_memory(role, Some(Side::Limit), Some(allowed.value), Some(wanted.value), why))
+    Some(Difference::memory(role, Some(Side::Limit), Some(allowed.value), Some(wanted.value), why))
 }

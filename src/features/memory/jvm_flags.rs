@@ -13,7 +13,7 @@ use crate::model::fluid::runtimes::jvm;
 use crate::model::fluid::runtimes::runtime::Runtime;
 use crate::rules::difference::Difference;
 use crate::rules::reason::Reason;
-use crate::rules::verdict::Change;
+use crate::rules::verdict::SpecChange;
 
 /// None of these caps the heap, which could end in an `OutOfMemoryError` that no kubelet sees. None chooses a
 /// collector either, since a JVM that is given two does not start.
@@ -30,8 +30,8 @@ pub fn needs_flags(config: &HeadroomConfig, runtime: &Runtime, role: Role) -> bo
 ///
 /// The flags go into the variable that Fluid's ConfigMap sets, and the kubelet expands the reference to it. Setting
 /// `JAVA_TOOL_OPTIONS` would replace any value that the image has.
-pub fn add_variables(component: &Component, container: &Container, position: usize) -> Vec<Change> {
-    let add = |name, value: String, why: &str| Change {
+pub fn add_variables(component: &Component, container: &Container, position: usize) -> Vec<SpecChange> {
+    let add = |name, value: String, why: &str| SpecChange {
         edit: SpecEdit::AddVariable { container: position, name, value: value.clone() },
         reason: Reason::JvmFlags,
         difference: Difference {

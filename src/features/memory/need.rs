@@ -148,7 +148,7 @@ impl<'a> CacheComponent<'a> {
 
     fn need_of_engine(&self, config: &Config, part: &EnginePart, tiers: Quantity) -> Need {
         let (headroom, arithmetic) = match self.component.role {
-            Role::Master => estimate::of_master(&config.headroom, self.component.kind),
+            Role::Master => estimate::master_memory(&config.headroom, self.component.kind),
             _ => estimate::headroom(&config.headroom, self.runtime, &part.process),
         };
         let with_headroom = |tiers: Quantity| Wanted {

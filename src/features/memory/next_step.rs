@@ -53,7 +53,8 @@ pub enum Action {
 }
 
 pub fn next(seen: &Observed, timing: Timing) -> Action {
-    let (finding, (_, pod)) = (&seen.finding, &seen.pod);
+    let finding = &seen.finding;
+    let (_, pod) = &seen.pod;
     if finding.only_reported.is_some() {
         return Action::Rest(None);
     }
@@ -67,7 +68,9 @@ pub fn next(seen: &Observed, timing: Timing) -> Action {
     if let Some(last) = resize::last_resize(pod).filter(|last| Some(last) != pod.last_resize.as_deref()) {
         return Action::Confirm(last);
     }
-    if let Some(correction) = finding.correction.as_ref().filter(|_| seen.may_correct) {
+    if let Some(correction) = finding.correction.as_ref()
+        && seen.may_correct
+    {
         return Action::Correct(correction.clone());
     }
     match (&seen.progress, &finding.plan, &finding.revision) {

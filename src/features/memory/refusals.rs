@@ -40,10 +40,15 @@ impl PossibleChanges {
             values.push((PodChange::Priority, config.priority.class_name.clone()));
         }
         let need = cache.need_of_pod(config, &template);
-        if let Some(need) = need.as_ref().filter(|_| cache.runtime.cache().is_some() && config.sizes_caches()) {
+        if let Some(need) = need.as_ref()
+            && cache.runtime.cache().is_some()
+            && config.sizes_caches()
+        {
             values.push((PodChange::Sizing, need.sized_to.unwrap_or_default().to_string()));
         }
-        if let Some(need) = need.filter(|_| config.headroom.mode == HeadroomMode::Enforce) {
+        if let Some(need) = need
+            && config.headroom.mode == HeadroomMode::Enforce
+        {
             values.extend(need.limit.map(|limit| (PodChange::Limit, limit.value.to_string())));
             if config.headroom.reserve {
                 values.extend(need.request.map(|request| (PodChange::Request, request.value.to_string())));

@@ -58,7 +58,7 @@ pub fn assess(
             || siblings.any(|other| other.duration_since(time).abs() <= TOGETHER),
     };
     let written_limit = need.sized_to.or(Side::Limit.value(written.resources.as_ref(), MEMORY));
-    let due = Due {
+    let due = CurrentAmounts {
         limit: need.limit.as_ref().map(|limit| limit.value).max(written_limit).unwrap_or_default(),
         request: need.request.as_ref().map_or(Quantity::ZERO, |it| it.value).max(totals::request(written, MEMORY)),
         most: node.and_then(|node| node.memory()).map_or(need.ceiling, |memory| memory.min(need.ceiling)),
@@ -70,7 +70,7 @@ pub fn assess(
         } else {
             "it was OOM-killed, and headroom.max allows no more; raise the runtime's own limit"
         };
-        Difference::of_memory(pod.component.role, Some(Side::Limit), Some(limit), None, why.into())
+        Difference::memory(pod.component.role, Some(Side::Limit), Some(limit), None, why.into())
     });
     let correction = (workload.correction.and_then(|stored| stored.killed) < Some(time)).then(|| {
         let stored = workload.correction.filter(|stored| stored.from == need.own);
@@ -116,7 +116,7 @@ struct Kill {
 }
 
 /// What each pod of the component is to have so far, and the most that it may be given.
-struct Due {
+struct CurrentAmounts {
     limit: Quantity,
     request: Quantity,
     most: Quantity,
@@ -131,7 +131,7 @@ fn raise(
     role: Role,
     need: &Need,
     kill: &Kill,
-    due: &Due,
+    due: &CurrentAmounts,
 ) -> Option<String> {
     let doubled = |amount: Quantity, tiers: Quantity, most: Quantity| {
         let beyond = amount - tiers;
@@ -148,7 +148,9 @@ fn raise(
     if kill.limit.is_some_and(|limit| limit < due.limit) {
         return None;
     }
-    if let Some(limit) = kill.limit.filter(|_| !kill.points_to_node) {
+    if let Some(limit) = kill.limit
+        && !kill.points_to_node
+    {
         let value = doubled(due.limit, need.tiers, due.most)?;
         correction.limit = Some(value);
         correction.request = None;

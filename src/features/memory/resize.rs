@@ -2,7 +2,7 @@
 
 use crate::config::Config;
 use crate::features::sizing::desired::Desired;
-use crate::features::sizing::plan::{Form, Plan};
+use crate::features::sizing::plan::{Form, SizingPlan};
 use crate::features::sizing::sources::Sources;
 use crate::json::view::Spec;
 use crate::model::edit::SpecEdit;
@@ -16,10 +16,10 @@ use crate::model::kubernetes::totals::{self, COMPUTE, QosClass};
 use crate::model::stored::asked::Asked;
 use crate::model::stored::last_resize::{LastResize, ResizeState};
 use crate::rules::repair_plan::{PodResize, RestartReason};
-use crate::rules::verdict::{Change, Note};
+use crate::rules::verdict::{Note, SpecChange};
 
 /// Keeps the changes that a resize could make, and notes what stands in the way of all of them.
-pub fn plan(pod: &KeyedPod, changes: Vec<Change>) -> PodResize {
+pub fn plan(pod: &KeyedPod, changes: Vec<SpecChange>) -> PodResize {
     with_edits(pod, changes.into_iter().map(|change| change.edit).filter(|edit| check_kind(edit).is_ok()))
 }
 
@@ -117,7 +117,8 @@ fn set(container: usize, side: Side, name: &str, value: Quantity) -> SpecEdit {
 fn check_edits(pod: &CachePod, edits: &[SpecEdit]) -> Result<bool, RestartReason> {
     let spec = pod.spec();
     let before: Vec<_> = spec.all_containers().map(|container| Resources::read(container.resources.as_ref())).collect();
-    let (mut after, mut lowers) = (before.clone(), false);
+    let mut after = before.clone();
+    let mut lowers = false;
     for edit in edits {
         let SpecEdit::SetResource { container, side, name, amount } = edit else { continue };
         let value = amount.as_ref().and_then(Amount::value).unwrap_or_default();
@@ -139,7 +140,11 @@ fn check_edits(pod: &CachePod, edits: &[SpecEdit]) -> Result<bool, RestartReason
         }
         lowers |= falls;
     }
-    if QosClass::of(&before) == QosClass::of(&after) { Ok(lowers) } else { Err(RestartReason::QosChanges) }
+    if QosClass::from_resources(&before) == QosClass::from_resources(&after) {
+        Ok(lowers)
+    } else {
+        Err(RestartReason::QosChanges)
+    }
 }
 
 /// A resize that has missed is made again, with this much more, since the kubelet acts only on a new value.
@@ -182,10 +187,10 @@ pub fn last_resize(pod: &CachePod) -> Option<LastResize> {
             ..last
         });
     }
-    let Some(run) = pod.run(last.container).filter(|_| last.state == ResizeState::Sent && !is_limit_pending(pod))
-    else {
+    if last.state != ResizeState::Sent || is_limit_pending(pod) {
         return Some(last);
-    };
+    }
+    let Some(run) = pod.run(last.container) else { return Some(last) };
     let ran_throughout = run.is_running && run.number == last.run;
     let state = if ran_throughout || !can_miss(pod) { ResizeState::Reached } else { ResizeState::Missed };
     Some(LastResize { state, run: run.number, ..last })
@@ -218,9 +223,9 @@ pub fn changes_to_pod(
     sources: &Sources,
     workload: &Workload,
     spec: &Spec,
-) -> Result<Vec<Change>, Note> {
+) -> Result<Vec<SpecChange>, Note> {
     let desired = Desired::derive(config, sources, spec)?;
-    let mut changes = Plan::converge(&desired, Form::Pod, spec)?.changes;
+    let mut changes = SizingPlan::converge(&desired, Form::Pod, spec)?.changes;
     // A pod keeps what it was given after an OOM kill, unless its owner has since lowered the limit.
     let limit = desired.resources().and_then(|resources| resources[Side::Limit].get(MEMORY).copied());
     let correction = workload.correction.filter(|correction| correction.from.limit <= limit);

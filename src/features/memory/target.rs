@@ -28,11 +28,11 @@ use crate::rules::difference::Difference;
 use crate::rules::finding::NewCorrection;
 use crate::rules::reason::Reason;
 use crate::rules::repair_plan;
-use crate::rules::verdict::Change;
+use crate::rules::verdict::SpecChange;
 
 pub struct NextResize {
     pub container: usize,
-    pub changes: Vec<Change>,
+    pub changes: Vec<SpecChange>,
     /// A hash of the target, and not of the changes. So attempts add up however another writer undoes them.
     /// While a workload has its pods resized, this begins with the name of its attempt.
     pub revision: String,
@@ -57,7 +57,7 @@ pub struct PodTarget<'a> {
 
 impl<'a> PodTarget<'a> {
     /// `new` is a correction that its workload does not have yet. Returns `None` if the pod has no container to size.
-    pub fn of(
+    pub fn new(
         index: &'a Index,
         config: &'a Config,
         (key, pod): &'a KeyedPod,
@@ -73,7 +73,7 @@ impl<'a> PodTarget<'a> {
                 raised.why.clone_from(why);
             }
         }
-        let workload = index.controller_of(pod).filter(|_| pod.component.kind == RuntimeKind::Cache);
+        let workload = if pod.component.kind == RuntimeKind::Cache { index.controller_of(pod) } else { None };
         let engine = cache.runtime.engine().filter(|engine| !engine.applies_tier_edits);
         Some(Self {
             index,
@@ -139,7 +139,9 @@ impl<'a> PodTarget<'a> {
         }
         let cost = if self.is_guaranteed() && (self.spec.is_critical() || !self.was_killed()) {
             LimitCost::Request
-        } else if let Some(quota) = self.index.quota_on_limits(&self.key.namespace).filter(|_| !self.was_killed()) {
+        } else if let Some(quota) = self.index.quota_on_limits(&self.key.namespace)
+            && !self.was_killed()
+        {
             LimitCost::Quota(quota)
         } else {
             return Some(needed);
@@ -149,7 +151,7 @@ impl<'a> PodTarget<'a> {
             _ => cost.remedy(self.role(), &self.need, needed.value),
         };
         let why = format!("{}; {cost}, so {remedy}", needed.why);
-        unmet.push(Difference::of_memory(self.role(), Some(Side::Limit), Some(limit), Some(needed.value), why));
+        unmet.push(Difference::memory(self.role(), Some(Side::Limit), Some(limit), Some(needed.value), why));
         None
     }
 
@@ -167,13 +169,13 @@ impl<'a> PodTarget<'a> {
         self.index.nodes.get("", &self.pod.node)?.memory()
     }
 
-    fn set_memory(&self, changes: &mut Vec<Change>, side: Side, to: &Wanted) {
+    fn set_memory(&self, changes: &mut Vec<SpecChange>, side: Side, to: &Wanted) {
         changes.retain(|change| change.memory(side).is_none());
         changes.push(headroom::raise(self.role(), &self.spec, self.need.container, side, to));
     }
 
     /// Returns the name of the workload's attempt and what the pod lacks for it, if the workload is in that phase.
-    fn authorised(&self) -> Option<(String, Vec<Change>)> {
+    fn authorised(&self) -> Option<(String, Vec<SpecChange>)> {
         let (key, workload) = self.workload?;
         let progress = workload.handle.progress.as_ref().filter(|progress| progress.phase == Phase::Resizing)?;
         let sources = sources::in_index(self.index, &key.namespace, workload.component.as_ref()?).ok()?;
@@ -190,7 +192,7 @@ impl<'a> PodTarget<'a> {
 
     /// Gives the pod its template's value for each that penstock has set, now that no repair calls for it.
     /// A container keeps memory that it has been given, as it may be using it.
-    fn taken_back(&self) -> Vec<Change> {
+    fn taken_back(&self) -> Vec<SpecChange> {
         // Until the controller has seen the template, nothing shows which pods were made from it.
         let is_known = |workload: &&Workload| {
             workload.rollout != Rollout::Unobserved && workload.pause().is_none() && workload.is_template_of(self.pod)
@@ -199,11 +201,13 @@ impl<'a> PodTarget<'a> {
         else {
             return Vec::new();
         };
-        let (container, own) = (self.need.container, &self.spec.containers[self.need.container]);
+        let container = self.need.container;
+        let own = &self.spec.containers[self.need.container];
         let Some(original) = template.containers.iter().find(|original| original.name == own.name) else {
             return Vec::new();
         };
-        let (mut wanted, actual) = (Resources::read(original.resources.as_ref()), self.pod.actual_resources(container));
+        let mut wanted = Resources::read(original.resources.as_ref());
+        let actual = self.pod.actual_resources(container);
         // The API server gives a pod its limit as its request, where the template has none.
         for (name, limit) in wanted[Side::Limit].clone() {
             wanted[Side::Request].entry(name).or_insert(limit);
@@ -212,12 +216,9 @@ impl<'a> PodTarget<'a> {
         let take_back = |(side, name, value): (Side, &str, &Quantity)| {
             let asked =
                 side.value(own.resources.as_ref(), name).filter(|asked| self.pod.has_asked_for(side, name, *asked))?;
-            let value = actual[side]
-                .get(name)
-                .filter(|_| keeps_memory && name == MEMORY)
-                .unwrap_or(value)
-                .rounded_up_to_milli();
-            (asked != value && (name != MEMORY || asked > self.most_needed(side))).then(|| Change {
+            let value = if keeps_memory && name == MEMORY { actual[side].get(name).unwrap_or(value) } else { value };
+            let value = value.rounded_up_to_milli();
+            (asked != value && (name != MEMORY || asked > self.most_needed(side))).then(|| SpecChange {
                 edit: SpecEdit::SetResource {
                     container,
                     side,
@@ -247,9 +248,12 @@ impl<'a> PodTarget<'a> {
 
     /// A pod whose tmpfs was mounted at its limit is killed as soon as that fills, so it cannot wait for its restart.
     fn uncapped(&self) -> Option<Wanted> {
-        let (_, workload) = self.workload.filter(|_| self.config.repair.in_place && self.pod.is_capped())?;
+        let (_, workload) = self.workload?;
         let is_repaired = workload.strategy == RolloutStrategy::Rolling && self.role() != Role::Client;
-        let value = self.need.sized_to.filter(|_| is_repaired)?.min(self.most_in_place()?);
+        if !is_repaired || !self.config.repair.in_place || !self.pod.is_capped() {
+            return None;
+        }
+        let value = self.need.sized_to?.min(self.most_in_place()?);
         Some(Wanted {
             value,
             why: "its tmpfs was mounted as large as its limit, and stays so until it is replaced".into(),
@@ -263,7 +267,7 @@ impl<'a> PodTarget<'a> {
         let limit = self.memory(Side::Limit)?;
         if last.misses.saturating_add(1) >= MAX_MISSES {
             let why = format!("{why}. Only a new pod will have it: {}", repair_plan::replace_command(self.key));
-            unmet.push(Difference::of_memory(self.role(), Some(Side::Limit), None, Some(limit), why));
+            unmet.push(Difference::memory(self.role(), Some(Side::Limit), None, Some(limit), why));
             return None;
         }
         Some(Wanted { value: limit + NUDGE, why: why.into() })
@@ -274,7 +278,7 @@ impl<'a> PodTarget<'a> {
     }
 
     /// A container that has no limit never gains one, and a limit is never lowered.
-    fn raise_limit(&self, changes: &mut Vec<Change>, mut to: Wanted, unmet: &mut Vec<Difference>) {
+    fn raise_limit(&self, changes: &mut Vec<SpecChange>, mut to: Wanted, unmet: &mut Vec<Difference>) {
         let planned = changes.iter().find_map(|change| change.memory(Side::Limit));
         let Some(limit) = planned.or(self.memory(Side::Limit)).filter(|limit| *limit < to.value) else { return };
         let is_refused = [PodChange::Limit, PodChange::Sizing].iter().any(|change| self.pod.withheld.contains(change));
@@ -291,7 +295,7 @@ impl<'a> PodTarget<'a> {
             bounds.into_iter().filter_map(|(most, why)| Some((most?.max(limit), why))).min_by_key(|(most, _)| *most);
         if let Some((most, why)) = lowest.filter(|(most, _)| *most < to.value) {
             let why = format!("{}; {why}", to.why);
-            unmet.push(Difference::of_memory(self.role(), Some(Side::Limit), Some(most), Some(to.value), why.clone()));
+            unmet.push(Difference::memory(self.role(), Some(Side::Limit), Some(most), Some(to.value), why.clone()));
             to = Wanted { value: most, why };
         }
         if to.value > limit {
@@ -308,7 +312,7 @@ impl<'a> PodTarget<'a> {
     }
 
     fn is_guaranteed(&self) -> bool {
-        QosClass::of_pod(&self.spec) == QosClass::Guaranteed
+        QosClass::from_pod(&self.spec) == QosClass::Guaranteed
     }
 
     /// Returns the request that a pod gets once its node has killed it, so that the scheduler leaves it more room.
@@ -319,14 +323,14 @@ impl<'a> PodTarget<'a> {
         }
         let to = self.need.request.clone()?;
         // A resize cannot change a pod's QoS class.
-        match QosClass::of_pod(&self.spec) {
+        match QosClass::from_pod(&self.spec) {
             QosClass::Guaranteed => return None,
             QosClass::BestEffort => {
                 let why = format!(
                     "{}; a BestEffort pod cannot be resized, so set that request in the runtime, or turn on headroom.reserve",
                     to.why
                 );
-                unmet.push(Difference::of_memory(self.role(), Some(Side::Request), None, Some(to.value), why));
+                unmet.push(Difference::memory(self.role(), Some(Side::Request), None, Some(to.value), why));
                 return None;
             }
             QosClass::Burstable => {}
@@ -339,24 +343,25 @@ impl<'a> PodTarget<'a> {
         to.value = to.value.min(self.memory(Side::Limit).unwrap_or(to.value));
         let mut after = self.all_resources();
         after[self.need.container][Side::Request].insert(MEMORY.into(), to.value);
-        if QosClass::of(&after) == QosClass::Guaranteed {
+        if QosClass::from_resources(&after) == QosClass::Guaranteed {
             to.value = to.value - NUDGE;
         }
         to
     }
 
     fn report_shortfalls(&self, unmet: &mut Vec<Difference>) {
-        let (role, need) = (self.role(), &self.need);
+        let role = self.role();
+        let need = &self.need;
         if !self.pod.withheld.is_empty() {
             let changes = refusal::in_words(&self.pod.withheld);
             let why = format!("it was created without {changes}, because a changed pod was refused");
-            unmet.push(Difference::of_memory(role, None, None, None, why));
+            unmet.push(Difference::memory(role, None, None, None, why));
         }
         let Some(limit) = self.memory(Side::Limit) else { return };
         if let Some(declared) = self.declared_tiers.filter(|declared| *declared != need.tiers) {
             let why =
                 "Fluid applies no edit of a quota to a runtime that is set up; to apply it, create the runtime anew";
-            let tiers = Difference::of_memory(role, None, Some(need.tiers), Some(declared), why.into());
+            let tiers = Difference::memory(role, None, Some(need.tiers), Some(declared), why.into());
             unmet.push(Difference { field: format!("{role} memory tiers"), ..tiers });
         }
         if need.beyond_max.as_ref().is_some_and(|wanted| limit < wanted.value) {

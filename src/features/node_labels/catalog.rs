@@ -83,7 +83,7 @@ impl Catalog {
         }
         for (key, worker) in index.cache_pods.all().into_iter().filter(|(_, pod)| is_placed_worker(index, pod)) {
             if let Some((cache, runtime)) = running.get(&worker.component.runtime_key(&key.namespace)) {
-                let mounted = runtime.tiers(Role::Worker).map(|tiers| MountedTiers::of(tiers, worker));
+                let mounted = runtime.tiers(Role::Worker).map(|tiers| MountedTiers::from_worker(tiers, worker));
                 let placed = PlacedCache { cache: cache.clone(), pod_uid: worker.handle.uid.to_string(), mounted };
                 catalog.placed_caches.entry(worker.node.clone()).or_default().push(placed);
             }
@@ -143,7 +143,7 @@ impl Catalog {
             *self.datasets.entry(label).or_default() += 1;
         }
         let other_kind =
-            dataset.binding.runtime_type().filter(|_| dataset.binding != Binding::Known(RuntimeKind::Cache));
+            if dataset.binding == Binding::Known(RuntimeKind::Cache) { None } else { dataset.binding.runtime_type() };
         if let Some(runtime_type) = other_kind {
             let prefixes = OWN_PREFIXES.iter().map(|prefix| prefix.replace("cache", runtime_type));
             let keyed = prefixes.chain([keys::CACHE_PREFIX.into()]).filter_map(|prefix| id.key(&prefix));
@@ -202,7 +202,7 @@ pub struct MountedTiers {
 }
 
 impl MountedTiers {
-    pub fn of(tiers: &Tiers, worker: &CachePod) -> Self {
+    pub fn from_worker(tiers: &Tiers, worker: &CachePod) -> Self {
         let spec = worker.spec();
         let volume = |name: String| spec.volumes.iter().find(|volume| volume.name == *name);
         let memory = tiers.memory.iter().filter_map(|tier| tmpfs_size(volume(tier.volume())?));

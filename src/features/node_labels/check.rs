@@ -67,8 +67,11 @@ struct Draft<'a> {
 impl Draft<'_> {
     fn remove_leftovers(&mut self, finder: &LeftoverFinder, wanted: &Wanted) {
         for (key, value) in &self.node.labels {
-            let label = Label::of(key, value);
-            match finder.judge(&label).filter(|_| !wanted.contains_key(&label)) {
+            let label = Label::parse(key, value);
+            if wanted.contains_key(&label) {
+                continue;
+            }
+            match finder.judge(&label) {
                 None => {}
                 // Fluid leaves an excluded node alone for as long as the runtime exists.
                 Some(why @ Leftover::Misplaced(_)) if self.node.excluded => self.report(key, None, &why.to_string()),

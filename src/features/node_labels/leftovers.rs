@@ -49,7 +49,7 @@ pub struct LeftoverFinder<'a> {
 
 impl<'a> LeftoverFinder<'a> {
     pub fn new(catalog: &'a Catalog, watch: &'a WatchConfig, node: &'a Node) -> Self {
-        let labels = node.labels.iter().map(|(key, value)| Label::of(key, value));
+        let labels = node.labels.iter().map(|(key, value)| Label::parse(key, value));
         let unknown = labels.filter(|label| catalog.writers(label).is_empty() && !catalog.is_foreign(node, label));
         let is_in_view = |suffix: &String| {
             watch.namespaces.is_empty()
@@ -127,7 +127,7 @@ impl<'a> AbandonedLabels<'a> {
 
     /// Returns a row for each label of a node that speaks of a dataset which is gone.
     pub fn on(&self, node: &Node) -> impl Iterator<Item = Difference> {
-        node.labels.iter().filter(|(key, value)| self.is_abandoned(&Label::of(key, value))).map(|(key, value)| {
+        node.labels.iter().filter(|(key, value)| self.is_abandoned(&Label::parse(key, value))).map(|(key, value)| {
             let why = "it advertises a Dataset that is gone; remove it with `kubectl label`".into();
             Difference { field: key.clone(), is: Some(value.clone()), should: None, why }
         })

@@ -8,7 +8,7 @@ use crate::cluster::live::Live;
 use crate::cluster::queries;
 use crate::controller::attempts::{self, Due, LastStored};
 use crate::controller::context::Context;
-use crate::controller::reconciler::{self, Error, PerKey, Reconciler, Report, Requeue};
+use crate::controller::reconciler::{self, Error, PerKey, Reconciler, Requeue, StatusGuard};
 use crate::features::node_labels;
 use crate::model::fluid::node_label;
 use crate::model::index::query::Query;
@@ -26,7 +26,7 @@ pub struct Nodes<'a> {
 
 #[derive(Default)]
 struct State {
-    reports: Vec<Report>,
+    reports: Vec<StatusGuard>,
     stored: LastStored,
 }
 
@@ -137,7 +137,7 @@ async fn read_node(live: &Live, key: &Key) -> Result<Index, ApiError> {
     if sources::dataset_ids(&index, &key.name).iter().any(|id| node_label::is_uid(id)) {
         live.list_into(&mut index, &Query::new(Kind::Dataset.into())).await?;
     }
-    for source in sources::of(&index, &key.name) {
+    for source in sources::keys(&index, &key.name) {
         live.get_into(&mut index, &source).await?;
     }
     Ok(index)

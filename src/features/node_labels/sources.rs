@@ -23,7 +23,7 @@ pub fn dataset_ids(index: &Index, node: &str) -> BTreeSet<String> {
 
 /// Returns the Datasets, CacheRuntimes and workloads that may bear on a node, whether or not they exist.
 /// The index must hold the node, the caches' pods on it, and the Datasets that it names by uid.
-pub fn of(index: &Index, node: &str) -> BTreeSet<Key> {
+pub fn keys(index: &Index, node: &str) -> BTreeSet<Key> {
     let mut datasets = index.nodes.get("", node).map(|node| datasets_on(index, node)).unwrap_or_default();
     let mut sources = BTreeSet::new();
     for key in index.links.to(Link::Node(node.into())) {
@@ -40,7 +40,7 @@ pub fn of(index: &Index, node: &str) -> BTreeSet<Key> {
 /// Copies a node and its sources out of an index.
 pub fn excerpt(index: &Index, node: &Key) -> Index {
     let mut excerpt = Index::default();
-    for key in of(index, &node.name).iter().chain([node]) {
+    for key in keys(index, &node.name).iter().chain([node]) {
         excerpt.copy_from(index, key.kind, key);
     }
     for key in index.links.to(Link::Node(node.name.clone())) {

@@ -24,7 +24,10 @@ pub fn gang_of(index: &Index, key: &Key) -> Option<GangId> {
 
 /// Returns `None` for a pod that is not a placeholder, or has its owner. `candidates` are its gang's.
 pub fn check(index: &Index, config: &Config, key: &Key, candidates: &Candidates) -> Option<Finding> {
-    let pod = index.gang_pods.get(&key.namespace, &key.name).filter(|_| config.owners.enabled)?;
+    if !config.owners.enabled {
+        return None;
+    }
+    let pod = index.gang_pods.get(&key.namespace, &key.name)?;
     let Some(Membership { application, part: Part::Orphan { owners } }) = &pod.gang else { return None };
     let gang = GangId::new(&key.namespace, application);
     let mut finding = Finding::new(key.clone(), Target::Placeholder(pod.clone()), config.only_reports(&key.namespace));

@@ -7,8 +7,8 @@ use super::{originator, orphans};
 use crate::controller::attempts::{self, Due, LastStored};
 use crate::controller::context::{ANSWER_LIFETIME, Context};
 use crate::controller::event::Event;
-use crate::controller::messages::lasting;
-use crate::controller::reconciler::{self, Error, PerKey, Reconciler, Report, Requeue};
+use crate::controller::messages::ongoing;
+use crate::controller::reconciler::{self, Error, PerKey, Reconciler, Requeue, StatusGuard};
 use crate::model::index::gangs::{Candidates, GangId};
 use crate::model::index::record::Record;
 use crate::model::index::table::Table;
@@ -26,7 +26,7 @@ pub struct Placeholders<'a> {
 
 #[derive(Default)]
 struct State {
-    reports: Vec<Report>,
+    reports: Vec<StatusGuard>,
     stored: LastStored,
     /// The API server forbade its repair with these words, so it is not asked again.
     forbidden: Option<String>,
@@ -49,8 +49,11 @@ impl Reconciler for Placeholders<'_> {
     }
 
     fn keys_for(&self, index: &Index, change: &Change) -> Vec<Key> {
+        if change.table != Table::GangPods {
+            return Vec::new();
+        }
         let mut keys = Vec::new();
-        for record in change.records().filter(|_| change.table == Table::GangPods) {
+        for record in change.records() {
             let Record::Pod(pod) = record else { continue };
             let Some(application) = pod.candidate_for() else {
                 keys.push(change.key.clone());
@@ -93,7 +96,10 @@ impl<'a> Placeholders<'a> {
                 None => return Ok(context.requeue_after(10 * ANSWER_LIFETIME)),
             }
         }
-        match context.due(&finding, &state.stored).filter(|_| state.forbidden.is_none()) {
+        if state.forbidden.is_some() {
+            return Ok(Requeue::OnChange);
+        }
+        match context.due(&finding, &state.stored) {
             Some(Due::Now(attempt)) => {
                 let progress = context.converged(&attempt);
                 match context.patch_with_progress(&finding, &progress, &[], &mut state.stored).await {
@@ -132,5 +138,5 @@ pub fn forbidden(finding: &Finding, refusal: &str) -> Event {
     let refusal = refusal.replace(&format!("\"{}\" ", finding.key.name), "");
     let message =
         message!("Delete this gang's placeholders when its job ends. Their owner cannot be changed: {refusal}");
-    lasting(finding, "RepairForbidden", message)
+    ongoing(finding, "RepairForbidden", message)
 }

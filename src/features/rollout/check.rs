@@ -60,7 +60,7 @@ pub fn takes_from_class(
     values: &[String],
 ) -> bool {
     let baseline =
-        in_index(index, namespace, component).and_then(|sources| Baseline::of(&sources, config.resources.merge));
+        in_index(index, namespace, component).and_then(|sources| Baseline::merge(&sources, config.resources.merge));
     baseline.ok().flatten().is_some_and(|baseline| values.iter().all(|value| baseline.is_from_class(value)))
 }
 

@@ -91,7 +91,7 @@ fn repair(seen: &Observed, plan: &RepairPlan, timing: Timing) -> Action {
     let resizing = seen.progress.as_ref().filter(|progress| progress.phase == Phase::Resizing);
     let under_way = resizing.filter(|progress| progress.revision == attempt.revision);
     // A lowering that has lost its slot must start again.
-    let under_way = under_way.filter(|_| !plan.method.is_disruptive() || seen.slot.is_some());
+    let under_way = if plan.method.is_disruptive() && seen.slot.is_none() { None } else { under_way };
     let wait = wait(seen, plan, under_way.is_some());
     // Without their authorisation, the pods give back values that their template may never get.
     if resizing.is_some() && (wait.is_some() || !plan.method.is_resize()) {
@@ -176,8 +176,8 @@ fn resize(seen: &Observed, plan: &RepairPlan, progress: &Progress, timing: Timin
 }
 
 fn resume(seen: &Observed, progress: &Progress, pause: &Pause, timing: Timing) -> Action {
-    let Some(resumption) = Resumption::of(seen.finding.key.kind, &seen.workload, pause, &seen.pods) else {
-        return Action::Rest(Some(progress.until).filter(|_| !timing.has_expired(progress)));
+    let Some(resumption) = Resumption::plan(seen.finding.key.kind, &seen.workload, pause, &seen.pods) else {
+        return Action::Rest(if timing.has_expired(progress) { None } else { Some(progress.until) });
     };
     Action::Resume { resumption, progress: pause::progress_after(progress, seen.slot.is_some(), timing.now) }
 }
@@ -189,7 +189,7 @@ fn follow(seen: &Observed, progress: &Progress, timing: Timing) -> Action {
     let is_outdated = seen.finding.revision.as_ref().is_some_and(|revision| *revision != progress.revision);
     // While there is a slot, its deadline is the one that counts.
     let is_overdue = seen.slot.is_none() && timing.has_expired(progress);
-    let deadline = Some(progress.until).filter(|_| !timing.has_expired(progress));
+    let deadline = if timing.has_expired(progress) { None } else { Some(progress.until) };
     match progress.phase {
         Phase::Rolling if seen.workload.rollout == Rollout::Complete => converge(),
         Phase::Rolling if is_overdue => fail(STALLED),

@@ -22,7 +22,8 @@ fn switch(kind: Kind) -> (&'static str, Value) {
 
 /// Returns an update strategy with the pause added.
 pub fn paused(kind: Kind, strategy: Option<&Value>) -> Value {
-    let ((field, value), mut strategy) = (switch(kind), strategy.cloned().unwrap_or_default());
+    let (field, value) = switch(kind);
+    let mut strategy = strategy.cloned().unwrap_or_default();
     json_patch::merge(&mut strategy, &json!({"type": "RollingUpdate", "rollingUpdate": {field: value}}));
     strategy
 }
@@ -32,7 +33,8 @@ fn resumed(kind: Kind, before: Option<&Value>, current: Option<&Value>) -> Optio
     if current == Some(&paused(kind, before)) {
         return before.cloned();
     }
-    let ((field, value), mut strategy) = (switch(kind), current?.clone());
+    let (field, value) = switch(kind);
+    let mut strategy = current?.clone();
     if strategy["rollingUpdate"][field] == value {
         let earlier = before.map(|before| &before["rollingUpdate"][field]);
         json_patch::merge(&mut strategy, &json!({"rollingUpdate": {field: earlier}}));
@@ -51,7 +53,7 @@ pub struct Resumption {
 
 impl Resumption {
     /// Returns `None` until the controller has seen the new template. Resuming before that would replace every pod.
-    pub fn of(kind: Kind, workload: &Workload, pause: &Pause, pods: &[KeyedPod]) -> Option<Self> {
+    pub fn plan(kind: Kind, workload: &Workload, pause: &Pause, pods: &[KeyedPod]) -> Option<Self> {
         if workload.rollout == Rollout::Unobserved {
             return None;
         }
@@ -94,8 +96,10 @@ mod tests {
     #[test]
     fn resuming_takes_out_only_what_the_pause_put_in() {
         let rolling = |settings: Value| Some(json!({"type": "RollingUpdate", "rollingUpdate": settings}));
-        let (plain, advanced) = (Kind::StatefulSet, Kind::AdvancedStatefulSet);
-        let (usual, on_delete) = (rolling(json!({"partition": 0})), Some(json!({"type": "OnDelete"})));
+        let plain = Kind::StatefulSet;
+        let advanced = Kind::AdvancedStatefulSet;
+        let usual = rolling(json!({"partition": 0}));
+        let on_delete = Some(json!({"type": "OnDelete"}));
         for (kind, before, current, after) in [
             (plain, &usual, rolling(json!({"partition": i32::MAX})), usual.clone()),
             (plain, &usual, rolling(json!({"partition": 2})), rolling(json!({"partition": 2}))),

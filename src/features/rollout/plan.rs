@@ -119,7 +119,8 @@ impl Planner<'_> {
 
     /// An approval of this revision overrides every wait.
     fn wait(&self, runtime: &Runtime, method: &Method, stop: Option<&ClassStop>) -> Option<Wait> {
-        let (overrides, revision) = (&runtime.overrides, self.template_plan.revision.as_str());
+        let overrides = &runtime.overrides;
+        let revision = self.template_plan.revision.as_str();
         if overrides.approvals.contains(revision) {
             return None;
         }
@@ -129,7 +130,7 @@ impl Planner<'_> {
         if let Some(stop) = stop {
             return Some(Wait::ClassStopped { class: stop.class.name.clone(), command });
         }
-        let too_large = Capacity::of(self.index, self.config).check(&self.template_plan.resources);
+        let too_large = Capacity::from_nodes(self.index, self.config).check(&self.template_plan.resources);
         let why = match (too_large, method, overrides.restart_policy(self.config.repair.restart)) {
             (Some(too_large), ..) => ApprovalCause::FitsNoNode(too_large),
             (_, Method::Restart(RestartReason::Infeasible(_)), _) => ApprovalCause::Infeasible,

@@ -47,7 +47,7 @@ pub fn for_patch(present: Option<&Slot>, finding: &Finding, workload: &Workload,
         high_water: 0,
         // That is enough for each pod to be replaced twice.
         extensions: 2 * workload.counts.wanted,
-        blames: class.filter(|_| was_ready),
+        blames: if was_ready { class } else { None },
         class_values,
     };
     let Some(&Slot { generation, patches, deadline, extensions, .. }) = present else { return fresh };
@@ -86,9 +86,12 @@ pub fn judge(slot: &Slot, workload: Option<&Workload>, phase: Option<&Phase>, ti
     if !is_in_place && !is_rolling {
         return SlotState::Over;
     }
-    let (mut slot, done) = (slot.clone(), workload.counts.updated_and_ready);
+    let mut slot = slot.clone();
+    let done = workload.counts.updated_and_ready;
     if !is_in_place && workload.rollout == Rollout::UnderWay && done > slot.high_water && slot.extensions > 0 {
-        (slot.high_water, slot.extensions, slot.deadline) = (done, slot.extensions - 1, timing.deadline());
+        slot.high_water = done;
+        slot.extensions = slot.extensions - 1;
+        slot.deadline = timing.deadline();
     }
     if timing.now < slot.deadline { SlotState::Busy(slot.into()) } else { SlotState::Stalled }
 }

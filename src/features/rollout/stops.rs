@@ -49,5 +49,5 @@ fn stable_at(index: &Index, key: &Key) -> Option<Timestamp> {
     // A watch that lags may show a workload as still ready, but then it does not show its repair as over.
     let phase = workload.handle.progress.as_ref().map(|progress| &progress.phase);
     let is_under_way = matches!(phase, Some(Phase::Resizing | Phase::Paused(_) | Phase::Settling | Phase::Rolling));
-    slots::stable_at(workload, &index.pods_controlled_by(key, workload)).filter(|_| !is_under_way)
+    if is_under_way { None } else { slots::stable_at(workload, &index.pods_controlled_by(key, workload)) }
 }

@@ -45,7 +45,7 @@ impl<'a> Desired<'a> {
             scope: sources.scope(config, spec),
             tiers: &[],
             notes: Vec::new(),
-            baseline: Baseline::of(sources, config.resources.merge)?,
+            baseline: Baseline::merge(sources, config.resources.merge)?,
             charges: Vec::new(),
         };
         if config.quota.enabled {

@@ -5,7 +5,7 @@
 use std::cmp::Reverse;
 
 use super::desired::Desired;
-use super::plan::{Form, Plan};
+use super::plan::{Form, SizingPlan};
 use super::sources::Sources;
 use super::volumes;
 use crate::config::Config;
@@ -16,11 +16,11 @@ use crate::model::index::workload::Workload;
 use crate::model::kubernetes::resources::Resources;
 use crate::rules::difference::Difference;
 use crate::rules::reason::Reason;
-use crate::rules::verdict::{Change, Note};
+use crate::rules::verdict::{Note, SpecChange};
 
 /// A workload's way to its desired state, tier layout included.
 pub struct TemplatePlan {
-    pub plan: Plan,
+    pub plan: SizingPlan,
     pub revision: String,
     /// The container's requests and limits at the end.
     pub resources: Resources,
@@ -29,12 +29,13 @@ pub struct TemplatePlan {
 }
 
 pub fn plan(config: &Config, sources: &Sources, workload: &Workload) -> Result<TemplatePlan, Note> {
-    let (spec, mut pruned) = (workload.pod_spec(), workload.pod_spec());
-    let tiers = sources.spec.tiers.as_ref().ok().filter(|_| config.quota.enabled);
+    let spec = workload.pod_spec();
+    let mut pruned = workload.pod_spec();
+    let tiers = if config.quota.enabled { sources.spec.tiers.as_ref().ok() } else { None };
     let mut changes = tiers.map(|tiers| removals(sources, tiers, &spec)).unwrap_or_default();
     prune(&mut pruned, &changes);
     let desired = Desired::derive(config, sources, &pruned)?;
-    let mut plan = Plan::converge(&desired, Form::Template, &pruned)?;
+    let mut plan = SizingPlan::converge(&desired, Form::Template, &pruned)?;
     for change in &mut plan.changes {
         // An edit's index refers to the volumes as they were before any removal.
         if let SpecEdit::ResizeTmpfs { volume, .. } = &mut change.edit {
@@ -57,7 +58,7 @@ pub fn plan(config: &Config, sources: &Sources, workload: &Workload) -> Result<T
     })
 }
 
-fn removals(sources: &Sources, tiers: &Tiers, spec: &Spec) -> Vec<Change> {
+fn removals(sources: &Sources, tiers: &Tiers, spec: &Spec) -> Vec<SpecChange> {
     let mut changes = Vec::new();
     let own_container = sources.container(spec);
     for (index, volume) in spec.volumes.iter().enumerate().filter(|(_, volume)| volume.name.starts_with(VOLUME_PREFIX))
@@ -75,7 +76,7 @@ fn removals(sources: &Sources, tiers: &Tiers, spec: &Spec) -> Vec<Change> {
         );
         let removal = |edit, field: String| {
             let difference = Difference { field, is: Some(volume.name.to_string()), should: None, why: why.clone() };
-            Change { edit, reason: Reason::TierVolume, difference }
+            SpecChange { edit, reason: Reason::TierVolume, difference }
         };
         changes.push(removal(SpecEdit::RemoveVolume { volume: index }, format!("{} volume", sources.role)));
         for (place, mount) in mounts_of(spec, &volume.name) {
@@ -96,7 +97,7 @@ fn mounts_of<'a>(spec: &'a Spec, volume: &'a str) -> impl Iterator<Item = (Mount
 }
 
 /// Makes the removals in a view, so that the rest is planned for what they leave.
-fn prune(spec: &mut Spec, removals: &[Change]) {
+fn prune(spec: &mut Spec, removals: &[SpecChange]) {
     let mut mounts = Vec::new();
     for change in removals.iter().rev() {
         match change.edit {
@@ -111,9 +112,10 @@ fn prune(spec: &mut Spec, removals: &[Change]) {
     }
 }
 
-fn add_disk(desired: &Desired, disk: &DiskTier, spec: &Spec, notes: &mut Vec<Note>) -> Vec<Change> {
+fn add_disk(desired: &Desired, disk: &DiskTier, spec: &Spec, notes: &mut Vec<Note>) -> Vec<SpecChange> {
     let Sources { role, runtime, .. } = desired.sources;
-    let (name, path) = (disk.volume(), disk.mount_path());
+    let name = disk.volume();
+    let path = disk.mount_path();
     let container = &spec.containers[desired.container];
     if let Err(taken) = volumes::check_path(container, &name, &path) {
         notes.push(taken.note(*role, disk.level));
@@ -126,7 +128,7 @@ fn add_disk(desired: &Desired, disk: &DiskTier, spec: &Spec, notes: &mut Vec<Not
             should: Some(name.clone()),
             why: format!("tier {} in {runtime}", disk.level),
         };
-        Change { edit, reason: Reason::TierVolume, difference }
+        SpecChange { edit, reason: Reason::TierVolume, difference }
     };
     let mut changes = Vec::new();
     if spec.volumes.iter().all(|volume| volume.name != *name) {

@@ -29,17 +29,17 @@ use crate::rules::reason::Reason;
 use crate::rules::verdict::Note;
 use crate::scheduling::capacity::Capacity;
 use desired::Desired;
-use plan::{Form, Plan};
+use plan::{Form, SizingPlan};
 use sources::Sources;
 
 /// Plans the changes to a CacheRuntime's workload or pod. The error says why it is left alone.
-pub fn plan(case: &Case) -> Result<Plan, Note> {
+pub fn plan(case: &Case) -> Result<SizingPlan, Note> {
     let part = case.cache_part.as_ref().filter(|part| part.is_of_cache_runtime() && case.context.config.sizes_caches());
     let part = part.filter(|part| !part.withheld.contains(&PodChange::Sizing));
-    part.map_or_else(|| Ok(Plan::default()), |part| plan_for(case, part))
+    part.map_or_else(|| Ok(SizingPlan::default()), |part| plan_for(case, part))
 }
 
-fn plan_for(Case { context, subject, .. }: &Case, part: &CachePart) -> Result<Plan, Note> {
+fn plan_for(Case { context, subject, .. }: &Case, part: &CachePart) -> Result<SizingPlan, Note> {
     let runtime = part.runtime.as_deref();
     let class = runtime.and_then(|runtime| context.facts.class(&runtime.cache()?.class));
     let sources = Sources::find(subject.namespace, &part.component, runtime, class.as_deref())?;
@@ -54,12 +54,13 @@ fn plan_for(Case { context, subject, .. }: &Case, part: &CachePart) -> Result<Pl
             message!("resources are left alone: the repair of {key} is held; see its {} annotation", marks::REPAIR);
         return Err(Note::new(Reason::RepairHeld, message));
     }
-    let plan = Plan::converge(&desired, Form::Pod, subject.spec)?;
+    let plan = SizingPlan::converge(&desired, Form::Pod, subject.spec)?;
     // The loop has not applied such a value, and a pod that is replaced meanwhile must still be able to run.
     if !plan.changes.is_empty()
         && let Some(resources) = desired.resources()
         && !runtime.is_some_and(|runtime| runtime.overrides.approvals.contains(&desired.revision()))
-        && let Some(too_large) = context.facts.with_index(|index| Capacity::of(index, context.config)).check(&resources)
+        && let Some(too_large) =
+            context.facts.with_index(|index| Capacity::from_nodes(index, context.config)).check(&resources)
     {
         return Err(Note::new(Reason::FitsNoNode, message!("{} resources are left alone: {too_large}", sources.role)));
     }

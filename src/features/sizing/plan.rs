@@ -13,16 +13,16 @@ use crate::model::kubernetes::resources::{Amount, MEMORY, Resources, Side};
 use crate::model::text::message;
 use crate::rules::difference::Difference;
 use crate::rules::reason::Reason;
-use crate::rules::verdict::{Change, Note, RESPELLED, Verdict};
+use crate::rules::verdict::{Note, RESPELLED, SpecChange, Verdict};
 
 /// The changes to one pod spec, and the warnings that go with them.
 #[derive(Default)]
-pub struct Plan {
-    pub changes: Vec<Change>,
+pub struct SizingPlan {
+    pub changes: Vec<SpecChange>,
     pub notes: Vec<Note>,
 }
 
-impl Plan {
+impl SizingPlan {
     /// Moves `spec` to the desired state.
     pub fn converge(desired: &Desired, form: Form, spec: &Spec) -> Result<Self, Note> {
         Self::converge_update(desired, form, spec, None, Volumes::Resize)
@@ -70,8 +70,8 @@ impl Plan {
         let (Some(container), Some(stored_container)) = (sources.container(spec), sources.container(stored)) else {
             return Self::default();
         };
-        let (present, before) =
-            (current_amounts(spec, Some(container)), current_amounts(stored, Some(stored_container)));
+        let present = current_amounts(spec, Some(container));
+        let before = current_amounts(stored, Some(stored_container));
         let writers = only(&present, |name| !scope.covers(name));
         let target: Amounts = writers.chain(only(&before, |name| scope.covers(name))).collect();
         let values = values(&target);
@@ -83,9 +83,9 @@ impl Plan {
     }
 }
 
-impl From<Plan> for Verdict {
-    fn from(Plan { changes, notes }: Plan) -> Self {
-        let notes = changes.iter().map(Change::note).chain(notes).collect();
+impl From<SizingPlan> for Verdict {
+    fn from(SizingPlan { changes, notes }: SizingPlan) -> Self {
+        let notes = changes.iter().map(SpecChange::note).chain(notes).collect();
         Self { notes, edits: changes.into_iter().map(|change| change.edit.into()).collect() }
     }
 }
@@ -105,12 +105,13 @@ fn resource_changes(
     container: usize,
     target: &Amounts,
     explain: impl Fn(Side, &str) -> (Reason, String),
-) -> Vec<Change> {
+) -> Vec<SpecChange> {
     let present = current_amounts(spec, Some(container));
     let mut changes = Vec::new();
     for side in Side::BOTH {
         for name in present[side].keys().chain(target[side].keys()).collect::<BTreeSet<_>>() {
-            let (is, should) = (present[side].get(name), target[side].get(name));
+            let is = present[side].get(name);
+            let should = target[side].get(name);
             if is == should {
                 continue;
             }
@@ -124,7 +125,7 @@ fn resource_changes(
                 why,
             };
             let edit = SpecEdit::SetResource { container, side, name: name.clone(), amount: should.cloned() };
-            changes.push(Change { edit, reason, difference });
+            changes.push(SpecChange { edit, reason, difference });
         }
     }
     changes

@@ -118,7 +118,7 @@ pub struct Baseline {
 
 impl Baseline {
     /// Returns `None` when neither declares any.
-    pub fn of(sources: &Sources, merge: Merge) -> Result<Option<Self>, Note> {
+    pub fn merge(sources: &Sources, merge: Merge) -> Result<Option<Self>, Note> {
         let own = &sources.spec.resources;
         let class_counts = merge == Merge::PerKey || *own == Declared::Nothing;
         let class_layer = class_counts.then_some((&sources.template.resources, Declarer::Class));

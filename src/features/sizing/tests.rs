@@ -15,7 +15,8 @@ fn set(side: Side, name: &str, amount: &str) -> Edit {
 
 #[test]
 fn a_runtimes_resources_override_its_classs_or_merge_with_them_by_key() {
-    let (request, limit) = (Side::Request, Side::Limit);
+    let request = Side::Request;
+    let limit = Side::Limit;
     let own_cpu = json!({"resources": {"requests": {"cpu": "1"}}});
     for (merge, worker_spec, edits) in [
         ("override", json!({}), vec![set(limit, "memory", "2Gi")]),
@@ -40,7 +41,8 @@ fn a_runtimes_resources_override_its_classs_or_merge_with_them_by_key() {
 
 #[test]
 fn a_memory_tier_is_charged_once_and_gets_its_volume() {
-    let (name, size) = ("tiered-store-level-0-memory".to_owned(), Amount::Derived("8Gi".parse().unwrap()));
+    let name = "tiered-store-level-0-memory".to_owned();
+    let size = Amount::Derived("8Gi".parse().unwrap());
     let charged = set(Side::Limit, "memory", "12Gi");
     let added = Edit::from(SpecEdit::AddTmpfs { name: name.clone(), size: size.clone() });
     let mounted = Edit::from(SpecEdit::AddMount { container: 0, volume: name, path: "/dev/shm".into() });
@@ -94,7 +96,8 @@ fn an_unusable_runtime_keeps_the_stored_resources() {
         json!({"resources": {"requests": {"cpu": 2}, "limits": {"cpu": 1}}}),
     ] {
         let fixture = Fixture::new(&cache(&spec), &json!({}));
-        let (old, new) = (worker("demo", "12Gi"), worker("demo", "4Gi"));
+        let old = worker("demo", "12Gi");
+        let new = worker("demo", "4Gi");
         let admitted = fixture.review(&review(&new, Some(&old)));
         assert_eq!(admitted.object, old);
         assert!(admitted.reason("invalid-spec").contains("CacheRuntime ml/demo"), "{admitted:?}");
@@ -106,7 +109,8 @@ fn invalid_resources_are_not_let_through_because_the_writer_asks_for_them() {
     for typo in
         [json!({"requests": {"memory": "8Gi"}, "limits": {"memory": "4Gi"}}), json!({"limits": {"memroy": "4Gi"}})]
     {
-        let (old, new) = (worker("demo", "2Gi"), workload("AdvancedStatefulSet", "demo", "worker", &typo));
+        let old = worker("demo", "2Gi");
+        let new = workload("AdvancedStatefulSet", "demo", "worker", &typo);
         assert_eq!(
             Fixture::new(&cache(&json!({"resources": typo})), &json!({})).review(&review(&new, Some(&old))).object,
             old

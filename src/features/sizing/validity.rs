@@ -84,7 +84,8 @@ pub fn check_pod_level(spec: &Spec, index: usize, resources: &Resources) -> Resu
     let pod = spec.resources.as_ref();
     let bounded = Side::BOTH.into_iter().flat_map(|side| side.entries(pod)).map(|(name, _)| name);
     for name in bounded.filter(|name| Side::BOTH.iter().any(|side| resources[*side].contains_key(*name))) {
-        let (limit, pod_limit) = (resources[Side::Limit].get(name).copied(), Side::Limit.value(pod, name));
+        let limit = resources[Side::Limit].get(name).copied();
+        let pod_limit = Side::Limit.value(pod, name);
         if let Some((limit, bound)) = limit.zip(pod_limit).filter(|(limit, bound)| limit > bound) {
             return Err(AbovePodLevel::Limit { name: name.into(), limit, bound });
         }

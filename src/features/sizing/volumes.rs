@@ -11,7 +11,7 @@ use crate::model::kubernetes::resources::Amount;
 use crate::model::text::message;
 use crate::rules::difference::Difference;
 use crate::rules::reason::Reason;
-use crate::rules::verdict::{Change, Note, RESPELLED};
+use crate::rules::verdict::{Note, RESPELLED, SpecChange};
 
 /// What may be done to a template's volumes.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -66,7 +66,7 @@ pub fn changes(
     stored: Option<&Spec>,
     volumes: Volumes,
     notes: &mut Vec<Note>,
-) -> Vec<Change> {
+) -> Vec<SpecChange> {
     let Some(container) = spec.containers.get(desired.container) else { return Vec::new() };
     let mut changes = Vec::new();
     for tier in desired.tiers {
@@ -90,8 +90,9 @@ fn size_change(
     present: Option<&Present>,
     stored: Option<Present>,
     volumes: Volumes,
-) -> Option<Change> {
-    let (value, written) = (present.and_then(Present::size), present.and_then(Present::written_size));
+) -> Option<SpecChange> {
+    let value = present.and_then(Present::size);
+    let written = present.and_then(Present::written_size);
     let wanted = if volumes == Volumes::Resize { Some(tier.quota) } else { value };
     let stored_spelling = stored.filter(|stored| stored.size() == wanted).and_then(|stored| stored.written_size());
     let (reason, size, should, why) = if value == wanted {
@@ -108,18 +109,19 @@ fn size_change(
     };
     let field = format!("{} tmpfs {} size", sources.role, tier.volume());
     let is = written.map(|written| written.to_string());
-    Some(Change { edit, reason, difference: Difference { field, is, should: Some(should), why } })
+    Some(SpecChange { edit, reason, difference: Difference { field, is, should: Some(should), why } })
 }
 
-fn mount_change(desired: &Desired, tier: &MemoryTier) -> Change {
-    let (volume, path) = (tier.volume(), tier.mount_path());
+fn mount_change(desired: &Desired, tier: &MemoryTier) -> SpecChange {
+    let volume = tier.volume();
+    let path = tier.mount_path();
     let difference = Difference {
         field: format!("{} mount {path}", desired.sources.role),
         is: None,
         should: Some(volume.clone()),
         why: explain(desired.sources, tier),
     };
-    Change {
+    SpecChange {
         edit: SpecEdit::AddMount { container: desired.container, volume, path },
         reason: Reason::TierVolume,
         difference,

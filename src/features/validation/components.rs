@@ -22,7 +22,7 @@ pub struct Components {
 
 impl Components {
     /// Looks at the components of a CacheRuntime, or of a class's CacheRuntimes.
-    pub fn of(index: &Index, config: &Config, edited: &Key) -> Self {
+    pub fn before_edit(index: &Index, config: &Config, edited: &Key) -> Self {
         let mut components = Self { with_memory_limit: HashSet::new(), faults: HashSet::new() };
         for (key, runtime) in runtimes_of(index, edited) {
             let limited = |desired: &Desired, _| has_limit(desired).then_some(desired.sources.role);
@@ -39,7 +39,8 @@ impl Components {
     /// Warns of each component that loses its memory limit, or whose runtime a class's edit makes invalid.
     /// `index` has the edit. These never deny it, since a tenant's runtime must not hold up a class.
     pub fn harmed_by(&self, index: &Index, config: &Config, edited: &Key, may_name: bool) -> Vec<Note> {
-        let (mut lost, mut broken) = (Vec::new(), Vec::new());
+        let mut lost = Vec::new();
+        let mut broken = Vec::new();
         // Without its class, a running cache keeps what it has.
         for (key, runtime) in runtimes_of(index, edited).into_iter().filter(|(_, own)| index.class_of(own).is_some()) {
             let check = |desired: &Desired, _| self.lost_limit(config, desired);
@@ -66,7 +67,8 @@ impl Components {
 
     /// A component that had no limit is warned too, if its memory tier goes without the limit that its class has.
     fn lost_limit(&self, config: &Config, desired: &Desired) -> Option<Note> {
-        let (runtime, role) = (&desired.sources.runtime, desired.sources.role);
+        let runtime = &desired.sources.runtime;
+        let role = desired.sources.role;
         let class = &desired.sources.template.resources;
         let is_overridden = config.resources.merge == Merge::Override
             && matches!(class, Declared::Values(values) if values[Side::Limit].contains_key(MEMORY));

@@ -29,7 +29,10 @@ pub fn needs(index: &Index, config: &Config, key: &Key, runtime: &Runtime) -> Ve
         let cache = CacheComponent::new(index, &key.namespace, &component, runtime, None);
         Some((role, cache.need_of_new_pod(config).filter(|need| need.tiers > Quantity::ZERO)?))
     };
-    Role::ALL.into_iter().filter(|_| config.headroom.mode != HeadroomMode::Off).filter_map(need).collect()
+    if config.headroom.mode == HeadroomMode::Off {
+        return Vec::new();
+    }
+    Role::ALL.into_iter().filter_map(need).collect()
 }
 
 pub fn faults(index: &Index, config: &Config, key: &Key, runtime: &Runtime, capacity: &Capacity) -> Vec<Note> {
@@ -64,11 +67,17 @@ pub fn faults(index: &Index, config: &Config, key: &Key, runtime: &Runtime, capa
 /// Fluid's own flags are no concern here, since penstock holds such a JVM flat.
 fn jvm_beyond_limit(process: &Process, need: &Need) -> Option<String> {
     let Process::Jvm(jvm) = process else { return None };
-    let (heap, direct) = jvm.max_heap.zip(jvm.max_direct()).filter(|_| !jvm.has_fluids_flags)?;
+    if jvm.has_fluids_flags {
+        return None;
+    }
+    let heap = jvm.max_heap?;
+    let direct = jvm.max_direct()?;
     let limit = need.own.limit?.max(need.limit.as_ref()?.value);
-    let [heap, direct, tiers, sum, limit] = Some([heap, direct, need.tiers, heap + direct + need.tiers, limit])
-        .filter(|[.., sum, limit]| limit < sum)?
-        .map(Quantity::readable);
+    let sum = heap + direct + need.tiers;
+    if sum <= limit {
+        return None;
+    }
+    let [heap, direct, tiers, sum, limit] = [heap, direct, need.tiers, sum, limit].map(Quantity::readable);
     Some(format!(
         "{heap} of heap, {direct} of direct memory and {tiers} of tiers come to {sum}, so it may be OOM-killed at {limit}"
     ))
@@ -114,7 +123,8 @@ fn check(
 /// Warns whoever edits the tiers of a runtime that is set up. `index` has the edit.
 pub fn edited_tiers(index: &Index, stored: Option<&Record>, key: &Key) -> Option<Note> {
     let Some(Record::Runtime(stored)) = stored else { return None };
-    let (before, after) = (stored.engine()?, index.runtime(key)?.engine()?);
+    let before = stored.engine()?;
+    let after = index.runtime(key)?.engine()?;
     let is_edited = Role::ALL.into_iter().any(|role| before.part(role).cache_dirs != after.part(role).cache_dirs);
     let message = message!(
         "Fluid applies no edit of the tiers once it has set up {key}, so its pods keep the ones that they have; to \

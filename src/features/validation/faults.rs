@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::engines;
 use crate::config::Config;
 use crate::features::sizing::desired::Desired;
-use crate::features::sizing::plan::{Form, Plan};
+use crate::features::sizing::plan::{Form, SizingPlan};
 use crate::features::sizing::sources::Sources;
 use crate::features::sizing::validity;
 use crate::json;
@@ -51,9 +51,12 @@ pub fn each_component<T>(
     config: &Config,
     key: &Key,
     runtime: &Runtime,
-    look: impl Fn(&Desired, Plan) -> T,
+    look: impl Fn(&Desired, SizingPlan) -> T,
 ) -> Vec<Result<T, Note>> {
-    let Some(cache) = runtime.cache().filter(|_| config.sizes_caches()) else { return Vec::new() };
+    if !config.sizes_caches() {
+        return Vec::new();
+    }
+    let Some(cache) = runtime.cache() else { return Vec::new() };
     // Without its class, a runtime's own values can still be checked.
     let blank = Class::blank();
     let class = index.class_of(runtime).map_or(&blank, Arc::as_ref);
@@ -64,20 +67,20 @@ pub fn each_component<T>(
         let component = Component { kind: RuntimeKind::Cache, runtime: key.name.clone(), role };
         let sources = Sources::find(&key.namespace, &component, Some(runtime), Some(class))?;
         let desired = Desired::derive(config, &sources, &bare)?;
-        Ok(look(&desired, Plan::converge(&desired, Form::Template, &bare)?))
+        Ok(look(&desired, SizingPlan::converge(&desired, Form::Template, &bare)?))
     };
     roles.map(derive).collect()
 }
 
-pub fn of(index: &Index, config: &Config, key: &Key) -> Vec<Note> {
-    let capacity = Capacity::of(index, config);
+pub fn find(index: &Index, config: &Config, key: &Key) -> Vec<Note> {
+    let capacity = Capacity::from_nodes(index, config);
     match &index.record(key) {
-        Some(Record::Class(class)) if config.sizes_caches() => of_class(key, class, &capacity),
+        Some(Record::Class(class)) if config.sizes_caches() => check_class(key, class, &capacity),
         Some(Record::Runtime(runtime)) => {
-            let mut notes = of_annotations(runtime);
-            notes.extend(of_components(index, config, key, runtime, &capacity));
+            let mut notes = check_annotations(runtime);
+            notes.extend(check_components(index, config, key, runtime, &capacity));
             let declared = runtime.spec.declared.iter();
-            notes.extend(declared.filter_map(|(role, resources)| of_declared(key, *role, resources, &capacity)));
+            notes.extend(declared.filter_map(|(role, resources)| check_declared(key, *role, resources, &capacity)));
             notes.extend(engines::faults(index, config, key, runtime, &capacity));
             notes
         }
@@ -92,7 +95,7 @@ pub fn of(index: &Index, config: &Config, key: &Key) -> Vec<Note> {
     }
 }
 
-fn of_class(key: &Key, class: &Class, capacity: &Capacity) -> Vec<Note> {
+fn check_class(key: &Key, class: &Class, capacity: &Capacity) -> Vec<Note> {
     let check = |role: Role| {
         let note = |reason, fault: &dyn fmt::Display| Some(Note::new(reason, message!("the {role} of {key}: {fault}")));
         let resources = match &class.template(role)?.resources {
@@ -111,7 +114,7 @@ fn of_class(key: &Key, class: &Class, capacity: &Capacity) -> Vec<Note> {
     Role::ALL.into_iter().filter_map(check).collect()
 }
 
-fn of_annotations(runtime: &Runtime) -> Vec<Note> {
+fn check_annotations(runtime: &Runtime) -> Vec<Note> {
     let mut messages = Vec::new();
     if runtime.overrides.restart == Setting::Malformed {
         messages.push(message!("{} must be always, whenIdle or onApproval; it is taken as onApproval", marks::RESTART));
@@ -122,16 +125,19 @@ fn of_annotations(runtime: &Runtime) -> Vec<Note> {
     messages.into_iter().map(|message| Note::new(Reason::AnnotationInvalid, message)).collect()
 }
 
-fn of_components(index: &Index, config: &Config, key: &Key, runtime: &Runtime, capacity: &Capacity) -> Vec<Note> {
+fn check_components(index: &Index, config: &Config, key: &Key, runtime: &Runtime, capacity: &Capacity) -> Vec<Note> {
     let mut notes = Vec::new();
-    if let Some(cache) = runtime.cache().filter(|_| index.class_of(runtime).is_none()) {
+    if let Some(cache) = runtime.cache()
+        && index.class_of(runtime).is_none()
+    {
         notes.push(Note::new(
             Reason::ClassMissing,
             message!("CacheRuntimeClass {} of {key} does not exist", cache.class),
         ));
     }
     let risks = |desired: &Desired, _| {
-        let (role, tiers) = (desired.sources.role, runtime.tiers(desired.sources.role)?);
+        let role = desired.sources.role;
+        let tiers = runtime.tiers(desired.sources.role)?;
         let on_disk =
             tiers.disks.iter().filter(|disk| disk.source == DiskSource::EmptyDir).map(|disk| disk.quota).sum();
         let mut quotas = tiers.memory.iter().map(|tier| tier.quota).chain(tiers.disks.iter().map(|disk| disk.quota));
@@ -151,7 +157,7 @@ fn of_components(index: &Index, config: &Config, key: &Key, runtime: &Runtime, c
     notes
 }
 
-fn of_declared(key: &Key, role: Role, resources: &Resources, capacity: &Capacity) -> Option<Note> {
+fn check_declared(key: &Key, role: Role, resources: &Resources, capacity: &Capacity) -> Option<Note> {
     let note = |reason, fault: &dyn fmt::Display| Some(Note::new(reason, message!("the {role} of {key}: {fault}")));
     if let Err(fault) = validity::check_runnable(resources) {
         return note(Reason::ValueCannotRun, &fault);
@@ -171,7 +177,10 @@ pub fn orphans<'a>(index: &'a Index, namespace: &'a str) -> impl Iterator<Item =
 
 /// Tells a new runtime that it has no Dataset. That is a warning only where it seems to be meant for another one.
 pub fn without_dataset(index: &Index, key: &Key) -> Option<Note> {
-    index.runtime(key).filter(|_| index.record(&key.with_kind(Kind::Dataset)).is_none())?;
+    if index.runtime(key).is_none() || index.record(&key.with_kind(Kind::Dataset)).is_some() {
+        return None;
+    }
+
     let fault = message!("no Dataset has the name of {key}, so it will not bind until one has");
     Some(match orphans(index, &key.namespace).min() {
         Some(orphan) => {

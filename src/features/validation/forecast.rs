@@ -8,7 +8,7 @@ use crate::features::memory::need::{Need, Wanted};
 use crate::features::memory::{self, headroom};
 use crate::features::rollout;
 use crate::features::sizing::desired::Desired;
-use crate::features::sizing::plan::Plan;
+use crate::features::sizing::plan::SizingPlan;
 use crate::model::edit::SpecEdit;
 use crate::model::fluid::role::Role;
 use crate::model::index::Index;
@@ -34,13 +34,13 @@ pub struct Forecast<'a> {
 }
 
 impl<'a> Forecast<'a> {
-    pub fn of(index: &'a Index, config: &'a Config, edited: &'a Key, may_name: bool) -> Self {
+    pub fn new(index: &'a Index, config: &'a Config, edited: &'a Key, may_name: bool) -> Self {
         let mut reached = if is_sized_by_class(edited) {
             let runtimes = faults::runtimes_of(index, edited);
             let keys = runtimes.iter().flat_map(|(runtime, _)| index.workloads_of(runtime));
             keys.filter_map(|key| rollout::check::check(index, config, &[], key)).collect()
         } else {
-            memory::check::of_runtime(index, config, edited)
+            memory::check::runtime_pods(index, config, edited)
         };
         reached.retain(Finding::is_drifted);
         reached.sort_by_key(|finding| (!finding.will_restart(), !finding.is_disruptive()));
@@ -116,7 +116,7 @@ impl<'a> Forecast<'a> {
     /// Says what each of a runtime's components gets, and where that comes from.
     fn arithmetic(&self) -> Vec<String> {
         let Some(runtime) = self.index.runtime(self.edited) else { return Vec::new() };
-        let amounts = |_: &Desired, plan: Plan| {
+        let amounts = |_: &Desired, plan: SizingPlan| {
             let amounts = plan.changes.into_iter().filter(|change| matches!(change.edit, SpecEdit::SetResource { .. }));
             let words =
                 |Difference { field, should, why, .. }| format!("{field} {} ({why})", should.unwrap_or_default());
@@ -138,7 +138,9 @@ fn describe_need(config: &Config, role: Role, need: Need) -> Vec<String> {
             None => format!("its {role} has no memory limit, and each pod will use up to {} ({why})", value.readable()),
         });
     }
-    if let Some(Wanted { value, why }) = need.request.filter(|_| role == Role::Worker) {
+    if let Some(Wanted { value, why }) = need.request
+        && role == Role::Worker
+    {
         let value = value.readable();
         lines.push(if headroom::reserves(config, role) {
             format!("each {role} will reserve {value} ({why})")

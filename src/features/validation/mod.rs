@@ -37,11 +37,11 @@ pub struct Write {
 pub fn validate(index: &mut Index, config: &Config, write: &Write, may_name: bool) -> Vec<Note> {
     let Write { key, record, stored } = write;
     index.set(key.kind, key, stored.clone());
-    let faults_before: HashSet<_> = faults::of(index, config, key).into_iter().map(|note| note.message).collect();
-    let before = components::Components::of(index, config, key);
+    let faults_before: HashSet<_> = faults::find(index, config, key).into_iter().map(|note| note.message).collect();
+    let before = components::Components::before_edit(index, config, key);
     index.set(key.kind, key, Some(record.clone()));
 
-    let mut notes = faults::of(index, config, key);
+    let mut notes = faults::find(index, config, key);
     for note in &mut notes {
         let is_fatal = matches!(note.reason, Reason::InvalidSpec | Reason::ValueCannotRun | Reason::SetupRejected);
         // An object that has the fault already must stay editable, if only to remove a finalizer.
@@ -50,7 +50,9 @@ pub fn validate(index: &mut Index, config: &Config, write: &Write, may_name: boo
         }
     }
     notes.extend(engines::edited_tiers(index, stored.as_ref(), key));
-    notes.extend(faults::without_dataset(index, key).filter(|_| stored.is_none()));
+    if stored.is_none() {
+        notes.extend(faults::without_dataset(index, key));
+    }
     notes.extend(before.harmed_by(index, config, key, may_name));
     notes
 }
@@ -83,8 +85,10 @@ pub fn excerpt(index: &Index, edited: &Key) -> Index {
         let class = class.map(|cache| Key::new(Kind::Class, "", &cache.class));
         let dataset = runtime.with_kind(Kind::Dataset);
         let controllers = index.pods_of(runtime).filter_map(|(_, pod)| Some(index.controller_of(pod)?.0));
-        for key in controllers.filter(|_| runtime.kind != Kind::CACHE_RUNTIME) {
-            excerpt.copy_from(index, Table::EngineWorkloads(key.kind), key);
+        if runtime.kind != Kind::CACHE_RUNTIME {
+            for key in controllers {
+                excerpt.copy_from(index, Table::EngineWorkloads(key.kind), key);
+            }
         }
         for key in index.workloads_of(runtime).chain([runtime, &dataset]).chain(&class) {
             excerpt.copy_from(index, key.kind, key);
@@ -112,7 +116,7 @@ pub fn judge(mut index: Index, config: &Config, write: &Write, audience: Audienc
     if write.key.kind == Kind::DataLoad {
         return notes;
     }
-    let forecast = Forecast::of(&index, config, &write.key, may_name);
+    let forecast = Forecast::new(&index, config, &write.key, may_name);
     notes.extend(if audience == Audience::Writer { forecast.restarts() } else { forecast.in_full() });
     notes
 }

@@ -172,7 +172,8 @@ impl<'a> Converter<'a> {
     }
 
     fn mapping(&mut self, depth: usize) -> Result<String, FileError> {
-        let (mut members, mut written) = (Members::new(), HashSet::new());
+        let mut members = Members::new();
+        let mut written = HashSet::new();
         loop {
             let key = match self.next()? {
                 Event::MappingEnd => return Ok(object(&members)),

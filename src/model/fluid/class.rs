@@ -48,7 +48,7 @@ impl Class {
                 resources: Declared::read(first.and_then(|container| container.resources.as_ref())),
             })
         });
-        Ok(Self { uid: meta.uid.to_string(), approvals: Approvals::of(meta), templates })
+        Ok(Self { uid: meta.uid.to_string(), approvals: Approvals::from_annotation(meta), templates })
     }
 
     /// Makes a class that has every component, and declares nothing for any.

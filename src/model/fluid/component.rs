@@ -15,7 +15,7 @@ pub struct Component {
 
 impl Component {
     /// Reads the two labels that Fluid puts on a CacheRuntime's workloads and pods.
-    pub fn of(meta: &Meta) -> Option<Self> {
+    pub fn from_cache_runtime_labels(meta: &Meta) -> Option<Self> {
         let runtime = meta.label(keys::RUNTIME_NAME)?;
         let suffix = meta.label(keys::COMPONENT_NAME)?.strip_prefix(runtime)?.strip_prefix('-')?;
         let role = Role::ALL.into_iter().find(|role| role.name() == suffix)?;
@@ -23,7 +23,7 @@ impl Component {
     }
 
     /// Reads the labels that Fluid's charts put on the workloads and pods of the other kinds.
-    pub fn of_engine(meta: &Meta) -> Option<Self> {
+    pub fn from_engine_labels(meta: &Meta) -> Option<Self> {
         let label = meta.label(keys::ROLE)?;
         let (kind, role, _) = engine_roles().find(|(.., known)| known == label)?;
         // Alluxio's own chart has the same roles. EFC has no such chart, and Fluid leaves its mark off some of its pods.

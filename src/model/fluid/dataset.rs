@@ -61,7 +61,7 @@ pub struct Referent {
 
 impl Referent {
     /// Reads `dataset://<namespace>/<name>`, which a path inside the dataset may follow.
-    fn of(mount_point: &str) -> Option<Self> {
+    fn from_mount_point(mount_point: &str) -> Option<Self> {
         let mut parts = mount_point.strip_prefix("dataset://")?.split('/');
         let mut next = || parts.next().map(|part| text::abbreviate(part, MAX_NAME_BYTES));
         Some(Self { namespace: next()?, name: next()? })
@@ -143,10 +143,10 @@ impl Dataset {
         };
         let binding = match status.runtimes.first().map_or("", |first| &first.r#type) {
             "" => Binding::None,
-            name => RuntimeKind::of_type(name).map_or_else(|| Binding::Unknown(name.into()), Binding::Known),
+            name => RuntimeKind::from_type(name).map_or_else(|| Binding::Unknown(name.into()), Binding::Known),
         };
         let spec = view.spec.unwrap_or_default();
-        let reference = spec.mounts.iter().find_map(|mount| Referent::of(&mount.mount_point));
+        let reference = spec.mounts.iter().find_map(|mount| Referent::from_mount_point(&mount.mount_point));
         let sources =
             spec.mounts.iter().filter_map(|mount| mount.mount_point.strip_prefix("pvc://")?.split('/').next());
         let sharing = if spec.placement == *"Shared" { Sharing::Shared } else { Sharing::Exclusive };

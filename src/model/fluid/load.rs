@@ -63,7 +63,8 @@ impl DataLoad {
 
     pub fn project(text: &str) -> Result<Self, Unreadable> {
         let view: LoadView = json::parse(text)?;
-        let (spec, status) = (view.spec.unwrap_or_default(), view.status.unwrap_or_default());
+        let spec = view.spec.unwrap_or_default();
+        let status = view.status.unwrap_or_default();
         let phase = match status.phase.as_deref() {
             // A cron DataLoad's phase goes round at each run, and the data stays.
             _ if status.last_successful_time.is_some() => LoadPhase::Complete,

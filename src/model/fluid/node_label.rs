@@ -20,7 +20,7 @@ pub enum Label {
 }
 
 impl Label {
-    pub fn of(key: &str, value: &str) -> Self {
+    pub fn parse(key: &str, value: &str) -> Self {
         if key == keys::EXCLUSIVE { Self::Exclusive(value.into()) } else { Self::Keyed(key.into()) }
     }
 

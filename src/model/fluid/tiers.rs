@@ -192,7 +192,7 @@ pub fn is_tier_tmpfs(volume: &Volume) -> bool {
 
 /// Returns the `sizeLimit` of a tmpfs.
 pub fn tmpfs_size(volume: &Volume) -> Option<Quantity> {
-    size_limit(volume).filter(|_| volume.tmpfs().is_some())
+    if volume.tmpfs().is_some() { size_limit(volume) } else { None }
 }
 
 /// Returns the `sizeLimit` of an `emptyDir`, in memory or on disk.

@@ -78,22 +78,23 @@ struct PodView<'a> {
 impl CachePod {
     pub fn project(component: Component, meta: &Meta, text: &str) -> Result<Self, Unreadable> {
         let view: PodView = json::parse(text)?;
-        let (spec, status) = (view.spec.unwrap_or_default(), view.status.unwrap_or_default());
+        let spec = view.spec.unwrap_or_default();
+        let status = view.status.unwrap_or_default();
         let noted_cap = meta.annotation(marks::TMPFS_CAP).and_then(|text| text.parse().ok());
         let sets_flags = |variable| spec.containers.iter().any(|container| jvm::sets_flags(container, variable));
         let sets_jvm_flags = component.kind.jvm_variable().is_some_and(sets_flags);
         Ok(Self {
-            handle: Handle::of(meta),
+            handle: Handle::from_meta(meta),
             component,
-            controller: Controller::of(&meta.namespace, meta),
+            controller: Controller::from_owner_references(&meta.namespace, meta),
             node: spec.node_name.to_string(),
-            pinned_to: spec.pinned_node().filter(|_| spec.node_name.is_empty()).map(Into::into),
+            pinned_to: if spec.node_name.is_empty() { spec.pinned_node().map(Into::into) } else { None },
             ignored: marks::is_ignored(meta),
             revision_hash: meta.label(REVISION_LABEL).unwrap_or_default().into(),
             health: PodHealth::read(&status, &spec),
             runs: Run::read(&status, &spec),
-            last_resize: LastResize::of(meta).map(Box::new),
-            asked: Asked::of(meta),
+            last_resize: LastResize::from_annotation(meta).map(Box::new),
+            asked: Asked::from_annotation(meta),
             admitted_limit: status.admitted_limit(),
             has_conditions: status.has_conditions(),
             withheld: refusal::withheld_from(meta),
@@ -101,7 +102,7 @@ impl CachePod {
             sets_jvm_flags,
             pending_resize: PendingResize::read(&status, &spec, meta.generation).map(Box::new),
             tmpfs_cap: noted_cap.or_else(|| totals::memory_limit(&spec)),
-            spec: KeptSpec::of(&spec),
+            spec: KeptSpec::from_spec(&spec),
         })
     }
 
@@ -162,7 +163,7 @@ impl CachePod {
 }
 
 impl Controller {
-    pub fn of(namespace: &str, pod: &Meta) -> Option<Self> {
+    pub fn from_owner_references(namespace: &str, pod: &Meta) -> Option<Self> {
         let owner = pod.controller().filter(|owner| owner.name.len().max(owner.uid.len()) <= MAX_NAME_BYTES)?;
         let group = kind::group_of(&owner.api_version);
         if group == "apps" && owner.kind == *"ReplicaSet" {

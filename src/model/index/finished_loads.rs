@@ -42,7 +42,8 @@ mod tests {
 
     #[test]
     fn they_go_with_their_namespace() {
-        let (mut index, namespace) = (Index::default(), Key::new(Kind::Namespace, "", "ml"));
+        let mut index = Index::default();
+        let namespace = Key::new(Kind::Namespace, "", "ml");
         index.set(Kind::Namespace, &namespace, Some(Record::Namespace(NamespaceOptIn(false))));
         index.finished_loads.set("ml", "warm-up", true);
         index.set(Kind::Namespace, &namespace, None);

@@ -78,7 +78,8 @@ impl Candidates {
         let others = [self.first.take(), self.second.take()].into_iter().flatten();
         let mut all: BTreeSet<_> = others.filter(|other| other.name != candidate.name).collect();
         all.insert(candidate);
-        (self.first, self.second) = (all.pop_first(), all.pop_first());
+        self.first = all.pop_first();
+        self.second = all.pop_first();
     }
 
     /// Returns whether two readings of a gang would lead to the same choice.

@@ -26,7 +26,7 @@ impl PartialEq for Handle {
 }
 
 impl Handle {
-    pub fn of(meta: &Meta) -> Self {
+    pub fn from_meta(meta: &Meta) -> Self {
         Self {
             uid: (*meta.uid).into(),
             resource_version: (*meta.resource_version).into(),
@@ -35,7 +35,7 @@ impl Handle {
             has_annotations: !meta.annotations.is_empty(),
             has_repair_annotation: meta.annotations.get(marks::REPAIR).is_some(),
             has_pause_annotation: meta.annotations.get(marks::PAUSE).is_some(),
-            progress: Progress::of(meta).map(Box::new),
+            progress: Progress::from_annotation(meta).map(Box::new),
         }
     }
 

@@ -8,7 +8,7 @@ use crate::json::view::Spec;
 pub struct KeptSpec(Box<str>);
 
 impl KeptSpec {
-    pub fn of(spec: &Spec) -> Self {
+    pub fn from_spec(spec: &Spec) -> Self {
         Self(serde_json::to_string(spec).unwrap_or_default().into())
     }
 

@@ -44,7 +44,7 @@ pub struct Quota {
 }
 
 impl Quota {
-    fn of(workload: &WorkloadView) -> Option<Self> {
+    fn from_admission(workload: &WorkloadView) -> Option<Self> {
         let admission = workload.status.as_ref()?.admission.as_ref()?;
         let assigned = admission.pod_set_assignments.iter().flat_map(|assignment| assignment.flavors.iter());
         let flavors: BTreeSet<_> = assigned.map(|(_, flavor)| &**flavor).collect();
@@ -59,8 +59,10 @@ impl Quota {
 impl KueueWorkload {
     /// Returns `None` for any other Workload.
     pub fn project(meta: &Meta, text: &str) -> Result<Option<Self>, Unreadable> {
-        let (state, workload) = (QueueState::of(meta), json::parse::<WorkloadView>(text)?);
-        let (is_queued, quota) = (workload.is_queued(), Quota::of(&workload));
+        let state = QueueState::from_annotation(meta);
+        let workload = json::parse::<WorkloadView>(text)?;
+        let is_queued = workload.is_queued();
+        let quota = Quota::from_admission(&workload);
         // One that admission missed would be admitted off its cache, where its pods would hold quota and never run.
         let pods = || workload.spec.pod_sets.iter().filter_map(|set| set.template.metadata.as_ref());
         let requires_a_dataset = pods().any(|pod| wants::sched_labels(pod).any(|(_, value)| value == "required"));
@@ -72,7 +74,7 @@ impl KueueWorkload {
         let created = meta.creation_timestamp.parse().unwrap_or_default();
         let has_terms = pods().any(|pod| pod.annotations.get(marks::TERMS).is_some());
         Ok(Some(Self {
-            handle: Handle::of(meta),
+            handle: Handle::from_meta(meta),
             created,
             state,
             is_queued,
@@ -93,7 +95,8 @@ fn excerpt(workload: &WorkloadView) -> Value {
         meta.owner_references.iter().map(|owner| json!({"kind": owner.kind, "name": owner.name, "uid": owner.uid}));
     // Kueue rewrites the message of a Workload that waits for quota often, and no decision reads that.
     let conditions = ["Evicted", "QuotaReserved", "Requeued", "DeactivationTarget"].into_iter().filter_map(|name| {
-        let (condition, status) = (workload.condition(name)?, if workload.is(name) { "True" } else { "False" });
+        let condition = workload.condition(name)?;
+        let status = if workload.is(name) { "True" } else { "False" };
         Some(json!({"type": name, "status": status, "reason": condition.reason,
             "lastTransitionTime": condition.last_transition_time, "observedGeneration": condition.observed_generation}))
     });

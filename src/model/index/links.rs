@@ -91,7 +91,7 @@ fn links_of(key: &Key, record: &Record) -> Vec<Link> {
         Record::Node(node) => node
             .labels
             .iter()
-            .filter_map(|(key, value)| Label::of(key, value).dataset_id())
+            .filter_map(|(key, value)| Label::parse(key, value).dataset_id())
             .map(Link::Advertised)
             .collect(),
         Record::KueueWorkload(workload) => {

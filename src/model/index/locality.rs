@@ -40,7 +40,7 @@ pub fn datasets_of(index: &Index, namespace: &str, pod: &Pod) -> BTreeSet<Key> {
 }
 
 pub fn ids_on(node: &Node) -> impl Iterator<Item = String> {
-    let labels = node.labels.iter().map(|(key, value)| Label::of(key, value));
+    let labels = node.labels.iter().map(|(key, value)| Label::parse(key, value));
     labels.flat_map(|label| [label.dataset_id(), Some(label.dataset())]).flatten()
 }
 

@@ -187,7 +187,8 @@ impl Index {
 
     /// Stores a record or, given none, removes the object. Returns the change, if a rule could tell it.
     pub fn set(&mut self, table: impl Into<Table>, key: &Key, after: Option<Record>) -> Option<Change> {
-        let (table, name) = (table.into(), Arc::<str>::from(key.name.as_str()));
+        let table = table.into();
+        let name = Arc::<str>::from(key.name.as_str());
         let before = self.table(table).record(key);
         before.as_ref().or(after.as_ref())?;
         self.table_mut(table).set(key, name.clone(), after.clone());

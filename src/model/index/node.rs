@@ -39,13 +39,13 @@ impl Node {
             |key: &str| key.starts_with(keys::CACHE_PREFIX) || key == keys::DATASET_NUM || key == keys::EXCLUSIVE;
         let labels = meta.labels.iter().filter(|(key, _)| is_fluids(key));
         let holds_a_cache = meta.labels.iter().any(|(key, _)| key.starts_with(keys::CACHE_PREFIX));
-        let facts = holds_a_cache.then(|| NodeFacts::of(meta, &view).into());
+        let facts = holds_a_cache.then(|| NodeFacts::from_node(meta, &view).into());
         let status = view.status.unwrap_or_default();
         let pressure = status.conditions.iter().find(|condition| condition.r#type == *"MemoryPressure");
         Ok(Self {
             pressed_until: pressure
                 .and_then(|it| if it.status == *"True" { Some(Timestamp::MAX) } else { it.last_transition_time }),
-            handle: Handle::of(meta),
+            handle: Handle::from_meta(meta),
             facts,
             labels: labels.map(|(key, value)| (key.to_owned(), value.to_string())).collect(),
             excluded: !exclude.is_empty() && exclude.matches(|key| meta.label(key)),

@@ -43,14 +43,14 @@ pub struct Consumer {
 impl Consumer {
     fn project(meta: &Meta, text: &str) -> Result<Self, Unreadable> {
         let spec = json::parse_spec::<Spec>(text)?.unwrap_or_default();
-        let wants = Wants::of(meta, &spec);
+        let wants = Wants::from_pod(meta, &spec);
         let may_be_stuck = spec.node_name.is_empty() && !wants.required.is_empty();
         Ok(Self {
-            stuck: may_be_stuck.then(|| Stuck::of(meta, text)).flatten().map(Box::new),
+            stuck: may_be_stuck.then(|| Stuck::from_pod(meta, text)).flatten().map(Box::new),
             wants,
             node: (*spec.node_name).into(),
             gated: None,
-            opt_in: OptIn::of(meta),
+            opt_in: OptIn::from_labels(meta),
             placed_group: placed_group(meta),
         })
     }
@@ -90,7 +90,7 @@ impl Pod {
     /// Returns `None` for a pod that the table has no use for.
     pub fn project(table: Table, meta: &Meta, text: &str) -> Result<Option<Self>, Unreadable> {
         let mut pod = Self {
-            handle: Handle::of(meta),
+            handle: Handle::from_meta(meta),
             // A manifest has no time yet: it will be the youngest.
             created: meta.creation_timestamp.parse().unwrap_or(Timestamp::MAX),
             ..Self::default()
@@ -101,7 +101,7 @@ impl Pod {
         };
         match table {
             Table::GangPods => {
-                pod.gang = Membership::of(meta);
+                pod.gang = Membership::from_pod(meta);
                 if pod.gang.is_none() || !is_unfinished()? {
                     return Ok(None);
                 }
@@ -115,8 +115,8 @@ impl Pod {
             }
             Table::GatedPods => {
                 let spec = json::parse_spec::<Spec>(text)?.unwrap_or_default();
-                let gated = Gated::of(meta, &spec, text).map(Box::new);
-                if meta.is_deleting() || gated.is_none() && !unscheduled::holds_room_in_vain(meta, &spec, text) {
+                let gated = Gated::from_pod(meta, &spec, text).map(Box::new);
+                if meta.is_deleting() || gated.is_none() && !unscheduled::has_stale_nomination(meta, &spec, text) {
                     return Ok(None);
                 }
                 pod.consumer = Some(Consumer { gated, ..Consumer::project_bounded(meta, text)? }.into());
@@ -131,7 +131,7 @@ impl Pod {
                 pod.consumer = Some(consumer.into());
             }
             Table::Of(_) if is_unfinished()? => {
-                pod.gang = Membership::of(meta);
+                pod.gang = Membership::from_pod(meta);
                 pod.consumer = Some(Consumer::project(meta, text)?.into());
             }
             _ => {}

@@ -125,21 +125,24 @@ impl<'a> Stored<'a> {
             Kind::Runtime(kind) => Record::Runtime(Runtime::project(kind, meta, text)?.into()),
             Kind::Class => Record::Class(Class::project(meta, text)?.into()),
             kind @ (Kind::AdvancedStatefulSet | Kind::StatefulSet | Kind::Deployment | Kind::DaemonSet) => {
-                if matches!(table, Table::EngineWorkloads(_)) && Component::of_engine(meta).is_none() {
+                if matches!(table, Table::EngineWorkloads(_)) && Component::from_engine_labels(meta).is_none() {
                     return Ok(None);
                 }
                 Record::Workload(Workload::project(kind, meta, text)?.into())
             }
             Kind::Pod if matches!(table, Table::CachePods | Table::EnginePods) => {
-                let component =
-                    if table == Table::CachePods { Component::of(meta) } else { Component::of_engine(meta) };
+                let component = if table == Table::CachePods {
+                    Component::from_cache_runtime_labels(meta)
+                } else {
+                    Component::from_engine_labels(meta)
+                };
                 let Some(component) = component else { return Ok(None) };
                 Record::CachePod(CachePod::project(component, meta, text)?.into())
             }
             Kind::Pod => return Ok(Pod::project(table, meta, text)?.map(|pod| Record::Pod(pod.into()))),
             Kind::LimitRange => return Ok(LimitRange::project(text)?.map(Record::LimitRange)),
             Kind::ResourceQuota => Record::ResourceQuota(ResourceQuota::project(text)?.into()),
-            Kind::Namespace => Record::Namespace(NamespaceOptIn::of(meta)),
+            Kind::Namespace => Record::Namespace(NamespaceOptIn::from_labels(meta)),
             Kind::KueueWorkload => {
                 return Ok(KueueWorkload::project(meta, text)?.map(|job| Record::KueueWorkload(job.into())));
             }

@@ -37,7 +37,7 @@ struct Condition<'a> {
 }
 
 impl<'a> Status<'a> {
-    fn of(pod: &'a str) -> Self {
+    fn parse(pod: &'a str) -> Self {
         json::parse::<WithStatus>(pod).unwrap_or_default().status.unwrap_or_default()
     }
 
@@ -59,12 +59,12 @@ pub struct Gated {
 }
 
 impl Gated {
-    pub fn of(meta: &Meta, spec: &Spec, text: &str) -> Option<Self> {
+    pub fn from_pod(meta: &Meta, spec: &Spec, text: &str) -> Option<Self> {
         spec.gate(marks::GATE)?;
         Some(Self {
-            fit: Fit::of(meta, spec).ok(),
+            fit: Fit::from_pod(meta, spec).ok(),
             needs_only_release: spec.scheduling_gates.len() == 1 && meta.annotations.get(marks::TERMS).is_some(),
-            is_nominated: !Status::of(text).nominated_node_name.is_empty(),
+            is_nominated: !Status::parse(text).nominated_node_name.is_empty(),
             is_queued: kueue::is_queued(meta),
         })
     }
@@ -99,15 +99,15 @@ impl Fit {
     /// Real tolerations take a tenth of this.
     const MAX_TOLERATION_BYTES: usize = 8 << 10;
 
-    pub fn of(meta: &Meta, spec: &Spec) -> Result<Self, Unfit> {
-        let filter = NodeFilter::of(spec, &Withdrawal::default());
+    pub fn from_pod(meta: &Meta, spec: &Spec) -> Result<Self, Unfit> {
+        let filter = NodeFilter::from_spec(spec, &Withdrawal::default());
         let is_small =
             spec.tolerations.is_none_or(|raw| raw.get().len() <= Self::MAX_TOLERATION_BYTES) && filter.is_cheap();
         let obstacles = [
             (!spec.node_name.is_empty(), Unfit::NodeName),
             (!matches!(&*spec.scheduler_name, "" | "default-scheduler"), Unfit::Scheduler),
             (spec.scheduling_gates.iter().any(|gate| gate.name != *marks::GATE), Unfit::OtherGate),
-            (spec.preferred_terms().len() > AddedTerms::of(meta, spec).preferred.len(), Unfit::OwnPreferences),
+            (spec.preferred_terms().len() > AddedTerms::from_pod(meta, spec).preferred.len(), Unfit::OwnPreferences),
             (spec.depends_on_other_pods(), Unfit::OtherPods),
             (!is_small, Unfit::TooLarge),
         ];
@@ -127,10 +127,10 @@ impl Fit {
 
 /// Returns whether a pod keeps a nomination of penstock's although the scheduler has found no node for it. The scheduler
 /// leaves room for a nominated pod, and withdraws the nomination itself only from one that may preempt.
-pub fn holds_room_in_vain(meta: &Meta, spec: &Spec, text: &str) -> bool {
+pub fn has_stale_nomination(meta: &Meta, spec: &Spec, text: &str) -> bool {
     let is_ours = spec.preemption_policy.as_deref() == Some("Never") && meta.annotations.get(marks::TERMS).is_some();
-    is_ours && Fit::of(meta, spec).is_ok() && {
-        let status = Status::of(text);
+    is_ours && Fit::from_pod(meta, spec).is_ok() && {
+        let status = Status::parse(text);
         !status.nominated_node_name.is_empty() && status.refusal().is_some()
     }
 }
@@ -145,10 +145,12 @@ pub struct Stuck {
 }
 
 impl Stuck {
-    pub fn of(meta: &Meta, text: &str) -> Option<Self> {
-        let (workload, status) = ((*meta.annotation(WORKLOAD_ANNOTATION)?).into(), Status::of(text));
+    pub fn from_pod(meta: &Meta, text: &str) -> Option<Self> {
+        let workload = (*meta.annotation(WORKLOAD_ANNOTATION)?).into();
+        let status = Status::parse(text);
         let refusal = status.refusal()?;
-        let (since, cause) = (refusal.last_transition_time.parse().ok()?, text::cut(&refusal.message, MAX_CAUSE_BYTES));
+        let since = refusal.last_transition_time.parse().ok()?;
+        let cause = text::cut(&refusal.message, MAX_CAUSE_BYTES);
         Some(Self { workload, since, cause: cause.into() })
     }
 }

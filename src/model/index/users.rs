@@ -38,7 +38,7 @@ impl Users {
     }
 
     /// Returns those that use the dataset of this name directly or through an alias.
-    pub fn of(&self, dataset: &str) -> impl Iterator<Item = Key> {
+    pub fn using(&self, dataset: &str) -> impl Iterator<Item = Key> {
         self.by_dataset.get(dataset).into_iter().flatten().chain(&self.unreadable).cloned()
     }
 }
@@ -59,8 +59,8 @@ pub fn dataset_of<'a>(index: &'a Index, namespace: &str, claim: &'a str) -> Opti
 
 /// Describes a dataset's users, if it has any, from an index that holds the whole cluster.
 pub fn describe_users(index: &Index, dataset: &Key) -> Option<String> {
-    let of = |key: &Key| Users::in_namespace(index, &key.namespace).of(&key.name).collect::<Vec<_>>();
-    describe(dataset, with_references(index, dataset).iter().flat_map(of).collect())
+    let users_of = |key: &Key| Users::in_namespace(index, &key.namespace).using(&key.name).collect::<Vec<_>>();
+    describe(dataset, with_references(index, dataset).iter().flat_map(users_of).collect())
 }
 
 /// Names the users in the dataset's own namespace, and only counts the others. Returns `None` if there are none.

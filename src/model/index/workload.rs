@@ -127,7 +127,7 @@ struct StatusView<'a> {
 }
 
 impl RolloutStrategy {
-    pub fn of(strategy: Option<&UpdateStrategy>) -> Self {
+    pub fn from_update_strategy(strategy: Option<&UpdateStrategy>) -> Self {
         match strategy.and_then(|strategy| strategy.rolling_update.as_ref()) {
             _ if strategy.is_some_and(UpdateStrategy::is_on_delete) => Self::OnDelete,
             Some(rolling) if rolling.paused == Some(true) => Self::PausedByOwner,
@@ -140,15 +140,18 @@ impl RolloutStrategy {
 impl Workload {
     pub fn project(kind: Kind, meta: &Meta, text: &str) -> Result<Self, Unreadable> {
         let view: WorkloadView = json::parse(text)?;
-        let (spec, status) = (view.spec.unwrap_or_default(), view.status.unwrap_or_default());
-        let (handle, counts) = (Handle::of(meta), PodCounts::read(kind, &spec, &status));
+        let spec = view.spec.unwrap_or_default();
+        let status = view.status.unwrap_or_default();
+        let handle = Handle::from_meta(meta);
+        let counts = PodCounts::read(kind, &spec, &status);
         let generation = meta.generation.unwrap_or(0);
-        let strategy = match RolloutStrategy::of(spec.update_strategy.as_ref().map(|strategy| &strategy.view)) {
-            RolloutStrategy::Rolling if spec.paused == Some(true) || counts.partition >= counts.wanted.max(1) => {
-                RolloutStrategy::PausedByOwner
-            }
-            strategy => strategy,
-        };
+        let strategy =
+            match RolloutStrategy::from_update_strategy(spec.update_strategy.as_ref().map(|strategy| &strategy.view)) {
+                RolloutStrategy::Rolling if spec.paused == Some(true) || counts.partition >= counts.wanted.max(1) => {
+                    RolloutStrategy::PausedByOwner
+                }
+                strategy => strategy,
+            };
         let rollout = if strategy == RolloutStrategy::OnDelete {
             Rollout::Complete
         } else if status.observed_generation < generation {
@@ -164,12 +167,12 @@ impl Workload {
         let end = if spec.reserve_ordinals.is_empty() { first + counts.wanted } else { i64::MAX };
         Ok(Self {
             owner: owner.map_or("", |owner| text::cut(&owner.uid, MAX_NAME_BYTES)).into(),
-            refusal: Refusal::of(meta).map(Box::new),
+            refusal: Refusal::from_annotation(meta).map(Box::new),
             ordinals: first..end,
             handle,
-            component: Component::of(meta),
-            engine_component: Component::of_engine(meta),
-            correction: Correction::of(meta),
+            component: Component::from_cache_runtime_labels(meta),
+            engine_component: Component::from_engine_labels(meta),
+            correction: Correction::from_annotation(meta),
             ignored: marks::is_ignored(meta),
             generation,
             is_observed: status.observed_generation >= generation,
@@ -181,7 +184,7 @@ impl Workload {
             counts,
             update_revision: status.update_revision.to_string(),
             template_hash: template_hash(text)?,
-            spec: KeptSpec::of(&spec.template.spec.unwrap_or_default()),
+            spec: KeptSpec::from_spec(&spec.template.spec.unwrap_or_default()),
         })
     }
 

@@ -18,7 +18,7 @@ pub struct NodeFacts {
 }
 
 impl NodeFacts {
-    pub fn of(meta: &Meta, NodeView { spec, status }: &NodeView) -> Self {
+    pub fn from_node(meta: &Meta, NodeView { spec, status }: &NodeView) -> Self {
         let taints =
             spec.iter().flat_map(|spec| spec.taints.iter()).filter(|taint| taint.effect != *"PreferNoSchedule");
         let taints =
@@ -100,7 +100,7 @@ struct FilterTerm {
 
 impl NodeFilter {
     /// Reads a pod's demands, leaving out `without`.
-    pub fn of(spec: &Spec, without: &Withdrawal) -> Self {
+    pub fn from_spec(spec: &Spec, without: &Withdrawal) -> Self {
         let terms = spec.required_terms().unwrap_or_default().iter().enumerate();
         let terms = terms.filter(|(index, _)| !without.terms.contains(index)).map(|(index, term)| FilterTerm {
             on_labels: without.kept(index, &term.view).map(Expression::copy_of).collect(),

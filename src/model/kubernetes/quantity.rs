@@ -53,7 +53,10 @@ impl Quantity {
     pub fn in_binary_unit(number: &str, unit: Option<char>) -> Option<Self> {
         let is_plain = number.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
         let text = unit.map_or_else(|| number.into(), |unit| format!("{number}{unit}i"));
-        text.parse().ok().filter(|_| is_plain && !number.is_empty()).map(Self::rounded_up_to_whole)
+        if !is_plain || number.is_empty() {
+            return None;
+        }
+        text.parse().ok().map(Self::rounded_up_to_whole)
     }
 
     /// Returns one of `parts` equal shares. Several are each in whole units.
@@ -207,7 +210,8 @@ fn multiply_by_1024(digits: &mut Vec<u8>) {
 
 /// Returns `digits` times ten to the `exponent`, rounded up as Kubernetes does, or `None` if that is too large.
 fn round_up(digits: &[u8], exponent: i64) -> Option<i128> {
-    let (mut value, mut remainder) = (0_i128, false);
+    let mut value = 0_i128;
+    let mut remainder = false;
     for (&digit, place) in digits.iter().zip(exponent..).filter(|(digit, _)| **digit != 0) {
         if place >= MAX_NANO_DIGITS {
             return None;

@@ -76,7 +76,7 @@ pub struct RequiredTerms<'a> {
 }
 
 impl<'a> RequiredTerms<'a> {
-    pub fn of(spec: &'a Spec<'a>, withdrawal: &'a Withdrawal) -> Self {
+    pub fn from_spec(spec: &'a Spec<'a>, withdrawal: &'a Withdrawal) -> Self {
         let terms = spec.required_terms().unwrap_or_default();
         let kept = terms.iter().enumerate().filter(|(index, _)| !withdrawal.terms.contains(index));
         let mut branches: Vec<_> = kept
@@ -121,7 +121,9 @@ impl<'a> RequiredTerms<'a> {
     /// Makes every term require one of these.
     pub fn require(&mut self, any_of: &'a [Expression]) {
         for mut branch in mem::take(&mut self.branches) {
-            if let Some((last, others)) = any_of.split_last().filter(|_| !branch.meets(any_of, self.withdrawal)) {
+            if let Some((last, others)) = any_of.split_last()
+                && !branch.meets(any_of, self.withdrawal)
+            {
                 for expression in others {
                     self.copied_bytes += branch.own.map_or(0, |own| own.term.source.get().len());
                     let mut fork = branch.clone();

@@ -24,13 +24,13 @@ pub enum QosClass {
 }
 
 impl QosClass {
-    pub fn of_pod(spec: &Spec) -> Self {
+    pub fn from_pod(spec: &Spec) -> Self {
         let resources = spec.all_containers().map(|container| Resources::read(container.resources.as_ref()));
-        Self::of(&resources.collect::<Vec<_>>())
+        Self::from_resources(&resources.collect::<Vec<_>>())
     }
 
     /// Takes the resources of each of a pod's containers.
-    pub fn of(containers: &[Resources]) -> Self {
+    pub fn from_resources(containers: &[Resources]) -> Self {
         let amount = |container: &Resources, side: Side, name: &str| {
             container[side].get(name).copied().filter(|value| *value > Quantity::ZERO)
         };
@@ -49,7 +49,8 @@ impl QosClass {
 
 /// Adds up an amount. Containers and sidecars run together; an init container runs with the sidecars before it.
 pub fn total(spec: &Spec, amount: impl Fn(&Container) -> Quantity) -> Quantity {
-    let (mut sidecars, mut init_peak) = (Quantity::ZERO, Quantity::ZERO);
+    let mut sidecars = Quantity::ZERO;
+    let mut init_peak = Quantity::ZERO;
     for container in spec.init_containers.iter() {
         init_peak = init_peak.max(sidecars + amount(container));
         if container.restart_policy == *"Always" {

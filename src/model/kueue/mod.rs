@@ -28,7 +28,7 @@ pub const MAX_OWNERS: usize = 8;
 /// Returns when a Workload that was evicted gave up its quota, and so joined its queue again.
 pub fn requeued_at(workload: &WorkloadView) -> Option<Timestamp> {
     let changed = |name| workload.condition(name)?.last_transition_time.parse().ok();
-    changed("Evicted").max(changed("QuotaReserved")).filter(|_| workload.is("Evicted"))
+    if workload.is("Evicted") { changed("Evicted").max(changed("QuotaReserved")) } else { None }
 }
 
 /// Returns whether Kueue has evicted a Workload, and will not consider it again until a backoff or a stop has ended.

@@ -15,7 +15,7 @@ const MAX_BYTES: usize = 512;
 pub struct Asked(Box<str>);
 
 impl Asked {
-    pub fn of(pod: &Meta) -> Self {
+    pub fn from_annotation(pod: &Meta) -> Self {
         Self(pod.annotation(marks::ASKED).filter(|text| text.len() <= MAX_BYTES).as_deref().unwrap_or_default().into())
     }
 
@@ -47,7 +47,8 @@ mod tests {
 
     #[test]
     fn the_stored_format_is_stable() {
-        let (cpu, memory) = (Quantity::thousandths(4000), Quantity::mebibytes(9216));
+        let cpu = Quantity::thousandths(4000);
+        let memory = Quantity::mebibytes(9216);
         let asked = Asked::from_iter([(Side::Request, "memory", memory), (Side::Limit, "cpu", cpu)]);
         assert_eq!(asked.to_annotation(), "limits.cpu=4,requests.memory=9Gi");
         assert!(asked.contains(Side::Request, "memory", memory) && !asked.contains(Side::Limit, "memory", memory));

@@ -33,7 +33,7 @@ pub struct OwnMemory {
 
 impl Correction {
     /// Tenants can write the annotation, so a malformed one counts as absent.
-    pub fn of(workload: &Meta) -> Option<Self> {
+    pub fn from_annotation(workload: &Meta) -> Option<Self> {
         let read: Self = serde_json::from_str(&workload.annotation(marks::MEMORY)?).ok()?;
         read.limit.into_iter().chain(read.request).all(Quantity::is_byte_count).then_some(read)
     }
@@ -51,7 +51,7 @@ mod tests {
     use crate::json;
 
     fn read(text: &str) -> Option<Correction> {
-        Correction::of(&json::parse(&json!({"annotations": {marks::MEMORY: text}}).to_string()).unwrap())
+        Correction::from_annotation(&json::parse(&json!({"annotations": {marks::MEMORY: text}}).to_string()).unwrap())
     }
 
     #[test]

@@ -34,7 +34,7 @@ pub enum ResizeState {
 
 impl LastResize {
     /// Tenants can write the annotation, so a malformed one counts as absent.
-    pub fn of(pod: &Meta) -> Option<Self> {
+    pub fn from_annotation(pod: &Meta) -> Option<Self> {
         serde_json::from_str(&pod.annotation(marks::RESIZE)?).ok()
     }
 

@@ -123,7 +123,7 @@ impl Earlier {
 impl Progress {
     /// Reads an object's progress. During a pause it has a second copy, since removing the first is how an operator
     /// asks for another try, and the pause must end all the same.
-    pub fn of(meta: &Meta) -> Option<Self> {
+    pub fn from_annotation(meta: &Meta) -> Option<Self> {
         let read = |key| Self::parse(&meta.annotation(key)?);
         read(marks::PAUSE).filter(|progress| progress.pause().is_some()).or_else(|| read(marks::REPAIR))
     }
@@ -166,7 +166,7 @@ mod tests {
     use crate::json;
 
     fn read(annotations: &Value) -> Option<Progress> {
-        Progress::of(&json::parse(&json!({"annotations": annotations}).to_string()).unwrap())
+        Progress::from_annotation(&json::parse(&json!({"annotations": annotations}).to_string()).unwrap())
     }
 
     fn stored(fields: &str) -> String {

@@ -31,7 +31,7 @@ pub enum QueuePhase {
 }
 
 impl QueueState {
-    pub fn of(workload: &Meta) -> Option<Self> {
+    pub fn from_annotation(workload: &Meta) -> Option<Self> {
         serde_json::from_str(&workload.annotation(marks::QUEUE)?).ok()
     }
 

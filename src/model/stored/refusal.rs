@@ -62,7 +62,7 @@ pub struct Refusal {
 
 impl Refusal {
     /// Any other text, such as release 0.3.0's, reads as a refusal that has expired. So the loop removes it.
-    pub fn of(workload: &Meta) -> Option<Self> {
+    pub fn from_annotation(workload: &Meta) -> Option<Self> {
         Some(serde_json::from_str(&workload.annotation(marks::REFUSED)?).unwrap_or_default())
     }
 
@@ -88,7 +88,7 @@ mod tests {
             r#"{"revision":"85944171f73967e8","withheld":["limit","jvm-flags"],"until":"2026-01-02T00:00:00Z"}"#,
             r#"{"revision":"a","withheld":[],"until":"2026-01-02T00:00:00Z","trial":["request","priority","sizing"]}"#,
         ] {
-            assert_eq!(read(stored, Refusal::of).unwrap().to_annotation(), stored);
+            assert_eq!(read(stored, Refusal::from_annotation).unwrap().to_annotation(), stored);
         }
         assert_eq!(read(r#"["jvm-flags"]"#, withheld_from), [PodChange::JvmFlags].into());
     }
@@ -96,7 +96,7 @@ mod tests {
     #[test]
     fn a_refusal_in_words_has_expired_on_a_workload_and_withholds_everything_from_a_pod() {
         let words = r#"pods "demo-worker-0" is forbidden: too large"#;
-        assert_eq!(read(words, Refusal::of).unwrap().until, Timestamp::UNIX_EPOCH);
+        assert_eq!(read(words, Refusal::from_annotation).unwrap().until, Timestamp::UNIX_EPOCH);
         assert_eq!(read(words, withheld_from).len(), 5);
     }
 }

@@ -25,14 +25,14 @@ pub struct TermHash(u32);
 
 impl TermHash {
     /// Hashes an expression's words, each followed by a space.
-    pub fn of<'w>(words: impl Iterator<Item = &'w str>) -> Self {
+    pub fn from_words<'w>(words: impl Iterator<Item = &'w str>) -> Self {
         let hash = text::stable_hash(words.flat_map(|word| word.bytes().chain([b' '])));
         Self((hash >> 32).try_into().unwrap_or_default())
     }
 
     /// Hashes a preferred term that has one expression.
     pub fn weighted<'w>(weight: i64, words: impl Iterator<Item = &'w str>) -> Self {
-        Self(Self::of(words).0.wrapping_add(weight.try_into().unwrap_or_default()))
+        Self(Self::from_words(words).0.wrapping_add(weight.try_into().unwrap_or_default()))
     }
 
     fn of_preferred(term: &PreferredTerm) -> Option<Self> {
@@ -114,7 +114,7 @@ pub struct AddedTerms {
 
 impl AddedTerms {
     /// A record that is malformed, or that names anything which the pod does not have, counts as absent.
-    pub fn of(pod: &Meta, spec: &Spec) -> Self {
+    pub fn from_pod(pod: &Meta, spec: &Spec) -> Self {
         let record = pod.annotation(marks::TERMS).and_then(|annotation| TermsRecord::read(&annotation));
         record.and_then(|record| Self::locate(record, spec)).unwrap_or_default()
     }
@@ -125,10 +125,10 @@ impl AddedTerms {
         let mut originals = HashSet::new();
         for (index, added) in &record.required {
             let term = &spec.required_terms()?.get(*index)?.view;
-            let hashes = term.match_expressions.iter().map(|expression| Some(TermHash::of(expression.words())));
+            let hashes = term.match_expressions.iter().map(|expression| Some(TermHash::from_words(expression.words())));
             required.expressions.extend(find_last(hashes, &added.expressions)?.into_keys().map(|at| (*index, at)));
             let rest = required.kept(*index, term).chain(term.match_fields.iter());
-            let rest: Vec<_> = rest.map(|expression| TermHash::of(expression.words())).collect();
+            let rest: Vec<_> = rest.map(|expression| TermHash::from_words(expression.words())).collect();
             // A copy that another writer has changed since is no longer ours alone.
             if rest.is_empty() || added.is_copy && originals.contains(&rest) {
                 required.terms.insert(*index);

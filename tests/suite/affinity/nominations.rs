@@ -59,7 +59,8 @@ fn a_patient_pod_waits_for_room_on_its_cache_or_until_its_time_is_up() {
     let (cluster, penstock) = cluster_of(3);
     let busy = ["cache-0", "cache-1"]
         .map(|node| cluster.create(&with(with_cpus(pod(node), 64), &json!({"spec": {"nodeName": node}}))));
-    let (waits, gives_up) = (cluster.create(&patient("waits", "10m")), cluster.create(&patient("gives-up", "3s")));
+    let waits = cluster.create(&patient("waits", "10m"));
+    let gives_up = cluster.create(&patient("gives-up", "3s"));
     assert!(cluster.told("WaitingForRoom").contains("for room on the cache of Dataset images"));
     against(&cluster, &["explain", "waits"], "")
         .exits(0)

@@ -77,8 +77,8 @@ fn a_job_that_is_applied_with_its_dataset_waits_for_the_load_and_then_goes_to_th
     let cluster = with_cache_node();
     let penstock = protect(&cluster, &json!({"repair": {"mode": "report"}}));
     let [dataset, runtime, claim] = cached("images");
-    let (load, job) =
-        (data_load("warm-up", "Complete"), waiting_for(requiring(reader("job", &["images"]), "images"), "warm-up"));
+    let load = data_load("warm-up", "Complete");
+    let job = waiting_for(requiring(reader("job", &["images"]), "images"), "warm-up");
     let manifests = [&dataset, &runtime, &load, &job].map(|object| with(object.clone(), &json!({"status": null})));
     cluster.kubectl(&["apply", "-f", "-"], &manifests.map(|object| object.to_string()).join("\n")).exits(0);
     assert_eq!(gates(&cluster.get(&job)), [GATE]);

@@ -101,7 +101,8 @@ fn faults_of_the_installation_are_found() {
 #[test]
 fn behind_a_service_the_certificate_comes_from_the_secret_and_readiness_from_the_endpoints() {
     let cluster = Cluster::start();
-    let (installation, authority) = (Installation::new(&cluster, &json!({})), Authority::default());
+    let installation = Installation::new(&cluster, &json!({}));
+    let authority = Authority::default();
     // Only in kube-system, which it excludes, so that the API server never dials the Service's address.
     let mut registration = trusting(installation.object("MutatingWebhookConfiguration").clone(), Some(&authority));
     for webhook in registration["webhooks"].as_array_mut().unwrap() {

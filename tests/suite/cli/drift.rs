@@ -45,7 +45,8 @@ fn a_fault_that_the_loop_cannot_repair_is_a_row() {
     let drift = |runtime: &Value, workload: &Value| {
         run(&mut penstock(&["drift", "--objects", "-"]), json!([class("capped", "2Gi"), runtime, workload]).to_string())
     };
-    let (sound, stored) = (cache_runtime("demo", &tiered("4Gi", "8Gi")), with_tmpfs(worker("demo", "12Gi"), "8Gi"));
+    let sound = cache_runtime("demo", &tiered("4Gi", "8Gi"));
+    let stored = with_tmpfs(worker("demo", "12Gi"), "8Gi");
     drift(&sound, &stored).exits(0).says("No drift.");
 
     for (edit, why) in [

@@ -125,7 +125,8 @@ fn datasets_and_runtimes_in_the_input_count_as_the_cluster() {
         .exits(0)
         .says("gate penstock.dev/dataset (Dataset ml/images is not bound yet)");
 
-    let ([_, runtime, _], input) = (cached("images"), [pod]);
+    let [_, runtime, _] = cached("images");
+    let input = [pod];
     preview(&input, &[manifest.clone(), runtime.clone()], &[]).exits(0).says("taken as bound");
     let stored = with(manifest, &json!({"metadata": {"uid": "applied-and-still-unbound"}}));
     preview(&input, &[stored, runtime], &[])
@@ -135,7 +136,8 @@ fn datasets_and_runtimes_in_the_input_count_as_the_cluster() {
 
 #[test]
 fn the_formats_agree_and_a_denial_exits_one() {
-    let (pod, objects) = (reader("app", &["images"]), cached("images"));
+    let pod = reader("app", &["images"]);
+    let objects = cached("images");
     let output = |format| preview(std::slice::from_ref(&pod), &objects, &["-o", format]).exits(0).stdout;
     let mut patched = pod.clone();
     json_patch::patch(&mut patched, &serde_json::from_str::<json_patch::Patch>(&output("patch")).unwrap()).unwrap();
@@ -237,7 +239,8 @@ fn a_spark_application_shows_its_driver_and_executors_and_other_kinds_are_named_
 #[test]
 fn labels_that_miss_a_spark_gangs_placeholders_are_a_warning() {
     let labels = json!({"penstock.dev/inject": "true", "fluid.io/dataset.images.sched": "required"});
-    let (in_template, own) = (json!({"template": {"metadata": {"labels": labels}}}), json!({"labels": labels}));
+    let in_template = json!({"template": {"metadata": {"labels": labels}}});
+    let own = json!({"labels": labels});
     for (scheduler, executor, code) in
         [("yunikorn", &in_template, 1), ("yunikorn", &own, 0), ("volcano", &in_template, 0)]
     {

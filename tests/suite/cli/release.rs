@@ -70,7 +70,8 @@ fn doctor_finds_what_is_stranded_and_release_lets_it_go() {
     create_all(&cluster, &cached("images"));
     cluster.add_namespace("other");
     let others = json!({"spec": {"schedulingGates": [{"name": "example.com/queue"}]}});
-    let (here, elsewhere) = (with(waiting_pod("job"), &others), in_namespace(waiting_pod("job"), "other"));
+    let here = with(waiting_pod("job"), &others);
+    let elsewhere = in_namespace(waiting_pod("job"), "other");
     create_all(&cluster, &[here.clone(), elsewhere.clone()]);
     penstock.kill();
     cluster.delete(&outage);
@@ -92,7 +93,9 @@ fn doctor_finds_what_is_stranded_and_release_lets_it_go() {
     assert_eq!(gates(&cluster.get(&here)).len(), 2);
 
     against(&cluster, &["release"], "").exits(0).says("StatefulSet ml/demo-worker was resumed");
-    let (released, resumed, kept) = (cluster.get(&here), cluster.get(&set), cluster.get(&worker));
+    let released = cluster.get(&here);
+    let resumed = cluster.get(&set);
+    let kept = cluster.get(&worker);
     assert_eq!((gates(&released), required_keys(&released)), (vec!["example.com/queue"], vec!["fluid.io/s-ml-images"]));
     assert_eq!(resumed["spec"]["updateStrategy"], set["spec"]["updateStrategy"]);
     assert_eq!(kept["metadata"]["uid"], worker["metadata"]["uid"]);

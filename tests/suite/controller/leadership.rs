@@ -89,7 +89,8 @@ fn a_settled_cluster_gets_no_write_but_the_lease_renewal() {
     eventually("the rollout converges", || block(&cluster.get(&worker))["phase"] == "Converged");
     std::thread::sleep(std::time::Duration::from_secs(1));
 
-    let (settled, renewals) = (writes(&cluster), cluster.count_requests("update", "leases"));
+    let settled = writes(&cluster);
+    let renewals = cluster.count_requests("update", "leases");
     let mut beat = 0;
     throughout(6, "nothing more is written", || {
         beat += 1;

@@ -24,7 +24,8 @@ fn webhooks(values: &Value) -> Vec<Value> {
 fn the_kustomize_base_is_the_chart_rendered() {
     let path = format!("{}:{}", std::env::var("PENSTOCK_TEST_BIN").unwrap(), std::env::var("PATH").unwrap());
     run(Command::new(repository("manifests/render")).arg("--check").env("PATH", path), "").exits(0);
-    let (base, chart) = (testbed::yaml(&kustomized()), rendered(&json!({})));
+    let base = testbed::yaml(&kustomized());
+    let chart = rendered(&json!({}));
     assert!(chart.iter().all(|object| base.contains(object)) && base.len() == chart.len() + 1);
     let image = format!("penstock:{}", env!("CARGO_PKG_VERSION"));
     assert!(kustomized().contains(&image), "the chart's appVersion is not the crate's");

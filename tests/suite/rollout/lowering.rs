@@ -65,7 +65,8 @@ fn a_cpu_limit_that_starves_the_workers_reaches_one_cache_and_is_reported() {
 fn a_tenant_whose_own_cache_stalls_does_not_stop_the_class() {
     let cluster = Cluster::start();
     let workers = class_workers(&cluster, 2);
-    let (runtime, own) = (cache_runtime("tenant", &json!({"resources": limits("1Gi")})), worker("tenant", "1Gi"));
+    let runtime = cache_runtime("tenant", &json!({"resources": limits("1Gi")}));
+    let own = worker("tenant", "1Gi");
     create_all(&cluster, &[runtime.clone(), own.clone()]);
     report_rollout(&cluster, &own, true);
     let penstock = protect(&cluster, &json!({"repair": {"rolloutDeadline": "2s"}}));

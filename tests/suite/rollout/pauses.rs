@@ -27,7 +27,8 @@ fn pause(cluster: &Cluster, set: &Value, limit: &str) -> Value {
 /// Waits for the repair to end. Returns the update strategy, once the pod is known to have been kept.
 fn strategy_after_resuming(cluster: &Cluster, set: &Value, worker: &Value) -> Value {
     eventually("it is resumed", || block(&cluster.get(set))["phase"] == "Converged");
-    let (mut stored, kept) = (cluster.get(set), cluster.get(worker));
+    let mut stored = cluster.get(set);
+    let kept = cluster.get(worker);
     assert_eq!(kept["metadata"]["uid"], worker["metadata"]["uid"]);
     assert_eq!(kept["metadata"]["labels"]["controller-revision-hash"], stored["status"]["updateRevision"]);
     assert!(stored["metadata"]["annotations"]["penstock.dev/pause"].is_null());
@@ -53,8 +54,8 @@ fn a_pause_outlives_its_annotation_and_leaves_a_strategy_that_was_set_meanwhile(
     let worker = cluster.get(&pod("demo-worker-0"));
     let mut penstock = protect(&cluster, &json!({"repair": {"leaseDuration": "4s"}}));
     let strategy = |strategy: &Value| json!({"spec": {"updateStrategy": strategy}});
-    let (usual, partition) =
-        (&set["spec"]["updateStrategy"], json!({"type": "RollingUpdate", "rollingUpdate": {"partition": 2}}));
+    let usual = &set["spec"]["updateStrategy"];
+    let partition = json!({"type": "RollingUpdate", "rollingUpdate": {"partition": 2}});
     for (limit, edit, expected) in [
         ("3Gi", json!({"metadata": {"annotations": {"penstock.dev/repair": null}}}), usual.clone()),
         ("4Gi", strategy(&partition), partition.clone()),

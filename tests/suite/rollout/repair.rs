@@ -17,7 +17,8 @@ pub fn block(stored: &Value) -> Value {
 
 /// Reports the workload's present generation as observed, and its one pod as ready or not.
 pub fn report_rollout(cluster: &Cluster, workload: &Value, ready: bool) {
-    let (generation, ready) = (cluster.get(workload)["metadata"]["generation"].take(), u8::from(ready));
+    let generation = cluster.get(workload)["metadata"]["generation"].take();
+    let ready = u8::from(ready);
     cluster.set_status(
         workload,
         &json!({"observedGeneration": generation, "replicas": 1, "currentReplicas": 1,
@@ -58,7 +59,8 @@ pub fn writes(cluster: &Cluster) -> Vec<String> {
 #[test]
 fn a_stuck_worker_is_repaired_in_one_generation_and_a_quota_edit_moves_tmpfs_and_limit_together() {
     let cluster = Cluster::start();
-    let (runtime, worker) = (cache_runtime("demo", &tiered("4Gi", "8Gi")), with_tmpfs(worker("demo", "4Gi"), "8Gi"));
+    let runtime = cache_runtime("demo", &tiered("4Gi", "8Gi"));
+    let worker = with_tmpfs(worker("demo", "4Gi"), "8Gi");
     create_all(&cluster, &[class("capped", "2Gi"), dataset("demo", "cache"), runtime.clone(), worker.clone()]);
     let penstock = protect(&cluster, &json!({}));
     let state = || {
@@ -239,7 +241,8 @@ fn a_refused_repair_is_held_until_its_annotation_is_removed() {
 
 /// A placeholder of `etl` that a ConfigMap owns, created while penstock was away.
 pub fn stray_placeholder(cluster: &Cluster) -> (Value, Value) {
-    let (config, driver) = (cluster.create(&config_map("job-config")), cluster.create(&driver("etl")));
+    let config = cluster.create(&config_map("job-config"));
+    let driver = cluster.create(&driver("etl"));
     (cluster.create(&owned_by(placeholder("tg-etl", "etl"), &config, false)), driver)
 }
 

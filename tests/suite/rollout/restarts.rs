@@ -142,7 +142,8 @@ fn many_caches_that_wait_to_be_idle_share_their_reads() {
     cluster.create(&with(job, &json!({"metadata": {"labels": null}})));
     let _penstock = protect(&cluster, &json!({}));
     let lists = || ["datasets", "pods"].map(|resource| cluster.count_requests("list", resource));
-    let ([datasets, pods], began) = (lists(), std::time::Instant::now());
+    let [datasets, pods] = lists();
+    let began = std::time::Instant::now();
 
     edit_class(&cluster, "3Gi");
     eventually("each has been looked at", || cluster.events("RepairWaiting").len() == CACHES);

@@ -25,10 +25,8 @@ fn served_certificate(server: &Server) -> Vec<u8> {
 fn assert_within_the_charts_memory_limit(penstock: &Penstock) {
     let chart = testbed::yaml(&Installation::template(&json!({})).exits(0).stdout);
     let limit = memory_limit(chart.iter().find(|object| object["kind"] == "Deployment").unwrap());
-    let (peak, limit) = (
-        testbed::memory_mib(penstock.process.id(), "VmHWM"),
-        limit.strip_suffix("Mi").unwrap().parse::<f64>().unwrap(),
-    );
+    let peak = testbed::memory_mib(penstock.process.id(), "VmHWM");
+    let limit = limit.strip_suffix("Mi").unwrap().parse::<f64>().unwrap();
     println!("peak memory: {peak:.0} MiB");
     assert!(peak < limit, "{peak} MiB");
 }
@@ -36,9 +34,11 @@ fn assert_within_the_charts_memory_limit(penstock: &Penstock) {
 #[test]
 fn a_rotated_certificate_is_served_within_ten_seconds_and_a_bad_pair_never_is() {
     let penstock = serving(&cached("images"), &json!({}));
-    let (server, folder) = (&penstock.server, penstock.server.folder.path());
+    let server = &penstock.server;
+    let folder = penstock.server.folder.path();
     under_load(server, || {
-        let (first, next) = (served_certificate(server), server.authority.issue());
+        let first = served_certificate(server);
+        let next = server.authority.issue();
         for (rejected, bad) in (1..).zip([
             Pair { certificate: next.certificate[..300].into(), ..next.clone() },
             Pair { key: next.key[..80].into(), ..next.clone() },

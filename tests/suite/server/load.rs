@@ -23,7 +23,8 @@ impl Drop for Stop<'_> {
 /// Runs `fault` while four clients review a reader of the dataset `images`: over HTTP/1.1 and 2,
 /// each with a lasting connection and with frequent new ones.
 pub fn under_load<T>(server: &Server, fault: impl FnOnce() -> T) -> T {
-    let (stopped, answered) = (AtomicBool::new(false), AtomicUsize::new(0));
+    let stopped = AtomicBool::new(false);
+    let answered = AtomicUsize::new(0);
     let review = review(&reader("app", &["images"]), None);
     let send = |protocol, reviews_per_connection: usize| {
         let mut client = server.authority.client(protocol);

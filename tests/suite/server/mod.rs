@@ -207,7 +207,8 @@ fn a_bad_flag_or_certificate_stops_the_start_and_is_named() {
     start(&taken).says("--admin-listen 127.0.0.1:");
 
     let server = server();
-    let (good, other) = (server.authority.issue(), server.authority.issue());
+    let good = server.authority.issue();
+    let other = server.authority.issue();
     for (pair, why) in [
         (Pair { key: other.key, ..good.clone() }, "--tls-key tls.key: it is not the key of --tls-cert tls.crt"),
         (Pair { key: good.certificate.clone(), ..good.clone() }, "--tls-key tls.key: it does not hold"),

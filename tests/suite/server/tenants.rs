@@ -85,7 +85,9 @@ fn a_flood_of_gangs_with_no_originator_does_not_delay_another_namespace() {
         for n in 0..300 {
             let flood =
                 if n % 30 == 0 { greedy.clone() } else { in_namespace(placeholder("tg", &format!("a{n}")), "noisy") };
-            let (penstock, done, body) = (&penstock, &done, review(&flood, None).to_string());
+            let penstock = &penstock;
+            let done = &done;
+            let body = review(&flood, None).to_string();
             scope.spawn(move || {
                 for _ in (0..50).take_while(|_| !done.load(Relaxed)) {
                     penstock.post("", body.clone());

@@ -8,10 +8,12 @@ fn main() {
     // Caught from the start, so that an early Ctrl-C also cleans up.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     let catch = |kind| runtime.block_on(async { signal(kind).unwrap() });
-    let (mut interrupt, mut terminate) = (catch(SignalKind::interrupt()), catch(SignalKind::terminate()));
+    let mut interrupt = catch(SignalKind::interrupt());
+    let mut terminate = catch(SignalKind::terminate());
 
     let (cluster, penstock) = testbed::sandbox(&binary);
-    let (tools, own) = (std::env::var("PENSTOCK_TEST_BIN").unwrap(), Path::new(&binary).parent().unwrap().display());
+    let tools = std::env::var("PENSTOCK_TEST_BIN").unwrap();
+    let own = Path::new(&binary).parent().unwrap().display();
     println!("A control plane is running on loopback, with penstock installed. In another terminal:\n");
     println!("  export KUBECONFIG={} PATH={tools}:{own}:$PATH\n", cluster.admin_kubeconfig().display());
     println!("Then follow docs/getting-started.md from step 2, or any page of docs/tasks.\n");

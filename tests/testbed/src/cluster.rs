@@ -38,7 +38,8 @@ impl Cluster {
         for (name, text) in [("ca.crt", authority.pem()), ("audit.json", audit.to_string()), ("tokens.csv", tokens)] {
             fs::write(folder.path().join(name), text).unwrap();
         }
-        let (etcd_port, peer) = (free_port(), format!("http://127.0.0.1:{}", free_port()));
+        let etcd_port = free_port();
+        let peer = format!("http://127.0.0.1:{}", free_port());
         let url = format!("http://127.0.0.1:{etcd_port}");
         let mut etcd = tool("etcd");
         etcd.current_dir(&folder).args([

@@ -22,8 +22,10 @@ const MAX_CONNECTIONS: usize = 64;
 
 /// Serves the patch on loopback. Returns a registration for the creation of pods, with this name.
 pub fn patching_webhook(name: &str, patch: &Value) -> Value {
-    let (authority, listener) = (Authority::default(), TcpListener::bind("127.0.0.1:0").unwrap());
-    let (pair, url) = (authority.issue(), format!("https://{}/", listener.local_addr().unwrap()));
+    let authority = Authority::default();
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let pair = authority.issue();
+    let url = format!("https://{}/", listener.local_addr().unwrap());
     let chain = vec![CertificateDer::from_pem_slice(pair.certificate.as_bytes()).unwrap()];
     let builder =
         ServerConfig::builder_with_provider(default_provider().into()).with_safe_default_protocol_versions().unwrap();
@@ -32,8 +34,8 @@ pub fn patching_webhook(name: &str, patch: &Value) -> Value {
     let patch = BASE64_STANDARD.encode(patch.to_string());
     thread::spawn(move || {
         for socket in listener.incoming().flatten().take(MAX_CONNECTIONS) {
-            let (stream, patch) =
-                (StreamOwned::new(ServerConnection::new(tls.clone()).unwrap(), socket), patch.clone());
+            let stream = StreamOwned::new(ServerConnection::new(tls.clone()).unwrap(), socket);
+            let patch = patch.clone();
             thread::spawn(move || serve(BufReader::new(stream), &patch));
         }
     });

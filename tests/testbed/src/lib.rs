@@ -81,7 +81,8 @@ pub fn in_parallel(range: std::ops::Range<usize>, act: impl Fn(usize) + Sync) {
     const LANES: usize = 16;
     std::thread::scope(|scope| {
         for lane in 0..LANES {
-            let (range, act) = (range.clone(), &act);
+            let range = range.clone();
+            let act = &act;
             scope.spawn(move || range.skip(lane).step_by(LANES).for_each(act));
         }
     });

@@ -78,7 +78,8 @@ pub fn worker(runtime: &str, limit: &str) -> Value {
 
 /// Adds the tmpfs of a `processMemory` level to a workload.
 pub fn with_tmpfs(mut workload: Value, size: &str) -> Value {
-    let (name, spec) = ("tiered-store-level-0-memory", &mut workload["spec"]["template"]["spec"]);
+    let name = "tiered-store-level-0-memory";
+    let spec = &mut workload["spec"]["template"]["spec"];
     spec["volumes"] = json!([{"name": name, "emptyDir": {"medium": "Memory", "sizeLimit": size}}]);
     spec["containers"][0]["volumeMounts"] = json!([{"name": name, "mountPath": "/dev/shm"}]);
     workload

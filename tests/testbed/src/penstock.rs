@@ -26,7 +26,8 @@ pub struct Server {
 
 impl Server {
     pub fn new(binary: &str) -> Self {
-        let (folder, authority) = (tempfile::tempdir().unwrap(), Authority::default());
+        let folder = tempfile::tempdir().unwrap();
+        let authority = Authority::default();
         authority.issue().mount(folder.path());
         Self {
             binary: binary.into(),
@@ -132,7 +133,8 @@ fn fetch(client: &reqwest::blocking::Client, port: u16, path: &str) -> Option<(u
 
 impl Penstock {
     pub fn wait_for(&mut self, path: &str) {
-        let (client, port) = (&self.client, self.server.admin_port);
+        let client = &self.client;
+        let port = self.server.admin_port;
         self.process.until(&format!("penstock answers {path}"), || {
             fetch(client, port, path).is_some_and(|reply| reply.0 == 200)
         });
@@ -164,7 +166,8 @@ impl Penstock {
         let runs = || self.metric(&format!("penstock_reconciles_total{{reconciler=\"{reconciler}\""));
         let is_idle = || self.metric("penstock_queue_depth") == 0;
         eventually("the loop is idle", is_idle);
-        let (before, changed) = (runs(), change());
+        let before = runs();
+        let changed = change();
         eventually("the loop has seen the change", || runs() > before && is_idle());
         changed
     }

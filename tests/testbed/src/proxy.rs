@@ -21,12 +21,15 @@ impl Proxy {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let proxy =
             Self { port: listener.local_addr().unwrap().port(), silent: Arc::default(), stopped: Arc::default() };
-        let (silent, stopped) = (proxy.silent.clone(), proxy.stopped.clone());
+        let silent = proxy.silent.clone();
+        let stopped = proxy.stopped.clone();
         thread::spawn(move || {
             for client in listener.incoming().flatten().take_while(|_| !stopped.load(SeqCst)) {
                 let Ok(server) = TcpStream::connect(("127.0.0.1", target)) else { continue };
                 for (from, to) in [(&client, &server), (&server, &client)] {
-                    let (from, to, silent) = (from.try_clone().unwrap(), to.try_clone().unwrap(), silent.clone());
+                    let from = from.try_clone().unwrap();
+                    let to = to.try_clone().unwrap();
+                    let silent = silent.clone();
                     thread::spawn(move || relay(from, to, &silent));
                 }
             }
@@ -42,7 +45,8 @@ impl Proxy {
 
 fn relay(mut from: TcpStream, mut to: TcpStream, silent: &AtomicBool) {
     let _ = to.set_nodelay(true);
-    let (mut buffer, mut lost) = ([0; 16384], false);
+    let mut buffer = [0; 16384];
+    let mut lost = false;
     while let Ok(length @ 1..) = from.read(&mut buffer) {
         lost |= silent.load(SeqCst);
         if !lost && to.write_all(&buffer[..length]).is_err() {

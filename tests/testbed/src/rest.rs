@@ -177,7 +177,8 @@ impl Cluster {
 
     /// Answers 500 to each update of a resource that meets a CEL condition, until the result is deleted.
     pub fn fail_updates(&self, resource: &str, condition: &str) -> Value {
-        let (name, url) = (format!("outage-{}", free_port()), format!("https://127.0.0.1:{}/", free_port()));
+        let name = format!("outage-{}", free_port());
+        let url = format!("https://127.0.0.1:{}/", free_port());
         let webhook = |name: &str, resource: &str, operation: &str, condition: &str| {
             json!({"name": format!("{name}.example.com"), "admissionReviewVersions": ["v1"], "sideEffects": "None",
             "clientConfig": {"url": url}, "matchConditions": [{"name": name, "expression": condition}],

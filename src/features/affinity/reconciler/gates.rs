@@ -13,11 +13,11 @@ use jiff::Timestamp;
 use tracing::info;
 
 use super::nominate::{self, Nominator, Search};
-use super::ungate::{self, Ungated, When};
-use super::waiter::{self, Dependencies, TELL_AFTER, Waiter};
+use super::ungate::{self, GateRemoval, When};
+use super::waiter::{self, Dependencies, EVENT_AFTER, Waiter};
 use crate::controller::context::{ANSWER_LIFETIME, Context};
 use crate::controller::metrics::PATIENT;
-use crate::controller::reconciler::{self, Error, PerKey, Reconciler, Report, Requeue};
+use crate::controller::reconciler::{self, Error, PerKey, Reconciler, Requeue, StatusGuard};
 use crate::controller::timing;
 use crate::features::affinity::nomination;
 use crate::features::affinity::waiting::{self, Awaited, GateDecision, Waiting};
@@ -37,14 +37,14 @@ const POLL_PER_POD: Duration = Duration::from_millis(2);
 /// Its keys are gated pods.
 pub struct Gates<'a> {
     context: &'a Context,
-    states: PerKey<Remembered>,
+    states: PerKey<GateState>,
     dependencies: Dependencies,
     nominator: Nominator,
 }
 
 #[derive(Default)]
-struct Remembered {
-    reports: Vec<Report>,
+struct GateState {
+    reports: Vec<StatusGuard>,
     has_waited_for_data: bool,
     /// Its patience counts from then.
     ready_since: Option<Timestamp>,
@@ -54,7 +54,7 @@ struct Remembered {
     released: Option<Box<str>>,
 }
 
-impl reconciler::KeyState for Remembered {
+impl reconciler::KeyState for GateState {
     fn is_empty(&self) -> bool {
         self.reports.is_empty() && self.released.is_none()
     }
@@ -93,18 +93,19 @@ impl<'a> Gates<'a> {
         }
     }
 
-    async fn step(&self, key: &Key, state: &mut Remembered) -> Result<Requeue, Error> {
+    async fn step(&self, key: &Key, state: &mut GateState) -> Result<Requeue, Error> {
         let context = self.context;
         self.dependencies.forget(key);
         let pod = context.index().gated_pods.get(&key.namespace, &key.name).cloned();
         let Some((pod, consumer)) = pod.as_ref().and_then(|pod| Some((pod, pod.consumer.as_ref()?))) else {
-            *state = Remembered::default();
+            *state = GateState::default();
             return Ok(Requeue::OnChange);
         };
-        let (uid, dependencies) = (&pod.handle.uid, &self.dependencies);
+        let uid = &pod.handle.uid;
+        let dependencies = &self.dependencies;
         let waiter = Waiter { context, key, uid, created: pod.created, dependencies, must_poll: false.into() };
         let Some(gated) = &consumer.gated else {
-            *state = Remembered::default();
+            *state = GateState::default();
             return Ok(release(&waiter, &mut state.reports).await?.unwrap_or(Requeue::OnChange));
         };
         if state.released.as_ref() == Some(uid) {
@@ -112,7 +113,7 @@ impl<'a> Gates<'a> {
         }
         let look_up =
             |facts: &Facts| Waiting::look_up(&context.config, facts, &key.namespace, consumer.opt_in, &consumer.wants);
-        let waiting = context.resolve(|facts| waiter.tracing(facts, look_up)).await?;
+        let waiting = context.resolve(|facts| waiter.record_reads(facts, look_up)).await?;
         let unready = waiting.0.iter().find_map(|awaited| match awaited {
             Awaited::Dataset(unready) => Some(&*unready.name),
             _ => None,
@@ -135,15 +136,20 @@ impl<'a> Gates<'a> {
         handle: &Handle,
         (consumer, gated): (&Consumer, &Gated),
         dataset: &str,
-        state: &mut Remembered,
+        state: &mut GateState,
     ) -> Result<Requeue, Error> {
-        let (context, patience) = (self.context, nomination::patience(&consumer.wants, gated.is_queued));
+        let context = self.context;
+        let patience = nomination::patience(&consumer.wants, gated.is_queued);
         let is_placed = waiting::applies_to(&context.config, consumer.opt_in);
-        let search = match gated.fit.as_ref().filter(|_| is_placed && !gated.is_nominated && !state.has_failed) {
-            Some(fit) => self.nominator.search(pod, &consumer.wants, fit, patience).await.unwrap_or(Search::Nothing),
-            None => Search::Nothing,
+        let may_nominate = is_placed && !gated.is_nominated && !state.has_failed;
+        let search = match &gated.fit {
+            Some(fit) if may_nominate => {
+                self.nominator.search(pod, &consumer.wants, fit, patience).await.unwrap_or(Search::Nothing)
+            }
+            _ => Search::Nothing,
         };
-        let (mut node, mut nominated) = (String::new(), gated.is_nominated.then(|| handle.clone()));
+        let mut node = String::new();
+        let mut nominated = gated.is_nominated.then(|| handle.clone());
         match (search, patience) {
             (Search::Found(found), _) => (nominated, node) = (nominate::nominate(pod, handle, &found).await, found),
             (Search::Full(wait), Some(patience)) => {
@@ -169,7 +175,7 @@ impl<'a> Gates<'a> {
         let is_done = is_plain && context.writer.patch(pod.key, latest, &[Edit::RemoveOnlyGate]).await.is_ok();
         let retry = if is_done { Ok(None) } else { release(pod, &mut state.reports).await };
         if matches!(retry, Ok(None)) {
-            *state = Remembered { released: Some(pod.uid.into()), ..Remembered::default() };
+            *state = GateState { released: Some(pod.uid.into()), ..GateState::default() };
             return Ok(Requeue::OnChange);
         }
         state.has_failed = true;
@@ -186,8 +192,13 @@ impl<'a> Gates<'a> {
 }
 
 /// Says what data a pod still waits for. Returns `None` if that wait is over.
-fn report_wait(pod: &Waiter, waiting: &Waiting, decision: GateDecision, reports: &mut Vec<Report>) -> Option<Requeue> {
-    let tell_at = timing::after(pod.created, TELL_AFTER);
+fn report_wait(
+    pod: &Waiter,
+    waiting: &Waiting,
+    decision: GateDecision,
+    reports: &mut Vec<StatusGuard>,
+) -> Option<Requeue> {
+    let tell_at = timing::after(pod.created, EVENT_AFTER);
     let (event, requeue) = match decision {
         GateDecision::Open(_) => return None,
         GateDecision::ClosedUntil(time) if pod.context.now() < tell_at => return Some(Requeue::At(time.min(tell_at))),
@@ -205,20 +216,22 @@ fn report_wait(pod: &Waiter, waiting: &Waiting, decision: GateDecision, reports:
 }
 
 /// Reads a pod, and lets it go. Returns when to try again, if that could not be done.
-async fn release(pod: &Waiter<'_>, reports: &mut Vec<Report>) -> Result<Option<Requeue>, Error> {
+async fn release(pod: &Waiter<'_>, reports: &mut Vec<StatusGuard>) -> Result<Option<Requeue>, Error> {
     let context = pod.context;
     let refusal = match ungate::remove_gate(&context.live_client(), pod.key, When::Due(context.now())).await {
-        Ok(Ungated::Done(waiting, cutoff)) => {
+        Ok(GateRemoval::Done(waiting, cutoff)) => {
             info!(object = %pod.key, "let go");
             if let Some(cutoff) = cutoff {
                 context.events.post(pod.cut_off(cutoff, &waiting, "It was let go"));
             }
             return Ok(None);
         }
-        Ok(Ungated::Withdrawn) => return Ok(None),
+        Ok(GateRemoval::Withdrawn) => return Ok(None),
         // The watch has yet to agree with the live read, and either may be the one that is behind.
-        Ok(Ungated::NotGated | Ungated::StillWaiting) => return Ok(Some(context.requeue_after(ANSWER_LIFETIME))),
-        Ok(Ungated::Denied(denial)) => denial,
+        Ok(GateRemoval::NotGated | GateRemoval::StillWaiting) => {
+            return Ok(Some(context.requeue_after(ANSWER_LIFETIME)));
+        }
+        Ok(GateRemoval::Denied(denial)) => denial,
         Err(error) if error.is_refusal() => error.to_string(),
         Err(error) => return Err(error.into()),
     };

@@ -196,7 +196,8 @@ impl Rooms {
 
 /// Returns what a node's pods request, with their uids.
 async fn read(context: &Context, node: &str) -> Option<(Room, HashSet<Box<str>>)> {
-    let (mut taken, mut uids) = (Room::new(), HashSet::new());
+    let mut taken = Room::new();
+    let mut uids = HashSet::new();
     let count = |text: &str| {
         if let Ok(Object { metadata: Some(meta), spec: Some(spec) }) = json::parse(text) {
             totals::add(&mut taken, &totals::requests(&spec));
@@ -210,6 +211,6 @@ async fn read(context: &Context, node: &str) -> Option<(Room, HashSet<Box<str>>)
 
 /// Has the scheduler try a node first for a pod. An empty name withdraws that.
 pub async fn set_nominated_node(writer: &Writer, key: &Key, handle: &Handle, node: &str) -> Result<Handle, ApiError> {
-    let outline = Outline::of_stored(handle, PodSpecAt::Nowhere);
+    let outline = Outline::from_stored(handle, PodSpecAt::Nowhere);
     writer.send_patch(key, Route::Status, &outline, &[Edit::Nominate(node.into())]).await
 }

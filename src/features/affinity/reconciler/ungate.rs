@@ -28,7 +28,7 @@ pub enum When {
 }
 
 /// What became of a gated pod.
-pub enum Ungated {
+pub enum GateRemoval {
     /// It was let go. With a cutoff, its wait was cut short.
     Done(Waiting, Option<Cutoff>),
     /// It is gone, or has no gate any more.
@@ -41,23 +41,25 @@ pub enum Ungated {
 }
 
 /// Decides from the whole pod, and then adds its terms and removes its gate in one patch.
-pub async fn remove_gate(client: &LiveClient<'_>, key: &Key, when: When) -> Result<Ungated, ApiError> {
+pub async fn remove_gate(client: &LiveClient<'_>, key: &Key, when: When) -> Result<GateRemoval, ApiError> {
     let config = &*client.live.config;
     let text = client.live.api.get_text(key).await?.unwrap_or_default();
     let object = json::parse::<Object>(&text).unwrap_or_default();
-    let (meta, spec) = (object.metadata.unwrap_or_default(), object.spec.unwrap_or_default());
+    let meta = object.metadata.unwrap_or_default();
+    let spec = object.spec.unwrap_or_default();
     let Some(gate) = spec.gate(marks::GATE) else {
-        if !unscheduled::holds_room_in_vain(&meta, &spec, &text) {
-            return Ok(Ungated::NotGated);
+        if !unscheduled::has_stale_nomination(&meta, &spec, &text) {
+            return Ok(GateRemoval::NotGated);
         }
-        nominate::set_nominated_node(client.writer, key, &Handle::of(&meta), "").await?;
-        return Ok(Ungated::Withdrawn);
+        nominate::set_nominated_node(client.writer, key, &Handle::from_meta(&meta), "").await?;
+        return Ok(GateRemoval::Withdrawn);
     };
 
     let subject = Subject::stored_pod(&meta, &spec);
     let decide = |facts: &Facts| {
         let context = RuleContext { config, facts, source: Source::Cluster };
-        let waiting = Waiting::look_up(config, facts, &key.namespace, OptIn::of(&meta), &Wants::of(&meta, &spec));
+        let waiting =
+            Waiting::look_up(config, facts, &key.namespace, OptIn::from_labels(&meta), &Wants::from_pod(&meta, &spec));
         (waiting, affinity::release(&Case { context: &context, subject: &subject, cache_part: None }))
     };
     let (waiting, verdict) = client.resolve(decide).await?;
@@ -67,11 +69,11 @@ pub async fn remove_gate(client: &LiveClient<'_>, key: &Key, when: When) -> Resu
         When::Always if denial.is_some() => (vec![SpecEdit::RemoveGate { gate }.into()], None),
         When::Always => (verdict.edits, None),
         When::Due(now) => match (waiting.judge(config, meta.creation_timestamp.parse().unwrap_or(now), now), denial) {
-            (GateDecision::Open(_), Some(denial)) => return Ok(Ungated::Denied(denial)),
+            (GateDecision::Open(_), Some(denial)) => return Ok(GateRemoval::Denied(denial)),
             (GateDecision::Open(cutoff), None) => (verdict.edits, cutoff),
-            _ => return Ok(Ungated::StillWaiting),
+            _ => return Ok(GateRemoval::StillWaiting),
         },
     };
-    client.writer.patch_with_spec(key, &Handle::of(&meta), PodSpecAt::Pod(&spec), &edits).await?;
-    Ok(Ungated::Done(waiting, cutoff))
+    client.writer.patch_with_spec(key, &Handle::from_meta(&meta), PodSpecAt::Pod(&spec), &edits).await?;
+    Ok(GateRemoval::Done(waiting, cutoff))
 }

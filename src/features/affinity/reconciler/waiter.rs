@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use crate::controller::context::{ANSWER_LIFETIME, Context};
 use crate::controller::event::Event;
 use crate::controller::metrics::{OVERDUE, WAITING};
-use crate::controller::reconciler::{Report, Requeue};
+use crate::controller::reconciler::{Requeue, StatusGuard};
 use crate::controller::timing;
 use crate::features::affinity::waiting::{Awaited, Cutoff, GateDecision, Waiting};
 use crate::features::health;
@@ -21,7 +21,7 @@ use crate::model::text::{Message, message};
 use crate::rules::facts::Facts;
 
 /// What has waited this long gets an Event that says for what.
-pub const TELL_AFTER: Duration = Duration::from_secs(10);
+pub const EVENT_AFTER: Duration = Duration::from_secs(10);
 
 /// A pod or a Workload that waits.
 pub struct Waiter<'a> {
@@ -47,8 +47,8 @@ pub fn woken_by(dependencies: &Dependencies, change: &Change) -> Vec<Key> {
 
 impl Waiter<'_> {
     /// Makes a decision, and has whatever it read wake the waiter.
-    pub fn tracing<T>(&self, facts: &Facts, decide: impl FnOnce(&Facts) -> T) -> T {
-        let (decision, read) = facts.tracing(decide);
+    pub fn record_reads<T>(&self, facts: &Facts, decide: impl FnOnce(&Facts) -> T) -> T {
+        let (decision, read) = facts.record_reads(decide);
         self.dependencies.add(self.key, &read);
         // A pod is read only for its labels, and one that has opted in is watched.
         if read.iter().any(|key| key.kind != Kind::Pod && !self.context.is_watched(key)) {
@@ -83,14 +83,14 @@ impl Waiter<'_> {
     }
 
     /// Counts it as waiting for a dataset of its namespace. One that may go still counts, since its release may fail.
-    pub fn count(&self, decision: GateDecision, dataset: &str) -> Report {
+    pub fn count(&self, decision: GateDecision, dataset: &str) -> StatusGuard {
         let has_timed_out =
             timing::after(self.created, self.context.config.affinity.wait_timeout) <= self.context.now();
         let is_overdue = has_timed_out || matches!(decision, GateDecision::Overdue(_));
         self.count_as(if is_overdue { OVERDUE } else { WAITING }, dataset)
     }
 
-    pub fn count_as(&self, state: &str, dataset: &str) -> Report {
+    pub fn count_as(&self, state: &str, dataset: &str) -> StatusGuard {
         self.context.metrics.show_waiting(self.key.kind, state, &Key::new(Kind::Dataset, &self.key.namespace, dataset))
     }
 
@@ -117,7 +117,8 @@ pub struct Dependencies {
 
 impl Dependencies {
     pub fn add(&self, dependant: &Key, objects: &[Key]) {
-        let (mut by_object, mut by_dependant) = (self.by_object.borrow_mut(), self.by_dependant.borrow_mut());
+        let mut by_object = self.by_object.borrow_mut();
+        let mut by_dependant = self.by_dependant.borrow_mut();
         let (dependant, mut hashes) =
             by_dependant.remove_entry(dependant).unwrap_or_else(|| (dependant.clone().into(), Vec::new()));
         for hash in objects.iter().map(|object| self.hasher.hash_one(object)) {

@@ -40,7 +40,9 @@ fn each_use_of_a_dataset_has_its_edits() {
 
 #[test]
 fn a_pods_own_zone_or_region_cancels_only_the_preferences_at_that_level_and_wider() {
-    let (node, zone, region) = ("fluid.io/s-ml-images", "topology.kubernetes.io/zone", "topology.kubernetes.io/region");
+    let node = "fluid.io/s-ml-images";
+    let zone = "topology.kubernetes.io/zone";
+    let region = "topology.kubernetes.io/region";
     let expressions = [zone, region].map(|key| json!({"key": key, "operator": "In", "values": ["a"]}));
     let required = json!({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [{"matchExpressions": expressions}]}});
     let [dataset, runtime, claim] = cached("images");

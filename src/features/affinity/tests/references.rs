@@ -24,7 +24,8 @@ fn a_reference_takes_its_targets_keys_and_selector_and_keeps_its_own_name() {
         let mut objects = referring_to(&format!("dataset://ml/{name}{path}"));
         objects.push(with(target, &json!({"metadata": {"uid": "target-uid"}})));
         objects.push(with(runtime, &json!({"spec": {"fuse": {"nodeSelector": {"pool": "a"}}}})));
-        let (fixture, label) = (Fixture::new(&objects, &json!({})), format!("fluid.io/s-{label}"));
+        let fixture = Fixture::new(&objects, &json!({}));
+        let label = format!("fluid.io/s-{label}");
         assert_eq!(preferred_keys(&fixture.admit(&team_reader()).object), [&label]);
         let required = fixture.admit(&requiring(team_reader(), "shared"));
         assert_eq!(required_keys(&required.object), ["pool", &label]);

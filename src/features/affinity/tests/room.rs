@@ -105,7 +105,8 @@ fn the_node_is_one_that_the_pod_may_run_on_with_a_ready_worker_and_room_and_the_
     ] {
         let text = pod.to_string();
         let Object { metadata: Some(meta), spec: Some(spec) } = json::parse(&text).unwrap() else { unreachable!() };
-        let (wants, fit) = (Wants::of(&meta, &spec), Fit::of(&meta, &spec).unwrap());
+        let wants = Wants::from_pod(&meta, &spec);
+        let fit = Fit::from_pod(&meta, &spec).unwrap();
         let candidates = fixture.decide(|context| {
             nomination::candidates(
                 context,

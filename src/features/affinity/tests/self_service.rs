@@ -17,7 +17,8 @@ fn unlabelled() -> Value {
 
 #[test]
 fn a_namespace_opts_in_its_pods_but_for_fluids_own_and_those_that_refuse() {
-    let (opted, plain) = (fixture(&json!({marks::INJECT: "true"})), fixture(&json!({})));
+    let opted = fixture(&json!({marks::INJECT: "true"}));
+    let plain = fixture(&json!({}));
     for (fixture, pod, is_placed) in [
         (&opted, unlabelled(), true),
         (&plain, unlabelled(), false),

@@ -91,7 +91,8 @@ fn a_record_that_is_malformed_or_names_what_the_pod_lacks_is_absent() {
         fixture.admit(&with(pod, &json!({"metadata": {"annotations": {marks::TERMS: record}}})))
     };
     assert!(terms(&moved(record).object)[0].is_empty());
-    let (later, elsewhere) = (record.replace("v1", "v2"), record.replace("r0", "r1"));
+    let later = record.replace("v1", "v2");
+    let elsewhere = record.replace("r0", "r1");
     for forged in [
         "",
         "v1",
@@ -131,7 +132,8 @@ fn a_second_review_after_any_change_gives_what_a_fresh_pod_gets_and_keeps_the_us
     let withdrawals = Cell::new(0);
     let cases = (0..2_usize, any_use(), any_use(), required, subsequence(weighted.to_vec(), 0..=2));
     check(1500, &cases, |(which, before, after, required, preferred)| {
-        let (fixture, required) = (&fixtures[which], json!((!required.is_empty()).then_some(required)));
+        let fixture = &fixtures[which];
+        let required = json!((!required.is_empty()).then_some(required));
         let own = |pod| with_affinity(pod, &required, &json!(preferred));
         let again = fixture.admit(&carrying(&fixture.admit(&own(before)).object, after.clone()));
         withdrawals.update(|count| count + usize::from(!again.reason("terms-withdrawn").is_empty()));

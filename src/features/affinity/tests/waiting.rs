@@ -18,7 +18,8 @@ fn cluster() -> Vec<Value> {
 
 #[test]
 fn a_pod_is_gated_only_where_it_could_be_let_go() {
-    let (wait, deny) = (json!({}), json!({"affinity": {"unbound": "deny"}}));
+    let wait = json!({});
+    let deny = json!({"affinity": {"unbound": "deny"}});
     let needs = |name| requiring(reader("app", &[name]), name);
     let pinned = |pod| with(pod, &json!({"spec": {"nodeName": "a"}}));
     let no_loop = with(wait.clone(), &json!({"repair": {"mode": "off"}}));

@@ -4,7 +4,7 @@ use async_trait::async_trait;
 
 use crate::controller::context::Context;
 use crate::controller::event::Event;
-use crate::controller::reconciler::{Error, PerKey, Reconciler, Report, Requeue};
+use crate::controller::reconciler::{Error, PerKey, Reconciler, Requeue, StatusGuard};
 use crate::features::health::diagnosis::{self, Diagnosis};
 use crate::model::index::cache_pod::CachePod;
 use crate::model::index::record::Record;
@@ -16,7 +16,7 @@ use crate::model::text::message;
 /// The keys are caches' pods.
 pub struct Failures<'a> {
     context: &'a Context,
-    reports: PerKey<Vec<Report>>,
+    reports: PerKey<Vec<StatusGuard>>,
 }
 
 impl<'a> Failures<'a> {
@@ -52,9 +52,9 @@ impl Reconciler for Failures<'_> {
     async fn reconcile(&self, key: &Key) -> Result<Requeue, Error> {
         let event = {
             let index = self.context.index();
-            index.cache_pod(key).and_then(|pod| standing(self.context, &index, key, pod))
+            index.cache_pod(key).and_then(|pod| current_failure(self.context, &index, key, pod))
         };
-        let keep = async |reports: &mut Vec<Report>| {
+        let keep = async |reports: &mut Vec<StatusGuard>| {
             *reports = Vec::from_iter(event.map(|event| self.context.events.keep(event)))
         };
         self.reports.with(key, keep).await;
@@ -63,9 +63,12 @@ impl Reconciler for Failures<'_> {
 }
 
 /// Returns the Event about a failure that the pod's status shows.
-fn standing(context: &Context, index: &Index, key: &Key, pod: &CachePod) -> Option<Event> {
+fn current_failure(context: &Context, index: &Index, key: &Key, pod: &CachePod) -> Option<Event> {
     // A pod that is being deleted exits because it was told to.
-    let runtime = index.runtime(&pod.component.runtime_key(&key.namespace)).filter(|_| !pod.handle.deleting)?;
+    if pod.handle.deleting {
+        return None;
+    }
+    let runtime = index.runtime(&pod.component.runtime_key(&key.namespace))?;
     let since = context.now().checked_sub(context.config.repair.event_renewal).ok()?;
     event(context, index, key, pod, &diagnosis::diagnose(key, pod, runtime, since)?)
 }

@@ -9,7 +9,7 @@ use async_trait::async_trait;
 
 use crate::controller::context::Context;
 use crate::controller::event::Event;
-use crate::controller::reconciler::{self, Error, PerKey, Reconciler, Report, Requeue};
+use crate::controller::reconciler::{self, Error, PerKey, Reconciler, Requeue, StatusGuard};
 use crate::features::health::cache::Cache;
 use crate::features::health::mount;
 use crate::features::memory;
@@ -28,17 +28,17 @@ const POLL: Duration = Duration::from_secs(15);
 /// Its keys are the nodes that have FUSE pods.
 pub struct Mounts<'a> {
     context: &'a Context,
-    states: PerKey<Remembered>,
+    states: PerKey<NodeState>,
 }
 
 #[derive(Default)]
-struct Remembered {
+struct NodeState {
     /// The FUSE pods as they were when the node's pods were last listed: each one's uid and run.
     checked: Vec<(Box<str>, Option<Run>)>,
-    reports: Vec<Report>,
+    reports: Vec<StatusGuard>,
 }
 
-impl reconciler::KeyState for Remembered {
+impl reconciler::KeyState for NodeState {
     fn is_empty(&self) -> bool {
         self.checked.is_empty() && self.reports.is_empty()
     }
@@ -72,7 +72,7 @@ impl<'a> Mounts<'a> {
         Self { context, states: PerKey::default() }
     }
 
-    async fn step(&self, node: &Key, state: &mut Remembered) -> Result<Requeue, Error> {
+    async fn step(&self, node: &Key, state: &mut NodeState) -> Result<Requeue, Error> {
         let context = self.context;
         context.require_current(&[&memory::check::tables()[..], &[Table::CachePods]].concat(), "")?;
         let fuse_pods: Vec<_> = mount::fuse_pods(&context.index(), &node.name)
@@ -87,22 +87,27 @@ impl<'a> Mounts<'a> {
             .api
             .list_cached(&Query::pods_on(&node.name), |text| reports.extend(self.report(text).into_iter().flatten()))
             .await?;
-        *state = Remembered { checked: fuse_pods, reports };
+        *state = NodeState { checked: fuse_pods, reports };
         Ok(if state.reports.is_empty() { Requeue::OnChange } else { context.requeue_after(POLL) })
     }
 
     /// Counts and tells a pod, if it has a mount that has died.
-    fn report(&self, text: &str) -> Option<[Report; 2]> {
-        let (context, index) = (self.context, self.context.index());
+    fn report(&self, text: &str) -> Option<[StatusGuard; 2]> {
+        let context = self.context;
+        let index = self.context.index();
         let Object { metadata: Some(meta), spec: Some(spec) } = json::parse(text).ok()? else { return None };
         // A FUSE pod that no watch shows would be taken for gone.
         let is_seen = |cache: &Cache| context.config.watch.is_complete(Kind::Pod, &cache.key.namespace);
-        let since = pod_status::mounted_by(text).filter(|_| !meta.is_deleting())?;
-        let (dataset, fault) =
-            mount::of_pod(&index, &meta.namespace, &spec, Some(since)).into_iter().find_map(|(dataset, mount)| {
-                let fault = mount.fault(&Cache::of(&index, &dataset).filter(is_seen)?)?;
+        if meta.is_deleting() {
+            return None;
+        }
+        let since = pod_status::mounted_by(text)?;
+        let (dataset, fault) = mount::pod_mounts(&index, &meta.namespace, &spec, Some(since)).into_iter().find_map(
+            |(dataset, mount)| {
+                let fault = mount.fault(&Cache::find(&index, &dataset).filter(is_seen)?)?;
                 Some((dataset, fault))
-            })?;
+            },
+        )?;
         let event = Event::warning(
             &Key::new(Kind::Pod, &meta.namespace, &meta.name),
             &meta.uid,

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use crate::cluster::users::UserLookup;
 use crate::controller::context::Context;
 use crate::controller::event::Event;
-use crate::controller::reconciler::{Error, PerKey, Reconciler, Report, Requeue};
+use crate::controller::reconciler::{Error, PerKey, Reconciler, Requeue, StatusGuard};
 use crate::features::{health, memory};
 use crate::model::fluid::dataset::{Binding, Dataset};
 use crate::model::index::{Change, Index};
@@ -20,7 +20,7 @@ const POLL: Duration = Duration::from_secs(30);
 /// Its keys are Datasets.
 pub struct Outages<'a> {
     context: &'a Context,
-    reports: PerKey<Vec<Report>>,
+    reports: PerKey<Vec<StatusGuard>>,
     users: UserLookup,
 }
 
@@ -48,7 +48,7 @@ impl<'a> Outages<'a> {
         Self { context, reports: PerKey::default(), users: UserLookup::default() }
     }
 
-    async fn step(&self, key: &Key, reports: &mut Vec<Report>) -> Result<Requeue, Error> {
+    async fn step(&self, key: &Key, reports: &mut Vec<StatusGuard>) -> Result<Requeue, Error> {
         let context = self.context;
         context.require_current(&memory::check::tables(), &key.namespace)?;
         // A reference's users count as those of the Dataset that it mounts.

@@ -94,7 +94,8 @@ fn a_try_ends_when_kueue_says_no_or_after_two_seconds() {
             json!({"type": "QuotaReserved", "status": "False", "reason": reason, "observedGeneration": generation});
         with(stored(&fixture, pod), &json!({"metadata": {"generation": 2}, "status": {"conditions": [answer]}}))
     };
-    let (plain, asking) = (prefers("images"), patient(prefers("images"), "1m"));
+    let plain = prefers("images");
+    let asking = patient(prefers("images"), "1m");
     let mut too_many = queued(&asking);
     too_many["spec"]["podSets"][0]["count"] = 111.into();
     assert!(fixture.admit(&too_many).reason("cache-tried").starts_with("for one try"));

@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 use testbed::objects::*;
 
 use crate::features::kueue;
-use crate::features::kueue::phases::Plan;
-use crate::features::kueue::workload::{Trigger, Workload};
+use crate::features::kueue::phases::WorkloadPlan;
+use crate::features::kueue::workload::{QueuedJob, Trigger};
 use crate::json;
 use crate::json::view::WorkloadView;
 use crate::model::edit::Edit;
@@ -42,14 +42,14 @@ pub fn stored(fixture: &Fixture, pod: &Value) -> Value {
     with(fixture.admit(&queued(pod)).object, &json!({"metadata": {"creationTimestamp": Timestamp::UNIX_EPOCH}}))
 }
 
-pub fn plan_at(fixture: &Fixture, workload: &Value, second: i64) -> Plan {
+pub fn plan_at(fixture: &Fixture, workload: &Value, second: i64) -> WorkloadPlan {
     let text = workload.to_string();
     let workload: WorkloadView = json::parse(&text).unwrap();
     let now = Trigger::Stored(Timestamp::from_second(second).unwrap());
-    fixture.decide(|context| kueue::decide(context, &Workload::of("ml", &workload), now))
+    fixture.decide(|context| kueue::decide(context, &QueuedJob::from_view("ml", &workload), now))
 }
 
-fn activates(plan: &Plan) -> bool {
+fn activates(plan: &WorkloadPlan) -> bool {
     plan.verdict.edits.iter().any(|edit| matches!(edit, Edit::SetActive(true)))
 }
 

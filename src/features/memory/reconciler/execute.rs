@@ -6,8 +6,8 @@ use crate::cluster::error::ApiError;
 use crate::controller::attempts::{self, LastStored};
 use crate::controller::context::Context;
 use crate::controller::event::Event;
-use crate::controller::messages::{self, lasting};
-use crate::controller::reconciler::{self, Error, Report};
+use crate::controller::messages::{self, ongoing};
+use crate::controller::reconciler::{self, Error, StatusGuard};
 use crate::controller::timing;
 use crate::controller::writer::{self, Route, Writer};
 use crate::features::memory::next_step::{Action, Observed};
@@ -24,15 +24,15 @@ use crate::rules::finding::{Finding, NewCorrection};
 use crate::rules::repair_plan::PodResize;
 
 #[derive(Default)]
-pub struct Remembered {
-    pub reports: Vec<Report>,
+pub struct PodState {
+    pub reports: Vec<StatusGuard>,
     pub stored: LastStored,
     /// The last resize. If the pod lacks that size, it was reverted.
     pub sent: Option<Sent>,
     /// How many resizes in a row have been refused.
     pub refusals: u32,
     /// Its workload would not take a correction, which is offered again at this time. The report says why.
-    pub correction_refused: Option<(Timestamp, Report)>,
+    pub correction_refused: Option<(Timestamp, StatusGuard)>,
 }
 
 pub struct Sent {
@@ -42,7 +42,7 @@ pub struct Sent {
     pub event: Event,
 }
 
-impl reconciler::KeyState for Remembered {
+impl reconciler::KeyState for PodState {
     fn is_empty(&self) -> bool {
         let has_refusals = self.refusals > 0 || self.correction_refused.is_some();
         self.reports.is_empty() && self.stored.is_empty() && self.sent.is_none() && !has_refusals
@@ -52,12 +52,13 @@ impl reconciler::KeyState for Remembered {
 pub struct Step<'a> {
     pub context: &'a Context,
     pub seen: &'a Observed,
-    pub state: &'a mut Remembered,
+    pub state: &'a mut PodState,
 }
 
 impl Step<'_> {
     pub async fn execute(mut self, action: Action) -> Result<(), Error> {
-        let (context, Observed { finding, pod: (key, pod), .. }) = (self.context, self.seen);
+        let context = self.context;
+        let Observed { finding, pod: (key, pod), .. } = self.seen;
         match action {
             Action::Rest(_) | Action::Wait(_) => {}
             Action::Correct(new) => self.correct(&new).await?,
@@ -96,7 +97,8 @@ impl Step<'_> {
         &mut self,
         new @ NewCorrection { workload, handle, correction, .. }: &NewCorrection,
     ) -> Result<(), ApiError> {
-        let (context, Observed { finding, pod: (key, pod), .. }) = (self.context, self.seen);
+        let context = self.context;
+        let Observed { finding, pod: (key, pod), .. } = self.seen;
         let edit = Edit::SetAnnotation { key: marks::MEMORY, value: correction.to_annotation() };
         match context.writer.patch(workload, handle, &[edit]).await {
             Err(error) if error.is_refusal() => {
@@ -138,11 +140,13 @@ impl Step<'_> {
     }
 
     async fn give_up(&mut self, handle: &Handle, progress: &Progress, phase: Phase) -> Result<(), ApiError> {
-        let (context, timing) = (self.context, self.context.timing());
+        let context = self.context;
+        let timing = self.context.timing();
         let given_up = attempts::given_up(progress, phase, timing.after_refusals(self.state.refusals));
-        context.writer.patch(&self.seen.pod.0, handle, &writer::storing(handle, Some(&given_up))).await?;
+        context.writer.patch(&self.seen.pod.0, handle, &writer::progress_edits(handle, Some(&given_up))).await?;
         self.state.stored.remember(handle, Some(&given_up));
-        (self.state.sent, self.state.refusals) = (None, self.state.refusals.saturating_add(1));
+        self.state.sent = None;
+        self.state.refusals = self.state.refusals.saturating_add(1);
         context.metrics.count_failed(&self.seen.finding);
         Ok(())
     }
@@ -180,7 +184,7 @@ pub fn memory_raised(pod: &Key, runtime: &Key, uid: &str, new: &NewCorrection) -
 pub fn correction_refused(finding: &Finding, workload: &Key, refusal: &str) -> Event {
     let message =
         message!("Only this pod gets more memory after its OOM kill, since {workload} cannot be annotated: {refusal}");
-    lasting(finding, "HeadroomShort", message)
+    ongoing(finding, "HeadroomShort", message)
 }
 
 /// Stores the progress of a resize on its pod, with all that nothing would show once the resize is made.
@@ -189,9 +193,11 @@ async fn prepare_resize(
     resize @ PodResize { key, pod, .. }: &PodResize,
     progress: &Progress,
 ) -> Result<Handle, ApiError> {
-    let (mut handle, raise) = (pod.handle.clone(), resize::record(resize));
-    if let Some(limit) =
-        raise.filter(|_| pod.admitted_limit.is_none()).and_then(|raise| resize::admitted_limit(pod, raise.container))
+    let mut handle = pod.handle.clone();
+    let raise = resize::record(resize);
+    if pod.admitted_limit.is_none()
+        && let Some(raise) = raise
+        && let Some(limit) = resize::admitted_limit(pod, raise.container)
     {
         let edit = Edit::AddCondition {
             name: marks::ADMITTED_LIMIT,
@@ -199,14 +205,15 @@ async fn prepare_resize(
             is_first: !pod.has_conditions,
         };
         handle =
-            writer.send_patch(key, Route::Status, &Outline::of_stored(&handle, PodSpecAt::Nowhere), &[edit]).await?;
+            writer.send_patch(key, Route::Status, &Outline::from_stored(&handle, PodSpecAt::Nowhere), &[edit]).await?;
     }
+    let tmpfs_cap = if pod.is_capped() { pod.tmpfs_cap } else { None };
     let notes = [
-        (marks::TMPFS_CAP, pod.tmpfs_cap.filter(|_| pod.is_capped()).map(|cap| cap.to_string())),
+        (marks::TMPFS_CAP, tmpfs_cap.map(|cap| cap.to_string())),
         (marks::RESIZE, raise.map(LastResize::to_annotation)),
         (marks::ASKED, Some(resize::asked(resize).to_annotation())),
     ];
-    let mut edits = writer::storing(&handle, Some(progress));
+    let mut edits = writer::progress_edits(&handle, Some(progress));
     edits.extend(notes.into_iter().filter_map(|(key, value)| Some(Edit::SetAnnotation { key, value: value? })));
     writer.patch(key, &handle, &edits).await
 }
@@ -218,5 +225,5 @@ async fn send_resize(
     handle: &Handle,
 ) -> Result<Handle, ApiError> {
     let edits: Vec<_> = edits.iter().cloned().map(Edit::Spec).collect();
-    writer.send_patch(key, Route::Resize, &Outline::of_stored(handle, PodSpecAt::Pod(&pod.spec())), &edits).await
+    writer.send_patch(key, Route::Resize, &Outline::from_stored(handle, PodSpecAt::Pod(&pod.spec())), &edits).await
 }

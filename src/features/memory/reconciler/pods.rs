@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 
-use super::execute::{Remembered, Step};
+use super::execute::{PodState, Step};
 use crate::cluster::error::ApiError;
 use crate::cluster::live::Live;
 use crate::controller::context::{ANSWER_LIFETIME, Context};
@@ -23,7 +23,7 @@ use crate::rules::repair_plan::Wait;
 /// Its keys are caches' pods.
 pub struct Pods<'a> {
     context: &'a Context,
-    states: PerKey<Remembered>,
+    states: PerKey<PodState>,
 }
 
 #[async_trait(?Send)]
@@ -41,7 +41,9 @@ impl Reconciler for Pods<'_> {
         match (&change.before, &change.after) {
             _ if matches!(change.table, Table::CachePods | Table::EnginePods) => vec![change.key.clone()],
             // Most changes of a workload are of its counts, on which no pod's size depends.
-            (Some(Record::Workload(before)), Some(Record::Workload(after))) if bearing(before) == bearing(after) => {
+            (Some(Record::Workload(before)), Some(Record::Workload(after)))
+                if sizing_inputs(before) == sizing_inputs(after) =>
+            {
                 Vec::new()
             }
             (_, Some(Record::Workload(workload))) => {
@@ -69,7 +71,7 @@ impl<'a> Pods<'a> {
         Self { context, states: PerKey::default() }
     }
 
-    async fn step(&self, key: &Key, state: &mut Remembered) -> Result<Requeue, Error> {
+    async fn step(&self, key: &Key, state: &mut PodState) -> Result<Requeue, Error> {
         let context = self.context;
         context.require_current(&[check::tables(), sizing::tables()].concat(), &key.namespace)?;
         let Some(mut seen) = self.observe(&context.index(), key, state) else { return Ok(Requeue::OnChange) };
@@ -108,8 +110,9 @@ impl<'a> Pods<'a> {
         Ok(retry.map_or(requeue, |time| requeue.min(Requeue::At(time))))
     }
 
-    async fn observe_live(&self, watched: &Observed, state: &mut Remembered) -> Result<Option<Observed>, Error> {
-        let (context, (key, pod)) = (self.context, &watched.pod);
+    async fn observe_live(&self, watched: &Observed, state: &mut PodState) -> Result<Option<Observed>, Error> {
+        let context = self.context;
+        let (key, pod) = &watched.pod;
         let mut index = read_pod(&context.live, key, &pod.component).await?;
         let live = index.cache_pod(key);
         let was_killed =
@@ -134,13 +137,14 @@ impl<'a> Pods<'a> {
     }
 
     /// Looks at a pod, and reports what is wrong with it. Returns `None` if there is nothing to do.
-    fn observe(&self, index: &Index, key: &Key, state: &mut Remembered) -> Option<Observed> {
+    fn observe(&self, index: &Index, key: &Key, state: &mut PodState) -> Option<Observed> {
         let context = self.context;
         let Some(pod) = index.cache_pod(key).map(|pod| (key.clone(), pod.clone())) else {
-            *state = Remembered::default();
+            *state = PodState::default();
             return None;
         };
-        let (finding, handle) = (check::check(index, &context.config, &pod), &pod.1.handle);
+        let finding = check::check(index, &context.config, &pod);
+        let handle = &pod.1.handle;
         state.reports = finding.iter().flat_map(|finding| context.report(finding)).collect();
         if finding.as_ref().is_none_or(|finding| finding.correction.is_none()) {
             state.correction_refused = None;
@@ -157,7 +161,7 @@ impl<'a> Pods<'a> {
 }
 
 /// Returns all that a pod's target reads of its workload.
-fn bearing(workload: &Workload) -> impl PartialEq {
+fn sizing_inputs(workload: &Workload) -> impl PartialEq {
     let Workload { correction, ignored, handle, update_revision, rollout, owner, counts, .. } = workload;
     (correction, ignored, &handle.progress, update_revision, *rollout == Rollout::Unobserved, owner, counts.wanted)
 }
@@ -168,7 +172,8 @@ fn counts_limits(record: Option<&Record>) -> bool {
 
 /// Reads a cache's pod, its node, its workload, its runtime, that runtime's class, and the namespace's quotas.
 async fn read_pod(live: &Live, key: &Key, component: &Component) -> Result<Index, ApiError> {
-    let (mut index, table) = (Index::default(), Table::pods_of(component.kind));
+    let mut index = Index::default();
+    let table = Table::pods_of(component.kind);
     if let Some(text) = live.api.get_text(key).await? {
         index.set(table, key, live.api.item(table, &text).record?);
     }

@@ -37,11 +37,11 @@ const TRIAL: Duration = Duration::from_secs(3);
 /// Its keys are the workloads of every kind of runtime.
 pub struct Refusals<'a> {
     context: &'a Context,
-    states: PerKey<Option<Search>>,
+    states: PerKey<Option<Trials>>,
 }
 
 /// What is remembered of a workload for as long as it lacks pods.
-struct Search {
+struct Trials {
     since: Timestamp,
     next_step: Timestamp,
     /// The uids of the pods that it had when the trials began.
@@ -50,7 +50,7 @@ struct Search {
     failures: u32,
 }
 
-impl reconciler::KeyState for Option<Search> {
+impl reconciler::KeyState for Option<Trials> {
     fn is_empty(&self) -> bool {
         self.is_none()
     }
@@ -88,7 +88,7 @@ impl<'a> Refusals<'a> {
         Self { context, states: PerKey::default() }
     }
 
-    async fn step(&self, key: &Key, state: &mut Option<Search>) -> Result<Requeue, Error> {
+    async fn step(&self, key: &Key, state: &mut Option<Trials>) -> Result<Requeue, Error> {
         let context = self.context;
         let now = context.now();
         let workload = context.index().workload(key).cloned();
@@ -98,7 +98,7 @@ impl<'a> Refusals<'a> {
             return Ok(Requeue::OnChange);
         };
         let is_in_trial = workload.refusal.as_ref().is_some_and(|refusal| refusal.trial.is_some());
-        let search = state.get_or_insert_with(|| Search {
+        let search = state.get_or_insert_with(|| Trials {
             since: now,
             next_step: timing::after(now, SETTLE),
             known_pods: self.pod_uids(key, &workload),
@@ -138,7 +138,7 @@ impl<'a> Refusals<'a> {
         Ok(Requeue::At(wait))
     }
 
-    fn decide(&self, key: &Key, workload: &Workload, search: &Search) -> Action {
+    fn decide(&self, key: &Key, workload: &Workload, search: &Trials) -> Action {
         let config = &self.context.config;
         let index = self.context.index();
         let now = self.context.now();
@@ -148,8 +148,10 @@ impl<'a> Refusals<'a> {
         });
         let is_left_alone =
             workload.ignored || workload.handle.deleting || config.only_reports(&key.namespace).is_some();
-        let Some(cache) = cache.filter(|_| !is_left_alone) else {
-            return if workload.refusal.is_some() { Action::End(None) } else { Action::Rest };
+        let cache = match cache {
+            Some(cache) if !is_left_alone => cache,
+            _ if workload.refusal.is_some() => return Action::End(None),
+            _ => return Action::Rest,
         };
 
         let template = workload.pod_spec();

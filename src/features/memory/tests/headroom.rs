@@ -28,7 +28,8 @@ fn admitted_limit(kind: &str, spec: &Value, pod: &Value) -> Value {
 
 #[test]
 fn each_kind_counts_the_tiers_that_fluid_renders_for_it() {
-    let (memory, disk) = (level("MEM", &json!({})), level("SSD", &json!({})));
+    let memory = level("MEM", &json!({}));
+    let disk = level("SSD", &json!({}));
     let listed = level("MEM", &json!({"path": "/a,/b", "quota": null, "quotaList": "1Gi,2Gi"}));
     let tmpfs = level("MEM", &json!({"volumeType": "emptyDir", "volumeSource": {"emptyDir": {"medium": "Memory"}}}));
     let labelled_as_disk = with(tmpfs.clone(), &json!({"mediumtype": "SSD"}));
@@ -112,7 +113,8 @@ fn juicefs_takes_its_cache_and_its_buffer_from_its_options() {
 #[test]
 fn the_tier_is_the_one_that_the_pod_has_mounted() {
     let tmpfs = |size| json!({"emptyDir": {"medium": "Memory", "sizeLimit": size}});
-    let (memory, disk) = (level("MEM", &json!({"quota": "2Gi"})), level("SSD", &json!({"quota": "2Gi"})));
+    let memory = level("MEM", &json!({"quota": "2Gi"}));
+    let disk = level("SSD", &json!({"quota": "2Gi"}));
     for (kind, level, name, path, source, limit) in [
         ("AlluxioRuntime", &memory, "mem", "/dev/shm/ml/demo", tmpfs("8Gi"), "9728Mi"),
         ("AlluxioRuntime", &disk, "mem", "/moved/ml/demo", tmpfs("8Gi"), "9728Mi"),
@@ -132,7 +134,8 @@ fn the_tier_is_the_one_that_the_pod_has_mounted() {
 #[test]
 fn only_a_limit_is_raised_within_the_maximum_and_nothing_is_lowered() {
     let both = |request, limit| json!({"requests": {"memory": request}, "limits": {"memory": limit}});
-    let (runtime, usual) = (engine("JindoRuntime", "demo", "8Gi"), json!({}));
+    let runtime = engine("JindoRuntime", "demo", "8Gi");
+    let usual = json!({});
     let own = |size| with(runtime.clone(), &json!({"metadata": {"annotations": {marks::HEADROOM: size}}}));
     let limited = with(runtime.clone(), &json!({"spec": {"worker": {"resources": limits("8Gi")}}}));
     for (runtime, config, before, after) in [
@@ -276,7 +279,8 @@ fn a_later_pod_starts_with_its_workloads_correction_until_the_owner_changes_the_
 
 #[test]
 fn a_jvm_gets_its_flags_only_where_its_owner_has_left_the_heap_to_fluid() {
-    let (usual, own_variable) = (json!({}), json!([{"name": "JAVA_TOOL_OPTIONS", "value": "-Da=b"}]));
+    let usual = json!({});
+    let own_variable = json!([{"name": "JAVA_TOOL_OPTIONS", "value": "-Da=b"}]);
     for (kind, spec, env, config, gets_flags) in [
         ("Alluxio", json!({}), json!(null), &usual, true),
         ("GooseFS", json!({}), json!([{"name": "A"}]), &usual, true),

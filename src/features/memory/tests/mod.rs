@@ -71,7 +71,8 @@ impl Component {
         let workload = with(workload, &json!({"metadata": {"uid": "w"}, "status": {"updateRevision": "r1"}}));
         let name = format!("{}-0", workload["metadata"]["name"].as_str().unwrap());
         let pod = with(labelled(pod_of(&workload, &name), REVISION_LABEL, "r1"), &json!({"spec": {"nodeName": "a"}}));
-        let (node, config) = (node("a", &json!({})), json!({}));
+        let node = node("a", &json!({}));
+        let config = json!({});
         let component =
             Self { runtime, workload, pod, node, config, progress: None, is_authorised: false, tweak: |_| {} };
         component.in_run(0, &json!({"running": {}}), &json!({}))
@@ -170,13 +171,13 @@ impl Component {
             let progress = json!({"revision": revision, "phase": "Resizing", "attempts": 1, "until": at(NOW + 60)});
             self = self.workload(&json!({"metadata": {"annotations": {marks::REPAIR: progress.to_string()}}}));
         }
-        let is_a_pod = |target: &Target| matches!(target, Target::Worker(_));
+        let is_a_pod = |target: &Target| matches!(target, Target::CachePod(_));
         if let Some(progress) = self.progress.take() {
             let revision = self.finding(is_a_pod).and_then(|finding| finding.revision);
             self = self.annotated(marks::REPAIR, &with(json!({"revision": revision}), &progress).to_string());
         }
         let Some(finding) = self.finding(is_a_pod) else { return "nothing".into() };
-        let Target::Worker(pod) = finding.target.clone() else { unreachable!() };
+        let Target::CachePod(pod) = finding.target.clone() else { unreachable!() };
         let wrong: Vec<_> = finding.differences.iter().chain(&finding.stale).map(ToString::to_string).collect();
         let progress = pod.handle.progress.as_deref().cloned();
         let mut seen = Observed {
@@ -217,7 +218,8 @@ fn describe(action: Action) -> String {
 #[track_caller]
 fn check<const N: usize>(table: [(Component, &str); N]) {
     let is_wrong = |(row, (component, expected)): (usize, (Component, &str))| {
-        let (next, mut parts) = (component.next(), expected.split(" … "));
+        let next = component.next();
+        let mut parts = expected.split(" … ");
         let is_right = next.starts_with(parts.next().unwrap()) && parts.all(|part| next.contains(part));
         (!is_right).then(|| format!("row {row}: {next}"))
     };

@@ -76,7 +76,7 @@ fn attempts_add_up_whichever_of_its_values_another_writer_undoes() {
     let target = json!({"request": "8600Mi"});
     let revisions = [("8Gi", "8Gi"), ("1Gi", "8692Mi"), ("8600Mi", "8600Mi")].map(|(request, limit)| {
         let worker = after_a_kill(jindo_worker(&sized("8Gi", "8Gi")), &target).asks_for(sized(request, limit));
-        let finding = worker.finding(|target| matches!(target, Target::Worker(_))).unwrap();
+        let finding = worker.finding(|target| matches!(target, Target::CachePod(_))).unwrap();
         assert!(finding.is_drifted());
         finding.revision
     });
@@ -137,7 +137,8 @@ fn a_pod_gets_what_its_workload_has_authorised_and_gives_back_only_that() {
     ] {
         resources["requests"] = json!({"cpu": "1"});
     }
-    let (old, new) = (with_cpu(sized("12Gi", "12Gi"), "1"), with_cpu(sized("14Gi", "14Gi"), "4"));
+    let old = with_cpu(sized("12Gi", "12Gi"), "1");
+    let new = with_cpu(sized("14Gi", "14Gi"), "4");
     let raised = || template_cpu.clone().asks_for(new.clone());
     let all = "limits.memory=14Gi,requests.cpu=4,requests.memory=14Gi";
     let authorised = |component: Component| component.repaired_to(with_cpu(limits("6Gi"), "4"));

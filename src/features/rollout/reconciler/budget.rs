@@ -131,7 +131,9 @@ impl Budget {
     }
 
     fn wake_first(&self) {
-        if let Some(first) = self.waiting.borrow().front().filter(|_| self.has_room()) {
+        if let Some(first) = self.waiting.borrow().front()
+            && self.has_room()
+        {
             self.waker.wake(WORKLOADS, first.clone());
         }
     }

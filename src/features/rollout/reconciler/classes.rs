@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use super::budget::{CLASSES, WORKLOADS};
 use super::context::RolloutContext;
 use crate::controller::event::Event;
-use crate::controller::reconciler::{Error, PerKey, Reconciler, Report, Requeue};
+use crate::controller::reconciler::{Error, PerKey, Reconciler, Requeue, StatusGuard};
 use crate::features::rollout::stops;
 use crate::features::sizing;
 use crate::model::index::{Change, Index};
@@ -19,7 +19,7 @@ use crate::rules::repair_plan;
 /// Its keys are classes.
 pub struct Classes<'a> {
     context: Rc<RolloutContext<'a>>,
-    reports: PerKey<Vec<Report>>,
+    reports: PerKey<Vec<StatusGuard>>,
 }
 
 fn class_of(stop: &ClassStop) -> Key {
@@ -52,7 +52,7 @@ impl<'a> Classes<'a> {
         Self { context, reports: PerKey::default() }
     }
 
-    async fn step(&self, key: &Key, reports: &mut Vec<Report>) -> Result<Requeue, Error> {
+    async fn step(&self, key: &Key, reports: &mut Vec<StatusGuard>) -> Result<Requeue, Error> {
         let context = &self.context;
         let stop = context.budget.ledger().stops.iter().find(|stop| stop.class.name == key.name).cloned();
         let Some(stop) = stop else { return Ok(Requeue::OnChange) };

@@ -1,7 +1,7 @@
 //! Carries out one step of a workload's repair. It decides nothing, and only records what the API server refuses.
 
 use super::context::RolloutContext;
-use super::observe::Remembered;
+use super::observe::WorkloadState;
 use super::resume;
 use crate::cluster::error::ApiError;
 use crate::controller::attempts;
@@ -19,12 +19,13 @@ use crate::rules::finding::Finding;
 pub struct Step<'a> {
     pub context: &'a RolloutContext<'a>,
     pub seen: &'a Observed,
-    pub state: &'a mut Remembered,
+    pub state: &'a mut WorkloadState,
 }
 
 impl Step<'_> {
     pub async fn execute(mut self, action: Action) -> Result<(), Error> {
-        let (context, Observed { finding, workload, .. }) = (self.context, self.seen);
+        let context = self.context;
+        let Observed { finding, workload, .. } = self.seen;
         match action {
             Action::Rest(_) | Action::Wait(_) => {}
             Action::Record(progress) => context.record(finding, progress.as_ref(), &mut self.state.stored).await?,
@@ -72,7 +73,8 @@ impl Step<'_> {
     }
 
     async fn write_template_and_pause(&mut self, progress: &Progress) -> Result<(), Error> {
-        let (context, Observed { finding, workload, pods, .. }) = (self.context, self.seen);
+        let context = self.context;
+        let Observed { finding, workload, pods, .. } = self.seen;
         // The pause could never end where a policy refuses to let the pods be relabelled.
         if let Some((key, pod)) = pods.first()
             && let Err(error) = resume::try_relabel(&context.writer, key, &pod.handle).await

@@ -12,7 +12,7 @@ use crate::cluster::live::Live;
 use crate::cluster::users::UserLookup;
 use crate::cluster::{queries, shared};
 use crate::controller::attempts::LastStored;
-use crate::controller::reconciler::{self, Error, Report};
+use crate::controller::reconciler::{self, Error, StatusGuard};
 use crate::features::rollout::check;
 use crate::features::rollout::next_step::Observed;
 use crate::features::sizing;
@@ -24,8 +24,8 @@ use crate::model::stored::progress::Phase;
 use crate::rules::repair_plan::{PodResize, Wait};
 
 #[derive(Default)]
-pub struct Remembered {
-    pub reports: Vec<Report>,
+pub struct WorkloadState {
+    pub reports: Vec<StatusGuard>,
     pub stored: LastStored,
     /// When its repair began to wait for its dataset to be idle.
     pub waiting_since: Option<Timestamp>,
@@ -33,7 +33,7 @@ pub struct Remembered {
     pub rests_until: Option<Timestamp>,
 }
 
-impl reconciler::KeyState for Remembered {
+impl reconciler::KeyState for WorkloadState {
     fn is_empty(&self) -> bool {
         self.reports.is_empty() && self.stored.is_empty() && self.rests_until.is_none()
     }
@@ -53,7 +53,7 @@ impl<'a> Observer<'a> {
     }
 
     /// Observes from the informers, unless they hide the pods or the Dataset of a workload that needs them.
-    pub async fn first_look(&self, key: &Key, state: &Remembered) -> Result<Option<Observed>, Error> {
+    pub async fn first_look(&self, key: &Key, state: &WorkloadState) -> Result<Option<Observed>, Error> {
         let watched = self.observe(&self.context.index(), key, state);
         // A pause must end even while a watch is failing.
         if let Err(error) = self.context.require_current(&sizing::tables(), &key.namespace) {
@@ -70,7 +70,7 @@ impl<'a> Observer<'a> {
     }
 
     /// Observes from the API server. The dataset's users may come from a list that is `max_age` old.
-    pub async fn live(&self, key: &Key, state: &Remembered, max_age: Duration) -> Result<Option<Observed>, Error> {
+    pub async fn live(&self, key: &Key, state: &WorkloadState, max_age: Duration) -> Result<Option<Observed>, Error> {
         let index = read_workload(&self.context.live, key, &self.context.informers.index).await?;
         let Some(mut seen) = self.observe(&index, key, state) else { return Ok(None) };
         let resizes = seen.finding.active_plan().is_some_and(|plan| plan.pods.iter().any(PodResize::can_resize));
@@ -79,7 +79,7 @@ impl<'a> Observer<'a> {
         Ok(Some(seen))
     }
 
-    fn observe(&self, index: &Index, key: &Key, state: &Remembered) -> Option<Observed> {
+    fn observe(&self, index: &Index, key: &Key, state: &WorkloadState) -> Option<Observed> {
         let ledger = self.context.budget.ledger();
         let finding = check::check(index, &self.context.config, &ledger.stops, key)?;
         let workload = finding.workload()?.clone();
@@ -109,14 +109,15 @@ impl<'a> Observer<'a> {
     }
 
     /// The longer a dataset has been in use, the less often its users are listed.
-    pub fn idle_poll(&self, state: &Remembered) -> Duration {
+    pub fn idle_poll(&self, state: &WorkloadState) -> Duration {
         let waited = state.waiting_since.map(|since| self.context.now().duration_since(since).unsigned_abs());
         (waited.unwrap_or_default() / 10).clamp(POLL, shared::MAX_AGE)
     }
 
     /// Returns how often to read a workload live that has something to do, if the watches may not show its pods or its Dataset.
     pub fn poll_if_hidden(&self, seen: &Observed) -> Option<Duration> {
-        let (context, namespace) = (&self.context, &seen.finding.key.namespace);
+        let context = &self.context;
+        let namespace = &seen.finding.key.namespace;
         let is_in_sight =
             [Kind::Pod, Kind::Dataset].iter().all(|kind| context.config.watch.is_complete(*kind, namespace));
         match seen.progress.as_ref().map(|progress| &progress.phase) {

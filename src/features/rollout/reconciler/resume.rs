@@ -55,7 +55,7 @@ pub async fn resume(client: &LiveClient<'_>, key: &Key, has_slot: bool, now: Tim
     let (Some(progress), Some(pause)) = (&workload.handle.progress, workload.pause()) else {
         return Ok(Resumed::NotPaused);
     };
-    let Some(resumption) = Resumption::of(key.kind, workload, pause, &index.pods_controlled_by(key, workload)) else {
+    let Some(resumption) = Resumption::plan(key.kind, workload, pause, &index.pods_controlled_by(key, workload)) else {
         return Ok(Resumed::AwaitsController);
     };
     relabel_and_unpause(client.writer, key, workload, &resumption, &pause::progress_after(progress, has_slot, now))
@@ -74,14 +74,14 @@ pub async fn relabel_and_unpause(
     for (key, pod) in &resumption.relabel {
         writer.patch(key, &pod.handle, &[revision_label(&workload.update_revision)]).await?;
     }
-    let mut edits = writer::storing(&workload.handle, Some(progress));
+    let mut edits = writer::progress_edits(&workload.handle, Some(progress));
     edits.extend(resumption.strategy.clone());
     writer.patch(key, &workload.handle, &edits).await
 }
 
 /// Asks, with a dry run, whether a pod may be given another revision hash.
 pub async fn try_relabel(writer: &Writer, key: &Key, handle: &Handle) -> Result<Handle, ApiError> {
-    let outline = Outline::of_stored(handle, PodSpecAt::Nowhere);
+    let outline = Outline::from_stored(handle, PodSpecAt::Nowhere);
     writer.send_patch(key, Route::DryRun, &outline, &[revision_label("dry-run")]).await
 }
 

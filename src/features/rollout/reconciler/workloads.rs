@@ -8,10 +8,10 @@ use async_trait::async_trait;
 use super::budget::{self, WORKLOADS};
 use super::context::RolloutContext;
 use super::execute::Step;
-use super::observe::{Observer, Remembered};
+use super::observe::{Observer, WorkloadState};
 use crate::cluster::shared;
 use crate::controller::event::Event;
-use crate::controller::reconciler::{Error, PerKey, Reconciler, Report, Requeue};
+use crate::controller::reconciler::{Error, PerKey, Reconciler, Requeue, StatusGuard};
 use crate::controller::{messages, timing};
 use crate::features::rollout::next_step::{self, Action, Observed};
 use crate::model::fluid::dataset::DatasetPhase;
@@ -31,7 +31,7 @@ const REST_PER_POD: Duration = Duration::from_millis(2);
 pub struct Workloads<'a> {
     context: Rc<RolloutContext<'a>>,
     observer: Observer<'a>,
-    states: PerKey<Remembered>,
+    states: PerKey<WorkloadState>,
 }
 
 #[async_trait(?Send)]
@@ -66,7 +66,7 @@ impl Reconciler for Workloads<'_> {
     }
 
     async fn reconcile(&self, key: &Key) -> Result<Requeue, Error> {
-        let run = async |state: &mut Remembered| {
+        let run = async |state: &mut WorkloadState| {
             let slot = budget::renew_or_free_slot(&self.context, &self.context.budget, key, &state.stored).await?;
             Ok(slot.min(Box::pin(self.step(key, state)).await?))
         };
@@ -81,7 +81,7 @@ impl<'a> Workloads<'a> {
         Self { observer: Observer::new(context.clone()), context, states: PerKey::default() }
     }
 
-    async fn step(&self, key: &Key, state: &mut Remembered) -> Result<Requeue, Error> {
+    async fn step(&self, key: &Key, state: &mut WorkloadState) -> Result<Requeue, Error> {
         let context = &self.context;
         if let Some(time) = state.rests_until.take().filter(|time| context.now() < *time) {
             state.rests_until = Some(time);
@@ -111,10 +111,11 @@ impl<'a> Workloads<'a> {
     }
 
     /// Asks what is due, and makes the line for slots, the gauges and the standing Events agree with it.
-    fn decide(&self, seen: &mut Observed, state: &mut Remembered) -> Action {
+    fn decide(&self, seen: &mut Observed, state: &mut WorkloadState) -> Action {
         // No `await` may come between this and joining the line, or a slot that was freed meanwhile would wake nobody.
         seen.may_take_slot = self.context.budget.is_turn_of(&seen.finding.key);
-        let (context, key) = (&self.context, &seen.finding.key);
+        let context = &self.context;
+        let key = &seen.finding.key;
         let action = next_step::next(seen, context.timing());
         match action {
             Action::Wait(Wait::FreeSlot)
@@ -132,8 +133,9 @@ impl<'a> Workloads<'a> {
         action
     }
 
-    fn report(&self, seen: &Observed, action: &Action) -> Vec<Report> {
-        let (context, finding) = (&self.context, &seen.finding);
+    fn report(&self, seen: &Observed, action: &Action) -> Vec<StatusGuard> {
+        let context = &self.context;
+        let finding = &seen.finding;
         // A pause lasts seconds, and is news only once it has outlived its deadline.
         if seen
             .progress
@@ -147,15 +149,15 @@ impl<'a> Workloads<'a> {
         events.chain(context.report(finding)).collect()
     }
 
-    fn forget(&self, key: &Key, state: &mut Remembered) -> Requeue {
+    fn forget(&self, key: &Key, state: &mut WorkloadState) -> Requeue {
         self.context.budget.leave_line(key);
         self.context.paused.borrow_mut().remove(key);
-        *state = Remembered::default();
+        *state = WorkloadState::default();
         Requeue::OnChange
     }
 
     /// Returns when to look again at what no watch will tell of.
-    fn requeue_while(&self, wait: &Wait, state: &Remembered) -> Requeue {
+    fn requeue_while(&self, wait: &Wait, state: &WorkloadState) -> Requeue {
         match wait {
             Wait::Idle { .. } => self.context.requeue_after(self.observer.idle_poll(state)),
             Wait::RightToResize => self.context.requeue_after(self.context.config.repair.backoff),
@@ -168,7 +170,8 @@ impl<'a> Workloads<'a> {
     }
 
     fn dataset_failed(&self, seen: &Observed) -> Option<Event> {
-        let (context, finding) = (&self.context, &seen.finding);
+        let context = &self.context;
+        let finding = &seen.finding;
         let progress = seen.progress.as_ref().filter(|progress| progress.phase == Phase::Converged)?;
         let is_recent = context.now() < timing::after(progress.until, context.config.repair.rollout_deadline);
         let about = finding.runtime_key()?.with_kind(Kind::Dataset);

@@ -125,8 +125,8 @@ impl Cache {
         }
         let fixture = cache
             .fixture(with(self.workload.clone(), &json!({"metadata": {"annotations": {marks::REPAIR: progress}}})));
-        let (finding, timing) =
-            (fixture.findings().remove(0), Timing { config: &RepairConfig::default(), now: at(NOW) });
+        let finding = fixture.findings().remove(0);
+        let timing = Timing { config: &RepairConfig::default(), now: at(NOW) };
         let workload = finding.workload().unwrap().clone();
         let mut seen = Observed {
             pods: fixture.with_index(|index| index.pods_controlled_by(&finding.key, &workload)),
@@ -183,7 +183,8 @@ fn no_free_slot(seen: &mut Observed) {
 
 #[test]
 fn a_raise_is_authorised_and_reaches_the_template_once_every_pod_has_it() {
-    let (old, new) = (sized("1", "2Gi"), sized("1", "3Gi"));
+    let old = sized("1", "2Gi");
+    let new = sized("1", "3Gi");
     let raise = running().wants("1", "3Gi");
     let resizing = raise.clone().in_phase("Resizing", 1, 60);
     check([

@@ -53,7 +53,8 @@ impl FakeApi {
             object["status"] = json!({});
         }
         let id = (resource_of(&object), object["metadata"]["name"].as_str().unwrap().to_owned());
-        let (mut objects, mut history) = (self.objects.lock(), self.history.lock());
+        let mut objects = self.objects.lock();
+        let mut history = self.history.lock();
         let stored = objects.get(&id).unwrap_or(&Value::Null);
         if *stored == object {
             return object;
@@ -92,7 +93,8 @@ impl FakeApi {
             ("GET", Some(stored)) => Ok(stored),
             ("PUT", Some(stored)) => replace(sent, &stored),
             (_, Some(stored)) => {
-                let (mut patched, patch) = (stored.clone(), serde_json::from_str::<json_patch::Patch>(body).unwrap());
+                let mut patched = stored.clone();
+                let patch = serde_json::from_str::<json_patch::Patch>(body).unwrap();
                 json_patch::patch(&mut patched, &patch).map_err(|_| StatusCode::UNPROCESSABLE_ENTITY)?;
                 replace(patched, &stored)
             }
@@ -126,7 +128,7 @@ struct Route {
 }
 
 impl Route {
-    fn of(uri: &Uri) -> Self {
+    fn parse(uri: &Uri) -> Self {
         let steps: Vec<_> = uri.path().split('/').skip_while(|step| !step.starts_with("v1")).skip(1).collect();
         let steps = &steps[if steps[0] == "namespaces" && steps.len() > 2 { 2 } else { 0 }..];
         let query = Query::new(Kind::Pod.into())
@@ -143,7 +145,7 @@ fn parameter(uri: &Uri, name: &str) -> String {
 
 fn watch(api: Arc<FakeApi>, uri: &Uri, lag: Duration) -> Response {
     let end = Instant::now() + Duration::from_secs(parameter(uri, "timeoutSeconds").parse().unwrap());
-    let start = (api, Route::of(uri), parameter(uri, "resourceVersion").parse().unwrap());
+    let start = (api, Route::parse(uri), parameter(uri, "resourceVersion").parse().unwrap());
     let lines = futures::stream::unfold(start, move |(api, route, mut version)| async move {
         let line = tokio::time::timeout_at(end, api.next_change(&route, &mut version, lag)).await.ok()?;
         Some((Ok::<_, io::Error>(line), (api, route, version)))
@@ -157,7 +159,7 @@ async fn handle(
     uri: Uri,
     body: String,
 ) -> Response {
-    let route = Route::of(&uri);
+    let route = Route::parse(&uri);
     if parameter(&uri, "watch") == "true" {
         return watch(api, &uri, lag);
     }

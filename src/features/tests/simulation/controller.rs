@@ -35,7 +35,8 @@ impl FakeController {
 
     pub fn sync(&mut self, api: &FakeApi) {
         for workload in api.all("advancedstatefulsets") {
-            let (name, wanted) = (workload["metadata"]["name"].as_str().unwrap(), revision(&workload));
+            let name = workload["metadata"]["name"].as_str().unwrap();
+            let wanted = revision(&workload);
             let fresh = || Running { revision: wanted.clone(), unready_for: 0, has_restarted: false };
             let running = self.0.entry(name.into()).or_insert_with(fresh);
             let pod = api.all("pods").into_iter().find(|pod| pod["metadata"]["name"] == format!("{name}-0"));

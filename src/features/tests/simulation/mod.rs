@@ -39,7 +39,8 @@ fn seconds(range: std::ops::Range<u64>) -> Duration {
 
 /// Runs a replica, whose watches lag, until a SIGKILL or a SIGTERM ends it.
 async fn run_replica(api: Arc<FakeApi>, config: Arc<Config>, lifetime: Duration) {
-    let (metrics, mut tasks) = (Metrics::default(), Tasks::default());
+    let metrics = Metrics::default();
+    let mut tasks = Tasks::default();
     let live = Arc::new(Live::new(api.client(seconds(0..12)), config.clone()));
     let informers = Arc::new(Informers::watching(queries::watched(&config), &metrics));
     watch::start(&live.api, &informers, config.watch.timeout, &metrics, &mut tasks);

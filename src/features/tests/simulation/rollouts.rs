@@ -42,7 +42,8 @@ async fn simulate(seed: u64, budget: usize) -> usize {
     controller.sync(&api);
     // Every other run edits the class again while the first edit is being rolled out.
     let second_edit = (seed % 2 == 1).then(|| fastrand::u32(30..200));
-    let (mut limit, mut most) = ("3Gi", 0);
+    let mut limit = "3Gi";
+    let mut most = 0;
     api.put(class("capped", limit));
     for second in 0..7200 {
         sleep(Duration::from_secs(1)).await;

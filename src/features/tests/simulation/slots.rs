@@ -90,7 +90,8 @@ fn a_stop_goes_with_the_workload_that_caused_it() {
     let stop = cluster(&[stalled()])
         .with_index(|index| stops::after_stall(index, &Config::default(), &slot(), START))
         .unwrap();
-    let (class_of, runtime) = (|limit| class("capped", limit), cache_runtime("demo", &json!({})));
+    let class_of = |limit| class("capped", limit);
+    let runtime = cache_runtime("demo", &json!({}));
     let elsewhere = with(runtime.clone(), &json!({"spec": {"runtimeClassName": "another"}}));
     for (objects, has_ended) in [
         (vec![class_of("2Gi"), runtime.clone(), stalled()], false),

@@ -15,7 +15,8 @@ const JOBS: usize = 4;
 
 /// Counts what has been let go of one job's pod and Workload.
 fn released(api: &FakeApi, name: &str) -> usize {
-    let (pod, workload) = (api.get("pods", name), api.get("workloads", name));
+    let pod = api.get("pods", name);
+    let workload = api.get("workloads", name);
     usize::from(gates(&pod).is_empty()) + usize::from(workload["spec"]["active"] == true)
 }
 

@@ -30,8 +30,8 @@ fn assert_told(told: &str, expected: &str) {
 #[test]
 fn a_runtime_is_warned_of_what_will_not_work_and_refused_for_what_fluid_would_reject() {
     let memory = [level("MEM", "8Gi")];
-    let (mem_then_ssd, ssd_then_mem) =
-        ([level("MEM", "8Gi"), level("SSD", "9Gi")], [level("SSD", "9Gi"), level("MEM", "8Gi")]);
+    let mem_then_ssd = [level("MEM", "8Gi"), level("SSD", "9Gi")];
+    let ssd_then_mem = [level("SSD", "9Gi"), level("MEM", "8Gi")];
     let sized = |role: &str, limit, flags: &[&str]| json!({role: {"resources": limits(limit), "jvmOptions": flags}});
     let on_disk = [with(level("SSD", "100Gi"), &json!({"volumeType": "emptyDir"}))];
     let ephemeral = |limit: &str| json!({"worker": {"resources": {"limits": {"ephemeral-storage": limit}}}});

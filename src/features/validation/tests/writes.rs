@@ -75,8 +75,8 @@ fn each_fault_is_a_warning_and_only_what_cannot_run_is_ever_denied() {
 
 #[test]
 fn a_runtime_that_sets_one_value_loses_its_classs_limit_only_under_override() {
-    let (stored, edited) =
-        (cache_runtime("demo", &json!({})), cache_runtime("demo", &json!({"resources": {"requests": {"cpu": "1"}}})));
+    let stored = cache_runtime("demo", &json!({}));
+    let edited = cache_runtime("demo", &json!({"resources": {"requests": {"cpu": "1"}}}));
     let said = |config| Fixture::new(&cluster(), &config).review(&review(&edited, Some(&stored))).warnings().concat();
     assert_eq!(said(json!({})), "");
     assert!(
@@ -124,8 +124,8 @@ fn a_reply_about_a_class_names_no_cache_and_none_of_its_values() {
 
 #[test]
 fn a_sound_edit_says_nothing_unless_it_is_a_dry_run() {
-    let (fixture, mut review) =
-        (Fixture::new(&cluster(), &json!({})), review(&cache_runtime("demo", &tiered("4Gi", "8Gi")), None));
+    let fixture = Fixture::new(&cluster(), &json!({}));
+    let mut review = review(&cache_runtime("demo", &tiered("4Gi", "8Gi")), None);
     assert_eq!(fixture.review(&review).warnings(), [""; 0]);
     review["request"]["dryRun"] = true.into();
     let said = fixture.review(&review).warnings();

@@ -41,7 +41,7 @@ fn read(text: &str) -> Result<RuntimeSpec, Unreadable> {
     let view = |role| views.as_ref().and_then(|views| views.get(role)).unwrap_or(&unset);
     let components = Role::ALL.map(|role| {
         // Fluid gives a master no tiers.
-        let store = view(role).tiered_store.as_ref().filter(|_| role != Role::Master);
+        let store = if role == Role::Master { None } else { view(role).tiered_store.as_ref() };
         ComponentSpec {
             disabled: view(role).disabled == Some(true),
             resources: Declared::read(view(role).resources.as_ref()),

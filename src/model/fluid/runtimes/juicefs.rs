@@ -29,8 +29,9 @@ fn adjust(view: &EngineView, engine: &mut EngineSpec) {
     }
     // Fluid checks a worker's limit too, but only in the enterprise edition, which the runtime does not show.
     let is_checked = view.ends_in_memory() && option(view.part(Role::Client), "cache-size").is_none();
-    let quota = view.levels().first().filter(|_| is_checked).and_then(LevelView::quota);
-    (engine.applies_tier_edits, engine.reads_without_workers) = (true, true);
+    let quota = if is_checked { view.levels().first().and_then(LevelView::quota) } else { None };
+    engine.applies_tier_edits = true;
+    engine.reads_without_workers = true;
     engine.rejection = quota.and_then(|quota| engine.fuse.reject_above_limit("fuse", quota));
     engine.fuse.request_at_least(quota.unwrap_or_default());
 
@@ -63,7 +64,8 @@ fn level_of<'v, 'a>(view: &'v EngineView<'a>, path: &str) -> Option<&'v LevelVie
 
 /// A component's options override the path and the size of the first level, and need no level.
 fn read_part(view: &EngineView, role: Role, part: &mut EnginePart, unreadable: &mut Vec<String>) {
-    let (own, level) = (view.part(role), view.levels().first());
+    let own = view.part(role);
+    let level = view.levels().first();
     let mut size = |name| {
         let text = option(own, name)?;
         parse_size(text).or_else(|| {

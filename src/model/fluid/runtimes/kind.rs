@@ -45,7 +45,7 @@ impl RuntimeKind {
     }
 
     /// Finds a kind by the `type` that a Dataset's status gives it.
-    pub fn of_type(runtime_type: &str) -> Option<Self> {
+    pub fn from_type(runtime_type: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|kind| kind.traits().runtime_type == runtime_type)
     }
 

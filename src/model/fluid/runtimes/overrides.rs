@@ -38,7 +38,7 @@ impl<T> Setting<T> {
 pub struct Approvals(Vec<String>);
 
 impl Approvals {
-    pub fn of(meta: &Meta) -> Self {
+    pub fn from_annotation(meta: &Meta) -> Self {
         let listed = meta.annotation(marks::APPROVE).unwrap_or_default();
         // Anything else could not be a revision, and is not worth keeping or printing.
         let is_revision = |word: &&str| word.len() == 16 && word.bytes().all(|byte| byte.is_ascii_hexdigit());
@@ -63,13 +63,13 @@ pub struct Overrides {
 }
 
 impl Overrides {
-    pub fn of(meta: &Meta) -> Self {
+    pub fn from_annotations(meta: &Meta) -> Self {
         Self {
             restart: Setting::read(meta, marks::RESTART, |text| serde_json::from_value(text.into()).ok()),
             headroom: Setting::read(meta, marks::HEADROOM, |text| {
                 text.parse().ok().filter(|size: &Quantity| size.is_byte_count())
             }),
-            approvals: Approvals::of(meta),
+            approvals: Approvals::from_annotation(meta),
         }
     }
 

@@ -45,7 +45,7 @@ impl Runtime {
     pub fn project(kind: RuntimeKind, meta: &Meta, text: &str) -> Result<Self, Unreadable> {
         Ok(Self {
             uid: meta.uid.to_string(),
-            overrides: Overrides::of(meta),
+            overrides: Overrides::from_annotations(meta),
             deleting: meta.is_deleting(),
             ignored: marks::is_ignored(meta),
             spec: (kind.traits().read_spec)(text)?,

@@ -177,13 +177,14 @@ impl<'a> EngineView<'a> {
     /// Returns whether the second container of a JVM worker's pod lets that pod be Guaranteed.
     pub fn is_job_worker_guaranteed(&self) -> bool {
         let resources = Resources::read(self.job_worker.as_ref().and_then(|part| part.resources.as_ref()));
-        QosClass::of(&[resources]) == QosClass::Guaranteed
+        QosClass::from_resources(&[resources]) == QosClass::Guaranteed
     }
 
     /// Says so if the flags of a FUSE pod's JVM let it outgrow `limit`.
     pub fn fuse_jvm_risk(&self, limit: Option<Quantity>) -> Option<String> {
         let own = self.fuse.as_ref().map_or(&[][..], |fuse| &fuse.jvm_options);
-        let (limit, heap) = (limit?, JvmMemory::read(own.iter().map(|option| &**option), &mut Vec::new()).max_heap);
+        let limit = limit?;
+        let heap = JvmMemory::read(own.iter().map(|option| &**option), &mut Vec::new()).max_heap;
         let (whose, heap) =
             if own.is_empty() { ("Fluid's default", Quantity::mebibytes(16 << 10)) } else { ("its", heap?) };
         (limit < heap).then(|| {
@@ -206,7 +207,8 @@ impl<'a> EngineView<'a> {
             None => own.iter().map(|option| &**option).collect(),
         };
         let on_command_line = self.jvm_options.iter().map(|option| &**option).chain(of_worker);
-        let (first, last) = (variable(jvm::TOOL_OPTIONS), variable("_JAVA_OPTIONS"));
+        let first = variable(jvm::TOOL_OPTIONS);
+        let last = variable("_JAVA_OPTIONS");
         let mut memory =
             JvmMemory::read(first.into_iter().chain([if_absent]).chain(on_command_line).chain(last), unreadable);
         memory.has_fluids_flags = own.is_empty()
