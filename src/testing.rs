@@ -12,7 +12,7 @@ use crate::features::node_labels::catalog::Catalog;
 use crate::input::{manifests, objects};
 use crate::model::edit::Edit;
 use crate::model::index::Index;
-use crate::model::marks;
+use crate::model::well_known;
 use crate::rules::case::{RuleContext, Source};
 use crate::rules::facts::{Facts, LiveReads, Trust};
 use crate::rules::finding::Finding;
@@ -83,5 +83,5 @@ pub fn cache(worker: &Value) -> [Value; 2] {
 }
 
 pub fn patient(pod: Value, patience: &str) -> Value {
-    with(pod, &json!({"metadata": {"annotations": {marks::PATIENCE: patience}}}))
+    with(pod, &json!({"metadata": {"annotations": {well_known::PATIENCE: patience}}}))
 }

@@ -41,7 +41,8 @@ struct Args {
     /// Its process id, if it is running; for the cpu part
     #[arg(long, value_name = "PID", requires = "other_url", group = "other")]
     other_pid: Option<u32>,
-    /// A program that becomes that webhook, given $KUBECONFIG, and a $TLS_DIR with tls.crt and tls.key; for the creation and cpu parts
+    /// A program that becomes that webhook, given $KUBECONFIG, and a $TLS_DIR with tls.crt and tls.key; for the
+    /// creation and cpu parts
     #[arg(long, value_name = "FILE", requires = "other_url", group = "other")]
     other_program: Option<PathBuf>,
     /// Kueue's binary, without which the kueue part is not run

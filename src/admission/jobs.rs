@@ -1,4 +1,4 @@
-//! Hands over the objects that stand for a job: one of Kueue's Workloads, or something that has a pod template.
+//! Reviews the objects that stand for a job: one of Kueue's Workloads, or something that has a pod template.
 
 use super::review::{Operation, RawObjects, Review};
 use super::templates;

@@ -11,8 +11,8 @@ pub mod writes;
 use crate::config::Mode;
 use crate::features;
 use crate::json::view::{self, Meta, Spec};
-use crate::model::marks;
 use crate::model::text::{MAX_NAME_BYTES, message};
+use crate::model::well_known;
 use crate::patch::{Outline, Patch, PodSpecAt};
 use crate::rules::case::{RuleContext, Shape, Subject};
 use crate::rules::reason::Reason;
@@ -23,7 +23,7 @@ use review::{BadReview, Operation, Review};
 /// A dry run gets this warning to show that it reached penstock, whatever rules are on.
 pub const PROBE_ANSWER: &str = "the probe reached penstock";
 
-/// A review with its verdict, which stands only if the context's facts have no need left.
+/// A review with its verdict, which is final only once the context's facts need no more live reads.
 pub struct Evaluation<'a> {
     pub review: Review<'a>,
     pub verdict: Verdict,
@@ -74,7 +74,7 @@ fn judge(context: &RuleContext, review: &Review) -> Verdict {
         stored,
     });
     let mut verdict = subject.map(|subject| features::evaluate(context, &subject)).unwrap_or_default();
-    if dry_run && meta.annotation_is_true(marks::PROBE) {
+    if dry_run && meta.annotation_is_true(well_known::PROBE) {
         verdict.note(Reason::Probe, PROBE_ANSWER.into());
     }
     verdict

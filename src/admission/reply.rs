@@ -24,7 +24,7 @@ pub enum Outcome {
     Unchanged,
     Patched,
     Denied,
-    /// It would have been patched or denied, but for `mode: report`.
+    /// The object would have been patched or denied, but for `mode: report`.
     Reported,
 }
 
@@ -116,7 +116,7 @@ fn audit_annotations(notes: &[Note], outcome: Outcome) -> BTreeMap<&'static str,
     annotations
 }
 
-/// Returns the warning for a note, if the sender of this request should hear of it.
+/// Returns the warning for a note, if the sender of this request should see it.
 fn warning(note: &Note, outcome: Outcome, request: &ReviewRequest) -> Option<String> {
     let prefix = match (note.reason.effect(), outcome) {
         (Effect::Change, Outcome::Reported) => "would change: ",

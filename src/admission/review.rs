@@ -10,8 +10,8 @@ use crate::json::view::{Meta, Object, Spec};
 use crate::json::{self, Text, Unreadable};
 use crate::model::fluid::keys;
 use crate::model::kind::{self, Kind};
-use crate::model::marks;
 use crate::model::text::{self, MAX_NAME_BYTES};
+use crate::model::well_known;
 use crate::rules::case::{Sender, Shape};
 
 pub const API_VERSION: &str = "admission.k8s.io/v1";
@@ -118,7 +118,7 @@ pub struct RawObjects<'a> {
 impl<'a> ReviewRequest<'a> {
     /// Anyone can name penstock's field manager, and gains only what a person's edit of the same workload has.
     pub fn sender(&self) -> Sender {
-        if self.options.as_ref().is_some_and(|options| options.field_manager == *marks::FIELD_MANAGER) {
+        if self.options.as_ref().is_some_and(|options| options.field_manager == *well_known::FIELD_MANAGER) {
             Sender::Penstock
         } else if self.user_info.as_ref().is_some_and(|user| user.username.starts_with("system:serviceaccount:")) {
             Sender::Controller

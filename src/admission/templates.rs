@@ -8,9 +8,9 @@ use crate::features::kueue::workload::{QueuedJob, Status, Trigger};
 use crate::json::view::{Meta, PodTemplate, Spec, TemplateOwner};
 use crate::model::kind::Kind;
 use crate::model::kueue::{MIN_PARALLELISM_ANNOTATION, PRIORITY_LABEL, QUEUE_LABEL};
-use crate::model::marks;
 use crate::model::text::message;
 use crate::model::wants::{self, Wants};
+use crate::model::well_known;
 use crate::rules::case::{Case, RuleContext, Subject};
 use crate::rules::facts::MAX_LOOKUPS;
 use crate::rules::reason::{Effect, Reason};
@@ -57,7 +57,7 @@ pub fn judge(context: &RuleContext, namespace: &str, owner: &TemplateOwner, is_d
 }
 
 fn templates_to_judge<'t>(context: &RuleContext, owner: &'t TemplateOwner) -> Vec<PodTemplate<'t>> {
-    let is_ignored = owner.metadata.as_ref().is_some_and(|meta| meta.is_deleting() || marks::is_ignored(meta));
+    let is_ignored = owner.metadata.as_ref().is_some_and(|meta| meta.is_deleting() || well_known::is_ignored(meta));
     if is_ignored || !context.config.affinity.enabled {
         return Vec::new();
     }
@@ -122,7 +122,7 @@ fn forecast_pods(context: &RuleContext, namespace: &str, template: &PodTemplate,
         let case = Case { context, subject, cache_part: None };
         verdict = affinity::decide(&case);
         warnings::check_preemption(&case, &mut verdict);
-        // Its name may be mistyped, and the pods would then wait until the timeout.
+        // The DataLoad's name may be mistyped, and the pods would then wait until the timeout.
         for awaited in Waiting::check(context.facts, namespace, &Wants::from_pod(meta, spec), &PodDatasets::default()).0
         {
             if matches!(awaited, Awaited::Load(_, None)) {
@@ -133,7 +133,7 @@ fn forecast_pods(context: &RuleContext, namespace: &str, template: &PodTemplate,
     if verdict.is_denied() {
         verdict.notes.retain(|note| note.reason.effect() != Effect::Change);
     }
-    let misplaced: Vec<_> = template.outer.iter().flat_map(|(path, outer)| hints::marks_in(path, outer)).collect();
+    let misplaced: Vec<_> = template.outer.iter().flat_map(|(path, outer)| hints::misplaced_in(path, outer)).collect();
     let near_misses = hints::near_misses(config, meta, is_opted_in, &misplaced);
     if is_dry_run && !is_opted_in && near_misses.is_empty() && hints::is_undecided(config, meta) {
         let wants = Wants::from_pod(meta, spec);

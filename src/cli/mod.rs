@@ -61,7 +61,7 @@ enum Command {
     Caches(CachesArgs),
     /// Check an installation, with a remedy for each fault; exits 1 on a fault
     Doctor(DoctorArgs),
-    /// Let go the pods and queued jobs that wait for penstock, and resume its paused rollouts; exits 1 if any is left
+    /// Release the pods and queued jobs that wait for penstock, and resume its paused rollouts; exits 1 if any is left
     Release(ReleaseArgs),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },

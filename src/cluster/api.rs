@@ -97,12 +97,12 @@ impl Api {
         }
     }
 
-    /// Hands over each object as it arrives. One may come twice, if its page has to be read again.
+    /// Calls `each` with each object as it arrives. One may come twice, if its page has to be read again.
     pub async fn list(&self, query: &Query, mut each: impl FnMut(Item)) -> Result<Listed, ApiError> {
         self.list_texts(query, |text| each(self.item(query.table, text))).await
     }
 
-    /// Hands over each object's JSON, as [`Self::list`] does its record.
+    /// Calls `each` with each object's JSON, as [`Self::list`] does its record.
     pub async fn list_texts(&self, query: &Query, mut each: impl FnMut(&str)) -> Result<Listed, ApiError> {
         let mut params =
             ListParams::default().labels(&query.label_selector).fields(&query.field_selector).limit(PAGE_SIZE);

@@ -31,7 +31,7 @@ pub async fn client(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<
         let options = KubeConfigOptions { context: context.map(Into::into), ..KubeConfigOptions::default() };
         kube::Config::from_custom_kubeconfig(contents, &options).await.map_err(unreadable)?
     };
-    // Its retries would outlast a review's timeout. Watches and the loop have their own.
+    // The client's retries would outlast a review's timeout. Watches and the loop have their own.
     config.default_retry = false;
     Client::try_from(config).map_err(|error| ConnectError::Unusable { file, source: error.into() })
 }

@@ -19,9 +19,9 @@ use crate::rules::facts::Trust;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Freshness {
-    /// It has never finished a list.
+    /// The watch has never finished a list.
     Unsynced,
-    /// It is relisting or failing, so its table may lack anything.
+    /// The watch is relisting or failing, so its table may lack anything.
     Interrupted,
     Current,
 }
@@ -102,9 +102,9 @@ impl Informers {
 
     /// Returns whether no watch of these tables is relisting or failing, in one namespace or, if that is empty, in any.
     pub fn is_current(&self, tables: &[Table], namespace: &str) -> bool {
-        let bears_on_it =
+        let is_affected =
             |query: &Query| tables.contains(&query.table) && (namespace.is_empty() || query.covers(namespace));
-        self.watches.iter().all(|watch| !bears_on_it(&watch.query) || watch.is(Freshness::Current))
+        self.watches.iter().all(|watch| !is_affected(&watch.query) || watch.is(Freshness::Current))
     }
 
     /// Returns whether a table is watched in a namespace, by a watch that is neither relisting nor failing.

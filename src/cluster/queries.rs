@@ -7,7 +7,7 @@ use crate::model::fluid::{component, csi, keys};
 use crate::model::index::query::{Query, UNFINISHED};
 use crate::model::index::table::Table;
 use crate::model::kind::Kind;
-use crate::model::marks;
+use crate::model::well_known;
 
 /// Selects every object that belongs in a table, however the watches are narrowed.
 pub fn full(config: &Config, table: Table) -> Query {
@@ -21,9 +21,9 @@ pub fn full(config: &Config, table: Table) -> Query {
         Table::CsiPlugins => query.with_fields(&format!("metadata.name={}", csi::NAME)),
         // No selector can see a gate, and a pod's labels can be removed. But a gated pod never has a node.
         Table::GatedPods => query.with_fields("spec.nodeName="),
-        Table::OptedPods => query.with_labels(&format!("{}=true", marks::INJECT)).with_fields(UNFINISHED),
+        Table::OptedPods => query.with_labels(&format!("{}=true", well_known::INJECT)).with_fields(UNFINISHED),
         Table::FluidOptedPods => {
-            let labels = format!("{}=true,{}!=true", keys::FLUID_INJECT, marks::INJECT);
+            let labels = format!("{}=true,{}!=true", keys::FLUID_INJECT, well_known::INJECT);
             query.with_labels(&labels).with_fields(UNFINISHED)
         }
         _ if table == Table::CachePods || table.kind().is_workload() => {
@@ -62,11 +62,11 @@ pub fn watched(config: &Config) -> Vec<Query> {
 /// Applies the selectors, and makes one query for each watched namespace.
 fn narrow(watch: &WatchConfig, mut query: Query) -> Vec<Query> {
     let kind = query.table.kind();
-    // It serves every namespace, and is in none of those.
+    // The CSI plugin serves every namespace, and is in none of those.
     if query.table == Table::CsiPlugins {
         return vec![query];
     }
-    // A gated pod that a selector hid would never be let go.
+    // A gated pod that a selector hid would never be ungated.
     if let Some(selectors) = watch.selectors.get(kind.plural())
         && query.table != Table::GatedPods
     {

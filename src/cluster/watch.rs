@@ -1,7 +1,7 @@
 //! Keeps one table of the index in step with the API server, as client-go's reflector does.
 //!
-//! It is hand-written because kube's watcher decodes whole pages into full objects, and it hides the two things
-//! that matter here: that a CRD is missing, and that a quiet watch is still alive.
+//! The watch is hand-written because kube's watcher decodes whole pages into full objects, and gives no sign that a
+//! quiet watch is still alive.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;

@@ -37,7 +37,7 @@ pub struct AffinityConfig {
     /// In a large cluster, a pod that prefers a cache is nominated to one of its nodes.
     pub nominate: bool,
     pub unbound: WhenUnbound,
-    /// A gated pod is let go this long after its creation.
+    /// A gated pod is ungated this long after its creation.
     #[serde(deserialize_with = "values::duration")]
     pub wait_timeout: Duration,
     /// Under Kueue, a job that prefers a cache waits this long for quota there. With none, it is tried there once.
@@ -65,7 +65,8 @@ pub struct Preference {
 
 impl Default for AffinityConfig {
     fn default() -> Self {
-        // The scheduler scales scores to the best node's, so a heavier zone would lift the cache's neighbours to its level.
+        // The scheduler scales scores to the best node's, so a heavier zone would lift the cache's neighbours to its
+        // level.
         let preferred = [(NODE_LOCALITY, 100), (ZONE_LOCALITY, 5), (REGION_LOCALITY, 1)];
         Self {
             enabled: true,

@@ -25,7 +25,7 @@ pub struct RepairConfig {
     /// The wait after a first failure. It doubles after the second.
     #[serde(deserialize_with = "values::duration")]
     pub backoff: Duration,
-    /// An Event about a standing fault is written again this often, so that it does not expire.
+    /// An Event about an ongoing fault is written again this often, so that it does not expire.
     #[serde(deserialize_with = "values::duration")]
     pub event_renewal: Duration,
     /// Everything is looked at again at least this often, whether or not it has changed.

@@ -134,7 +134,7 @@ impl Context {
 
     /// Shows what is wrong with an object, in the gauges and in Events.
     pub fn report(&self, finding: &Finding) -> Vec<StatusGuard> {
-        let events = messages::ongoing_faults(finding).into_iter().map(|event| self.events.keep(event));
+        let events = messages::ongoing_faults(finding).into_iter().map(|event| self.events.emit_ongoing(event));
         events.chain(self.metrics.show(finding)).collect()
     }
 
@@ -155,7 +155,7 @@ impl Context {
         Ok(())
     }
 
-    /// Stores a failed attempt, and tells of it. `what_happened` follows "Repair 1 of 3".
+    /// Stores a failed attempt, and emits an Event. `what_happened` follows "Repair 1 of 3".
     pub async fn fail(
         &self,
         finding: &Finding,
@@ -164,10 +164,10 @@ impl Context {
         stored: &mut LastStored,
     ) -> Result<(), Error> {
         let recorded = self.record(finding, Some(failed), stored).await;
-        // After an outage or a conflict the failure is found again, and must not be told twice.
+        // After an outage or a conflict the failure is found again, and must not get two Events.
         if !matches!(&recorded, Err(Error::Api(error)) if !error.is_refusal()) {
             self.metrics.count_failed(finding);
-            self.events.post(messages::failed(finding, failed, what_happened));
+            self.events.emit(messages::failed(finding, failed, what_happened));
         }
         recorded
     }
@@ -186,7 +186,7 @@ impl Context {
         self.writer.patch_with_spec(&finding.key, handle, PodSpecAt::Template(&template), &edits).await?;
         stored.remember(handle, Some(progress));
         self.metrics.count_repaired(finding);
-        self.events.post(messages::repaired(finding));
+        self.events.emit(messages::repaired(finding));
         Ok(())
     }
 

@@ -7,8 +7,8 @@ use kube::api::ObjectMeta;
 use prometheus::IntCounter;
 
 use crate::model::kind::Key;
-use crate::model::marks;
 use crate::model::text::{self, MAX_MESSAGE_BYTES, Message};
+use crate::model::well_known;
 
 #[derive(Clone)]
 pub struct Event {
@@ -60,7 +60,7 @@ impl Event {
         let Self { name, about, uid, reason, message, time, .. } = self;
         let time = Some(Time(time.unwrap_or(now)));
         let message = text::printable(message);
-        let annotations = Some([(marks::RENEWED.into(), now.to_string())].into());
+        let annotations = Some([(well_known::RENEWED.into(), now.to_string())].into());
         core::Event {
             metadata: ObjectMeta { name: Some(name.clone()), annotations, ..ObjectMeta::default() },
             involved_object: core::ObjectReference {
@@ -74,7 +74,7 @@ impl Event {
             type_: Some(if self.is_warning { "Warning" } else { "Normal" }.into()),
             reason: Some((*reason).into()),
             message: Some(text::cut(&message, MAX_MESSAGE_BYTES).into()),
-            source: Some(core::EventSource { component: Some(marks::FIELD_MANAGER.into()), host: None }),
+            source: Some(core::EventSource { component: Some(well_known::FIELD_MANAGER.into()), host: None }),
             count: Some(1),
             first_timestamp: time.clone(),
             last_timestamp: time,

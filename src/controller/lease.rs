@@ -22,8 +22,8 @@ use tracing::{info, warn};
 use super::timing::Clock;
 use crate::cluster::error::ApiError;
 use crate::config::repair::RepairConfig;
-use crate::model::marks;
 use crate::model::stored::ledger::{LEASE_NAME, Ledger};
+use crate::model::well_known;
 
 /// One unbroken time as leader.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -253,5 +253,5 @@ fn not_leading() -> ApiError {
 }
 
 fn write_ledger(lease: &mut coordination::Lease, ledger: &Ledger) {
-    lease.annotations_mut().insert(marks::BUDGET.into(), json!(ledger).to_string());
+    lease.annotations_mut().insert(well_known::BUDGET.into(), json!(ledger).to_string());
 }

@@ -3,9 +3,9 @@
 use std::mem;
 
 use super::event::Event;
-use crate::model::marks;
 use crate::model::stored::progress::{MAX_ATTEMPTS, Phase, Progress};
 use crate::model::text::{self, Message, message};
+use crate::model::well_known;
 use crate::rules::difference::Difference;
 use crate::rules::finding::{Finding, Target};
 use crate::rules::repair_plan::{Method, Wait};
@@ -16,7 +16,7 @@ fn listed(differences: &[Difference]) -> Message {
 
 fn about(finding: &Finding, reason: &'static str, occasion: &str, message: Message) -> Event {
     let mut event = Event::warning(&finding.key, &finding.target.handle().uid, reason, occasion, message);
-    // A gang may have a thousand placeholders, and is told once.
+    // A gang may have a thousand placeholders, and gets one Event.
     if let Target::Placeholder(pod) = &finding.target {
         let application = pod.orphan_of();
         let occasion = finding.revision.as_deref().unwrap_or(&event.message);
@@ -26,12 +26,12 @@ fn about(finding: &Finding, reason: &'static str, occasion: &str, message: Messa
     event
 }
 
-/// Tells of a state of affairs, once for as long as its words stay the same.
+/// Makes the Event for an ongoing state. The state has one Event for as long as its message stays the same.
 pub fn ongoing(finding: &Finding, reason: &'static str, message: Message) -> Event {
     about(finding, reason, &message.clone(), message)
 }
 
-/// Tells of something that happened to this version of the object.
+/// Makes the Event for something that happened to this version of the object.
 pub fn happened(finding: &Finding, reason: &'static str, message: Message) -> Event {
     about(finding, reason, &format!("{} {message}", finding.target.handle().resource_version), message)
 }
@@ -59,17 +59,20 @@ pub fn failed(finding: &Finding, progress: &Progress, what_happened: &str) -> Ev
     happened(finding, "RepairFailed", message!("{attempt}. {next}"))
 }
 
-/// The Event of the third failure has the same name as the standing one that follows it.
+/// The Event of the third failure has the same name as the ongoing one that follows it.
 fn held(finding: &Finding, progress: &Progress, cause: &str) -> Event {
-    let message =
-        message!("{cause}It is held until the desired state changes or the annotation {} is removed", marks::REPAIR);
+    let message = message!(
+        "{cause}The repair is held until the desired state changes or the annotation {} is removed",
+        well_known::REPAIR
+    );
     about(finding, "RepairHeld", &format!("{} {}", progress.revision, progress.until), message)
 }
 
 pub fn waiting(finding: &Finding, wait: &Wait) -> Event {
     let occasion = format!("{:?} {:?}", finding.revision, mem::discriminant(wait));
     let outlook = finding.outlook();
-    let event = about(finding, "RepairWaiting", &occasion, message!("It will {outlook}. It waits for {wait}"));
+    let event =
+        about(finding, "RepairWaiting", &occasion, message!("The object will {outlook}. The repair waits for {wait}"));
     Event { is_warning: matches!(wait, Wait::RightToResize | Wait::ContainerRunning { .. }), ..event }
 }
 

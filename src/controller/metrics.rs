@@ -53,7 +53,7 @@ impl<F: Fn()> Drop for OnDrop<F> {
     }
 }
 
-/// Adds one to a gauge for as long as the report is kept.
+/// Adds one to a gauge for as long as the guard is kept.
 fn counted_in(gauge: IntGauge) -> StatusGuard {
     gauge.inc();
     Rc::new(OnDrop(move || gauge.dec()))
@@ -171,7 +171,7 @@ impl RepairMetrics {
         self.count_for(self.dead_mounts.clone(), self.of_dataset(dataset), dataset)
     }
 
-    /// Adds one to a series for as long as the report is kept. One dataset's series goes when it is back at zero.
+    /// Adds one to a series for as long as the guard is kept. One dataset's series goes when it is back at zero.
     fn count_for(&self, gauges: IntGaugeVec, values: Vec<String>, dataset: &Key) -> StatusGuard {
         let gauge = gauges.with_label_values(&values);
         let is_of_one_dataset = self.per_dataset && !dataset.namespace.is_empty();

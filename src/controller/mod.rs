@@ -1,6 +1,6 @@
 //! An ordinary Kubernetes controller, which runs the features' reconcilers and knows none of them.
 //!
-//! The replica that holds the [`lease`] runs it. A change in the informers' index wakes the keys that it bears on,
+//! The replica that holds the [`lease`] runs it. A change in the informers' index wakes the keys that it affects,
 //! and the [`queue`] hands each key to its [`reconciler`], which does one step and says when the key is next due.
 //!
 //! ```text

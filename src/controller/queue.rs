@@ -14,7 +14,8 @@ use crate::model::kind::Key;
 
 /// A lane is the keys of one reconciler in one namespace. This many of them may run at once.
 const MAX_RUNNING_PER_LANE: usize = 8;
-/// With this many running, a lane may run only one. So namespaces whose requests hang cannot keep another from starting.
+/// With this many running, a lane may run only one. So namespaces whose requests hang cannot keep another from
+/// starting.
 const BUSY: usize = 64;
 const MAX_RUNNING: usize = 256;
 /// A `DelayQueue` panics on a delay of years, which a tenant's timestamp could ask for.

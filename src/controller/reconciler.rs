@@ -1,4 +1,5 @@
-//! What a reconciler is, and what it may remember of each key. That lasts one term, and a new leader is safe without it.
+//! What a reconciler is, and what it may remember of each key. That lasts one term, and a new leader is safe without
+//! it.
 
 use std::any::Any;
 use std::cell::RefCell;
@@ -21,7 +22,7 @@ pub trait Reconciler {
     /// Returns all its keys, for a new leader and for each resync.
     fn keys(&self, index: &Index) -> Vec<Key>;
 
-    /// Returns the keys that a change bears on. `index` has the change.
+    /// Returns the keys that a change affects. `index` has the change.
     fn keys_for(&self, index: &Index, change: &Change) -> Vec<Key>;
 
     /// Sees every change as it happens, for what would be gone by the time that its key has a turn.
@@ -43,7 +44,7 @@ pub enum Requeue {
 pub enum Error {
     #[error(transparent)]
     Api(#[from] ApiError),
-    /// Its table may lack anything, so nothing is concluded from it.
+    /// The watch's table may lack anything, so nothing is concluded from it.
     #[error("a watch is relisting or failing")]
     WatchInterrupted,
     #[error("the API server stored a patch without its change to penstock's annotations; a webhook may be undoing it")]
@@ -68,7 +69,7 @@ impl KeyState for Vec<StatusGuard> {
 pub struct PerKey<S>(RefCell<HashMap<Key, S>>);
 
 impl<S: KeyState> PerKey<S> {
-    /// Lends a key's state to one run. The queue never has two runs of one key at once.
+    /// Calls `run` with a key's state. The queue never has two runs of one key at once.
     pub async fn with<T>(&self, key: &Key, run: impl AsyncFnOnce(&mut S) -> T) -> T {
         let mut state = self.0.borrow_mut().remove(key).unwrap_or_default();
         let result = run(&mut state).await;

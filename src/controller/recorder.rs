@@ -1,4 +1,4 @@
-//! Writes Events: once for each occasion, and again before a standing one expires.
+//! Writes Events: once for each occasion, and again before an ongoing one expires.
 //!
 //! Each Event is a key in the work queue, so a slow or failing write holds up no repair.
 
@@ -26,7 +26,7 @@ use super::writer::Writer;
 use crate::cluster::error::ApiError;
 use crate::model::index::{Change, Index};
 use crate::model::kind::Key;
-use crate::model::marks;
+use crate::model::well_known;
 
 /// With this many Events unwritten, as in a long outage, those that no reconciler keeps are dropped.
 const MAX_UNWRITTEN: usize = 10_000;
@@ -39,8 +39,8 @@ const REMEMBERED_FOR: Duration = Duration::from_mins(1);
 struct Entry {
     event: Event,
     written: Option<Timestamp>,
-    /// The Event is renewed for as long as a reconciler keeps this report.
-    report: Weak<()>,
+    /// The Event is renewed for as long as a reconciler keeps this guard.
+    guard: Weak<()>,
 }
 
 /// How many Events are yet to be written, in all and by namespace.
@@ -84,21 +84,21 @@ impl EventRecorder {
         Self { entries: Rc::default(), unwritten: Rc::default(), writer, waker, clock, renewal }
     }
 
-    /// Tells of something that has just happened.
-    pub fn post(&self, event: Event) {
+    /// Emits an Event about something that has just happened.
+    pub fn emit(&self, event: Event) {
         if !self.unwritten.borrow().is_full(&event.key().namespace) {
-            self.keep(event);
+            self.emit_ongoing(event);
         }
     }
 
-    /// Tells of a state of affairs, which stays told for as long as the report is kept.
-    pub fn keep(&self, event: Event) -> StatusGuard {
+    /// Emits an Event about an ongoing state, and renews it for as long as the guard is kept.
+    pub fn emit_ongoing(&self, event: Event) -> StatusGuard {
         let key = event.key();
         let mut entries = self.entries.borrow_mut();
         let earlier = entries.remove(&key);
-        let report = earlier.as_ref().and_then(|earlier| earlier.report.upgrade()).unwrap_or_default();
+        let guard = earlier.as_ref().and_then(|earlier| earlier.guard.upgrade()).unwrap_or_default();
         let entry = match earlier {
-            // A standing Event that follows a passing one of the same name must not erase what that one said.
+            // An ongoing Event that follows a one-off of the same name must not erase what that one said.
             Some(earlier) if earlier.event.time == event.time && earlier.event.message.ends_with(&*event.message) => {
                 earlier
             }
@@ -107,18 +107,18 @@ impl EventRecorder {
                     self.unwritten.borrow_mut().add(&key.namespace);
                 }
                 self.waker.wake(EVENTS, key.clone());
-                Entry { event, written: None, report: Weak::new() }
+                Entry { event, written: None, guard: Weak::new() }
             }
         };
-        entries.insert(key, Entry { report: Rc::downgrade(&report), ..entry });
-        report
+        entries.insert(key, Entry { guard: Rc::downgrade(&guard), ..entry });
+        guard
     }
 
     /// Gives up on an Event that could not be written, if it is no longer kept and there are too many like it.
     fn drop_if_full(&self, key: &Key) {
         let mut entries = self.entries.borrow_mut();
         let mut unwritten = self.unwritten.borrow_mut();
-        let is_passing = |entry: &Entry| entry.written.is_none() && entry.report.strong_count() == 0;
+        let is_passing = |entry: &Entry| entry.written.is_none() && entry.guard.strong_count() == 0;
         if unwritten.is_full(&key.namespace) && entries.get(key).is_some_and(is_passing) {
             entries.remove(key);
             unwritten.remove(&key.namespace);
@@ -139,7 +139,7 @@ impl EventRecorder {
         let stored = self.writer.send(events.get(&event.name, &GetParams::default())?).await?;
         let mut stored: core::Event =
             serde_json::from_str(&stored).map_err(|_| ApiError::Undecodable("an Event".into()))?;
-        let written = stored.annotations().get(marks::RENEWED).and_then(|text| text.parse().ok());
+        let written = stored.annotations().get(well_known::RENEWED).and_then(|text| text.parse().ok());
         let is_young = |written: &Timestamp| (*written..timing::after(*written, self.renewal)).contains(&now);
         let is_repeat = event.time > stored.last_timestamp.as_ref().map(|time| time.0);
         let has_news =
@@ -147,7 +147,7 @@ impl EventRecorder {
         if let Some(written) = written.filter(|written| is_young(written) && !is_repeat && !has_news) {
             return Ok(written);
         }
-        stored.annotations_mut().insert(marks::RENEWED.into(), now.to_string());
+        stored.annotations_mut().insert(well_known::RENEWED.into(), now.to_string());
         stored.last_timestamp = fresh.last_timestamp;
         stored.count = Some(stored.count.unwrap_or(1).saturating_add(is_repeat.into()));
         if has_news {
@@ -178,9 +178,9 @@ impl Reconciler for EventRecorder {
     async fn reconcile(&self, key: &Key) -> Result<Requeue, Error> {
         let event = {
             let mut entries = self.entries.borrow_mut();
-            let Some(Entry { event, written, report }) = entries.get(key) else { return Ok(Requeue::OnChange) };
+            let Some(Entry { event, written, guard }) = entries.get(key) else { return Ok(Requeue::OnChange) };
             match written.map(|written| timing::after(written, self.renewal)) {
-                Some(_) if report.strong_count() == 0 => {
+                Some(_) if guard.strong_count() == 0 => {
                     entries.remove(key);
                     return Ok(Requeue::OnChange);
                 }
@@ -197,7 +197,7 @@ impl Reconciler for EventRecorder {
                 return Err(error.into());
             }
             Err(error) => {
-                warn!(object = %event.about, reason = event.reason, error = error.to_string(), "cannot post an Event");
+                warn!(object = %event.about, reason = event.reason, error = error.to_string(), "cannot emit an Event");
                 (self.clock)()
             }
         };
@@ -232,7 +232,7 @@ mod tests {
             EventRecorder::new(Writer::unguarded(client), Queue::default().waker(), Timestamp::now, REMEMBERED_FOR);
         let post = |namespace, n: usize| {
             let event = Event::warning(&Key::new(Kind::Pod, namespace, &n.to_string()), "", "Test", "", "".into());
-            recorder.post(event.clone());
+            recorder.emit(event.clone());
             event.key()
         };
         let mut keys: Vec<_> = (0..MAX_UNWRITTEN + 5).map(|n| post("noisy", n)).collect();

@@ -14,8 +14,8 @@ use crate::model::edit::Edit;
 use crate::model::index::handle::Handle;
 use crate::model::index::record::Stored;
 use crate::model::kind::Key;
-use crate::model::marks;
 use crate::model::stored::progress::Progress;
+use crate::model::well_known;
 use crate::patch::{Outline, Patch, PodSpecAt};
 
 #[derive(Clone)]
@@ -82,7 +82,7 @@ impl Writer {
             Route::Status => ("/status", ""),
         };
         let collection = requests::collection(key.kind, &key.namespace).url_path;
-        let manager = marks::FIELD_MANAGER;
+        let manager = well_known::FIELD_MANAGER;
         let seconds = PATCH_TIMEOUT.as_secs();
         let call = http::Request::builder()
             .method(Method::PATCH)
@@ -102,6 +102,6 @@ pub fn progress_edits(handle: &Handle, progress: Option<&Progress>) -> Vec<Edit>
         None => is_present.then_some(Edit::RemoveAnnotation { key }),
     };
     let while_paused = progress.filter(|progress| progress.pause().is_some());
-    let repair = edit(marks::REPAIR, handle.has_repair_annotation, progress);
-    repair.into_iter().chain(edit(marks::PAUSE, handle.has_pause_annotation, while_paused)).collect()
+    let repair = edit(well_known::REPAIR, handle.has_repair_annotation, progress);
+    repair.into_iter().chain(edit(well_known::PAUSE, handle.has_pause_annotation, while_paused)).collect()
 }

@@ -52,9 +52,9 @@ use crate::controller;
 use crate::controller::context::{Context, Replica};
 use crate::controller::reconciler::Reconciler;
 use crate::model::index::Index;
-use crate::model::marks;
 use crate::model::stored::ledger::ClassStop;
 use crate::model::text::message;
+use crate::model::well_known;
 use crate::rules::case::{CachePart, Case, RuleContext, Subject};
 use crate::rules::finding::Finding;
 use crate::rules::reason::Reason;
@@ -92,17 +92,17 @@ fn run_rules(case: &Case) -> Verdict {
     verdict
 }
 
-/// Runs every rule. The verdict stands only if the context's facts have no need left.
+/// Runs every rule. The verdict is final only once the context's facts need no more live reads.
 pub fn evaluate(context: &RuleContext, subject: &Subject) -> Verdict {
     if subject.meta.is_deleting() {
         return Verdict::default();
     }
-    if marks::is_ignored(subject.meta) {
-        return Verdict::only(Reason::Ignored, message!("left alone: it has {}", marks::IGNORE));
+    if well_known::is_ignored(subject.meta) {
+        return Verdict::only(Reason::Ignored, message!("left alone: it has {}", well_known::IGNORE));
     }
     let cache_part = CachePart::find(context.facts, subject);
     if let Some(holder) = cache_part.as_ref().and_then(CachePart::ignored_by) {
-        return Verdict::only(Reason::Ignored, message!("left alone: {holder} has {}", marks::IGNORE));
+        return Verdict::only(Reason::Ignored, message!("left alone: {holder} has {}", well_known::IGNORE));
     }
     let case = Case { context, subject, cache_part };
     let mut verdict = memory::refusals::decide_without_refused(&case, run_rules);

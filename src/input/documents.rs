@@ -86,7 +86,7 @@ pub fn parse(origin: &Origin, text: &str) -> Result<Vec<Document>, FileError> {
             Ok(documents) => documents,
             // YAML would take the comment, or the lookalike, for a part of a key.
             Err(error) if !error.is_syntax() => return Err(error),
-            // It may be YAML in flow style. If it is neither, JSON's complaint is the clearer one.
+            // The text may be YAML in flow style. If it is neither, JSON's complaint is the clearer one.
             Err(error) => parse_yaml().map_err(|other: FileError| if other.is_syntax() { error } else { other })?,
         }
     } else {

@@ -13,7 +13,8 @@ fn name_of(character: char) -> Option<&'static str> {
     }
 }
 
-/// Names an odd space that stands where YAML needs a plain one: at the start of some text, or after its first `:` or `-`.
+/// Names an odd space that stands where YAML needs a plain one: at the start of some text, or after its first `:` or
+/// `-`.
 pub fn in_place_of_syntax(text: &str) -> Option<String> {
     let text = text.trim_start_matches([' ', '\t']);
     let after_dash = text.strip_prefix('-').map(|rest| rest.trim_start_matches(' '));

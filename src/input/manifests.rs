@@ -49,7 +49,7 @@ impl Packed {
 }
 
 impl Loaded {
-    /// Words the repeated keys as warnings, and counts all but the first few.
+    /// Describes the repeated keys as warnings, and counts all but the first few.
     pub fn warnings(&self) -> Vec<String> {
         const SHOWN: usize = 10;
         let shown = self.repeated.iter().take(SHOWN).map(|repeat| format!("{repeat}; the last value counts"));

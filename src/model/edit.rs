@@ -47,7 +47,7 @@ pub enum Edit {
     SetActive(bool),
     /// Sets a pod's `status.nominatedNodeName`, or clears it with an empty name.
     Nominate(String),
-    /// Lets a stored pod go whose only gate is penstock's.
+    /// Removes the gate of a stored pod that has no other.
     RemoveOnlyGate,
     /// These change the template of the Workload's pod set at this position, as they would a pod.
     InPodSet(usize, Vec<Self>),

@@ -5,8 +5,8 @@
 
 use std::sync::Arc;
 
-use super::marks;
 use super::text::{self, MAX_NAME_BYTES};
+use super::well_known;
 use crate::json::view::Meta;
 
 const MAX_ID_BYTES: usize = 63;
@@ -41,7 +41,7 @@ impl Membership {
         let application = application(&pod.namespace, pod)?;
         let part = if is_placeholder(pod) {
             let has_proper_owner = pod.sole_owner_pod().is_some() || pod.controller().is_some();
-            if has_proper_owner || marks::is_ignored(pod) || pod.is_deleting() {
+            if has_proper_owner || well_known::is_ignored(pod) || pod.is_deleting() {
                 return None;
             }
             Part::Orphan { owners: text::abbreviate(&pod.describe_owners(), MAX_NAME_BYTES).into() }

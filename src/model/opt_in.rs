@@ -2,7 +2,7 @@
 
 use super::fluid::component::Component;
 use super::fluid::keys;
-use super::marks;
+use super::well_known;
 use crate::json::view::Meta;
 
 /// Pods with one of these labels are left to Fluid's own sidecar injection.
@@ -12,21 +12,21 @@ const SERVERLESS: [&str; 3] =
 /// What a pod's own marks say about placement.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OptIn {
-    /// It has penstock's opt-in label.
+    /// The pod has penstock's opt-in label.
     Penstock,
-    /// It has only Fluid's, which counts under `affinity.fluidLabel`.
+    /// The pod has only Fluid's, which counts under `affinity.fluidLabel`.
     Fluid,
     Absent,
-    /// It has opted out, whatever other labels it has.
+    /// The pod has opted out, whatever other labels it has.
     Refused,
 }
 
 impl OptIn {
     pub fn from_labels(pod: &Meta) -> Self {
         let is_serverless = SERVERLESS.iter().any(|key| pod.label_is_true(key));
-        if is_serverless || pod.label("fluid.io/enable-injection") == Some("false") || marks::is_ignored(pod) {
+        if is_serverless || pod.label("fluid.io/enable-injection") == Some("false") || well_known::is_ignored(pod) {
             Self::Refused
-        } else if pod.label_is_true(marks::INJECT) {
+        } else if pod.label_is_true(well_known::INJECT) {
             Self::Penstock
         } else if pod.label_is_true(keys::FLUID_INJECT) {
             Self::Fluid
@@ -41,7 +41,7 @@ pub struct NamespaceOptIn(pub bool);
 
 impl NamespaceOptIn {
     pub fn from_labels(namespace: &Meta) -> Self {
-        Self(namespace.label_is_true(marks::INJECT))
+        Self(namespace.label_is_true(well_known::INJECT))
     }
 
     /// Returns whether a namespace's label counts for a pod. It does not for Fluid's own, or one that has said no.
@@ -50,6 +50,6 @@ impl NamespaceOptIn {
     pub fn reaches(pod: &Meta) -> bool {
         let is_fluids = [keys::MANAGED_BY, keys::RUNTIME_NAME].iter().any(|key| pod.label(key).is_some())
             || Component::from_engine_labels(pod).is_some();
-        !is_fluids && pod.label(marks::INJECT).is_none() && OptIn::from_labels(pod) != OptIn::Refused
+        !is_fluids && pod.label(well_known::INJECT).is_none() && OptIn::from_labels(pod) != OptIn::Refused
     }
 }

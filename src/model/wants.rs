@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::fluid::keys;
 use super::kubernetes::{duration, names};
-use super::marks;
 use super::text::Name;
+use super::well_known;
 use crate::json::view::{Meta, Spec};
 
 /// A pod with this annotation is admitted although a dataset that it prefers is not bound.
@@ -24,7 +24,7 @@ pub struct Wants {
     /// The DataLoads that it waits for.
     pub loads: Vec<Name>,
     pub skips_precheck: bool,
-    /// Its own patience under Kueue, in seconds, which keeps a watched pod small.
+    /// The pod's own patience under Kueue, in seconds, which keeps a watched pod small.
     patience: Option<u32>,
 }
 
@@ -39,7 +39,7 @@ impl Wants {
             loads: awaited_loads(pod).unwrap_or_default(),
             skips_precheck: pod.annotation_is_true(SKIP_PRECHECK),
             patience: pod
-                .annotation(marks::PATIENCE)
+                .annotation(well_known::PATIENCE)
                 .and_then(|text| duration::parse(&text)?.as_secs().try_into().ok()),
         }
     }
@@ -76,7 +76,7 @@ pub fn sched_labels<'m>(pod: &'m Meta) -> impl Iterator<Item = (&'m str, &'m str
 
 /// Reads a pod's list of DataLoads. Returns `None` if it has one that is too long, or holds something other than names.
 pub fn awaited_loads(pod: &Meta) -> Option<Vec<Name>> {
-    let list = pod.annotation(marks::WAIT_FOR).unwrap_or_default();
+    let list = pod.annotation(well_known::WAIT_FOR).unwrap_or_default();
     let listed = list.split(',').map(str::trim).filter(|name| !name.is_empty());
     let loads: Vec<Name> = listed.take(MAX_LOADS + 1).map(Into::into).collect();
     (loads.len() <= MAX_LOADS && loads.iter().all(|name| names::is_object_name(name))).then_some(loads)

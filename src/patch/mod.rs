@@ -129,7 +129,7 @@ fn write_pod_set<'a>(operations: &mut Operations<'a>, workload: &Outline<'a>, po
     write(operations, &root, &metadata, &outline, edits);
 }
 
-/// It has no `blockOwnerDeletion`, for which the object's creator might lack the right.
+/// The reference has no `blockOwnerDeletion`, for which the object's creator might lack the right.
 fn owner_reference(Owner { key, uid }: &Owner) -> Content<'_> {
     Content::object([
         ("apiVersion", Content::Text(key.kind.api_version())),

@@ -8,7 +8,7 @@ use crate::json::view::{Requirements, Spec};
 use crate::model::edit::{MountAt, SpecEdit};
 use crate::model::fluid::tiers::{DiskSource, DiskTier};
 use crate::model::kubernetes::resources::{Amount, Side};
-use crate::model::marks;
+use crate::model::well_known;
 
 /// What is to be set or, with no amount, removed in one container's requests or limits.
 type ResourceEdits<'a> = BTreeMap<&'a str, Option<&'a Amount>>;
@@ -60,7 +60,7 @@ pub fn write<'a>(operations: &mut Operations<'a>, root: &str, spec: &'a Spec<'a>
             SpecEdit::WithdrawPreferred { term } => affinity.withdrawn_preferred.push(*term),
             SpecEdit::AddGate => {
                 let gates = Place::at(root).child("schedulingGates", !spec.scheduling_gates.is_empty());
-                operations.push(gates, Content::object([("name", Content::Text(marks::GATE))]));
+                operations.push(gates, Content::object([("name", Content::Text(well_known::GATE))]));
             }
             SpecEdit::RemoveGate { .. } if spec.scheduling_gates.len() == 1 => {
                 operations.remove(Place::at(root).member("schedulingGates"));

@@ -26,9 +26,9 @@ pub struct RuleContext<'a> {
 pub enum Source {
     /// penstock serves a cluster, so work can be left to its loop.
     Cluster,
-    /// It serves from files, and no loop will follow up.
+    /// penstock serves from files, and no loop will follow up.
     Offline,
-    /// It shows what a cluster with this configuration would do.
+    /// A command shows what a cluster with this configuration would do.
     Preview,
 }
 
@@ -99,7 +99,8 @@ impl<'a> Subject<'a> {
     }
 }
 
-/// An object's place in a cache. Helm and Fluid own the workloads of all but a CacheRuntime, so only their pods have one.
+/// An object's place in a cache. Helm and Fluid own the workloads of all but a CacheRuntime, so only their pods have
+/// one.
 #[derive(Clone)]
 pub struct CachePart {
     pub component: Component,
@@ -130,7 +131,7 @@ impl CachePart {
         self.component.kind == RuntimeKind::Cache
     }
 
-    /// Names the runtime or workload whose ignore mark covers the object.
+    /// Names the runtime or workload whose ignore label or annotation covers the object.
     pub fn ignored_by(&self) -> Option<String> {
         if self.runtime.as_ref().is_some_and(|runtime| runtime.ignored) {
             return Some(format!("{} {}", self.component.kind.traits().name, self.component.runtime));

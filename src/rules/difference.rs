@@ -26,7 +26,7 @@ impl Difference {
         Self { field, is, should, why }
     }
 
-    /// Words it as [`fmt::Display`] does, or gives only the cause where there are no values.
+    /// Describes the difference as [`fmt::Display`] does, or gives only the cause where there are no values.
     pub fn describe(&self) -> String {
         if self.is.is_none() && self.should.is_none() {
             format!("{}: {}", self.field, self.why)

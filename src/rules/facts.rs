@@ -1,4 +1,4 @@
-//! The rules' window on the cluster.
+//! How a rule looks up other objects.
 //!
 //! A lookup never waits. When the index cannot answer, the lookup returns nothing and leaves a
 //! [`Lookup`]. [`Facts::resolve`] has those read live, and evaluates again. So the rules stay
@@ -30,7 +30,7 @@ use crate::model::opt_in::NamespaceOptIn;
 
 /// One review may make this many live reads.
 pub const MAX_LOOKUPS: usize = 256;
-/// It makes this many at a time, so that a pod with many claims leaves room for others.
+/// A review makes this many at a time, so that a pod with many claims leaves room for others.
 const LOOKUPS_AT_ONCE: usize = 8;
 
 /// Something that must be read from the API server.
@@ -72,9 +72,9 @@ impl Answer {
 /// How far the index can be believed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Trust {
-    /// It was read from files, and is the whole cluster.
+    /// The index was read from files, and is the whole cluster.
     Complete,
-    /// It follows watches: what it holds is good enough, and what it lacks may still exist.
+    /// The index follows watches: what it holds is good enough, and what it lacks may still exist.
     Watched,
     /// Only live answers count.
     LiveOnly,
@@ -92,7 +92,7 @@ impl LiveReads {
     }
 }
 
-/// What an evaluation still needs before its verdict stands.
+/// What an evaluation still needs before its verdict is final.
 enum Unresolved {
     Answers(BTreeSet<Lookup>),
     /// The same evaluation must be made without the index.
@@ -177,17 +177,17 @@ impl<'a> Facts<'a> {
         self.get(Kind::Pod, namespace, name, |index| index.opted_pod(namespace, name).filter(has_uid))
     }
 
-    /// Never takes a watch's word, since the garbage collector deletes an object whose owner's uid is wrong.
+    /// Always reads live, since the garbage collector deletes an object whose owner's uid is wrong.
     pub fn confirmed_pod(&self, key: &Key) -> Option<Arc<Pod>> {
         self.confirmed(key)
     }
 
-    /// Never takes a watch's word, as [`Self::confirmed_pod`] does not.
+    /// Always reads live, for the same reason as [`Self::confirmed_pod`].
     pub fn confirmed_runtime(&self, key: &Key) -> Option<Arc<Runtime>> {
         self.confirmed(key)
     }
 
-    /// Never takes a watch's word, for a workload that the loop may have changed a moment ago.
+    /// Always reads live, for a workload that the loop may have changed a moment ago.
     pub fn confirmed_workload(&self, key: &Key) -> Option<Arc<Workload>> {
         self.confirmed(key)
     }
@@ -210,7 +210,7 @@ impl<'a> Facts<'a> {
         !matches!(self.index.read().record(key), None | Some(Record::Unreadable))
     }
 
-    /// Lends the whole index, for what no live read of one object could answer.
+    /// Calls `look` with the whole index, for what no live read of one object could answer.
     pub fn with_index<T>(&self, look: impl FnOnce(&Index) -> T) -> T {
         look(&self.index.read())
     }
@@ -251,8 +251,8 @@ impl<'a> Facts<'a> {
         }
     }
 
-    /// Returns what counts or bounds memory limits in a namespace. This is always read live, since it matters only when a
-    /// cache's pod is created, and one may have been applied a moment before.
+    /// Returns what counts or bounds memory limits in a namespace. This is always read live, since it matters only when
+    /// a cache's pod is created, and one may have been applied a moment before.
     pub fn memory_policy(&self, namespace: &str) -> Option<Key> {
         if self.live_reads.trust == Trust::Complete || !names::is_namespace(namespace) {
             return self.index.read().memory_policy(namespace);

@@ -7,8 +7,8 @@ use crate::model::edit::SpecEdit;
 use crate::model::index::cache_pod::CachePod;
 use crate::model::kind::{Key, Kind};
 use crate::model::kubernetes::resources::{Resources, Side};
-use crate::model::marks;
 use crate::model::stored::ledger::ClassRevision;
+use crate::model::well_known;
 use crate::scheduling::capacity::TooLarge;
 
 /// What a repair waits for. Each `command` is the approval that ends the wait.
@@ -106,7 +106,7 @@ pub fn replace_command(pod: &Key) -> String {
 /// Returns the command that sets an object's approvals. Names and revisions hold nothing that a shell would read.
 pub fn approval_command<'a>(key: &Key, revisions: impl IntoIterator<Item = &'a str>) -> String {
     let revisions = revisions.into_iter().collect::<Vec<_>>().join(",");
-    format!("kubectl annotate --overwrite {} {}={revisions}", key.for_kubectl(), marks::APPROVE)
+    format!("kubectl annotate --overwrite {} {}={revisions}", key.for_kubectl(), well_known::APPROVE)
 }
 
 /// One running pod, and the edits of its resources that it is to get.

@@ -76,9 +76,9 @@ impl<'a> Reservation<'a> {
         // The scheduler releases a group's placeholders as soon as it meets a larger pod.
         let excess = of_placeholder.or(declared).map(|reserved| excess(&totals::requests(spec), &reserved));
         let detail = match &excess {
-            Some(excess) if excess.is_empty() => format!("It fits the placeholders of task group {group}"),
+            Some(excess) if excess.is_empty() => format!("The pod fits the placeholders of task group {group}"),
             Some(excess) => format!(
-                "It has outgrown the placeholders of task group {group}, so their reservation is lost: it asks for {}",
+                "The pod has outgrown the placeholders of task group {group}, so their reservation is lost: it asks for {}",
                 excess.join(", and ")
             ),
             None => format!("No placeholder or definition of its task group {group} was found"),

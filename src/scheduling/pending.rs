@@ -15,7 +15,7 @@ use crate::model::kubernetes::required_terms::Withdrawal;
 use crate::model::kubernetes::taints::Toleration;
 use crate::model::kubernetes::totals::{self, Room};
 use crate::model::stored::terms::AddedTerms;
-use crate::model::{marks, text};
+use crate::model::{text, well_known};
 
 #[derive(Serialize)]
 pub struct Obstacle {
@@ -133,11 +133,11 @@ impl Scheduling {
 }
 
 fn check_gates(spec: &Spec, awaited: Option<&str>) -> Result<(), Obstacle> {
-    let detail = match (spec.gate(marks::GATE), awaited) {
+    let detail = match (spec.gate(well_known::GATE), awaited) {
         _ if spec.scheduling_gates.is_empty() => return Ok(()),
-        (Some(_), Some(awaited)) => format!("it waits behind the gate {}: {awaited}", marks::GATE),
+        (Some(_), Some(awaited)) => format!("it waits behind the gate {}: {awaited}", well_known::GATE),
         (Some(_), None) => {
-            format!("it has the gate {}, though all is ready; if that lasts, run `penstock doctor`", marks::GATE)
+            format!("it has the gate {}, though all is ready; if that lasts, run `penstock doctor`", well_known::GATE)
         }
         (None, _) => {
             let names = text::first_few(spec.scheduling_gates.iter().map(|gate| &gate.name));

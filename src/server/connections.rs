@@ -1,7 +1,7 @@
 //! Accepts connections and bounds what they can hold: their number, their buffers and their idle time.
 //!
-//! It is hand-written because `axum::serve` has no TLS and no limits, and a limiting layer makes newcomers wait,
-//! which lets a crowd of idle connections lock the API server out. This evicts the idle ones instead.
+//! The accept loop is hand-written because `axum::serve` has no TLS and no limits, and a limiting layer makes newcomers
+//! wait, which lets a crowd of idle connections lock the API server out. This evicts the idle ones instead.
 
 use std::collections::HashMap;
 use std::io;
@@ -42,7 +42,7 @@ const HTTP2_WINDOW: u32 = 256 << 10;
 enum Stage {
     Accepted,
     Asked,
-    /// It has had a request answered with success, as a client that stalls never does.
+    /// The connection has had a request answered with success, as a client that stalls never does.
     Proven,
 }
 
@@ -131,7 +131,7 @@ impl Acceptor {
                             server.evict(&mut open);
                         }
                         let activity = Arc::new(Mutex::new(Activity { stage: Stage::Accepted, since: Instant::now() }));
-                        // It gets a token of its own, since a shared one is a shared lock at every poll.
+                        // Each connection gets a token of its own, since a shared one is a shared lock at every poll.
                         let task = tasks.spawn(server.clone().supervise(stream, activity.clone(), close.child_token()));
                         open.insert(task.id(), (activity, task));
                     }

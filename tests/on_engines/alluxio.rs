@@ -13,7 +13,8 @@ const READERS: usize = 32;
 const FILE_BYTES: u64 = 384 << 20;
 const TIER: &str = "/dev/shm/tier";
 
-/// The first group is what Fluid sets for a worker's reads. The rest keeps Alluxio on loopback, and from reporting its use.
+/// The first group is what Fluid sets for a worker's reads. The rest keeps Alluxio on loopback, and from reporting its
+/// use.
 const PROPERTIES: &str = "user.block.size.bytes.default=16MB user.streaming.reader.chunk.size.bytes=32MB
     worker.network.reader.buffer.size=32MB user.local.reader.chunk.size.bytes=32MB user.file.readtype.default=CACHE
     worker.tieredstore.levels=1 worker.tieredstore.level0.alias=MEM worker.tieredstore.level0.dirs.quota=2GB

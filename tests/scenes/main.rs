@@ -1,4 +1,5 @@
-//! Whatever runs without penstock runs with it. Each scene is played on three real nodes without penstock, and then with it.
+//! Whatever runs without penstock runs with it. Each scene is played on three real nodes without penstock, and then
+//! with it.
 //!
 //! `tests/fluid` plays them on all of Fluid. `tests/node` plays them on a [`stand_in`] for Fluid.
 

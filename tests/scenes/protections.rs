@@ -24,7 +24,7 @@ fn turning_them_on_kills_nothing_on_full_nodes() {
         stage.delete(&worker);
         if stage.has_penstock {
             eventually("caches says why the worker is Pending", || {
-                stage.penstock(&["caches"]).stdout.contains("Its PriorityClass penstock-cache never preempts")
+                stage.penstock(&["caches"]).stdout.contains("The pod's PriorityClass penstock-cache never preempts")
             });
         }
         stage.delete(&jobs[0]);

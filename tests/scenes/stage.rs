@@ -184,7 +184,8 @@ impl Stage {
         self.kubectl(&["exec", name_of(job), "--", "/bin/sh", "-c", READ]);
     }
 
-    /// Runs a job on each node that takes all but [`SLACK`] of it, beside the FUSE pod and a worker that requests `worker`.
+    /// Runs a job on each node that takes all but [`SLACK`] of it, beside the FUSE pod and a worker that requests
+    /// `worker`.
     #[track_caller]
     pub fn fill_nodes(&self, worker: u64) -> [Value; 3] {
         let workers = self.pods("role=juicefs-worker");

@@ -31,7 +31,7 @@ fn a_pod_whose_mount_has_died_is_told_and_counted_until_it_is_gone() {
     against(&cluster, &["doctor"], "").says("note  fuse-recovery     FuseRecovery is off");
 
     cluster.set_status(&part("fuse"), &up_since(&part("fuse"), 3));
-    assert!(cluster.told("MountDead").contains("Its mount of Dataset ml/images is dead"));
+    assert!(cluster.told("MountDead").contains("The pod's mount of Dataset ml/images is dead"));
     let told: Vec<_> =
         cluster.events("MountDead").iter().map(|event| event["involvedObject"]["name"].clone()).collect();
     assert_eq!((told, penstock.metric("penstock_dead_mounts")), (vec![json!("before")], 1));
@@ -39,7 +39,7 @@ fn a_pod_whose_mount_has_died_is_told_and_counted_until_it_is_gone() {
         against(&cluster, &["explain", "before"], "")
             .exits(0)
             .stdout
-            .starts_with("Its mount of Dataset ml/images is dead")
+            .starts_with("The pod's mount of Dataset ml/images is dead")
     );
     against(&cluster, &["explain", "after"], "").exits(0).says("and is on its cache");
 

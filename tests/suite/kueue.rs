@@ -196,7 +196,7 @@ fn release_names_an_admitted_workload_and_frees_pods_while_workloads_cannot_be_l
     eventually("Workloads cannot be listed", || {
         cluster.request("GET", "/apis/kueue.x-k8s.io/v1beta1/workloads", None).status >= 429
     });
-    against(&cluster, &["release"], "").exits(1).says("Pod ml/gated was let go").says("cannot list workloads");
+    against(&cluster, &["release"], "").exits(1).says("Pod ml/gated was ungated").says("cannot list workloads");
     assert!(gates(&cluster.get(&gated)).is_empty());
 }
 

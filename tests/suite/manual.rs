@@ -126,7 +126,7 @@ fn the_reference_has_every_reason_metric_label_and_annotation() {
     let cluster = Cluster::start();
     let served = protect(&cluster, &json!({})).admin("/metrics").1;
     let reasons = read("src/rules/reason.rs");
-    let marks = read("src/model/marks.rs");
+    let marks = read("src/model/well_known.rs");
     let quoted = |text: &str| text.split('"').skip(1).step_by(2).map(String::from).collect::<Vec<_>>();
     let metrics =
         served.lines().filter_map(|line| Some(line.strip_prefix("# TYPE penstock_")?.split(' ').next()?.into()));

@@ -22,7 +22,7 @@ use crate::model::fluid::{csi, keys};
 use crate::model::index::table::Table;
 use crate::model::kind::Kind;
 use crate::model::kubernetes::selector::Selector;
-use crate::model::marks;
+use crate::model::well_known;
 
 pub async fn crds(installation: &Installation) -> Check {
     let kinds: Vec<_> = Kind::all().filter(|kind| kind.is_fluids()).collect();
@@ -54,7 +54,7 @@ fn idle_rules(missing: &[Kind]) -> String {
     let idle = [
         (missing.contains(&Kind::CACHE_RUNTIME) || missing.contains(&Kind::Class), "template resources, memory quota"),
         (!RuntimeKind::ALL.into_iter().any(has_engine), "headroom"),
-        (missing.contains(&Kind::DataLoad), marks::WAIT_FOR),
+        (missing.contains(&Kind::DataLoad), well_known::WAIT_FOR),
     ];
     let idle: Vec<_> = idle.into_iter().filter_map(|(is_idle, rule)| is_idle.then_some(rule)).collect();
     if idle.is_empty() { String::new() } else { format!("; so these rules are idle: {}", idle.join(", ")) }
@@ -68,7 +68,7 @@ pub async fn webhook(installation: &Installation) -> Check {
     }
     let namespaces =
         requests::bounded(Api::<Namespace>::all(installation.client.clone()).list(&ListParams::default())).await?;
-    for label in [keys::FLUID_INJECT, marks::INJECT] {
+    for label in [keys::FLUID_INJECT, well_known::INJECT] {
         let pod = BTreeMap::from([(label.to_owned(), "true".to_owned())]);
         for namespace in &namespaces {
             let acts = |webhook: &&&MutatingWebhook| {

@@ -15,7 +15,7 @@ use crate::cluster::error::ApiError;
 use crate::cluster::requests;
 use crate::model::fluid::keys;
 use crate::model::kind::Kind;
-use crate::model::marks;
+use crate::model::well_known;
 
 pub async fn endpoints(installation: &Installation) -> Check {
     let target = &installation.webhooks()?[0].client_config;
@@ -49,8 +49,8 @@ pub async fn endpoints(installation: &Installation) -> Check {
 fn probe_pod() -> Value {
     const NAME: &str = "penstock-probe";
     json!({"apiVersion": "v1", "kind": "Pod",
-    "metadata": {"generateName": format!("{NAME}-"), "annotations": {marks::PROBE: "true"}, "labels": {
-        marks::INJECT: "true", marks::OWNER_POD: NAME, keys::RUNTIME_NAME: NAME, keys::COMPONENT_NAME: NAME,
+    "metadata": {"generateName": format!("{NAME}-"), "annotations": {well_known::PROBE: "true"}, "labels": {
+        well_known::INJECT: "true", well_known::OWNER_POD: NAME, keys::RUNTIME_NAME: NAME, keys::COMPONENT_NAME: NAME,
     }},
     "spec": {"containers": [{"name": "probe", "image": "probe",
         "resources": {"limits": {"cpu": "100m", "memory": "64Mi"}},

@@ -62,7 +62,7 @@ fn page(report: &DriftReport, rows: &[Row]) -> Page {
                 page.line(PLAIN, format_args!("{} will {}.", finding.key, finding.outlook()));
             }
             if let Some(wait) = wait {
-                page.line(YELLOW, format_args!("  It waits for {wait}"));
+                page.line(YELLOW, format_args!("  The repair waits for {wait}"));
             }
         }
     }

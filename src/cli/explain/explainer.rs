@@ -20,7 +20,7 @@ pub struct Explainer<'a> {
     pub reader: &'a Reader,
     pub knowledge: Knowledge<'a>,
     pub namespace: &'a str,
-    /// They are in order of name. There are none if they may not be listed.
+    /// The nodes are in order of name. There are none if they may not be listed.
     pub nodes: Option<Vec<NodeFacts>>,
 }
 
@@ -41,7 +41,7 @@ impl<'a> Explainer<'a> {
         Ok(Self { reader, knowledge, namespace, nodes: is_allowed.then(|| nodes.into_values().collect()) })
     }
 
-    /// Hands over each pod that a query selects. One may come twice. Returns whether that was allowed.
+    /// Calls `each` with each pod that a query selects. One may come twice. Returns whether that was allowed.
     pub async fn each_pod(&self, query: &Query, mut each: impl FnMut(&Meta, &Spec)) -> Result<bool, CommandError> {
         let parse = |text: &str| {
             if let Ok(Object { metadata: Some(meta), spec: Some(spec) }) = json::parse(text) {

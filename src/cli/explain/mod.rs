@@ -32,7 +32,7 @@ pub struct ExplainArgs {
     /// A pod's name, or what makes pods, such as job/train
     #[arg(value_name = "[KIND/]NAME")]
     name: Option<String>,
-    /// Its namespace [default: the kubeconfig's, or "default"]
+    /// The object's namespace [default: the kubeconfig's, or "default"]
     #[arg(short, long, value_name = "NAME")]
     namespace: Option<String>,
     #[command(flatten)]
@@ -104,13 +104,13 @@ fn show_pod(page: &mut Page, pod: &pod::Explanation) {
     let place = node.as_ref().map_or("has no node".into(), |node| format!("is on node {node}"));
     page.line(BOLD, format_args!("Pod {}/{name} {place}.", pod.namespace));
     match (&pod.pending, phase.as_deref()) {
-        (Some(obstacle), _) => page.line(RED, format_args!("It is Pending, because {}.", obstacle.detail)),
+        (Some(obstacle), _) => page.line(RED, format_args!("The pod is Pending, because {}.", obstacle.detail)),
         (None, Some("Pending")) if pod.faults.is_empty() => {
-            page.line(YELLOW, "Its containers have not started there yet; `kubectl describe` says why.");
+            page.line(YELLOW, "The pod's containers have not started there yet; `kubectl describe` says why.");
         }
-        (None, Some("Pending")) => page.line(YELLOW, "Its containers have not started there yet."),
+        (None, Some("Pending")) => page.line(YELLOW, "The pod's containers have not started there yet."),
         (None, Some(phase @ ("Succeeded" | "Failed"))) => {
-            page.line(PLAIN, format_args!("It has ended, as {phase}."));
+            page.line(PLAIN, format_args!("The pod has ended, as {phase}."));
         }
         _ => {}
     }
@@ -121,7 +121,7 @@ fn show_pod(page: &mut Page, pod: &pod::Explanation) {
     pod.queue.iter().for_each(|status| show_workload(page, status));
     page.blank();
     if placement.given.is_empty() {
-        page.line(PLAIN, "It has no record of any affinity from penstock.");
+        page.line(PLAIN, "The pod has no record of any affinity from penstock.");
     }
     page.section("penstock gave it:", &placement.given);
     page.section("If it were created now, this would differ:", &placement.would_change);
@@ -139,7 +139,7 @@ fn show_dataset(page: &mut Page, pod: &Summary, dataset: &DatasetUse) {
         (None, _) if pod.node.is_some() => (PLAIN, "; whether it is on its cache cannot be told".into()),
         (None, _) => (PLAIN, String::new()),
     };
-    page.line(style, format_args!("It mounts Dataset {}{landing}.", dataset.name));
+    page.line(style, format_args!("The pod mounts Dataset {}{landing}.", dataset.name));
     match dataset.usage.describe() {
         Some(cached) if dataset.usage.cached_percent == Some(0.0) => {
             page.line(YELLOW, format_args!("  {cached}, so its reads go to the source. A DataLoad fills a cache."));
@@ -188,7 +188,7 @@ fn cells(pod: &Summary) -> [String; 4] {
 
 fn show_workload(page: &mut Page, status: &WorkloadStatus) {
     let style = if status.is_finished() || status.state == "admitted" { PLAIN } else { YELLOW };
-    page.line(style, format_args!("Its Kueue Workload {} {}.", status.workload, status.detail));
+    page.line(style, format_args!("The Kueue Workload {} {}.", status.workload, status.detail));
     for expression in &status.given {
         page.line(PLAIN, format_args!("  penstock made the Workload require {expression}"));
     }

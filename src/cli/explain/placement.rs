@@ -18,7 +18,7 @@ use crate::model::kubernetes::expression::Expression;
 use crate::model::kubernetes::node_facts::NodeFacts;
 use crate::model::stored::terms::AddedTerms;
 use crate::model::wants::Wants;
-use crate::model::{gang, kueue, marks};
+use crate::model::{gang, kueue, well_known};
 use crate::rules::case::{Case, RuleContext, Subject};
 use crate::rules::reason::{Effect, Reason};
 use crate::rules::verdict::Verdict;
@@ -44,7 +44,8 @@ pub struct Placement {
 #[serde(rename_all = "camelCase")]
 pub struct DatasetUse {
     pub name: String,
-    /// This is unknown without a node, for a runtime whose nodes Fluid does not label, and for most pods that have ended.
+    /// This is unknown without a node, for a runtime whose nodes Fluid does not label, and for most pods that have
+    /// ended.
     pub on_cache: Option<bool>,
     /// Why a running pod is not on the cache, as far as can be known.
     pub missed: Option<Obstacle>,
@@ -105,14 +106,14 @@ pub fn describe(
         notes: Vec::new(),
         awaited: (!waiting.is_over()).then(|| knowledge.describe(&waiting)).or(for_room),
     };
-    if marks::is_ignored(pod.meta) {
-        placement.notes.push(format!("it is left alone, because it has {}", marks::IGNORE));
+    if well_known::is_ignored(pod.meta) {
+        placement.notes.push(format!("it is left alone, because it has {}", well_known::IGNORE));
         return placement;
     }
     if Component::from_cache_runtime_labels(pod.meta).or_else(|| Component::from_engine_labels(pod.meta)).is_some() {
         placement.notes.push("it is a part of a cache; `penstock drift` checks its memory".into());
     } else if datasets::opted_in_by(context, pod.namespace, pod.meta).is_none() && !gang::is_placeholder(pod.meta) {
-        placement.notes.push(format!("it has not opted in; the label {}: \"true\" does that", marks::INJECT));
+        placement.notes.push(format!("it has not opted in; the label {}: \"true\" does that", well_known::INJECT));
     }
     let has_terms = !ours.record.is_empty();
     for mut note in affinity::decide(&Case { context, subject: pod, cache_part: None }).notes {
@@ -138,7 +139,7 @@ pub fn describe(
     placement
 }
 
-/// Words each term in the pod's record, with the wish that accounts for it.
+/// Describes each term in the pod's record, with the wanted term that accounts for it.
 fn given(pod: &Subject, ours: &AddedTerms, desired: &DesiredAffinity, is_certain: bool) -> Vec<String> {
     let unexplained = match (gang::is_placeholder(pod.meta), is_certain) {
         (true, _) => " (for the pod that it stands for)",
@@ -148,16 +149,18 @@ fn given(pod: &Subject, ours: &AddedTerms, desired: &DesiredAffinity, is_certain
     let mut lines = Vec::new();
     for (term, position) in &ours.required.expressions {
         let own = &pod.spec.required_terms().unwrap_or_default()[*term].view.match_expressions[*position];
-        let wish = desired.required.iter().find(|wish| wish.any_of.iter().any(|wanted| wanted.is(own)));
+        let wanted_term =
+            desired.required.iter().find(|wanted_term| wanted_term.any_of.iter().any(|wanted| wanted.is(own)));
         lines.push(
-            wish.map_or_else(|| format!("requires {}{unexplained}", Expression::copy_of(own)), ToString::to_string),
+            wanted_term
+                .map_or_else(|| format!("requires {}{unexplained}", Expression::copy_of(own)), ToString::to_string),
         );
     }
     for term in ours.preferred.keys().map(|at| &pod.spec.preferred_terms()[*at]) {
         let weight = term.weight;
         let expression = Expression::copy_of(&term.preference.match_expressions[0]);
-        lines.push(match desired.preferred.iter().find(|wish| wish.expression == expression) {
-            Some(wish) => PreferredNodes { weight, expression, ..*wish }.to_string(),
+        lines.push(match desired.preferred.iter().find(|wanted_term| wanted_term.expression == expression) {
+            Some(wanted_term) => PreferredNodes { weight, expression, ..*wanted_term }.to_string(),
             None => format!("prefers {expression}, weight {weight}{unexplained}"),
         });
     }

@@ -28,7 +28,7 @@ pub struct WorkloadStatus {
     pub detail: String,
     /// The requirements that penstock gave its pod sets.
     pub given: BTreeSet<String>,
-    /// These say why it is not held to a cache.
+    /// These say why the Workload does not require a cache that it prefers.
     pub notes: Vec<String>,
 }
 
@@ -37,11 +37,11 @@ pub fn status(knowledge: Knowledge, context: &RuleContext, view: &WorkloadView, 
     let (state, detail) = describe(knowledge, view, &kueue::decide(context, &workload, Trigger::Stored(now)));
     let given: BTreeSet<_> = view.spec.pod_sets.iter().flat_map(|set| given(&set.template)).collect();
     let fresh = kueue::decide(context, &QueuedJob { status: Status::default(), ..workload }, Trigger::Creation);
-    let is_let_go = given.is_empty()
+    let has_given_up_its_terms = given.is_empty()
         && QueueState::from_annotation(&view.metadata).is_some_and(|it| it.phase == QueuePhase::Placed);
     let why_not = |note: Note| match note.reason {
         Reason::NoPatience | Reason::WorkloadUnplaced if knowledge.is_certain() => Some(note.message.into()),
-        Reason::CacheTried if is_let_go => Some(
+        Reason::CacheTried if has_given_up_its_terms => Some(
             "is not held to the cache that it prefers: Kueue had no room for it there, or the cache came later".into(),
         ),
         _ => None,

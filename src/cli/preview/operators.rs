@@ -56,7 +56,8 @@ pub fn unplaced_gang(manifest: &Manifest) -> Option<String> {
     let labels = executor["metadata"]["labels"].as_object()?;
     labels.iter().find(|(key, value)| keys::scheduled_dataset(key).is_some() && *value == "required")?;
     let is_lost = |(key, value): &(&String, &Value)| {
-        hints::is_mark(key, value.as_str().unwrap_or_default()) && application["executor"]["labels"][key] != **value
+        hints::applies_to_pods(key, value.as_str().unwrap_or_default())
+            && application["executor"]["labels"][key] != **value
     };
     let lost = text::first_few(labels.iter().filter(is_lost).map(|(key, _)| key));
     let why = "only those reach the gang's placeholders, which will otherwise reserve nodes that have no cache";

@@ -32,7 +32,7 @@ pub struct Remark {
 pub enum Severity {
     Why,
     Note,
-    /// Something that bears on the result could not be looked up.
+    /// Something that affects the result could not be looked up.
     Doubt,
     Warning,
     Denied,

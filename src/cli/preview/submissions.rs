@@ -11,7 +11,7 @@ use crate::json::view::Object;
 use crate::model::fluid::keys;
 use crate::model::fluid::role::Role;
 use crate::model::kind::Kind;
-use crate::model::marks;
+use crate::model::well_known;
 use crate::rules::case::Shape;
 
 /// One object as it would reach admission.
@@ -20,7 +20,7 @@ pub struct Submission {
     pub object: Value,
     /// The object would carry this owner reference, if a controller makes it.
     pub controller: Option<Value>,
-    /// Its controller would create these claims for it first.
+    /// The object's controller would create these claims for it first.
     pub claims: Vec<String>,
 }
 
@@ -30,7 +30,7 @@ pub fn is_reviewed(manifest: &Manifest) -> bool {
     match Shape::from_kind(manifest.group(), manifest.kind_name()) {
         Some(Shape::Pod) => true,
         Some(Shape::Workload(_)) => has(keys::COMPONENT_NAME),
-        Some(Shape::Ownable) => has(marks::OWNER_POD),
+        Some(Shape::Ownable) => has(well_known::OWNER_POD),
         None => manifest.kind() == Some(Kind::KueueWorkload),
     }
 }

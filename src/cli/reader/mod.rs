@@ -153,7 +153,8 @@ impl Reader {
         Ok(())
     }
 
-    /// Hands over the JSON of each object that a query selects. One may come twice. Returns whether that was allowed.
+    /// Calls `each` with the JSON of each object that a query selects. One may come twice. Returns whether that was
+    /// allowed.
     pub async fn texts(&self, query: &Query, each: impl FnMut(&str)) -> Result<bool, CommandError> {
         match &self.source {
             Source::Files(files) => {
@@ -176,7 +177,7 @@ impl Reader {
             ..queries::full(&self.config, table)
         };
         let tables = sizing::tables().into_iter().chain(memory::check::tables());
-        self.list(&tables.filter(|table| bears_on(*table, edited.kind)).map(query).collect::<Vec<_>>()).await
+        self.list(&tables.filter(|table| affects(*table, edited.kind)).map(query).collect::<Vec<_>>()).await
     }
 
     /// Describes a dataset's users, if it has any.
@@ -205,7 +206,7 @@ impl Source {
 }
 
 /// Returns whether an edit of this kind can lead to anything in a table.
-fn bears_on(table: Table, edited: Kind) -> bool {
+fn affects(table: Table, edited: Kind) -> bool {
     let has_class = matches!(edited, Kind::Class | Kind::CACHE_RUNTIME);
     match table {
         _ if edited == Kind::DataLoad => false,

@@ -81,7 +81,7 @@ impl Knowledge<'_> {
         self.has_config && !self.missing_rights.hides_any(shapes_terms)
     }
 
-    /// Words a wait, which is a guess if its DataLoads or Datasets may not be read.
+    /// Describes a wait, which is a guess if its DataLoads or Datasets may not be read.
     pub fn describe(self, waiting: &Waiting) -> String {
         let mut note = Note::new(Reason::Gated, message!("{waiting}"));
         self.missing_rights.qualify(&mut note);

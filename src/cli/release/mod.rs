@@ -30,7 +30,7 @@ use crate::features::kueue::workload::{QueuedJob, Trigger};
 use crate::features::rollout::reconciler::resume::{self, Resumed};
 use crate::model::kind::{Key, Kind};
 use crate::model::kubernetes::names;
-use crate::model::marks;
+use crate::model::well_known;
 use crate::rules::case::{RuleContext, Source};
 use crate::rules::facts::Facts;
 use paused::Paused;
@@ -148,7 +148,9 @@ async fn wait_for_rollout(client: &Client, installed: &Installed) -> Result<(), 
     let deadline = Instant::now() + ROLLOUT_TIMEOUT;
     let is_outdated = |pod: &Pod| {
         let is_running = pod.status.as_ref().is_some_and(|status| status.phase.as_deref() == Some("Running"));
-        is_running && pod.annotations().get(marks::CONFIG_CHECKSUM) != installed.annotations.get(marks::CONFIG_CHECKSUM)
+        is_running
+            && pod.annotations().get(well_known::CONFIG_CHECKSUM)
+                != installed.annotations.get(well_known::CONFIG_CHECKSUM)
     };
     loop {
         let replicas = requests::bounded(pods.list(&ListParams::default().labels(installed::LABEL))).await;
@@ -184,8 +186,8 @@ async fn try_release(client: &LiveClient<'_>, key: &Key) -> Result<Option<String
         });
     }
     Ok(Some(match ungate::remove_gate(client, key, When::Always).await? {
-        GateRemoval::Done(waiting, _) if waiting.is_over() => "was let go".into(),
-        GateRemoval::Done(waiting, _) => format!("was let go, although {waiting}"),
+        GateRemoval::Done(waiting, _) if waiting.is_over() => "was ungated".into(),
+        GateRemoval::Done(waiting, _) => format!("was ungated, although {waiting}"),
         GateRemoval::Withdrawn => "is no longer nominated to a node that it cannot use".into(),
         _ => "is no longer gated".into(),
     }))

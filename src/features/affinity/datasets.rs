@@ -106,7 +106,7 @@ impl Unusable {
     }
 }
 
-/// Looks up the datasets of a pod in `namespace`. The verdict hears of those that are passed over.
+/// Looks up the datasets of a pod in `namespace`. The verdict gets a note for those that are passed over.
 pub fn resolve<'a>(facts: &Facts, namespace: &str, wants: &'a Wants, verdict: &mut Verdict) -> PodDatasets<'a> {
     let mut usage =
         PodDatasets { unmounted: wants.required.iter().map(|name| &**name).collect(), ..PodDatasets::default() };

@@ -1,6 +1,6 @@
 //! Makes a pod's node affinity what it would be had the pod never been reviewed before.
 //!
-//! What penstock added earlier is set aside, the wishes that the rest does not meet are worked
+//! What penstock added earlier is set aside, the wanted terms that the rest does not meet are worked
 //! out afresh, and only the difference is edited.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -11,9 +11,9 @@ use crate::json::view::{MatchExpression, Meta, PreferredTerm, Spec};
 use crate::model::edit::{Edit, SpecEdit};
 use crate::model::kubernetes::expression::Expression;
 use crate::model::kubernetes::required_terms::{RequiredTerms, Withdrawal};
-use crate::model::marks;
 use crate::model::stored::terms::{AddedTerms, AddedToTerm, TermHash, TermsRecord};
 use crate::model::text::{Message, message};
+use crate::model::well_known;
 use crate::rules::case::Subject;
 use crate::rules::reason::Reason;
 use crate::rules::verdict::{Note, Verdict};
@@ -181,7 +181,7 @@ impl<'a> AffinityEditor<'a> {
     }
 
     fn store(&self, record: &TermsRecord, verdict: &mut Verdict) {
-        let key = marks::TERMS;
+        let key = well_known::TERMS;
         if record.is_empty() {
             verdict.edits.extend(self.meta.annotations.get(key).map(|_| Edit::RemoveAnnotation { key }));
         } else if *record != self.ours.record {

@@ -1,59 +1,64 @@
-//! Near misses: marks that are misspelt, or that stand where they do nothing. No review of a pod could tell of these,
-//! since such a pod never reaches penstock.
+//! Near misses: labels and annotations that are misspelt, or that are where they do nothing. No review of a pod could
+//! report these, since such a pod never reaches penstock.
 
 use crate::config::affinity::AffinityConfig;
 use crate::json::view::Meta;
 use crate::model::fluid::keys;
 use crate::model::opt_in::OptIn;
 use crate::model::text::{Message, Name, message};
-use crate::model::{marks, wants};
+use crate::model::{wants, well_known};
 
-const OPT_INS: [&str; 2] = [marks::INJECT, keys::FLUID_INJECT];
-/// This many misplaced marks are looked at in one `metadata`.
-const MAX_MARKS: usize = 16;
+const OPT_INS: [&str; 2] = [well_known::INJECT, keys::FLUID_INJECT];
+/// This many misplaced labels and annotations are looked at in one `metadata`.
+const MAX_MISPLACED: usize = 16;
 
-/// One of penstock's or Fluid's marks, where no pod gets it.
+/// One of penstock's or Fluid's labels or annotations, where no pod gets it.
 pub struct Misplaced {
     pub key: Name,
     /// The path of the field that holds it.
     pub place: String,
-    /// It was meant to keep penstock away.
+    /// The label was meant to keep penstock away.
     pub opts_out: bool,
 }
 
 impl Misplaced {
     pub fn new(key: &str, value: &str, place: String) -> Self {
-        Self { key: key.into(), place, opts_out: key == marks::IGNORE || key == marks::INJECT && value == "false" }
+        Self {
+            key: key.into(),
+            place,
+            opts_out: key == well_known::IGNORE || key == well_known::INJECT && value == "false",
+        }
     }
 }
 
 /// Returns whether a label or an annotation would mean something on a pod.
-pub fn is_mark(key: &str, value: &str) -> bool {
-    let is_switch = OPT_INS.contains(&key) || key == marks::IGNORE;
+pub fn applies_to_pods(key: &str, value: &str) -> bool {
+    let is_switch = OPT_INS.contains(&key) || key == well_known::IGNORE;
     is_switch && value == "true"
-        || key == marks::INJECT && value == "false"
+        || key == well_known::INJECT && value == "false"
         || keys::scheduled_dataset(key).is_some()
-        || [marks::WAIT_FOR, marks::PATIENCE].contains(&key)
+        || [well_known::WAIT_FOR, well_known::PATIENCE].contains(&key)
 }
 
-/// Finds the marks in the metadata at `path`.
-pub fn marks_in(path: &str, meta: &Meta) -> Vec<Misplaced> {
+/// Finds the labels and annotations in the metadata at `path`.
+pub fn misplaced_in(path: &str, meta: &Meta) -> Vec<Misplaced> {
     let labels = meta.labels.iter().map(|(key, value)| (key, &**value, "labels"));
     let annotations = meta.annotations.iter().map(|(key, value)| (key, value.get().trim_matches('"'), "annotations"));
-    let found = labels.chain(annotations).filter(|(key, value, _)| is_mark(key, value));
-    found.take(MAX_MARKS).map(|(key, value, map)| Misplaced::new(key, value, format!("{path}.{map}"))).collect()
+    let found = labels.chain(annotations).filter(|(key, value, _)| applies_to_pods(key, value));
+    found.take(MAX_MISPLACED).map(|(key, value, map)| Misplaced::new(key, value, format!("{path}.{map}"))).collect()
 }
 
 /// Returns the near misses of a pod.
 pub fn near_misses(config: &AffinityConfig, pod: &Meta, is_opted_in: bool, misplaced: &[Misplaced]) -> Vec<Message> {
     // A cache's workload can be ignored as a whole.
-    if marks::is_ignored(pod) || pod.label(keys::COMPONENT_NAME).is_some() {
+    if well_known::is_ignored(pod) || pod.label(keys::COMPONENT_NAME).is_some() {
         return Vec::new();
     }
     let is_placed = config.enabled && OptIn::from_labels(pod) != OptIn::Refused;
     let is_missed = |Misplaced { key, opts_out, .. }: &&Misplaced| {
         let has_own = pod.label(key).is_some() || pod.annotations.get(key).is_some();
-        **key == *marks::IGNORE || is_placed && !has_own && (!OPT_INS.contains(&&**key) || is_opted_in == *opts_out)
+        **key == *well_known::IGNORE
+            || is_placed && !has_own && (!OPT_INS.contains(&&**key) || is_opted_in == *opts_out)
     };
     let warning = |Misplaced { key, place, .. }: &Misplaced| {
         message!("{key} is in {place}, which does not reach the pods: put it in the pod template")
@@ -70,12 +75,12 @@ pub fn near_misses(config: &AffinityConfig, pod: &Meta, is_opted_in: bool, mispl
 
 fn in_the_wrong_map(pod: &Meta) -> Vec<Message> {
     let annotations = pod.annotations.iter().map(|(key, _)| key);
-    let scheds = annotations.filter(|key| keys::scheduled_dataset(key).is_some()).take(MAX_MARKS);
+    let scheds = annotations.filter(|key| keys::scheduled_dataset(key).is_some()).take(MAX_MISPLACED);
     let mut hints: Vec<_> = scheds
         .filter(|key| pod.label(key).is_none())
         .map(|key| message!("{key} must be a label, not an annotation"))
         .collect();
-    for key in [marks::WAIT_FOR, marks::PATIENCE] {
+    for key in [well_known::WAIT_FOR, well_known::PATIENCE] {
         if pod.label(key).is_some() && pod.annotations.get(key).is_none() {
             hints.push(message!("{key} must be an annotation, not a label"));
         }
@@ -90,10 +95,10 @@ fn near_miss(pod: &Meta) -> Option<Message> {
         Some(value) => Some(message!("{key} must be \"true\", not {value:?}")),
         None => pod.annotations.get(key).map(|_| message!("{key} must be a label, not an annotation")),
     });
-    let needs = |what: &str| message!("its {what} needs {}: \"true\" too", marks::INJECT);
+    let needs = |what: &str| message!("its {what} needs {}: \"true\" too", well_known::INJECT);
     of_label
         .or_else(|| wants::sched_labels(pod).next().map(|_| needs(".sched label")))
-        .or_else(|| pod.annotations.get(marks::WAIT_FOR).map(|_| needs(marks::WAIT_FOR)))
+        .or_else(|| pod.annotations.get(well_known::WAIT_FOR).map(|_| needs(well_known::WAIT_FOR)))
 }
 
 /// Returns whether a pod has said nothing either way about placement.
@@ -108,5 +113,5 @@ pub fn not_opted_in(dataset: &str) -> Message {
 }
 
 pub fn how_to_opt_in() -> Message {
-    message!("the label {}: \"true\" on the pod would send it to the cache", marks::INJECT)
+    message!("the label {}: \"true\" on the pod would send it to the cache", well_known::INJECT)
 }

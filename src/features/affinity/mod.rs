@@ -30,7 +30,7 @@ use crate::model::edit::Edit;
 use crate::model::opt_in::OptIn;
 use crate::model::text::message;
 use crate::model::wants::{self, Wants};
-use crate::model::{gang, marks};
+use crate::model::{gang, well_known};
 use crate::rules::case::{Case, Shape, Subject};
 use crate::rules::facts::MAX_LOOKUPS;
 use crate::rules::reason::Reason;
@@ -58,16 +58,16 @@ pub fn decide(case: &Case) -> Verdict {
     };
     if opted_in_by == OptedInBy::Namespace {
         // The watches select by this label, and it keeps the pod opted in whatever becomes of the namespace's.
-        let edit = Edit::SetLabel { key: marks::INJECT.into(), value: "true".into() };
+        let edit = Edit::SetLabel { key: well_known::INJECT.into(), value: "true".into() };
         verdict.change(
             edit,
             Reason::NamespaceOptIn,
-            message!("gets the label {} (its namespace has it)", marks::INJECT),
+            message!("gets the label {} (its namespace has it)", well_known::INJECT),
         );
     }
     let wants = Wants::from_pod(subject.meta, subject.spec);
     let usage = datasets::resolve(context.facts, subject.namespace, &wants, &mut verdict);
-    warnings::check_marks(subject.meta, &wants, &usage, &mut verdict);
+    warnings::check_labels_and_annotations(subject.meta, &wants, &usage, &mut verdict);
     warnings::check_sources(context, subject.namespace, &wants, &usage, &mut verdict);
     warnings::check_loads(context, subject.namespace, &wants, &mut verdict);
     let waiting = wait_or_deny(case, &editor, &wants, &usage, &mut verdict);
@@ -92,7 +92,7 @@ pub fn decide(case: &Case) -> Verdict {
     verdict
 }
 
-/// Returns the edits that let a stored, gated pod go, with the terms of the datasets that are ready.
+/// Returns the edits that remove a stored pod's gate, with the terms of the datasets that are ready.
 pub fn release(case: &Case) -> Verdict {
     let Case { context, subject, .. } = case;
     let mut verdict = Verdict::default();

@@ -1,8 +1,8 @@
 //! A pod that prefers a cache is nominated to one of its nodes that has room.
 //!
-//! In a large cluster the scheduler scores only a sample of the nodes, which often holds none of a cache's. But it tries
-//! a pod's `status.nominatedNodeName` first, and carries on as usual if the pod does not fit there. That field cannot be
-//! set as a pod is created, so admission gates the pod, and the leader nominates a node and lets it go.
+//! In a large cluster the scheduler scores only a sample of the nodes, which often holds none of a cache's. But it
+//! tries a pod's `status.nominatedNodeName` first, and carries on as usual if the pod does not fit there. That field
+//! cannot be set as a pod is created, so admission gates the pod, and the leader nominates a node and removes the gate.
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
@@ -25,7 +25,7 @@ use crate::model::kubernetes::node_facts::NodeFacts;
 use crate::model::kubernetes::totals::Room;
 use crate::model::text::{self, Message, message};
 use crate::model::wants::{MAX_KEPT, Wants};
-use crate::model::{kueue, marks};
+use crate::model::{kueue, well_known};
 use crate::rules::case::{Case, RuleContext, Source};
 use crate::rules::reason::Reason;
 use crate::rules::verdict::{Note, Verdict};
@@ -55,11 +55,11 @@ pub fn is_sampled(context: &RuleContext) -> bool {
     context.config.affinity.nominate && context.facts.with_index(|index| index.nodes.count() > MAX_FULLY_SCORED)
 }
 
-/// Words a pod's wait for room.
+/// Describes a pod's wait for room.
 pub fn describe(context: &RuleContext, usage: &PodDatasets, patience: Duration) -> Message {
     let datasets = text::first_few(preferred(context, usage).map(|mounted| &mounted.name));
     let patience = SignedDuration::try_from(patience).unwrap_or_default();
-    message!("{} has it wait up to {patience:#} for room on the cache of Dataset {datasets}", marks::PATIENCE)
+    message!("{} has it wait up to {patience:#} for room on the cache of Dataset {datasets}", well_known::PATIENCE)
 }
 
 /// Returns why a new pod is to be gated until the leader has looked for room, if it is.
@@ -82,7 +82,7 @@ pub fn gate(
         (None, Some(patience)) => describe(context, usage, patience),
         (None, None) => "for a moment, while a node of its cache is nominated".into(),
         (Some(obstacle), Some(_)) => {
-            verdict.note(Reason::CannotWait, message!("{} has no effect, because {obstacle}", marks::PATIENCE));
+            verdict.note(Reason::CannotWait, message!("{} has no effect, because {obstacle}", well_known::PATIENCE));
             return None;
         }
         (Some(_), None) => return None,
@@ -92,7 +92,7 @@ pub fn gate(
 
 /// Finds the nodes that are worth nominating, whether or not they have room now.
 pub fn candidates(context: &RuleContext, usage: &PodDatasets, fit: &Fit) -> Vec<Candidate> {
-    // A pod that has waited for its data gets its required terms only as it is let go.
+    // A pod that has waited for its data gets its required terms only as it is ungated.
     let required = terms::gather(&context.config.affinity, usage, &mut Verdict::default()).required;
     let meets = |node: &NodeFacts, term: &Requirement| term.any_of.iter().any(|it| it.holds(node.label(&it.key)));
     let mut by_name = BTreeMap::new();

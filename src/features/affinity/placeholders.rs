@@ -1,6 +1,6 @@
 //! A placeholder reserves room where the pod that it stands for can run.
 //!
-//! It is never denied or gated, since one refusal ends its whole gang's reservation.
+//! A placeholder is never denied or gated, since one refusal ends its whole gang's reservation.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! What a gated pod or an inactive Workload waits for, and when it is let go.
+//! What a gated pod or an inactive Workload waits for, and when it is ungated.
 
 use std::collections::HashSet;
 use std::fmt;
@@ -19,7 +19,7 @@ use crate::model::kind::{Key, Kind};
 use crate::model::opt_in::OptIn;
 use crate::model::text::{self, Message, message};
 use crate::model::wants::{MAX_KEPT, Wants};
-use crate::model::{kueue, marks};
+use crate::model::{kueue, well_known};
 use crate::rules::case::{Case, RuleContext, Source};
 use crate::rules::facts::Facts;
 use crate::rules::reason::Reason;
@@ -57,7 +57,7 @@ impl fmt::Display for Awaited {
 /// Why a pod that should wait cannot be gated.
 #[derive(Debug, thiserror::Error)]
 pub enum CannotGate {
-    #[error("no repair loop runs to let it go")]
+    #[error("no repair loop runs to remove its gate")]
     NoLoop,
     #[error("its namespace is not in watch.namespaces")]
     Unwatched,
@@ -82,11 +82,11 @@ pub enum Cutoff {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum GateDecision {
-    /// It is let go. With a cutoff, not all is ready.
+    /// The pod is ungated. With a cutoff, not all is ready.
     Open(Option<Cutoff>),
-    /// It waits for a change, or for this time.
+    /// The pod waits for a change, or for this time.
     ClosedUntil(Timestamp),
-    /// Its wait is cut off, but it cannot run until a dataset that it requires is bound.
+    /// The pod's wait is cut off, but it cannot run until a dataset that it requires is bound.
     Overdue(Cutoff),
 }
 
@@ -142,7 +142,7 @@ impl Waiting {
         self.0.is_empty()
     }
 
-    /// Returns whether it could not run even if it were let go.
+    /// Returns whether it could not run even if it were ungated.
     pub fn lacks_a_required_cache(&self) -> bool {
         self.0.iter().any(|awaited| {
             matches!(awaited, Awaited::Dataset(Unready { demand: Demand::Required, .. }) | Awaited::CacheNode(_))
@@ -191,7 +191,7 @@ pub fn check_loop(
     Ok(())
 }
 
-/// Checks that the loop could give the pod its terms, and let it go.
+/// Checks that the loop could give the pod its terms, and remove its gate.
 pub fn check_gate(
     Case { context, subject, .. }: &Case,
     editor: &AffinityEditor,
@@ -216,16 +216,16 @@ pub fn check_gate(
 
 /// Says why a pod gets the gate.
 pub fn gated(reason: Reason, cause: &impl fmt::Display) -> Note {
-    Note::new(reason, message!("waits behind the scheduling gate {} ({cause})", marks::GATE))
+    Note::new(reason, message!("waits behind the scheduling gate {} ({cause})", well_known::GATE))
 }
 
 /// Adds the gate if there is a reason for it, and otherwise removes one that the pod has.
 pub fn set_gate(spec: &Spec, why: Option<Note>, verdict: &mut Verdict) {
-    match (spec.gate(marks::GATE), why) {
+    match (spec.gate(well_known::GATE), why) {
         (None, Some(why)) => verdict.change(SpecEdit::AddGate, why.reason, why.message),
         (Some(gate), None) => {
             let message =
-                message!("the scheduling gate {} is removed (there is nothing for it to wait for)", marks::GATE);
+                message!("the scheduling gate {} is removed (there is nothing for it to wait for)", well_known::GATE);
             verdict.change(SpecEdit::RemoveGate { gate }, Reason::GateRemoved, message);
         }
         _ => {}

@@ -15,10 +15,10 @@ use crate::model::index::links::Link;
 use crate::model::kind::{Key, Kind};
 use crate::model::kubernetes::expression::Expression;
 use crate::model::kubernetes::priority::PreemptionPolicy;
-use crate::model::marks;
 use crate::model::stored::terms::TermsRecord;
 use crate::model::text::message;
 use crate::model::wants::{self, MAX_LOADS, Wants};
+use crate::model::well_known;
 use crate::rules::case::{Case, RuleContext, Shape};
 use crate::rules::reason::Reason;
 use crate::rules::verdict::{Note, Verdict};
@@ -26,13 +26,15 @@ use crate::rules::verdict::{Note, Verdict};
 const NEVER_LABELLED: &str = "Fluid labels no node for a ThinRuntime";
 
 /// Warns of annotations that cannot be read, and of `.sched` labels that require nothing.
-pub fn check_marks(pod: &Meta, wants: &Wants, usage: &PodDatasets, verdict: &mut Verdict) {
+pub fn check_labels_and_annotations(pod: &Meta, wants: &Wants, usage: &PodDatasets, verdict: &mut Verdict) {
     if wants.loads.is_empty() && wants::awaited_loads(pod).is_none() {
-        let message = message!("{} is disregarded: it must list at most {MAX_LOADS} DataLoads' names", marks::WAIT_FOR);
+        let message =
+            message!("{} is disregarded: it must list at most {MAX_LOADS} DataLoads' names", well_known::WAIT_FOR);
         verdict.note(Reason::AnnotationInvalid, message);
     }
-    if wants.patience().is_none() && pod.annotations.get(marks::PATIENCE).is_some() {
-        let message = message!("{} is disregarded: it must be a duration from 0s to 24h, such as 2m", marks::PATIENCE);
+    if wants.patience().is_none() && pod.annotations.get(well_known::PATIENCE).is_some() {
+        let message =
+            message!("{} is disregarded: it must be a duration from 0s to 24h, such as 2m", well_known::PATIENCE);
         verdict.note(Reason::AnnotationInvalid, message);
     }
     for (name, value) in wants::sched_labels(pod).filter(|(_, value)| !matches!(*value, "required" | "preferred")) {
@@ -152,7 +154,7 @@ pub fn check_sources(
     }
 }
 
-/// Warns of a DataLoad that the pod waits for in vain.
+/// Warns of a DataLoad that the pod waits for, and that will never complete.
 pub fn check_loads(context: &RuleContext, namespace: &str, wants: &Wants, verdict: &mut Verdict) {
     for key in wants.loads.iter().map(|name| Key::new(Kind::DataLoad, namespace, name)) {
         let flaw = context.facts.load(&key).and_then(|load| load.flaw(&key.namespace, &key.name));

@@ -82,7 +82,7 @@ impl<'a> Cache<'a> {
         Some(Fault { stops_reads: fault.stops_reads && !is_spared, ..fault })
     }
 
-    /// Words the fault of a component, if it has a pod that is down or none at all.
+    /// Describes the fault of a component, if it has a pod that is down or none at all.
     fn fault_of(
         &self,
         role: Role,
@@ -117,7 +117,7 @@ impl<'a> Cache<'a> {
                     .into()
             }
             (true, _) if never_preempts => message!(
-                "Its PriorityClass {} never preempts, not even pods of a negative priority that only hold room. Make room \
+                "The pod's PriorityClass {} never preempts, not even pods of a negative priority that only hold room. Make room \
                  for it, or turn off penstock's priority.enabled if that gave it the class",
                 pod.spec().priority_class_name
             ),

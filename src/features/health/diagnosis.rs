@@ -34,7 +34,8 @@ pub struct Diagnosis {
     pub identity: String,
 }
 
-/// Picks the first cause: a disruption, a failed exit, a stuck container, any exit of a failed pod, or the pod's own reason.
+/// Picks the first cause: a disruption, a failed exit, a stuck container, any exit of a failed pod, or the pod's own
+/// reason.
 ///
 /// The status keeps an exit for ever, so one from before `since` counts only if its container has not recovered.
 pub fn diagnose(key: &Key, pod: &CachePod, runtime: &Runtime, since: Timestamp) -> Option<Diagnosis> {

@@ -37,7 +37,7 @@ pub fn check(index: &Index, dataset: &Key, mount: Option<&Mount>) -> Vec<Fault> 
     faults.into_iter().flatten().collect()
 }
 
-/// Returns the Dataset whose faults, apart from its mounts', a change may bear on.
+/// Returns the Dataset whose faults, apart from its mounts', a change may affect.
 pub fn dataset_behind(change: &Change) -> Option<Key> {
     let name = change.records().find_map(|record| match record {
         Record::Dataset(_) | Record::Runtime(_) => Some(&change.key.name),

@@ -104,7 +104,7 @@ impl Mount<'_> {
             part: Part::Mount,
             stops_reads: true,
             detail: message!(
-                "Its mount of {dataset} {fate}: the FUSE pod {} restarted at {started:.0}{why}, and this pod had started before that",
+                "The pod's mount of {dataset} {fate}: the FUSE pod {} restarted at {started:.0}{why}, and this pod had started before that",
                 key.name
             ),
             remedy: message!("{advice}. Only a new pod gets a new mount, so delete this one"),

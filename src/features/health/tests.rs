@@ -13,7 +13,7 @@ use crate::testing::Fixture;
 /// The objects of the cache `demo`, which is up on the node `a` since the first hour, and a pod that reads it there.
 #[derive(Clone)]
 struct Cache {
-    /// Its master, worker and FUSE pod. One that is gone is null.
+    /// The cache's master, worker and FUSE pod. One that is gone is null.
     pods: [Value; 3],
     rest: Vec<Value>,
     reader: Value,
@@ -63,7 +63,7 @@ impl Cache {
         })
     }
 
-    /// It must have just one fault, which has each of these parts, or with no parts none.
+    /// The cache must have just one fault, which has each of these parts, or with no parts none.
     #[track_caller]
     fn has(&self, parts: &[&str]) {
         let faults = self.faults();
@@ -129,7 +129,7 @@ fn a_mount_outlasts_a_restart_of_its_fuse_container_only_with_recovery_and_propa
     let mut later = restarted(false);
     later.reader["status"] = up_since(&later.reader, 4);
     later.has(&[]);
-    // Its container has restarted since, and was given the same dead mount.
+    // The pod's container has restarted since, and was given the same dead mount.
     let mounted =
         json!({"type": "PodReadyToStartContainers", "status": "True", "lastTransitionTime": "2026-01-01T02:00:00Z"});
     later.reader["status"]["conditions"] = json!([mounted]);

@@ -26,8 +26,8 @@ pub fn awaited(context: &RuleContext, PodSetPlacement { set, unmet, .. }: &PodSe
     waiting
 }
 
-/// Returns whether it is for penstock to say if the Workload is active. It deactivates one only as it is created, and
-/// never takes one that someone else has deactivated for its own.
+/// Returns whether penstock controls the Workload's `spec.active`. It deactivates one only as it is created, and
+/// never activates one that someone else has deactivated.
 pub fn controls_activation(
     context: &RuleContext,
     workload: &QueuedJob,
@@ -38,8 +38,9 @@ pub fn controls_activation(
         return workload.status.stored.is_some_and(|state| state.phase == QueuePhase::Waiting)
             && !workload.status.has_been_active;
     }
-    let may_wait =
-        |reach: &PodSetPlacement| reach.unmet.is_some() || waiting::may_wait(context.config, reach.set.wants);
+    let may_wait = |placement: &PodSetPlacement| {
+        placement.unmet.is_some() || waiting::may_wait(context.config, placement.set.wants)
+    };
     // Deactivating the next slice of an elastic job would suspend the job.
     may_start && !workload.is_next_slice() && sets.iter().any(may_wait)
 }
@@ -53,7 +54,7 @@ impl DataWait {
         sets: &[PodSetPlacement],
         unlabelled: Option<(&str, Duration)>,
     ) -> Self {
-        let waiting = Waiting::merge(sets.iter().map(|reach| awaited(context, reach)));
+        let waiting = Waiting::merge(sets.iter().map(|placement| awaited(context, placement)));
         let ready_since = if waiting.is_over() { workload.status.stored.and_then(|state| state.since) } else { None };
         let decision = match trigger {
             Trigger::Stored(now) => waiting.judge(context.config, workload.created(), now),

@@ -8,8 +8,8 @@
 //! no. A job that must wait for its [`data`] is deactivated, so that it holds no quota.
 //!
 //! **In the loop**, the [`reconciler`] calls [`decide`] again whenever the Workload changes or a deadline passes. That
-//! moves the Workload through its [`phases`], which ends the try, or activates the job. The loop also reports a job that
-//! is [`stuck`] with quota.
+//! moves the Workload through its [`phases`], which ends the try, or activates the job. The loop also reports a job
+//! that is [`stuck`] with quota.
 
 pub mod data;
 pub mod patience;
@@ -26,9 +26,9 @@ use crate::config::Config;
 use crate::json::view::{Meta, PodTemplate};
 use crate::model::edit::Edit;
 use crate::model::kueue::COPY_LABEL;
-use crate::model::marks;
 use crate::model::stored::queue::{QueuePhase, QueueState};
 use crate::model::text::message;
+use crate::model::well_known;
 use crate::rules::case::RuleContext;
 use crate::rules::facts::MAX_LOOKUPS;
 use crate::rules::reason::Reason;
@@ -51,7 +51,7 @@ pub fn decide(context: &RuleContext, workload: &QueuedJob, trigger: Trigger) -> 
         decide_queued(context, workload, trigger, &mut plan)
     };
     if let Some(state) = state.filter(|state| Some(*state) != stored) {
-        plan.verdict.edits.push(Edit::SetAnnotation { key: marks::QUEUE, value: state.to_annotation() });
+        plan.verdict.edits.push(Edit::SetAnnotation { key: well_known::QUEUE, value: state.to_annotation() });
     }
     plan
 }

@@ -1,4 +1,5 @@
-//! How long a pod set is held to the caches that it only prefers. Unless its owner asks, that must cost nobody anything.
+//! How long a pod set is made to require the caches that it only prefers. Unless its owner asks, that must cost nobody
+//! anything.
 
 use std::fmt;
 use std::time::Duration;
@@ -8,8 +9,8 @@ use jiff::SignedDuration;
 use super::placement::PodSetPlacement;
 use super::queue::Queue;
 use super::workload::QueuedJob;
-use crate::model::marks;
 use crate::model::text::{Message, message};
+use crate::model::well_known;
 use crate::rules::case::RuleContext;
 
 /// Kueue answers in a fraction of a second, except behind the head of a `StrictFIFO` queue, where it never does.
@@ -28,10 +29,10 @@ impl Patience {
         context: &RuleContext,
         workload: &QueuedJob,
         queue: &Queue,
-        reach: &PodSetPlacement,
+        placement: &PodSetPlacement,
     ) -> Result<Option<Self>, Message> {
-        let own = reach.set.wants.patience();
-        if !reach.has_preference() || own.or(context.config.affinity.patience) == Some(Duration::ZERO) {
+        let own = placement.set.wants.patience();
+        if !placement.has_preference() || own.or(context.config.affinity.patience) == Some(Duration::ZERO) {
             return Ok(None);
         }
         if let Some(check) = queue.first_check() {
@@ -43,17 +44,18 @@ impl Patience {
         if workload.is_next_slice() {
             return Err(message!("it is the next slice of a running job, which keeps its flavor"));
         }
-        // If the queue preempts, only the annotation enables a long wait, since the job could preempt at any time of it.
+        // If the queue preempts, only the annotation enables a long wait, since the job could preempt at any time of
+        // it.
         let asked = if queue.preempts() { own } else { own.or(context.config.affinity.patience) };
         if let Some(length) = asked
-            && reach.fits_whole()
+            && placement.fits_whole()
         {
             return Ok(Some(Self::For(length)));
         }
-        match reach.preferred_flavors().find(|flavor| queue.could_preempt(context, workload, flavor)) {
+        match placement.preferred_flavors().find(|flavor| queue.could_preempt(context, workload, flavor)) {
             Some(flavor) => Err(message!(
                 "it could preempt another job in flavor {flavor}; the annotation {} allows that",
-                marks::PATIENCE
+                well_known::PATIENCE
             )),
             None => Ok(Some(Self::OneTry)),
         }

@@ -38,9 +38,9 @@ use crate::rules::verdict::{Note, Notes, Verdict};
 /// What has been observed of a Workload. The first that is true counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Observation {
-    /// Its data is not ready or no node can meet its requirements, and penstock may keep it inactive for that.
+    /// The job's data is not ready or no node can meet its requirements, and penstock may keep it inactive for that.
     DataMissing,
-    /// It prefers no cache, or may not be held to one.
+    /// The job prefers no cache, or may not be made to require one.
     NoPreference,
     /// Someone else has deactivated it, or Kueue is backing off after an eviction.
     Stopped,
@@ -77,7 +77,7 @@ pub struct WorkloadPlan {
     pub verdict: Verdict,
     /// This is set if it was to wait for data, and says whether it still does.
     pub wait: Option<(Waiting, GateDecision)>,
-    /// It is tried only on the caches that it prefers until this time.
+    /// The job is tried only on the caches that it prefers until this time.
     pub patient_until: Option<Timestamp>,
     /// This patience has just run out.
     pub ran_out: Option<Patience>,
@@ -85,11 +85,11 @@ pub struct WorkloadPlan {
     pub dataset: String,
 }
 
-/// All that bears on the next phase of a Workload that has no quota.
+/// All that affects the next phase of a Workload that has no quota.
 pub struct Observed<'a> {
     workload: &'a QueuedJob<'a>,
     trigger: Trigger,
-    /// This is set if it is for penstock to say whether the Workload is active.
+    /// This is set if penstock controls the Workload's `spec.active`.
     wait: Option<DataWait>,
     /// Each pod set has its own, or none.
     patience: Vec<Option<Patience>>,
@@ -109,24 +109,28 @@ impl<'a> Observed<'a> {
         // Without a loop that comes back to the Workload, nothing would end a wait.
         let has_loop = trigger != Trigger::Release
             && waiting::check_loop(context, Kind::KueueWorkload, workload.namespace).is_ok();
-        let patience_of = |reach: &PodSetPlacement| {
-            let patience = if has_loop { Patience::choose(context, workload, queue, reach) } else { Ok(None) };
+        let patience_of = |placement: &PodSetPlacement| {
+            let patience = if has_loop { Patience::choose(context, workload, queue, placement) } else { Ok(None) };
             patience.unwrap_or_else(|cause| {
-                verdict
-                    .note(Reason::NoPatience, reach.set.titled(&message!("is not held to its cache, since {cause}")));
+                verdict.note(
+                    Reason::NoPatience,
+                    placement.set.titled(&message!("is not held to its cache, since {cause}")),
+                );
                 None
             })
         };
         let patience: Vec<_> = sets.iter().map(patience_of).collect();
-        let unlabelled =
-            sets.iter().zip(&patience).find_map(|(reach, own)| Some((reach.unlabelled?, own.as_ref()?.length())));
+        let unlabelled = sets
+            .iter()
+            .zip(&patience)
+            .find_map(|(placement, own)| Some((placement.unlabelled?, own.as_ref()?.length())));
         let is_ours = data::controls_activation(context, workload, sets, has_loop && trigger == Trigger::Creation);
         let wait = is_ours.then(|| DataWait::new(context, workload, trigger, sets, unlabelled));
-        let has_open_claims = sets.iter().any(|reach| !reach.set.usage.open_claims.is_empty());
+        let has_open_claims = sets.iter().any(|placement| !placement.set.usage.open_claims.is_empty());
         Self { workload, trigger, wait, patience, has_open_claims }
     }
 
-    /// Kueue admits the pod sets together, so the most patient of them sets the time for all.
+    /// Kueue admits the pod sets together, so the longest patience applies to all of them.
     fn longest(&self) -> Option<Patience> {
         self.patience.iter().flatten().copied().max()
     }
@@ -181,15 +185,15 @@ impl<'a> Observed<'a> {
             Some(_) if !is_waiting && self.workload.status.is_inactive => verdict.edits.push(Edit::SetActive(true)),
             _ => {}
         }
-        let held_for = if state.phase == QueuePhase::Placed { None } else { self.longest() };
+        let patience = if state.phase == QueuePhase::Placed { None } else { self.longest() };
         if !is_waiting {
-            for (reach, own) in sets.iter().zip(&self.patience) {
-                verdict.merge(place_pod_set(context, reach, own.and(held_for), self.trigger));
+            for (placement, own) in sets.iter().zip(&self.patience) {
+                verdict.merge(place_pod_set(context, placement, own.and(patience), self.trigger));
             }
         }
         let is_withdrawn = verdict.notes.iter().any(|note| note.reason == Reason::TermsWithdrawn);
         let was_patient = self.workload.status.stored.is_some_and(|was| was.phase == QueuePhase::Patient);
-        if was_patient && is_withdrawn && held_for.is_none() {
+        if was_patient && is_withdrawn && patience.is_none() {
             plan.ran_out = self.longest();
         }
         if state.phase == QueuePhase::Patient {
@@ -202,24 +206,24 @@ impl<'a> Observed<'a> {
 /// With `patience`, the pod set is to require the caches that it prefers.
 pub fn place_pod_set(
     context: &RuleContext,
-    reach: &PodSetPlacement,
+    placement: &PodSetPlacement,
     patience: Option<Patience>,
     trigger: Trigger,
 ) -> Verdict {
-    let editor = AffinityEditor::new(&Subject::stored_pod(reach.set.meta, reach.set.spec), Stage::PodSet);
+    let editor = AffinityEditor::new(&Subject::stored_pod(placement.set.meta, placement.set.spec), Stage::PodSet);
     // While a cache moves, no node may have it. Without its old terms, the job would be admitted just anywhere.
     let is_between_nodes =
-        patience.and(reach.unlabelled).is_some() || data::awaited(context, reach).lacks_a_required_cache();
+        patience.and(placement.unlabelled).is_some() || data::awaited(context, placement).lacks_a_required_cache();
     if is_between_nodes && trigger != Trigger::Release && !editor.ours.record.is_empty() {
         return Verdict::default();
     }
-    let mut verdict: Verdict = reach.notes.iter().cloned().collect();
-    if let Some(cause) = &reach.unmet {
+    let mut verdict: Verdict = placement.notes.iter().cloned().collect();
+    if let Some(cause) = &placement.unmet {
         verdict.note(Reason::WorkloadUnplaced, message!("its pods cannot run: {cause}"));
     }
-    let required = reach.terms(if patience.is_some() { &reach.preferred } else { &reach.required });
+    let required = placement.terms(if patience.is_some() { &placement.preferred } else { &placement.required });
     editor.apply(DesiredAffinity { required, preferred: Vec::new() }, &mut verdict);
-    for_the_workload(reach.set, patience, verdict)
+    for_the_workload(placement.set, patience, verdict)
 }
 
 /// Addresses a pod set's verdict to its Workload, which is never denied.

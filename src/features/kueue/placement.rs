@@ -1,4 +1,4 @@
-//! Which caches a pod set can be sent to, and on which nodes it would then run.
+//! Which caches a pod set can be sent to, and which of their nodes could take its pods.
 
 use std::sync::Arc;
 
@@ -49,7 +49,7 @@ impl<'s> PodSetPlacement<'s> {
         let mut filter = NodeFilter::from_spec(set.spec, &AddedTerms::from_pod(set.meta, set.spec).required);
         let of_fuse = required.iter().filter(|term| term.reason == Reason::FuseRequired);
         filter.selector.extend(of_fuse.flat_map(|term| term.any_of.clone()));
-        let mut reach = Self {
+        let mut placement = Self {
             set,
             needs: NodeRequirements::new(context, queue, set.spec, filter),
             required: NodeSet::default(),
@@ -59,18 +59,18 @@ impl<'s> PodSetPlacement<'s> {
             notes: verdict.notes,
         };
         for term in required {
-            reach.require(context, term);
+            placement.require(context, term);
         }
-        reach.preferred = reach.required.clone();
+        placement.preferred = placement.required.clone();
         for term in preferred.into_iter().filter(|term| term.locality == NODE_LOCALITY) {
             if let Some(dataset) = term.dataset {
-                reach.prefer(
+                placement.prefer(
                     context,
                     Requirement { reason: Reason::CacheTried, dataset, any_of: vec![term.expression] },
                 );
             }
         }
-        reach
+        placement
     }
 
     fn require(&mut self, context: &RuleContext, term: Requirement<'s>) {
@@ -142,7 +142,7 @@ impl<'s> PodSetPlacement<'s> {
         self.preferred.nodes.as_ref().is_none_or(|(_, nodes)| self.needs.places_on(nodes) >= self.set.count.into())
     }
 
-    /// Returns the names of the flavors that are left to it while it is held to the caches that it prefers.
+    /// Returns the names of the flavors that are left to it while it requires the caches that it prefers.
     pub fn preferred_flavors(&self) -> impl Iterator<Item = &str> {
         let nodes = self.preferred.nodes.as_ref().map(|(_, nodes)| nodes);
         let left = self
@@ -226,7 +226,8 @@ impl NodeRequirements {
                 Some(message!("has the taint {taint}"))
             })
         };
-        // A webhook may give the pods a toleration that their template lacks, and a job must not wait for ever for that.
+        // A webhook may give the pods a toleration that their template lacks, and a job must not wait for ever for
+        // that.
         tolerated(true).or_else(|fault| if demand == Demand::Required { tolerated(false) } else { Err(fault) })
     }
 }

@@ -1,5 +1,5 @@
 //! Moves Kueue's Workloads on: activates those whose data is ready, ends their patience, and keeps their terms on the
-//! cache. It also tells of those that hold quota in vain. This is no repair, so it is done in every mode.
+//! cache. It also reports those that hold quota and cannot run. This is no repair, so it is done in every mode.
 
 use async_trait::async_trait;
 use tracing::info;
@@ -28,10 +28,10 @@ use crate::patch::PodSpecAt;
 use crate::rules::case::{self, Source};
 use crate::rules::facts::Facts;
 
-/// Its keys are the Workloads that the index keeps.
+/// This reconciler's keys are the Workloads that the index keeps.
 pub struct KueueWorkloads<'a> {
     context: &'a Context,
-    reports: PerKey<Vec<StatusGuard>>,
+    guards: PerKey<Vec<StatusGuard>>,
     dependencies: Dependencies,
 }
 
@@ -50,7 +50,7 @@ impl Reconciler for KueueWorkloads<'_> {
         let own: Vec<_> = match change.key.kind {
             Kind::KueueWorkload => return vec![change.key.clone()],
             _ if index.kueue_workloads.is_empty() => return Vec::new(),
-            // Its status changes with every admission, and bears only on tries, which are over in a moment.
+            // A ClusterQueue's status changes with every admission, and affectsly on tries, which are over in a moment.
             Kind::ClusterQueue if has_same_spec(change) => return Vec::new(),
             // A Workload's terms depend on the nodes of the Datasets that it has read.
             Kind::Node => records
@@ -68,21 +68,21 @@ impl Reconciler for KueueWorkloads<'_> {
     }
 
     async fn reconcile(&self, key: &Key) -> Result<Requeue, Error> {
-        self.reports.with(key, async |reports| self.step(key, reports).await).await
+        self.guards.with(key, async |guards| self.step(key, guards).await).await
     }
 }
 
 impl<'a> KueueWorkloads<'a> {
     pub fn new(context: &'a Context) -> Self {
-        Self { context, reports: PerKey::default(), dependencies: Dependencies::default() }
+        Self { context, guards: PerKey::default(), dependencies: Dependencies::default() }
     }
 
-    async fn step(&self, key: &Key, reports: &mut Vec<StatusGuard>) -> Result<Requeue, Error> {
+    async fn step(&self, key: &Key, guards: &mut Vec<StatusGuard>) -> Result<Requeue, Error> {
         let context = self.context;
         self.dependencies.forget(key);
         let workload = context.index().kueue_workloads.get(&key.namespace, &key.name).cloned();
         let Some(workload) = workload else {
-            reports.clear();
+            guards.clear();
             return Ok(Requeue::OnChange);
         };
         let uid = &workload.handle.uid;
@@ -90,7 +90,7 @@ impl<'a> KueueWorkloads<'a> {
         let waiter = Waiter { context, key, uid, created: workload.created, dependencies, must_poll: false.into() };
         if !workload.is_queued && workload.phase() != QueuePhase::Waiting {
             let requeue;
-            (*reports, requeue) = report_stuck(&waiter, workload.quota.as_ref()).await?;
+            (*guards, requeue) = report_stuck(&waiter, workload.quota.as_ref()).await?;
             return Ok(requeue);
         }
         let trigger = Trigger::Stored(context.now());
@@ -115,16 +115,16 @@ impl<'a> KueueWorkloads<'a> {
                 // If it is really gone, the watch will say so first.
                 Ok(None) => return Ok(context.requeue_after(ANSWER_LIFETIME)),
                 Err(error) if error.is_refusal() => {
-                    let event = waiter.event("ReleaseRefused", "", message!("It stays as it is: {error}"));
+                    let event = waiter.event("ReleaseRefused", "", message!("Failed to update the Workload: {error}"));
                     let count = foreseen.and_then(|plan| Some(waiter.count(plan.wait?.1, &plan.dataset)));
-                    *reports = count.into_iter().chain([context.events.keep(event)]).collect();
+                    *guards = count.into_iter().chain([context.events.emit_ongoing(event)]).collect();
                     return Ok(context.requeue_after(context.config.repair.backoff));
                 }
                 Err(error) => return Err(error.into()),
             },
         };
         let requeue;
-        (*reports, requeue) = report_wait(&waiter, &plan);
+        (*guards, requeue) = report_wait(&waiter, &plan);
         Ok(requeue.min(waiter.poll()))
     }
 }
@@ -141,11 +141,11 @@ async fn report_stuck(waiter: &Waiter<'_>, quota: Option<&Quota>) -> Result<(Vec
         waiter.record_reads(facts, |_| stuck::find(&rules, waiter.key, quota?))
     };
     let Some(stuck) = context.resolve(find).await? else { return Ok((Vec::new(), Requeue::OnChange)) };
-    let tell_at = timing::after(stuck.since, EVENT_AFTER);
-    if context.now() < tell_at {
-        return Ok((Vec::new(), Requeue::At(tell_at)));
+    let event_at = timing::after(stuck.since, EVENT_AFTER);
+    if context.now() < event_at {
+        return Ok((Vec::new(), Requeue::At(event_at)));
     }
-    let event = context.events.keep(waiter.event("CacheUnreachable", "", stuck.message));
+    let event = context.events.emit_ongoing(waiter.event("CacheUnreachable", "", stuck.message));
     Ok((vec![waiter.count_as(UNSCHEDULABLE, &stuck.dataset), event], Requeue::OnChange))
 }
 
@@ -153,14 +153,16 @@ fn emit_change_events(waiter: &Waiter, plan: &WorkloadPlan) {
     let events = &waiter.context.events;
     if let Some((waiting, GateDecision::Open(cutoff))) = &plan.wait {
         info!(object = %waiter.key, "activated");
-        events.post(match cutoff {
-            Some(cutoff) => waiter.cut_off(*cutoff, waiting, "It was activated"),
-            None => waiter.event("DataReady", "", "It has nothing more to wait for, and was activated".into()).normal(),
+        events.emit(match cutoff {
+            Some(cutoff) => waiter.cut_off(*cutoff, waiting, "The Workload was activated"),
+            None => waiter
+                .event("DataReady", "", "The Workload was activated, since it has nothing more to wait for".into())
+                .normal(),
         });
     }
     if let Some(patience) = plan.ran_out {
-        let message = message!("It got no quota on its cache within {patience}, and may now run anywhere");
-        events.post(waiter.event("PatienceRanOut", "", message).normal());
+        let message = message!("The Workload got no quota on its cache within {patience}, and may now run anywhere");
+        events.emit(waiter.event("PatienceRanOut", "", message).normal());
     }
 }
 
@@ -169,21 +171,21 @@ fn report_wait(waiter: &Waiter, plan: &WorkloadPlan) -> (Vec<StatusGuard>, Reque
     let (event, decision, requeue) = match &plan.wait {
         Some((waiting, decision @ GateDecision::ClosedUntil(time))) => {
             let message = message!(
-                "penstock has deactivated it, so that it holds no quota while it waits: {}",
+                "penstock has deactivated the Workload, so that it holds no quota while it waits: {}",
                 waiter.describe(waiting)
             );
             (waiter.event("WaitingForData", "", message).normal(), decision, Requeue::At(*time))
         }
         Some((waiting, decision @ GateDecision::Overdue(cutoff))) => {
-            let outcome = "It stays inactive until a node holds the cache that it requires";
+            let outcome = "The Workload stays inactive until a node holds the cache that it requires";
             (waiter.cut_off(*cutoff, waiting, outcome), decision, Requeue::OnChange)
         }
         _ => {
-            let reports = plan.patient_until.map(|_| waiter.count_as(PATIENT, &plan.dataset));
-            return (reports.into_iter().collect(), plan.patient_until.map_or(Requeue::OnChange, Requeue::At));
+            let guards = plan.patient_until.map(|_| waiter.count_as(PATIENT, &plan.dataset));
+            return (guards.into_iter().collect(), plan.patient_until.map_or(Requeue::OnChange, Requeue::At));
         }
     };
-    (vec![waiter.count(*decision, &plan.dataset), waiter.context.events.keep(event)], requeue)
+    (vec![waiter.count(*decision, &plan.dataset), waiter.context.events.emit_ongoing(event)], requeue)
 }
 
 /// Decides from the whole of one of Kueue's Workloads, and then makes every change in one patch.

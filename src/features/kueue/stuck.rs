@@ -33,7 +33,7 @@ pub fn find(context: &RuleContext, workload: &Key, quota: &Quota) -> Option<Stuc
         None => (&required().next()?.name, message!("the scheduler says: {}", stuck.cause.trim_end_matches('.'))),
     };
     let message = message!(
-        "It holds quota, but its pod {name} cannot be scheduled on the cache of Dataset {dataset}: {cause}. To give the quota back, deactivate the Workload"
+        "The Workload holds quota, but its pod {name} cannot be scheduled on the cache of Dataset {dataset}: {cause}. To give the quota back, deactivate the Workload"
     );
     Some(Stuck { since: stuck.since, dataset: dataset.clone(), message })
 }

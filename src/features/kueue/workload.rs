@@ -5,10 +5,10 @@ use jiff::Timestamp;
 use crate::features::affinity::datasets::{self, PodDatasets};
 use crate::json::view::{Meta, Object, PodTemplate, Spec, WorkloadView};
 use crate::model::kueue::{self, MAX_OWNERS};
-use crate::model::marks;
 use crate::model::stored::queue::QueueState;
 use crate::model::text::{Message, message};
 use crate::model::wants::Wants;
+use crate::model::well_known;
 use crate::rules::case::RuleContext;
 use crate::rules::verdict::Verdict;
 
@@ -21,7 +21,7 @@ pub struct QueuedJob<'a> {
     pub templates: Vec<PodTemplate<'a>>,
     /// Kueue may start it with fewer pods than it asks for.
     pub may_shrink: bool,
-    /// It may be an `AppWrapper`'s, whose pod sets leave the volumes out.
+    /// The Workload may be an `AppWrapper`'s, whose pod sets leave the volumes out.
     pub may_lack_volumes: bool,
     pub status: Status,
 }
@@ -30,7 +30,7 @@ pub struct QueuedJob<'a> {
 #[derive(Clone, Copy, Default)]
 pub struct Status {
     pub is_inactive: bool,
-    /// It has quota or has finished, so its pod sets cannot be changed.
+    /// The Workload has quota or has finished, so its pod sets cannot be changed.
     pub is_frozen: bool,
     /// Kueue has looked at it as it is now, and has given it no quota.
     pub is_refused: bool,
@@ -89,7 +89,7 @@ pub enum Trigger {
     Update,
     /// The loop is looking at it, at this time.
     Stored(Timestamp),
-    /// It is let go for good, since no loop may be left to do that.
+    /// `penstock release` is ending the Workload's wait for good, since no loop may be left to do that.
     Release,
 }
 
@@ -118,11 +118,11 @@ pub struct PodSet<'a> {
 
 /// Returns what each pod set wants. One that has not opted in wants nothing.
 pub fn pod_set_wants(context: &RuleContext, workload: &QueuedJob, trigger: Trigger) -> Vec<Wants> {
-    // In report mode admission still says what it would do, while the loop lets everything go.
+    // In report mode admission still says what it would do, while the loop takes its terms back.
     let is_admission = matches!(trigger, Trigger::Creation | Trigger::Update);
     let is_on = if is_admission { context.config.affinity.enabled } else { context.config.places_pods() };
     let of_template = |Object { metadata, spec }: &Object| {
-        if !is_on || marks::is_ignored(workload.meta) {
+        if !is_on || well_known::is_ignored(workload.meta) {
             return None;
         }
         let no_meta = Meta::default();
@@ -171,7 +171,7 @@ pub fn resolve_pod_sets<'a>(
             spec: template.pod.spec.as_ref()?,
             count: template.count,
             wants,
-            // The job's own review and its pods' tell of the datasets that are passed over.
+            // The job's own review and its pods' report the datasets that are passed over.
             usage: datasets::resolve(context.facts, workload.namespace, wants, &mut Verdict::default()),
         })
     });

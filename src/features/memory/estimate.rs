@@ -17,7 +17,7 @@ use crate::model::fluid::tiers::tmpfs_size;
 use crate::model::index::Index;
 use crate::model::kind::{Key, Kind};
 use crate::model::kubernetes::quantity::Quantity;
-use crate::model::marks;
+use crate::model::well_known;
 
 /// A JVM's classes, compiled code and thread stacks are in neither its heap nor its direct buffers.
 const JVM_OVERHEAD: Quantity = Quantity::mebibytes(256);
@@ -31,7 +31,7 @@ const JUICEFS_OVERHEAD: Quantity = Quantity::mebibytes(200);
 /// Returns a component's headroom, and its arithmetic.
 pub fn headroom(config: &HeadroomConfig, runtime: &Runtime, process: &Process) -> (Quantity, String) {
     if let Setting::Set(fixed) = runtime.overrides.headroom {
-        return (fixed, format!("{fixed} from {}", marks::HEADROOM));
+        return (fixed, format!("{fixed} from {}", well_known::HEADROOM));
     }
     let engines_own = match process {
         Process::Unknown => None,

@@ -30,7 +30,7 @@ pub struct CacheComponent<'a> {
     pub class: Option<&'a Class>,
     /// What its workload has stored.
     pub correction: Option<Correction>,
-    /// Its workers have these memory tiers, and Fluid has ignored an edit of them.
+    /// The runtime's workers have these memory tiers, and Fluid has ignored an edit of them.
     tiers_before_edit: Option<Quantity>,
 }
 

@@ -28,10 +28,10 @@ pub struct Observed {
     pub pod: KeyedPod,
     pub finding: Finding,
     pub progress: Option<Progress>,
-    /// The resize that its progress speaks of has been sent.
+    /// The resize that its progress refers to has been sent.
     pub was_sent: bool,
     pub may_resize: bool,
-    /// Its workload has not lately refused a correction.
+    /// The pod's workload has not recently refused a correction.
     pub may_correct: bool,
 }
 
@@ -52,30 +52,34 @@ pub enum Action {
     Retry,
 }
 
-pub fn next(seen: &Observed, timing: Timing) -> Action {
-    let finding = &seen.finding;
-    let (_, pod) = &seen.pod;
+pub fn next(observed: &Observed, timing: Timing) -> Action {
+    let finding = &observed.finding;
+    let (_, pod) = &observed.pod;
     if finding.only_reported.is_some() {
         return Action::Rest(None);
     }
     // The scheduler counts a deferred request as taken, so one that is left pending keeps jobs off the node.
     let is_turned_down = pod.pending_resize().is_some_and(|pending| pending.deferred || pending.infeasible);
-    let is_given_up = seen.progress.as_ref().is_some_and(|progress| matches!(progress.phase, Phase::Infeasible { .. }));
+    let is_given_up =
+        observed.progress.as_ref().is_some_and(|progress| matches!(progress.phase, Phase::Infeasible { .. }));
     if is_turned_down && resize::is_own_pending(pod) && !is_given_up {
         let first = Attempt { revision: finding.revision.clone().unwrap_or_default(), number: 1 };
-        return give_up(seen, seen.progress.clone().unwrap_or_else(|| first.progress(Phase::Resizing, timing.now)));
+        return give_up(
+            observed,
+            observed.progress.clone().unwrap_or_else(|| first.progress(Phase::Resizing, timing.now)),
+        );
     }
     if let Some(last) = resize::last_resize(pod).filter(|last| Some(last) != pod.last_resize.as_deref()) {
         return Action::Confirm(last);
     }
     if let Some(correction) = finding.correction.as_ref()
-        && seen.may_correct
+        && observed.may_correct
     {
         return Action::Correct(correction.clone());
     }
-    match (&seen.progress, &finding.plan, &finding.revision) {
-        (_, Some(plan), Some(revision)) => send(seen, &plan.pods[0], plan.wait.as_ref(), revision, timing),
-        (Some(progress), ..) if progress.phase == Phase::Resizing => follow(seen, progress, timing),
+    match (&observed.progress, &finding.plan, &finding.revision) {
+        (_, Some(plan), Some(revision)) => send(observed, &plan.pods[0], plan.wait.as_ref(), revision, timing),
+        (Some(progress), ..) if progress.phase == Phase::Resizing => follow(observed, progress, timing),
         (Some(progress @ Progress { phase: Phase::Infeasible { .. }, .. }), _, Some(revision))
             if progress.revision == *revision =>
         {
@@ -90,16 +94,20 @@ pub fn next(seen: &Observed, timing: Timing) -> Action {
 }
 
 /// Decides for a pod whose spec lacks something.
-fn send(seen: &Observed, resize: &PodResize, wait: Option<&Wait>, revision: &str, timing: Timing) -> Action {
-    let attempt = match attempts::due(seen.progress.as_ref(), revision, timing) {
+fn send(observed: &Observed, resize: &PodResize, wait: Option<&Wait>, revision: &str, timing: Timing) -> Action {
+    let attempt = match attempts::due(observed.progress.as_ref(), revision, timing) {
         Due::Now(attempt) => attempt,
         Due::At(time) => return Action::Rest(Some(time)),
         Due::Held => return Action::Rest(None),
         Due::Reverted(failed) => return Action::Fail(failed),
     };
-    match seen.progress.as_ref().filter(|progress| progress.phase == Phase::Resizing && progress.revision == revision) {
-        Some(progress) if seen.was_sent => Action::Fail(attempts::failed(progress, timing)),
-        _ => match wait.cloned().or((!seen.may_resize).then_some(Wait::RightToResize)) {
+    match observed
+        .progress
+        .as_ref()
+        .filter(|progress| progress.phase == Phase::Resizing && progress.revision == revision)
+    {
+        Some(progress) if observed.was_sent => Action::Fail(attempts::failed(progress, timing)),
+        _ => match wait.cloned().or((!observed.may_resize).then_some(Wait::RightToResize)) {
             Some(wait) => Action::Wait(wait),
             None => Action::Send(resize.clone(), attempt.progress(Phase::Resizing, timing.deadline())),
         },
@@ -107,18 +115,18 @@ fn send(seen: &Observed, resize: &PodResize, wait: Option<&Wait>, revision: &str
 }
 
 /// Decides once a resize has been sent. Whatever another writer has pending is none of its business.
-fn follow(seen: &Observed, progress: &Progress, timing: Timing) -> Action {
-    let (_, pod) = &seen.pod;
+fn follow(observed: &Observed, progress: &Progress, timing: Timing) -> Action {
+    let (_, pod) = &observed.pod;
     if !resize::is_own_pending(pod) {
         Action::Converge(progress.then(Phase::Converged, timing.now))
     } else if timing.has_expired(progress) {
-        give_up(seen, progress.clone())
+        give_up(observed, progress.clone())
     } else {
         Action::Rest(Some(progress.until))
     }
 }
 
-fn give_up(seen: &Observed, progress: Progress) -> Action {
-    let (key, pod) = &seen.pod;
-    Action::GiveUp(resize::undo_pending(&seen.pod), progress, resize::describe_pending(key, pod))
+fn give_up(observed: &Observed, progress: Progress) -> Action {
+    let (key, pod) = &observed.pod;
+    Action::GiveUp(resize::undo_pending(&observed.pod), progress, resize::describe_pending(key, pod))
 }

@@ -18,9 +18,9 @@ use crate::config::checks::HeadroomMode;
 use crate::controller::timing;
 use crate::model::edit::Edit;
 use crate::model::index::workload::Workload;
-use crate::model::marks;
 use crate::model::stored::refusal::{self, PodChange, PodChanges, Refusal};
 use crate::model::text::{self, message};
+use crate::model::well_known;
 use crate::rules::case::{CachePart, Case};
 use crate::rules::reason::Reason;
 use crate::rules::verdict::Verdict;
@@ -72,7 +72,7 @@ pub fn decide_without_refused(case: &Case, rules: impl Fn(&Case) -> Verdict) -> 
     let cache_part = Some(CachePart { withheld: withheld.clone(), ..part.clone() });
     let mut verdict = rules(&Case { cache_part, ..*case });
     if verdict.edits != unrestricted.edits && refusal::withheld_from(case.subject.meta) != withheld {
-        let edit = Edit::SetAnnotation { key: marks::REFUSED, value: serde_json::json!(withheld).to_string() };
+        let edit = Edit::SetAnnotation { key: well_known::REFUSED, value: serde_json::json!(withheld).to_string() };
         let message = message!("goes without {}, since a changed pod was refused", refusal::in_words(&withheld));
         verdict.change(edit, Reason::AsWritten, message);
     }
@@ -112,10 +112,10 @@ pub enum Action {
     End(Option<Refusal>),
 }
 
-pub fn next_step(seen: &Observed, now: Timestamp) -> Action {
-    let revision = seen.possible.revision.clone();
+pub fn next_step(observed: &Observed, now: Timestamp) -> Action {
+    let revision = observed.possible.revision.clone();
     let until = timing::after(now, FINDING_LIFETIME);
-    let stored = match seen.stored {
+    let stored = match observed.stored {
         // Tenants can write the annotation, so a time that is too far ahead has expired too.
         Some(stored) if stored.until <= now || timing::after(until, FINDING_LIFETIME) < stored.until => {
             return Action::End(None);
@@ -124,22 +124,22 @@ pub fn next_step(seen: &Observed, now: Timestamp) -> Action {
         Some(stored) => stored.clone(),
         None => Refusal { revision: revision.clone(), withheld: PodChanges::new(), until, trial: None },
     };
-    if !seen.is_due {
+    if !observed.is_due {
         return Action::Rest;
     }
-    let trials = trials(&stored.withheld, &seen.possible.changes);
+    let trials = trials(&stored.withheld, &observed.possible.changes);
     let Some(current) = &stored.trial else {
-        if seen.may_be_refused && trials.len() > 1 {
+        if observed.may_be_refused && trials.len() > 1 {
             return Action::Try(Refusal { trial: trials.into_iter().next(), ..stored });
         }
         return Action::Rest;
     };
     let following = trials.into_iter().skip_while(|trial| trial != current).nth(1);
-    match (&seen.new_pod, following) {
+    match (&observed.new_pod, following) {
         (Some(withheld), _) if !withheld.is_subset(&stored.withheld) => {
             Action::Found(Refusal { revision, withheld: withheld.clone(), until, trial: None })
         }
-        (None, Some(trial)) if seen.may_be_refused => Action::Try(Refusal { trial: Some(trial), ..stored }),
+        (None, Some(trial)) if observed.may_be_refused => Action::Try(Refusal { trial: Some(trial), ..stored }),
         _ if stored.withheld.is_empty() => Action::End(None),
         _ => Action::End(Some(Refusal { trial: None, ..stored })),
     }
@@ -181,9 +181,9 @@ mod tests {
         let possible = possible();
         loop {
             let new_pod = stored.as_ref().and_then(|stored| stored.trial.clone()).filter(&admits);
-            let seen =
+            let observed =
                 Observed { stored: stored.as_ref(), possible: &possible, may_be_refused: true, new_pod, is_due: true };
-            match next_step(&seen, at(0)) {
+            match next_step(&observed, at(0)) {
                 Action::Try(trial) => stored = Some(trial),
                 end => return end,
             }
@@ -216,14 +216,14 @@ mod tests {
             (finding(&[Limit], 30 * DAY), Action::End(None)),
             (Refusal { revision: "b".into(), ..finding(&[Limit], DAY) }, Action::End(None)),
         ] {
-            let seen = Observed {
+            let observed = Observed {
                 stored: Some(&stored),
                 possible: &possible,
                 may_be_refused: false,
                 new_pod: None,
                 is_due: true,
             };
-            assert_eq!(next_step(&seen, at(0)), action);
+            assert_eq!(next_step(&observed, at(0)), action);
         }
     }
 }

@@ -26,7 +26,7 @@ const TOGETHER: SignedDuration = SignedDuration::from_secs(5);
 
 #[derive(Default)]
 pub struct Assessment {
-    /// The kill has not been seen to yet.
+    /// The kill has not been handled yet.
     pub correction: Option<Box<NewCorrection>>,
     /// The kill calls for more than penstock may give.
     pub unmet: Option<Difference>,
@@ -58,14 +58,14 @@ pub fn assess(
             || siblings.any(|other| other.duration_since(time).abs() <= TOGETHER),
     };
     let written_limit = need.sized_to.or(Side::Limit.value(written.resources.as_ref(), MEMORY));
-    let due = CurrentAmounts {
+    let current = CurrentAmounts {
         limit: need.limit.as_ref().map(|limit| limit.value).max(written_limit).unwrap_or_default(),
         request: need.request.as_ref().map_or(Quantity::ZERO, |it| it.value).max(totals::request(written, MEMORY)),
         most: node.and_then(|node| node.memory()).map_or(need.ceiling, |memory| memory.min(need.ceiling)),
     };
 
-    let unmet = kill.limit.filter(|limit| *limit >= due.limit.max(due.most)).map(|limit| {
-        let why = if due.most < need.ceiling {
+    let unmet = kill.limit.filter(|limit| *limit >= current.limit.max(current.most)).map(|limit| {
+        let why = if current.most < need.ceiling {
             "it was OOM-killed, and its node has no more"
         } else {
             "it was OOM-killed, and headroom.max allows no more; raise the runtime's own limit"
@@ -80,7 +80,7 @@ pub fn assess(
             from: need.own,
             killed: Some(time),
         };
-        let why = raise(&mut correction, config, pod.component.role, &need, &kill, &due);
+        let why = raise(&mut correction, config, pod.component.role, &need, &kill, &current);
         NewCorrection { workload: key.clone(), handle: workload.handle.clone(), correction, why }.into()
     });
     Some(Assessment { correction, unmet })
@@ -115,7 +115,7 @@ struct Kill {
     points_to_node: bool,
 }
 
-/// What each pod of the component is to have so far, and the most that it may be given.
+/// What each pod of the component gets before this kill, and the most that it may be given.
 struct CurrentAmounts {
     limit: Quantity,
     request: Quantity,
@@ -124,14 +124,14 @@ struct CurrentAmounts {
 
 /// Doubles the memory beyond the tiers. Returns the arithmetic, or `None` if nothing rises.
 ///
-/// A pod that was killed with less than is due shows nothing new. So one wave of kills counts once.
+/// A kill counts only if the pod already had the current amounts. So one wave of kills doubles the memory once.
 fn raise(
     correction: &mut Correction,
     config: &Config,
     role: Role,
     need: &Need,
     kill: &Kill,
-    due: &CurrentAmounts,
+    current: &CurrentAmounts,
 ) -> Option<String> {
     let doubled = |amount: Quantity, tiers: Quantity, most: Quantity| {
         let beyond = amount - tiers;
@@ -145,19 +145,19 @@ fn raise(
             format!("{} more", (value - before).readable())
         }
     };
-    if kill.limit.is_some_and(|limit| limit < due.limit) {
+    if kill.limit.is_some_and(|limit| limit < current.limit) {
         return None;
     }
     if let Some(limit) = kill.limit
         && !kill.points_to_node
     {
-        let value = doubled(due.limit, need.tiers, due.most)?;
+        let value = doubled(current.limit, need.tiers, current.most)?;
         correction.limit = Some(value);
         correction.request = None;
         return Some(format!(
             "it was OOM-killed under a limit of {}, so {}; to keep that, set the {role}'s memory limit in the runtime to {}",
             limit.readable(),
-            arithmetic(value, need.tiers, due.limit),
+            arithmetic(value, need.tiers, current.limit),
             need.value_for_runtime(value)
         ));
     }
@@ -165,11 +165,11 @@ fn raise(
     if kill.is_critical {
         return None;
     }
-    let most = kill.limit.map_or(due.most, |limit| limit.min(due.most));
-    let value = if kill.request < due.request {
-        due.request.min(most)
+    let most = kill.limit.map_or(current.most, |limit| limit.min(current.most));
+    let value = if kill.request < current.request {
+        current.request.min(most)
     } else {
-        doubled(due.request, need.unreserved_tiers, most)?
+        doubled(current.request, need.unreserved_tiers, most)?
     };
     if correction.request.replace(value) == Some(value) {
         return None;

@@ -168,7 +168,7 @@ fn is_placed_worker(index: &Index, pod: &CachePod) -> bool {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum RuntimeState {
     Running,
-    /// Its labels are left as they are.
+    /// The runtime's labels are left as they are.
     Ignored,
     Gone,
     /// The Dataset has no runtime. It may have lost a CacheRuntime, or be about to get another kind.

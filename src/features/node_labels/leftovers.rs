@@ -125,7 +125,7 @@ impl<'a> AbandonedLabels<'a> {
         Self { catalog, runtimes: keys.map(|key| format!("{}-{}", key.namespace, key.name)).collect() }
     }
 
-    /// Returns a row for each label of a node that speaks of a dataset which is gone.
+    /// Returns a row for each label of a node that refers to a dataset which is gone.
     pub fn on(&self, node: &Node) -> impl Iterator<Item = Difference> {
         node.labels.iter().filter(|(key, value)| self.is_abandoned(&Label::parse(key, value))).map(|(key, value)| {
             let why = "it advertises a Dataset that is gone; remove it with `kubectl label`".into();

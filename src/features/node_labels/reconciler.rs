@@ -18,7 +18,7 @@ use crate::model::index::{Change, Index};
 use crate::model::kind::{Key, Kind};
 use crate::rules::finding::Finding;
 
-/// Its keys are nodes.
+/// This reconciler's keys are nodes.
 pub struct Nodes<'a> {
     context: &'a Context,
     states: PerKey<State>,
@@ -26,13 +26,13 @@ pub struct Nodes<'a> {
 
 #[derive(Default)]
 struct State {
-    reports: Vec<StatusGuard>,
+    guards: Vec<StatusGuard>,
     stored: LastStored,
 }
 
 impl reconciler::KeyState for State {
     fn is_empty(&self) -> bool {
-        self.reports.is_empty() && self.stored.is_empty()
+        self.guards.is_empty() && self.stored.is_empty()
     }
 }
 
@@ -104,7 +104,7 @@ impl<'a> Nodes<'a> {
 
     fn check(&self, index: &Index, key: &Key, state: &mut State) -> Option<Finding> {
         let finding = node_labels::check_one(index, &self.context.config, key);
-        state.reports = finding.iter().flat_map(|finding| self.context.report(finding)).collect();
+        state.guards = finding.iter().flat_map(|finding| self.context.report(finding)).collect();
         finding
     }
 }
@@ -127,7 +127,7 @@ fn nodes_under(index: &Index, change: &Change, record: &Record) -> Vec<Key> {
     }
 }
 
-/// Reads a node, the caches' pods on it, and whatever its labels may speak of.
+/// Reads a node, the caches' pods on it, and whatever its labels may refer to.
 async fn read_node(live: &Live, key: &Key) -> Result<Index, ApiError> {
     let mut index = Index::default();
     live.get_into(&mut index, key).await?;

@@ -16,12 +16,12 @@ pub fn tables() -> Vec<Table> {
     kinds.map(Table::Of).chain([Table::CachePods]).collect()
 }
 
-/// Returns each `<namespace>-<name>` or uid that a node's labels may speak of.
+/// Returns each `<namespace>-<name>` or uid that a node's labels may refer to.
 pub fn dataset_ids(index: &Index, node: &str) -> BTreeSet<String> {
     index.nodes.get("", node).into_iter().flat_map(|node| ids_on(node)).collect()
 }
 
-/// Returns the Datasets, CacheRuntimes and workloads that may bear on a node, whether or not they exist.
+/// Returns the Datasets, CacheRuntimes and workloads that may affect a node, whether or not they exist.
 /// The index must hold the node, the caches' pods on it, and the Datasets that it names by uid.
 pub fn keys(index: &Index, node: &str) -> BTreeSet<Key> {
     let mut datasets = index.nodes.get("", node).map(|node| datasets_on(index, node)).unwrap_or_default();

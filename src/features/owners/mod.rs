@@ -3,7 +3,8 @@
 //! **At admission**, a YuniKorn placeholder gets its gang's [`originator`], an object with the label
 //! `penstock.dev/owner-pod` gets that pod, and a cache's workload gets its CacheRuntime.
 //!
-//! **In the loop**, the [`reconciler`] does the same for the [`orphans`] that were admitted before their owner was known.
+//! **In the loop**, the [`reconciler`] does the same for the [`orphans`] that were admitted before their owner was
+//! known.
 //!
 //! The garbage collector waits for all of an object's owners, so they are replaced and not added to. It also deletes an
 //! object whose owner's uid is wrong, so every owner is confirmed by a live read.
@@ -21,7 +22,7 @@ use crate::model::edit::{Edit, Owner};
 use crate::model::index::gangs::GangId;
 use crate::model::kind::{Key, Kind};
 use crate::model::text::{self, MAX_NAME_BYTES, message};
-use crate::model::{gang, marks};
+use crate::model::{gang, well_known};
 use crate::rules::case::{Case, Shape};
 use crate::rules::reason::Reason;
 use crate::rules::verdict::{Note, Verdict};
@@ -36,7 +37,7 @@ pub fn decide(case: &Case) -> Verdict {
         return own_by_runtime(case);
     }
     let is_placeholder = subject.shape == Shape::Pod && gang::is_placeholder(subject.meta);
-    let named_pod = subject.meta.label(marks::OWNER_POD);
+    let named_pod = subject.meta.label(well_known::OWNER_POD);
     if !is_placeholder && named_pod.is_none() {
         return Verdict::default();
     }
@@ -74,7 +75,7 @@ fn own_by_named_pod(Case { context, subject, .. }: &Case, name: &str) -> Verdict
     let key = Key::new(Kind::Pod, subject.namespace, name);
     let pod = context.facts.confirmed_pod(&key);
     let owner = originator::usable_pod(key, pod.as_deref());
-    give_owner(subject.meta, owner, Reason::OwnerPod, &format!("named by the label {}", marks::OWNER_POD))
+    give_owner(subject.meta, owner, Reason::OwnerPod, &format!("named by the label {}", well_known::OWNER_POD))
 }
 
 fn give_owner(meta: &Meta, owner: Result<Owner, impl fmt::Display>, reason: Reason, why: &str) -> Verdict {

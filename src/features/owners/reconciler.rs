@@ -18,7 +18,7 @@ use crate::model::text::message;
 use crate::rules::facts::Facts;
 use crate::rules::finding::Finding;
 
-/// Its keys are placeholders.
+/// This reconciler's keys are placeholders.
 pub struct Placeholders<'a> {
     context: &'a Context,
     states: PerKey<State>,
@@ -26,7 +26,7 @@ pub struct Placeholders<'a> {
 
 #[derive(Default)]
 struct State {
-    reports: Vec<StatusGuard>,
+    guards: Vec<StatusGuard>,
     stored: LastStored,
     /// The API server forbade its repair with these words, so it is not asked again.
     forbidden: Option<String>,
@@ -34,7 +34,7 @@ struct State {
 
 impl reconciler::KeyState for State {
     fn is_empty(&self) -> bool {
-        self.reports.is_empty() && self.stored.is_empty() && self.forbidden.is_none()
+        self.guards.is_empty() && self.stored.is_empty() && self.forbidden.is_none()
     }
 }
 
@@ -87,7 +87,7 @@ impl<'a> Placeholders<'a> {
         };
         let watched = context.index().gangs.candidates(&gang);
         let Some(mut finding) = self.check(key, &watched, state) else { return Ok(Requeue::OnChange) };
-        // The garbage collector deletes a pod whose owner's uid is wrong, so the watch's word is not enough.
+        // The garbage collector deletes a pod whose owner's uid is wrong, so the owner is read live.
         if matches!(context.due(&finding, &state.stored), Some(Due::Now(_))) && state.forbidden.is_none() {
             let confirm = |facts: &Facts| originator::confirmed_candidates(&context.config, facts, &gang);
             let confirmed = context.resolve(confirm).await?;
@@ -127,8 +127,9 @@ impl<'a> Placeholders<'a> {
     fn check(&self, key: &Key, candidates: &Candidates, state: &mut State) -> Option<Finding> {
         let context = self.context;
         let finding = orphans::check(&context.index(), &context.config, key, candidates)?;
-        let forbidden = state.forbidden.as_ref().map(|refusal| context.events.keep(forbidden(&finding, refusal)));
-        state.reports = forbidden.into_iter().chain(context.report(&finding)).collect();
+        let forbidden =
+            state.forbidden.as_ref().map(|refusal| context.events.emit_ongoing(forbidden(&finding, refusal)));
+        state.guards = forbidden.into_iter().chain(context.report(&finding)).collect();
         Some(finding)
     }
 }

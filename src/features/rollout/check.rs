@@ -64,7 +64,7 @@ pub fn takes_from_class(
     baseline.ok().flatten().is_some_and(|baseline| values.iter().all(|value| baseline.is_from_class(value)))
 }
 
-/// Lends the planner of a CacheRuntime's workload. The error says why it has no desired state.
+/// Calls `look` with the planner of a CacheRuntime's workload. The error says why it has no desired state.
 fn with_planner<T>(
     index: &Index,
     config: &Config,

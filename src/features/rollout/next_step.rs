@@ -68,64 +68,69 @@ pub enum Action {
     GiveUp(Progress),
 }
 
-pub fn next(seen: &Observed, timing: Timing) -> Action {
-    match (&seen.progress, &seen.finding.plan) {
+pub fn next(observed: &Observed, timing: Timing) -> Action {
+    match (&observed.progress, &observed.finding.plan) {
         // A pause is ended in every mode.
-        (Some(progress @ Progress { phase: Phase::Paused(pause), .. }), _) => resume(seen, progress, pause, timing),
-        _ if seen.finding.only_reported.is_some() || seen.finding.skipped.is_some() => Action::Rest(None),
-        (_, Some(plan)) => repair(seen, plan, timing),
-        (Some(progress), None) => follow(seen, progress, timing),
+        (Some(progress @ Progress { phase: Phase::Paused(pause), .. }), _) => resume(observed, progress, pause, timing),
+        _ if observed.finding.only_reported.is_some() || observed.finding.skipped.is_some() => Action::Rest(None),
+        (_, Some(plan)) => repair(observed, plan, timing),
+        (Some(progress), None) => follow(observed, progress, timing),
         (None, None) => Action::Rest(None),
     }
 }
 
 /// Decides for a workload whose template is wrong.
-fn repair(seen: &Observed, plan: &RepairPlan, timing: Timing) -> Action {
-    let attempt =
-        match attempts::due(seen.progress.as_ref(), seen.finding.revision.as_deref().unwrap_or_default(), timing) {
-            Due::Now(attempt) => attempt,
-            Due::At(time) => return Action::Rest(Some(time)),
-            Due::Held => return Action::Rest(None),
-            Due::Reverted(failed) => return Action::Fail { failed, what_happened: attempts::REVERTED },
-        };
-    let resizing = seen.progress.as_ref().filter(|progress| progress.phase == Phase::Resizing);
+fn repair(observed: &Observed, plan: &RepairPlan, timing: Timing) -> Action {
+    let attempt = match attempts::due(
+        observed.progress.as_ref(),
+        observed.finding.revision.as_deref().unwrap_or_default(),
+        timing,
+    ) {
+        Due::Now(attempt) => attempt,
+        Due::At(time) => return Action::Rest(Some(time)),
+        Due::Held => return Action::Rest(None),
+        Due::Reverted(failed) => return Action::Fail { failed, what_happened: attempts::REVERTED },
+    };
+    let resizing = observed.progress.as_ref().filter(|progress| progress.phase == Phase::Resizing);
     let under_way = resizing.filter(|progress| progress.revision == attempt.revision);
     // A lowering that has lost its slot must start again.
-    let under_way = if plan.method.is_disruptive() && seen.slot.is_none() { None } else { under_way };
-    let wait = wait(seen, plan, under_way.is_some());
+    let under_way = if plan.method.is_disruptive() && observed.slot.is_none() { None } else { under_way };
+    let wait = wait(observed, plan, under_way.is_some());
     // Without their authorisation, the pods give back values that their template may never get.
     if resizing.is_some() && (wait.is_some() || !plan.method.is_resize()) {
         return Action::Record(None);
     }
     if let Some(wait) = wait {
         let is_infeasible = matches!(plan.method, Method::Restart(RestartReason::Infeasible(_)));
-        let is_due_again = is_infeasible && seen.progress.as_ref().is_some_and(|progress| timing.has_expired(progress));
+        let is_due_again =
+            is_infeasible && observed.progress.as_ref().is_some_and(|progress| timing.has_expired(progress));
         return if is_due_again { Action::Record(None) } else { Action::Wait(wait) };
     }
-    under_way.map_or_else(|| start(seen, plan, &attempt, timing), |progress| resize(seen, plan, progress, timing))
+    under_way
+        .map_or_else(|| start(observed, plan, &attempt, timing), |progress| resize(observed, plan, progress, timing))
 }
 
-fn wait(seen: &Observed, plan: &RepairPlan, is_under_way: bool) -> Option<Wait> {
+fn wait(observed: &Observed, plan: &RepairPlan, is_under_way: bool) -> Option<Wait> {
     match &plan.wait {
         // A job that starts in the middle of a resize is too late to stop it.
-        Some(Wait::Idle { command, .. }) if seen.users.is_some() && !is_under_way => {
-            return Some(Wait::Idle { users: seen.users.clone(), command: command.clone() });
+        Some(Wait::Idle { command, .. }) if observed.users.is_some() && !is_under_way => {
+            return Some(Wait::Idle { users: observed.users.clone(), command: command.clone() });
         }
         Some(Wait::Idle { .. }) | None => {}
         Some(wait) => return Some(wait.clone()),
     }
-    if plan.method.is_resize() && !seen.may_resize {
+    if plan.method.is_resize() && !observed.may_resize {
         return Some(Wait::RightToResize);
     }
-    let may_proceed = is_under_way || seen.slot.as_ref().map_or(seen.may_take_slot, slots::takes_another_patch);
+    let may_proceed = is_under_way || observed.slot.as_ref().map_or(observed.may_take_slot, slots::takes_another_patch);
     (plan.method.is_disruptive() && !may_proceed).then_some(Wait::FreeSlot)
 }
 
-fn start(seen: &Observed, plan: &RepairPlan, attempt: &Attempt, timing: Timing) -> Action {
+fn start(observed: &Observed, plan: &RepairPlan, attempt: &Attempt, timing: Timing) -> Action {
     let slot = plan
         .method
         .is_disruptive()
-        .then(|| slots::for_patch(seen.slot.as_ref(), &seen.finding, &seen.workload, timing));
+        .then(|| slots::for_patch(observed.slot.as_ref(), &observed.finding, &observed.workload, timing));
     match (&plan.method, &slot) {
         (Method::InPlace | Method::Lower, _) => {
             Action::StartResize { progress: attempt.progress(Phase::Resizing, timing.deadline()), slot }
@@ -138,9 +143,9 @@ fn start(seen: &Observed, plan: &RepairPlan, attempt: &Attempt, timing: Timing) 
 }
 
 /// Decides in the phase `Resizing`.
-fn resize(seen: &Observed, plan: &RepairPlan, progress: &Progress, timing: Timing) -> Action {
+fn resize(observed: &Observed, plan: &RepairPlan, progress: &Progress, timing: Timing) -> Action {
     let attempt = progress.attempt_name();
-    let outcomes = seen.pods.iter().filter_map(|(_, pod)| pod.handle.progress.as_ref());
+    let outcomes = observed.pods.iter().filter_map(|(_, pod)| pod.handle.progress.as_ref());
     for outcome in outcomes.filter(|outcome| outcome.revision.starts_with(&attempt)) {
         match &outcome.phase {
             Phase::Failed => {
@@ -153,14 +158,14 @@ fn resize(seen: &Observed, plan: &RepairPlan, progress: &Progress, timing: Timin
         }
     }
     let is_overdue = timing.has_expired(progress);
-    if let Some((key, pod)) = seen.pods.iter().find(|(_, pod)| pod.pending_resize().is_some()) {
+    if let Some((key, pod)) = observed.pods.iter().find(|(_, pod)| pod.pending_resize().is_some()) {
         let given_up =
             attempts::given_up(progress, Phase::infeasible(&resize::describe_pending(key, pod)), timing.deadline());
         if is_overdue { Action::GiveUp(given_up) } else { Action::Rest(Some(progress.until)) }
-    } else if seen.workload.rollout == Rollout::Unobserved {
+    } else if observed.workload.rollout == Rollout::Unobserved {
         Action::Rest(None)
     } else if !plan.pods.iter().any(PodResize::can_resize) {
-        let Workload { update_revision, template_hash, written_strategy, .. } = &*seen.workload;
+        let Workload { update_revision, template_hash, written_strategy, .. } = &*observed.workload;
         let pause = Pause {
             from: update_revision.clone(),
             template: template_hash.clone(),
@@ -175,26 +180,27 @@ fn resize(seen: &Observed, plan: &RepairPlan, progress: &Progress, timing: Timin
     }
 }
 
-fn resume(seen: &Observed, progress: &Progress, pause: &Pause, timing: Timing) -> Action {
-    let Some(resumption) = Resumption::plan(seen.finding.key.kind, &seen.workload, pause, &seen.pods) else {
+fn resume(observed: &Observed, progress: &Progress, pause: &Pause, timing: Timing) -> Action {
+    let Some(resumption) = Resumption::plan(observed.finding.key.kind, &observed.workload, pause, &observed.pods)
+    else {
         return Action::Rest(if timing.has_expired(progress) { None } else { Some(progress.until) });
     };
-    Action::Resume { resumption, progress: pause::progress_after(progress, seen.slot.is_some(), timing.now) }
+    Action::Resume { resumption, progress: pause::progress_after(progress, observed.slot.is_some(), timing.now) }
 }
 
 /// Decides for a workload whose template is right, and whose last repair may not be over.
-fn follow(seen: &Observed, progress: &Progress, timing: Timing) -> Action {
+fn follow(observed: &Observed, progress: &Progress, timing: Timing) -> Action {
     let converge = || Action::Record(Some(progress.then(Phase::Converged, timing.now)));
     let fail = |what_happened| Action::Fail { failed: attempts::failed(progress, timing), what_happened };
-    let is_outdated = seen.finding.revision.as_ref().is_some_and(|revision| *revision != progress.revision);
+    let is_outdated = observed.finding.revision.as_ref().is_some_and(|revision| *revision != progress.revision);
     // While there is a slot, its deadline is the one that counts.
-    let is_overdue = seen.slot.is_none() && timing.has_expired(progress);
+    let is_overdue = observed.slot.is_none() && timing.has_expired(progress);
     let deadline = if timing.has_expired(progress) { None } else { Some(progress.until) };
     match progress.phase {
-        Phase::Rolling if seen.workload.rollout == Rollout::Complete => converge(),
+        Phase::Rolling if observed.workload.rollout == Rollout::Complete => converge(),
         Phase::Rolling if is_overdue => fail(STALLED),
         Phase::Rolling => Action::Rest(deadline),
-        Phase::Settling => match slots::stable_at(&seen.workload, &seen.pods) {
+        Phase::Settling => match slots::stable_at(&observed.workload, &observed.pods) {
             Some(stable) if stable <= timing.now && deadline.is_none() => converge(),
             _ if is_overdue => fail(UNSTABLE),
             stable => Action::Rest(deadline.or(stable)),

@@ -20,7 +20,7 @@ const MAX_PATCHES: u32 = 6;
 /// What has become of a slot's rollout.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum SlotState {
-    /// Its patch may yet land, until this time.
+    /// The slot's patch may yet land, until this time.
     InFlight(Timestamp),
     /// The rollout goes on. The slot has a later deadline if another pod has become updated and ready.
     Busy(Box<Slot>),

@@ -77,7 +77,7 @@ impl<'a> Desired<'a> {
     pub fn class_value(&self, edit: &SpecEdit, stored: &Spec) -> Option<String> {
         let SpecEdit::SetResource { container, side, name, .. } = edit else { return None };
         let baseline = self.baseline.as_ref()?;
-        let is_from_class = baseline.values[*side].get(name).map_or(baseline.last_word == Declarer::Class, |base| {
+        let is_from_class = baseline.values[*side].get(name).map_or(baseline.decided_by == Declarer::Class, |base| {
             // An edit of the tiers moves the sum, though the class's part of it stays.
             let mounted = stored.volumes.iter().filter(|volume| is_tier_tmpfs(volume)).filter_map(tmpfs_size).sum();
             let present = side.value(stored.containers[*container].resources.as_ref(), name);
@@ -106,7 +106,7 @@ impl<'a> Desired<'a> {
     }
 
     pub fn explain_absence(&self) -> String {
-        let declarer = self.baseline.as_ref().map_or(Declarer::Class, |baseline| baseline.last_word);
+        let declarer = self.baseline.as_ref().map_or(Declarer::Class, |baseline| baseline.decided_by);
         format!("{} does not set it", self.sources.name_of(declarer))
     }
 

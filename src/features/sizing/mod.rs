@@ -21,9 +21,9 @@ pub mod workload;
 
 use crate::model::index::table::Table;
 use crate::model::kind::Kind;
-use crate::model::marks;
 use crate::model::stored::refusal::PodChange;
 use crate::model::text::message;
+use crate::model::well_known;
 use crate::rules::case::{CachePart, Case, Shape};
 use crate::rules::reason::Reason;
 use crate::rules::verdict::Note;
@@ -50,8 +50,10 @@ fn plan_for(Case { context, subject, .. }: &Case, part: &CachePart) -> Result<Si
     if let Some((key, workload)) = &part.workload
         && (workload.handle.is_held(&desired.revision()) || workload.handle.is_held(&desired.revision_with_disks()))
     {
-        let message =
-            message!("resources are left alone: the repair of {key} is held; see its {} annotation", marks::REPAIR);
+        let message = message!(
+            "resources are left alone: the repair of {key} is held; see its {} annotation",
+            well_known::REPAIR
+        );
         return Err(Note::new(Reason::RepairHeld, message));
     }
     let plan = SizingPlan::converge(&desired, Form::Pod, subject.spec)?;

@@ -113,7 +113,7 @@ pub struct Base {
 pub struct Baseline {
     pub values: Resources<Base>,
     /// This one decided that everything else is absent.
-    pub last_word: Declarer,
+    pub decided_by: Declarer,
 }
 
 impl Baseline {
@@ -135,7 +135,7 @@ impl Baseline {
             for (side, name, &value) in declared.iter() {
                 values[side].insert(name.into(), Base { value, declarer });
             }
-            baseline = Some(Self { values, last_word: declarer });
+            baseline = Some(Self { values, decided_by: declarer });
         }
         Ok(baseline)
     }
@@ -144,7 +144,7 @@ impl Baseline {
     pub fn is_from_class(&self, value: &str) -> bool {
         let (field, name) = value.split_once('.').unwrap_or_default();
         let side = if field == Side::Limit.field() { Side::Limit } else { Side::Request };
-        self.values[side].get(name).map_or(self.last_word, |base| base.declarer) == Declarer::Class
+        self.values[side].get(name).map_or(self.decided_by, |base| base.declarer) == Declarer::Class
     }
 }
 

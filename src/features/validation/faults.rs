@@ -25,8 +25,8 @@ use crate::model::index::links::Link;
 use crate::model::index::record::Record;
 use crate::model::kind::{Key, Kind};
 use crate::model::kubernetes::resources::{Declared, Resources, Side};
-use crate::model::marks;
 use crate::model::text::message;
+use crate::model::well_known;
 use crate::rules::reason::Reason;
 use crate::rules::verdict::Note;
 use crate::scheduling::capacity::Capacity;
@@ -117,10 +117,13 @@ fn check_class(key: &Key, class: &Class, capacity: &Capacity) -> Vec<Note> {
 fn check_annotations(runtime: &Runtime) -> Vec<Note> {
     let mut messages = Vec::new();
     if runtime.overrides.restart == Setting::Malformed {
-        messages.push(message!("{} must be always, whenIdle or onApproval; it is taken as onApproval", marks::RESTART));
+        messages.push(message!(
+            "{} must be always, whenIdle or onApproval; it is taken as onApproval",
+            well_known::RESTART
+        ));
     }
     if runtime.overrides.headroom == Setting::Malformed {
-        messages.push(message!("{} must be a size such as 500Mi; the estimate is used instead", marks::HEADROOM));
+        messages.push(message!("{} must be a size such as 500Mi; the estimate is used instead", well_known::HEADROOM));
     }
     messages.into_iter().map(|message| Note::new(Reason::AnnotationInvalid, message)).collect()
 }

@@ -57,12 +57,12 @@ pub fn validate(index: &mut Index, config: &Config, write: &Write, may_name: boo
     notes
 }
 
-/// Who hears the judgement, which decides how much it says.
+/// Who gets the warnings, which decides how much it says.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Audience {
-    /// The sender of a real write hears of faults, and of the restarts that will follow.
+    /// The sender of a real write is warned of faults, and of the restarts that will follow.
     Writer,
-    /// The sender of a dry run hears of all that would follow.
+    /// The sender of a dry run is told all that would follow.
     DryRun,
     /// `penstock preview` reads with its user's own rights, so it may name the caches of a class. The webhook
     /// cannot tell who calls it, and only counts them.

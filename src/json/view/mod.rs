@@ -1,6 +1,7 @@
 //! The fields of pods and workloads that the rules read. Everything else is skipped unparsed.
 //!
-//! They are hand-written because k8s-openapi's types would copy the whole object, and would lose its unknown fields.
+//! The views are hand-written because k8s-openapi's types would copy the whole object, and would lose its unknown
+//! fields.
 
 mod affinity;
 mod kueue;

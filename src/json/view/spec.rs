@@ -8,7 +8,7 @@ use crate::json::values::{List, Map, Sourced, Text, objects_only};
 
 /// The `spec` of a pod or of a workload. One view serves both, so that a review is read in one pass whatever its kind.
 ///
-/// It serializes to the fields that the sizing rules read, which is what the index keeps of a workload.
+/// A spec serializes to the fields that the sizing rules read, which is what the index keeps of a workload.
 #[derive(Default, Deserialize, Serialize)]
 #[serde(remote = "Self", default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
 pub struct Spec<'a> {
@@ -91,7 +91,8 @@ impl<'a> Spec<'a> {
         Some(by_name.or_else(|| self.node_selector.get("kubernetes.io/hostname")).or_else(by_field)?)
     }
 
-    /// Returns whether the kubelet kills other pods to make room for this one. Only the system's classes have that rank.
+    /// Returns whether the kubelet kills other pods to make room for this one. Only the system's classes have that
+    /// rank.
     pub fn is_critical(&self) -> bool {
         self.priority_class_name.starts_with("system-")
     }
@@ -147,7 +148,7 @@ pub struct Container<'a> {
     pub restart_policy: Text<'a>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     resize_policy: List<ResizePolicy<'a>>,
-    /// It stays as text, since only a cache's pod has it read.
+    /// The list stays as text, since only a cache's pod has it read.
     #[serde(skip_serializing)]
     env: Option<&'a RawValue>,
     #[serde(skip_serializing)]

@@ -26,7 +26,8 @@ impl Component {
     pub fn from_engine_labels(meta: &Meta) -> Option<Self> {
         let label = meta.label(keys::ROLE)?;
         let (kind, role, _) = engine_roles().find(|(.., known)| known == label)?;
-        // Alluxio's own chart has the same roles. EFC has no such chart, and Fluid leaves its mark off some of its pods.
+        // Alluxio's own chart has the same roles. EFC has no such chart, and Fluid leaves its mark off some of its
+        // pods.
         let is_fluids = kind == RuntimeKind::Efc || meta.label(keys::MANAGED_BY) == Some("fluid");
         is_fluids.then_some(Self { kind, runtime: meta.label(keys::RELEASE)?.into(), role })
     }

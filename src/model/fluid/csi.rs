@@ -4,13 +4,14 @@ use serde_json::Value;
 
 use crate::json::{self, Unreadable};
 
-/// Its DaemonSet has this name, and no labels.
+/// The plugin's DaemonSet has this name, and no labels.
 pub const NAME: &str = "csi-nodeplugin-fluid";
 pub const USUAL_NAMESPACE: &str = "fluid-system";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct CsiPlugin {
-    /// Its feature gate `FuseRecovery` is on, so it mounts a dataset again after its FUSE client has restarted.
+    /// The plugin's feature gate `FuseRecovery` is on, so it mounts a dataset again after its FUSE client has
+    /// restarted.
     pub recovers: bool,
 }
 

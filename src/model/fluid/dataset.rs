@@ -16,11 +16,11 @@ const MAX_SOURCES: usize = 16;
 /// Which Dataset, if any, a PersistentVolumeClaim belongs to.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Claim {
-    /// It has nothing to do with Fluid.
+    /// The claim has nothing to do with Fluid.
     Ordinary,
-    /// It belongs to the Dataset of its own name.
+    /// The claim belongs to the Dataset of its own name.
     Namesake,
-    /// It belongs to the Dataset of this name. A thin pointer keeps every entry of the index small.
+    /// The claim belongs to the Dataset of this name. A thin pointer keeps every entry of the index small.
     Alias(Arc<String>),
 }
 
@@ -44,7 +44,7 @@ pub struct Dataset {
     pub sharing: Sharing,
     /// Pods may write to it, so its cache may hold the only copy of some data.
     pub is_writable: bool,
-    /// It has been deleted, and Fluid keeps it only while pods still mount it.
+    /// The Dataset has been deleted, and Fluid keeps it only while pods still mount it.
     pub is_deleting: bool,
     /// A reference has no cache of its own, and is served by this dataset's.
     pub reference: Option<Referent>,
@@ -70,11 +70,11 @@ impl Referent {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DatasetPhase {
-    /// It has no status, as in a manifest.
+    /// The Dataset has no status, as in a manifest.
     Unset,
     NotBound,
     Failed,
-    /// It is `Bound`, or in one of the passing phases of a bound Dataset, such as `Updating`.
+    /// The Dataset is `Bound`, or in one of the passing phases of a bound Dataset, such as `Updating`.
     Bound,
 }
 
@@ -85,7 +85,7 @@ pub enum Binding {
     Known(RuntimeKind),
     /// The runtime has this `type`, which penstock does not know.
     Unknown(String),
-    /// It is taken to have one, of any kind.
+    /// The Dataset is taken to have a runtime, of any kind.
     Assumed,
 }
 

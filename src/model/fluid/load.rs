@@ -13,7 +13,7 @@ pub struct DataLoad {
     /// The namespace that it gives for that, which may be empty. It is unknown if the DataLoad may not be read.
     pub dataset_namespace: Option<Name>,
     pub phase: LoadPhase,
-    /// Its job is filling the cache now.
+    /// The DataLoad's job is filling the cache now.
     pub is_running: bool,
 }
 

@@ -1,4 +1,4 @@
-//! The node labels that speak of one dataset.
+//! The node labels that refer to one dataset.
 
 use super::keys;
 use super::runtimes::kind::RuntimeKind;
@@ -10,7 +10,7 @@ pub const DISK_PREFIX: &str = "fluid.io/s-h-cache-d-";
 pub const TOTAL_PREFIX: &str = "fluid.io/s-h-cache-t-";
 pub const OWN_PREFIXES: [&str; 4] = [PRESENCE_PREFIX, MEMORY_PREFIX, DISK_PREFIX, TOTAL_PREFIX];
 
-/// The identity of a label that speaks of one dataset.
+/// The identity of a label that refers to one dataset.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Label {
     /// The key names the dataset.
@@ -39,7 +39,8 @@ impl Label {
         }
     }
 
-    /// Returns the `<namespace>-<name>` or uid that the label most likely speaks of, whichever kind of runtime wrote it.
+    /// Returns the `<namespace>-<name>` or uid that the label most likely refers to, whichever kind of runtime wrote
+    /// it.
     pub fn dataset_id(&self) -> Option<String> {
         let whole = Some(self.dataset()).filter(|whole| !whole.is_empty())?;
         let infixes = RuntimeKind::ALL.into_iter().map(|kind| kind.traits().runtime_type).flat_map(|kind| {

@@ -7,11 +7,11 @@ use serde::Deserialize;
 /// The job that a component does in its cache.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Role {
-    /// It keeps the cache's metadata.
+    /// The master keeps the cache's metadata.
     Master,
-    /// It holds cached data.
+    /// A worker holds cached data.
     Worker,
-    /// It serves the mounts of the pods on its node, through FUSE.
+    /// The client serves the mounts of the pods on its node, through FUSE.
     Client,
 }
 

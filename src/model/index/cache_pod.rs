@@ -19,12 +19,12 @@ use crate::model::kind::{self, Key, Kind};
 use crate::model::kubernetes::quantity::Quantity;
 use crate::model::kubernetes::resources::{Resources, Side};
 use crate::model::kubernetes::totals;
-use crate::model::marks;
 use crate::model::stored::asked::Asked;
 use crate::model::stored::last_resize::LastResize;
 use crate::model::stored::progress::Phase;
 use crate::model::stored::refusal::{self, PodChanges};
 use crate::model::text::MAX_NAME_BYTES;
+use crate::model::well_known;
 
 /// A StatefulSet's controller replaces each pod whose value of this label is not its `updateRevision`.
 pub const REVISION_LABEL: &str = "controller-revision-hash";
@@ -48,7 +48,7 @@ pub struct CachePod {
     /// The memory limit that it was admitted with, once a resize has raised that.
     pub admitted_limit: Option<Quantity>,
     pub has_conditions: bool,
-    /// It was created without these, because a pod with them was refused.
+    /// The pod was created without these, because a pod with them was refused.
     pub withheld: PodChanges,
     pub priority: i32,
     pub sets_jvm_flags: bool,
@@ -64,7 +64,7 @@ pub type KeyedPod = (Key, Arc<CachePod>);
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Controller {
     pub key: Key,
-    /// It is unknown for a Deployment, which the pod names only through its ReplicaSet.
+    /// The uid is unknown for a Deployment, which the pod names only through its ReplicaSet.
     uid: Option<String>,
 }
 
@@ -80,7 +80,7 @@ impl CachePod {
         let view: PodView = json::parse(text)?;
         let spec = view.spec.unwrap_or_default();
         let status = view.status.unwrap_or_default();
-        let noted_cap = meta.annotation(marks::TMPFS_CAP).and_then(|text| text.parse().ok());
+        let noted_cap = meta.annotation(well_known::TMPFS_CAP).and_then(|text| text.parse().ok());
         let sets_flags = |variable| spec.containers.iter().any(|container| jvm::sets_flags(container, variable));
         let sets_jvm_flags = component.kind.jvm_variable().is_some_and(sets_flags);
         Ok(Self {
@@ -89,7 +89,7 @@ impl CachePod {
             controller: Controller::from_owner_references(&meta.namespace, meta),
             node: spec.node_name.to_string(),
             pinned_to: if spec.node_name.is_empty() { spec.pinned_node().map(Into::into) } else { None },
-            ignored: marks::is_ignored(meta),
+            ignored: well_known::is_ignored(meta),
             revision_hash: meta.label(REVISION_LABEL).unwrap_or_default().into(),
             health: PodHealth::read(&status, &spec),
             runs: Run::read(&status, &spec),

@@ -1,8 +1,8 @@
 //! What a write needs to know about the object that it changes.
 
 use crate::json::view::Meta;
-use crate::model::marks;
 use crate::model::stored::progress::Progress;
+use crate::model::well_known;
 
 /// Identifies one version of an object that the loop may repair.
 #[derive(Clone, Debug, Default, Eq)]
@@ -33,8 +33,8 @@ impl Handle {
             deleting: meta.is_deleting(),
             has_labels: !meta.labels.is_empty(),
             has_annotations: !meta.annotations.is_empty(),
-            has_repair_annotation: meta.annotations.get(marks::REPAIR).is_some(),
-            has_pause_annotation: meta.annotations.get(marks::PAUSE).is_some(),
+            has_repair_annotation: meta.annotations.get(well_known::REPAIR).is_some(),
+            has_pause_annotation: meta.annotations.get(well_known::PAUSE).is_some(),
             progress: Progress::from_annotation(meta).map(Box::new),
         }
     }

@@ -3,7 +3,7 @@
 use crate::json;
 use crate::json::view::Spec;
 
-/// It is kept as JSON, so that the loop sees it through the same view as admission does.
+/// The spec is kept as JSON, so that the loop sees it through the same view as admission does.
 #[derive(Debug, PartialEq, Eq)]
 pub struct KeptSpec(Box<str>);
 

@@ -12,7 +12,7 @@ use crate::model::kubernetes::totals;
 use crate::model::kueue::{self, MAX_OWNERS};
 use crate::model::stored::queue::{QueuePhase, QueueState};
 use crate::model::text::Name;
-use crate::model::{marks, wants};
+use crate::model::{wants, well_known};
 
 /// A real excerpt is under a tenth of this.
 const MAX_EXCERPT_BYTES: usize = 16 << 10;
@@ -24,9 +24,9 @@ const MAX_FLAVORS: usize = 64;
 pub struct KueueWorkload {
     pub handle: Handle,
     pub created: Timestamp,
-    /// It has none if it was created while penstock was down, or has not opted in.
+    /// The Workload has none if it was created while penstock was down, or has not opted in.
     pub state: Option<QueueState>,
-    /// It has no quota yet.
+    /// The Workload has no quota yet.
     pub is_queued: bool,
     /// Some pod set has terms from penstock.
     pub has_terms: bool,
@@ -72,7 +72,7 @@ impl KueueWorkload {
         }
         let excerpt = is_queued.then(|| excerpt(&workload).to_string()).filter(|text| text.len() <= MAX_EXCERPT_BYTES);
         let created = meta.creation_timestamp.parse().unwrap_or_default();
-        let has_terms = pods().any(|pod| pod.annotations.get(marks::TERMS).is_some());
+        let has_terms = pods().any(|pod| pod.annotations.get(well_known::TERMS).is_some());
         Ok(Some(Self {
             handle: Handle::from_meta(meta),
             created,

@@ -44,7 +44,7 @@ pub fn ids_on(node: &Node) -> impl Iterator<Item = String> {
     labels.flat_map(|label| [label.dataset_id(), Some(label.dataset())]).flatten()
 }
 
-/// Returns the Datasets that a node's labels may speak of, whether or not they exist.
+/// Returns the Datasets that a node's labels may refer to, whether or not they exist.
 pub fn datasets_on(index: &Index, node: &Node) -> BTreeSet<Key> {
     let mut datasets = BTreeSet::new();
     for id in ids_on(node) {

@@ -86,7 +86,7 @@ pub struct Index {
     pub links: Links,
     pub gangs: Gangs,
     pub finished_loads: FinishedLoads,
-    /// Some replica holds the Lease and is renewing it, so a pod that is gated now will be seen to at once.
+    /// Some replica holds the Lease and is renewing it, so a pod that is gated now will be reconciled at once.
     pub has_leader: bool,
 }
 
@@ -267,7 +267,8 @@ impl Index {
         (workload.any_component() == Some(&pod.component)).then_some((&controller.key, workload))
     }
 
-    /// Returns a ResourceQuota that counts memory limits in a namespace or, failing that, a LimitRange that bounds them.
+    /// Returns a ResourceQuota that counts memory limits in a namespace or, failing that, a LimitRange that bounds
+    /// them.
     pub fn memory_policy(&self, namespace: &str) -> Option<Key> {
         self.quota_on_limits(namespace).or_else(|| {
             let first = self.limit_ranges.in_namespace(namespace).map(|(name, _)| name).min()?;

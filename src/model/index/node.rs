@@ -13,7 +13,7 @@ use crate::model::kubernetes::node_facts::NodeFacts;
 use crate::model::kubernetes::quantity::Quantity;
 use crate::model::kubernetes::selector::Selector;
 use crate::model::kubernetes::totals::COMPUTE;
-use crate::model::marks;
+use crate::model::well_known;
 
 /// A node's cache labels, and whether penstock may change them.
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -28,7 +28,7 @@ pub struct Node {
     pub ignored: bool,
     /// What it offers of each resource in [`COMPUTE`].
     pub allocatable: [Option<Quantity>; 2],
-    /// It may have been under `MemoryPressure` up to this time, which is the end of time while it still is.
+    /// The node may have been under `MemoryPressure` up to this time, which is the end of time while it still is.
     pub pressed_until: Option<Timestamp>,
 }
 
@@ -49,7 +49,7 @@ impl Node {
             facts,
             labels: labels.map(|(key, value)| (key.to_owned(), value.to_string())).collect(),
             excluded: !exclude.is_empty() && exclude.matches(|key| meta.label(key)),
-            ignored: marks::is_ignored(meta),
+            ignored: well_known::is_ignored(meta),
             allocatable: COMPUTE.map(|name| Quantity::from_json(status.allocatable.get(name)?).ok()),
         })
     }

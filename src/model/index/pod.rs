@@ -10,10 +10,10 @@ use crate::json::view::{Meta, Spec};
 use crate::json::{self, Text, Unreadable};
 use crate::model::gang::{self, Membership, Part};
 use crate::model::kind::{Key, Kind};
-use crate::model::marks;
 use crate::model::opt_in::OptIn;
 use crate::model::text::{self, MAX_NAME_BYTES, Name};
 use crate::model::wants::Wants;
+use crate::model::well_known;
 
 /// A pod that matters to some rule. Each table keeps only the part that it is for.
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -63,7 +63,7 @@ impl Consumer {
 }
 
 fn placed_group(pod: &Meta) -> Option<Box<str>> {
-    pod.annotations.get(marks::TERMS)?;
+    pod.annotations.get(well_known::TERMS)?;
     Some(text::abbreviate(&pod.annotation(gang::TASK_GROUP)?, MAX_NAME_BYTES).into())
 }
 

@@ -10,9 +10,9 @@ use crate::model::kubernetes::required_terms::Withdrawal;
 use crate::model::kubernetes::taints::Toleration;
 use crate::model::kubernetes::totals::{self, Room};
 use crate::model::kueue::{self, WORKLOAD_ANNOTATION};
-use crate::model::marks;
 use crate::model::stored::terms::AddedTerms;
 use crate::model::text::{self, MAX_CAUSE_BYTES, Name};
+use crate::model::well_known;
 
 #[derive(Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
@@ -46,12 +46,12 @@ impl<'a> Status<'a> {
     }
 }
 
-/// A pod that has penstock's scheduling gate. It has enough to let most pods go without reading them again.
+/// A pod that has penstock's scheduling gate. It has enough to ungate most pods without reading them again.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Gated {
     /// This is missing if it is not for penstock to choose the pod's node.
     pub fit: Option<Fit>,
-    /// It has its terms already, and no other gate.
+    /// The pod has its terms already, and no other gate.
     pub needs_only_release: bool,
     pub is_nominated: bool,
     /// Kueue has admitted its job, so it has had its patience.
@@ -60,10 +60,10 @@ pub struct Gated {
 
 impl Gated {
     pub fn from_pod(meta: &Meta, spec: &Spec, text: &str) -> Option<Self> {
-        spec.gate(marks::GATE)?;
+        spec.gate(well_known::GATE)?;
         Some(Self {
             fit: Fit::from_pod(meta, spec).ok(),
-            needs_only_release: spec.scheduling_gates.len() == 1 && meta.annotations.get(marks::TERMS).is_some(),
+            needs_only_release: spec.scheduling_gates.len() == 1 && meta.annotations.get(well_known::TERMS).is_some(),
             is_nominated: !Status::parse(text).nominated_node_name.is_empty(),
             is_queued: kueue::is_queued(meta),
         })
@@ -106,7 +106,7 @@ impl Fit {
         let obstacles = [
             (!spec.node_name.is_empty(), Unfit::NodeName),
             (!matches!(&*spec.scheduler_name, "" | "default-scheduler"), Unfit::Scheduler),
-            (spec.scheduling_gates.iter().any(|gate| gate.name != *marks::GATE), Unfit::OtherGate),
+            (spec.scheduling_gates.iter().any(|gate| gate.name != *well_known::GATE), Unfit::OtherGate),
             (spec.preferred_terms().len() > AddedTerms::from_pod(meta, spec).preferred.len(), Unfit::OwnPreferences),
             (spec.depends_on_other_pods(), Unfit::OtherPods),
             (!is_small, Unfit::TooLarge),
@@ -125,10 +125,11 @@ impl Fit {
     }
 }
 
-/// Returns whether a pod keeps a nomination of penstock's although the scheduler has found no node for it. The scheduler
-/// leaves room for a nominated pod, and withdraws the nomination itself only from one that may preempt.
+/// Returns whether a pod keeps a nomination of penstock's although the scheduler has found no node for it. The
+/// scheduler leaves room for a nominated pod, and withdraws the nomination itself only from one that may preempt.
 pub fn has_stale_nomination(meta: &Meta, spec: &Spec, text: &str) -> bool {
-    let is_ours = spec.preemption_policy.as_deref() == Some("Never") && meta.annotations.get(marks::TERMS).is_some();
+    let is_ours =
+        spec.preemption_policy.as_deref() == Some("Never") && meta.annotations.get(well_known::TERMS).is_some();
     is_ours && Fit::from_pod(meta, spec).is_ok() && {
         let status = Status::parse(text);
         !status.nominated_node_name.is_empty() && status.refusal().is_some()

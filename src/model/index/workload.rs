@@ -13,19 +13,19 @@ use crate::json::view::{Meta, Object, Spec, UpdateStrategy};
 use crate::json::{self, List, Sourced, Text, Unreadable};
 use crate::model::fluid::component::Component;
 use crate::model::kind::Kind;
-use crate::model::marks;
 use crate::model::stored::correction::Correction;
 use crate::model::stored::progress::Pause;
 use crate::model::stored::refusal::Refusal;
 use crate::model::text::{self, MAX_NAME_BYTES};
+use crate::model::well_known;
 
 /// A StatefulSet, AdvancedStatefulSet, Deployment or DaemonSet that may be a component of a cache.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Workload {
     pub handle: Handle,
-    /// Its place in a CacheRuntime, whose workloads penstock repairs.
+    /// The workload's place in a CacheRuntime, whose workloads penstock repairs.
     pub component: Option<Component>,
-    /// Its place in a runtime of another kind, whose workloads only keep a correction.
+    /// The workload's place in a runtime of another kind, whose workloads only keep a correction.
     pub engine_component: Option<Component>,
     /// The uid of the runtime that owns it, or empty.
     pub owner: Box<str>,
@@ -35,7 +35,7 @@ pub struct Workload {
     ordinals: Range<i64>,
     pub ignored: bool,
     pub generation: i64,
-    /// Its controller has seen this generation.
+    /// The workload's controller has seen this generation.
     pub is_observed: bool,
     pub strategy: RolloutStrategy,
     /// This is `spec.updateStrategy` as it is written, so that it can be put back.
@@ -54,9 +54,9 @@ pub struct Workload {
 pub enum RolloutStrategy {
     /// The controller replaces them.
     Rolling,
-    /// They stay until someone deletes them.
+    /// Old pods stay until someone deletes them.
     OnDelete,
-    /// Its owner has paused it, or set a partition that covers every pod.
+    /// The rollout's owner has paused it, or set a partition that covers every pod.
     PausedByOwner,
     /// The controller refuses any change that would need a new pod.
     InPlaceOnly,
@@ -173,7 +173,7 @@ impl Workload {
             component: Component::from_cache_runtime_labels(meta),
             engine_component: Component::from_engine_labels(meta),
             correction: Correction::from_annotation(meta),
-            ignored: marks::is_ignored(meta),
+            ignored: well_known::is_ignored(meta),
             generation,
             is_observed: status.observed_generation >= generation,
             strategy,

@@ -1,4 +1,4 @@
-//! What is kept of the LimitRanges and ResourceQuotas that bear on a cache's pods.
+//! What is kept of the LimitRanges and ResourceQuotas that affect a cache's pods.
 
 use serde::Deserialize;
 use serde_json::value::RawValue;

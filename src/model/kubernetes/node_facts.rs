@@ -88,7 +88,7 @@ const MAX_COST: usize = 256;
 pub struct NodeFilter {
     /// A node must meet all of these.
     pub selector: Vec<Expression>,
-    /// It must also match one of these, if there are any.
+    /// A node must also match one of these, if there are any.
     terms: Vec<FilterTerm>,
 }
 

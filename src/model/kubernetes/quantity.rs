@@ -1,7 +1,7 @@
 //! Kubernetes resource quantities, exact to the nano-unit.
 //!
-//! It is hand-written because k8s-openapi keeps a quantity as text. A sum must come out exactly as the API server
-//! would store it, or a template would look changed and its pods would restart.
+//! This type is hand-written because k8s-openapi keeps a quantity as text. A sum must come out exactly as the API
+//! server would store it, or a template would look changed and its pods would restart.
 
 use std::fmt;
 use std::str::FromStr;
@@ -95,7 +95,7 @@ impl Quantity {
         self.0.checked_div(each.0).map_or(u64::MAX, |times| u64::try_from(times.max(0)).unwrap_or(u64::MAX))
     }
 
-    /// Words an amount of bytes for people. One that would take many digits is rounded, as in `~1.419Gi`.
+    /// Describes an amount of bytes for people. One that would take many digits is rounded, as in `~1.419Gi`.
     pub fn readable(self) -> String {
         let exact = self.to_string();
         let is_short = exact.bytes().filter(u8::is_ascii_digit).count() <= 5;
@@ -225,7 +225,8 @@ fn round_up(digits: &[u8], exponent: i64) -> Option<i128> {
     (i64::from(value.checked_ilog10().unwrap_or(0)) < MAX_NANO_DIGITS).then_some(value)
 }
 
-/// Writes the shorter of the binary and decimal spellings. Both are canonical, so Go programs write them back unchanged.
+/// Writes the shorter of the binary and decimal spellings. Both are canonical, so Go programs write them back
+/// unchanged.
 impl fmt::Display for Quantity {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.0 == 0 {

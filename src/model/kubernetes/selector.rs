@@ -1,6 +1,6 @@
 //! Label selector strings, in the grammar of `kubectl -l`.
 //!
-//! It is hand-written because kube's `Selector` can print this grammar, but cannot parse it.
+//! The parser is hand-written because kube's `Selector` can print this grammar, but cannot parse it.
 
 use std::collections::BTreeSet;
 use std::iter::Peekable;

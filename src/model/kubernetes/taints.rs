@@ -54,7 +54,8 @@ impl Toleration {
         if all.len() > MAX_TOLERATIONS { vec![Self::of_key("")] } else { all }
     }
 
-    /// Returns what most managed clusters add to a new pod: it tolerates a taint named after a resource that it requests.
+    /// Returns what most managed clusters add to a new pod: it tolerates a taint named after a resource that it
+    /// requests.
     pub fn of_resources(requests: &Room) -> impl Iterator<Item = Self> {
         requests.keys().filter(|name| name.contains('/')).map(|name| Self::of_key(name))
     }

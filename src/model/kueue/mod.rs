@@ -10,7 +10,7 @@ use crate::json::view::{Meta, WorkloadView};
 pub const QUEUE_LABEL: &str = "kueue.x-k8s.io/queue-name";
 /// Kueue gives the pods of an admitted job this label, which names their pod set.
 pub const POD_SET_LABEL: &str = "kueue.x-k8s.io/podset";
-/// It gives them this annotation too, which names their Workload.
+/// Kueue gives those pods this annotation too, which names their Workload.
 pub const WORKLOAD_ANNOTATION: &str = "kueue.x-k8s.io/workload";
 /// Kueue gives this label to a plain pod for which it makes a Workload.
 pub const MANAGED_LABEL: &str = "kueue.x-k8s.io/managed";
@@ -36,8 +36,8 @@ pub fn is_backing_off(workload: &WorkloadView) -> bool {
     workload.is("Evicted") && workload.condition("Requeued").is_some() && !workload.is("Requeued")
 }
 
-/// Returns whether a Workload's status shows that it has been active. If it is inactive now, that is not penstock's doing,
-/// since penstock deactivates a Workload only as it is created.
+/// Returns whether a Workload's status shows that it has been active. If it is inactive now, that is not penstock's
+/// doing, since penstock deactivates a Workload only as it is created.
 pub fn has_been_active(workload: &WorkloadView) -> bool {
     // Kueue gives one of these reasons, by its version, to a Workload that someone else has deactivated.
     let by_another = ["Deactivated", "InactiveWorkload"];

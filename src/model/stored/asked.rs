@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use crate::json::view::Meta;
 use crate::model::kubernetes::quantity::Quantity;
 use crate::model::kubernetes::resources::Side;
-use crate::model::marks;
+use crate::model::well_known;
 
 /// A longer annotation was not written by penstock.
 const MAX_BYTES: usize = 512;
@@ -16,7 +16,13 @@ pub struct Asked(Box<str>);
 
 impl Asked {
     pub fn from_annotation(pod: &Meta) -> Self {
-        Self(pod.annotation(marks::ASKED).filter(|text| text.len() <= MAX_BYTES).as_deref().unwrap_or_default().into())
+        Self(
+            pod.annotation(well_known::ASKED)
+                .filter(|text| text.len() <= MAX_BYTES)
+                .as_deref()
+                .unwrap_or_default()
+                .into(),
+        )
     }
 
     pub fn is_empty(&self) -> bool {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::json::view::Meta;
 use crate::model::kubernetes::quantity::Quantity;
-use crate::model::marks;
+use crate::model::well_known;
 
 /// The value of the annotation `penstock.dev/memory`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
@@ -18,7 +18,7 @@ pub struct Correction {
     pub request: Option<Quantity>,
     /// The amounts end when the runtime no longer has these.
     pub from: OwnMemory,
-    /// The time of the last kill that was seen to. A pod's status shows a kill for ever, and it must count once.
+    /// The time of the last kill that was handled. A pod's status shows a kill for ever, and it must count once.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub killed: Option<Timestamp>,
 }
@@ -34,7 +34,7 @@ pub struct OwnMemory {
 impl Correction {
     /// Tenants can write the annotation, so a malformed one counts as absent.
     pub fn from_annotation(workload: &Meta) -> Option<Self> {
-        let read: Self = serde_json::from_str(&workload.annotation(marks::MEMORY)?).ok()?;
+        let read: Self = serde_json::from_str(&workload.annotation(well_known::MEMORY)?).ok()?;
         read.limit.into_iter().chain(read.request).all(Quantity::is_byte_count).then_some(read)
     }
 
@@ -51,7 +51,7 @@ mod tests {
     use crate::json;
 
     fn read(text: &str) -> Option<Correction> {
-        Correction::from_annotation(&json::parse(&json!({"annotations": {marks::MEMORY: text}}).to_string()).unwrap())
+        Correction::from_annotation(&json::parse(&json!({"annotations": {well_known::MEMORY: text}}).to_string()).unwrap())
     }
 
     #[test]

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::json::view::Meta;
 use crate::model::kubernetes::quantity::Quantity;
-use crate::model::marks;
+use crate::model::well_known;
 
 /// The value of the annotation `penstock.dev/resize`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
@@ -26,7 +26,7 @@ pub struct LastResize {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub enum ResizeState {
-    /// It will have, if the container is still in the same run when the kubelet is done.
+    /// The resize will have reached the cgroup, if the container is still in the same run when the kubelet is done.
     Sent,
     Reached,
     Missed,
@@ -35,7 +35,7 @@ pub enum ResizeState {
 impl LastResize {
     /// Tenants can write the annotation, so a malformed one counts as absent.
     pub fn from_annotation(pod: &Meta) -> Option<Self> {
-        serde_json::from_str(&pod.annotation(marks::RESIZE)?).ok()
+        serde_json::from_str(&pod.annotation(well_known::RESIZE)?).ok()
     }
 
     pub fn to_annotation(self) -> String {

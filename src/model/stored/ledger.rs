@@ -5,7 +5,7 @@ use k8s_openapi::api::coordination::v1 as coordination;
 use serde::{Deserialize, Serialize};
 
 use crate::model::kind::Key;
-use crate::model::marks;
+use crate::model::well_known;
 
 /// The name of the Lease.
 pub const LEASE_NAME: &str = "penstock";
@@ -63,7 +63,7 @@ pub struct ClassStop {
 impl Ledger {
     /// Reads the ledger off the Lease, if it has one.
     pub fn on(lease: &coordination::Lease) -> Option<Self> {
-        serde_json::from_str(lease.metadata.annotations.as_ref()?.get(marks::BUDGET)?).ok()
+        serde_json::from_str(lease.metadata.annotations.as_ref()?.get(well_known::BUDGET)?).ok()
     }
 
     pub fn slot(&self, workload: &Key) -> Option<&Slot> {

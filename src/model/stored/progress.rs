@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::json::view::Meta;
-use crate::model::marks;
 use crate::model::text::{self, MAX_CAUSE_BYTES};
+use crate::model::well_known;
 
 /// A repair is held after this many attempts at one desired state.
 pub const MAX_ATTEMPTS: u32 = 3;
@@ -53,7 +53,7 @@ pub enum Phase {
     /// The API server will not resize or relabel the pods, so only a restart can repair them.
     NeedsRestart { cause: String },
     /// A kubelet, a quota or a policy would not give a pod the size. It might refuse a new pod too.
-    /// It is tried again at `until`.
+    /// The resize is tried again at `until`.
     Infeasible { cause: String },
 }
 
@@ -125,7 +125,7 @@ impl Progress {
     /// asks for another try, and the pause must end all the same.
     pub fn from_annotation(meta: &Meta) -> Option<Self> {
         let read = |key| Self::parse(&meta.annotation(key)?);
-        read(marks::PAUSE).filter(|progress| progress.pause().is_some()).or_else(|| read(marks::REPAIR))
+        read(well_known::PAUSE).filter(|progress| progress.pause().is_some()).or_else(|| read(well_known::REPAIR))
     }
 
     /// Tenants can write the annotation, so a malformed one counts as absent.
@@ -188,7 +188,7 @@ mod tests {
             r#""phase":"NeedsRestart","cause":"no","attempts":0"#,
             r#""phase":"Infeasible","cause":"no room","attempts":0"#,
         ] {
-            assert_eq!(read(&json!({marks::REPAIR: stored(fields)})).unwrap().to_annotation(), stored(fields));
+            assert_eq!(read(&json!({well_known::REPAIR: stored(fields)})).unwrap().to_annotation(), stored(fields));
         }
     }
 
@@ -211,16 +211,16 @@ mod tests {
             ),
             (format!(r#""phase":"Converged","attempts":1,{hold}"#), PAUSED),
         ] {
-            assert_eq!(read(&json!({marks::REPAIR: stored(&earlier)})).unwrap().to_annotation(), stored(now));
+            assert_eq!(read(&json!({well_known::REPAIR: stored(&earlier)})).unwrap().to_annotation(), stored(now));
         }
-        let due = read(&json!({marks::REPAIR: stored(r#""phase":"Detected","attempts":2"#)})).unwrap();
+        let due = read(&json!({well_known::REPAIR: stored(r#""phase":"Detected","attempts":2"#)})).unwrap();
         assert_eq!((due.phase, due.attempts, due.until), (Phase::Failed, 2, Timestamp::UNIX_EPOCH));
     }
 
     #[test]
     fn a_pause_is_read_whatever_has_become_of_the_repair_annotation() {
         for repair in [json!(null), json!("edited"), json!(stored(r#""phase":"Converged","attempts":1"#))] {
-            assert!(read(&json!({marks::PAUSE: stored(PAUSED), marks::REPAIR: repair})).unwrap().pause().is_some());
+            assert!(read(&json!({well_known::PAUSE: stored(PAUSED), well_known::REPAIR: repair})).unwrap().pause().is_some());
         }
     }
 
@@ -228,7 +228,7 @@ mod tests {
     fn a_malformed_annotation_is_absent() {
         let odd = [stored(r#""phase":"Failed","attempts":-1"#), stored(r#""phase":"Draining","attempts":1"#)];
         for text in ["", "held", "{}", &odd[0], &odd[1]] {
-            assert_eq!(read(&json!({marks::REPAIR: text})), None, "{text}");
+            assert_eq!(read(&json!({well_known::REPAIR: text})), None, "{text}");
         }
     }
 }

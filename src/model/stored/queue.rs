@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::json::view::Meta;
-use crate::model::marks;
+use crate::model::well_known;
 
 /// The annotation `penstock.dev/queue` of a Workload.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
@@ -22,17 +22,17 @@ pub struct QueueState {
 pub enum QueuePhase {
     /// penstock has deactivated it until its data is ready.
     Waiting,
-    /// It has the terms of [`Self::Patient`], but Kueue cannot admit it now, so its patience has not started.
+    /// The Workload has the terms of [`Self::Patient`], but Kueue cannot admit it now, so its patience has not started.
     Paused,
-    /// It is made to require the caches that it only prefers.
+    /// The Workload is made to require the caches that it only prefers.
     Patient,
-    /// It requires only what its pods will.
+    /// The Workload requires only what its pods will.
     Placed,
 }
 
 impl QueueState {
     pub fn from_annotation(workload: &Meta) -> Option<Self> {
-        serde_json::from_str(&workload.annotation(marks::QUEUE)?).ok()
+        serde_json::from_str(&workload.annotation(well_known::QUEUE)?).ok()
     }
 
     pub fn to_annotation(self) -> String {

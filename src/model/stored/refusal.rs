@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::json::view::Meta;
-use crate::model::marks;
+use crate::model::well_known;
 
 /// A change that admission makes to a cache's pod.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
@@ -42,7 +42,7 @@ pub fn in_words(changes: &PodChanges) -> String {
 /// Reads the annotation `penstock.dev/refused` of a pod, which lists the changes that it was created without.
 pub fn withheld_from(pod: &Meta) -> PodChanges {
     use PodChange::{JvmFlags, Limit, Priority, Request, Sizing};
-    let Some(text) = pod.annotation(marks::REFUSED) else { return PodChanges::new() };
+    let Some(text) = pod.annotation(well_known::REFUSED) else { return PodChanges::new() };
     // Release 0.3.0 stored the words of the refusal, and withheld everything.
     serde_json::from_str(&text).unwrap_or_else(|_| [Limit, Request, Priority, JvmFlags, Sizing].into())
 }
@@ -63,7 +63,7 @@ pub struct Refusal {
 impl Refusal {
     /// Any other text, such as release 0.3.0's, reads as a refusal that has expired. So the loop removes it.
     pub fn from_annotation(workload: &Meta) -> Option<Self> {
-        Some(serde_json::from_str(&workload.annotation(marks::REFUSED)?).unwrap_or_default())
+        Some(serde_json::from_str(&workload.annotation(well_known::REFUSED)?).unwrap_or_default())
     }
 
     pub fn to_annotation(&self) -> String {
@@ -79,7 +79,7 @@ mod tests {
     use crate::json;
 
     fn read<T>(text: &str, read: impl Fn(&Meta) -> T) -> T {
-        read(&json::parse(&json!({"annotations": {marks::REFUSED: text}}).to_string()).unwrap())
+        read(&json::parse(&json!({"annotations": {well_known::REFUSED: text}}).to_string()).unwrap())
     }
 
     #[test]

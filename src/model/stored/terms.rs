@@ -1,6 +1,6 @@
 //! The annotation `penstock.dev/terms`, which records the node affinity that penstock gave a pod.
 //!
-//! It is a stored format, and holds hashes so that it stays short:
+//! The record is a stored format, and holds hashes so that it stays short:
 //!
 //! ```text
 //! v1 p=0a1b2c3d,4e5f6a7b r0=8c9d0e1f c1=2a3b4c5d
@@ -15,7 +15,7 @@ use std::iter;
 
 use crate::json::view::{Meta, PreferredTerm, Spec};
 use crate::model::kubernetes::required_terms::Withdrawal;
-use crate::model::{marks, text};
+use crate::model::{text, well_known};
 
 const VERSION: &str = "v1";
 
@@ -115,7 +115,7 @@ pub struct AddedTerms {
 impl AddedTerms {
     /// A record that is malformed, or that names anything which the pod does not have, counts as absent.
     pub fn from_pod(pod: &Meta, spec: &Spec) -> Self {
-        let record = pod.annotation(marks::TERMS).and_then(|annotation| TermsRecord::read(&annotation));
+        let record = pod.annotation(well_known::TERMS).and_then(|annotation| TermsRecord::read(&annotation));
         record.and_then(|record| Self::locate(record, spec)).unwrap_or_default()
     }
 

@@ -73,7 +73,7 @@ fn a_patient_pod_waits_for_room_on_its_cache_or_until_its_time_is_up() {
     assert!(is_on_cache(&cluster, &waits));
     let stranded = cluster.create(&patient("stranded", "10m"));
     penstock.kill();
-    against(&cluster, &["release"], "").exits(0).says("Pod ml/stranded was let go");
+    against(&cluster, &["release"], "").exits(0).says("Pod ml/stranded was ungated");
     assert!(gates(&cluster.get(&stranded)).is_empty());
 }
 
@@ -82,7 +82,8 @@ fn a_nomination_holds_no_room_for_a_pod_that_cannot_be_scheduled_or_let_go() {
     let (cluster, _penstock) = cluster_of(3);
     let nominee = |pod: &Value| cluster.get(pod)["status"]["nominatedNodeName"].clone();
     let has_patched = |count| eventually("it has been seen to", || cluster.count_requests("patch", "pods") >= count);
-    // The scheduler keeps the nomination of a pod that may not preempt, and penstock cannot see that a claim is unbound.
+    // The scheduler keeps the nomination of a pod that may not preempt, and penstock cannot see that a claim is
+    // unbound.
     cluster.create(&with(priority_class("polite", 0), &json!({"preemptionPolicy": "Never"})));
     cluster.create(&claim("unbound"));
     let mut stuck = with(patient("stuck", "1m"), &json!({"spec": {"priorityClassName": "polite"}}));

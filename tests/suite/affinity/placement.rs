@@ -111,7 +111,7 @@ fn a_failed_load_or_a_timeout_lets_a_pod_go_unless_its_required_dataset_is_unbou
     assert_eq!(gates(&failed), ["example.com/queue", GATE]);
 
     cluster.create(&data_load("broken", "Failed"));
-    assert!(cluster.told("DataLoadFailed").contains("DataLoad ml/broken has failed. It was let go"));
+    assert!(cluster.told("DataLoadFailed").contains("DataLoad ml/broken has failed. The scheduling gate was removed"));
     assert_eq!(gates(&cluster.get(&failed)), ["example.com/queue"]);
 
     eventually("both have timed out", || cluster.events("WaitTimedOut").len() == 2);
@@ -141,7 +141,7 @@ fn a_new_leader_lets_a_thousand_pods_go_within_a_minute() {
     leader.kill();
     create_all(&cluster, &cached("images"));
     let bound = Instant::now();
-    eventually("the next leader has let them go", || next.process.log().matches("let go").count() == 1000);
+    eventually("the next leader has let them go", || next.process.log().matches("removed the scheduling gate").count() == 1000);
     println!("1,000 pods were let go in {:?}", bound.elapsed());
 
     let pods = cluster.list("/api/v1/namespaces/ml/pods");

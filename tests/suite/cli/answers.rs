@@ -31,7 +31,7 @@ fn explain_names_the_condition_that_leaves_a_pod_no_node() {
     assert_eq!(node_of(&cluster, &cluster.create(&requesting(needs("placed", "images"), "200Gi"))), "cache");
     against(&cluster, &["explain", "pod/placed", "-n", "ml"], "")
         .exits(0)
-        .says("It mounts Dataset images, and is on its cache.")
+        .says("The pod mounts Dataset images, and is on its cache.")
         .says("requires fluid.io/s-ml-images=true (the cache of Dataset images)");
 
     let spec = |pod, spec| with(pod, &json!({"spec": spec}));
@@ -66,7 +66,7 @@ fn in_group(pod: Value, group: &str, memory: &str) -> Value {
 
 #[test]
 fn explain_says_whether_a_gang_member_has_outgrown_its_placeholders() {
-    for (memory, says) in [("2Gi", "It fits the placeholders"), ("3Gi", "3Gi of memory against their 2Gi")] {
+    for (memory, says) in [("2Gi", "The pod fits the placeholders"), ("3Gi", "3Gi of memory against their 2Gi")] {
         let objects =
             [in_group(driver("etl"), "drivers", memory), in_group(placeholder("tg", "etl"), "drivers", "2Gi")];
         explain_files("etl-driver", &objects).says(says);
@@ -85,8 +85,8 @@ fn the_room_of_a_pods_own_placeholders_is_not_counted_against_it() {
 #[test]
 fn explain_does_not_take_every_pod_with_a_node_for_a_running_job() {
     let placed = |phase| with(pod("app"), &json!({"spec": {"nodeName": "a"}, "status": {"phase": phase}}));
-    explain_files("app", &[placed("Pending")]).says("Its containers have not started");
-    explain_files("app", &[placed("Failed")]).says("It has ended, as Failed");
+    explain_files("app", &[placed("Pending")]).says("The pod's containers have not started");
+    explain_files("app", &[placed("Failed")]).says("The pod has ended, as Failed");
     let worker = engine_pod("demo", "alluxio-worker", &limits("1Gi"));
     assert!(!explain_files("demo-alluxio-worker-0", &[worker]).says("a part of a cache").stdout.contains("opted in"));
 }

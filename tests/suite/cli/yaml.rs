@@ -13,7 +13,8 @@ fn kubectl(manifest: &str, format: &str) -> Ran {
     run(tool("kubectl").args(["annotate", "--local", "-f", "-", "read=yes", "-o", format]), manifest)
 }
 
-/// Returns the field `data` of what was printed. Numbers are compared to 12 digits, since kubectl makes floats of large ones.
+/// Returns the field `data` of what was printed. Numbers are compared to 12 digits, since kubectl makes floats of large
+/// ones.
 fn data_of(ran: &Ran) -> Option<Value> {
     fn as_floats(value: Value) -> Value {
         match value {

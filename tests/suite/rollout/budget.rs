@@ -1,4 +1,5 @@
-//! Who can start a rollout, and who can keep its slot. `src/features/tests/simulation` has the lagging watches and lost replies.
+//! Who can start a rollout, and who can keep its slot. `src/features/tests/simulation` has the lagging watches and lost
+//! replies.
 
 use serde_json::{Value, json};
 use testbed::{Cluster, Installation, eventually, objects::*, throughout};

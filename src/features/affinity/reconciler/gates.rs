@@ -1,7 +1,7 @@
-//! Lets gated pods go. This is no repair, so it is done in every mode.
+//! Removes the scheduling gates of pods that need wait no longer. This is no repair, so it is done in every mode.
 //!
 //! ```text
-//! waits for its data -> looks for a cache node with room -> is nominated to that node, if any -> is let go
+//! waits for its data -> looks for a cache node with room -> is nominated to that node, if any -> is ungated
 //!                          ^                     |
 //!                          '-- while it has patience
 //! ```
@@ -34,7 +34,7 @@ use crate::rules::facts::Facts;
 /// Each gated pod adds this to the time between a patient pod's looks for room, which bounds the work of them all.
 const POLL_PER_POD: Duration = Duration::from_millis(2);
 
-/// Its keys are gated pods.
+/// This reconciler's keys are gated pods.
 pub struct Gates<'a> {
     context: &'a Context,
     states: PerKey<GateState>,
@@ -44,19 +44,19 @@ pub struct Gates<'a> {
 
 #[derive(Default)]
 struct GateState {
-    reports: Vec<StatusGuard>,
+    guards: Vec<StatusGuard>,
     has_waited_for_data: bool,
-    /// Its patience counts from then.
+    /// The pod's patience counts from then.
     ready_since: Option<Timestamp>,
-    /// It could not be let go. It is not nominated again, since that change would wake it at once.
+    /// The pod could not be ungated. It is not nominated again, since that change would wake it at once.
     has_failed: bool,
-    /// The pod with this uid has been let go, though the watch may not show that yet.
+    /// The pod with this uid has been ungated, though the watch may not show that yet.
     released: Option<Box<str>>,
 }
 
 impl reconciler::KeyState for GateState {
     fn is_empty(&self) -> bool {
-        self.reports.is_empty() && self.released.is_none()
+        self.guards.is_empty() && self.released.is_none()
     }
 }
 
@@ -106,7 +106,7 @@ impl<'a> Gates<'a> {
         let waiter = Waiter { context, key, uid, created: pod.created, dependencies, must_poll: false.into() };
         let Some(gated) = &consumer.gated else {
             *state = GateState::default();
-            return Ok(release(&waiter, &mut state.reports).await?.unwrap_or(Requeue::OnChange));
+            return Ok(release(&waiter, &mut state.guards).await?.unwrap_or(Requeue::OnChange));
         };
         if state.released.as_ref() == Some(uid) {
             return Ok(Requeue::OnChange);
@@ -120,17 +120,17 @@ impl<'a> Gates<'a> {
         });
         let dataset = unready.or_else(|| Some(pod.claims().first()?)).unwrap_or_default();
         let decision = waiting.judge(&context.config, pod.created, context.now());
-        state.reports = vec![waiter.count(decision, dataset)];
+        state.guards = vec![waiter.count(decision, dataset)];
         state.has_waited_for_data |= !waiting.is_over();
-        let requeue = match report_wait(&waiter, &waiting, decision, &mut state.reports) {
+        let requeue = match report_wait(&waiter, &waiting, decision, &mut state.guards) {
             Some(requeue) => requeue,
-            None => self.send_on(&waiter, &pod.handle, (consumer, gated), dataset, state).await?,
+            None => self.nominate_and_ungate(&waiter, &pod.handle, (consumer, gated), dataset, state).await?,
         };
         Ok(requeue.min(waiter.poll()))
     }
 
-    /// Sees to a pod that has no more data to wait for.
-    async fn send_on(
+    /// Nominates a node for a pod whose data is ready, and removes its gate.
+    async fn nominate_and_ungate(
         &self,
         pod: &Waiter<'_>,
         handle: &Handle,
@@ -160,12 +160,12 @@ impl<'a> Gates<'a> {
                 });
                 let deadline = timing::after(since, patience);
                 if context.now() < deadline {
-                    let event = context.events.keep(pod.event("WaitingForRoom", "", wait).normal());
-                    state.reports = vec![pod.count_as(PATIENT, dataset), event];
+                    let event = context.events.emit_ongoing(pod.event("WaitingForRoom", "", wait).normal());
+                    state.guards = vec![pod.count_as(PATIENT, dataset), event];
                     return Ok(context.requeue_after(self.poll()).min(Requeue::At(deadline)));
                 }
-                let message = "No node of its cache had room for it in time, so it may now run anywhere".into();
-                context.events.post(pod.event("PatienceRanOut", "", message).normal());
+                let message = "No node of the cache had room in time, so the pod may now run anywhere".into();
+                context.events.emit(pod.event("PatienceRanOut", "", message).normal());
             }
             _ => {}
         }
@@ -173,7 +173,7 @@ impl<'a> Gates<'a> {
         let is_plain = gated.needs_only_release && !state.has_waited_for_data && consumer.wants.loads.is_empty();
         let latest = nominated.as_ref().unwrap_or(handle);
         let is_done = is_plain && context.writer.patch(pod.key, latest, &[Edit::RemoveOnlyGate]).await.is_ok();
-        let retry = if is_done { Ok(None) } else { release(pod, &mut state.reports).await };
+        let retry = if is_done { Ok(None) } else { release(pod, &mut state.guards).await };
         if matches!(retry, Ok(None)) {
             *state = GateState { released: Some(pod.uid.into()), ..GateState::default() };
             return Ok(Requeue::OnChange);
@@ -196,33 +196,36 @@ fn report_wait(
     pod: &Waiter,
     waiting: &Waiting,
     decision: GateDecision,
-    reports: &mut Vec<StatusGuard>,
+    guards: &mut Vec<StatusGuard>,
 ) -> Option<Requeue> {
-    let tell_at = timing::after(pod.created, EVENT_AFTER);
+    let event_at = timing::after(pod.created, EVENT_AFTER);
     let (event, requeue) = match decision {
         GateDecision::Open(_) => return None,
-        GateDecision::ClosedUntil(time) if pod.context.now() < tell_at => return Some(Requeue::At(time.min(tell_at))),
+        GateDecision::ClosedUntil(time) if pod.context.now() < event_at => {
+            return Some(Requeue::At(time.min(event_at)));
+        }
         GateDecision::ClosedUntil(time) => (
-            pod.event("WaitingForData", "", message!("It is not scheduled yet: {}", pod.describe(waiting))).normal(),
+            pod.event("WaitingForData", "", message!("The pod is not scheduled yet: {}", pod.describe(waiting)))
+                .normal(),
             Requeue::At(time),
         ),
         GateDecision::Overdue(cutoff) => (
-            pod.cut_off(cutoff, waiting, "It stays gated until the dataset that it requires is bound"),
+            pod.cut_off(cutoff, waiting, "The pod stays gated until the dataset that it requires is bound"),
             Requeue::OnChange,
         ),
     };
-    reports.push(pod.context.events.keep(event));
+    guards.push(pod.context.events.emit_ongoing(event));
     Some(requeue)
 }
 
-/// Reads a pod, and lets it go. Returns when to try again, if that could not be done.
-async fn release(pod: &Waiter<'_>, reports: &mut Vec<StatusGuard>) -> Result<Option<Requeue>, Error> {
+/// Reads a pod, and removes its gate. Returns when to try again, if that could not be done.
+async fn release(pod: &Waiter<'_>, guards: &mut Vec<StatusGuard>) -> Result<Option<Requeue>, Error> {
     let context = pod.context;
     let refusal = match ungate::remove_gate(&context.live_client(), pod.key, When::Due(context.now())).await {
         Ok(GateRemoval::Done(waiting, cutoff)) => {
-            info!(object = %pod.key, "let go");
+            info!(object = %pod.key, "removed the scheduling gate");
             if let Some(cutoff) = cutoff {
-                context.events.post(pod.cut_off(cutoff, &waiting, "It was let go"));
+                context.events.emit(pod.cut_off(cutoff, &waiting, "The scheduling gate was removed"));
             }
             return Ok(None);
         }
@@ -235,6 +238,10 @@ async fn release(pod: &Waiter<'_>, reports: &mut Vec<StatusGuard>) -> Result<Opt
         Err(error) if error.is_refusal() => error.to_string(),
         Err(error) => return Err(error.into()),
     };
-    reports.push(context.events.keep(pod.event("ReleaseRefused", "", message!("It stays as it is: {refusal}"))));
+    guards.push(context.events.emit_ongoing(pod.event(
+        "ReleaseRefused",
+        "",
+        message!("Failed to remove the scheduling gate: {refusal}"),
+    )));
     Ok(Some(context.requeue_after(context.config.repair.backoff)))
 }

@@ -1,4 +1,5 @@
-//! Finds a cache node with room for a pod whose data is ready, and nominates it. Nothing that fails here holds a pod up.
+//! Finds a cache node with room for a pod whose data is ready, and nominates it. Nothing that fails here holds a pod
+//! up.
 //!
 //! No watch has every pod, since that would cost memory for each. So a burst of pods shares lists of a few nodes' pods.
 
@@ -33,7 +34,7 @@ use crate::rules::case::{self, Source};
 use crate::rules::facts::Facts;
 use crate::rules::verdict::Verdict;
 
-/// A pod is let go with no nomination if the API server takes longer than this over one.
+/// A pod is ungated with no nomination if the API server takes longer than this over one.
 const PATCH_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
@@ -74,13 +75,13 @@ impl Nominator {
         self.rooms.refresh(context, &candidates).await;
         let index = context.index();
         let Some(node) = nomination::choose(&candidates, &fit.requests, |node| self.rooms.taken(&index, node)) else {
-            return Ok(Search::Full(message!("It is not scheduled yet: {wait}")));
+            return Ok(Search::Full(message!("The pod is not scheduled yet: {wait}")));
         };
         self.rooms.reserve(node.name(), pod.key, pod.uid, &fit.requests);
         Ok(Search::Found(node.name().into()))
     }
 
-    /// Gives back the room of a pod that could not be let go.
+    /// Gives back the room of a pod that could not be ungated.
     pub async fn withdraw(&self, pod: &Waiter<'_>, nominated: &Handle, node: &str) {
         self.rooms.cancel(node, pod.uid);
         // If this fails too, the pod's next step finds it nominated and tries again.

@@ -13,9 +13,9 @@ use crate::model::edit::SpecEdit;
 use crate::model::index::handle::Handle;
 use crate::model::index::unscheduled;
 use crate::model::kind::Key;
-use crate::model::marks;
 use crate::model::opt_in::OptIn;
 use crate::model::wants::Wants;
+use crate::model::well_known;
 use crate::patch::PodSpecAt;
 use crate::rules::case::{Case, RuleContext, Source, Subject};
 use crate::rules::facts::Facts;
@@ -29,14 +29,14 @@ pub enum When {
 
 /// What became of a gated pod.
 pub enum GateRemoval {
-    /// It was let go. With a cutoff, its wait was cut short.
+    /// The pod was ungated. With a cutoff, its wait was cut short.
     Done(Waiting, Option<Cutoff>),
-    /// It is gone, or has no gate any more.
+    /// The pod is gone, or has no gate any more.
     NotGated,
-    /// It had only a nomination left, which held room that it could not use.
+    /// The pod had only a nomination left, which held room that it could not use.
     Withdrawn,
     StillWaiting,
-    /// It cannot be given its terms, for this reason, and stays gated.
+    /// The pod cannot be given its terms, for this reason, and stays gated.
     Denied(String),
 }
 
@@ -47,7 +47,7 @@ pub async fn remove_gate(client: &LiveClient<'_>, key: &Key, when: When) -> Resu
     let object = json::parse::<Object>(&text).unwrap_or_default();
     let meta = object.metadata.unwrap_or_default();
     let spec = object.spec.unwrap_or_default();
-    let Some(gate) = spec.gate(marks::GATE) else {
+    let Some(gate) = spec.gate(well_known::GATE) else {
         if !unscheduled::has_stale_nomination(&meta, &spec, &text) {
             return Ok(GateRemoval::NotGated);
         }

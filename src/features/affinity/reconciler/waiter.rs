@@ -1,4 +1,4 @@
-//! What gated pods and inactive Workloads have in common: what wakes them, and what they are told.
+//! What gated pods and inactive Workloads have in common: what wakes them, and their Events.
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeSet, HashMap};
@@ -30,7 +30,7 @@ pub struct Waiter<'a> {
     pub uid: &'a str,
     pub created: Timestamp,
     pub dependencies: &'a Dependencies,
-    /// A decision about it has read an object whose change no watch would tell of.
+    /// A decision about it has read an object whose change no watch would report.
     pub must_poll: Cell<bool>,
 }
 
@@ -39,7 +39,7 @@ fn faults_of(dataset: &Key) -> Key {
     Key { name: format!("faults of {}", dataset.name), ..dataset.clone() }
 }
 
-/// Returns the waiters that a change bears on, through the object itself or through a Dataset's faults.
+/// Returns the waiters that a change affects, through the object itself or through a Dataset's faults.
 pub fn woken_by(dependencies: &Dependencies, change: &Change) -> Vec<Key> {
     let faults = health::dataset_behind(change).map(|dataset| faults_of(&dataset));
     faults.iter().chain([&change.key]).flat_map(|object| dependencies.take_dependants(object)).collect()
@@ -57,14 +57,14 @@ impl Waiter<'_> {
         decision
     }
 
-    /// Words a wait, with why the first Dataset that it is for is not bound.
+    /// Describes a wait, with why the first Dataset that it is for is not bound.
     pub fn describe(&self, waiting: &Waiting) -> Message {
         let unbound = waiting.0.iter().find_map(|awaited| match awaited {
             Awaited::Dataset(unready) => Some(Key::new(Kind::Dataset, &self.key.namespace, &unready.name)),
             _ => None,
         });
         self.dependencies.add(self.key, &Vec::from_iter(unbound.as_ref().map(faults_of)));
-        // A reference may lead to another namespace, whose pods are not for this one to hear of.
+        // A reference may lead to another namespace, whose pods are not for this namespace to see.
         let index = self.context.index();
         let own = unbound.filter(|key| index.dataset(key).is_some_and(|dataset| dataset.reference.is_none()));
         match own.and_then(|key| health::check(&index, &key, None).into_iter().next()) {
@@ -94,11 +94,11 @@ impl Waiter<'_> {
         self.context.metrics.show_waiting(self.key.kind, state, &Key::new(Kind::Dataset, &self.key.namespace, dataset))
     }
 
-    /// Tells that its wait was cut short, and with what `outcome`.
+    /// Makes the Event for a wait that was cut short. `outcome` says what follows.
     pub fn cut_off(&self, cutoff: Cutoff, waiting: &Waiting, outcome: &str) -> Event {
         let (reason, cause) = match cutoff {
-            Cutoff::LoadFailed => ("DataLoadFailed", "A DataLoad that it waited for has failed"),
-            Cutoff::TimedOut => ("WaitTimedOut", "It has waited for affinity.waitTimeout"),
+            Cutoff::LoadFailed => ("DataLoadFailed", "An awaited DataLoad has failed"),
+            Cutoff::TimedOut => ("WaitTimedOut", "The wait has reached affinity.waitTimeout"),
         };
         self.event(reason, outcome, message!("{cause}: {}. {outcome}", self.describe(waiting)))
     }

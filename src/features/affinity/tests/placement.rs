@@ -8,7 +8,7 @@ use testbed::objects::*;
 use crate::model::edit::{ContainerList, Edit, MountAt, SpecEdit};
 use crate::model::fluid::keys;
 use crate::model::kubernetes::expression::Expression;
-use crate::model::marks;
+use crate::model::well_known;
 use crate::testing::Fixture;
 
 const REQUIRED: &str = "/spec/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution/nodeSelectorTerms";
@@ -33,7 +33,7 @@ fn each_use_of_a_dataset_has_its_edits() {
         (pod("not-opted-in"), vec![]),
     ] {
         let mut given = fixture.edits(&pod);
-        given.retain(|edit| !matches!(edit, Edit::SetAnnotation { key: marks::TERMS, .. }));
+        given.retain(|edit| !matches!(edit, Edit::SetAnnotation { key: well_known::TERMS, .. }));
         assert_eq!(given, edits, "{pod}");
     }
 }

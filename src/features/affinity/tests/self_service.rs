@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use testbed::objects::*;
 
-use crate::model::marks;
+use crate::model::well_known;
 use crate::testing::Fixture;
 
 fn fixture(namespace_labels: &Value) -> Fixture {
@@ -17,18 +17,18 @@ fn unlabelled() -> Value {
 
 #[test]
 fn a_namespace_opts_in_its_pods_but_for_fluids_own_and_those_that_refuse() {
-    let opted = fixture(&json!({marks::INJECT: "true"}));
+    let opted = fixture(&json!({well_known::INJECT: "true"}));
     let plain = fixture(&json!({}));
     for (fixture, pod, is_placed) in [
         (&opted, unlabelled(), true),
         (&plain, unlabelled(), false),
-        (&opted, labelled(unlabelled(), marks::INJECT, "false"), false),
-        (&opted, labelled(unlabelled(), marks::INJECT, "disabled"), false),
+        (&opted, labelled(unlabelled(), well_known::INJECT, "false"), false),
+        (&opted, labelled(unlabelled(), well_known::INJECT, "disabled"), false),
         (&opted, labelled(unlabelled(), "fluid.io/managed-by", "fluid"), false),
     ] {
         let admitted = fixture.admit(&pod).object;
         assert_eq!(preferred_keys(&admitted) == ["fluid.io/s-ml-images"], is_placed, "{pod}");
-        assert_eq!(admitted["metadata"]["labels"][marks::INJECT] == "true", is_placed, "{pod}");
+        assert_eq!(admitted["metadata"]["labels"][well_known::INJECT] == "true", is_placed, "{pod}");
         assert_eq!(queued_terms(&fixture.admit(&queued(&pod)).object).is_empty(), !is_placed, "{pod}");
     }
 }
@@ -38,8 +38,10 @@ fn a_dry_run_says_what_the_pods_will_get_and_any_write_what_will_go_wrong() {
     let train = job(&reader("train", &["images"]));
     let nightly = object("batch/v1", "CronJob", "nightly", &json!({"spec": {"jobTemplate": {"spec": train["spec"]}}}));
     let set = object("apps/v1", "StatefulSet", "set", &json!({"spec": train["spec"]}));
-    let refusing = labelled(job(&unlabelled()), marks::INJECT, "false");
-    assert!(fixture(&json!({marks::INJECT: "true"})).admit(&refusing).warnings().concat().contains("does not reach"));
+    let refusing = labelled(job(&unlabelled()), well_known::INJECT, "false");
+    assert!(
+        fixture(&json!({well_known::INJECT: "true"})).admit(&refusing).warnings().concat().contains("does not reach")
+    );
     let fixture = fixture(&json!({}));
     assert!(fixture.admit(&refusing).warnings().is_empty());
     for (object, told, is_a_fault) in [
@@ -51,7 +53,7 @@ fn a_dry_run_says_what_the_pods_will_get_and_any_write_what_will_go_wrong() {
         (job(&requiring(reader("train", &["images"]), "imgaes")), "mounts no dataset named imgaes", true),
         (opted_in(job(&unlabelled())), "does not reach the pods", true),
         (job(&waiting_for(reader("train", &["images"]), "wram-up")), "DataLoad ml/wram-up does not exist", true),
-        (job(&labelled(reader("train", &["images"]), marks::PATIENCE, "1m")), "must be an annotation", true),
+        (job(&labelled(reader("train", &["images"]), well_known::PATIENCE, "1m")), "must be an annotation", true),
         (labelled(set, "kueue.x-k8s.io/queue-name", "gpus"), "only its namespace's opt-in counts", true),
     ] {
         let real = fixture.admit(&object);

@@ -9,7 +9,7 @@ use testbed::check;
 use testbed::objects::*;
 
 use crate::model::fluid::keys;
-use crate::model::marks;
+use crate::model::well_known;
 use crate::testing::Fixture;
 
 const TERMS: &str = "/metadata/annotations/penstock.dev~1terms";
@@ -27,7 +27,7 @@ fn fixture(required: &[&str]) -> Fixture {
 /// Gives a pod the record and the affinity of one that was admitted before.
 fn carrying(admitted: &Value, mut pod: Value) -> Value {
     pod["spec"]["affinity"] = admitted["spec"]["affinity"].clone();
-    with(pod, &json!({"metadata": {"annotations": {marks::TERMS: admitted.pointer(TERMS)}}}))
+    with(pod, &json!({"metadata": {"annotations": {well_known::TERMS: admitted.pointer(TERMS)}}}))
 }
 
 fn with_affinity(pod: Value, required: &Value, preferred: &Value) -> Value {
@@ -88,7 +88,7 @@ fn a_record_that_is_malformed_or_names_what_the_pod_lacks_is_absent() {
     let record = admitted.pointer(TERMS).unwrap().as_str().unwrap();
     let moved = |record: &str| {
         let pod = carrying(&admitted, in_namespace(reader("app", &["scratch"]), "restored"));
-        fixture.admit(&with(pod, &json!({"metadata": {"annotations": {marks::TERMS: record}}})))
+        fixture.admit(&with(pod, &json!({"metadata": {"annotations": {well_known::TERMS: record}}})))
     };
     assert!(terms(&moved(record).object)[0].is_empty());
     let later = record.replace("v1", "v2");
@@ -115,7 +115,7 @@ fn any_use() -> impl Strategy<Value = Value> {
     let parts = (subsequence(datasets(), 0..=3), subsequence(datasets(), 0..=2), select(&["ml", "restored"][..]), 0..8);
     parts.prop_map(|(claims, required, namespace, opt_in)| {
         let pod = required.into_iter().fold(in_namespace(reader("app", &claims), namespace), requiring);
-        labelled(pod, marks::INJECT, if opt_in == 0 { "false" } else { "true" })
+        labelled(pod, well_known::INJECT, if opt_in == 0 { "false" } else { "true" })
     })
 }
 
@@ -139,7 +139,7 @@ fn a_second_review_after_any_change_gives_what_a_fresh_pod_gets_and_keeps_the_us
         withdrawals.update(|count| count + usize::from(!again.reason("terms-withdrawn").is_empty()));
         assert_eq!(terms(&again.object), terms(&fixture.admit(&own(after.clone())).object));
         assert!(fixture.admit(&again.object).patch.is_empty());
-        let opted_out = fixture.admit(&labelled(again.object, marks::INJECT, "false")).object;
+        let opted_out = fixture.admit(&labelled(again.object, well_known::INJECT, "false")).object;
         assert_eq!(terms(&opted_out), terms(&own(after)));
     });
     assert!(withdrawals.get() > 500);

@@ -7,7 +7,7 @@ use testbed::objects::*;
 use crate::config::Config;
 use crate::features::affinity::waiting::{Awaited, Cutoff, GateDecision, Waiting};
 use crate::model::kind::{Key, Kind};
-use crate::model::{gang, marks};
+use crate::model::{gang, well_known};
 use crate::testing::Fixture;
 
 fn cluster() -> Vec<Value> {
@@ -40,7 +40,7 @@ fn a_pod_is_gated_only_where_it_could_be_let_go() {
         (&deny, pinned(waiting_for(needs("images"), "busy")), "admitted, since it cannot wait"),
     ] {
         let admitted = Fixture::new(&cluster(), config).admit(&pod);
-        let passed = if gates(&admitted.object) == [marks::GATE] { "gated" } else { "admitted" };
+        let passed = if gates(&admitted.object) == [well_known::GATE] { "gated" } else { "admitted" };
         let because = if admitted.reason("cannot-wait").is_empty() { "" } else { ", since it cannot wait" };
         assert_eq!([if admitted.allowed() { passed } else { "denied" }, because].concat(), outcome, "{config} {pod}");
     }

@@ -1,4 +1,4 @@
-//! The Events that tell a runtime why one of its pods has failed, or has been taken off its node.
+//! Emits the Events on a runtime that say why one of its pods has failed, or has been taken off its node.
 
 use async_trait::async_trait;
 
@@ -16,12 +16,12 @@ use crate::model::text::message;
 /// The keys are caches' pods.
 pub struct Failures<'a> {
     context: &'a Context,
-    reports: PerKey<Vec<StatusGuard>>,
+    guards: PerKey<Vec<StatusGuard>>,
 }
 
 impl<'a> Failures<'a> {
     pub fn new(context: &'a Context) -> Self {
-        Self { context, reports: PerKey::default() }
+        Self { context, guards: PerKey::default() }
     }
 }
 
@@ -45,7 +45,7 @@ impl Reconciler for Failures<'_> {
 
     fn observe(&self, index: &Index, change: &Change) {
         if let Some(event) = disrupted(self.context, index, change) {
-            self.context.events.post(event);
+            self.context.events.emit(event);
         }
     }
 
@@ -54,10 +54,10 @@ impl Reconciler for Failures<'_> {
             let index = self.context.index();
             index.cache_pod(key).and_then(|pod| current_failure(self.context, &index, key, pod))
         };
-        let keep = async |reports: &mut Vec<StatusGuard>| {
-            *reports = Vec::from_iter(event.map(|event| self.context.events.keep(event)))
+        let keep = async |guards: &mut Vec<StatusGuard>| {
+            *guards = Vec::from_iter(event.map(|event| self.context.events.emit_ongoing(event)))
         };
-        self.reports.with(key, keep).await;
+        self.guards.with(key, keep).await;
         Ok(Requeue::OnChange)
     }
 }

@@ -1,7 +1,7 @@
-//! Tells each pod whose mount of a dataset has died. It writes nothing but Events.
+//! Emits an Event for each pod whose mount of a dataset has died.
 //!
-//! No watch has every pod, and a mount dies only when a FUSE container stops. So a node's pods are listed when one of its
-//! FUSE containers is seen in a new run, and then only for as long as some mount is dead.
+//! No watch has every pod, and a mount dies only when a FUSE container stops. So a node's pods are listed when one of
+//! its FUSE containers is seen in a new run, and then only for as long as some mount is dead.
 
 use std::time::Duration;
 
@@ -25,7 +25,7 @@ use crate::model::text::Message;
 
 const POLL: Duration = Duration::from_secs(15);
 
-/// Its keys are the nodes that have FUSE pods.
+/// This reconciler's keys are the nodes that have FUSE pods.
 pub struct Mounts<'a> {
     context: &'a Context,
     states: PerKey<NodeState>,
@@ -35,12 +35,12 @@ pub struct Mounts<'a> {
 struct NodeState {
     /// The FUSE pods as they were when the node's pods were last listed: each one's uid and run.
     checked: Vec<(Box<str>, Option<Run>)>,
-    reports: Vec<StatusGuard>,
+    guards: Vec<StatusGuard>,
 }
 
 impl reconciler::KeyState for NodeState {
     fn is_empty(&self) -> bool {
-        self.checked.is_empty() && self.reports.is_empty()
+        self.checked.is_empty() && self.guards.is_empty()
     }
 }
 
@@ -78,20 +78,20 @@ impl<'a> Mounts<'a> {
         let fuse_pods: Vec<_> = mount::fuse_pods(&context.index(), &node.name)
             .map(|(_, pod)| (pod.handle.uid.clone(), mount::fuse_run(pod)))
             .collect();
-        if !node.is_valid() || fuse_pods == state.checked && state.reports.is_empty() {
+        if !node.is_valid() || fuse_pods == state.checked && state.guards.is_empty() {
             return Ok(Requeue::OnChange);
         }
-        let mut reports = Vec::new();
+        let mut guards = Vec::new();
         context
             .live
             .api
-            .list_cached(&Query::pods_on(&node.name), |text| reports.extend(self.report(text).into_iter().flatten()))
+            .list_cached(&Query::pods_on(&node.name), |text| guards.extend(self.report(text).into_iter().flatten()))
             .await?;
-        *state = NodeState { checked: fuse_pods, reports };
-        Ok(if state.reports.is_empty() { Requeue::OnChange } else { context.requeue_after(POLL) })
+        *state = NodeState { checked: fuse_pods, guards };
+        Ok(if state.guards.is_empty() { Requeue::OnChange } else { context.requeue_after(POLL) })
     }
 
-    /// Counts and tells a pod, if it has a mount that has died.
+    /// Counts a pod and emits its Event, if it has a mount that has died.
     fn report(&self, text: &str) -> Option<[StatusGuard; 2]> {
         let context = self.context;
         let index = self.context.index();
@@ -115,6 +115,6 @@ impl<'a> Mounts<'a> {
             "",
             Message::new(fault),
         );
-        Some([context.metrics.show_dead_mount(&dataset), context.events.keep(event)])
+        Some([context.metrics.show_dead_mount(&dataset), context.events.emit_ongoing(event)])
     }
 }

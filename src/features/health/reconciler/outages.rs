@@ -1,4 +1,4 @@
-//! Tells of a cache that is down while pods use it. It writes nothing but Events.
+//! Emits an Event for a cache that is down while pods use it.
 
 use std::time::Duration;
 
@@ -17,10 +17,10 @@ use crate::model::text::message;
 /// No watch has every pod, so the users of a cache that is down are listed this often.
 const POLL: Duration = Duration::from_secs(30);
 
-/// Its keys are Datasets.
+/// This reconciler's keys are Datasets.
 pub struct Outages<'a> {
     context: &'a Context,
-    reports: PerKey<Vec<StatusGuard>>,
+    guards: PerKey<Vec<StatusGuard>>,
     users: UserLookup,
 }
 
@@ -39,16 +39,16 @@ impl Reconciler for Outages<'_> {
     }
 
     async fn reconcile(&self, key: &Key) -> Result<Requeue, Error> {
-        self.reports.with(key, async |reports| self.step(key, reports).await).await
+        self.guards.with(key, async |guards| self.step(key, guards).await).await
     }
 }
 
 impl<'a> Outages<'a> {
     pub fn new(context: &'a Context) -> Self {
-        Self { context, reports: PerKey::default(), users: UserLookup::default() }
+        Self { context, guards: PerKey::default(), users: UserLookup::default() }
     }
 
-    async fn step(&self, key: &Key, reports: &mut Vec<StatusGuard>) -> Result<Requeue, Error> {
+    async fn step(&self, key: &Key, guards: &mut Vec<StatusGuard>) -> Result<Requeue, Error> {
         let context = self.context;
         context.require_current(&memory::check::tables(), &key.namespace)?;
         // A reference's users count as those of the Dataset that it mounts.
@@ -58,14 +58,14 @@ impl<'a> Outages<'a> {
             context.index().dataset(key).filter(|it| sees_all && is_a_cache(it)).map(|dataset| dataset.uid.clone());
         let fault = health::check(&context.index(), key, None).into_iter().find(|fault| fault.stops_reads);
         let Some((uid, fault)) = down.zip(fault) else {
-            reports.clear();
+            guards.clear();
             return Ok(Requeue::OnChange);
         };
         let watched = context.config.watch.is_complete(Kind::Dataset, "").then_some(&context.informers.index);
         let users = self.users.find(&context.live, watched, key, POLL / 2).await?;
-        *reports = users.map_or_else(Vec::new, |users| {
+        *guards = users.map_or_else(Vec::new, |users| {
             let event = Event::warning(key, &uid, "CacheDown", "", message!("{fault}. It is used by {users}"));
-            vec![context.metrics.show_cache_down(key), context.events.keep(event)]
+            vec![context.metrics.show_cache_down(key), context.events.emit_ongoing(event)]
         });
         Ok(context.requeue_after(POLL))
     }

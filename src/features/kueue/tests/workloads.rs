@@ -10,7 +10,7 @@ use crate::features::kueue::workload::{QueuedJob, Trigger};
 use crate::json;
 use crate::json::view::WorkloadView;
 use crate::model::edit::Edit;
-use crate::model::marks;
+use crate::model::well_known;
 use crate::testing::{Fixture, patient};
 
 pub const ON_CACHE: [&str; 2] = ["s-ml-images=true", "zone!=b,c"];
@@ -66,7 +66,7 @@ fn a_pod_set_gets_only_terms_that_can_hold() {
         (in_zone(prefers("images"), "c"), &[], true),
         (patient(prefers("images"), "0s"), &[], true),
         (prefers("nowhere"), &[], true),
-        (labelled(needs("images"), marks::INJECT, "false"), &[], true),
+        (labelled(needs("images"), well_known::INJECT, "false"), &[], true),
         (opted_in(pod("train")), &[], true),
         (needs("nowhere"), &[], false),
         (needs("absent"), &[], false),
@@ -175,12 +175,12 @@ fn the_pods_of_a_workload_that_has_waited_do_not_wait_again() {
     let fixture = Fixture::new(&cluster(&[workload]), &json!({}));
     let of = |name| with(pod.clone(), &json!({"metadata": {"annotations": {"kueue.x-k8s.io/workload": name}}}));
     assert!(gates(&fixture.admit(&of("train")).object).is_empty());
-    assert_eq!(gates(&fixture.admit(&of("another")).object), [marks::GATE]);
+    assert_eq!(gates(&fixture.admit(&of("another")).object), [well_known::GATE]);
 
     let early = stored(&Fixture::new(&[], &json!({})), &prefers("images"));
     let fixture = Fixture::new(&[with(dataset("images", "alluxio"), &json!({"status": null})), early], &json!({}));
     let pod = with(prefers("images"), &json!({"metadata": {"annotations": {"kueue.x-k8s.io/workload": "train"}}}));
-    assert_eq!(gates(&fixture.admit(&pod).object), [marks::GATE], "its Workload never saw this Dataset");
+    assert_eq!(gates(&fixture.admit(&pod).object), [well_known::GATE], "its Workload never saw this Dataset");
 }
 
 #[test]

@@ -15,23 +15,24 @@ use crate::features::memory::resize;
 use crate::model::edit::Edit;
 use crate::model::index::handle::Handle;
 use crate::model::kind::Key;
-use crate::model::marks;
 use crate::model::stored::last_resize::LastResize;
 use crate::model::stored::progress::{Phase, Progress};
 use crate::model::text::message;
+use crate::model::well_known;
 use crate::patch::{Outline, PodSpecAt};
 use crate::rules::finding::{Finding, NewCorrection};
 use crate::rules::repair_plan::PodResize;
 
 #[derive(Default)]
 pub struct PodState {
-    pub reports: Vec<StatusGuard>,
+    pub guards: Vec<StatusGuard>,
     pub stored: LastStored,
     /// The last resize. If the pod lacks that size, it was reverted.
     pub sent: Option<Sent>,
     /// How many resizes in a row have been refused.
     pub refusals: u32,
-    /// Its workload would not take a correction, which is offered again at this time. The report says why.
+    /// The pod's workload would not take a correction, which is offered again at this time. The guard keeps an Event
+    /// that says why.
     pub correction_refused: Option<(Timestamp, StatusGuard)>,
 }
 
@@ -45,25 +46,25 @@ pub struct Sent {
 impl reconciler::KeyState for PodState {
     fn is_empty(&self) -> bool {
         let has_refusals = self.refusals > 0 || self.correction_refused.is_some();
-        self.reports.is_empty() && self.stored.is_empty() && self.sent.is_none() && !has_refusals
+        self.guards.is_empty() && self.stored.is_empty() && self.sent.is_none() && !has_refusals
     }
 }
 
 pub struct Step<'a> {
     pub context: &'a Context,
-    pub seen: &'a Observed,
+    pub observed: &'a Observed,
     pub state: &'a mut PodState,
 }
 
 impl Step<'_> {
     pub async fn execute(mut self, action: Action) -> Result<(), Error> {
         let context = self.context;
-        let Observed { finding, pod: (key, pod), .. } = self.seen;
+        let Observed { finding, pod: (key, pod), .. } = self.observed;
         match action {
             Action::Rest(_) | Action::Wait(_) => {}
             Action::Correct(new) => self.correct(&new).await?,
             Action::Confirm(last) => {
-                let edit = Edit::SetAnnotation { key: marks::RESIZE, value: last.to_annotation() };
+                let edit = Edit::SetAnnotation { key: well_known::RESIZE, value: last.to_annotation() };
                 context.writer.patch(key, &pod.handle, &[edit]).await?;
             }
             Action::Send(resize, progress) => self.send(&resize, &progress).await?,
@@ -72,7 +73,7 @@ impl Step<'_> {
                 self.state.refusals = 0;
                 if let Some(sent) = self.state.sent.take() {
                     context.metrics.count_repaired(finding);
-                    context.events.post(sent.event);
+                    context.events.emit(sent.event);
                 }
             }
             Action::Fail(failed) => {
@@ -98,13 +99,13 @@ impl Step<'_> {
         new @ NewCorrection { workload, handle, correction, .. }: &NewCorrection,
     ) -> Result<(), ApiError> {
         let context = self.context;
-        let Observed { finding, pod: (key, pod), .. } = self.seen;
-        let edit = Edit::SetAnnotation { key: marks::MEMORY, value: correction.to_annotation() };
+        let Observed { finding, pod: (key, pod), .. } = self.observed;
+        let edit = Edit::SetAnnotation { key: well_known::MEMORY, value: correction.to_annotation() };
         match context.writer.patch(workload, handle, &[edit]).await {
             Err(error) if error.is_refusal() => {
-                let report = context.events.keep(correction_refused(finding, workload, &error.to_string()));
+                let guard = context.events.emit_ongoing(correction_refused(finding, workload, &error.to_string()));
                 self.state.correction_refused =
-                    Some((timing::after(context.now(), context.config.repair.backoff), report));
+                    Some((timing::after(context.now(), context.config.repair.backoff), guard));
                 return Ok(());
             }
             result => result?,
@@ -114,7 +115,7 @@ impl Step<'_> {
         if let Some(event) =
             context.index().runtime(&runtime).and_then(|stored| memory_raised(key, &runtime, &stored.uid, new))
         {
-            context.events.post(event);
+            context.events.emit(event);
         }
         Ok(())
     }
@@ -129,7 +130,7 @@ impl Step<'_> {
         if let Err(error) = send_resize(&context.writer, resize, &handle).await {
             return self.refused(&handle, progress, error).await;
         }
-        let event = messages::repaired(&self.seen.finding);
+        let event = messages::repaired(&self.observed.finding);
         self.state.sent = Some(Sent { uid: handle.uid, revision: progress.revision.clone(), event });
         Ok(())
     }
@@ -143,11 +144,11 @@ impl Step<'_> {
         let context = self.context;
         let timing = self.context.timing();
         let given_up = attempts::given_up(progress, phase, timing.after_refusals(self.state.refusals));
-        context.writer.patch(&self.seen.pod.0, handle, &writer::progress_edits(handle, Some(&given_up))).await?;
+        context.writer.patch(&self.observed.pod.0, handle, &writer::progress_edits(handle, Some(&given_up))).await?;
         self.state.stored.remember(handle, Some(&given_up));
         self.state.sent = None;
         self.state.refusals = self.state.refusals.saturating_add(1);
-        context.metrics.count_failed(&self.seen.finding);
+        context.metrics.count_failed(&self.observed.finding);
         Ok(())
     }
 }
@@ -200,7 +201,7 @@ async fn prepare_resize(
         && let Some(limit) = resize::admitted_limit(pod, raise.container)
     {
         let edit = Edit::AddCondition {
-            name: marks::ADMITTED_LIMIT,
+            name: well_known::ADMITTED_LIMIT,
             message: limit.to_string(),
             is_first: !pod.has_conditions,
         };
@@ -209,9 +210,9 @@ async fn prepare_resize(
     }
     let tmpfs_cap = if pod.is_capped() { pod.tmpfs_cap } else { None };
     let notes = [
-        (marks::TMPFS_CAP, tmpfs_cap.map(|cap| cap.to_string())),
-        (marks::RESIZE, raise.map(LastResize::to_annotation)),
-        (marks::ASKED, Some(resize::asked(resize).to_annotation())),
+        (well_known::TMPFS_CAP, tmpfs_cap.map(|cap| cap.to_string())),
+        (well_known::RESIZE, raise.map(LastResize::to_annotation)),
+        (well_known::ASKED, Some(resize::asked(resize).to_annotation())),
     ];
     let mut edits = writer::progress_edits(&handle, Some(progress));
     edits.extend(notes.into_iter().filter_map(|(key, value)| Some(Edit::SetAnnotation { key, value: value? })));

@@ -20,7 +20,7 @@ use crate::model::index::{Change, Index};
 use crate::model::kind::{Key, Kind};
 use crate::rules::repair_plan::Wait;
 
-/// Its keys are caches' pods.
+/// This reconciler's keys are caches' pods.
 pub struct Pods<'a> {
     context: &'a Context,
     states: PerKey<PodState>,
@@ -74,26 +74,26 @@ impl<'a> Pods<'a> {
     async fn step(&self, key: &Key, state: &mut PodState) -> Result<Requeue, Error> {
         let context = self.context;
         context.require_current(&[check::tables(), sizing::tables()].concat(), &key.namespace)?;
-        let Some(mut seen) = self.observe(&context.index(), key, state) else { return Ok(Requeue::OnChange) };
-        let mut action = next_step::next(&seen, context.timing());
+        let Some(mut observed) = self.observe(&context.index(), key, state) else { return Ok(Requeue::OnChange) };
+        let mut action = next_step::next(&observed, context.timing());
         if !matches!(action, Action::Rest(_) | Action::Wait(_)) {
-            let Some(live) = self.observe_live(&seen, state).await? else { return Ok(Requeue::OnChange) };
-            seen = live;
-            action = next_step::next(&seen, context.timing());
+            let Some(live) = self.observe_live(&observed, state).await? else { return Ok(Requeue::OnChange) };
+            observed = live;
+            action = next_step::next(&observed, context.timing());
         }
         if matches!(action, Action::Correct(_)) {
-            Step { context, seen: &seen, state }.execute(action).await?;
+            Step { context, observed: &observed, state }.execute(action).await?;
             // If the workload refuses the correction, the killed pod is raised all the same, and at once.
-            seen.may_correct = false;
+            observed.may_correct = false;
             action = match state.correction_refused {
-                Some(_) => next_step::next(&seen, context.timing()),
+                Some(_) => next_step::next(&observed, context.timing()),
                 None => Action::Rest(Some(timing::after(context.now(), ANSWER_LIFETIME))),
             };
         }
         let requeue = match action {
             Action::Rest(until) => until.map_or(Requeue::OnChange, Requeue::At),
             Action::Wait(wait) => {
-                state.reports.push(context.events.keep(messages::waiting(&seen.finding, &wait)));
+                state.guards.push(context.events.emit_ongoing(messages::waiting(&observed.finding, &wait)));
                 if wait == Wait::RightToResize {
                     context.requeue_after(context.config.repair.backoff)
                 } else {
@@ -101,7 +101,7 @@ impl<'a> Pods<'a> {
                 }
             }
             // The write's own change usually wakes the pod sooner.
-            write => Step { context, seen: &seen, state }
+            write => Step { context, observed: &observed, state }
                 .execute(write)
                 .await
                 .map(|()| context.requeue_after(ANSWER_LIFETIME))?,
@@ -131,9 +131,9 @@ impl<'a> Pods<'a> {
                 index.copy_from(&all, Table::pods_of(pod.component.kind), other);
             }
         }
-        let Some(seen) = self.observe(&index, key, state) else { return Ok(None) };
-        let may_resize = !seen.finding.is_drifted() || context.live.may_resize(&key.namespace).await?;
-        Ok(Some(Observed { may_resize, ..seen }))
+        let Some(observed) = self.observe(&index, key, state) else { return Ok(None) };
+        let may_resize = !observed.finding.is_drifted() || context.live.may_resize(&key.namespace).await?;
+        Ok(Some(Observed { may_resize, ..observed }))
     }
 
     /// Looks at a pod, and reports what is wrong with it. Returns `None` if there is nothing to do.
@@ -145,7 +145,7 @@ impl<'a> Pods<'a> {
         };
         let finding = check::check(index, &context.config, &pod);
         let handle = &pod.1.handle;
-        state.reports = finding.iter().flat_map(|finding| context.report(finding)).collect();
+        state.guards = finding.iter().flat_map(|finding| context.report(finding)).collect();
         if finding.as_ref().is_none_or(|finding| finding.correction.is_none()) {
             state.correction_refused = None;
         }

@@ -1,6 +1,6 @@
 //! Lets a cache start when a policy refuses the pods that admission has changed.
 //!
-//! A webhook never hears what becomes of a pod, and a controller's Events stop when it fails too often. So when a
+//! A webhook never learns what becomes of a pod, and a controller's Events stop when it fails too often. So when a
 //! workload lacks pods, this runs trials. Each one writes the workload's annotation `penstock.dev/refused`, which makes
 //! its controller try again at once, and tells admission which changes to leave out.
 
@@ -25,16 +25,16 @@ use crate::model::edit::Edit;
 use crate::model::index::workload::Workload;
 use crate::model::index::{Change, Index};
 use crate::model::kind::{Key, Kind};
-use crate::model::marks;
 use crate::model::stored::refusal::{self, PodChanges, Refusal};
 use crate::model::text::message;
+use crate::model::well_known;
 
 /// A workload must lack pods for this long before the trials begin.
 const SETTLE: Duration = Duration::from_secs(5);
 /// A controller has this long to create a pod in each trial.
 const TRIAL: Duration = Duration::from_secs(3);
 
-/// Its keys are the workloads of every kind of runtime.
+/// This reconciler's keys are the workloads of every kind of runtime.
 pub struct Refusals<'a> {
     context: &'a Context,
     states: PerKey<Option<Trials>>,
@@ -120,7 +120,7 @@ impl<'a> Refusals<'a> {
                 (Some(trial), timing::after(now, TRIAL))
             }
             Action::Found(finding) => {
-                context.events.post(self.pod_refused(key, &workload, &finding, search.since).await);
+                context.events.emit(self.pod_refused(key, &workload, &finding, search.since).await);
                 (Some(finding), timing::after(now, SETTLE))
             }
             Action::End(kept) if is_in_trial && self.pod_uids(key, &workload).is_subset(&search.known_pods) => {
@@ -130,8 +130,8 @@ impl<'a> Refusals<'a> {
             Action::End(kept) => (kept, timing::after(now, SETTLE)),
         };
         let edit = match stored {
-            Some(refusal) => Edit::SetAnnotation { key: marks::REFUSED, value: refusal.to_annotation() },
-            None => Edit::RemoveAnnotation { key: marks::REFUSED },
+            Some(refusal) => Edit::SetAnnotation { key: well_known::REFUSED, value: refusal.to_annotation() },
+            None => Edit::RemoveAnnotation { key: well_known::REFUSED },
         };
         context.writer.patch(key, &workload.handle, &[edit]).await?;
         search.next_step = wait;
@@ -159,14 +159,14 @@ impl<'a> Refusals<'a> {
             index.resource_quotas.in_namespace(&key.namespace).any(|(_, quota)| quota.refuses(&template));
         let pods = index.pods_controlled_by(key, workload);
         let new_pods = pods.iter().filter(|(_, pod)| !search.known_pods.contains(&pod.handle.uid));
-        let seen = Observed {
+        let observed = Observed {
             stored: workload.refusal.as_deref(),
             possible: &PossibleChanges::new(config, cache, workload),
             may_be_refused: workload.counts.lacks_pods && workload.is_observed && !is_over_quota,
             new_pod: new_pods.map(|(_, pod)| pod.withheld.clone()).min_by_key(PodChanges::len),
             is_due: search.next_step <= now,
         };
-        refusals::next_step(&seen, now)
+        refusals::next_step(&observed, now)
     }
 
     fn pod_uids(&self, key: &Key, workload: &Workload) -> HashSet<Box<str>> {
@@ -191,7 +191,7 @@ impl<'a> Refusals<'a> {
 /// A controller merges the Events that repeat, so a workload has far fewer than this.
 const MAX_EVENTS: u32 = 100;
 
-/// Returns the last Event in which a workload's controller told that it could not create a pod.
+/// Returns the last Event in which a workload's controller reported that it could not create a pod.
 async fn last_failed_create(live: &Live, workload: &Key) -> Result<Option<core::Event>, ApiError> {
     // A Deployment's pods are created by its ReplicaSets, whose names begin with its own.
     let (kind, name) = match workload.kind {

@@ -9,7 +9,7 @@ impl Component {
     fn resized(self, limit: &str, run: u32, state: &str, misses: u32) -> Self {
         let last =
             json!({"container": 0, "from": "12Gi", "limit": limit, "run": run, "state": state, "misses": misses});
-        self.annotated(marks::RESIZE, &last.to_string()).asks_for(sized(limit, limit))
+        self.annotated(well_known::RESIZE, &last.to_string()).asks_for(sized(limit, limit))
     }
 
     fn on_node(self, status: &Value) -> Self {
@@ -33,7 +33,7 @@ fn an_oom_kill_doubles_the_memory_beyond_the_tiers_in_any_component() {
         .workload(&json!({"metadata": {"ownerReferences": null}}));
     let killed = || cache_worker().back_from_a_kill(1);
     let mut fixed = killed();
-    fixed.runtime[1]["metadata"]["annotations"] = json!({marks::HEADROOM: "1Gi"});
+    fixed.runtime[1]["metadata"]["annotations"] = json!({well_known::HEADROOM: "1Gi"});
     check([
         (cache_worker(), "nothing"),
         (killed(), "store 16Gi null … under a limit of 12Gi, so 8Gi of memory tiers + 8Gi … in the runtime to 8Gi"),

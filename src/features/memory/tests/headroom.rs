@@ -5,7 +5,7 @@ use testbed::objects::*;
 
 use crate::model::fluid::role::Role;
 use crate::model::fluid::runtimes::kind::RuntimeKind;
-use crate::model::marks;
+use crate::model::well_known;
 use crate::testing::{Fixture, cache};
 
 fn level(medium: &str, rest: &Value) -> Value {
@@ -136,7 +136,7 @@ fn only_a_limit_is_raised_within_the_maximum_and_nothing_is_lowered() {
     let both = |request, limit| json!({"requests": {"memory": request}, "limits": {"memory": limit}});
     let runtime = engine("JindoRuntime", "demo", "8Gi");
     let usual = json!({});
-    let own = |size| with(runtime.clone(), &json!({"metadata": {"annotations": {marks::HEADROOM: size}}}));
+    let own = |size| with(runtime.clone(), &json!({"metadata": {"annotations": {well_known::HEADROOM: size}}}));
     let limited = with(runtime.clone(), &json!({"spec": {"worker": {"resources": limits("8Gi")}}}));
     for (runtime, config, before, after) in [
         (&runtime, &usual, both("8Gi", "8Gi"), both("8Gi", "8692Mi")),
@@ -148,7 +148,7 @@ fn only_a_limit_is_raised_within_the_maximum_and_nothing_is_lowered() {
         (&own("2Gi"), &usual, limits("8Gi"), limits("10Gi")),
         (&own("lots"), &usual, limits("8Gi"), limits("8692Mi")),
         (&limited, &json!({"headroom": {"max": "100Mi"}}), limits("8Gi"), limits("8292Mi")),
-        (&labelled(runtime.clone(), marks::IGNORE, "true"), &usual, limits("8Gi"), limits("8Gi")),
+        (&labelled(runtime.clone(), well_known::IGNORE, "true"), &usual, limits("8Gi"), limits("8Gi")),
         (&runtime, &json!({"headroom": {"mode": "report"}}), limits("8Gi"), limits("8Gi")),
     ] {
         let admitted =
@@ -254,7 +254,7 @@ fn a_jvms_flags_add_to_fluids_variable_and_replace_none_of_the_images() {
 fn a_later_pod_starts_with_its_workloads_correction_until_the_owner_changes_the_limit() {
     let corrected = |workload: Value, limit: &str, from: Value| {
         let correction = json!({"limit": limit, "from": from}).to_string();
-        with(workload, &json!({"metadata": {"uid": "w", "annotations": {marks::MEMORY: correction}}}))
+        with(workload, &json!({"metadata": {"uid": "w", "annotations": {well_known::MEMORY: correction}}}))
     };
     let of_cache =
         |limit| corrected(with_tmpfs(worker("demo", "12Gi"), "8Gi"), limit, json!({"limit": "12Gi", "tiers": "8Gi"}));

@@ -14,7 +14,7 @@ use super::resize;
 use crate::config::repair::RepairConfig;
 use crate::controller::timing::Timing;
 use crate::model::index::cache_pod::REVISION_LABEL;
-use crate::model::marks;
+use crate::model::well_known;
 use crate::rules::finding::{Finding, Target};
 use crate::testing::{Fixture, cache};
 
@@ -85,7 +85,7 @@ impl Component {
         self
     }
 
-    /// Its container was OOM-killed, at the second of this number, and is in this run now.
+    /// The pod's container was OOM-killed, at the second of this number, and is in this run now.
     fn back_from_a_kill(self, restarts: u32) -> Self {
         self.in_run(restarts, &json!({"running": {}}), &killed(restarts.into()))
     }
@@ -123,7 +123,7 @@ impl Component {
 
     /// penstock has sent these values, in a resize that it still follows.
     fn sent(self, asked: &str) -> Self {
-        self.annotated(marks::ASKED, asked).in_phase("Resizing", 1, 60).of_an_earlier_resize()
+        self.annotated(well_known::ASKED, asked).in_phase("Resizing", 1, 60).of_an_earlier_resize()
     }
 
     fn workload(self, patch: &Value) -> Self {
@@ -131,7 +131,7 @@ impl Component {
     }
 
     fn correction(self, correction: &Value) -> Self {
-        self.workload(&json!({"metadata": {"annotations": {marks::MEMORY: correction.to_string()}}}))
+        self.workload(&json!({"metadata": {"annotations": {well_known::MEMORY: correction.to_string()}}}))
     }
 
     /// Corrects [`cache_worker`] for a kill in the first second.
@@ -169,12 +169,12 @@ impl Component {
         if self.is_authorised {
             let revision = self.finding(|target| matches!(target, Target::Workload(_))).unwrap().revision;
             let progress = json!({"revision": revision, "phase": "Resizing", "attempts": 1, "until": at(NOW + 60)});
-            self = self.workload(&json!({"metadata": {"annotations": {marks::REPAIR: progress.to_string()}}}));
+            self = self.workload(&json!({"metadata": {"annotations": {well_known::REPAIR: progress.to_string()}}}));
         }
         let is_a_pod = |target: &Target| matches!(target, Target::CachePod(_));
         if let Some(progress) = self.progress.take() {
             let revision = self.finding(is_a_pod).and_then(|finding| finding.revision);
-            self = self.annotated(marks::REPAIR, &with(json!({"revision": revision}), &progress).to_string());
+            self = self.annotated(well_known::REPAIR, &with(json!({"revision": revision}), &progress).to_string());
         }
         let Some(finding) = self.finding(is_a_pod) else { return "nothing".into() };
         let Target::CachePod(pod) = finding.target.clone() else { unreachable!() };

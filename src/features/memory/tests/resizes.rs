@@ -103,12 +103,12 @@ fn a_refusal_is_tried_again_after_its_backoff_and_another_writer_gets_three_trie
 fn a_resize_does_not_take_a_pod_far_past_what_was_admitted() {
     let huge = || engine_part(engine("JindoRuntime", "demo", "200Gi"), "jindofs-worker", &limits("1Gi"));
     let admitted =
-        json!({"status": {"conditions": [{"type": marks::ADMITTED_LIMIT, "status": "True", "message": "1Gi"}]}});
+        json!({"status": {"conditions": [{"type": well_known::ADMITTED_LIMIT, "status": "True", "message": "1Gi"}]}});
     check([
         (huge(), "send limits.memory=9Gi … a resize adds at most headroom.max"),
         (huge().asks_for(sized("9Gi", "9Gi")).pod(&admitted), "rest: … a resize adds at most headroom.max"),
-        (jindo_worker(&sized("8Gi", "8Gi")).annotated(marks::REFUSED, r#"["limit"]"#), "rest: … keeps its own"),
-        (jindo_worker(&sized("8Gi", "8Gi")).annotated(marks::REFUSED, r#"["jvm-flags"]"#), "send limits.memory=8692Mi"),
+        (jindo_worker(&sized("8Gi", "8Gi")).annotated(well_known::REFUSED, r#"["limit"]"#), "rest: … keeps its own"),
+        (jindo_worker(&sized("8Gi", "8Gi")).annotated(well_known::REFUSED, r#"["jvm-flags"]"#), "send limits.memory=8692Mi"),
         (cache_worker().repaired_to(limits("13Gi")), "nothing"),
     ]);
 }
@@ -173,7 +173,7 @@ fn a_missed_resize_is_repeated_only_once_its_container_runs_even_during_a_worklo
     let worker = cache_worker()
         .repaired_to(limits("6Gi"))
         .asks_for(sized("14Gi", "14Gi"))
-        .annotated(marks::RESIZE, &missed.to_string());
+        .annotated(well_known::RESIZE, &missed.to_string());
     let crashed = json!({"terminated": {"exitCode": 1}});
     check([
         (worker.clone().in_run(1, &json!({"waiting": {}}), &crashed), "wait for"),

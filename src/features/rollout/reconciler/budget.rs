@@ -54,7 +54,7 @@ impl Budget {
         Self { ledger: ledger.into(), changing: <_>::default(), waiting: <_>::default(), max_rollouts, lease, waker }
     }
 
-    /// Lends the ledger. The borrow must not be held across an `await`.
+    /// Borrows the ledger. The borrow must not be held across an `await`.
     pub fn ledger(&self) -> Ref<'_, Ledger> {
         self.ledger.borrow()
     }

@@ -1,4 +1,4 @@
-//! Tells of a class that a stalled rollout has stopped, and lifts the stop once its cause is gone.
+//! Emits an Event for a class that a stalled rollout has stopped, and lifts the stop once its cause is gone.
 
 use std::rc::Rc;
 
@@ -16,10 +16,10 @@ use crate::model::stored::ledger::ClassStop;
 use crate::model::text::message;
 use crate::rules::repair_plan;
 
-/// Its keys are classes.
+/// This reconciler's keys are classes.
 pub struct Classes<'a> {
     context: Rc<RolloutContext<'a>>,
-    reports: PerKey<Vec<StatusGuard>>,
+    guards: PerKey<Vec<StatusGuard>>,
 }
 
 fn class_of(stop: &ClassStop) -> Key {
@@ -37,22 +37,22 @@ impl Reconciler for Classes<'_> {
     }
 
     fn keys_for(&self, _: &Index, change: &Change) -> Vec<Key> {
-        let bears_on =
+        let affects =
             |stop: &&ClassStop| change.key.namespace == stop.workload.namespace || change.key == class_of(stop);
-        self.context.budget.ledger().stops.iter().filter(bears_on).map(class_of).collect()
+        self.context.budget.ledger().stops.iter().filter(affects).map(class_of).collect()
     }
 
     async fn reconcile(&self, key: &Key) -> Result<Requeue, Error> {
-        self.reports.with(key, async |reports| self.step(key, reports).await).await
+        self.guards.with(key, async |guards| self.step(key, guards).await).await
     }
 }
 
 impl<'a> Classes<'a> {
     pub fn new(context: Rc<RolloutContext<'a>>) -> Self {
-        Self { context, reports: PerKey::default() }
+        Self { context, guards: PerKey::default() }
     }
 
-    async fn step(&self, key: &Key, reports: &mut Vec<StatusGuard>) -> Result<Requeue, Error> {
+    async fn step(&self, key: &Key, guards: &mut Vec<StatusGuard>) -> Result<Requeue, Error> {
         let context = &self.context;
         let stop = context.budget.ledger().stops.iter().find(|stop| stop.class.name == key.name).cloned();
         let Some(stop) = stop else { return Ok(Requeue::OnChange) };
@@ -60,16 +60,16 @@ impl<'a> Classes<'a> {
         let ends_at = stops::ends_at(&context.index(), &stop);
         if ends_at.is_none_or(|time| context.now() < time) {
             // The class's other workloads now wait for another reason, and should say so.
-            if reports.is_empty() {
+            if guards.is_empty() {
                 self.wake_workloads(key);
             }
             let event = context.index().classes.get("", &key.name).map(|class| stopped(key, &class.uid, &stop));
-            *reports = event.map(|event| context.events.keep(event)).into_iter().collect();
-            reports.push(context.metrics.show_stopped_class());
+            *guards = event.map(|event| context.events.emit_ongoing(event)).into_iter().collect();
+            guards.push(context.metrics.show_stopped_class());
             return Ok(ends_at.map_or(Requeue::OnChange, Requeue::At));
         }
         context.budget.lift(&stop).await?;
-        reports.clear();
+        guards.clear();
         self.wake_workloads(key);
         Ok(Requeue::OnChange)
     }

@@ -18,14 +18,14 @@ use crate::rules::finding::Finding;
 
 pub struct Step<'a> {
     pub context: &'a RolloutContext<'a>,
-    pub seen: &'a Observed,
+    pub observed: &'a Observed,
     pub state: &'a mut WorkloadState,
 }
 
 impl Step<'_> {
     pub async fn execute(mut self, action: Action) -> Result<(), Error> {
         let context = self.context;
-        let Observed { finding, workload, .. } = self.seen;
+        let Observed { finding, workload, .. } = self.observed;
         match action {
             Action::Rest(_) | Action::Wait(_) => {}
             Action::Record(progress) => context.record(finding, progress.as_ref(), &mut self.state.stored).await?,
@@ -57,7 +57,7 @@ impl Step<'_> {
                 context.record(finding, Some(&progress), &mut self.state.stored).await?;
                 if let Phase::Infeasible { cause } = &progress.phase {
                     context.metrics.count_failed(finding);
-                    context.events.post(resize_undone(finding, cause));
+                    context.events.emit(resize_undone(finding, cause));
                 }
             }
         }
@@ -74,7 +74,7 @@ impl Step<'_> {
 
     async fn write_template_and_pause(&mut self, progress: &Progress) -> Result<(), Error> {
         let context = self.context;
-        let Observed { finding, workload, pods, .. } = self.seen;
+        let Observed { finding, workload, pods, .. } = self.observed;
         // The pause could never end where a policy refuses to let the pods be relabelled.
         if let Some((key, pod)) = pods.first()
             && let Err(error) = resume::try_relabel(&context.writer, key, &pod.handle).await

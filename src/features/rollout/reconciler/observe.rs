@@ -25,21 +25,21 @@ use crate::rules::repair_plan::{PodResize, Wait};
 
 #[derive(Default)]
 pub struct WorkloadState {
-    pub reports: Vec<StatusGuard>,
+    pub guards: Vec<StatusGuard>,
     pub stored: LastStored,
     /// When its repair began to wait for its dataset to be idle.
     pub waiting_since: Option<Timestamp>,
-    /// It had nothing to do, and is not looked at again before this time.
+    /// The workload had nothing to do, and is not looked at again before this time.
     pub rests_until: Option<Timestamp>,
 }
 
 impl reconciler::KeyState for WorkloadState {
     fn is_empty(&self) -> bool {
-        self.reports.is_empty() && self.stored.is_empty() && self.rests_until.is_none()
+        self.guards.is_empty() && self.stored.is_empty() && self.rests_until.is_none()
     }
 }
 
-/// Where no watch would tell of a change, a workload is looked at again this often.
+/// Where no watch would report a change, a workload is looked at again this often.
 const POLL: Duration = Duration::from_secs(3);
 
 pub struct Observer<'a> {
@@ -57,14 +57,14 @@ impl<'a> Observer<'a> {
         let watched = self.observe(&self.context.index(), key, state);
         // A pause must end even while a watch is failing.
         if let Err(error) = self.context.require_current(&sizing::tables(), &key.namespace) {
-            let is_paused = watched.is_some_and(|seen| seen.workload.pause().is_some());
+            let is_paused = watched.is_some_and(|observed| observed.workload.pause().is_some());
             let may_be_paused = is_paused || self.context.paused.borrow().contains(key);
             return if may_be_paused { self.live(key, state, POLL).await } else { Err(error) };
         }
         let max_age = self.idle_poll(state);
         match watched {
-            Some(seen) if self.poll_if_hidden(&seen).is_some() => self.live(key, state, max_age).await,
-            Some(seen) => Ok(Some(Observed { users: self.users(&seen, max_age).await?, ..seen })),
+            Some(observed) if self.poll_if_hidden(&observed).is_some() => self.live(key, state, max_age).await,
+            Some(observed) => Ok(Some(Observed { users: self.users(&observed, max_age).await?, ..observed })),
             None => Ok(None),
         }
     }
@@ -72,11 +72,11 @@ impl<'a> Observer<'a> {
     /// Observes from the API server. The dataset's users may come from a list that is `max_age` old.
     pub async fn live(&self, key: &Key, state: &WorkloadState, max_age: Duration) -> Result<Option<Observed>, Error> {
         let index = read_workload(&self.context.live, key, &self.context.informers.index).await?;
-        let Some(mut seen) = self.observe(&index, key, state) else { return Ok(None) };
-        let resizes = seen.finding.active_plan().is_some_and(|plan| plan.pods.iter().any(PodResize::can_resize));
-        seen.may_resize = !resizes || self.context.live.may_resize(&key.namespace).await?;
-        seen.users = self.users(&seen, max_age).await?;
-        Ok(Some(seen))
+        let Some(mut observed) = self.observe(&index, key, state) else { return Ok(None) };
+        let resizes = observed.finding.active_plan().is_some_and(|plan| plan.pods.iter().any(PodResize::can_resize));
+        observed.may_resize = !resizes || self.context.live.may_resize(&key.namespace).await?;
+        observed.users = self.users(&observed, max_age).await?;
+        Ok(Some(observed))
     }
 
     fn observe(&self, index: &Index, key: &Key, state: &WorkloadState) -> Option<Observed> {
@@ -97,8 +97,8 @@ impl<'a> Observer<'a> {
         })
     }
 
-    async fn users(&self, seen: &Observed, max_age: Duration) -> Result<Option<String>, Error> {
-        let (Some(Wait::Idle { .. }), Some(runtime)) = (seen.finding.wait(), seen.finding.runtime_key()) else {
+    async fn users(&self, observed: &Observed, max_age: Duration) -> Result<Option<String>, Error> {
+        let (Some(Wait::Idle { .. }), Some(runtime)) = (observed.finding.wait(), observed.finding.runtime_key()) else {
             return Ok(None);
         };
         let context = &self.context;
@@ -114,16 +114,17 @@ impl<'a> Observer<'a> {
         (waited.unwrap_or_default() / 10).clamp(POLL, shared::MAX_AGE)
     }
 
-    /// Returns how often to read a workload live that has something to do, if the watches may not show its pods or its Dataset.
-    pub fn poll_if_hidden(&self, seen: &Observed) -> Option<Duration> {
+    /// Returns how often to read a workload live that has something to do, if the watches may not show its pods or its
+    /// Dataset.
+    pub fn poll_if_hidden(&self, observed: &Observed) -> Option<Duration> {
         let context = &self.context;
-        let namespace = &seen.finding.key.namespace;
+        let namespace = &observed.finding.key.namespace;
         let is_in_sight =
             [Kind::Pod, Kind::Dataset].iter().all(|kind| context.config.watch.is_complete(*kind, namespace));
-        match seen.progress.as_ref().map(|progress| &progress.phase) {
+        match observed.progress.as_ref().map(|progress| &progress.phase) {
             _ if is_in_sight && context.informers.is_current(&sizing::tables(), namespace) => None,
             Some(Phase::Resizing | Phase::Paused(_) | Phase::Settling) => Some(POLL),
-            _ => seen.finding.active_plan().map(|_| shared::MAX_AGE),
+            _ => observed.finding.active_plan().map(|_| shared::MAX_AGE),
         }
     }
 }

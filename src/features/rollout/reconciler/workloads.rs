@@ -27,7 +27,7 @@ use crate::rules::repair_plan::Wait;
 /// nothing to do, it rests this long for each pod, and a wave of changes costs in proportion to its size.
 const REST_PER_POD: Duration = Duration::from_millis(2);
 
-/// Its keys are workloads.
+/// This reconciler's keys are workloads.
 pub struct Workloads<'a> {
     context: Rc<RolloutContext<'a>>,
     observer: Observer<'a>,
@@ -87,41 +87,41 @@ impl<'a> Workloads<'a> {
             state.rests_until = Some(time);
             return Ok(Requeue::At(time));
         }
-        let Some(mut seen) = Box::pin(self.observer.first_look(key, state)).await? else {
+        let Some(mut observed) = Box::pin(self.observer.first_look(key, state)).await? else {
             return Ok(self.forget(key, state));
         };
-        let mut action = self.decide(&mut seen, state);
+        let mut action = self.decide(&mut observed, state);
         if !matches!(action, Action::Rest(_) | Action::Wait(_)) {
             let Some(live) = self.observer.live(key, state, Duration::ZERO).await? else {
                 return Ok(self.forget(key, state));
             };
-            seen = live;
-            action = self.decide(&mut seen, state);
+            observed = live;
+            action = self.decide(&mut observed, state);
         }
         let poll =
-            self.observer.poll_if_hidden(&seen).map_or(Requeue::OnChange, |poll| self.context.requeue_after(poll));
-        let rest = REST_PER_POD * seen.pods.len().try_into().unwrap_or(u32::MAX);
+            self.observer.poll_if_hidden(&observed).map_or(Requeue::OnChange, |poll| self.context.requeue_after(poll));
+        let rest = REST_PER_POD * observed.pods.len().try_into().unwrap_or(u32::MAX);
         state.rests_until =
             matches!(action, Action::Rest(_) | Action::Wait(_)).then(|| timing::after(context.now(), rest));
         match action {
             Action::Rest(until) => Ok(until.map_or(Requeue::OnChange, Requeue::At).min(poll)),
             Action::Wait(wait) => Ok(self.requeue_while(&wait, state).min(poll)),
-            write => Step { context, seen: &seen, state }.execute(write).await.map(|()| Requeue::Now),
+            write => Step { context, observed: &observed, state }.execute(write).await.map(|()| Requeue::Now),
         }
     }
 
-    /// Asks what is due, and makes the line for slots, the gauges and the standing Events agree with it.
-    fn decide(&self, seen: &mut Observed, state: &mut WorkloadState) -> Action {
+    /// Asks what is due, and makes the line for slots, the gauges and the ongoing Events agree with it.
+    fn decide(&self, observed: &mut Observed, state: &mut WorkloadState) -> Action {
         // No `await` may come between this and joining the line, or a slot that was freed meanwhile would wake nobody.
-        seen.may_take_slot = self.context.budget.is_turn_of(&seen.finding.key);
+        observed.may_take_slot = self.context.budget.is_turn_of(&observed.finding.key);
         let context = &self.context;
-        let key = &seen.finding.key;
-        let action = next_step::next(seen, context.timing());
+        let key = &observed.finding.key;
+        let action = next_step::next(observed, context.timing());
         match action {
             Action::Wait(Wait::FreeSlot)
             | Action::WriteTemplate { slot: Some(_), .. }
             | Action::StartResize { slot: Some(_), .. }
-                if seen.slot.is_none() =>
+                if observed.slot.is_none() =>
             {
                 context.budget.join_line(key);
             }
@@ -129,15 +129,15 @@ impl<'a> Workloads<'a> {
         }
         let waits_for_idle = matches!(action, Action::Wait(Wait::Idle { .. }));
         state.waiting_since = waits_for_idle.then(|| state.waiting_since.unwrap_or_else(|| context.now()));
-        state.reports = self.report(seen, &action);
+        state.guards = self.report(observed, &action);
         action
     }
 
-    fn report(&self, seen: &Observed, action: &Action) -> Vec<StatusGuard> {
+    fn report(&self, observed: &Observed, action: &Action) -> Vec<StatusGuard> {
         let context = &self.context;
-        let finding = &seen.finding;
+        let finding = &observed.finding;
         // A pause lasts seconds, and is news only once it has outlived its deadline.
-        if seen
+        if observed
             .progress
             .as_ref()
             .is_some_and(|progress| progress.pause().is_some() && !context.timing().has_expired(progress))
@@ -145,7 +145,8 @@ impl<'a> Workloads<'a> {
             return Vec::new();
         }
         let waiting = if let Action::Wait(wait) = action { Some(messages::waiting(finding, wait)) } else { None };
-        let events = waiting.into_iter().chain(self.dataset_failed(seen)).map(|event| context.events.keep(event));
+        let events =
+            waiting.into_iter().chain(self.dataset_failed(observed)).map(|event| context.events.emit_ongoing(event));
         events.chain(context.report(finding)).collect()
     }
 
@@ -156,7 +157,7 @@ impl<'a> Workloads<'a> {
         Requeue::OnChange
     }
 
-    /// Returns when to look again at what no watch will tell of.
+    /// Returns when to look again at what no watch will report.
     fn requeue_while(&self, wait: &Wait, state: &WorkloadState) -> Requeue {
         match wait {
             Wait::Idle { .. } => self.context.requeue_after(self.observer.idle_poll(state)),
@@ -169,10 +170,10 @@ impl<'a> Workloads<'a> {
         }
     }
 
-    fn dataset_failed(&self, seen: &Observed) -> Option<Event> {
+    fn dataset_failed(&self, observed: &Observed) -> Option<Event> {
         let context = &self.context;
-        let finding = &seen.finding;
-        let progress = seen.progress.as_ref().filter(|progress| progress.phase == Phase::Converged)?;
+        let finding = &observed.finding;
+        let progress = observed.progress.as_ref().filter(|progress| progress.phase == Phase::Converged)?;
         let is_recent = context.now() < timing::after(progress.until, context.config.repair.rollout_deadline);
         let about = finding.runtime_key()?.with_kind(Kind::Dataset);
         let dataset = context
@@ -185,7 +186,7 @@ impl<'a> Workloads<'a> {
              rollout; if the cache is healthy, set status.phase back to Bound",
             finding.key
         );
-        let occasion = format!("{} {}", seen.workload.handle.uid, progress.until);
+        let occasion = format!("{} {}", observed.workload.handle.uid, progress.until);
         Some(Event::warning(&about, &dataset.uid, "DatasetFailedAfterRollout", &occasion, message))
     }
 }

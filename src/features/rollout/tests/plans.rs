@@ -8,7 +8,7 @@ use crate::model::fluid::keys;
 use crate::model::index::cache_pod::REVISION_LABEL;
 use crate::model::index::users;
 use crate::model::kind::{Key, Kind};
-use crate::model::marks;
+use crate::model::well_known;
 use crate::rules::finding::Finding;
 use crate::rules::repair_plan::{Method, RestartReason, Wait};
 use crate::testing::{Fixture, cache};
@@ -90,7 +90,7 @@ fn a_resize_for_headroom_that_was_given_up_and_still_stands_is_reported() {
     let progress = json!({"revision": "r", "phase": "Detected", "attempts": 1, "until": "2026-01-01T00:00:00Z",
         "resize": {"state": "Infeasible"}});
     let mut worker = engine_pod("demo", "jindofs-worker", &limits("8692Mi"));
-    worker["metadata"]["annotations"] = json!({marks::REPAIR: progress.to_string()});
+    worker["metadata"]["annotations"] = json!({well_known::REPAIR: progress.to_string()});
     worker["status"] = json!({"containerStatuses": [{"name": "jindofs-worker", "resources": limits("8Gi")}]});
     let found = finding(&[engine("JindoRuntime", "demo", "8Gi"), worker], &json!({}));
     assert!(found.stale[0].why.contains("does not have the memory that it asks for"));
@@ -117,11 +117,14 @@ fn a_policy_holds_only_a_restart_and_an_approval_of_its_revision_overrides_it() 
     let revision = annotated("9Gi", json!({})).revision.unwrap();
     for (annotations, waits_for) in [
         (json!({}), "an approval"),
-        (json!({marks::RESTART: "whenIdle"}), "its dataset to be idle"),
-        (json!({marks::RESTART: "when-idle"}), "an approval"),
-        (json!({marks::APPROVE: "0123456789abcdef"}), "an approval"),
-        (json!({marks::RESTART: "always"}), "nothing"),
-        (json!({marks::RESTART: "whenIdle", marks::APPROVE: format!("0123456789abcdef,{revision}")}), "nothing"),
+        (json!({well_known::RESTART: "whenIdle"}), "its dataset to be idle"),
+        (json!({well_known::RESTART: "when-idle"}), "an approval"),
+        (json!({well_known::APPROVE: "0123456789abcdef"}), "an approval"),
+        (json!({well_known::RESTART: "always"}), "nothing"),
+        (
+            json!({well_known::RESTART: "whenIdle", well_known::APPROVE: format!("0123456789abcdef,{revision}")}),
+            "nothing",
+        ),
     ] {
         let wait = annotated("9Gi", annotations).wait().map_or("nothing".into(), ToString::to_string);
         assert!(wait.starts_with(waits_for), "{wait}");
@@ -217,7 +220,8 @@ fn a_pod_that_differs_from_a_template_that_is_right_is_reported() {
 fn a_held_repair_is_not_forecast_as_a_restart() {
     let revision = finding(&running(&json!({}), worker("demo", "3Gi")), &json!({})).revision;
     let held = json!({"revision": revision, "phase": "Failed", "attempts": 3, "until": "2026-01-01T00:00:00Z"});
-    let stored = with(worker("demo", "3Gi"), &json!({"metadata": {"annotations": {marks::REPAIR: held.to_string()}}}));
+    let stored =
+        with(worker("demo", "3Gi"), &json!({"metadata": {"annotations": {well_known::REPAIR: held.to_string()}}}));
     let found = finding(&running(&json!({}), stored), &json!({}));
     assert!(!found.will_restart() && found.outlook().contains("left as it is, because its repair is held"));
 }
@@ -228,7 +232,7 @@ fn a_pod_keeps_its_correction_through_a_repair_in_place() {
         |cpu, memory| json!({"limits": {"cpu": cpu, "memory": memory}, "requests": {"cpu": "1", "memory": "1Gi"}});
     let correction = json!({"limit": "4Gi", "from": {"limit": "2Gi", "tiers": "0"}}).to_string();
     let stored = workload("StatefulSet", "demo", "worker", &sized("1", "2Gi"));
-    let stored = with(stored, &json!({"metadata": {"annotations": {marks::MEMORY: correction}}}));
+    let stored = with(stored, &json!({"metadata": {"annotations": {well_known::MEMORY: correction}}}));
     for (cpu, method) in [("1", None), ("2", Some(Method::InPlace))] {
         let mut objects = running(&json!({"resources": sized(cpu, "2Gi")}), stored.clone());
         objects.last_mut().unwrap()["spec"]["containers"][0]["resources"] = sized("1", "4097Mi");

@@ -10,8 +10,8 @@ use crate::features::rollout::next_step::{Action, Observed, next};
 use crate::features::rollout::slots;
 use crate::model::index::cache_pod::REVISION_LABEL;
 use crate::model::kind::Key;
-use crate::model::marks;
 use crate::model::stored::progress::Progress;
+use crate::model::well_known;
 use crate::testing::{Fixture, cache};
 
 const NOW: i64 = 1000;
@@ -121,10 +121,12 @@ impl Cache {
         if let Some((phase, progress)) = self.outcome.zip(progress.as_ref()) {
             let revision = serde_json::from_str::<Progress>(progress).unwrap().attempt_name() + "values";
             let outcome = json!({"revision": revision, "phase": phase, "cause": "no", "attempts": 1, "until": at(NOW)});
-            cache.pods[0]["metadata"]["annotations"] = json!({marks::REPAIR: outcome.to_string()});
+            cache.pods[0]["metadata"]["annotations"] = json!({well_known::REPAIR: outcome.to_string()});
         }
-        let fixture = cache
-            .fixture(with(self.workload.clone(), &json!({"metadata": {"annotations": {marks::REPAIR: progress}}})));
+        let fixture = cache.fixture(with(
+            self.workload.clone(),
+            &json!({"metadata": {"annotations": {well_known::REPAIR: progress}}}),
+        ));
         let finding = fixture.findings().remove(0);
         let timing = Timing { config: &RepairConfig::default(), now: at(NOW) };
         let workload = finding.workload().unwrap().clone();
@@ -304,7 +306,7 @@ fn an_owners_raise_to_less_than_a_correction_restarts_nothing_but_a_lowering_doe
     let correction = json!({"limit": "4Gi", "from": {"limit": "2Gi", "tiers": "0"}}).to_string();
     let raised = with(sized("1", "4Gi"), &json!({"requests": {"memory": "4Gi"}}));
     let corrected = running()
-        .workload(&json!({"metadata": {"annotations": {marks::MEMORY: correction}}}))
+        .workload(&json!({"metadata": {"annotations": {well_known::MEMORY: correction}}}))
         .resized(2, &raised, &raised);
     check([
         (corrected.clone().wants("1", "3Gi"), "start, Resizing 1"),

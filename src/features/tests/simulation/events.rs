@@ -8,10 +8,10 @@ use tokio::time::sleep;
 
 use super::api::FakeApi;
 use super::{one_replica, seeded, simulated_now};
-use crate::model::marks;
+use crate::model::well_known;
 
 fn renewed(api: &FakeApi) -> Vec<Value> {
-    api.all("events").iter().map(|event| event["metadata"]["annotations"][marks::RENEWED].clone()).collect()
+    api.all("events").iter().map(|event| event["metadata"]["annotations"][well_known::RENEWED].clone()).collect()
 }
 
 #[test]

@@ -11,7 +11,7 @@ use super::api::FakeApi;
 use super::controller::{self, FakeController};
 use super::{changing_leaders, seeded};
 use crate::model::index::cache_pod::REVISION_LABEL;
-use crate::model::marks;
+use crate::model::well_known;
 
 const CACHES: usize = 6;
 /// These caches have running pods, so a raised limit can reach them in place.
@@ -30,7 +30,7 @@ fn populate(api: &FakeApi) {
 }
 
 fn is_repaired(workload: &Value, limit: &str) -> bool {
-    let progress = workload["metadata"]["annotations"][marks::REPAIR].as_str().unwrap_or_default();
+    let progress = workload["metadata"]["annotations"][well_known::REPAIR].as_str().unwrap_or_default();
     memory_limit(workload) == limit && progress.contains("Converged") && workload["spec"]["updateStrategy"].is_null()
 }
 

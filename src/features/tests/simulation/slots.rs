@@ -9,8 +9,8 @@ use crate::config::repair::RepairConfig;
 use crate::controller::timing::Timing;
 use crate::features::rollout::slots::{self, SlotState};
 use crate::features::rollout::stops;
-use crate::model::marks;
 use crate::model::stored::ledger::Slot;
+use crate::model::well_known;
 use crate::rules::finding::Finding;
 use crate::testing::Fixture;
 
@@ -46,7 +46,7 @@ fn a_slot_lasts_while_its_patch_may_land_or_its_rollout_goes_on() {
     let in_phase = |workload, phase| {
         let progress =
             json!({"revision": "r", "phase": phase, "attempts": 1, "until": START, "from": "a", "template": "t"});
-        with(workload, &json!({"metadata": {"annotations": {marks::REPAIR: progress.to_string()}}}))
+        with(workload, &json!({"metadata": {"annotations": {well_known::REPAIR: progress.to_string()}}}))
     };
     let rolled_out = with(stalled(), &json!({"status": {"readyReplicas": 1}}));
     for (workload, second, state) in [

@@ -13,7 +13,7 @@ use crate::testing::Fixture;
 
 const JOBS: usize = 4;
 
-/// Counts what has been let go of one job's pod and Workload.
+/// Counts what has been ungated of one job's pod and Workload.
 fn released(api: &FakeApi, name: &str) -> usize {
     let pod = api.get("pods", name);
     let workload = api.get("workloads", name);

@@ -12,7 +12,7 @@ pub struct EngineSpec {
     pub fuse: EnginePart,
     /// Why Fluid would refuse to set the runtime up, in Fluid's words.
     pub rejection: Option<String>,
-    /// The settings that bear on memory and could not be read.
+    /// The settings that affect memory and could not be read.
     pub unreadable: Vec<String>,
     /// A quota, a request or a limit is no quantity, as this says.
     pub invalid: Option<String>,
@@ -22,7 +22,7 @@ pub struct EngineSpec {
     pub declared_memory: Quantity,
     /// Fluid applies an edit of the tiers to a running cache. For most kinds it renders them once.
     pub applies_tier_edits: bool,
-    /// Its FUSE pods read from the source themselves while no worker is up.
+    /// The runtime's FUSE pods read from the source themselves while no worker is up.
     pub reads_without_workers: bool,
 }
 

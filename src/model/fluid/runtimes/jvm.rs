@@ -8,7 +8,7 @@ pub struct JvmMemory {
     pub max_heap: Option<Quantity>,
     pub initial_heap: Option<Quantity>,
     max_direct: Option<Quantity>,
-    /// Fluid's default flags are in force, and the runtime's owner has written none that bears on the heap.
+    /// Fluid's default flags are in force, and the runtime's owner has written none that affects the heap.
     pub has_fluids_flags: bool,
 }
 

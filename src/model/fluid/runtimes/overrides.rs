@@ -4,7 +4,7 @@ use serde::Deserialize;
 
 use crate::json::view::Meta;
 use crate::model::kubernetes::quantity::Quantity;
-use crate::model::marks;
+use crate::model::well_known;
 
 /// An annotation may approve this many revisions at once.
 const MAX_APPROVALS: usize = 16;
@@ -13,7 +13,7 @@ const MAX_APPROVALS: usize = 16;
 #[serde(rename_all = "camelCase")]
 pub enum RestartPolicy {
     Always,
-    /// It waits until no unfinished pod mounts its dataset.
+    /// A restart waits until no unfinished pod mounts its dataset.
     WhenIdle,
     OnApproval,
 }
@@ -39,7 +39,7 @@ pub struct Approvals(Vec<String>);
 
 impl Approvals {
     pub fn from_annotation(meta: &Meta) -> Self {
-        let listed = meta.annotation(marks::APPROVE).unwrap_or_default();
+        let listed = meta.annotation(well_known::APPROVE).unwrap_or_default();
         // Anything else could not be a revision, and is not worth keeping or printing.
         let is_revision = |word: &&str| word.len() == 16 && word.bytes().all(|byte| byte.is_ascii_hexdigit());
         Self(listed.rsplit([',', ' ']).filter(is_revision).take(MAX_APPROVALS).map(Into::into).collect())
@@ -65,8 +65,8 @@ pub struct Overrides {
 impl Overrides {
     pub fn from_annotations(meta: &Meta) -> Self {
         Self {
-            restart: Setting::read(meta, marks::RESTART, |text| serde_json::from_value(text.into()).ok()),
-            headroom: Setting::read(meta, marks::HEADROOM, |text| {
+            restart: Setting::read(meta, well_known::RESTART, |text| serde_json::from_value(text.into()).ok()),
+            headroom: Setting::read(meta, well_known::HEADROOM, |text| {
                 text.parse().ok().filter(|size: &Quantity| size.is_byte_count())
             }),
             approvals: Approvals::from_annotation(meta),

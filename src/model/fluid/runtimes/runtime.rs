@@ -12,7 +12,7 @@ use crate::model::fluid::role::Role;
 use crate::model::fluid::tiers::Tiers;
 use crate::model::kubernetes::expression::Expression;
 use crate::model::kubernetes::quantity::Quantity;
-use crate::model::marks;
+use crate::model::well_known;
 
 /// This many expressions of `status.cacheAffinity` are read.
 const MAX_EXPRESSIONS: usize = 256;
@@ -47,7 +47,7 @@ impl Runtime {
             uid: meta.uid.to_string(),
             overrides: Overrides::from_annotations(meta),
             deleting: meta.is_deleting(),
-            ignored: marks::is_ignored(meta),
+            ignored: well_known::is_ignored(meta),
             spec: (kind.traits().read_spec)(text)?,
             cache_affinity: cache_affinity(text)?,
         })

@@ -17,7 +17,7 @@ pub struct RuntimeTraits {
     pub plural: &'static str,
     /// A Dataset's status and the labels on cache nodes call the kind by this name.
     pub runtime_type: &'static str,
-    /// Its pods have the label `role: <this>-master`, `-worker` or `-fuse`, which also names their container.
+    /// The kind's pods have the label `role: <this>-master`, `-worker` or `-fuse`, which also names their container.
     pub role_prefix: Option<&'static str>,
     /// A worker's volume whose name begins with one of these was made by Fluid for a level, with its quota as its size.
     pub tier_volumes: &'static [&'static str],
@@ -32,7 +32,7 @@ pub struct RuntimeSpec {
     pub fuse_selector: FuseSelector,
     pub sizing: Sizing,
     /// The components' requests and limits as the runtime writes them.
-    /// It is empty for a CacheRuntime, whose `sizing` has all its resources.
+    /// The list is empty for a CacheRuntime, whose `sizing` has all its resources.
     pub declared: Box<[(Role, Resources)]>,
 }
 
@@ -41,7 +41,7 @@ pub struct RuntimeSpec {
 pub enum FuseSelector {
     /// A node must meet all of these.
     Requires(Vec<Expression>),
-    /// It is beyond [`MAX_SELECTOR_BYTES`], and was not kept.
+    /// The selector is beyond [`MAX_SELECTOR_BYTES`], and was not kept.
     TooLarge,
 }
 

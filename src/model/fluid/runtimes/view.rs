@@ -40,7 +40,7 @@ pub struct PartView<'a> {
     node_selector: Map<'a, Text<'a>>,
     resources: Option<Requirements<'a>>,
     jvm_options: List<Text<'a>>,
-    /// It is a map for the kinds that run a JVM, and a list for some others.
+    /// `env` is a map for the kinds that run a JVM, and a list for some others.
     env: Option<&'a RawValue>,
     pub options: Map<'a, Text<'a>>,
     pub volume_mounts: List<Mount<'a>>,

@@ -77,7 +77,7 @@ pub struct Exit {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OomKill {
     WhileRunning,
-    /// It could not even start, since a full tmpfs outlives the container that filled it.
+    /// The container could not even start, since a full tmpfs outlives the container that filled it.
     AtStart,
 }
 

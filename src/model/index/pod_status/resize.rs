@@ -47,7 +47,7 @@ impl PendingResize {
             if asked.iter().next().is_none() {
                 continue;
             }
-            // A condition from before the latest change speaks of another resize.
+            // A condition from before the latest change refers to another resize.
             let is_fresh =
                 |condition: &&Condition| condition.observed_generation.is_none_or(|seen| Some(seen) >= generation);
             let pending = status.condition("PodResizePending").filter(is_fresh);

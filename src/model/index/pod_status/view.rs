@@ -6,8 +6,8 @@ use serde::Deserialize;
 use crate::json::view::Requirements;
 use crate::json::{List, Text};
 use crate::model::kubernetes::quantity::Quantity;
-use crate::model::marks;
 use crate::model::text::{self, MAX_CAUSE_BYTES};
+use crate::model::well_known;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
@@ -69,7 +69,7 @@ impl<'a> PodStatusView<'a> {
     }
 
     pub fn admitted_limit(&self) -> Option<Quantity> {
-        self.condition(marks::ADMITTED_LIMIT)?.message.parse().ok()
+        self.condition(well_known::ADMITTED_LIMIT)?.message.parse().ok()
     }
 
     pub(super) fn condition(&self, name: &str) -> Option<&Condition<'a>> {

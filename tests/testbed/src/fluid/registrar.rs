@@ -1,6 +1,7 @@
 //! Stands in for the sidecar that introduces a CSI plugin to the kubelet, which Fluid does not build itself.
 //!
-//! The kubelet sends the socket's path as its `:authority`, which the h2 crate refuses. So this writes the frames itself.
+//! The kubelet sends the socket's path as its `:authority`, which the h2 crate refuses. So this writes the frames
+//! itself.
 
 use std::{
     io::{self, Read, Write},
