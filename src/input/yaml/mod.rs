@@ -1,7 +1,8 @@
 //! Turns YAML into JSON text, as kubectl does before it reads a manifest.
 //!
-//! No deserializer fits: kubectl types its [`scalars`] by YAML 1.1 and lets a repeated key win, and a
-//! tree of a large dump would take ten times the file's size. So this works from a parser's events.
+//! This works from the events of serde-saphyr's parser, because its deserializer reads some ordinary files otherwise
+//! than kubectl does. It takes a commit such as `8e45671` for infinity, and lets a key win over a later `<<`. It also
+//! hides whether a scalar was quoted, which is needed to name a no-break space that was pasted in place of syntax.
 
 mod scalars;
 

@@ -51,7 +51,9 @@ mod tests {
     use crate::json;
 
     fn read(text: &str) -> Option<Correction> {
-        Correction::from_annotation(&json::parse(&json!({"annotations": {well_known::MEMORY: text}}).to_string()).unwrap())
+        Correction::from_annotation(
+            &json::parse(&json!({"annotations": {well_known::MEMORY: text}}).to_string()).unwrap(),
+        )
     }
 
     #[test]

@@ -220,7 +220,12 @@ mod tests {
     #[test]
     fn a_pause_is_read_whatever_has_become_of_the_repair_annotation() {
         for repair in [json!(null), json!("edited"), json!(stored(r#""phase":"Converged","attempts":1"#))] {
-            assert!(read(&json!({well_known::PAUSE: stored(PAUSED), well_known::REPAIR: repair})).unwrap().pause().is_some());
+            assert!(
+                read(&json!({well_known::PAUSE: stored(PAUSED), well_known::REPAIR: repair}))
+                    .unwrap()
+                    .pause()
+                    .is_some()
+            );
         }
     }
 

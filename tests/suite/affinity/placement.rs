@@ -141,7 +141,9 @@ fn a_new_leader_lets_a_thousand_pods_go_within_a_minute() {
     leader.kill();
     create_all(&cluster, &cached("images"));
     let bound = Instant::now();
-    eventually("the next leader has let them go", || next.process.log().matches("removed the scheduling gate").count() == 1000);
+    eventually("the next leader has let them go", || {
+        next.process.log().matches("removed the scheduling gate").count() == 1000
+    });
     println!("1,000 pods were let go in {:?}", bound.elapsed());
 
     let pods = cluster.list("/api/v1/namespaces/ml/pods");

@@ -43,12 +43,13 @@ fn is_read_alike(manifest: &str) -> bool {
 fn generated_scalars_have_kubectls_types_as_values_and_as_keys() {
     let number = r"[-+]?(0[xXoObB]?)?[0-9a-f_]{0,6}[0-9](\.[0-9_]{0,3})?([eE][-+]?[0-9]{1,5})?";
     let long =
-        r"[-+]?[0-9]{17,22}|[0-9]{1,2}(:[0-9]{2}){1,2}|20[0-9]{2}-[01][0-9]-[0-3][0-9](T10:00:00Z)?|\.[0-9_]{1,4}";
+        r"[-+]?[0-9]{17,22}|[0-9]{1,2}(:[0-9]{2}){1,2}|20[0-9]{2}-[01][0-9]-[0-3][0-9](T10:00:00Z)?|\.[0-9]{1,4}";
     let word = r"(?i-u)y|n|yes|no|on|off|true|false|inf|nan|=";
-    let short = [samples(1500, &number), samples(200, &word)].concat();
-    let with_keys = short.iter().map(|text| format!("- ['{text}', {text}, {{{text} : key}}]\n"));
-    // kubectl refuses some integers of this length as keys.
-    let items: Vec<_> = with_keys.chain(samples(300, &long).iter().map(|text| format!("- {text}\n"))).collect();
+    // Go has its own way to print a float, so keys are only words and whole numbers.
+    let keys = [samples(200, &word), samples(200, &r"-?(0x|0)?[0-7]{1,6}")].concat();
+    let keys = keys.iter().map(|text| format!("- {{{text} : key}}\n"));
+    let values = [samples(1500, &number), samples(200, &word), samples(300, &long)].concat();
+    let items: Vec<_> = values.iter().map(|text| format!("- ['{text}', {text}]\n")).chain(keys).collect();
     assert!(is_read_alike(&format!("{HEAD}data:\n{}", items.concat())));
 }
 

@@ -108,7 +108,10 @@ fn a_resize_does_not_take_a_pod_far_past_what_was_admitted() {
         (huge(), "send limits.memory=9Gi … a resize adds at most headroom.max"),
         (huge().asks_for(sized("9Gi", "9Gi")).pod(&admitted), "rest: … a resize adds at most headroom.max"),
         (jindo_worker(&sized("8Gi", "8Gi")).annotated(well_known::REFUSED, r#"["limit"]"#), "rest: … keeps its own"),
-        (jindo_worker(&sized("8Gi", "8Gi")).annotated(well_known::REFUSED, r#"["jvm-flags"]"#), "send limits.memory=8692Mi"),
+        (
+            jindo_worker(&sized("8Gi", "8Gi")).annotated(well_known::REFUSED, r#"["jvm-flags"]"#),
+            "send limits.memory=8692Mi",
+        ),
         (cache_worker().repaired_to(limits("13Gi")), "nothing"),
     ]);
 }
