@@ -65,3 +65,8 @@ fn members(text: &str) -> Option<BTreeMap<String, &RawValue>> {
     members.retain(|_, value| value.get() != "null");
     Some(members)
 }
+
+/// Returns how many bytes a value takes as JSON.
+pub fn printed_length(value: &impl serde::Serialize) -> usize {
+    serde_json::to_string(value).map_or(0, |text| text.len())
+}

@@ -10,7 +10,7 @@ mod read;
 mod values;
 pub mod view;
 
-pub use compare::{same_except, text_without};
+pub use compare::{printed_length, same_except, text_without};
 pub use items::ItemSplitter;
 pub use read::{Unreadable, drop_nulls, parse, parse_spec};
 pub use values::{List, Map, Sourced, Text};

@@ -1,5 +1,6 @@
 //! The kinds of object that penstock reads, and how to name one object.
 
+use get_size2::GetSize;
 use std::fmt;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -15,7 +16,7 @@ pub const KUEUE_API: &str = "kueue.x-k8s.io/v1beta2";
 /// An older Kueue serves only this, which has the same fields as far as penstock reads.
 pub const OLDER_KUEUE_API: &str = "kueue.x-k8s.io/v1beta1";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, GetSize)]
 pub enum Kind {
     Claim,
     Dataset,
@@ -148,7 +149,7 @@ pub fn group_of(api_version: &str) -> &str {
 }
 
 /// The name of one object. The namespace is empty for a kind that has none.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Deserialize, Serialize, GetSize)]
 pub struct Key {
     pub namespace: String,
     pub name: String,

@@ -1,5 +1,6 @@
 //! Text that a tenant chose: how much of it is kept, and how it is shown.
 
+use get_size2::GetSize;
 use std::borrow::Cow;
 use std::fmt::{self, Write};
 use std::ops::Deref;
@@ -12,7 +13,7 @@ pub const MAX_CAUSE_BYTES: usize = 512;
 pub const MAX_MESSAGE_BYTES: usize = 1024;
 
 /// A name from an object that may not have been validated. One that is too long to name anything is abbreviated.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, GetSize)]
 pub struct Name(Box<str>);
 
 impl From<&str> for Name {

@@ -4,9 +4,10 @@ use super::keys;
 use super::role::Role;
 use super::runtimes::kind::RuntimeKind;
 use crate::json::view::Meta;
+use get_size2::GetSize;
 
 /// One role of one runtime, such as the worker of the CacheRuntime `demo`.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, GetSize)]
 pub struct Component {
     pub kind: RuntimeKind,
     pub runtime: String,

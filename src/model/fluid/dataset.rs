@@ -1,5 +1,6 @@
 //! What is kept of Datasets, and of the claims through which pods mount them.
 
+use get_size2::GetSize;
 use std::sync::Arc;
 
 use serde::Deserialize;
@@ -36,7 +37,7 @@ impl Claim {
 }
 
 /// Remote data that a runtime of the same name caches.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, GetSize)]
 pub struct Dataset {
     pub uid: String,
     pub phase: DatasetPhase,
@@ -53,7 +54,7 @@ pub struct Dataset {
 }
 
 /// The dataset that another one mounts.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, GetSize)]
 pub struct Referent {
     pub namespace: String,
     pub name: String,
@@ -68,7 +69,7 @@ impl Referent {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, GetSize)]
 pub enum DatasetPhase {
     /// The Dataset has no status, as in a manifest.
     Unset,
@@ -79,7 +80,7 @@ pub enum DatasetPhase {
 }
 
 /// The first runtime in a Dataset's status.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, GetSize)]
 pub enum Binding {
     None,
     Known(RuntimeKind),
@@ -90,7 +91,7 @@ pub enum Binding {
 }
 
 /// Whether other datasets may be cached on the same nodes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, GetSize)]
 pub enum Sharing {
     Exclusive,
     Shared,

@@ -1,11 +1,12 @@
 //! The three parts of a cache.
 
+use get_size2::GetSize;
 use std::fmt;
 
 use serde::Deserialize;
 
 /// The job that a component does in its cache.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, GetSize)]
 pub enum Role {
     /// The master keeps the cache's metadata.
     Master,

@@ -1,5 +1,6 @@
 //! A component's tiered store: the levels in which it keeps cached data, and their sizes.
 
+use get_size2::GetSize;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
@@ -10,14 +11,14 @@ use crate::model::kubernetes::quantity::{Quantity, QuantityError};
 /// The name of every volume that Fluid makes for a level begins with this.
 pub const VOLUME_PREFIX: &str = "tiered-store-level-";
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, GetSize)]
 pub struct Tiers {
     pub memory: Vec<MemoryTier>,
     pub disks: Vec<DiskTier>,
 }
 
 /// One volume of a level that is on disk. A `hostPath` level has one for each of its paths.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, GetSize)]
 pub struct DiskTier {
     pub level: usize,
     index: usize,
@@ -26,7 +27,7 @@ pub struct DiskTier {
 }
 
 /// Where a level on disk keeps its data.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, GetSize)]
 pub enum DiskSource {
     EmptyDir,
     HostPath { path: String, path_type: Option<String> },
@@ -54,7 +55,7 @@ impl DiskTier {
 }
 
 /// A level that is held in a tmpfs, and so counts against its container's memory limit.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, GetSize)]
 pub struct MemoryTier {
     pub level: usize,
     pub quota: Quantity,
@@ -62,13 +63,13 @@ pub struct MemoryTier {
 }
 
 /// The two ways to ask for memory. Fluid names and mounts their volumes differently.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, GetSize)]
 enum MemoryMedium {
     ProcessMemory,
     EmptyDir,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, GetSize)]
 pub enum BadTier {
     #[error("level {level} has no quota")]
     NoQuota { level: usize },

@@ -1,5 +1,6 @@
 //! What is kept of a pod that runs a component of a cache.
 
+use get_size2::GetSize;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -29,7 +30,7 @@ use crate::model::well_known;
 /// A StatefulSet's controller replaces each pod whose value of this label is not its `updateRevision`.
 pub const REVISION_LABEL: &str = "controller-revision-hash";
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq, GetSize)]
 pub struct CachePod {
     pub handle: Handle,
     pub component: Component,
@@ -61,7 +62,7 @@ pub struct CachePod {
 pub type KeyedPod = (Key, Arc<CachePod>);
 
 /// The workload that controls a pod.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, GetSize)]
 pub struct Controller {
     pub key: Key,
     /// The uid is unknown for a Deployment, which the pod names only through its ReplicaSet.

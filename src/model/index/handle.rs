@@ -3,9 +3,10 @@
 use crate::json::view::Meta;
 use crate::model::stored::progress::Progress;
 use crate::model::well_known;
+use get_size2::GetSize;
 
 /// Identifies one version of an object that the loop may repair.
-#[derive(Clone, Debug, Default, Eq)]
+#[derive(Clone, Debug, Default, Eq, GetSize)]
 pub struct Handle {
     pub uid: Box<str>,
     pub resource_version: Box<str>,

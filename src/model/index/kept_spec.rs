@@ -2,9 +2,10 @@
 
 use crate::json;
 use crate::json::view::Spec;
+use get_size2::GetSize;
 
 /// The spec is kept as JSON, so that the loop sees it through the same view as admission does.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq, GetSize)]
 pub struct KeptSpec(Box<str>);
 
 impl KeptSpec {

@@ -1,5 +1,6 @@
 //! An object of any kind, reduced to what penstock needs of it.
 
+use get_size2::GetSize;
 use std::sync::Arc;
 
 use serde::Deserialize;
@@ -57,10 +58,15 @@ pub enum Record {
 impl Record {
     /// Returns whether a record is beyond the limit on what one tenant's object may cost.
     pub fn is_oversized(&self) -> bool {
-        // The Debug text shows all that a record holds, so its length is a fair measure.
-        let has_tenants_text =
-            matches!(self, Self::CachePod(_) | Self::Dataset(_) | Self::Runtime(_) | Self::Workload(_));
-        has_tenants_text && format!("{self:?}").len() > MAX_RECORD_BYTES
+        let bytes = match self {
+            Self::CachePod(pod) => CachePod::get_size(pod),
+            Self::Dataset(dataset) => Dataset::get_size(dataset),
+            Self::Runtime(runtime) => Runtime::get_size(runtime),
+            Self::Workload(workload) => Workload::get_size(workload),
+            // The other records cut what they keep, or come from objects that no tenant can write.
+            _ => 0,
+        };
+        bytes > MAX_RECORD_BYTES
     }
 }
 

@@ -1,5 +1,6 @@
 //! What is kept of a cache's workloads.
 
+use get_size2::GetSize;
 use std::ops::Range;
 
 use serde::Deserialize;
@@ -20,7 +21,7 @@ use crate::model::text::{self, MAX_NAME_BYTES};
 use crate::model::well_known;
 
 /// A StatefulSet, AdvancedStatefulSet, Deployment or DaemonSet that may be a component of a cache.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq, GetSize)]
 pub struct Workload {
     pub handle: Handle,
     /// The workload's place in a CacheRuntime, whose workloads penstock repairs.
@@ -32,6 +33,7 @@ pub struct Workload {
     pub correction: Option<Correction>,
     pub refusal: Option<Box<Refusal>>,
     /// A StatefulSet's pods are numbered in this range.
+    #[get_size(ignore)]
     ordinals: Range<i64>,
     pub ignored: bool,
     pub generation: i64,
@@ -39,6 +41,7 @@ pub struct Workload {
     pub is_observed: bool,
     pub strategy: RolloutStrategy,
     /// This is `spec.updateStrategy` as it is written, so that it can be put back.
+    #[get_size(size_fn = json::printed_length)]
     pub written_strategy: Option<Value>,
     pub rollout: Rollout,
     pub counts: PodCounts,
@@ -50,7 +53,7 @@ pub struct Workload {
 }
 
 /// What a change to a workload's template does to its running pods.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, GetSize)]
 pub enum RolloutStrategy {
     /// The controller replaces them.
     Rolling,
@@ -63,7 +66,7 @@ pub enum RolloutStrategy {
 }
 
 /// How far the controller has got with the present template.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, GetSize)]
 pub enum Rollout {
     /// The controller has not seen the present generation.
     Unobserved,
@@ -71,7 +74,7 @@ pub enum Rollout {
     Complete,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, GetSize)]
 pub struct PodCounts {
     pub wanted: i64,
     /// This many are kept on the old template.

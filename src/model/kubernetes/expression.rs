@@ -1,5 +1,6 @@
 //! One test of a node's labels, which penstock may add to a pod's affinity.
 
+use get_size2::GetSize;
 use std::borrow::Cow;
 use std::fmt;
 
@@ -9,7 +10,7 @@ use super::names;
 use crate::json::view::MatchExpression;
 
 /// A node selector requirement. It serializes as one item of `matchExpressions`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, GetSize)]
 pub struct Expression {
     pub key: String,
     operator: Cow<'static, str>,

@@ -3,6 +3,7 @@
 //! This type is hand-written because k8s-openapi keeps a quantity as text. A sum must come out exactly as the API
 //! server would store it, or a template would look changed and its pods would restart.
 
+use get_size2::GetSize;
 use std::fmt;
 use std::str::FromStr;
 
@@ -21,11 +22,11 @@ const BINARY_CAP: i128 = i64::MAX as i128 * NANOS;
 const MAX_NANO_DIGITS: i64 = 30;
 
 /// A quantity, compared by value.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, GetSize)]
 pub struct Quantity(i128);
 
 /// Each message continues a sentence that begins with the value.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error, GetSize)]
 pub enum QuantityError {
     #[error("is not a quantity such as 512Mi, 4G or 250m")]
     Malformed,

@@ -1,5 +1,6 @@
 //! A container's requests and limits, by value.
 
+use get_size2::GetSize;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::{Index, IndexMut};
@@ -14,7 +15,7 @@ pub const CPU: &str = "cpu";
 pub const MEMORY: &str = "memory";
 
 /// One of the two halves of `resources`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, GetSize)]
 pub enum Side {
     Request,
     Limit,
@@ -66,7 +67,7 @@ impl Side {
 }
 
 /// Holds a value for each resource name, once for requests and once for limits.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, GetSize)]
 pub struct Resources<T = Quantity>([BTreeMap<String, T>; 2]);
 
 impl<T> Resources<T> {
@@ -116,7 +117,7 @@ impl<T> IndexMut<Side> for Resources<T> {
 }
 
 /// A request or limit whose value is not a quantity.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, GetSize)]
 #[error("{name} {} {written} {cause}", side.name())]
 pub struct BadAmount {
     name: String,
@@ -126,7 +127,7 @@ pub struct BadAmount {
 }
 
 /// What a runtime or a class says about a container's resources.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, GetSize)]
 pub enum Declared {
     Nothing,
     Values(Resources),

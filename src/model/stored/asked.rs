@@ -1,5 +1,6 @@
 //! The requests and limits that penstock has set on a running pod. It takes back no others.
 
+use get_size2::GetSize;
 use std::collections::BTreeSet;
 
 use crate::json::view::Meta;
@@ -11,7 +12,7 @@ use crate::model::well_known;
 const MAX_BYTES: usize = 512;
 
 /// The annotation `penstock.dev/asked`, such as `limits.cpu=4,requests.memory=9Gi`.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, GetSize)]
 pub struct Asked(Box<str>);
 
 impl Asked {

@@ -1,6 +1,7 @@
 //! The memory that a component was given after an OOM kill. It is kept on its workload, so that later pods
 //! start with it.
 
+use get_size2::GetSize;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -9,7 +10,7 @@ use crate::model::kubernetes::quantity::Quantity;
 use crate::model::well_known;
 
 /// The value of the annotation `penstock.dev/memory`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, GetSize)]
 pub struct Correction {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub limit: Option<Quantity>,
@@ -20,11 +21,12 @@ pub struct Correction {
     pub from: OwnMemory,
     /// The time of the last kill that was handled. A pod's status shows a kill for ever, and it must count once.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[get_size(ignore)]
     pub killed: Option<Timestamp>,
 }
 
 /// What a runtime's owner has given one component.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, GetSize)]
 pub struct OwnMemory {
     /// The limit that its pods would have without any headroom or correction.
     pub limit: Option<Quantity>,

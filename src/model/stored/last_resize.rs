@@ -3,6 +3,7 @@
 //! A resize that finds the container stopped never reaches the pod's cgroup, although the kubelet reports that it did
 //! (kubernetes#138760). Only this record can tell, afterwards, whether the container ran throughout.
 
+use get_size2::GetSize;
 use serde::{Deserialize, Serialize};
 
 use crate::json::view::Meta;
@@ -10,7 +11,7 @@ use crate::model::kubernetes::quantity::Quantity;
 use crate::model::well_known;
 
 /// The value of the annotation `penstock.dev/resize`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, GetSize)]
 pub struct LastResize {
     /// The container's position in the pod's spec.
     pub container: usize,
@@ -24,7 +25,7 @@ pub struct LastResize {
     pub misses: u32,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, GetSize)]
 pub enum ResizeState {
     /// The resize will have reached the cgroup, if the container is still in the same run when the kubelet is done.
     Sent,

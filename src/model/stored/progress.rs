@@ -1,5 +1,7 @@
 //! How far an object's repair has got. It is kept on the object, so that it outlives a leader.
 
+use crate::json;
+use get_size2::GetSize;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -14,7 +16,7 @@ pub const MAX_ATTEMPTS: u32 = 3;
 const MAX_BYTES: usize = 2048;
 
 /// The value of the annotation `penstock.dev/repair`.
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize, GetSize)]
 pub struct Progress {
     /// A hash of the desired state that the attempts are for.
     pub revision: String,
@@ -23,6 +25,7 @@ pub struct Progress {
     /// The attempts so far, including one that is under way.
     pub attempts: u32,
     /// Each phase says what this time is.
+    #[get_size(ignore)]
     pub until: Timestamp,
 }
 
@@ -35,7 +38,7 @@ pub struct Progress {
 /// ```
 ///
 /// Any attempt can end as `Failed`. A node or a placeholder is repaired by one patch, and so starts as `Converged`.
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize, GetSize)]
 #[serde(tag = "phase")]
 pub enum Phase {
     /// The running pods are being resized, and the template is unchanged. The kubelet has until `until`.
@@ -68,13 +71,14 @@ impl Phase {
 }
 
 /// What is needed to end a pause without replacing a pod.
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize, GetSize)]
 pub struct Pause {
     /// The revision hash that the resized pods still have.
     pub from: String,
     /// A hash of the template without its resources. If it changes, someone wants a real rollout.
     pub template: String,
     /// The workload's `spec.updateStrategy` from before the pause.
+    #[get_size(size_fn = json::printed_length)]
     pub strategy: Option<Value>,
 }
 

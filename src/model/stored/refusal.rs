@@ -1,5 +1,6 @@
 //! Which of penstock's changes a cache's pods go without, because a policy refuses pods that have them.
 
+use get_size2::GetSize;
 use std::collections::BTreeSet;
 use std::fmt;
 
@@ -10,7 +11,7 @@ use crate::json::view::Meta;
 use crate::model::well_known;
 
 /// A change that admission makes to a cache's pod.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, GetSize)]
 #[serde(rename_all = "kebab-case")]
 pub enum PodChange {
     Limit,
@@ -48,12 +49,13 @@ pub fn withheld_from(pod: &Meta) -> PodChanges {
 }
 
 /// The annotation `penstock.dev/refused` of a workload.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize, GetSize)]
 pub struct Refusal {
     /// A hash of the template and of the changes. The rest holds only while that stays the same.
     pub revision: String,
     /// A pod with these was refused, and one without them was admitted straight after.
     pub withheld: PodChanges,
+    #[get_size(ignore)]
     pub until: Timestamp,
     /// While the loop looks for the cause of a refusal, new pods go without these instead.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -3,9 +3,10 @@
 use super::jvm::JvmMemory;
 use crate::model::fluid::role::Role;
 use crate::model::kubernetes::quantity::Quantity;
+use get_size2::GetSize;
 
 /// The memory of one such runtime.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, GetSize)]
 pub struct EngineSpec {
     pub master: EnginePart,
     pub worker: EnginePart,
@@ -27,7 +28,7 @@ pub struct EngineSpec {
 }
 
 /// The memory of one component.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, GetSize)]
 pub struct EnginePart {
     /// Where it writes cached data. Whoever first writes a page of memory pays for it.
     pub cache_dirs: Vec<CacheDir>,
@@ -44,7 +45,7 @@ pub struct EnginePart {
     pub process: Process,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, GetSize)]
 pub struct CacheDir {
     pub path: String,
     pub quota: Quantity,
@@ -52,7 +53,7 @@ pub struct CacheDir {
 }
 
 /// What the settings say of the memory that the engine itself takes, beside its tiers.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, GetSize)]
 pub enum Process {
     #[default]
     Unknown,

@@ -2,8 +2,9 @@
 
 use crate::json::view::Container;
 use crate::model::kubernetes::quantity::Quantity;
+use get_size2::GetSize;
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, GetSize)]
 pub struct JvmMemory {
     pub max_heap: Option<Quantity>,
     pub initial_heap: Option<Quantity>,

@@ -3,9 +3,10 @@
 use super::spec::RuntimeTraits;
 use super::{alluxio, cache_runtime, efc, goosefs, jindo, juicefs, thin, vineyard};
 use crate::model::fluid::role::Role;
+use get_size2::GetSize;
 
 /// The caching engines that Fluid can run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, GetSize)]
 pub enum RuntimeKind {
     Alluxio,
     GooseFs,

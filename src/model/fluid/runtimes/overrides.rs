@@ -1,5 +1,6 @@
 //! What a runtime's owner asks of penstock, through its annotations.
 
+use get_size2::GetSize;
 use serde::Deserialize;
 
 use crate::json::view::Meta;
@@ -9,7 +10,7 @@ use crate::model::well_known;
 /// An annotation may approve this many revisions at once.
 const MAX_APPROVALS: usize = 16;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, GetSize)]
 #[serde(rename_all = "camelCase")]
 pub enum RestartPolicy {
     Always,
@@ -19,7 +20,7 @@ pub enum RestartPolicy {
 }
 
 /// The value of an optional annotation.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, GetSize)]
 pub enum Setting<T> {
     #[default]
     Unset,
@@ -34,7 +35,7 @@ impl<T> Setting<T> {
 }
 
 /// The revisions that the annotation `penstock.dev/approve` lists.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, GetSize)]
 pub struct Approvals(Vec<String>);
 
 impl Approvals {
@@ -55,7 +56,7 @@ impl Approvals {
 }
 
 /// A runtime's own settings.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, GetSize)]
 pub struct Overrides {
     pub restart: Setting<RestartPolicy>,
     pub headroom: Setting<Quantity>,

@@ -1,5 +1,6 @@
 //! What is kept of a runtime of any kind.
 
+use get_size2::GetSize;
 use serde::Deserialize;
 
 use super::engine::EngineSpec;
@@ -18,7 +19,7 @@ use crate::model::well_known;
 const MAX_EXPRESSIONS: usize = 256;
 
 /// The object that runs one Dataset's cache. It has the Dataset's name.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, GetSize)]
 pub struct Runtime {
     pub uid: String,
     pub deleting: bool,

@@ -6,6 +6,7 @@ use crate::model::fluid::role::Role;
 use crate::model::fluid::tiers::{BadTier, Tiers};
 use crate::model::kubernetes::expression::Expression;
 use crate::model::kubernetes::resources::{Declared, Resources};
+use get_size2::GetSize;
 
 /// A FUSE client's node selector may hold this much text. Real ones have a few entries.
 pub const MAX_SELECTOR_BYTES: usize = 8 << 10;
@@ -27,7 +28,7 @@ pub struct RuntimeTraits {
     pub read_spec: fn(&str) -> Result<RuntimeSpec, Unreadable>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, GetSize)]
 pub struct RuntimeSpec {
     pub fuse_selector: FuseSelector,
     pub sizing: Sizing,
@@ -37,7 +38,7 @@ pub struct RuntimeSpec {
 }
 
 /// The nodes on which a runtime's FUSE client, which serves the mounts, may run.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, GetSize)]
 pub enum FuseSelector {
     /// A node must meet all of these.
     Requires(Vec<Expression>),
@@ -65,7 +66,7 @@ impl FuseSelector {
 }
 
 /// How a runtime's memory is worked out.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, GetSize)]
 pub enum Sizing {
     /// The runtime has no spec.
     #[default]
@@ -77,14 +78,14 @@ pub enum Sizing {
 }
 
 /// A CacheRuntime's class, and what it sets for each component.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, GetSize)]
 pub struct CacheSpec {
     pub class: String,
     pub(super) components: [ComponentSpec; 3],
 }
 
 /// What a CacheRuntime sets for one component.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, GetSize)]
 pub struct ComponentSpec {
     pub disabled: bool,
     pub resources: Declared,

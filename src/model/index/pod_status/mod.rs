@@ -3,6 +3,7 @@
 mod resize;
 mod view;
 
+use get_size2::GetSize;
 use std::collections::HashMap;
 
 use jiff::Timestamp;
@@ -20,10 +21,11 @@ pub(super) use view::PodStatusView;
 const MAX_TROUBLES: usize = 8;
 
 /// The parts of a pod's status that can explain a failure.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq, GetSize)]
 pub struct PodHealth {
     pub ready: bool,
     /// When the pod last became ready or unready, if its kubelet has said.
+    #[get_size(ignore)]
     pub readiness_changed: Option<Timestamp>,
     /// The pod's phase is `Running`.
     pub running: bool,
@@ -38,7 +40,7 @@ pub struct PodHealth {
 }
 
 /// The reason and message of the condition `DisruptionTarget`, or of `PodScheduled` while that is false.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq, GetSize)]
 pub struct Setback {
     pub reason: String,
     pub message: String,
@@ -53,7 +55,7 @@ impl Setback {
 const UNSCHEDULABLE: &str = "Unschedulable";
 
 /// A container that has exited or is waiting.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq, GetSize)]
 pub struct Trouble {
     pub container: String,
     pub memory_limit: Option<Quantity>,
@@ -65,16 +67,17 @@ pub struct Trouble {
 }
 
 /// How one run of a container ended.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, GetSize)]
 pub struct Exit {
     pub code: i32,
     pub reason: String,
     pub oom: Option<OomKill>,
+    #[get_size(ignore)]
     pub finished_at: Option<Timestamp>,
 }
 
 /// The two ways in which a container shows that it ran out of memory.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, GetSize)]
 pub enum OomKill {
     WhileRunning,
     /// The container could not even start, since a full tmpfs outlives the container that filled it.
@@ -82,7 +85,7 @@ pub enum OomKill {
 }
 
 /// Where a container is in its series of runs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, GetSize)]
 pub struct Run {
     /// The `restartCount` of the present run or, while the container is stopped, of the next.
     pub number: u32,
@@ -90,8 +93,10 @@ pub struct Run {
     /// The number of the last run that has ended, if it ran out of memory.
     pub last_oom_kill: Option<u32>,
     /// When the last run ended.
+    #[get_size(ignore)]
     pub ended: Option<Timestamp>,
     /// When the present run began.
+    #[get_size(ignore)]
     pub started: Option<Timestamp>,
 }
 

@@ -1,5 +1,6 @@
 //! A resize that the kubelet has yet to carry out.
 
+use get_size2::GetSize;
 use std::collections::HashMap;
 
 use super::view::{Condition, PodStatusView, kept};
@@ -8,7 +9,7 @@ use crate::model::kubernetes::quantity::Quantity;
 use crate::model::kubernetes::resources::{MEMORY, Resources, Side};
 use crate::model::kubernetes::totals::COMPUTE;
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq, GetSize)]
 pub struct PendingResize {
     /// The kubelet will never carry it out.
     pub infeasible: bool,
