@@ -5,6 +5,7 @@ pub mod commands;
 pub mod doctor;
 pub mod drift;
 pub mod explain_jobs;
+pub mod from_files;
 pub mod inputs;
 pub mod preview;
 pub mod release;
