@@ -89,7 +89,8 @@ fn by_default_the_worker_serves_for_five_minutes_with_no_kill() {
     let mut engine = start(Nodes::with(&json!({"config": {"headroom": null}})), "default");
     assert!(engine.passes("readers", &load(300)));
     assert_eq!((engine.limit(), engine.was_killed()), (json!("3584Mi"), false));
-    assert!(blocks(&engine).lines().count() >= 100, "the tier was not filled: {}", blocks(&engine));
+    // Alluxio evicts many blocks at a time, so the tier is judged at its fullest and not at the end.
+    assert!(engine.fullest_tier >= 1800, "the tier held only {} MiB", engine.fullest_tier);
 }
 
 #[test]
@@ -101,8 +102,8 @@ fn with_penstocks_limit_but_not_its_flags_it_is_killed_gets_more_and_keeps_its_t
     in_time("it has more", || engine.limit() == "5Gi");
     wait_until_it_serves(&engine);
     assert!(engine.was_killed() && blocks(&engine).lines().count() >= 16, "{}", blocks(&engine));
-    assert!(engine.cluster.told("MemoryRaised").contains("set the worker's memory limit in the runtime to 5Gi"));
+    engine.cluster.is_told("MemoryRaised", "set the worker's memory limit in the runtime to 5Gi");
     assert!(engine.passes("readers-again", &load(10)));
-    assert!(engine.cluster.told("CacheOutOfMemory").contains("memory limit 3584Mi"));
+    engine.cluster.is_told("CacheOutOfMemory", "memory limit 3584Mi");
     assert_eq!((engine.worker()["metadata"]["uid"].take(), engine.container()["restartCount"].take()), (uid, json!(1)));
 }

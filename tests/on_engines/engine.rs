@@ -49,6 +49,8 @@ pub struct Engine<'a> {
     pub cluster: &'a Cluster,
     name: String,
     created: Vec<Value>,
+    /// The most mebibytes that the memory tier has held during a load.
+    pub fullest_tier: u64,
 }
 
 impl<'a> Engine<'a> {
@@ -57,7 +59,7 @@ impl<'a> Engine<'a> {
         let pod = engine_pod(name, worker["containers"][0]["name"].as_str().unwrap(), &json!({}));
         let runtime = cluster.create(runtime);
         let set = cluster.create(&engine_workload(&runtime, &with(pod, &json!({"spec": worker}))));
-        Self { cluster, name: name.into(), created: vec![runtime, set] }
+        Self { cluster, name: name.into(), created: vec![runtime, set], fullest_tier: 0 }
     }
 
     /// Starts a pod that runs once, and is deleted with the engine.
@@ -100,11 +102,16 @@ impl<'a> Engine<'a> {
         let load = self.run_beside(name, script);
         let phase = || self.cluster.get(&load)["status"]["phase"].take();
         let mut peak = 0;
+        let mut fullest_tier = self.fullest_tier;
         let is_same_run =
             || self.container()["restartCount"] == restarts && self.container()["state"]["running"].is_object();
         in_time("the load is over", || {
-            let resident = self.exec("sed -n 's/^total_rss //p' /sys/fs/cgroup/memory/memory.stat");
-            peak = peak.max(resident.trim().parse::<u64>().unwrap_or(0) >> 20);
+            let statistics = self.exec("cat /sys/fs/cgroup/memory/memory.stat");
+            let mebibytes = |name| {
+                statistics.lines().find_map(|line| line.strip_prefix(name)?.parse::<u64>().ok()).unwrap_or(0) >> 20
+            };
+            peak = peak.max(mebibytes("total_rss "));
+            fullest_tier = fullest_tier.max(mebibytes("total_shmem "));
             phase() == "Succeeded" || phase() == "Failed" || !is_same_run()
         });
         println!("{}, {name}: {peak} MiB beside the tier at most, under {}", self.name, self.limit());
@@ -115,6 +122,7 @@ impl<'a> Engine<'a> {
         }
         self.cluster.delete(&load);
         self.created.pop();
+        self.fullest_tier = fullest_tier;
         has_passed
     }
 }
