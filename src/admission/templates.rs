@@ -118,7 +118,7 @@ fn forecast_pods(context: &RuleContext, namespace: &str, template: &PodTemplate,
     let is_opted_in = datasets::opted_in_by(context, namespace, meta).is_some();
     let mut verdict = Verdict::default();
     if is_opted_in {
-        let subject = &Subject { namespace, is_dry_run, ..Subject::stored_pod(meta, spec) };
+        let subject = &Subject { is_dry_run, namespace, ..Subject::stored_pod(meta, spec) };
         let case = Case { context, subject, cache_part: None };
         verdict = affinity::decide(&case);
         warnings::check_preemption(&case, &mut verdict);

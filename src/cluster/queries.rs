@@ -38,8 +38,7 @@ pub fn watched(config: &Config) -> Vec<Query> {
     let has_loop = config.repair.mode != RepairMode::Off;
     let is_needed = |table: &Table| match table {
         Table::Of(Kind::Pod | Kind::LimitRange) => false,
-        Table::Of(Kind::ResourceQuota) => config.protects_pods(),
-        Table::EngineWorkloads(_) => config.protects_pods(),
+        Table::Of(Kind::ResourceQuota) | Table::EngineWorkloads(_) => config.protects_pods(),
         Table::Of(Kind::PriorityClass) => config.priority.enabled || config.affinity.enabled,
         Table::Of(Kind::Node) => has_loop || config.affinity.enabled,
         Table::Of(Kind::Claim | Kind::Namespace) => config.affinity.enabled,

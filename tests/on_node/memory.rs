@@ -47,8 +47,7 @@ fn after_an_oom_kill_every_pod_gets_more_in_place_and_a_later_pod_starts_with_it
     eventually("both pods have more", || cache.is_up() && cache.runs_with("128Mi"));
     assert!(!cache.dies_when_it_takes("110M"));
     assert_eq!(cache.warmth(), json!([before[0], [1, 0], before[2]]));
-    let remedy = "set the worker's memory limit in the runtime to 64Mi";
-    eventually("an Event has the remedy", || json!(cluster.events("MemoryRaised")).to_string().contains(remedy));
+    cluster.is_told("MemoryRaised", "set the worker's memory limit in the runtime to 64Mi");
 
     let replaced = cache.pods().remove(1);
     cluster.delete(&replaced);

@@ -31,7 +31,7 @@ fn a_pod_whose_mount_has_died_is_told_and_counted_until_it_is_gone() {
     against(&cluster, &["doctor"], "").says("note  fuse-recovery     FuseRecovery is off");
 
     cluster.set_status(&part("fuse"), &up_since(&part("fuse"), 3));
-    assert!(cluster.told("MountDead").contains("The pod's mount of Dataset ml/images is dead"));
+    cluster.is_told("MountDead", "The pod's mount of Dataset ml/images is dead");
     let told: Vec<_> =
         cluster.events("MountDead").iter().map(|event| event["involvedObject"]["name"].clone()).collect();
     assert_eq!((told, penstock.metric("penstock_dead_mounts")), (vec![json!("before")], 1));
@@ -96,7 +96,7 @@ fn a_job_that_waits_is_told_why_its_dataset_is_not_bound_and_again_when_that_cha
     cluster.create(&with(dataset("images", "alluxio"), &json!({"status": {"phase": "NotBound", "runtimes": null}})));
     let _penstock = protect(&cluster, &json!({}));
     cluster.create(&queued(&requiring(reader("train", &["images"]), "images")));
-    assert!(cluster.told("WaitingForData").contains("is not bound yet. Dataset ml/images has no runtime"));
+    cluster.is_told("WaitingForData", "is not bound yet. Dataset ml/images has no runtime");
 
     let refusal = json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": "no room"});
     let worker =

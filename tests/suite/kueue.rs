@@ -51,7 +51,7 @@ fn kueue_of_either_version_is_picked_up_when_it_is_installed_and_a_job_waits_wit
         }
         let workload = cluster.create(&with(queued(&waiting_for(needs_images("train"), "warm-up")), &in_version));
         assert_eq!(workload["spec"]["active"], false);
-        assert!(cluster.told("WaitingForData").contains("DataLoad ml/warm-up does not exist yet"));
+        cluster.is_told("WaitingForData", "DataLoad ml/warm-up does not exist yet");
         eventually("it is counted", || count(&penstock, "waiting") == 1);
 
         cluster.create(&data_load("warm-up", "Complete"));
@@ -73,7 +73,7 @@ fn a_preference_lasts_for_its_patience_and_a_requirement_follows_the_cache_until
     assert_eq!(queued_terms(&preferring), ON_CACHE);
     eventually("one is patient", || count(&penstock, "patient") == 1);
 
-    assert!(cluster.told("PatienceRanOut").contains("5s"));
+    cluster.is_told("PatienceRanOut", "5s");
     assert!(queued_terms(&cluster.get(&preferring)).is_empty());
 
     let holds = |value: Value| json!({"metadata": {"labels": {"fluid.io/s-ml-images": value}}});

@@ -52,7 +52,7 @@ fn a_missed_placeholder_is_re_owned_but_never_to_a_younger_pod() {
     eventually("it is re-owned", || {
         cluster.get(&missed)["metadata"]["ownerReferences"] == json!([owner_reference(&originator, false)])
     });
-    assert!(cluster.told("OriginatorGone").contains("rerun-driver is younger"));
+    cluster.is_told("OriginatorGone", "rerun-driver is younger");
     assert!(cluster.get(&leftover)["metadata"]["ownerReferences"].is_null());
     assert_eq!(penstock.metric(r#"penstock_stale_objects{target="placeholder"}"#), 1);
 }
@@ -63,7 +63,7 @@ fn a_cluster_that_forbids_re_owning_is_told_once() {
     cluster.install_crds(&Crds::from_environment());
     let (missed, _) = stray_placeholder(&cluster);
     let _penstock = protect(&cluster, &json!({"repair": {"backoff": "1s"}}));
-    assert!(cluster.told("RepairForbidden").contains("403"));
+    cluster.is_told("RepairForbidden", "403");
     cluster.patch(&missed, &json!({"metadata": {"labels": {"touched": "again"}}}));
     throughout(4, "it is not retried", || cluster.count_requests("patch", "pods") == 1);
     assert_eq!(cluster.events("RepairForbidden").len(), 1);

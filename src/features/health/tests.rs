@@ -20,7 +20,7 @@ struct Cache {
 }
 
 impl Cache {
-    fn find(kind: RuntimeKind) -> Self {
+    fn new(kind: RuntimeKind) -> Self {
         let runtime = fluid(kind.traits().name, "demo", &json!({"metadata": {"uid": "runtime"}}));
         let workloads = Role::ALL.map(|role| match kind.role_label(role) {
             Some(label) => engine_workload(&runtime, &engine_pod("demo", &label, &json!({}))),
@@ -88,7 +88,7 @@ fn crashing() -> Value {
 fn each_step_of_a_read_can_fail_in_every_kind_of_runtime() {
     let pinned = json!({"spec": {"nodeSelector": {"kubernetes.io/hostname": "a"}}});
     for kind in RuntimeKind::ALL {
-        let cache = || Cache::find(kind);
+        let cache = || Cache::new(kind);
         let needs_workers = format!("Worker {}", kind != RuntimeKind::JuiceFs);
         cache().has(&[]);
         cache()
@@ -108,7 +108,7 @@ fn each_step_of_a_read_can_fail_in_every_kind_of_runtime() {
 
 #[test]
 fn a_worker_that_is_down_beside_one_that_is_up_only_slows_reads() {
-    let cache = Cache::find(RuntimeKind::Alluxio).and(ready_worker("demo", "b"));
+    let cache = Cache::new(RuntimeKind::Alluxio).and(ready_worker("demo", "b"));
     cache.clone().pod(Role::Worker, &crashing()).has(&["Worker false", "on its node is down"]);
     cache.pod(Role::Worker, &unschedulable()).has(&["Worker false", "Only 1 of the 2 workers"]);
 }
@@ -116,7 +116,7 @@ fn a_worker_that_is_down_beside_one_that_is_up_only_slows_reads() {
 #[test]
 fn a_mount_outlasts_a_restart_of_its_fuse_container_only_with_recovery_and_propagation() {
     let restarted =
-        |recovers| Cache::find(RuntimeKind::JuiceFs).fuse_restarted().and(csi_plugin("fluid-system", recovers));
+        |recovers| Cache::new(RuntimeKind::JuiceFs).fuse_restarted().and(csi_plugin("fluid-system", recovers));
     restarted(true).has(&[]);
     restarted(false).has(&["is dead", "turn on Fluid's FuseRecovery"]);
     restarted(false).and(csi_plugin("tenant", true)).has(&["is dead"]);
@@ -140,7 +140,7 @@ fn a_mount_outlasts_a_restart_of_its_fuse_container_only_with_recovery_and_propa
 fn a_dataset_that_is_not_bound_says_why() {
     let unbound = |rest: &[Value]| {
         let dataset = with(dataset("demo", "alluxio"), &json!({"status": {"phase": "NotBound", "runtimes": null}}));
-        Cache { pods: Default::default(), rest: [&[dataset], rest].concat(), ..Cache::find(RuntimeKind::Alluxio) }
+        Cache { pods: Default::default(), rest: [&[dataset], rest].concat(), ..Cache::new(RuntimeKind::Alluxio) }
     };
     unbound(&[]).has(&["Runtime true", "has no runtime"]);
     let too_small =

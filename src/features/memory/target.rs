@@ -92,7 +92,7 @@ impl<'a> PodTarget<'a> {
         let mode = self.config.headroom.mode;
         let (attempt, mut changes) = self.authorised().unwrap_or_else(|| (String::new(), self.taken_back()));
         let is_for_attempt = !attempt.is_empty() && !changes.is_empty();
-        let mut hashed = String::from(if attempt.is_empty() && !changes.is_empty() { "taken back" } else { "" });
+        let mut hashed = vec![String::from(if attempt.is_empty() && !changes.is_empty() { "taken back" } else { "" })];
 
         let mut limits = vec![self.uncapped(), self.after_a_miss(unmet)];
         let is_only_reported = mode == HeadroomMode::Report && changes.is_empty() && limits.iter().all(Option::is_none);
@@ -104,14 +104,14 @@ impl<'a> PodTarget<'a> {
             limits.push(self.affordable_limit(unmet));
         }
         if let Some(limit) = limits.into_iter().flatten().max_by_key(|limit| limit.value) {
-            hashed += &format!("{} memory limit{}", self.role(), limit.value);
+            hashed.push(format!("{} memory limit{}", self.role(), limit.value));
             self.raise_limit(&mut changes, limit, unmet);
         }
         if wants_headroom
             && attempt.is_empty()
             && let Some(request) = self.request_after_kill(unmet)
         {
-            hashed += &format!("{} memory request{}", self.role(), request.value);
+            hashed.push(format!("{} memory request{}", self.role(), request.value));
             let request = self.within_limit(request);
             if self.memory(Side::Request) < Some(request.value) {
                 self.set_memory(&mut changes, Side::Request, &request);
@@ -121,7 +121,7 @@ impl<'a> PodTarget<'a> {
             container: self.need.container,
             is_only_reported: is_only_reported && !changes.is_empty(),
             changes,
-            revision: attempt + &text::fingerprint(&hashed),
+            revision: attempt + &text::fingerprint(&hashed.concat()),
             is_for_attempt,
         }
     }

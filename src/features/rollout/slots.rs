@@ -90,7 +90,7 @@ pub fn judge(slot: &Slot, workload: Option<&Workload>, phase: Option<&Phase>, ti
     let done = workload.counts.updated_and_ready;
     if !is_in_place && workload.rollout == Rollout::UnderWay && done > slot.high_water && slot.extensions > 0 {
         slot.high_water = done;
-        slot.extensions = slot.extensions - 1;
+        slot.extensions -= 1;
         slot.deadline = timing.deadline();
     }
     if timing.now < slot.deadline { SlotState::Busy(slot.into()) } else { SlotState::Stalled }

@@ -61,7 +61,7 @@ fn a_patient_pod_waits_for_room_on_its_cache_or_until_its_time_is_up() {
         .map(|node| cluster.create(&with(with_cpus(pod(node), 64), &json!({"spec": {"nodeName": node}}))));
     let waits = cluster.create(&patient("waits", "10m"));
     let gives_up = cluster.create(&patient("gives-up", "3s"));
-    assert!(cluster.told("WaitingForRoom").contains("for room on the cache of Dataset images"));
+    cluster.is_told("WaitingForRoom", "for room on the cache of Dataset images");
     against(&cluster, &["explain", "waits"], "")
         .exits(0)
         .says("wait up to 10m for room on the cache of Dataset images");

@@ -111,7 +111,7 @@ fn a_failed_load_or_a_timeout_lets_a_pod_go_unless_its_required_dataset_is_unbou
     assert_eq!(gates(&failed), ["example.com/queue", GATE]);
 
     cluster.create(&data_load("broken", "Failed"));
-    assert!(cluster.told("DataLoadFailed").contains("DataLoad ml/broken has failed. The scheduling gate was removed"));
+    cluster.is_told("DataLoadFailed", "DataLoad ml/broken has failed. The scheduling gate was removed");
     assert_eq!(gates(&cluster.get(&failed)), ["example.com/queue"]);
 
     eventually("both have timed out", || cluster.events("WaitTimedOut").len() == 2);
@@ -121,7 +121,7 @@ fn a_failed_load_or_a_timeout_lets_a_pod_go_unless_its_required_dataset_is_unbou
 
     let policy = cluster.refuse_updates("pods", "true");
     create_all(&cluster, &cached("corpus"));
-    assert!(cluster.told("ReleaseRefused").contains("change freeze"));
+    cluster.is_told("ReleaseRefused", "change freeze");
     throughout(1, "it still counts", || overdue() == 1);
     cluster.delete(&policy);
     eventually("the last one goes", || gates(&cluster.get(&stuck)).is_empty());

@@ -27,7 +27,7 @@ fn a_correction_is_kept_on_the_workload_and_reaches_its_other_and_later_pods() {
     let _penstock = protect(&cluster, &json!({}));
     kill(&cluster, &pods[0]);
     eventually("both have more", || pods.iter().all(|pod| limit_of(&cluster.get(pod)) == "2Gi"));
-    assert!(cluster.told("MemoryRaised").contains("set the master's memory limit in the runtime to 2Gi"));
+    cluster.is_told("MemoryRaised", "set the master's memory limit in the runtime to 2Gi");
     assert_eq!(limit_of(&cluster.create(&pod_of(&set, "later"))), "2Gi");
     assert_eq!((cluster.get(&set)["spec"].take(), cluster.events("MemoryRaised").len()), (set["spec"].clone(), 1));
 }
@@ -65,7 +65,7 @@ fn a_killed_pod_is_raised_although_its_workload_cannot_be_annotated() {
     let _penstock = protect(&cluster, &json!({"repair": {"backoff": "2s"}}));
     kill(&cluster, &pods[0]);
     eventually("it has more", || limit_of(&cluster.get(&pods[0])) == "2Gi");
-    assert!(cluster.told("HeadroomShort").contains("change freeze"));
+    cluster.is_told("HeadroomShort", "change freeze");
     cluster.delete(&freeze);
     eventually("the other has too", || limit_of(&cluster.get(&pods[1])) == "2Gi");
 }
@@ -80,7 +80,7 @@ fn a_raise_that_a_quota_refused_is_made_once_the_quota_allows_it() {
     eventually("the quota is counted", || cluster.get(&quota)["status"]["used"]["limits.memory"] == "2Gi");
     let _penstock = protect(&cluster, &json!({"repair": {"backoff": "1s"}}));
     kill(&cluster, &pods[0]);
-    assert!(cluster.told("HeadroomShort").contains("exceeded quota"));
+    cluster.is_told("HeadroomShort", "exceeded quota");
     cluster.patch(&quota, &hard("8Gi"));
     eventually("it has more", || limit_of(&cluster.get(&pods[0])) == "2Gi");
 }

@@ -29,7 +29,7 @@ fn in_report_mode_a_tight_worker_is_reported_everywhere_and_left_as_it_is() {
     let worker = engine_pod("tight", "alluxio-worker", &limits("8Gi"));
     assert!(cluster.try_create(&worker).warns("too little headroom, and headroom.mode is report"));
 
-    assert!(cluster.told("HeadroomShort").contains("8Gi -> 9728Mi"));
+    cluster.is_told("HeadroomShort", "8Gi -> 9728Mi");
     against(&cluster, &["caches"], "")
         .exits(0)
         .says("The workers of ml/tight need 9728Mi (8Gi of memory tiers + 1536Mi");
@@ -55,7 +55,7 @@ fn by_default_running_and_new_workers_get_their_headroom_and_an_oom_kill_is_coun
     let status = json!({"name": "goosefs-worker", "image": "cache", "imageID": "", "ready": false, "restartCount": 0,
         "state": {"terminated": {"exitCode": 137, "reason": "OOMKilled"}}});
     cluster.set_status(&running, &json!({"containerStatuses": [status]}));
-    assert!(cluster.told("CacheOutOfMemory").contains("memory limit 9728Mi"));
+    cluster.is_told("CacheOutOfMemory", "memory limit 9728Mi");
     eventually("it is counted", || penstock.metric(r#"penstock_oom_kills_total{kind="GooseFSRuntime"}"#) == 1);
 }
 
@@ -125,7 +125,7 @@ fn an_edit_of_a_quota_that_fluid_ignores_resizes_no_worker() {
     let _penstock = protect(&cluster, &json!({}));
     let edited = engine("AlluxioRuntime", "demo", "900Mi");
     assert!(cluster.try_patch(&edited, &edited).warns("Fluid applies no edit"));
-    assert!(cluster.told("HeadroomShort").contains("512Mi -> 900Mi"));
+    cluster.is_told("HeadroomShort", "512Mi -> 900Mi");
     throughout(2, "the worker is not resized", || limit_of(&cluster.get(&worker)) == "2Gi");
     against(&cluster, &["caches"], "").says("need 2Gi (512Mi of memory tiers");
 }

@@ -57,7 +57,7 @@ fn a_worker_whose_higher_limit_is_refused_starts_without_only_that_and_at_once_f
     let set = start_worker(&mut cluster);
     let worker = worker_of(&cluster);
     assert!(started.elapsed() < Duration::from_mins(1) && has_flags(&worker));
-    assert!(cluster.told("PodRefused").contains("go without a higher memory limit, because"));
+    cluster.is_told("PodRefused", "go without a higher memory limit, because");
     penstock.reconciles("memory", || cluster.set_status(&worker, &running_status(&worker, 1)));
     throughout(2, "it is not raised in place", || limit_of(&cluster.get(&worker)) == "3Gi");
     against(&cluster, &["drift"], "").exits(1).says("created without a higher memory limit");

@@ -60,7 +60,7 @@ fn the_first_leader_adopts_a_rollout_that_an_earlier_release_began() {
     report_rollout(&cluster, &workers[1], false);
 
     let _penstock = protect(&cluster, &json!({}));
-    assert!(cluster.told("RepairWaiting").contains("a rollout slot"));
+    cluster.is_told("RepairWaiting", "a rollout slot");
     throughout(2, "the other cache waits", || count_at(&cluster, &workers, "3Gi") == 1);
     report_rollout(&cluster, &workers[1], true);
     eventually("it has its turn", || count_at(&cluster, &workers, "3Gi") == 2);
@@ -83,7 +83,7 @@ fn a_slot_in_the_format_of_0_1_0_is_kept_until_its_rollout_ends() {
     cluster.create(&object("coordination.k8s.io/v1", "Lease", "penstock", &metadata));
 
     let _penstock = protect(&cluster, &json!({}));
-    assert!(cluster.told("RepairWaiting").contains("a rollout slot"));
+    cluster.is_told("RepairWaiting", "a rollout slot");
     report_rollout(&cluster, &workers[1], true);
     eventually("the other cache has its turn", || count_at(&cluster, &workers, "4Gi") == 2);
     eventually("the first has converged", || block(&cluster.get(&workers[1]))["phase"] == "Converged");
@@ -131,7 +131,7 @@ fn a_paused_workload_takes_no_slot_and_a_rollout_that_makes_progress_keeps_its_o
         throughout(2, "it has not failed", || block(&cluster.get(&large))["phase"] != "Failed");
     }
     eventually("it converges", || block(&cluster.get(&large))["phase"] == "Converged");
-    assert!(cluster.told("DriftDetected").contains("paused"));
+    cluster.is_told("DriftDetected", "paused");
     assert_eq!((memory_limit(&cluster.get(&paused)), cluster.events("Repaired").len()), ("2Gi", 1));
 }
 

@@ -78,7 +78,7 @@ fn memory_that_a_pod_has_been_given_stays_when_the_edit_is_taken_back_and_is_rep
     eventually("the repair is forgotten", || block(&cluster.get(&set)).is_null());
     cluster.delete(&outage);
 
-    assert!(cluster.told("PodsDrifted").contains("3Gi -> 2Gi (pod demo-worker-0 differs from its template"));
+    cluster.is_told("PodsDrifted", "3Gi -> 2Gi (pod demo-worker-0 differs from its template");
     against(&cluster, &["drift"], "").exits(1).says("pod demo-worker-0 differs from its template");
 }
 
@@ -96,7 +96,7 @@ fn another_writer_of_a_pods_size_is_not_fought() {
         eventually("the pod is resized", || asked_limit(&cluster) == "3Gi");
         cluster.kubectl(&["patch", "pod/demo-worker-0", "--subresource=resize", "-p", &revert], "").exits(0);
     }
-    assert!(cluster.told("RepairHeld").contains("reverted by another writer"));
+    cluster.is_told("RepairHeld", "reverted by another writer");
     throughout(3, "it is held", || asked_limit(&cluster) == "2Gi" && memory_limit(&cluster.get(&set)) == "2Gi");
 }
 
@@ -116,7 +116,7 @@ fn without_the_right_to_resize_it_says_so_and_waits() {
     cluster.apply(&older);
     let _penstock = installation.replica(&cluster, BINARY).start();
     edit_class(&cluster, "3Gi");
-    assert!(cluster.told("RepairWaiting").contains("the right to patch pods/resize"));
+    cluster.is_told("RepairWaiting", "the right to patch pods/resize");
     assert_eq!(cluster.get(&set)["spec"], set["spec"]);
 
     cluster.apply(installation.object("ClusterRole"));
@@ -130,7 +130,7 @@ fn a_policy_that_refuses_the_size_restarts_nothing() {
     cluster.refuse_updates("pods/resize", "true");
     let _penstock = protect(&cluster, &json!({}));
     edit_class(&cluster, "3Gi");
-    assert!(cluster.told("RepairWaiting").contains("an approval"));
+    cluster.is_told("RepairWaiting", "an approval");
     assert_eq!(memory_limit(&cluster.get(&set)), "2Gi");
 }
 
@@ -141,6 +141,6 @@ fn no_rollout_is_paused_where_a_policy_refuses_the_label() {
     cluster.refuse_updates("pods", "object.metadata.labels != oldObject.metadata.labels");
     let _penstock = protect(&cluster, &json!({"repair": {"restart": "onApproval"}}));
     edit_class(&cluster, "3Gi");
-    assert!(cluster.told("RepairWaiting").contains("an approval"));
+    cluster.is_told("RepairWaiting", "an approval");
     assert_eq!(cluster.get(&set)["spec"], set["spec"]);
 }

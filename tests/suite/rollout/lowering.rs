@@ -53,7 +53,7 @@ fn a_cpu_limit_that_starves_the_workers_reaches_one_cache_and_is_reported() {
     report_ready(&cluster, first, false);
 
     assert!(cluster.told("ClassStopped").contains(first));
-    assert!(cluster.told("RepairFailed").contains("did not stay ready"));
+    cluster.is_told("RepairFailed", "did not stay ready");
     eventually("the others wait for the class", || {
         json!(cluster.events("RepairWaiting")).to_string().matches("stalled another cache").count() == 3
     });
@@ -73,7 +73,7 @@ fn a_tenant_whose_own_cache_stalls_does_not_stop_the_class() {
 
     // The tenant takes the class's value, which the other caches run, and never becomes ready.
     cluster.patch(&runtime, &json!({"spec": {"worker": {"resources": null}}}));
-    assert!(cluster.told("RepairFailed").contains("rolloutDeadline"));
+    cluster.is_told("RepairFailed", "rolloutDeadline");
     throughout(1, "the class is not stopped", || penstock.metric("penstock_stopped_classes") == 0);
     assert_eq!(count_at(&cluster, &workers, "2Gi"), 2);
 }

@@ -72,17 +72,13 @@ fn a_stuck_worker_is_repaired_in_one_generation_and_a_quota_edit_moves_tmpfs_and
         ])
     };
     eventually("the worker is repaired", || state() == json!(["12Gi", "8Gi", 2]));
-    assert!(
-        cluster
-            .told("Repaired")
-            .contains("worker memory limit 4Gi -> 12Gi (4Gi from CacheRuntime ml/demo + 8Gi tier 0)")
-    );
+    cluster.is_told("Repaired", "worker memory limit 4Gi -> 12Gi (4Gi from CacheRuntime ml/demo + 8Gi tier 0)");
     for (ready, phase) in [(false, "Rolling"), (true, "Converged")] {
         report_rollout(&cluster, &worker, ready);
         eventually(phase, || block(&cluster.get(&worker))["phase"] == phase);
     }
     cluster.set_status(&dataset("demo", "cache"), &json!({"phase": "Failed"}));
-    assert!(cluster.told("DatasetFailedAfterRollout").contains("demo-worker"));
+    cluster.is_told("DatasetFailedAfterRollout", "demo-worker");
 
     cluster.patch(&runtime, &cache_runtime("demo", &tiered("4Gi", "16Gi")));
     eventually("the quota has moved", || state() == json!(["20Gi", "16Gi", 3]));
@@ -97,7 +93,7 @@ fn a_tier_that_cannot_have_its_path_is_told_until_the_other_mount_goes() {
     worker["spec"]["template"]["spec"]["containers"][0]["volumeMounts"][0]["name"] = "scratch".into();
     create_all(&cluster, &[class("capped", "2Gi"), cache_runtime("demo", &tiered("4Gi", "8Gi")), worker.clone()]);
     let penstock = protect(&cluster, &json!({}));
-    assert!(cluster.told("RepairSkipped").contains("/dev/shm is taken by the volume scratch"));
+    cluster.is_told("RepairSkipped", "/dev/shm is taken by the volume scratch");
     let stale = || penstock.metric(r#"penstock_stale_objects{target="workload"}"#);
     assert_eq!(stale(), 1);
 
@@ -139,7 +135,7 @@ fn five_runtimes_roll_one_at_a_time(overwriting: bool) {
         done.store(true, Relaxed);
     });
     assert!(workers.iter().all(|worker| cluster.get(worker)["metadata"]["generation"] == 2));
-    assert!(cluster.told("RepairFailed").contains("rolloutDeadline"));
+    cluster.is_told("RepairFailed", "rolloutDeadline");
     assert_eq!(cluster.events("RepairFailed").len(), 1);
     assert_eq!(penstock.metric(r#"penstock_admission_reasons_total{reason="rollout-deferred"}"#) > 0, overwriting);
 }
@@ -179,7 +175,7 @@ fn what_admission_does_not_guard_or_would_cut_mounts_is_only_reported() {
     let _penstock = protect(&cluster, &json!({}));
 
     eventually("the OnDelete client is repaired", || memory_limit(&cluster.get(&on_delete)) == "2Gi");
-    assert!(cluster.told("Repaired").contains("only once it is deleted"));
+    cluster.is_told("Repaired", "only once it is deleted");
     eventually("the others are reported", || cluster.events("DriftDetected").len() == 2);
     let events = json!(cluster.events("DriftDetected")).to_string();
     assert!(events.contains("serves live mounts") && events.contains("repair.excludeNamespaces"), "{events}");
@@ -208,7 +204,7 @@ fn a_reverted_repair_is_held_after_three_attempts_across_a_restart_until_the_des
             .extend((attempt == 2).then(|| json!({"op": "remove", "path": "/metadata/annotations"})));
         cluster.patch(worker, &revert);
     }
-    assert!(cluster.told("RepairHeld").contains("reverted"));
+    cluster.is_told("RepairHeld", "reverted");
     assert_eq!(cluster.events("Repaired").len(), 3);
 
     let penstock = penstock.kill().start();
@@ -229,7 +225,7 @@ fn a_refused_repair_is_held_until_its_annotation_is_removed() {
     let policy = cluster.refuse_updates("advancedstatefulsets", "object.spec != oldObject.spec");
     let penstock = protect(&cluster, &json!({"repair": {"backoff": "1s"}}));
     edit_class(&cluster, "3Gi");
-    assert!(cluster.told("RepairHeld").contains("change freeze"));
+    cluster.is_told("RepairHeld", "change freeze");
 
     cluster.delete(&policy);
     let is_scaled = || cluster.try_patch(worker, &json!({"spec": {"replicas": 2}})).status == 200;
@@ -258,7 +254,7 @@ fn an_oom_kill_gives_one_event_with_the_limit_the_tmpfs_and_the_quota() {
         cluster.set_status(&pod, &json!({"phase": "Running", "containerStatuses": [status]}));
     };
     report(&killed, &json!({}));
-    assert!(cluster.told("CacheOutOfMemory").contains("memory limit 4Gi, tmpfs size 3Gi, memory quota 8Gi"));
+    cluster.is_told("CacheOutOfMemory", "memory limit 4Gi, tmpfs size 3Gi, memory quota 8Gi");
 
     let posted = cluster.count_requests("create", "events");
     penstock.reconciles("memory", || report(&json!({"waiting": {"reason": "CrashLoopBackOff"}}), &killed));

@@ -54,7 +54,7 @@ fn on_approval_waits_for_the_printed_command_and_for_a_new_one_after_the_next_ed
     for (edits, limit) in (1..).zip(["3Gi", "4Gi"]) {
         edit_class(&cluster, limit);
         eventually("the loop has seen the edit", || cluster.events("RepairWaiting").len() == edits);
-        assert!(cluster.told("RepairWaiting").contains("its restart policy is onApproval. To give it: kubectl"));
+        cluster.is_told("RepairWaiting", "its restart policy is onApproval. To give it: kubectl");
         throughout(2, "it waits", || count_at(&cluster, &workers, limit) == 0);
         run_printed(&cluster, &drift(&cluster));
         eventually("it restarts", || count_at(&cluster, &workers, limit) == 1);
@@ -71,7 +71,7 @@ fn a_typo_is_never_applied_and_a_size_that_fits_no_node_waits_for_approval() {
     let edit = |limit| cluster.try_patch(&class("capped", limit), &class("capped", limit));
 
     assert!(edit("32m").warns("32m is not a whole number of bytes; did you mean 32Mi?"));
-    assert!(cluster.told("RepairSkipped").contains("did you mean 32Mi?"));
+    cluster.is_told("RepairSkipped", "did you mean 32Mi?");
     assert_eq!(memory_limit(&cluster.patch(&workers[0], &overwrite(&limits("32m")))), "2Gi");
 
     assert!(edit("800Gi").warns("more than any node's allocatable, the largest being 64Gi"));

@@ -131,7 +131,7 @@ fn a_tied_gang_is_told_once_however_many_placeholders_it_has() {
     in_parallel(0..300, |n| _ = cluster.create(&placeholder(&format!("tg-{n}"), "tied")));
     let penstock = protect(&cluster, &json!({}));
 
-    assert!(cluster.told("OriginatorGone").contains("equally old"));
+    cluster.is_told("OriginatorGone", "equally old");
     for n in 0..3 {
         penstock.reconciles("placeholders", || cluster.delete(&placeholder(&format!("tg-{n}"), "tied")));
         throughout(1, "there is one Event", || cluster.list("/api/v1/namespaces/ml/events").len() == 1);

@@ -175,6 +175,13 @@ impl Cluster {
         self.events(reason)[0]["message"].as_str().unwrap().into()
     }
 
+    /// Waits for an Event with these words, where there may be others with its reason.
+    #[track_caller]
+    pub fn is_told(&self, reason: &str, words: &str) {
+        let has_words = |event: &Value| event["message"].as_str().unwrap().contains(words);
+        eventually(&format!("a {reason} Event says {words:?}"), || self.events(reason).iter().any(has_words));
+    }
+
     /// Answers 500 to each update of a resource that meets a CEL condition, until the result is deleted.
     pub fn fail_updates(&self, resource: &str, condition: &str) -> Value {
         let name = format!("outage-{}", free_port());

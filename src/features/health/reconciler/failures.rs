@@ -55,7 +55,7 @@ impl Reconciler for Failures<'_> {
             index.cache_pod(key).and_then(|pod| current_failure(self.context, &index, key, pod))
         };
         let keep = async |guards: &mut Vec<StatusGuard>| {
-            *guards = Vec::from_iter(event.map(|event| self.context.events.emit_ongoing(event)))
+            *guards = Vec::from_iter(event.map(|event| self.context.events.emit_ongoing(event)));
         };
         self.guards.with(key, keep).await;
         Ok(Requeue::OnChange)

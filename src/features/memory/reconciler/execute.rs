@@ -172,12 +172,11 @@ fn phase_after_refused_resize(error: &ApiError) -> Option<Phase> {
 pub fn memory_raised(pod: &Key, runtime: &Key, uid: &str, new: &NewCorrection) -> Option<Event> {
     let NewCorrection { workload, correction, why, .. } = new;
     let why = why.as_ref()?;
-    let message = match correction.request {
-        Some(request) => message!("Pod {} gets a memory request of {}: {why}", pod.name, request.readable()),
-        None => {
-            let limit = correction.limit?.readable();
-            message!("The pods of {workload} get a memory limit of {limit}, because of pod {}: {why}", pod.name)
-        }
+    let message = if let Some(request) = correction.request {
+        message!("Pod {} gets a memory request of {}: {why}", pod.name, request.readable())
+    } else {
+        let limit = correction.limit?.readable();
+        message!("The pods of {workload} get a memory limit of {limit}, because of pod {}: {why}", pod.name)
     };
     Some(Event::warning(runtime, uid, "MemoryRaised", &format!("{workload} {}", correction.to_annotation()), message))
 }
