@@ -30,14 +30,15 @@ pub fn judge_workload(context: &RuleContext, review: &Review) -> Result<Verdict,
     let mut job = QueuedJob::from_view(request.namespace(), &workload);
     // A Workload that has the class already must stay editable, or Kueue could not finish it.
     let had_the_class = stored.as_ref().is_some_and(|stored| {
-        kueue::check_queued_job(context.config, &QueuedJob::from_view(request.namespace(), stored).templates).is_some()
+        kueue::deny_cache_priority_class(context.config, &QueuedJob::from_view(request.namespace(), stored).templates)
+            .is_some()
     });
-    if !had_the_class && let Some(denial) = kueue::check_queued_job(context.config, &job.templates) {
+    if !had_the_class && let Some(denial) = kueue::deny_cache_priority_class(context.config, &job.templates) {
         return Ok(denial.into());
     }
     // The API server disregards the status that a request carries.
-    let is_queued = stored.is_none_or(|stored| stored.is_queued());
-    job.status.is_frozen = !is_queued;
+    let awaits_quota = stored.is_none_or(|stored| stored.awaits_quota());
+    job.status.is_frozen = !awaits_quota;
     Ok(kueue::decide(context, &job, if is_update { Trigger::Update } else { Trigger::Creation }).verdict)
 }
 

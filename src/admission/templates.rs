@@ -74,7 +74,7 @@ pub fn forecast_workload(context: &RuleContext, namespace: &str, owner: &Templat
     let meta = &Meta::default();
     let templates = templates_to_judge(context, owner);
     let Some(queue) = queue_of(&templates) else { return Verdict::default() };
-    if let Some(denial) = kueue::check_queued_job(context.config, &templates) {
+    if let Some(denial) = kueue::deny_cache_priority_class(context.config, &templates) {
         return denial.into();
     }
     let has_own_labels = |template: &PodTemplate| {

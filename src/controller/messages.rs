@@ -105,17 +105,17 @@ pub fn ongoing_faults(finding: &Finding) -> Vec<Event> {
             listed(&finding.in_pods),
         ));
     }
-    let Some(first) = finding.stale.first() else { return events };
+    let Some(first) = finding.unfixable.first() else { return events };
     events.push(match &finding.target {
-        Target::Node(_) => ongoing(finding, "StaleLabels", listed(&finding.stale)),
-        Target::CachePod(_) => ongoing(finding, "HeadroomShort", listed(&finding.stale)),
+        Target::Node(_) => ongoing(finding, "StaleLabels", listed(&finding.unfixable)),
+        Target::CachePod(_) => ongoing(finding, "HeadroomShort", listed(&finding.unfixable)),
         Target::Placeholder(_) => ongoing(
             finding,
             "OriginatorGone",
             message!("Delete this gang's placeholders if its job has ended: {}", first.why),
         ),
         Target::Workload(_) => {
-            let causes: Vec<_> = finding.stale.iter().map(|fault| &*fault.why).collect();
+            let causes: Vec<_> = finding.unfixable.iter().map(|fault| &*fault.why).collect();
             ongoing(finding, "RepairSkipped", Message::new(causes.join("; ")))
         }
     });

@@ -82,6 +82,7 @@ pub fn survey(index: &Index, catalog: &Catalog, config: &Config, stops: &[ClassS
 
 type Rule = fn(&Case) -> Verdict;
 
+/// These are the rules for pods and workloads. `admission` hands other kinds to [`kueue`] and [`validation`] itself.
 const RULES: [Rule; 4] = [memory::decide, priority::decide, affinity::decide, owners::decide];
 
 fn run_rules(case: &Case) -> Verdict {

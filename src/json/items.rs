@@ -1,6 +1,7 @@
 //! Cuts the items out of a list as its bytes arrive, so that a page is never held whole.
 //!
-//! A tenant can make each of a page's 250 objects a megabyte long, and such a page would exceed penstock's memory limit.
+//! A tenant can make each of a page's 250 objects a megabyte long, and such a page would exceed penstock's memory
+//! limit.
 
 /// Inside this many brackets lie the items: the list's own braces, and its array's.
 const ITEM_DEPTH: usize = 2;

@@ -24,7 +24,7 @@ pub struct Wants {
     /// The DataLoads that it waits for.
     pub loads: Vec<Name>,
     pub skips_precheck: bool,
-    /// The pod's own patience under Kueue, in seconds, which keeps a watched pod small.
+    /// The pod's own patience, in seconds, which keeps a watched pod small.
     patience: Option<u32>,
 }
 

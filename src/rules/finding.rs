@@ -70,7 +70,7 @@ pub struct Finding {
     /// A drifted workload or worker has this.
     pub plan: Option<RepairPlan>,
     /// These are wrong too, and only a person can put them right.
-    pub stale: Vec<Difference>,
+    pub unfixable: Vec<Difference>,
     /// These are wrong with a workload's pods, although its template is right. The loop leaves them.
     pub in_pods: Vec<Difference>,
     /// A fingerprint of the desired state, if there is one.
@@ -91,7 +91,7 @@ impl Finding {
             differences: Vec::new(),
             edits: Vec::new(),
             plan: None,
-            stale: Vec::new(),
+            unfixable: Vec::new(),
             in_pods: Vec::new(),
             revision: None,
             correction: None,
@@ -147,7 +147,7 @@ impl Finding {
 
     /// Returns whether it has a fault that the loop will not put right by itself.
     pub fn needs_a_person(&self) -> bool {
-        !self.stale.is_empty() || !self.in_pods.is_empty()
+        !self.unfixable.is_empty() || !self.in_pods.is_empty()
     }
 
     /// Returns why the loop leaves a drifted object as it is.

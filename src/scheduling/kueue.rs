@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::json::view::{Meta, WorkloadView};
-use crate::model::kueue::{POD_SET_LABEL, is_queued};
+use crate::model::kueue::{POD_SET_LABEL, manages};
 
 /// The keys of a pod's `nodeSelector` that Kueue added.
 pub enum KueueSelector {
@@ -21,7 +21,7 @@ impl KueueSelector {
         let mut sets = sets.filter(|set| pod.label(POD_SET_LABEL).is_none_or(|name| set.name == *name));
         match sets.find_map(|set| set.template.spec.as_ref()) {
             Some(spec) => Self::AllBut(spec.node_selector.iter().map(|(key, _)| key.into()).collect()),
-            None if is_queued(pod) => Self::Unknown,
+            None if manages(pod) => Self::Unknown,
             None => Self::Nothing,
         }
     }

@@ -90,7 +90,7 @@ pub fn rows(
         let Some(row) = finding.runtime_key().and_then(|runtime| row_of(&mut rows, &runtime)) else { continue };
         let name = &finding.key.name;
         if matches!(finding.target, Target::CachePod(_)) {
-            row.held_back.extend(finding.stale.iter().map(Difference::describe));
+            row.held_back.extend(finding.unfixable.iter().map(Difference::describe));
         }
         row.repairs.push(match wait {
             Some(wait) => format!("{name} waits for {wait}"),

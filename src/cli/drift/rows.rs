@@ -136,7 +136,7 @@ fn rows_of<'a>(finding: &'a Finding, wait: Option<&Wait>) -> Vec<Row<'a>> {
         waits_for: wait.map(ToString::to_string),
         ..row(difference, finding.why_not_repaired())
     });
-    let stale = finding.stale.iter().map(|difference| row(difference, Some(needs_a_person.into())));
+    let stale = finding.unfixable.iter().map(|difference| row(difference, Some(needs_a_person.into())));
     let in_pods = finding.in_pods.iter().map(|difference| row(difference, Some("its template is right".into())));
     drifted.chain(stale).chain(in_pods).collect()
 }

@@ -87,7 +87,7 @@ pub fn describe(
     let ours = AddedTerms::from_pod(pod.meta, pod.spec);
     let is_certain = knowledge.is_certain();
     let desired = terms::gather(&config.affinity, &usage, &mut Verdict::default());
-    let for_room = nomination::patience(&wants, kueue::is_queued(pod.meta))
+    let for_room = nomination::patience(&wants, kueue::manages(pod.meta))
         .map(|it| nomination::describe(context, &usage, it).into());
     let mut placement = Placement {
         datasets: (usage.mounted.iter())

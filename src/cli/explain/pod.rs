@@ -89,7 +89,7 @@ async fn workload_of(explainer: &Explainer<'_>, text: &str) -> Result<Option<Str
     let (meta, ..) = parse(text)?;
     let pod = family::metadata(text);
     let kind = Kind::KueueWorkload;
-    if !kueue::is_queued(&meta) {
+    if !kueue::manages(&meta) {
         return Ok(None);
     }
     let family = match meta.annotation(WORKLOAD_ANNOTATION) {

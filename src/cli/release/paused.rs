@@ -65,7 +65,7 @@ async fn list(cluster: &Cluster, queries: &[Query]) -> Paused {
     for query in queries {
         let keep = |Item { key, record, .. }| match record {
             Ok(Some(Record::Workload(workload))) if workload.pause().is_none() => {}
-            Ok(Some(Record::KueueWorkload(workload))) if !workload.is_queued => {
+            Ok(Some(Record::KueueWorkload(workload))) if !workload.awaits_quota => {
                 paused.admitted.extend(workload.has_terms.then_some(key));
             }
             Ok(Some(Record::KueueWorkload(workload))) if workload.phase() == QueuePhase::Placed => {}

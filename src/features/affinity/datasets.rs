@@ -65,7 +65,7 @@ pub struct PodDatasets<'a> {
     pub mounted: Vec<Mounted<'a>>,
     pub unready: Vec<Unready>,
     /// These claims are not those of a mounted dataset, and may yet be.
-    pub open_claims: Vec<&'a str>,
+    pub unresolved_claims: Vec<&'a str>,
     /// A `.sched` label requires each of these, and the pod does not mount it.
     pub unmounted: BTreeSet<&'a str>,
     /// The pod is known to use no dataset, not even one that is missing.
@@ -154,7 +154,7 @@ impl Finder<'_> {
             Ok(cache) => return usage.mounted.push(Mounted { name, demand, claims: claims.collect(), cache }),
             Err(cause) => cause,
         };
-        usage.open_claims.extend(claims);
+        usage.unresolved_claims.extend(claims);
         let mut pass_over = |reason, what: Message| {
             self.verdict.note(reason, message!("{what}, so it adds no cache affinity"));
         };

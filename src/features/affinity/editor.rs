@@ -112,7 +112,7 @@ impl<'a> AffinityEditor<'a> {
             Stage::Release => (&nothing, earlier.clone()),
         };
         let mut terms = RequiredTerms::from_spec(self.spec, withdrawal);
-        // No term can be added to a stored pod that has some, so a choice is narrowed to its first way.
+        // No term can be added to a stored pod that has some, so only the first of several alternatives is kept.
         if self.stage == Stage::Release && self.spec.required_terms().is_some() {
             requirements.retain(|requirement| !terms.already_require(&requirement.any_of));
             for requirement in &mut requirements {

@@ -77,15 +77,15 @@ pub fn decide(case: &Case) -> Verdict {
     let for_data = waiting.as_ref().map(|waiting| waiting::gated(Reason::Gated, waiting));
     let gate = for_data.or_else(|| nomination::gate(case, &wants, &usage, &mut verdict));
     waiting::set_gate(subject.spec, gate, &mut verdict);
-    if waiting.is_some() && !usage.open_claims.is_empty() {
+    if waiting.is_some() && !usage.unresolved_claims.is_empty() {
         // Terms can be set later only where there are none, so all of them wait for the last dataset.
         editor.apply(DesiredAffinity::default(), &mut verdict);
     } else {
         place(case, &editor, &usage, &mut verdict);
     }
     if config.mount_propagation {
-        // A stored pod's mounts cannot be changed, so one that waits gets this for its open claims too.
-        let open = if waiting.is_some() { &usage.open_claims[..] } else { &[] };
+        // A stored pod's mounts cannot be changed, so one that waits gets this for its unresolved claims too.
+        let open = if waiting.is_some() { &usage.unresolved_claims[..] } else { &[] };
         let claims = usage.mounted.iter().flat_map(|mounted| &mounted.claims).chain(open).copied().collect();
         mounts::propagate(subject.spec, &claims, &mut verdict);
     }

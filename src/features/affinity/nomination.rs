@@ -47,8 +47,8 @@ fn preferred<'u>(context: &RuleContext, usage: &'u PodDatasets) -> impl Iterator
 }
 
 /// Returns how long a pod waits for room. Under Kueue, the annotation is for its Workload.
-pub fn patience(wants: &Wants, is_queued: bool) -> Option<Duration> {
-    wants.patience().filter(|patience| !patience.is_zero() && !is_queued)
+pub fn patience(wants: &Wants, is_managed_by_kueue: bool) -> Option<Duration> {
+    wants.patience().filter(|patience| !patience.is_zero() && !is_managed_by_kueue)
 }
 
 pub fn is_sampled(context: &RuleContext) -> bool {
@@ -69,7 +69,7 @@ pub fn gate(
     usage: &PodDatasets,
     verdict: &mut Verdict,
 ) -> Option<Note> {
-    let patience = patience(wants, kueue::is_queued(subject.meta));
+    let patience = patience(wants, kueue::manages(subject.meta));
     if preferred(context, usage).next().is_none() || patience.is_none() && !is_sampled(context) {
         return None;
     }

@@ -208,7 +208,7 @@ pub fn check_gate(
     }
     let is_a_choice =
         config.affinity.cache_locality && config.affinity.required.len() > 1 && !wants.required.is_empty();
-    if is_a_choice && !usage.open_claims.is_empty() && editor.has_own_required_terms() {
+    if is_a_choice && !usage.unresolved_claims.is_empty() && editor.has_own_required_terms() {
         return Err(CannotGate::OwnTerms);
     }
     Ok(())

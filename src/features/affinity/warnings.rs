@@ -188,7 +188,7 @@ pub fn check_scheduler(
 
 /// Warns of a cache that the pod's own terms require, and that it does not mount. A restored pod may have those.
 pub fn check_own_terms(editor: &AffinityEditor, usage: &PodDatasets, verdict: &mut Verdict) {
-    if !editor.ours.record.is_empty() || !usage.open_claims.is_empty() {
+    if !editor.ours.record.is_empty() || !usage.unresolved_claims.is_empty() {
         return;
     }
     let required = editor.own_requirements().filter(|own| matches!(&*own.operator, "In" | "Exists"));

@@ -94,7 +94,7 @@ fn decide_queued(
 
 /// Denies a Kueue Workload whose pods name the caches' class. Kueue would take its priority from the class and
 /// disregard `preemptionPolicy`, so it could preempt every other job.
-pub fn check_queued_job(config: &Config, pod_sets: &[PodTemplate]) -> Option<Note> {
+pub fn deny_cache_priority_class(config: &Config, pod_sets: &[PodTemplate]) -> Option<Note> {
     let class = &config.priority.class_name;
     let names_it = |set: &PodTemplate| set.pod.spec.as_ref().is_some_and(|spec| spec.priority_class_name == **class);
     (config.priority.enabled && pod_sets.iter().any(names_it)).then(|| {

@@ -36,7 +36,9 @@ impl Patience {
             return Ok(None);
         }
         if let Some(check) = queue.first_check() {
-            return Err(message!("its queue has the admission check {check}, which would take the terms for a need"));
+            return Err(message!(
+                "its queue has the admission check {check}, which could make an autoscaler provision for the terms"
+            ));
         }
         if workload.may_shrink {
             return Err(message!("it has a minCount, so Kueue would shrink it to what fits on the cache"));

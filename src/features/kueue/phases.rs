@@ -16,6 +16,10 @@
 //! | `Patient` | queued, and its patience is running | those that its pods require or prefer |
 //! | `Paused` | not up for admission, so its patience has not started | the same |
 //! | `Placed` | free to run wherever its pods can | those that its pods require |
+//!
+//! The names are stored. `Placed` only means that the preference has been dropped, so a job that Kueue admits on its
+//! cache stays `Patient`. *One try* is the step from `Patient` to `Placed` at Kueue's first refusal. That step applies
+//! fewer terms, and `AffinityEditor` then removes the others that `penstock.dev/terms` records.
 
 use jiff::Timestamp;
 
@@ -94,7 +98,7 @@ pub struct Observed<'a> {
     /// Each pod set has its own, or none.
     patience: Vec<Option<Patience>>,
     /// A claim that is not there yet may become a dataset's, for which the pods would then have to wait.
-    has_open_claims: bool,
+    has_unresolved_claims: bool,
 }
 
 impl<'a> Observed<'a> {
@@ -126,8 +130,8 @@ impl<'a> Observed<'a> {
             .find_map(|(placement, own)| Some((placement.unlabelled?, own.as_ref()?.length())));
         let is_ours = data::controls_activation(context, workload, sets, has_loop && trigger == Trigger::Creation);
         let wait = is_ours.then(|| DataWait::new(context, workload, trigger, sets, unlabelled));
-        let has_open_claims = sets.iter().any(|placement| !placement.set.usage.open_claims.is_empty());
-        Self { workload, trigger, wait, patience, has_open_claims }
+        let has_unresolved_claims = sets.iter().any(|placement| !placement.set.usage.unresolved_claims.is_empty());
+        Self { workload, trigger, wait, patience, has_unresolved_claims }
     }
 
     /// Kueue admits the pod sets together, so the longest patience applies to all of them.
@@ -167,7 +171,7 @@ impl<'a> Observed<'a> {
             ((phase, Timer::Restart), now @ Some(_)) => (phase, now),
             ((_, Timer::Restart), None) => (QueuePhase::Paused, None),
         };
-        let has_seen_all = [was, Some(phase)].contains(&Some(QueuePhase::Waiting)) || !self.has_open_claims;
+        let has_seen_all = [was, Some(phase)].contains(&Some(QueuePhase::Waiting)) || !self.has_unresolved_claims;
         let waited =
             self.wait.is_some() && has_seen_all || self.workload.status.stored.is_some_and(|state| state.waited);
         QueueState { phase, waited, since }

@@ -1,5 +1,5 @@
 //! Moves Kueue's Workloads on: activates those whose data is ready, ends their patience, and keeps their terms on the
-//! cache. It also reports those that hold quota and cannot run. This is no repair, so it is done in every mode.
+//! cache. It also reports those that hold quota and cannot run. This is no repair, so it is done in `report` mode too.
 
 use async_trait::async_trait;
 use tracing::info;
@@ -50,7 +50,8 @@ impl Reconciler for KueueWorkloads<'_> {
         let own: Vec<_> = match change.key.kind {
             Kind::KueueWorkload => return vec![change.key.clone()],
             _ if index.kueue_workloads.is_empty() => return Vec::new(),
-            // A ClusterQueue's status changes with every admission, and affectsly on tries, which are over in a moment.
+            // A ClusterQueue's status changes with every admission, and matters only to tries, which are over in a
+            // moment.
             Kind::ClusterQueue if has_same_spec(change) => return Vec::new(),
             // A Workload's terms depend on the nodes of the Datasets that it has read.
             Kind::Node => records
@@ -88,7 +89,7 @@ impl<'a> KueueWorkloads<'a> {
         let uid = &workload.handle.uid;
         let dependencies = &self.dependencies;
         let waiter = Waiter { context, key, uid, created: workload.created, dependencies, must_poll: false.into() };
-        if !workload.is_queued && workload.phase() != QueuePhase::Waiting {
+        if !workload.awaits_quota && workload.phase() != QueuePhase::Waiting {
             let requeue;
             (*guards, requeue) = report_stuck(&waiter, workload.quota.as_ref()).await?;
             return Ok(requeue);

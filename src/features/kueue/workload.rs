@@ -61,7 +61,7 @@ impl<'a> QueuedJob<'a> {
             may_lack_volumes: meta.owner_references.iter().all(|owner| owner.kind == *"AppWrapper"),
             status: Status {
                 is_inactive: !workload.is_active(),
-                is_frozen: !workload.is_queued(),
+                is_frozen: !workload.awaits_quota(),
                 is_refused: kueue::is_refused(workload),
                 stored: QueueState::from_annotation(meta),
                 requeued: kueue::requeued_at(workload),

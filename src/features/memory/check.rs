@@ -106,13 +106,13 @@ pub fn check(index: &Index, config: &Config, keyed @ (key, pod): &KeyedPod) -> O
         let kill = if is_on { rescue::assess(index, config, keyed, cache) } else { None };
         let kill = kill.unwrap_or_default();
         if let Some(target) = PodTarget::new(index, config, keyed, cache, kill.correction.as_deref()) {
-            let next = target.next_resize(&mut finding.stale);
+            let next = target.next_resize(&mut finding.unfixable);
             if next.is_only_reported {
                 finding.only_reported = finding.only_reported.or(Some(OnlyReported::HeadroomNotEnforced));
             }
             plan(&mut finding, keyed, next);
         }
-        finding.stale.extend(kill.unmet);
+        finding.unfixable.extend(kill.unfixable);
         if config.headroom.mode == HeadroomMode::Enforce {
             finding.correction = kill.correction;
         }
@@ -134,7 +134,7 @@ fn plan(finding: &mut Finding, keyed @ (key, pod): &KeyedPod, next: NextResize) 
         let was_given_up = pod.handle.progress.as_ref().is_some_and(|it| matches!(it.phase, Phase::Infeasible { .. }));
         if was_given_up && pod.pending_resize().is_some() {
             let why = format!("it does not have the memory that it asks for: {}", resize::describe_pending(key, pod));
-            finding.stale.push(Difference::memory(pod.component.role, None, None, None, why));
+            finding.unfixable.push(Difference::memory(pod.component.role, None, None, None, why));
         }
         return;
     }
@@ -143,7 +143,7 @@ fn plan(finding: &mut Finding, keyed @ (key, pod): &KeyedPod, next: NextResize) 
     if let Some(why_not) = obstacle(container, &resize, &revision) {
         let explain =
             |difference: Difference| Difference { why: format!("{}; {why_not}", difference.why), ..difference };
-        finding.stale.extend(differences.into_iter().map(explain));
+        finding.unfixable.extend(differences.into_iter().map(explain));
     } else {
         // A workload's repair must not wait for a container that may never run again.
         let is_stopped = !is_for_attempt && resize.sets(Side::Limit) && resize::would_miss(pod, container);

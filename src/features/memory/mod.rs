@@ -8,7 +8,8 @@
 //!
 //! 1. [`check`] looks at one pod, and returns a finding.
 //! 2. If the pod was killed, [`rescue`] doubles its headroom. That is a *correction*. It is stored in the annotation
-//!    `penstock.dev/memory` of the pod's workload, so that [`need`] gives it to every pod, present and future.
+//!    `penstock.dev/memory` of the pod's workload, where [`need`] finds it for running and new pods.
+//!    A pod that is Guaranteed, or is under a quota of limits, gets it only once it has been killed itself.
 //! 3. [`target`] compares the pod with its need, and [`resize`] checks that Kubernetes can make the change in place.
 //! 4. [`next_step`] picks one action, and `reconciler::execute` sends it.
 //!

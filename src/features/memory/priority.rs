@@ -25,8 +25,8 @@ pub fn decide(Case { context, subject, cache_part }: &Case) -> Verdict {
         return verdict;
     }
     // Kueue would make a Workload that names the class, and such a Workload is denied.
-    let is_queued = kueue::is_queued(subject.meta) || subject.meta.label_is_true(kueue::MANAGED_LABEL);
-    if is_queued || part.withheld.contains(&PodChange::Priority) {
+    let is_managed_by_kueue = kueue::manages(subject.meta) || subject.meta.label_is_true(kueue::MANAGED_LABEL);
+    if is_managed_by_kueue || part.withheld.contains(&PodChange::Priority) {
         return verdict;
     }
     // By now a pod has the cluster's default class, so only its template shows whether its owner chose one.

@@ -29,7 +29,7 @@ pub struct Assessment {
     /// The kill has not been handled yet.
     pub correction: Option<Box<NewCorrection>>,
     /// The kill calls for more than penstock may give.
-    pub unmet: Option<Difference>,
+    pub unfixable: Option<Difference>,
 }
 
 /// Returns `None` unless the last run of the component's container ended in a kill that counts.
@@ -42,7 +42,7 @@ pub fn assess(
     let container = cache.need_of_pod(config, &pod.spec())?.container;
     let time = pod.killed_at(container)?;
     let (key, workload) =
-        index.controller_of(pod).filter(|(key, workload)| is_real(index, keyed, cache, key, workload))?;
+        index.controller_of(pod).filter(|(key, workload)| is_owned_by_runtime(index, keyed, cache, key, workload))?;
     // The amounts come from the template, since whoever makes a pod can give it any.
     let template = workload.pod_spec();
     let need = cache.need_of_pod(config, &template).filter(|need| !need.is_fixed)?;
@@ -64,7 +64,7 @@ pub fn assess(
         most: node.and_then(|node| node.memory()).map_or(need.ceiling, |memory| memory.min(need.ceiling)),
     };
 
-    let unmet = kill.limit.filter(|limit| *limit >= current.limit.max(current.most)).map(|limit| {
+    let unfixable = kill.limit.filter(|limit| *limit >= current.limit.max(current.most)).map(|limit| {
         let why = if current.most < need.ceiling {
             "it was OOM-killed, and its node has no more"
         } else {
@@ -83,11 +83,17 @@ pub fn assess(
         let why = raise(&mut correction, config, pod.component.role, &need, &kill, &current);
         NewCorrection { workload: key.clone(), handle: workload.handle.clone(), correction, why }.into()
     });
-    Some(Assessment { correction, unmet })
+    Some(Assessment { correction, unfixable })
 }
 
 /// Returns whether a pod is one that the runtime's own workload made. Its labels and its owner can be copied.
-fn is_real(index: &Index, (pod_key, _): &KeyedPod, cache: CacheComponent, key: &Key, workload: &Workload) -> bool {
+fn is_owned_by_runtime(
+    index: &Index,
+    (pod_key, _): &KeyedPod,
+    cache: CacheComponent,
+    key: &Key,
+    workload: &Workload,
+) -> bool {
     let component = cache.component;
     let is_the_runtimes = if component.kind.traits().owns_workloads {
         *workload.owner == cache.runtime.uid

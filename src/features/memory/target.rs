@@ -87,29 +87,29 @@ impl<'a> PodTarget<'a> {
         })
     }
 
-    /// Adds to `unmet` what the pod needs and no resize will give it.
-    pub fn next_resize(&self, unmet: &mut Vec<Difference>) -> NextResize {
+    /// Adds to `unfixable` what the pod needs and no resize will give it.
+    pub fn next_resize(&self, unfixable: &mut Vec<Difference>) -> NextResize {
         let mode = self.config.headroom.mode;
-        let (attempt, mut changes) = self.authorised().unwrap_or_else(|| (String::new(), self.taken_back()));
+        let (attempt, mut changes) = self.rollout_changes().unwrap_or_else(|| (String::new(), self.reverts()));
         let is_for_attempt = !attempt.is_empty() && !changes.is_empty();
         let mut hashed = vec![String::from(if attempt.is_empty() && !changes.is_empty() { "taken back" } else { "" })];
 
-        let mut limits = vec![self.uncapped(), self.after_a_miss(unmet)];
+        let mut limits = vec![self.uncapped(), self.after_a_miss(unfixable)];
         let is_only_reported = mode == HeadroomMode::Report && changes.is_empty() && limits.iter().all(Option::is_none);
         let wants_headroom = mode == HeadroomMode::Enforce || is_only_reported;
         if mode != HeadroomMode::Off {
-            self.report_shortfalls(unmet);
+            self.report_shortfalls(unfixable);
         }
         if wants_headroom {
-            limits.push(self.affordable_limit(unmet));
+            limits.push(self.affordable_limit(unfixable));
         }
         if let Some(limit) = limits.into_iter().flatten().max_by_key(|limit| limit.value) {
             hashed.push(format!("{} memory limit{}", self.role(), limit.value));
-            self.raise_limit(&mut changes, limit, unmet);
+            self.raise_limit(&mut changes, limit, unfixable);
         }
         if wants_headroom
             && attempt.is_empty()
-            && let Some(request) = self.request_after_kill(unmet)
+            && let Some(request) = self.request_after_kill(unfixable)
         {
             hashed.push(format!("{} memory request{}", self.role(), request.value));
             let request = self.within_limit(request);
@@ -131,7 +131,7 @@ impl<'a> PodTarget<'a> {
     }
 
     /// Returns the limit that the pod needs, unless giving it would take something from other pods.
-    fn affordable_limit(&self, unmet: &mut Vec<Difference>) -> Option<Wanted> {
+    fn affordable_limit(&self, unfixable: &mut Vec<Difference>) -> Option<Wanted> {
         let needed = self.need.limit.clone()?;
         let limit = self.memory(Side::Limit)?;
         if limit >= needed.value {
@@ -151,7 +151,7 @@ impl<'a> PodTarget<'a> {
             _ => cost.remedy(self.role(), &self.need, needed.value),
         };
         let why = format!("{}; {cost}, so {remedy}", needed.why);
-        unmet.push(Difference::memory(self.role(), Some(Side::Limit), Some(limit), Some(needed.value), why));
+        unfixable.push(Difference::memory(self.role(), Some(Side::Limit), Some(limit), Some(needed.value), why));
         None
     }
 
@@ -174,8 +174,9 @@ impl<'a> PodTarget<'a> {
         changes.push(headroom::raise(self.role(), &self.spec, self.need.container, side, to));
     }
 
-    /// Returns the name of the workload's attempt and what the pod lacks for it, if the workload is in that phase.
-    fn authorised(&self) -> Option<(String, Vec<SpecChange>)> {
+    /// While `rollout` resizes a CacheRuntime's workload in place, returns the name of that attempt and the changes
+    /// that this pod still needs for it.
+    fn rollout_changes(&self) -> Option<(String, Vec<SpecChange>)> {
         let (key, workload) = self.workload?;
         let progress = workload.handle.progress.as_ref().filter(|progress| progress.phase == Phase::Resizing)?;
         let sources = sources::in_index(self.index, &key.namespace, workload.component.as_ref()?).ok()?;
@@ -190,9 +191,9 @@ impl<'a> PodTarget<'a> {
         Some((progress.attempt_name(), changes))
     }
 
-    /// Gives the pod its template's value for each that penstock has set, now that no repair calls for it.
+    /// Reverts the resources that an abandoned rollout has left on the pod.
     /// A container keeps memory that it has been given, as it may be using it.
-    fn taken_back(&self) -> Vec<SpecChange> {
+    fn reverts(&self) -> Vec<SpecChange> {
         // Until the controller has seen the template, nothing shows which pods were made from it.
         let is_known = |workload: &&Workload| {
             workload.rollout != Rollout::Unobserved && workload.pause().is_none() && workload.is_template_of(self.pod)
@@ -261,13 +262,13 @@ impl<'a> PodTarget<'a> {
     }
 
     /// Repeats a resize that never reached the pod's cgroup.
-    fn after_a_miss(&self, unmet: &mut Vec<Difference>) -> Option<Wanted> {
+    fn after_a_miss(&self, unfixable: &mut Vec<Difference>) -> Option<Wanted> {
         let last = resize::last_resize(self.pod).filter(|last| last.state == ResizeState::Missed)?;
         let why = "its last resize found the container stopped, and never reached the pod's cgroup";
         let limit = self.memory(Side::Limit)?;
         if last.misses.saturating_add(1) >= MAX_MISSES {
             let why = format!("{why}. Only a new pod will have it: {}", repair_plan::replace_command(self.key));
-            unmet.push(Difference::memory(self.role(), Some(Side::Limit), None, Some(limit), why));
+            unfixable.push(Difference::memory(self.role(), Some(Side::Limit), None, Some(limit), why));
             return None;
         }
         Some(Wanted { value: limit + NUDGE, why: why.into() })
@@ -278,7 +279,7 @@ impl<'a> PodTarget<'a> {
     }
 
     /// A container that has no limit never gains one, and a limit is never lowered.
-    fn raise_limit(&self, changes: &mut Vec<SpecChange>, mut to: Wanted, unmet: &mut Vec<Difference>) {
+    fn raise_limit(&self, changes: &mut Vec<SpecChange>, mut to: Wanted, unfixable: &mut Vec<Difference>) {
         let planned = changes.iter().find_map(|change| change.memory(Side::Limit));
         let Some(limit) = planned.or(self.memory(Side::Limit)).filter(|limit| *limit < to.value) else { return };
         let is_refused = [PodChange::Limit, PodChange::Sizing].iter().any(|change| self.pod.withheld.contains(change));
@@ -295,7 +296,7 @@ impl<'a> PodTarget<'a> {
             bounds.into_iter().filter_map(|(most, why)| Some((most?.max(limit), why))).min_by_key(|(most, _)| *most);
         if let Some((most, why)) = lowest.filter(|(most, _)| *most < to.value) {
             let why = format!("{}; {why}", to.why);
-            unmet.push(Difference::memory(self.role(), Some(Side::Limit), Some(most), Some(to.value), why.clone()));
+            unfixable.push(Difference::memory(self.role(), Some(Side::Limit), Some(most), Some(to.value), why.clone()));
             to = Wanted { value: most, why };
         }
         if to.value > limit {
@@ -316,7 +317,7 @@ impl<'a> PodTarget<'a> {
     }
 
     /// Returns the request that a pod gets once its node has killed it, so that the scheduler leaves it more room.
-    fn request_after_kill(&self, unmet: &mut Vec<Difference>) -> Option<Wanted> {
+    fn request_after_kill(&self, unfixable: &mut Vec<Difference>) -> Option<Wanted> {
         let is_refused = self.pod.withheld.contains(&PodChange::Request);
         if !self.need.was_killed_by_node || !self.was_killed() || self.spec.is_critical() || is_refused {
             return None;
@@ -330,7 +331,7 @@ impl<'a> PodTarget<'a> {
                     "{}; a BestEffort pod cannot be resized, so set that request in the runtime, or turn on headroom.reserve",
                     to.why
                 );
-                unmet.push(Difference::memory(self.role(), Some(Side::Request), None, Some(to.value), why));
+                unfixable.push(Difference::memory(self.role(), Some(Side::Request), None, Some(to.value), why));
                 return None;
             }
             QosClass::Burstable => {}
@@ -349,23 +350,23 @@ impl<'a> PodTarget<'a> {
         to
     }
 
-    fn report_shortfalls(&self, unmet: &mut Vec<Difference>) {
+    fn report_shortfalls(&self, unfixable: &mut Vec<Difference>) {
         let role = self.role();
         let need = &self.need;
         if !self.pod.withheld.is_empty() {
             let changes = refusal::in_words(&self.pod.withheld);
             let why = format!("it was created without {changes}, because a changed pod was refused");
-            unmet.push(Difference::memory(role, None, None, None, why));
+            unfixable.push(Difference::memory(role, None, None, None, why));
         }
         let Some(limit) = self.memory(Side::Limit) else { return };
         if let Some(declared) = self.declared_tiers.filter(|declared| *declared != need.tiers) {
             let why =
                 "Fluid applies no edit of a quota to a runtime that is set up; to apply it, create the runtime anew";
             let tiers = Difference::memory(role, None, Some(need.tiers), Some(declared), why.into());
-            unmet.push(Difference { field: format!("{role} memory tiers"), ..tiers });
+            unfixable.push(Difference { field: format!("{role} memory tiers"), ..tiers });
         }
         if need.beyond_max.as_ref().is_some_and(|wanted| limit < wanted.value) {
-            unmet.extend(headroom::beyond_max(role, need));
+            unfixable.extend(headroom::beyond_max(role, need));
         }
     }
 }

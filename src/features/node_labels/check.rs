@@ -22,22 +22,22 @@ pub fn node(catalog: &Catalog, config: &Config, key: &Key, node: &Arc<Node>) -> 
         return None;
     }
     let wanted = wanted_labels(placed_caches);
-    let mut draft = Draft { node, labels: node.labels.clone(), differences: Vec::new(), stale: Vec::new() };
+    let mut draft = Draft { node, labels: node.labels.clone(), differences: Vec::new(), unfixable: Vec::new() };
     draft.remove_leftovers(&LeftoverFinder::new(catalog, &config.watch, node), &wanted);
     draft.add_missing(&wanted);
     // With some namespaces out of sight, so are some of the Datasets to be counted.
     if config.watch.namespaces.is_empty() {
         draft.recount(catalog);
     }
-    let Draft { differences, stale, .. } = draft;
-    if differences.is_empty() && stale.is_empty() {
+    let Draft { differences, unfixable, .. } = draft;
+    if differences.is_empty() && unfixable.is_empty() {
         return None;
     }
     Some(Finding {
         edits: differences.iter().map(edit).collect(),
         revision: Some(revision(placed_caches, &differences)),
         differences,
-        stale,
+        unfixable,
         ..Finding::new(key.clone(), Target::Node(node.clone()), config.only_reports_nodes())
     })
 }
@@ -61,7 +61,7 @@ struct Draft<'a> {
     node: &'a Node,
     labels: BTreeMap<String, String>,
     differences: Vec<Difference>,
-    stale: Vec<Difference>,
+    unfixable: Vec<Difference>,
 }
 
 impl Draft<'_> {
@@ -121,7 +121,7 @@ impl Draft<'_> {
 
     fn report(&mut self, key: &str, should: Option<String>, why: &str) {
         let why = format!("{why}; the node is excluded");
-        self.stale.push(Difference { field: key.into(), is: self.node.labels.get(key).cloned(), should, why });
+        self.unfixable.push(Difference { field: key.into(), is: self.node.labels.get(key).cloned(), should, why });
     }
 }
 

@@ -34,11 +34,13 @@ pub fn survey(index: &Index, catalog: &Catalog, config: &Config) -> Vec<Finding>
             .unwrap_or_else(|| Finding::new(key, Target::Node(node.clone()), config.only_reports_nodes()));
         // With some namespaces out of sight, so are some Datasets.
         if !node.ignored && config.watch.namespaces.is_empty() {
-            let has_row = |field: &str| finding.differences.iter().chain(&finding.stale).any(|row| row.field == field);
+            let has_row =
+                |field: &str| finding.differences.iter().chain(&finding.unfixable).any(|row| row.field == field);
             let rows: Vec<_> = abandoned.on(node).filter(|row| !has_row(&row.field)).collect();
-            finding.stale.extend(rows);
+            finding.unfixable.extend(rows);
         }
-        findings.extend(Some(finding).filter(|finding| !finding.differences.is_empty() || !finding.stale.is_empty()));
+        findings
+            .extend(Some(finding).filter(|finding| !finding.differences.is_empty() || !finding.unfixable.is_empty()));
     }
     findings
 }

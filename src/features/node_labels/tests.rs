@@ -140,11 +140,11 @@ fn another_kinds_labels_are_reported_once_its_dataset_and_runtime_have_both_gone
         (vec![], &narrowed, 0),
     ] {
         let findings = Fixture::new(&[objects, vec![node("a", &labels)]].concat(), config).findings();
-        assert_eq!(findings.iter().map(|finding| finding.stale.len()).sum::<usize>(), rows);
+        assert_eq!(findings.iter().map(|finding| finding.unfixable.len()).sum::<usize>(), rows);
         assert!(findings.iter().all(|finding| finding.edits.is_empty()));
     }
     let lookalike = node("a", &json!({"fluid.io/s-team-ml-images": "true"}));
-    assert_eq!(Fixture::new(&[cached("images")[0].clone(), lookalike], &json!({})).findings()[0].stale.len(), 1);
+    assert_eq!(Fixture::new(&[cached("images")[0].clone(), lookalike], &json!({})).findings()[0].unfixable.len(), 1);
 }
 
 #[test]

@@ -36,7 +36,7 @@ pub fn check(index: &Index, config: &Config, key: &Key, candidates: &Candidates)
         // A later run that reuses the application's id did not make this placeholder.
         Ok(later) if later.pod.created > pod.created => {
             let why = format!("its originator is gone: {} is younger than it is", later.owner.key);
-            finding.stale.push(difference(None, why));
+            finding.unfixable.push(difference(None, why));
         }
         Ok(Originator { owner, .. }) => {
             let why = format!("the originator of application {application}");
@@ -44,7 +44,7 @@ pub fn check(index: &Index, config: &Config, key: &Key, candidates: &Candidates)
             finding.revision = Some(text::fingerprint(&owner.uid));
             finding.edits.push(Edit::SetOwner(owner));
         }
-        Err(cause) => finding.stale.push(difference(None, cause.to_string())),
+        Err(cause) => finding.unfixable.push(difference(None, cause.to_string())),
     }
     Some(finding)
 }

@@ -32,7 +32,7 @@ pub fn check(index: &Index, config: &Config, stops: &[ClassStop], key: &Key) -> 
     let mut finding = Finding::new(key.clone(), Target::Workload(workload.clone()), only_reported);
     // A pause must be ended whatever has become of the runtime.
     if workload.pause().is_some() {
-        finding.stale.push(describe_pause());
+        finding.unfixable.push(describe_pause());
         return Some(finding);
     }
     let runtime = index.runtime(&component.runtime_key(&key.namespace));
@@ -45,7 +45,7 @@ pub fn check(index: &Index, config: &Config, stops: &[ClassStop], key: &Key) -> 
     if let Err(skip) = with_planner(index, config, key, workload, |planner| compare(planner, stops, &mut finding)) {
         match why_unknown(index, config, &component.runtime_key(&key.namespace), &skip) {
             Some(message) => finding.skipped = Some(Note { message, ..skip }),
-            None => finding.stale.push(unfixable(component.role, skip)),
+            None => finding.unfixable.push(unfixable(component.role, skip)),
         }
     }
     Some(finding)
@@ -90,7 +90,7 @@ fn compare(planner: &Planner, stops: &[ClassStop], finding: &mut Finding) {
         finding.differences.push(change.difference.clone());
         finding.edits.push(change.edit.clone().into());
     }
-    finding.stale = template_plan.plan.notes.iter().map(|note| unfixable(sources.role, note.clone())).collect();
+    finding.unfixable = template_plan.plan.notes.iter().map(|note| unfixable(sources.role, note.clone())).collect();
     finding.revision = Some(template_plan.revision.clone());
 }
 

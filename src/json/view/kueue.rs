@@ -87,7 +87,7 @@ impl<'a> WorkloadView<'a> {
     }
 
     /// Returns whether it has yet to be given quota. Kueue lets its pod sets be changed only until then.
-    pub fn is_queued(&self) -> bool {
+    pub fn awaits_quota(&self) -> bool {
         !self.is("QuotaReserved") && !self.is("Finished") && !self.metadata.is_deleting()
     }
 }

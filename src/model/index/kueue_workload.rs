@@ -27,7 +27,7 @@ pub struct KueueWorkload {
     /// The Workload has none if it was created while penstock was down, or has not opted in.
     pub state: Option<QueueState>,
     /// The Workload has no quota yet.
-    pub is_queued: bool,
+    pub awaits_quota: bool,
     /// Some pod set has terms from penstock.
     pub has_terms: bool,
     /// While it is queued, this is its JSON without what placement never reads, unless even that is large.
@@ -61,23 +61,24 @@ impl KueueWorkload {
     pub fn project(meta: &Meta, text: &str) -> Result<Option<Self>, Unreadable> {
         let state = QueueState::from_annotation(meta);
         let workload = json::parse::<WorkloadView>(text)?;
-        let is_queued = workload.is_queued();
+        let awaits_quota = workload.awaits_quota();
         let quota = Quota::from_admission(&workload);
         // One that admission missed would be admitted off its cache, where its pods would hold quota and never run.
         let pods = || workload.spec.pod_sets.iter().filter_map(|set| set.template.metadata.as_ref());
         let requires_a_dataset = pods().any(|pod| wants::sched_labels(pod).any(|(_, value)| value == "required"));
-        let is_of_concern = state.is_some() || quota.is_some() || is_queued && requires_a_dataset;
+        let is_of_concern = state.is_some() || quota.is_some() || awaits_quota && requires_a_dataset;
         if workload.is("Finished") || meta.is_deleting() || !is_of_concern {
             return Ok(None);
         }
-        let excerpt = is_queued.then(|| excerpt(&workload).to_string()).filter(|text| text.len() <= MAX_EXCERPT_BYTES);
+        let excerpt =
+            awaits_quota.then(|| excerpt(&workload).to_string()).filter(|text| text.len() <= MAX_EXCERPT_BYTES);
         let created = meta.creation_timestamp.parse().unwrap_or_default();
         let has_terms = pods().any(|pod| pod.annotations.get(well_known::TERMS).is_some());
         Ok(Some(Self {
             handle: Handle::from_meta(meta),
             created,
             state,
-            is_queued,
+            awaits_quota,
             has_terms,
             excerpt: excerpt.map(Into::into),
             quota,

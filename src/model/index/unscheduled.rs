@@ -55,7 +55,7 @@ pub struct Gated {
     pub needs_only_release: bool,
     pub is_nominated: bool,
     /// Kueue has admitted its job, so it has had its patience.
-    pub is_queued: bool,
+    pub is_managed_by_kueue: bool,
 }
 
 impl Gated {
@@ -65,7 +65,7 @@ impl Gated {
             fit: Fit::from_pod(meta, spec).ok(),
             needs_only_release: spec.scheduling_gates.len() == 1 && meta.annotations.get(well_known::TERMS).is_some(),
             is_nominated: !Status::parse(text).nominated_node_name.is_empty(),
-            is_queued: kueue::is_queued(meta),
+            is_managed_by_kueue: kueue::manages(meta),
         })
     }
 }

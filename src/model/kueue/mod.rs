@@ -53,6 +53,6 @@ pub fn is_refused(workload: &WorkloadView) -> bool {
 }
 
 /// Returns whether a pod belongs to a job that Kueue queues.
-pub fn is_queued(pod: &Meta) -> bool {
+pub fn manages(pod: &Meta) -> bool {
     pod.annotation(WORKLOAD_ANNOTATION).is_some() || pod.label(POD_SET_LABEL).or(pod.label(QUEUE_LABEL)).is_some()
 }

@@ -17,7 +17,7 @@ pub struct Correction {
     /// This is set after a kill by a node that was short of memory.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub request: Option<Quantity>,
-    /// The amounts end when the runtime no longer has these.
+    /// The correction is ignored once the runtime's limit or tiers differ from these.
     pub from: OwnMemory,
     /// The time of the last kill that was handled. A pod's status shows a kill for ever, and it must count once.
     #[serde(default, skip_serializing_if = "Option::is_none")]

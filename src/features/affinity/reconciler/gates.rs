@@ -1,4 +1,5 @@
-//! Removes the scheduling gates of pods that need wait no longer. This is no repair, so it is done in every mode.
+//! Removes the scheduling gates of pods that need wait no longer. This is no repair, so it is done in `report` mode
+//! too.
 //!
 //! ```text
 //! waits for its data -> looks for a cache node with room -> is nominated to that node, if any -> is ungated
@@ -139,7 +140,7 @@ impl<'a> Gates<'a> {
         state: &mut GateState,
     ) -> Result<Requeue, Error> {
         let context = self.context;
-        let patience = nomination::patience(&consumer.wants, gated.is_queued);
+        let patience = nomination::patience(&consumer.wants, gated.is_managed_by_kueue);
         let is_placed = waiting::applies_to(&context.config, consumer.opt_in);
         let may_nominate = is_placed && !gated.is_nominated && !state.has_failed;
         let search = match &gated.fit {
@@ -169,7 +170,7 @@ impl<'a> Gates<'a> {
             }
             _ => {}
         }
-        // One write does for a pod that waited for nothing but this. Any other is read, and given its terms.
+        // A pod that was gated only for a nomination has its affinity already. Any other is read, and given its terms.
         let is_plain = gated.needs_only_release && !state.has_waited_for_data && consumer.wants.loads.is_empty();
         let latest = nominated.as_ref().unwrap_or(handle);
         let is_done = is_plain && context.writer.patch(pod.key, latest, &[Edit::RemoveOnlyGate]).await.is_ok();

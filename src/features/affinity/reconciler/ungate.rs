@@ -1,4 +1,5 @@
-//! Removes a pod's scheduling gate. The leader does this in every mode, and `penstock release` where no leader is left.
+//! Removes a pod's scheduling gate. The leader does this in `report` mode too, and `penstock release` where no leader
+//! is left.
 
 use jiff::Timestamp;
 
@@ -22,7 +23,7 @@ use crate::rules::facts::Facts;
 
 #[derive(Clone, Copy)]
 pub enum When {
-    /// Those go whose wait is over at this time.
+    /// The gate is removed only if the wait has ended by this time.
     Due(Timestamp),
     Always,
 }

@@ -178,7 +178,7 @@ impl Component {
         }
         let Some(finding) = self.finding(is_a_pod) else { return "nothing".into() };
         let Target::CachePod(pod) = finding.target.clone() else { unreachable!() };
-        let wrong: Vec<_> = finding.differences.iter().chain(&finding.stale).map(ToString::to_string).collect();
+        let wrong: Vec<_> = finding.differences.iter().chain(&finding.unfixable).map(ToString::to_string).collect();
         let progress = pod.handle.progress.as_deref().cloned();
         let mut seen = Observed {
             pod: (finding.key.clone(), pod),

@@ -1,4 +1,5 @@
-//! Ends the pause of a rollout. The leader does this in every mode, and `penstock release` where no leader is left.
+//! Ends the pause of a rollout. The leader does this in `report` mode too, and `penstock release` where no leader is
+//! left.
 
 use std::time::Duration;
 

@@ -93,7 +93,7 @@ fn a_resize_for_headroom_that_was_given_up_and_still_stands_is_reported() {
     worker["metadata"]["annotations"] = json!({well_known::REPAIR: progress.to_string()});
     worker["status"] = json!({"containerStatuses": [{"name": "jindofs-worker", "resources": limits("8Gi")}]});
     let found = finding(&[engine("JindoRuntime", "demo", "8Gi"), worker], &json!({}));
-    assert!(found.stale[0].why.contains("does not have the memory that it asks for"));
+    assert!(found.unfixable[0].why.contains("does not have the memory that it asks for"));
 }
 
 #[test]
@@ -178,9 +178,9 @@ fn a_workload_that_its_owner_has_paused_is_only_reported() {
 #[test]
 fn a_class_that_a_selector_hides_is_not_a_fault_of_the_workload() {
     let objects = [cache_runtime("demo", &json!({})), worker("demo", "2Gi")];
-    assert_eq!(finding(&objects, &json!({})).stale.len(), 1);
+    assert_eq!(finding(&objects, &json!({})).unfixable.len(), 1);
     let hidden = finding(&objects, &json!({"watch": {"selectors": {"cacheruntimeclasses": {"label": "team=a"}}}}));
-    assert!(hidden.stale.is_empty() && hidden.skipped.unwrap().message.contains("hidden by watch.selectors"));
+    assert!(hidden.unfixable.is_empty() && hidden.skipped.unwrap().message.contains("hidden by watch.selectors"));
 }
 
 #[test]
