@@ -29,8 +29,13 @@ impl Fixture {
         Self { index: objects::index(&cluster, &config).unwrap().into(), config }
     }
 
+    pub fn stopping(self) -> Self {
+        self.index.write().replica.is_stopping = true;
+        self
+    }
+
     pub fn with_leader(self) -> Self {
-        self.index.write().has_leader = true;
+        self.index.write().replica.has_leader = true;
         self
     }
 

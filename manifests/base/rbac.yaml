@@ -56,6 +56,14 @@ rules:
   - apiGroups: [""]
     resources: [pods/status]
     verbs: [patch]
+  # A node is nominated only where the pod's other volumes can be used.
+  - apiGroups: [""]
+    resources: [persistentvolumes]
+    verbs: [get]
+  # A kind that is not installed is listed once its CRD appears.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [watch]
   - apiGroups: [""]
     resources: [nodes]
     verbs: [get, list, watch, patch]

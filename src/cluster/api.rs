@@ -29,6 +29,7 @@ const MAX_WATCH_SECONDS: u32 = 290;
 /// One listed or watched object. An undecodable one is its own error, and costs no other.
 pub struct Item {
     pub key: Key,
+    pub uid: String,
     pub resource_version: String,
     pub record: Result<Option<Record>, ApiError>,
 }
@@ -47,6 +48,7 @@ pub enum Listed {
 struct Names {
     namespace: String,
     name: String,
+    uid: String,
     resource_version: String,
     r#continue: String,
 }
@@ -79,7 +81,7 @@ impl Api {
             Some(record) if record.is_oversized() => Err(ApiError::Undecodable(format!("{key}: it is too large"))),
             record => Ok(record),
         });
-        Item { key, resource_version: names.resource_version, record }
+        Item { key, uid: names.uid, resource_version: names.resource_version, record }
     }
 
     /// Returns `None` only when the API server says that there is no such object, or no such kind.
@@ -125,9 +127,10 @@ impl Api {
     }
 
     /// Lists from the API server's own cache, which may lag a little and has an index of pods by node.
-    pub async fn list_cached(&self, query: &Query, mut each: impl FnMut(&str)) -> Result<(), ApiError> {
+    pub async fn list_cached(&self, query: &Query, mut each: impl FnMut(Item)) -> Result<Listed, ApiError> {
         let params = ListParams::default().labels(&query.label_selector).fields(&query.field_selector).match_any();
-        self.page(query, &params, &mut each).await.map(drop)
+        let page = self.page(query, &params, &mut |text| each(self.item(query.table, text))).await?;
+        Ok(Listed::At(page.resource_version))
     }
 
     async fn page(&self, query: &Query, params: &ListParams, each: &mut impl FnMut(&str)) -> Result<Names, ApiError> {
@@ -148,10 +151,20 @@ impl Api {
 
 /// Builds the request that watches a query from a resource version.
 pub fn watch_call(query: &Query, version: &str, timeout: Duration) -> Result<Call, ApiError> {
-    let seconds = u32::try_from(timeout.as_secs()).unwrap_or(u32::MAX).min(MAX_WATCH_SECONDS);
-    let params = WatchParams::default().labels(&query.label_selector).fields(&query.field_selector).timeout(seconds);
+    let params = watch_params(timeout).labels(&query.label_selector).fields(&query.field_selector);
     let build = if is_metadata_only(query.table.kind()) { Request::watch_metadata } else { Request::watch };
     Ok(build(&collection_of(query), &params, version)?)
+}
+
+/// Builds the request that reports a kind's CRD, as soon as that exists.
+pub fn crd_watch_call(kind: Kind, timeout: Duration) -> Result<Call, ApiError> {
+    let params =
+        watch_params(timeout).fields(&format!("metadata.name={}.{}", kind.plural(), kind.group())).disable_bookmarks();
+    Ok(Request::new("/apis/apiextensions.k8s.io/v1/customresourcedefinitions").watch_metadata(&params, "0")?)
+}
+
+fn watch_params(timeout: Duration) -> WatchParams {
+    WatchParams::default().timeout(u32::try_from(timeout.as_secs()).unwrap_or(u32::MAX).min(MAX_WATCH_SECONDS))
 }
 
 fn collection_of(query: &Query) -> Request {

@@ -15,6 +15,7 @@ use crate::model::index::record::Record;
 use crate::model::index::table::Table;
 use crate::model::index::{Change, Index};
 use crate::model::kind::Key;
+use crate::model::kind::Kind;
 use crate::rules::facts::Trust;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -24,27 +25,22 @@ enum Freshness {
     /// The watch is relisting or failing, so its table may lack anything.
     Interrupted,
     Current,
+    /// The watch of a node is no longer wanted, and stores nothing more.
+    Closed,
 }
 
 /// One watch, as its readers know it.
 pub(super) struct Informer {
     pub query: Query,
+    /// The watch is of this one node's pods.
+    pub node: Option<String>,
     freshness: Mutex<Freshness>,
     last_heard: Mutex<Instant>,
 }
 
 impl Informer {
-    /// Records a sign of life from the API server.
-    pub fn heard(&self) {
-        *self.last_heard.lock() = Instant::now();
-        *self.freshness.lock() = Freshness::Current;
-    }
-
-    pub fn interrupt(&self) {
-        let mut freshness = self.freshness.lock();
-        if *freshness == Freshness::Current {
-            *freshness = Freshness::Interrupted;
-        }
+    pub fn new(query: Query, node: Option<String>) -> Arc<Self> {
+        Arc::new(Self { query, node, freshness: Freshness::Unsynced.into(), last_heard: Instant::now().into() })
     }
 
     fn is(&self, freshness: Freshness) -> bool {
@@ -67,10 +63,12 @@ pub struct Informers {
 impl Informers {
     /// Starts an empty index, for watches to fill.
     pub fn watching(queries: Vec<Query>, metrics: &Metrics) -> Self {
-        let informer =
-            |query| Informer { query, freshness: Freshness::Unsynced.into(), last_heard: Instant::now().into() };
-        let watches = queries.into_iter().map(informer).map(Arc::new).collect();
-        Self { watches, ..Self::fixed(Index::default(), metrics) }
+        let mut index = Index::default();
+        for query in &queries {
+            index.replica.count_watch(query.table, false);
+        }
+        let watches = queries.into_iter().map(|query| Informer::new(query, None)).collect();
+        Self { watches, ..Self::fixed(index, metrics) }
     }
 
     /// Serves a cluster that is given whole, and never changes.
@@ -131,8 +129,60 @@ impl Informers {
         receiver
     }
 
-    pub(super) fn store(&self, table: Table, key: &Key, record: Option<Record>) {
-        let change = self.index.write().set(table, key, record);
+    pub(super) fn store(&self, informer: &Informer, key: &Key, record: Option<Record>) {
+        let mut index = self.index.write();
+        if !informer.is(Freshness::Closed) {
+            let change = index.set(informer.query.table, key, record);
+            drop(index);
+            self.publish(change);
+        }
+    }
+
+    /// Records a sign of life from the API server.
+    pub(super) fn heard(&self, informer: &Informer) {
+        *informer.last_heard.lock() = Instant::now();
+        if !informer.is(Freshness::Current) {
+            self.set_freshness(informer, Freshness::Current);
+        }
+    }
+
+    pub(super) fn interrupt(&self, informer: &Informer) {
+        if informer.is(Freshness::Current) {
+            self.set_freshness(informer, Freshness::Interrupted);
+        }
+    }
+
+    /// A node's watch publishes this as a change with no record, for those who wait for its pods.
+    fn set_freshness(&self, informer: &Informer, freshness: Freshness) {
+        let mut index = self.index.write();
+        if informer.is(Freshness::Closed) {
+            return;
+        }
+        *informer.freshness.lock() = freshness;
+        let is_current = freshness == Freshness::Current;
+        let Some(node) = &informer.node else { return index.replica.count_watch(informer.query.table, is_current) };
+        index.node_requests.set_current(node, is_current);
+        drop(index);
+        self.publish(Some(Change {
+            table: Table::NodePods,
+            key: Key::new(Kind::Pod, node, ""),
+            before: None,
+            after: None,
+        }));
+    }
+
+    /// Forgets the pods of a node whose watch is being closed.
+    pub(super) fn close(&self, informer: &Informer, node: &str) {
+        let mut index = self.index.write();
+        *informer.freshness.lock() = Freshness::Closed;
+        let keys: Vec<_> = index.node_pods.in_namespace(node).map(|(uid, _)| Key::new(Kind::Pod, node, uid)).collect();
+        for key in &keys {
+            index.set(Table::NodePods, key, None);
+        }
+        index.node_requests.forget(node);
+    }
+
+    fn publish(&self, change: Option<Change>) {
         if let Some((subscriber, change)) = self.subscriber.lock().as_ref().zip(change) {
             // The receiver is gone once this replica has stopped leading.
             let _ = subscriber.send(change);

@@ -5,6 +5,7 @@ pub mod connect;
 pub mod error;
 pub mod informers;
 pub mod live;
+pub mod node_watches;
 pub mod queries;
 pub mod requests;
 pub mod shared;

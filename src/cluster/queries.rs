@@ -37,7 +37,7 @@ pub fn full(config: &Config, table: Table) -> Query {
 pub fn watched(config: &Config) -> Vec<Query> {
     let has_loop = config.repair.mode != RepairMode::Off;
     let is_needed = |table: &Table| match table {
-        Table::Of(Kind::Pod | Kind::LimitRange) => false,
+        Table::Of(Kind::Pod | Kind::LimitRange) | Table::NodePods => false,
         Table::Of(Kind::ResourceQuota) | Table::EngineWorkloads(_) => config.protects_pods(),
         Table::Of(Kind::PriorityClass) => config.priority.enabled || config.affinity.enabled,
         Table::Of(Kind::Node) => has_loop || config.affinity.enabled,

@@ -20,7 +20,9 @@ use super::writer::{self, Writer};
 use crate::cluster::error::ApiError;
 use crate::cluster::informers::Informers;
 use crate::cluster::live::Live;
+use crate::cluster::node_watches::NodeWatches;
 use crate::cluster::shared::Readings;
+use crate::cluster::watch::Watcher;
 use crate::config::Config;
 use crate::metrics::Metrics;
 use crate::model::edit::Edit;
@@ -36,10 +38,13 @@ use crate::tasks::Tasks;
 /// A job's pods all ask the same, so a live answer serves them for this long.
 pub const ANSWER_LIFETIME: Duration = Duration::from_secs(3);
 
+const SYNC_POLL: Duration = Duration::from_millis(50);
+
 /// The parts that outlast a term of leadership.
 pub struct Replica {
     pub config: Arc<Config>,
     pub informers: Arc<Informers>,
+    pub node_watches: Arc<NodeWatches>,
     pub live: Arc<Live>,
     pub clock: Clock,
     pub lease: Arc<Lease>,
@@ -51,6 +56,7 @@ impl Replica {
     /// Starts contending for the lease, in a task of its own so that a busy loop cannot delay a renewal.
     pub fn start(
         live: Arc<Live>,
+        watcher: Watcher,
         informers: Arc<Informers>,
         clock: Clock,
         metrics: &Metrics,
@@ -59,10 +65,18 @@ impl Replica {
         let config = live.config.clone();
         let lease = Arc::new(Lease::new(live.api.client.clone(), &config.repair, clock));
         let shown = informers.clone();
-        tasks.spawn("the lease", lease.clone().contend(move |has_leader| shown.index.write().has_leader = has_leader));
+        let contender = lease.clone();
+        tasks.spawn("the lease", async move {
+            // A replica that cannot see the cluster must not keep one that can from leading.
+            while !shown.is_synced() {
+                tokio::time::sleep(SYNC_POLL).await;
+            }
+            contender.contend(move |has_leader| shown.index.write().replica.has_leader = has_leader).await;
+        });
+        let node_watches = Arc::new(NodeWatches::new(watcher));
         let metrics = RepairMetrics::new(metrics, &config.metrics);
         let writer = Writer::under(lease.clone(), live.api.client.clone());
-        Self { config, informers, live, clock, lease, writer, metrics }
+        Self { config, informers, node_watches, live, clock, lease, writer, metrics }
     }
 
     pub fn now(&self) -> Timestamp {
@@ -125,7 +139,7 @@ impl Context {
     pub async fn resolve<T>(&self, decide: impl Fn(&Facts) -> T) -> Result<T, ApiError> {
         let read = |lookup: Lookup| async move {
             match &lookup {
-                Lookup::Object(key) if self.is_watched(key) => Ok(Answer::Object(None)),
+                Lookup::Object(key) if self.is_watched(key) => Ok(Answer::Object(self.index().record(key))),
                 _ => self.answers.read(lookup.clone(), ANSWER_LIFETIME, self.live.read(&lookup)).await,
             }
         };

@@ -35,19 +35,18 @@ use std::rc::Rc;
 use std::time::Duration;
 use std::{future, iter};
 
+use context::{Context, Replica};
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
+use queue::{Queue, Request};
+use reconciler::{Error, Reconciler, Requeue};
+use round_robin::RoundRobin;
 use tokio::time::sleep;
 use tracing::{debug, warn};
 
 use crate::model::index::Change;
 use crate::model::kind::Key;
-use context::{Context, Replica};
-use queue::{Queue, Request};
-use reconciler::{Error, Reconciler, Requeue};
-use round_robin::RoundRobin;
 
-const SYNC_POLL: Duration = Duration::from_millis(50);
 /// After an outage or a conflict, the delay doubles from the first of these to the second.
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LAST_RETRY: Duration = Duration::from_secs(30);
@@ -57,9 +56,7 @@ const WATCH_RETRY: Duration = Duration::from_secs(1);
 pub async fn run(replica: &Rc<Replica>, make_reconcilers: impl Fn(&Context) -> Vec<Box<dyn Reconciler + '_>>) {
     let lead = async || {
         let _leading = replica.metrics.leading();
-        while !replica.informers.is_synced() {
-            sleep(SYNC_POLL).await;
-        }
+
         let queue = Queue::default();
         let context = Context::new(replica.clone(), queue.waker());
         let mut reconcilers = make_reconcilers(&context);

@@ -69,6 +69,11 @@ impl KeyState for Vec<StatusGuard> {
 pub struct PerKey<S>(RefCell<HashMap<Key, S>>);
 
 impl<S: KeyState> PerKey<S> {
+    /// Returns whether something is remembered of a key that is not being reconciled.
+    pub fn has(&self, key: &Key) -> bool {
+        self.0.borrow().contains_key(key)
+    }
+
     /// Calls `run` with a key's state. The queue never has two runs of one key at once.
     pub async fn with<T>(&self, key: &Key, run: impl AsyncFnOnce(&mut S) -> T) -> T {
         let mut state = self.0.borrow_mut().remove(key).unwrap_or_default();

@@ -47,18 +47,6 @@ pub mod validation;
 
 use std::rc::Rc;
 
-use crate::config::Config;
-use crate::controller;
-use crate::controller::context::{Context, Replica};
-use crate::controller::reconciler::Reconciler;
-use crate::model::index::Index;
-use crate::model::stored::ledger::ClassStop;
-use crate::model::text::message;
-use crate::model::well_known;
-use crate::rules::case::{CachePart, Case, RuleContext, Subject};
-use crate::rules::finding::Finding;
-use crate::rules::reason::Reason;
-use crate::rules::verdict::Verdict;
 use affinity::reconciler::gates;
 use affinity::warnings;
 use health::reconciler::{failures, mounts, outages};
@@ -68,6 +56,21 @@ use node_labels::catalog::Catalog;
 use owners::orphans;
 use rollout::reconciler::context::{PausedRollouts, RolloutContext};
 use rollout::reconciler::{classes, resume, workloads};
+
+use crate::config::Config;
+use crate::controller;
+use crate::controller::context::{Context, Replica};
+use crate::controller::reconciler::Reconciler;
+use crate::metrics::Metrics;
+use crate::model::index::Index;
+use crate::model::stored::ledger::ClassStop;
+use crate::model::text::message;
+use crate::model::well_known;
+use crate::rules::case::{CachePart, Case, RuleContext, Subject};
+use crate::rules::finding::Finding;
+use crate::rules::reason::Reason;
+use crate::rules::verdict::Verdict;
+use crate::tasks::Tasks;
 
 /// Finds every workload, right or wrong, and the pods and nodes that are wrong. Only commands look at so much at once.
 ///
@@ -144,7 +147,9 @@ pub struct Repairer {
 }
 
 impl Repairer {
-    pub fn new(replica: Replica) -> Self {
+    /// Starts what runs on every replica, whether or not it leads.
+    pub fn start(replica: Replica, metrics: &Metrics, tasks: &mut Tasks) -> Self {
+        tasks.spawn("the backstop for gates", affinity::reconciler::backstop::Backstop::new(&replica, metrics).run());
         Self { replica: replica.into(), paused: PausedRollouts::default() }
     }
 

@@ -24,7 +24,7 @@ pub struct Wants {
     /// The DataLoads that it waits for.
     pub loads: Vec<Name>,
     pub skips_precheck: bool,
-    /// The pod's own patience, in seconds, which keeps a watched pod small.
+    /// The pod's own patience, in milliseconds, which keeps a watched pod small.
     patience: Option<u32>,
 }
 
@@ -40,13 +40,18 @@ impl Wants {
             skips_precheck: pod.annotation_is_true(SKIP_PRECHECK),
             patience: pod
                 .annotation(well_known::PATIENCE)
-                .and_then(|text| duration::parse(&text)?.as_secs().try_into().ok()),
+                .and_then(|text| duration::parse(&text)?.as_millis().try_into().ok()),
         }
     }
 
     /// Returns the patience that the pod's annotation sets, if it has one that can be read.
     pub fn patience(&self) -> Option<Duration> {
-        self.patience.map(|seconds| Duration::from_secs(seconds.into()))
+        self.patience.map(|length| Duration::from_millis(length.into()))
+    }
+
+    /// Returns how long the pod itself waits for room. Under Kueue, the annotation is for its Workload.
+    pub fn patience_for_room(&self, is_managed_by_kueue: bool) -> Option<Duration> {
+        if is_managed_by_kueue { None } else { self.patience().filter(|patience| !patience.is_zero()) }
     }
 
     pub fn requires(&self, name: &str) -> bool {

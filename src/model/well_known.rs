@@ -47,6 +47,8 @@ pub const WAIT_FOR: &str = "penstock.dev/wait-for";
 pub const PATIENCE: &str = "penstock.dev/patience";
 /// This annotation of one of Kueue's Workloads records what penstock is doing with it.
 pub const QUEUE: &str = "penstock.dev/queue";
+/// This annotation of a pod names the node that penstock has nominated, as opposed to one that the scheduler has.
+pub const NOMINATED: &str = "penstock.dev/nominated";
 /// This scheduling gate holds a pod back until its datasets are ready.
 pub const GATE: &str = "penstock.dev/dataset";
 /// penstock's own writes name this field manager.

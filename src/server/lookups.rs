@@ -70,7 +70,7 @@ impl Lookups {
         match lookup {
             Lookup::Object(key) => self.object(&tenant, key, arrived).await.map(Answer::Object),
             Lookup::Gang(gang) => self.gang(&tenant, gang, arrived).await.map(Answer::Gang),
-            Lookup::MemoryPolicy(_) => self.read(&tenant, self.live.read(lookup), |_| true).await.result,
+            Lookup::MemoryPolicy(_) => self.read(&tenant, Box::pin(self.live.read(lookup)), |_| true).await.result,
         }
     }
 

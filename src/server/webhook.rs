@@ -43,6 +43,7 @@ impl Webhook {
 
     pub(super) fn begin_draining(&self) {
         self.draining.store(true, Ordering::Relaxed);
+        self.informers.index.write().replica.is_stopping = true;
     }
 
     pub(super) fn is_draining(&self) -> bool {

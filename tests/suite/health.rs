@@ -142,3 +142,17 @@ fn caches_shows_what_is_cached_and_whether_it_can_all_be() {
     let row: Vec<_> = said.lines().nth(1).unwrap().split_whitespace().collect();
     assert_eq!(row[3..], ["-", "0/0", "20%", "87.5%", "0", "-", "8Gi", "-", "8692Mi", "500Mi", "-"]);
 }
+
+#[test]
+fn a_new_leader_finds_a_dead_mount_on_a_node_whose_last_fuse_pod_is_gone_and_then_lists_nothing() {
+    let cluster = Cluster::start();
+    create_all(&cluster, &cached("images"));
+    let mounted = labelled(node_in("n1", "a", &["images"]), "fluid.io/f-ml-images", "true");
+    let runtime = cluster.get(&cached("images")[1]);
+    let daemon_set = with(engine_workload(&runtime, &part("fuse")), &json!({"kind": "DaemonSet"}));
+    create_all(&cluster, &[mounted, daemon_set, part("master"), part("worker"), job("train", 2)]);
+    let _penstock = protect(&cluster, &json!({}));
+    cluster.is_told("MountDead", "Node n1 has no FUSE pod of Dataset ml/images");
+    let lists = cluster.count_requests("list", "pods");
+    testbed::throughout(4, "no pods are listed", || cluster.count_requests("list", "pods") == lists);
+}

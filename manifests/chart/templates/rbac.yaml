@@ -64,6 +64,16 @@ rules:
     resources: [pods/status]
     verbs: [patch]
   {{- end }}
+  {{- if and $places $loop }}
+  # A node is nominated only where the pod's other volumes can be used.
+  - apiGroups: [""]
+    resources: [persistentvolumes]
+    verbs: [get]
+  {{- end }}
+  # A kind that is not installed is listed once its CRD appears.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [watch]
   {{- if or $places $loop }}
   - apiGroups: [""]
     resources: [nodes]

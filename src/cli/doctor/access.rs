@@ -53,6 +53,7 @@ fn needed(config: &Config) -> BTreeSet<Right> {
             need(&["patch"], kind.group(), kind.plural(), &namespace);
         }
         if table == Table::GatedPods && config.places_pods() {
+            need(&["get"], "", "persistentvolumes", "");
             need(&["patch"], "", "pods/status", &namespace);
         }
         let resizes = table == Table::CachePods && config.repair.in_place && config.sizes_caches()
@@ -65,6 +66,7 @@ fn needed(config: &Config) -> BTreeSet<Right> {
             need(&["patch"], kind.group(), kind.plural(), &namespace);
         }
     }
+    need(&["watch"], "apiextensions.k8s.io", "customresourcedefinitions", "");
     if config.headroom.mode == HeadroomMode::Enforce {
         need(&["list"], "", Kind::LimitRange.plural(), "");
     }

@@ -87,8 +87,8 @@ pub fn describe(
     let ours = AddedTerms::from_pod(pod.meta, pod.spec);
     let is_certain = knowledge.is_certain();
     let desired = terms::gather(&config.affinity, &usage, &mut Verdict::default());
-    let for_room = nomination::patience(&wants, kueue::manages(pod.meta))
-        .map(|it| nomination::describe(context, &usage, it).into());
+    let for_room =
+        wants.patience_for_room(kueue::manages(pod.meta)).map(|it| nomination::describe(context, &usage, it).into());
     let mut placement = Placement {
         datasets: (usage.mounted.iter())
             .map(|mounted| DatasetUse {

@@ -11,6 +11,7 @@ use crate::cli::error::CommandError;
 use crate::features::health::cache::{Fault, Part};
 use crate::json::view::{Meta, Object, Spec, WorkloadView};
 use crate::model::index::query::{Query, UNFINISHED};
+use crate::model::index::unscheduled::Unscheduled;
 use crate::model::kind::Kind;
 use crate::model::kubernetes::node_facts::NodeFacts;
 use crate::model::kueue::{self, WORKLOAD_ANNOTATION};
@@ -109,6 +110,11 @@ async fn explain_with(
     let mut summary = summarize(explainer, text).await?;
     let (meta, spec, scheduling) = parse(text)?;
     let mut pending = None;
+    if let Some(node) = Unscheduled::from_pod(&meta, &spec, text).and_then(|pod| pod.nominated) {
+        summary.placement.notes.push(format!(
+            "penstock has nominated node {node}, where the scheduler keeps room for it for a few seconds"
+        ));
+    }
     let mut faults = Vec::new();
     if !summary.has_ended() {
         let Placement { datasets, awaited, .. } = &mut summary.placement;

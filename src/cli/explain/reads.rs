@@ -11,6 +11,7 @@ use crate::json::view::Spec;
 use crate::model::fluid::dataset::Binding;
 use crate::model::fluid::keys;
 use crate::model::fluid::runtimes::kind::RuntimeKind;
+use crate::model::index::node_pods::ClaimMount;
 use crate::model::index::query::Query;
 use crate::model::index::table::Table;
 use crate::model::index::{Index, locality, pod_status, users};
@@ -36,7 +37,9 @@ pub async fn follow(
         }
     }
     let check = |index: &Index| -> Vec<(Key, Fault)> {
-        let mounts = mount::pod_mounts(index, namespace, spec, pod_status::mounted_by(text)).into_iter();
+        let mounts =
+            mount::pod_mounts(index, namespace, &spec.node_name, &ClaimMount::all(spec), pod_status::mounted_by(text))
+                .into_iter();
         let of = |(dataset, mount): (Key, mount::Mount)| {
             let faults = health::check(index, &dataset, Some(&mount).filter(|mount| !mount.node.is_empty()));
             faults.into_iter().map(move |fault| (dataset.clone(), fault))

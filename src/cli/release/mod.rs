@@ -12,6 +12,7 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
 use parking_lot::RwLock;
+use paused::Paused;
 use tokio::time::{Instant, sleep};
 
 use super::error::CommandError;
@@ -33,7 +34,6 @@ use crate::model::kubernetes::names;
 use crate::model::well_known;
 use crate::rules::case::{RuleContext, Source};
 use crate::rules::facts::Facts;
-use paused::Paused;
 
 #[derive(clap::Args)]
 pub struct ReleaseArgs {
@@ -188,7 +188,7 @@ async fn try_release(client: &LiveClient<'_>, key: &Key) -> Result<Option<String
     Ok(Some(match ungate::remove_gate(client, key, When::Always).await? {
         GateRemoval::Done(waiting, _) if waiting.is_over() => "was ungated".into(),
         GateRemoval::Done(waiting, _) => format!("was ungated, although {waiting}"),
-        GateRemoval::Withdrawn => "is no longer nominated to a node that it cannot use".into(),
+        GateRemoval::Withdrawn => "is no longer nominated to a node".into(),
         _ => "is no longer gated".into(),
     }))
 }

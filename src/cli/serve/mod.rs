@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use kube::Client;
+use logging::LogFormat;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::{error, info, warn};
@@ -33,7 +34,6 @@ use crate::server::lookups::Lookups;
 use crate::server::webhook::Webhook;
 use crate::server::{self, Listeners};
 use crate::tasks::Tasks;
-use logging::LogFormat;
 
 #[derive(clap::Args)]
 pub struct ServeArgs {
@@ -141,10 +141,12 @@ impl Backend {
     fn from_cluster(client: Client, config: &Arc<Config>, metrics: &Metrics, tasks: &mut Tasks) -> Self {
         let live = Arc::new(Live::new(client, config.clone()));
         let informers = Arc::new(Informers::watching(queries::watched(config), metrics));
-        watch::start(&live.api, &informers, config.watch.timeout, metrics, tasks);
+        let watcher = watch::start(&live.api, &informers, config.watch.timeout, metrics, tasks);
         let has_loop = config.repair.mode != RepairMode::Off;
-        let repairer = has_loop
-            .then(|| Repairer::new(Replica::start(live.clone(), informers.clone(), Timestamp::now, metrics, tasks)));
+        let repairer = has_loop.then(|| {
+            let replica = Replica::start(live.clone(), watcher, informers.clone(), Timestamp::now, metrics, tasks);
+            Repairer::start(replica, metrics, tasks)
+        });
         Self { lookups: Some(Lookups::new(live, informers.clone(), metrics)), informers, repairer }
     }
 

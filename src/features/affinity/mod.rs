@@ -10,12 +10,15 @@
 //! [`mounts`] sets mount propagation, and [`placeholders`] places a YuniKorn gang. [`warnings`] and [`hints`] only say
 //! what will not work.
 //!
-//! **In the loop**, `reconciler::gates` watches each gated pod. Once its data is ready, `reconciler::nominate` picks a
-//! cache node with room, and `reconciler::ungate` adds the pod's terms and removes the gate.
+//! **In the loop**, `reconciler::gates` watches each gated pod. Once its data is ready, `reconciler::nominate` finds a
+//! cache node with room, for which pods wait in one [`line`]. The gate is then removed. A pod that waited for a dataset
+//! gets its terms in the same patch, from `reconciler::ungate`. On every replica, `reconciler::backstop` removes a gate
+//! that was only for a nomination, if the leader has not.
 
 pub mod datasets;
 pub mod editor;
 pub mod hints;
+pub mod line;
 pub mod mounts;
 pub mod nomination;
 pub mod placeholders;
@@ -26,6 +29,11 @@ mod tests;
 pub mod waiting;
 pub mod warnings;
 
+use datasets::{OptedInBy, PodDatasets, Unready};
+use editor::{AffinityEditor, Stage};
+use terms::DesiredAffinity;
+use waiting::Waiting;
+
 use crate::model::edit::Edit;
 use crate::model::opt_in::OptIn;
 use crate::model::text::message;
@@ -35,10 +43,6 @@ use crate::rules::case::{Case, Shape, Subject};
 use crate::rules::facts::MAX_LOOKUPS;
 use crate::rules::reason::Reason;
 use crate::rules::verdict::Verdict;
-use datasets::{OptedInBy, PodDatasets, Unready};
-use editor::{AffinityEditor, Stage};
-use terms::DesiredAffinity;
-use waiting::Waiting;
 
 pub fn decide(case: &Case) -> Verdict {
     let Case { context, subject, .. } = case;

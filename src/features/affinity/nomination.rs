@@ -3,7 +3,11 @@
 //! In a large cluster the scheduler scores only a sample of the nodes, which often holds none of a cache's. But it
 //! tries a pod's `status.nominatedNodeName` first, and carries on as usual if the pod does not fit there. That field
 //! cannot be set as a pod is created, so admission gates the pod, and the leader nominates a node and removes the gate.
+//!
+//! A preference must cost a pod nothing. So a pod is gated only while its cache may have room and this replica could
+//! remove the gate, which `reconciler::backstop` does after two seconds if the leader has not.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,22 +22,32 @@ use crate::model::fluid::dataset::Binding;
 use crate::model::fluid::keys;
 use crate::model::fluid::role::Role;
 use crate::model::index::Index;
+use crate::model::index::links::Link;
+use crate::model::index::replica::ReplicaState;
 use crate::model::index::store::RecordStore;
+use crate::model::index::table::Table;
 use crate::model::index::unscheduled::Fit;
+use crate::model::kind::Key;
 use crate::model::kind::Kind;
 use crate::model::kubernetes::node_facts::NodeFacts;
 use crate::model::kubernetes::totals::Room;
 use crate::model::text::{self, Message, message};
 use crate::model::wants::{MAX_KEPT, Wants};
 use crate::model::{kueue, well_known};
+use crate::rules::case::Subject;
 use crate::rules::case::{Case, RuleContext, Source};
 use crate::rules::reason::Reason;
 use crate::rules::verdict::{Note, Verdict};
 
 /// The scheduler scores every node of a cluster that has no more than this.
 const MAX_FULLY_SCORED: usize = 100;
+/// A cache may have a thousand nodes, and one with room is enough.
+const WATCHED_AT_A_TIME: usize = 8;
+/// A pod's search for room covers this many of its caches' nodes.
+const MAX_CANDIDATES: usize = 128;
 
 /// A node that a pod may run on, and that serves some of the caches that it prefers.
+#[derive(Clone)]
 pub struct Candidate {
     pub node: Arc<NodeFacts>,
     pub caches: usize,
@@ -44,11 +58,6 @@ fn preferred<'u>(context: &RuleContext, usage: &'u PodDatasets) -> impl Iterator
     let config = &context.config.affinity;
     let is_on = config.cache_locality && config.preferred.iter().any(|preference| preference.name == NODE_LOCALITY);
     usage.mounted.iter().filter(move |it| is_on && it.demand == Demand::Preferred && it.cache.labels_nodes())
-}
-
-/// Returns how long a pod waits for room. Under Kueue, the annotation is for its Workload.
-pub fn patience(wants: &Wants, is_managed_by_kueue: bool) -> Option<Duration> {
-    wants.patience().filter(|patience| !patience.is_zero() && !is_managed_by_kueue)
 }
 
 pub fn is_sampled(context: &RuleContext) -> bool {
@@ -69,25 +78,69 @@ pub fn gate(
     usage: &PodDatasets,
     verdict: &mut Verdict,
 ) -> Option<Note> {
-    let patience = patience(wants, kueue::manages(subject.meta));
+    let patience = wants.patience_for_room(kueue::manages(subject.meta));
     if preferred(context, usage).next().is_none() || patience.is_none() && !is_sampled(context) {
         return None;
     }
-    let has_leader = context.source == Source::Preview || context.facts.with_index(|index| index.has_leader);
-    let obstacle = (waiting::check_loop(context, Kind::Pod, subject.namespace).err().map(|it| it.to_string()))
-        .or_else(|| (!has_leader).then(|| "no replica leads".into()))
-        .or_else(|| (wants.claims.len() > MAX_KEPT).then(|| waiting::CannotGate::TooManyClaims.to_string()))
-        .or_else(|| Fit::from_pod(subject.meta, subject.spec).err().map(|it| it.to_string()));
-    let cause = match (obstacle, patience) {
-        (None, Some(patience)) => describe(context, usage, patience),
-        (None, None) => "for a moment, while a node of its cache is nominated".into(),
-        (Some(obstacle), Some(_)) => {
+    let cause = match (check_gate(context, subject, wants), patience) {
+        (Ok(_), Some(patience)) => describe(context, usage, patience),
+        (Ok(fit), None) if may_have_room(context, subject.namespace, usage, &fit) => {
+            "for a moment, while a node of its cache is nominated".into()
+        }
+        (Err(obstacle), Some(_)) => {
             verdict.note(Reason::CannotWait, message!("{} has no effect, because {obstacle}", well_known::PATIENCE));
             return None;
         }
-        (Some(_), None) => return None,
+        (_, None) => return None,
     };
     Some(waiting::gated(Reason::GatedForRoom, &cause))
+}
+
+/// Checks that a node can be nominated for the pod, and that its gate can be expected to go. The error follows
+/// "because".
+fn check_gate(context: &RuleContext, pod: &Subject, wants: &Wants) -> Result<Fit, String> {
+    waiting::check_loop(context, Kind::Pod, pod.namespace).map_err(|obstacle| obstacle.to_string())?;
+    if context.source != Source::Preview {
+        context.facts.with_index(|index| check_replica(&index.replica, pod.namespace))?;
+    }
+    if wants.claims.len() > MAX_KEPT {
+        return Err(waiting::CannotGate::TooManyClaims.to_string());
+    }
+    Fit::from_pod(pod.meta, pod.spec).map_err(|obstacle| obstacle.to_string())
+}
+
+fn check_replica(replica: &ReplicaState, namespace: &str) -> Result<(), &'static str> {
+    if !replica.has_leader {
+        Err("no replica leads")
+    } else if replica.is_stopping {
+        Err("the replica that reviewed it is stopping")
+    } else if !replica.is_current(Table::GatedPods) {
+        Err("penstock's watch of gated pods is failing")
+    } else if replica.cannot_ungate_in.contains(namespace) {
+        Err("penstock has recently failed to remove a gate in its namespace")
+    } else {
+        Ok(())
+    }
+}
+
+/// Returns whether some cache of the pod has more room than the pods that are already on their way there will take.
+/// A node whose pods are not being watched counts as empty, so that someone will look.
+fn may_have_room(context: &RuleContext, namespace: &str, usage: &PodDatasets, fit: &Fit) -> bool {
+    let empty = Room::new();
+    let has_room = |index: &Index, mounted: &Mounted| {
+        let Some(label) = mounted.cache.id().key(keys::CACHE_PREFIX) else { return false };
+        let claims = mounted.claims.iter().map(|claim| Key::new(Kind::Claim, namespace, claim));
+        let mut ahead = claims.flat_map(|claim| index.links.to(Link::Heading(claim)));
+        let nodes = index.nodes_with(&label).filter_map(|(_, node)| node.facts.as_ref());
+        nodes.filter(|node| fit.allows(node)).any(|node| {
+            let places = node.places_for(&fit.requests, index.node_requests.get(node.name()).unwrap_or(&empty));
+            let places = usize::try_from(places).unwrap_or(usize::MAX);
+            ahead.by_ref().take(places).count() < places
+        })
+    };
+    // A preview may not have listed the nodes.
+    context.source == Source::Preview
+        || context.facts.with_index(|index| preferred(context, usage).any(|mounted| has_room(index, mounted)))
 }
 
 /// Finds the nodes that are worth nominating, whether or not they have room now.
@@ -101,10 +154,12 @@ pub fn candidates(context: &RuleContext, usage: &PodDatasets, fit: &Fit) -> Vec<
             by_name.entry(node.name().to_owned()).or_insert(Candidate { node, caches: 0 }).caches += 1;
         }
     }
-    by_name
-        .into_values()
-        .filter(|it| fit.allows(&it.node) && required.iter().all(|term| meets(&it.node, term)))
-        .collect()
+    let allowed =
+        by_name.into_values().filter(|it| fit.allows(&it.node) && required.iter().all(|term| meets(&it.node, term)));
+    let mut candidates: Vec<_> = allowed.collect();
+    candidates.sort_by_key(|candidate| Reverse(candidate.caches));
+    candidates.truncate(MAX_CANDIDATES);
+    candidates
 }
 
 /// Returns the nodes of a cache whose workers are ready.
@@ -118,14 +173,27 @@ fn serving(index: &Index, Mounted { cache, .. }: &Mounted) -> Option<Vec<Arc<Nod
     Some(nodes)
 }
 
-/// Chooses the node with the most caches, and then with the most room. `taken` knows nothing of a node that is unread.
+/// Chooses the node with the most caches, and then with the most room. `taken` knows nothing of a node that is
+/// unwatched.
 pub fn choose<'c>(
     candidates: &'c [Candidate],
     wanted: &Room,
     taken: impl Fn(&str) -> Option<Room>,
-) -> Option<&'c NodeFacts> {
+) -> Option<&'c Candidate> {
     let with_places =
         candidates.iter().filter_map(|it| Some((it, it.node.places_for(wanted, &taken(it.node.name())?))));
     let best = with_places.filter(|(_, places)| *places > 0).max_by_key(|(it, places)| (it.caches, *places));
-    best.map(|(it, _)| &*it.node)
+    best.map(|(candidate, _)| candidate)
+}
+
+/// Returns the next few nodes whose pods are worth watching: the best of those that could beat the `chosen` one.
+pub fn worth_watching<'c>(
+    candidates: &'c [Candidate],
+    chosen: Option<&Candidate>,
+    is_known: impl Fn(&str) -> bool,
+) -> Vec<&'c str> {
+    let is_better = |candidate: &&Candidate| chosen.is_none_or(|chosen| chosen.caches < candidate.caches);
+    let mut unknown: Vec<_> = candidates.iter().filter(is_better).filter(|it| !is_known(it.node.name())).collect();
+    unknown.sort_by_key(|candidate| Reverse(candidate.caches));
+    unknown.into_iter().take(WATCHED_AT_A_TIME).map(|candidate| candidate.node.name()).collect()
 }

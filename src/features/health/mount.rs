@@ -8,16 +8,15 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::cache::{Cache, Fault, Part, is_up};
-use crate::json::view::Spec;
 use crate::model::fluid::csi;
 use crate::model::fluid::role::Role;
 use crate::model::index::cache_pod::CachePod;
 use crate::model::index::links::Link;
+use crate::model::index::node_pods::ClaimMount;
 use crate::model::index::pod_status::Run;
 use crate::model::index::{Index, users};
 use crate::model::kind::{Key, Kind};
 use crate::model::text::message;
-use crate::model::wants::MAX_KEPT;
 
 /// One pod's mount of one dataset.
 pub struct Mount<'a> {
@@ -32,21 +31,16 @@ pub struct Mount<'a> {
 pub fn pod_mounts<'a>(
     index: &Index,
     namespace: &str,
-    spec: &'a Spec,
+    node: &'a str,
+    claims: &[ClaimMount],
     since: Option<Timestamp>,
 ) -> Vec<(Key, Mount<'a>)> {
-    let mounts = spec.volumes.iter().filter_map(|volume| {
-        let dataset = users::dataset_of(index, namespace, &volume.persistent_volume_claim.as_ref()?.claim_name)?;
+    let mounts = claims.iter().filter_map(|ClaimMount { claim, propagates }| {
+        let dataset = users::dataset_of(index, namespace, claim)?;
         index.datasets.get(namespace, dataset)?;
-        let mut own = spec
-            .containers
-            .iter()
-            .flat_map(|container| container.volume_mounts.iter())
-            .filter(|it| it.name == volume.name);
-        let propagates = own.all(|mount| matches!(&*mount.mount_propagation, "HostToContainer" | "Bidirectional"));
-        Some((Key::new(Kind::Dataset, namespace, dataset), Mount { node: &spec.node_name, since, propagates }))
+        Some((Key::new(Kind::Dataset, namespace, dataset), Mount { node, since, propagates: *propagates }))
     });
-    mounts.take(MAX_KEPT).collect()
+    mounts.collect()
 }
 
 /// Returns whether Fluid's `FuseRecovery` is on, if its CSI plugin can be seen. A tenant can make a DaemonSet of the

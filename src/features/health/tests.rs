@@ -7,6 +7,7 @@ use crate::json;
 use crate::json::view::Object;
 use crate::model::fluid::role::Role;
 use crate::model::fluid::runtimes::kind::RuntimeKind;
+use crate::model::index::node_pods::ClaimMount;
 use crate::model::index::pod_status;
 use crate::testing::Fixture;
 
@@ -55,7 +56,9 @@ impl Cache {
         let text = self.reader.to_string();
         let spec = json::parse::<Object>(&text).unwrap().spec.unwrap();
         Fixture::new(&objects, &json!({})).with_index(|index| {
-            let (dataset, mount) = mount::pod_mounts(index, "ml", &spec, pod_status::mounted_by(&text)).remove(0);
+            let (dataset, mount) =
+                mount::pod_mounts(index, "ml", &spec.node_name, &ClaimMount::all(&spec), pod_status::mounted_by(&text))
+                    .remove(0);
             check(index, &dataset, Some(&mount))
                 .iter()
                 .map(|it| format!("{:?} {} {it}", it.part, it.stops_reads))

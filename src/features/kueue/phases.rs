@@ -46,7 +46,7 @@ pub enum Observation {
     DataMissing,
     /// The job prefers no cache, or may not be made to require one.
     NoPreference,
-    /// Someone else has deactivated it, or Kueue is backing off after an eviction.
+    /// Someone else has deactivated it, or Kueue has set it aside.
     Stopped,
     /// Kueue has refused its one try, or the time is up that began when it last became `Patient`.
     OutOfPatience,
@@ -152,7 +152,7 @@ impl<'a> Observed<'a> {
         match self.deadline(since) {
             _ if self.wait.as_ref().is_some_and(DataWait::goes_on) => Observation::DataMissing,
             None => Observation::NoPreference,
-            _ if status.is_inactive && self.wait.is_none() || status.is_backing_off => Observation::Stopped,
+            _ if status.is_inactive && self.wait.is_none() || status.is_set_aside => Observation::Stopped,
             Some(deadline) if self.trigger.now().is_some_and(|now| is_refused || deadline <= now) => {
                 Observation::OutOfPatience
             }

@@ -10,6 +10,7 @@ use crate::features::affinity::terms::{self, DesiredAffinity, Requirement};
 use crate::features::affinity::warnings;
 use crate::json::view::Spec;
 use crate::model::fluid::keys;
+use crate::model::index::links::Link;
 use crate::model::kubernetes::expression::Expression;
 use crate::model::kubernetes::node_facts::{NodeFacts, NodeFilter};
 use crate::model::kubernetes::taints::Toleration;
@@ -186,6 +187,8 @@ pub struct NodeRequirements {
     requests: Room,
     /// A node must be in one flavor of each of these resource groups.
     groups: Vec<Vec<NamedFlavor>>,
+    /// Kueue may give the pod set any of these.
+    flavors: Vec<NamedFlavor>,
 }
 
 impl NodeRequirements {
@@ -196,12 +199,16 @@ impl NodeRequirements {
         tolerations.extend(Toleration::of_resources(&requests));
         tolerations.extend(groups.iter().flatten().flat_map(|(_, flavor)| flavor.tolerations.clone()));
         // A scheduler's extender may grant a resource that no node lists. A queue does not count such a one.
-        requests.retain(|name, _| !name.contains('/') || queue.may_cover(name));
-        Self { filter: Some(filter).filter(NodeFilter::is_cheap), tolerations, requests, groups }
+        // Nor does a node list a resource that comes from a DeviceClass.
+        let is_listed =
+            |name: &str| context.facts.with_index(|index| index.links.to(Link::Offers(name.into())).next().is_some());
+        requests.retain(|name, _| !name.contains('/') || queue.may_cover(name) && is_listed(name));
+        let flavors = if spec.claims_devices() { queue.all_flavors(context) } else { groups.concat() };
+        Self { filter: Some(filter).filter(NodeFilter::is_cheap), tolerations, requests, groups, flavors }
     }
 
     pub fn flavors(&self) -> impl Iterator<Item = &NamedFlavor> {
-        self.groups.iter().flatten()
+        self.flavors.iter()
     }
 
     /// Returns how many of the pods these nodes could hold together.

@@ -23,6 +23,10 @@ pub struct Queue {
 /// A flavor, with its name. One that does not exist has no labels.
 pub type NamedFlavor = (String, Arc<Flavor>);
 
+fn named_flavor(context: &RuleContext, name: &str) -> NamedFlavor {
+    (name.into(), context.facts.flavor(name).unwrap_or_default())
+}
+
 impl Queue {
     pub fn find(context: &RuleContext, workload: &QueuedJob) -> Self {
         let found = context.facts.cluster_queue(workload.namespace, workload.queue);
@@ -33,8 +37,14 @@ impl Queue {
     pub fn flavors_for(&self, context: &RuleContext, requests: &Room) -> Vec<Vec<NamedFlavor>> {
         let groups = self.found.iter().flat_map(|queue| &queue.spec.resource_groups);
         let needed = groups.filter(|group| group.covered_resources.iter().any(|name| requests.contains_key(name)));
-        let look_up = |name: &String| (name.clone(), context.facts.flavor(name).unwrap_or_default());
-        needed.map(|group| group.flavors.iter().map(|flavor| look_up(&flavor.name)).collect()).collect()
+
+        needed.map(|group| group.flavors.iter().map(|flavor| named_flavor(context, &flavor.name)).collect()).collect()
+    }
+
+    /// Returns the flavors of every resource group. Only Kueue's configuration says which of them a device counts in.
+    pub fn all_flavors(&self, context: &RuleContext) -> Vec<NamedFlavor> {
+        let groups = self.found.iter().flat_map(|queue| &queue.spec.resource_groups);
+        groups.flat_map(|group| &group.flavors).map(|flavor| named_flavor(context, &flavor.name)).collect()
     }
 
     /// Returns whether Kueue counts a resource in this queue, as far as is known.
@@ -61,7 +71,10 @@ impl Queue {
 
     /// Returns whether some Workload holds quota of a flavor that this one could take from it.
     pub fn could_preempt(&self, context: &RuleContext, workload: &QueuedJob, flavor: &str) -> bool {
-        let sees_all = [Kind::KueueWorkload, Kind::ClusterQueue].map(|kind| context.config.watch.is_complete(kind, ""));
+        let sees_all = [Kind::KueueWorkload, Kind::ClusterQueue].map(|kind| {
+            context.config.watch.is_complete(kind, "")
+                && context.facts.with_index(|index| index.replica.is_current(kind))
+        });
         match &self.found {
             Some(queue) if queue.spec.preempts() => {
                 sees_all.contains(&false)

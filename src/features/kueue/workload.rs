@@ -37,7 +37,8 @@ pub struct Status {
     /// What penstock has recorded on it.
     pub stored: Option<QueueState>,
     pub requeued: Option<Timestamp>,
-    pub is_backing_off: bool,
+    /// Kueue is not considering the Workload, as during the backoff after an eviction.
+    pub is_set_aside: bool,
     pub has_been_active: bool,
 }
 
@@ -65,7 +66,7 @@ impl<'a> QueuedJob<'a> {
                 is_refused: kueue::is_refused(workload),
                 stored: QueueState::from_annotation(meta),
                 requeued: kueue::requeued_at(workload),
-                is_backing_off: kueue::is_backing_off(workload),
+                is_set_aside: kueue::is_backing_off(workload) || kueue::is_set_aside(workload),
                 has_been_active: kueue::has_been_active(workload),
             },
         }

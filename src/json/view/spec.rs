@@ -40,6 +40,9 @@ pub struct Spec<'a> {
     topology_spread_constraints: Option<&'a RawValue>,
     #[serde(skip_serializing)]
     resource_claims: Option<&'a RawValue>,
+    /// What the pod's RuntimeClass takes of its node.
+    #[serde(skip_serializing)]
+    pub overhead: Map<'a, &'a RawValue>,
     /// A workload's template stays as text, so that two versions can be compared in full.
     #[serde(skip_serializing)]
     pub template: Option<&'a RawValue>,
@@ -69,6 +72,11 @@ impl<'a> Spec<'a> {
 
     pub fn preferred_terms(&self) -> &[PreferredTerm<'a>] {
         self.node_affinity().map_or(&[], |affinity| &affinity.preferred)
+    }
+
+    /// Returns whether the pod asks for devices through Dynamic Resource Allocation.
+    pub fn claims_devices(&self) -> bool {
+        self.resource_claims.is_some_and(|claims| claims.get().contains('{'))
     }
 
     /// Returns whether more than a node's labels, taints and room decides if the pod should run there.

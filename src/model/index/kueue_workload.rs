@@ -138,6 +138,7 @@ fn spec_excerpt(spec: &Spec) -> Value {
     json!({
         "volumes": volumes.collect::<Value>(),
         "containers": [{"resources": {"requests": totals::requests(spec)}}],
+        "resourceClaims": spec.claims_devices().then(|| json!([{}])),
         "tolerations": spec.tolerations,
         "nodeSelector": spec.node_selector,
         "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": required}},

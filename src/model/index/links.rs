@@ -35,6 +35,12 @@ pub enum Link {
     Borrows(String),
     /// A pod that cannot be scheduled refers to its Kueue Workload.
     Stuck(Key),
+    /// A pod that has penstock's gate or its nomination refers to each of its claims.
+    Heading(Key),
+    /// A pod refers to this while it is gated only for a nomination.
+    GatedForHint,
+    /// A node refers to each extended resource that it offers, by name.
+    Offers(Box<str>),
 }
 
 /// Each link, paired with each object that has it.
@@ -93,6 +99,7 @@ fn links_of(key: &Key, record: &Record) -> Vec<Link> {
             .iter()
             .filter_map(|(key, value)| Label::parse(key, value).dataset_id())
             .map(Link::Advertised)
+            .chain(node.extended_resources.iter().cloned().map(Link::Offers))
             .collect(),
         Record::KueueWorkload(workload) => {
             let links = workload.quota.iter().flat_map(|Quota { queue, flavors, priority }| {
@@ -111,8 +118,18 @@ fn links_of(key: &Key, record: &Record) -> Vec<Link> {
                 .map(|flavor| Link::Borrows(flavor.name.clone()))
                 .collect()
         }
-        Record::Pod(pod) => pod.stuck_workload(&key.namespace).map(Link::Stuck).into_iter().collect(),
+        Record::Pod(pod) => {
+            let mut links = Vec::from_iter(pod.stuck_workload(&key.namespace).map(Link::Stuck));
+            if pod.consumer.as_ref().is_some_and(|consumer| consumer.unscheduled.is_some()) {
+                links.extend(
+                    pod.claims().iter().map(|claim| Link::Heading(Key::new(Kind::Claim, &key.namespace, claim))),
+                );
+            }
+            links.extend(pod.is_gated_for_hint().then_some(Link::GatedForHint));
+            links
+        }
         Record::Claim(_)
+        | Record::NodePod(_)
         | Record::Load(_)
         | Record::Class(_)
         | Record::LimitRange(_)

@@ -16,10 +16,12 @@ pub mod kueue_workload;
 pub mod links;
 pub mod locality;
 pub mod node;
+pub mod node_pods;
 pub mod pod;
 pub mod pod_status;
 pub mod query;
 pub mod record;
+pub mod replica;
 pub mod store;
 pub mod table;
 pub mod unscheduled;
@@ -27,6 +29,20 @@ pub mod users;
 pub mod workload;
 
 use std::sync::Arc;
+
+use cache_pod::{CachePod, KeyedPod};
+use finished_loads::FinishedLoads;
+use gangs::{GangPod, Gangs};
+use kueue_workload::KueueWorkload;
+use links::{Link, Links};
+use node::Node;
+use node_pods::{NodePod, NodeRequests};
+use pod::Pod;
+use record::Record;
+use replica::ReplicaState;
+use store::{RecordStore, Store};
+use table::Table;
+use workload::Workload;
 
 use super::fluid::class::Class;
 use super::fluid::csi::CsiPlugin;
@@ -43,17 +59,6 @@ use super::kubernetes::priority::PriorityClass;
 use super::kubernetes::totals::COMPUTE;
 use super::kueue::queues::{AdmissionCheck, ClusterQueue, Flavor, LocalQueue};
 use super::opt_in::NamespaceOptIn;
-use cache_pod::{CachePod, KeyedPod};
-use finished_loads::FinishedLoads;
-use gangs::{GangPod, Gangs};
-use kueue_workload::KueueWorkload;
-use links::{Link, Links};
-use node::Node;
-use pod::Pod;
-use record::Record;
-use store::{RecordStore, Store};
-use table::Table;
-use workload::Workload;
 
 /// A store for each [`Table`], and the lookups that would otherwise have to walk one.
 pub struct Index {
@@ -72,6 +77,7 @@ pub struct Index {
     pub pods: Store<Arc<Pod>>,
     pub gang_pods: Store<Arc<Pod>>,
     pub gated_pods: Store<Arc<Pod>>,
+    pub node_pods: Store<Arc<NodePod>>,
     pub opted_pods: Store<Arc<Pod>>,
     pub fluid_opted_pods: Store<Arc<Pod>>,
     pub namespaces: Store<NamespaceOptIn>,
@@ -86,8 +92,8 @@ pub struct Index {
     pub links: Links,
     pub gangs: Gangs,
     pub finished_loads: FinishedLoads,
-    /// Some replica holds the Lease and is renewing it, so a pod that is gated now will be reconciled at once.
-    pub has_leader: bool,
+    pub node_requests: NodeRequests,
+    pub replica: ReplicaState,
 }
 
 /// One object's change from one record to another. It has none while it does not exist.
@@ -134,6 +140,7 @@ macro_rules! store_of {
             Table::CsiPlugins => $($index)+.csi_plugins,
             Table::GangPods => $($index)+.gang_pods,
             Table::GatedPods => $($index)+.gated_pods,
+            Table::NodePods => $($index)+.node_pods,
             Table::OptedPods => $($index)+.opted_pods,
             Table::FluidOptedPods => $($index)+.fluid_opted_pods,
         }
@@ -165,13 +172,15 @@ impl Default for Index {
             pods: Store::new(Kind::Pod),
             gang_pods: Store::new(Kind::Pod),
             gated_pods: Store::new(Kind::Pod),
+            node_pods: Store::new(Kind::Pod),
             opted_pods: Store::new(Kind::Pod),
             fluid_opted_pods: Store::new(Kind::Pod),
             csi_plugins: Store::new(Kind::DaemonSet),
             links: Links::default(),
             gangs: Gangs::default(),
             finished_loads: FinishedLoads::default(),
-            has_leader: false,
+            node_requests: NodeRequests::default(),
+            replica: ReplicaState::default(),
         }
     }
 }
@@ -204,7 +213,13 @@ impl Index {
             return None;
         }
         self.links.update(key, before.as_ref(), after.as_ref());
-        if key.kind == Kind::DataLoad {
+        if table == Table::NodePods {
+            let [was, is] = [&before, &after].map(|record| match record {
+                Some(Record::NodePod(pod)) => Some(&**pod),
+                _ => None,
+            });
+            self.node_requests.update(&key.namespace, was, is);
+        } else if key.kind == Kind::DataLoad {
             let was_complete = matches!(&before, Some(Record::Load(load)) if load.phase == LoadPhase::Complete);
             self.finished_loads.set(&key.namespace, &key.name, was_complete && after.is_none());
         } else if key.kind == Kind::Namespace && after.is_none() {

@@ -28,6 +28,10 @@ pub struct Node {
     pub ignored: bool,
     /// What it offers of each resource in [`COMPUTE`].
     pub allocatable: [Option<Quantity>; 2],
+    /// The names of the resources with a slash, such as `nvidia.com/gpu`, that the node lists.
+    pub extended_resources: Box<[Box<str>]>,
+    /// Fluid has asked for a FUSE pod on the node.
+    pub has_fuse_label: bool,
     /// The node may have been under `MemoryPressure` up to this time, which is the end of time while it still is.
     pub pressed_until: Option<Timestamp>,
 }
@@ -45,6 +49,14 @@ impl Node {
         Ok(Self {
             pressed_until: pressure
                 .and_then(|it| if it.status == *"True" { Some(Timestamp::MAX) } else { it.last_transition_time }),
+            extended_resources: status
+                .allocatable
+                .iter()
+                .map(|(name, _)| name)
+                .filter(|name| name.contains('/'))
+                .map(Into::into)
+                .collect(),
+            has_fuse_label: meta.labels.iter().any(|(key, _)| key.starts_with(keys::FUSE_PREFIX)),
             handle: Handle::from_meta(meta),
             facts,
             labels: labels.map(|(key, value)| (key.to_owned(), value.to_string())).collect(),

@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use super::handle::Handle;
 use super::table::Table;
-use super::unscheduled::{self, Gated, Stuck};
+use super::unscheduled::{Stuck, Unscheduled};
 use crate::json::view::{Meta, Spec};
 use crate::json::{self, Text, Unreadable};
 use crate::model::gang::{self, Membership, Part};
@@ -33,7 +33,7 @@ pub struct Consumer {
     /// This is empty until the pod is scheduled.
     pub node: Box<str>,
     /// Only the table of gated pods keeps this.
-    pub gated: Option<Box<Gated>>,
+    pub unscheduled: Option<Box<Unscheduled>>,
     pub opt_in: OptIn,
     /// A member of a gang has this if penstock gave it some affinity, which its placeholders then need too.
     pub placed_group: Option<Box<str>>,
@@ -49,7 +49,7 @@ impl Consumer {
             stuck: may_be_stuck.then(|| Stuck::from_pod(meta, text)).flatten().map(Box::new),
             wants,
             node: (*spec.node_name).into(),
-            gated: None,
+            unscheduled: None,
             opt_in: OptIn::from_labels(meta),
             placed_group: placed_group(meta),
         })
@@ -115,11 +115,11 @@ impl Pod {
             }
             Table::GatedPods => {
                 let spec = json::parse_spec::<Spec>(text)?.unwrap_or_default();
-                let gated = Gated::from_pod(meta, &spec, text).map(Box::new);
-                if meta.is_deleting() || gated.is_none() && !unscheduled::has_stale_nomination(meta, &spec, text) {
+                let unscheduled = Unscheduled::from_pod(meta, &spec, text).map(Box::new);
+                if meta.is_deleting() || unscheduled.is_none() {
                     return Ok(None);
                 }
-                pod.consumer = Some(Consumer { gated, ..Consumer::project_bounded(meta, text)? }.into());
+                pod.consumer = Some(Consumer { unscheduled, ..Consumer::project_bounded(meta, text)? }.into());
             }
             Table::OptedPods | Table::FluidOptedPods => {
                 let consumer = Consumer::project_bounded(meta, text)?;
@@ -141,6 +141,13 @@ impl Pod {
 
     pub fn claims(&self) -> &[Name] {
         self.consumer.as_ref().map_or(&[], |consumer| &consumer.wants.claims)
+    }
+
+    /// Returns whether the pod waits for neither data nor room, and is gated only so that a node can be nominated.
+    pub fn is_gated_for_hint(&self) -> bool {
+        let Some(Consumer { wants, unscheduled: Some(pod), .. }) = self.consumer.as_deref() else { return false };
+        let is_patient = wants.patience_for_room(pod.is_managed_by_kueue).is_some();
+        pod.is_gated && pod.has_terms_and_no_other_gate && wants.loads.is_empty() && !is_patient
     }
 
     /// Returns the Kueue Workload whose quota the pod holds without being able to run.

@@ -6,7 +6,6 @@
 use serde_json::Value;
 
 use super::table::Table;
-use crate::model::kind::Kind;
 use crate::model::kubernetes::selector::Selector;
 
 /// This field selector leaves out the pods that have finished.
@@ -29,7 +28,7 @@ impl Query {
 
     /// Selects the unfinished pods of a node.
     pub fn pods_on(node: &str) -> Self {
-        Self::new(Kind::Pod.into()).with_fields(&format!("spec.nodeName={node}")).with_fields(UNFINISHED)
+        Self::new(Table::NodePods).with_fields(&format!("spec.nodeName={node}")).with_fields(UNFINISHED)
     }
 
     pub fn within(self, namespace: &str) -> Self {

@@ -1,13 +1,14 @@
 //! An object of any kind, reduced to what penstock needs of it.
 
-use get_size2::GetSize;
 use std::sync::Arc;
 
+use get_size2::GetSize;
 use serde::Deserialize;
 
 use super::cache_pod::CachePod;
 use super::kueue_workload::KueueWorkload;
 use super::node::Node;
+use super::node_pods::NodePod;
 use super::pod::Pod;
 use super::table::Table;
 use super::workload::Workload;
@@ -40,6 +41,7 @@ pub enum Record {
     Workload(Arc<Workload>),
     CachePod(Arc<CachePod>),
     Pod(Arc<Pod>),
+    NodePod(Arc<NodePod>),
     Node(Arc<Node>),
     LimitRange(LimitRange),
     ResourceQuota(Arc<ResourceQuota>),
@@ -101,7 +103,7 @@ projections!(Namespace: NamespaceOptIn, KueueWorkload: Arc<KueueWorkload>, Local
 
 projections!(ClusterQueue: Arc<ClusterQueue>, Flavor: Arc<Flavor>, AdmissionCheck: AdmissionCheck);
 
-projections!(PriorityClass: PriorityClass, CsiPlugin: CsiPlugin);
+projections!(PriorityClass: PriorityClass, CsiPlugin: CsiPlugin, NodePod: Arc<NodePod>);
 
 /// An object's text with its metadata read, which is enough to name it if the rest cannot be.
 pub struct Stored<'a> {
@@ -125,6 +127,7 @@ impl<'a> Stored<'a> {
         let Self { meta, text } = self;
         Ok(Some(match table.kind() {
             _ if table == Table::CsiPlugins => Record::CsiPlugin(CsiPlugin::project(text)?),
+            _ if table == Table::NodePods => Record::NodePod(NodePod::project(meta, text)?.into()),
             Kind::Claim => Record::Claim(Claim::project(meta)),
             Kind::Dataset => Record::Dataset(Dataset::project(meta, text)?.into()),
             Kind::DataLoad => Record::Load(DataLoad::project(text)?.into()),

@@ -18,8 +18,10 @@ pub enum Table {
     CsiPlugins,
     /// The pods that may be a gang's originator, and the placeholders that lack their owner.
     GangPods,
-    /// The pods that have penstock's scheduling gate, whatever their labels, or a nomination that must be withdrawn.
+    /// The pods that have penstock's scheduling gate or its nomination, whatever their labels.
     GatedPods,
+    /// The pods of the nodes that someone has asked about. Each such node has a watch of its own.
+    NodePods,
     /// The unfinished pods that have penstock's opt-in label.
     OptedPods,
     /// Those that have only Fluid's. A selector cannot say "or", so they have a watch of their own.
@@ -37,6 +39,7 @@ impl Table {
         if kind == RuntimeKind::Cache { Self::CachePods } else { Self::EnginePods }
     }
 
+    /// Returns every table but [`Self::NodePods`], which no query fills as a whole.
     pub fn all() -> impl Iterator<Item = Self> {
         Kind::all()
             .map(Self::Of)
@@ -64,6 +67,7 @@ impl Table {
             Self::CsiPlugins => "csi-plugin",
             Self::GangPods => "gang-pods",
             Self::GatedPods => "gated-pods",
+            Self::NodePods => "node-pods",
             Self::OptedPods => "opted-in-pods",
             Self::FluidOptedPods => "fluid-opted-in-pods",
         }

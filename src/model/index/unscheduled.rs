@@ -46,25 +46,38 @@ impl<'a> Status<'a> {
     }
 }
 
-/// A pod that has penstock's scheduling gate. It has enough to ungate most pods without reading them again.
+/// A pod that has penstock's scheduling gate or its nomination. This is enough to ungate most pods without a read.
 #[derive(Debug, PartialEq, Eq)]
-pub struct Gated {
+pub struct Unscheduled {
+    pub is_gated: bool,
     /// This is missing if it is not for penstock to choose the pod's node.
     pub fit: Option<Fit>,
-    /// The pod has its terms already, and no other gate.
-    pub needs_only_release: bool,
-    pub is_nominated: bool,
-    /// Kueue has admitted its job, so it has had its patience.
+    pub has_terms_and_no_other_gate: bool,
+    /// penstock has nominated this node. A node that the scheduler has nominated does not count.
+    pub nominated: Option<Box<str>>,
+    /// The scheduler has tried the pod, and has found no node.
+    pub is_unschedulable: bool,
+    pub priority: i32,
     pub is_managed_by_kueue: bool,
 }
 
-impl Gated {
+impl Unscheduled {
     pub fn from_pod(meta: &Meta, spec: &Spec, text: &str) -> Option<Self> {
-        spec.gate(well_known::GATE)?;
-        Some(Self {
+        let is_gated = spec.gate(well_known::GATE).is_some();
+        let recorded = meta.annotation(well_known::NOMINATED);
+        if !is_gated && recorded.is_none() || !spec.node_name.is_empty() {
+            return None;
+        }
+        let status = Status::parse(text);
+        let nominated = recorded.filter(|node| !node.is_empty() && status.nominated_node_name == **node);
+        (is_gated || nominated.is_some()).then(|| Self {
+            is_gated,
             fit: Fit::from_pod(meta, spec).ok(),
-            needs_only_release: spec.scheduling_gates.len() == 1 && meta.annotations.get(well_known::TERMS).is_some(),
-            is_nominated: !Status::parse(text).nominated_node_name.is_empty(),
+            has_terms_and_no_other_gate: spec.scheduling_gates.len() == 1
+                && meta.annotations.get(well_known::TERMS).is_some(),
+            nominated: nominated.map(|node| (*node).into()),
+            is_unschedulable: status.refusal().is_some(),
+            priority: spec.priority.unwrap_or_default(),
             is_managed_by_kueue: kueue::manages(meta),
         })
     }
@@ -117,22 +130,11 @@ impl Fit {
         }
     }
 
-    /// Returns whether the pod could run on the node if that were empty.
+    /// Returns whether the scheduler would gladly put the pod on the node if that were empty.
     pub fn allows(&self, node: &NodeFacts) -> bool {
         node.passes(&self.filter)
-            && node.untolerated(&self.tolerations).next().is_none()
+            && node.unwelcome(&self.tolerations).next().is_none()
             && node.places_for(&self.requests, &Room::new()) > 0
-    }
-}
-
-/// Returns whether a pod keeps a nomination of penstock's although the scheduler has found no node for it. The
-/// scheduler leaves room for a nominated pod, and withdraws the nomination itself only from one that may preempt.
-pub fn has_stale_nomination(meta: &Meta, spec: &Spec, text: &str) -> bool {
-    let is_ours =
-        spec.preemption_policy.as_deref() == Some("Never") && meta.annotations.get(well_known::TERMS).is_some();
-    is_ours && Fit::from_pod(meta, spec).is_ok() && {
-        let status = Status::parse(text);
-        !status.nominated_node_name.is_empty() && status.refusal().is_some()
     }
 }
 

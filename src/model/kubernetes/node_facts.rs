@@ -19,8 +19,7 @@ pub struct NodeFacts {
 
 impl NodeFacts {
     pub fn from_node(meta: &Meta, NodeView { spec, status }: &NodeView) -> Self {
-        let taints =
-            spec.iter().flat_map(|spec| spec.taints.iter()).filter(|taint| taint.effect != *"PreferNoSchedule");
+        let taints = spec.iter().flat_map(|spec| spec.taints.iter());
         let taints =
             taints.map(|it| Taint { key: (*it.key).into(), value: (*it.value).into(), effect: (*it.effect).into() });
         let cordon = spec.iter().filter(|spec| spec.unschedulable == Some(true)).map(|_| Taint::cordon());
@@ -57,6 +56,11 @@ impl NodeFacts {
 
     /// Returns the taints that keep the pod off the node.
     pub fn untolerated<'n>(&'n self, tolerations: &'n [Toleration]) -> impl Iterator<Item = &'n Taint> {
+        self.unwelcome(tolerations).filter(|taint| *taint.effect != *"PreferNoSchedule")
+    }
+
+    /// Returns those taints, and the ones that only make the scheduler avoid the node.
+    pub fn unwelcome<'n>(&'n self, tolerations: &'n [Toleration]) -> impl Iterator<Item = &'n Taint> {
         self.taints.iter().filter(|taint| !tolerations.iter().any(|toleration| toleration.tolerates(taint)))
     }
 

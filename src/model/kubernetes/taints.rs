@@ -10,7 +10,7 @@ use crate::json::view::Spec;
 /// A pod with more tolerations is taken to tolerate everything, so that judging it stays cheap.
 const MAX_TOLERATIONS: usize = 64;
 
-/// A taint that keeps pods off its node.
+/// A taint of a node.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Taint {
     pub key: Box<str>,

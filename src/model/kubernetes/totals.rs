@@ -80,6 +80,10 @@ pub fn requests(spec: &Spec) -> Room {
     let resources: BTreeSet<_> = entries.map(|(name, _)| name).filter(|name| names::is_label_key(name)).collect();
     let mut room: Room =
         resources.into_iter().take(MAX_RESOURCES).map(|name| (name.into(), pod_request(spec, name))).collect();
+    for (name, raw) in spec.overhead.iter().filter(|(name, _)| COMPUTE.contains(name)) {
+        let amount = room.entry(name.into()).or_default();
+        *amount = *amount + Quantity::from_json(raw).unwrap_or_default();
+    }
     room.insert("pods".into(), Quantity::thousandths(1000));
     room.retain(|_, amount| *amount > Quantity::ZERO);
     room

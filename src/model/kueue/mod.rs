@@ -45,11 +45,24 @@ pub fn has_been_active(workload: &WorkloadView) -> bool {
     was_evicted || workload.is("DeactivationTarget")
 }
 
-/// Returns whether Kueue has looked at a Workload as it is now, and has given it no quota.
+/// Returns the reason why Kueue has given no quota to a Workload as it is now, if it has said.
+fn refusal<'w>(workload: &'w WorkloadView) -> Option<&'w str> {
+    let answer = workload.condition("QuotaReserved")?;
+    let is_current = answer.observed_generation >= workload.metadata.generation;
+    (is_current && !workload.is("QuotaReserved") && answer.reason != *"PendingEvaluation").then_some(&answer.reason)
+}
+
+/// Returns whether Kueue is not considering a Workload, for a reason that has nothing to do with room: it is gated, its
+/// queue is missing or stopped, or other jobs' pods must get ready first.
+pub fn is_set_aside(workload: &WorkloadView) -> bool {
+    const REASONS: [&str; 7] =
+        ["AdmissionGated", "Inadmissible", "Misconfigured", "OnHold", "Suspended", "Waiting", "WaitingForPodsReady"];
+    refusal(workload).is_some_and(|reason| REASONS.contains(&reason))
+}
+
+/// Returns whether Kueue has looked for room for a Workload as it is now, and has found none.
 pub fn is_refused(workload: &WorkloadView) -> bool {
-    let answer = workload.condition("QuotaReserved").filter(|answer| answer.reason != *"PendingEvaluation");
-    let is_current = answer.is_some_and(|answer| answer.observed_generation >= workload.metadata.generation);
-    is_current && !workload.is("QuotaReserved")
+    refusal(workload).is_some() && !is_set_aside(workload)
 }
 
 /// Returns whether a pod belongs to a job that Kueue queues.

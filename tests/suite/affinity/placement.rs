@@ -149,3 +149,19 @@ fn a_new_leader_lets_a_thousand_pods_go_within_a_minute() {
     let pods = cluster.list("/api/v1/namespaces/ml/pods");
     assert!(pods.iter().all(|pod| gates(pod).is_empty() && required_keys(pod) == ["fluid.io/s-ml-images"]));
 }
+
+#[test]
+fn a_pod_that_skips_the_precheck_of_one_dataset_still_finds_another_that_is_bound() {
+    let cluster = Cluster::start();
+    let [early, runtime, claim] = cached("early");
+    create_all(&cluster, &[with(early, &json!({"status": {"phase": "NotBound"}})), runtime, claim]);
+    create_all(&cluster, &cached("images"));
+    let load = cluster.create(&data_load("warm", "Executing"));
+    let _penstock = protect(&cluster, &json!({}));
+    let skips = json!({"metadata": {"annotations": {"sidecar.fluid.io/skip-precheck": "true"}}});
+    let pod = waiting_for(requiring(reader("train", &["early", "images"]), "images"), "warm");
+    let pod = cluster.create(&with(pod, &skips));
+    assert_eq!(gates(&pod), [GATE]);
+    cluster.set_status(&load, &json!({"phase": "Complete"}));
+    eventually("it is ungated", || gates(&cluster.get(&pod)).is_empty());
+}

@@ -120,3 +120,17 @@ fn report_mode_changes_no_workload_pod_or_node() {
     }
     assert_eq!(fluid_labels(&cluster, "a"), json!({}));
 }
+
+#[test]
+fn a_replica_takes_the_lease_only_once_its_watches_have_synced() {
+    let cluster = Cluster::bare(&[]);
+    let installation = Installation::new(&cluster, &json!({}));
+    cluster.delete(installation.object("ClusterRoleBinding"));
+    let server = installation.replica(&cluster, BINARY);
+    let mut command = server.command();
+    let mut penstock = server.spawn(&mut command);
+    penstock.wait_for("/healthz");
+    throughout(3, "it does not lead", || !leads(&penstock));
+    cluster.apply(installation.object("ClusterRoleBinding"));
+    eventually("it leads", || leads(&penstock));
+}

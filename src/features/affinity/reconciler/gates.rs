@@ -2,9 +2,9 @@
 //! too.
 //!
 //! ```text
-//! waits for its data -> looks for a cache node with room -> is nominated to that node, if any -> is ungated
-//!                          ^                     |
-//!                          '-- while it has patience
+//! waits for its data -> looks for a cache node with room -> is nominated, if it found one -> is ungated
+//!                          ^                     |                                               |
+//!                          '-- while it has patience              is bound, or loses the nomination
 //! ```
 
 use std::time::Duration;
@@ -20,22 +20,27 @@ use crate::controller::context::{ANSWER_LIFETIME, Context};
 use crate::controller::metrics::PATIENT;
 use crate::controller::reconciler::{self, Error, PerKey, Reconciler, Requeue, StatusGuard};
 use crate::controller::timing;
-use crate::features::affinity::nomination;
 use crate::features::affinity::waiting::{self, Awaited, GateDecision, Waiting};
 use crate::model::edit::Edit;
-use crate::model::index::handle::Handle;
-use crate::model::index::pod::Consumer;
+use crate::model::index::pod::{Consumer, Pod};
 use crate::model::index::table::Table;
-use crate::model::index::unscheduled::Gated;
+use crate::model::index::unscheduled::Unscheduled;
 use crate::model::index::{Change, Index};
 use crate::model::kind::Key;
 use crate::model::text::message;
 use crate::rules::facts::Facts;
 
-/// Each gated pod adds this to the time between a patient pod's looks for room, which bounds the work of them all.
-const POLL_PER_POD: Duration = Duration::from_millis(2);
+const NAME: &str = "gates";
+/// A pod waits this long for the pods of its nodes to be listed. Not knowing them is no reason to wait for room.
+const LOOKING_TIMEOUT: Duration = Duration::from_secs(1);
+/// The scheduler keeps room for a nominated pod, so a nomination that it has not acted on is withdrawn after this long.
+const NOMINATION_LIFETIME: Duration = Duration::from_secs(5);
+/// A pod's room stays reserved for this long after it is bound, in case its node's watch is the slower.
+const BINDING_LAG: Duration = Duration::from_secs(1);
+/// A patient pod looks at the index this often, for cache nodes that have come or gone. Freed room wakes it at once.
+const LOOK_AGAIN_AFTER: Duration = Duration::from_secs(10);
 
-/// This reconciler's keys are gated pods.
+/// This reconciler's keys are the pods that have penstock's gate or its nomination.
 pub struct Gates<'a> {
     context: &'a Context,
     states: PerKey<GateState>,
@@ -45,37 +50,42 @@ pub struct Gates<'a> {
 
 #[derive(Default)]
 struct GateState {
+    /// The rest is about the pod with this uid.
+    uid: Box<str>,
     guards: Vec<StatusGuard>,
-    has_waited_for_data: bool,
     /// The pod's patience counts from then.
     ready_since: Option<Timestamp>,
+    looking_since: Option<Timestamp>,
     /// The pod could not be ungated. It is not nominated again, since that change would wake it at once.
     has_failed: bool,
-    /// The pod with this uid has been ungated, though the watch may not show that yet.
-    released: Option<Box<str>>,
+    /// The pod has been ungated since then, though the watch may not show that yet.
+    ungated_since: Option<Timestamp>,
+    /// The watch has not shown the pod since then.
+    gone_since: Option<Timestamp>,
 }
 
 impl reconciler::KeyState for GateState {
     fn is_empty(&self) -> bool {
-        self.guards.is_empty() && self.released.is_none()
+        self.uid.is_empty()
     }
 }
 
 #[async_trait(?Send)]
 impl Reconciler for Gates<'_> {
     fn name(&self) -> &'static str {
-        "gates"
+        NAME
     }
 
     fn keys(&self, index: &Index) -> Vec<Key> {
         index.gated_pods.keys()
     }
 
-    fn keys_for(&self, _: &Index, change: &Change) -> Vec<Key> {
-        if change.table == Table::GatedPods {
-            vec![change.key.clone()]
-        } else {
-            waiter::woken_by(&self.dependencies, change)
+    fn keys_for(&self, index: &Index, change: &Change) -> Vec<Key> {
+        match (change.table, &change.after) {
+            (Table::GatedPods, _) => vec![change.key.clone()],
+            (Table::NodePods, None) => self.nominator.offer(index, &change.key.namespace, change.before.is_none()),
+            (Table::NodePods, Some(_)) => Vec::new(),
+            _ => waiter::woken_by(&self.dependencies, change),
         }
     }
 
@@ -98,20 +108,24 @@ impl<'a> Gates<'a> {
         let context = self.context;
         self.dependencies.forget(key);
         let pod = context.index().gated_pods.get(&key.namespace, &key.name).cloned();
-        let Some((pod, consumer)) = pod.as_ref().and_then(|pod| Some((pod, pod.consumer.as_ref()?))) else {
-            *state = GateState::default();
-            return Ok(Requeue::OnChange);
+        let Some(pod @ Pod { consumer: Some(consumer), .. }) = pod.as_deref() else {
+            return Ok(self.forget(key, state));
         };
+        let Some(unscheduled) = &consumer.unscheduled else { return Ok(self.forget(key, state)) };
         let uid = &pod.handle.uid;
-        let dependencies = &self.dependencies;
-        let waiter = Waiter { context, key, uid, created: pod.created, dependencies, must_poll: false.into() };
-        let Some(gated) = &consumer.gated else {
-            *state = GateState::default();
-            return Ok(release(&waiter, &mut state.guards).await?.unwrap_or(Requeue::OnChange));
-        };
-        if state.released.as_ref() == Some(uid) {
+        if state.uid != *uid {
+            self.give_back_room(key);
+            *state = GateState { uid: uid.clone(), ..GateState::default() };
+        }
+        if !unscheduled.is_gated {
+            return self.follow_nomination(key, pod, unscheduled, state).await;
+        }
+        if state.ungated_since.is_some() {
             return Ok(Requeue::OnChange);
         }
+
+        let dependencies = &self.dependencies;
+        let waiter = Waiter { context, key, uid, created: pod.created, dependencies, must_poll: false.into() };
         let look_up =
             |facts: &Facts| Waiting::look_up(&context.config, facts, &key.namespace, consumer.opt_in, &consumer.wants);
         let waiting = context.resolve(|facts| waiter.record_reads(facts, look_up)).await?;
@@ -122,74 +136,154 @@ impl<'a> Gates<'a> {
         let dataset = unready.or_else(|| Some(pod.claims().first()?)).unwrap_or_default();
         let decision = waiting.judge(&context.config, pod.created, context.now());
         state.guards = vec![waiter.count(decision, dataset)];
-        state.has_waited_for_data |= !waiting.is_over();
-        let requeue = match report_wait(&waiter, &waiting, decision, &mut state.guards) {
-            Some(requeue) => requeue,
-            None => self.nominate_and_ungate(&waiter, &pod.handle, (consumer, gated), dataset, state).await?,
-        };
-        Ok(requeue.min(waiter.poll()))
+        if let Some(requeue) = report_wait(&waiter, &waiting, decision, &mut state.guards) {
+            self.give_back_room(key);
+            return Ok(requeue.min(waiter.poll()));
+        }
+        match self.find_room(&waiter, consumer, unscheduled, dataset, state).await {
+            Ok(node) => self.nominate_and_ungate(&waiter, pod, unscheduled, node, state).await,
+            Err(requeue) => Ok(requeue.min(waiter.poll())),
+        }
     }
 
-    /// Nominates a node for a pod whose data is ready, and removes its gate.
+    /// Returns the node to nominate, if any. The error says when to look again for a pod that is to wait.
+    async fn find_room(
+        &self,
+        waiter: &Waiter<'_>,
+        consumer: &Consumer,
+        pod: &Unscheduled,
+        dataset: &str,
+        state: &mut GateState,
+    ) -> Result<Option<String>, Requeue> {
+        let context = self.context;
+        let may_nominate =
+            waiting::applies_to(&context.config, consumer.opt_in) && pod.nominated.is_none() && !state.has_failed;
+        let fit = match &pod.fit {
+            Some(fit) if may_nominate => fit,
+            _ => return Ok(None),
+        };
+        let patience = consumer.wants.patience_for_room(pod.is_managed_by_kueue);
+        let search = self.nominator.search(waiter, &consumer.wants, fit, pod.priority, patience).await;
+        let now = context.now();
+        let looking_since = state.looking_since.take().unwrap_or(now);
+        match (search.unwrap_or(Search::Nothing), patience) {
+            (Search::Found(node), _) => Ok(Some(node)),
+            (Search::Looking, _) => {
+                // A patient pod can outwait a slow list.
+                let deadline =
+                    timing::after(looking_since, patience.unwrap_or_default().clamp(LOOKING_TIMEOUT, LOOK_AGAIN_AFTER));
+                state.looking_since = Some(looking_since);
+                if now < deadline { Err(Requeue::At(deadline)) } else { Ok(None) }
+            }
+            (Search::Full(wait), Some(patience)) => {
+                let since = *state.ready_since.get_or_insert(if may_have_waited_for_data(consumer, pod) {
+                    now
+                } else {
+                    waiter.created
+                });
+                let deadline = timing::after(since, patience);
+                if now < deadline {
+                    let event = waiter.event("WaitingForRoom", "", message!("The pod is not scheduled yet: {wait}"));
+                    state.guards = vec![waiter.count_as(PATIENT, dataset), context.events.emit_ongoing(event.normal())];
+                    return Err(context.requeue_after(LOOK_AGAIN_AFTER).min(Requeue::At(deadline)));
+                }
+                let message = "No node of the cache had room in time, so the pod may now run anywhere".into();
+                context.events.emit(waiter.event("PatienceRanOut", "", message).normal());
+                Ok(None)
+            }
+            (Search::Full(_) | Search::Nothing, _) => Ok(None),
+        }
+    }
+
     async fn nominate_and_ungate(
         &self,
-        pod: &Waiter<'_>,
-        handle: &Handle,
-        (consumer, gated): (&Consumer, &Gated),
-        dataset: &str,
+        waiter: &Waiter<'_>,
+        pod: &Pod,
+        unscheduled: &Unscheduled,
+        node: Option<String>,
         state: &mut GateState,
     ) -> Result<Requeue, Error> {
         let context = self.context;
-        let patience = nomination::patience(&consumer.wants, gated.is_managed_by_kueue);
-        let is_placed = waiting::applies_to(&context.config, consumer.opt_in);
-        let may_nominate = is_placed && !gated.is_nominated && !state.has_failed;
-        let search = match &gated.fit {
-            Some(fit) if may_nominate => {
-                self.nominator.search(pod, &consumer.wants, fit, patience).await.unwrap_or(Search::Nothing)
-            }
-            _ => Search::Nothing,
+        let nominated = match node {
+            Some(node) => nominate::nominate(waiter, &pod.handle, &node).await,
+            None => unscheduled.nominated.as_ref().map(|_| pod.handle.clone()),
         };
-        let mut node = String::new();
-        let mut nominated = gated.is_nominated.then(|| handle.clone());
-        match (search, patience) {
-            (Search::Found(found), _) => (nominated, node) = (nominate::nominate(pod, handle, &found).await, found),
-            (Search::Full(wait), Some(patience)) => {
-                let since = *state.ready_since.get_or_insert(if state.has_waited_for_data {
-                    context.now()
-                } else {
-                    pod.created
-                });
-                let deadline = timing::after(since, patience);
-                if context.now() < deadline {
-                    let event = context.events.emit_ongoing(pod.event("WaitingForRoom", "", wait).normal());
-                    state.guards = vec![pod.count_as(PATIENT, dataset), event];
-                    return Ok(context.requeue_after(self.poll()).min(Requeue::At(deadline)));
-                }
-                let message = "No node of the cache had room in time, so the pod may now run anywhere".into();
-                context.events.emit(pod.event("PatienceRanOut", "", message).normal());
-            }
-            _ => {}
+        if nominated.is_none() {
+            self.give_back_room(waiter.key);
         }
-        // A pod that was gated only for a nomination has its affinity already. Any other is read, and given its terms.
-        let is_plain = gated.needs_only_release && !state.has_waited_for_data && consumer.wants.loads.is_empty();
-        let latest = nominated.as_ref().unwrap_or(handle);
-        let is_done = is_plain && context.writer.patch(pod.key, latest, &[Edit::RemoveOnlyGate]).await.is_ok();
-        let retry = if is_done { Ok(None) } else { release(pod, &mut state.guards).await };
+        // A pod that waited for no data has its affinity already. Any other is read, and given its terms.
+        let has_affinity =
+            pod.consumer.as_ref().is_some_and(|consumer| !may_have_waited_for_data(consumer, unscheduled));
+        let latest = nominated.as_ref().unwrap_or(&pod.handle);
+        let is_done = has_affinity && context.writer.patch(waiter.key, latest, &[Edit::RemoveOnlyGate]).await.is_ok();
+        let retry = if is_done { Ok(None) } else { release(waiter, &mut state.guards).await };
         if matches!(retry, Ok(None)) {
-            *state = GateState { released: Some(pod.uid.into()), ..GateState::default() };
+            state.guards.clear();
+            state.ungated_since = Some(context.now());
             return Ok(Requeue::OnChange);
         }
         state.has_failed = true;
         if let Some(nominated) = &nominated {
-            self.nominator.withdraw(pod, nominated, &node).await;
+            self.give_back_room(waiter.key);
+            // If this fails too, the pod's next step finds it nominated and tries again.
+            let _ = nominate::withdraw(&context.writer, waiter.key, nominated).await;
         }
         Ok(retry?.unwrap_or(Requeue::OnChange))
     }
 
-    fn poll(&self) -> Duration {
-        let gated = self.context.index().table(Table::GatedPods).count();
-        nominate::FRESH / 2 + POLL_PER_POD * u32::try_from(gated).unwrap_or(u32::MAX)
+    /// Withdraws the nomination of an ungated pod that the scheduler has not bound.
+    async fn follow_nomination(
+        &self,
+        key: &Key,
+        pod: &Pod,
+        unscheduled: &Unscheduled,
+        state: &mut GateState,
+    ) -> Result<Requeue, Error> {
+        let context = self.context;
+        state.guards.clear();
+        let deadline = timing::after(*state.ungated_since.get_or_insert(context.now()), NOMINATION_LIFETIME);
+        if !unscheduled.is_unschedulable && context.now() < deadline {
+            return Ok(Requeue::At(deadline));
+        }
+        // The scheduler nominates a node too, when it preempts pods there. That nomination must stay.
+        let is_preempting = unscheduled.nominated.as_ref().is_some_and(|node| {
+            context
+                .index()
+                .node_pods
+                .in_namespace(node)
+                .any(|(_, other)| other.is_deleting && other.priority < unscheduled.priority)
+        });
+        if unscheduled.is_unschedulable && is_preempting {
+            return Ok(context.requeue_after(NOMINATION_LIFETIME));
+        }
+        nominate::withdraw(&context.writer, key, &pod.handle).await?;
+        self.give_back_room(key);
+        Ok(Requeue::OnChange)
     }
+
+    /// Forgets a pod that has been bound or deleted, or has neither a gate nor a nomination any more.
+    fn forget(&self, key: &Key, state: &mut GateState) -> Requeue {
+        let now = self.context.now();
+        state.guards.clear();
+        let until = timing::after(*state.gone_since.get_or_insert(now), BINDING_LAG);
+        if now < until && self.nominator.reservation(key, &state.uid).is_some() {
+            return Requeue::At(until);
+        }
+        self.give_back_room(key);
+        *state = GateState::default();
+        Requeue::OnChange
+    }
+
+    fn give_back_room(&self, pod: &Key) {
+        for next in self.nominator.forget(&self.context.index(), pod) {
+            self.context.waker.wake(NAME, next);
+        }
+    }
+}
+
+/// A pod that is gated until its datasets are ready has no terms yet.
+fn may_have_waited_for_data(consumer: &Consumer, pod: &Unscheduled) -> bool {
+    !pod.has_terms_and_no_other_gate || !consumer.wants.loads.is_empty()
 }
 
 /// Says what data a pod still waits for. Returns `None` if that wait is over.
@@ -230,9 +324,9 @@ async fn release(pod: &Waiter<'_>, guards: &mut Vec<StatusGuard>) -> Result<Opti
             }
             return Ok(None);
         }
-        Ok(GateRemoval::Withdrawn) => return Ok(None),
+        Ok(GateRemoval::Withdrawn | GateRemoval::NotGated) => return Ok(None),
         // The watch has yet to agree with the live read, and either may be the one that is behind.
-        Ok(GateRemoval::NotGated | GateRemoval::StillWaiting) => {
+        Ok(GateRemoval::StillWaiting) => {
             return Ok(Some(context.requeue_after(ANSWER_LIFETIME)));
         }
         Ok(GateRemoval::Denied(denial)) => denial,

@@ -1,5 +1,6 @@
 //! The loop's part in sending pods to their caches.
 
+pub mod backstop;
 pub mod gates;
 pub mod nominate;
 pub mod ungate;

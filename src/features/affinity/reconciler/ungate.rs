@@ -12,7 +12,7 @@ use crate::json;
 use crate::json::view::Object;
 use crate::model::edit::SpecEdit;
 use crate::model::index::handle::Handle;
-use crate::model::index::unscheduled;
+use crate::model::index::unscheduled::Unscheduled;
 use crate::model::kind::Key;
 use crate::model::opt_in::OptIn;
 use crate::model::wants::Wants;
@@ -34,7 +34,7 @@ pub enum GateRemoval {
     Done(Waiting, Option<Cutoff>),
     /// The pod is gone, or has no gate any more.
     NotGated,
-    /// The pod had only a nomination left, which held room that it could not use.
+    /// The pod had only a nomination left.
     Withdrawn,
     StillWaiting,
     /// The pod cannot be given its terms, for this reason, and stays gated.
@@ -49,10 +49,11 @@ pub async fn remove_gate(client: &LiveClient<'_>, key: &Key, when: When) -> Resu
     let meta = object.metadata.unwrap_or_default();
     let spec = object.spec.unwrap_or_default();
     let Some(gate) = spec.gate(well_known::GATE) else {
-        if !unscheduled::has_stale_nomination(&meta, &spec, &text) {
+        // The loop withdraws a nomination itself, when that is due.
+        if matches!(when, When::Due(_)) || Unscheduled::from_pod(&meta, &spec, &text).is_none() {
             return Ok(GateRemoval::NotGated);
         }
-        nominate::set_nominated_node(client.writer, key, &Handle::from_meta(&meta), "").await?;
+        nominate::withdraw(client.writer, key, &Handle::from_meta(&meta)).await?;
         return Ok(GateRemoval::Withdrawn);
     };
 

@@ -7,7 +7,6 @@ use crate::features::affinity::{datasets, nomination};
 use crate::json;
 use crate::json::view::Object;
 use crate::model::index::unscheduled::Fit;
-use crate::model::kubernetes::node_facts::NodeFacts;
 use crate::model::kubernetes::totals::Room;
 use crate::model::wants::Wants;
 use crate::rules::verdict::Verdict;
@@ -35,6 +34,7 @@ fn a_pod_is_gated_only_in_a_large_cluster_or_for_its_patience_and_only_while_a_l
         (101, json!({}), of_a_queue.clone(), true),
         (2, json!({}), of_a_queue, false),
         (2, json!({}), patient(prefers(), "1m"), true),
+        (2, json!({}), patient(prefers(), "500ms"), true),
         (2, json!({}), patient(prefers(), "0s"), false),
         (2, json!({"affinity": {"patience": "1m"}}), prefers(), false),
     ] {
@@ -119,9 +119,27 @@ fn the_node_is_one_that_the_pod_may_run_on_with_a_ready_worker_and_room_and_the_
             Some(Room::from([("cpu".into(), cpus.to_string().parse().unwrap())]))
         };
         assert_eq!(
-            nomination::choose(&candidates, &fit.requests, taken).map(NodeFacts::name),
+            nomination::choose(&candidates, &fit.requests, taken).map(|chosen| chosen.node.name()),
             expected,
             "{cpus_taken:?} {pod}"
         );
     }
+}
+
+#[test]
+fn a_pod_is_gated_only_if_its_cache_may_have_room_and_this_replica_could_ungate_it() {
+    let is_gated = |fixture: &Fixture, pod: &Value| !gates(&fixture.admit(pod).object).is_empty();
+    let fixture = || Fixture::new(&cluster(101), &json!({})).with_leader();
+    let whole_node = with_cpus(prefers(), 64);
+    assert!(is_gated(&fixture(), &whole_node));
+    assert!(!is_gated(&fixture(), &with(whole_node, &json!({"spec": {"overhead": {"cpu": "250m"}}}))));
+
+    let taint = json!({"key": "spot", "effect": "PreferNoSchedule"});
+    let mut avoided = cluster(101);
+    merge(&mut avoided[3], &json!({"spec": {"taints": [taint]}}));
+    let avoided = Fixture::new(&avoided, &json!({})).with_leader();
+    assert!(!is_gated(&avoided, &prefers()));
+    assert!(is_gated(&avoided, &with(prefers(), &json!({"spec": {"tolerations": [{"operator": "Exists"}]}}))));
+
+    assert!(!is_gated(&fixture().stopping(), &prefers()));
 }

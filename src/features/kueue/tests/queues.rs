@@ -60,7 +60,8 @@ fn a_requirement_that_no_node_can_meet_keeps_a_workload_inactive_and_a_preferenc
         (with(usable.clone(), &json!({"spec": {"unschedulable": true}})), false, Some("n1 has the taint")),
     ] {
         let flavors = [flavor("h100", &json!({"pool": "h100"}))];
-        let cluster = [&cached("images")[..], std::slice::from_ref(&node), &queues_of(&flavors, &json!({}))].concat();
+        let nodes = [node.clone(), with(testbed::objects::node("no-cache", &json!({})), &gpus)];
+        let cluster = [&cached("images")[..], &nodes, &queues_of(&flavors, &json!({}))].concat();
         let preferring = admit(&cluster, &queued(&with_gpus(patient(prefers("images"), "5m"), 1))).object;
         assert_eq!(!queued_terms(&preferring).is_empty(), is_tried, "{node}");
         let required = admit(&cluster, &queued(&with_gpus(needs("images"), 1)));
@@ -105,6 +106,9 @@ fn a_try_ends_when_kueue_says_no_or_after_two_seconds() {
         (answered(&plain, "Pending", 2), 0, true),
         (answered(&plain, "Pending", 1), 0, false),
         (answered(&plain, "PendingEvaluation", 2), 0, false),
+        (answered(&plain, "AdmissionGated", 2), 60, false),
+        (answered(&plain, "Inadmissible", 2), 60, false),
+        (answered(&plain, "Waiting", 2), 60, false),
         (answered(&asking, "Pending", 2), 59, false),
     ] {
         assert_eq!(plan_at(&fixture, &workload, second).ran_out.is_some(), is_over, "{workload}");
@@ -184,5 +188,21 @@ fn what_terms_would_harm_is_left_alone() {
         );
         assert_eq!(queued_terms(&admit(needs("images")).object) == ON_CACHE, keeps_requirement, "{cause}");
         assert_eq!(admit(waiting_for(prefers("images"), "busy")).object["spec"]["active"], !may_wait, "{cause}");
+    }
+}
+
+#[test]
+fn a_job_whose_gpus_come_through_dra_stays_active_and_is_kept_out_of_the_other_pool() {
+    let flavors = ["a100", "h100"].map(|pool| flavor(pool, &json!({"pool": pool})));
+    let mut queues = queues_of(&flavors, &json!({}));
+    for queue in queues.iter_mut().filter(|queue| queue["kind"] == "ClusterQueue") {
+        queue["spec"]["resourceGroups"][0]["coveredResources"] = json!(["nvidia.com/gpu"]);
+    }
+    let cluster = [&cached("images")[..], &[cache_node("n1", &json!({"pool": "h100"}))], &queues].concat();
+    let claims = json!({"spec": {"resourceClaims": [{"name": "gpu", "resourceClaimTemplateName": "one-gpu"}]}});
+    for pod in [with_gpus(needs("images"), 1), with(needs("images"), &claims)] {
+        let workload = admit(&cluster, &queued(&pod)).object;
+        assert_eq!(workload["spec"]["active"], true, "{pod}");
+        assert!(queued_terms(&workload).iter().any(|term| term.contains("pool")), "{workload}");
     }
 }

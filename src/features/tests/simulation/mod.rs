@@ -11,6 +11,7 @@ mod waits;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use api::FakeApi;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use testbed::objects::*;
@@ -26,7 +27,6 @@ use crate::controller::timing;
 use crate::features::Repairer;
 use crate::metrics::Metrics;
 use crate::tasks::Tasks;
-use api::FakeApi;
 
 fn simulated_now() -> Timestamp {
     thread_local!(static START: OnceLock<Instant> = const { OnceLock::new() });
@@ -43,8 +43,9 @@ async fn run_replica(api: Arc<FakeApi>, config: Arc<Config>, lifetime: Duration)
     let mut tasks = Tasks::default();
     let live = Arc::new(Live::new(api.client(seconds(0..12)), config.clone()));
     let informers = Arc::new(Informers::watching(queries::watched(&config), &metrics));
-    watch::start(&live.api, &informers, config.watch.timeout, &metrics, &mut tasks);
-    let repairer = Repairer::new(Replica::start(live, informers, simulated_now, &metrics, &mut tasks));
+    let watcher = watch::start(&live.api, &informers, config.watch.timeout, &metrics, &mut tasks);
+    let replica = Replica::start(live, watcher, informers, simulated_now, &metrics, &mut tasks);
+    let repairer = Repairer::start(replica, &metrics, &mut tasks);
     let _ = tokio::time::timeout(lifetime, repairer.run()).await;
     if fastrand::bool() {
         repairer.resign().await;

@@ -1,0 +1,111 @@
+//! Shares the room on cache nodes among the gated pods that want it: by priority, and then by age.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap};
+use std::rc::Rc;
+
+use jiff::Timestamp;
+
+use super::nomination::{self, Candidate};
+use crate::model::index::Index;
+use crate::model::kind::Key;
+use crate::model::kubernetes::node_facts::NodeFacts;
+use crate::model::kubernetes::totals::{self, Room};
+
+/// A pod that wants room.
+pub struct Applicant {
+    pub key: Key,
+    pub uid: Box<str>,
+    pub priority: i32,
+    pub created: Timestamp,
+    pub requests: Room,
+    pub candidates: Vec<Candidate>,
+}
+
+/// The least is the first in line.
+type Rank = (Reverse<i32>, Timestamp, Key);
+
+impl Applicant {
+    fn rank(&self) -> Rank {
+        (Reverse(self.priority), self.created, self.key.clone())
+    }
+
+    fn wants(&self, node: &str) -> bool {
+        self.candidates.iter().any(|candidate| candidate.node.name() == node)
+    }
+}
+
+#[derive(Default)]
+pub struct Line {
+    waiting: BTreeMap<Rank, Rc<Applicant>>,
+    /// Each pod that waits or has a reservation, with the node of that reservation.
+    pods: HashMap<Key, (Rc<Applicant>, Option<String>)>,
+    /// The room that has been set aside on each node. It counts until the node's watch shows the pod.
+    reserved: HashMap<String, Vec<Rc<Applicant>>>,
+}
+
+impl Line {
+    /// Returns the node on which room has been set aside for a pod.
+    pub fn reservation(&self, pod: &Key, uid: &str) -> Option<&str> {
+        self.pods.get(pod).filter(|(applicant, _)| *applicant.uid == *uid)?.1.as_deref()
+    }
+
+    /// Returns the best node that has room now. Room that an earlier pod could use has been reserved for it already.
+    pub fn choose<'c>(&self, index: &Index, pod: &'c Applicant) -> Option<&'c Candidate> {
+        nomination::choose(&pod.candidates, &pod.requests, |node| self.taken(index, node))
+    }
+
+    /// Sets room aside for a pod on a node or, given none, puts the pod in line.
+    pub fn add(&mut self, pod: Rc<Applicant>, node: Option<&str>) {
+        self.remove(&pod.key);
+        match node {
+            Some(node) => self.reserved.entry(node.into()).or_default().push(pod.clone()),
+            None => _ = self.waiting.insert(pod.rank(), pod.clone()),
+        }
+        self.pods.insert(pod.key.clone(), (pod, node.map(Into::into)));
+    }
+
+    /// Forgets a pod. Returns the node on which it had a reservation.
+    pub fn remove(&mut self, pod: &Key) -> Option<String> {
+        let (applicant, node) = self.pods.remove(pod)?;
+        self.waiting.remove(&applicant.rank());
+        let node = node?;
+        let mut others = self.reserved.remove(&node).unwrap_or_default();
+        others.retain(|other| other.key != *pod);
+        if !others.is_empty() {
+            self.reserved.insert(node.clone(), others);
+        }
+        Some(node)
+    }
+
+    /// Hands a node's free room to the pods in line. Returns those that got some.
+    pub fn offer(&mut self, index: &Index, node: &NodeFacts) -> Vec<Key> {
+        let Some(mut taken) = self.taken(index, node.name()) else { return Vec::new() };
+        let mut winners = Vec::new();
+        for pod in self.waiting.values() {
+            if node.places_for(&pod.requests, &taken) > 0 && pod.wants(node.name()) {
+                totals::add(&mut taken, &pod.requests);
+                winners.push(pod.clone());
+            }
+        }
+        for pod in &winners {
+            self.add(pod.clone(), Some(node.name()));
+        }
+        winners.iter().map(|pod| pod.key.clone()).collect()
+    }
+
+    /// Returns the pods in line that could use a node.
+    pub fn waiting_for(&self, node: &str) -> Vec<Key> {
+        self.waiting.values().filter(|pod| pod.wants(node)).map(|pod| pod.key.clone()).collect()
+    }
+
+    fn taken(&self, index: &Index, node: &str) -> Option<Room> {
+        let mut taken = index.node_requests.get(node)?.clone();
+        for pod in self.reserved.get(node).into_iter().flatten() {
+            if index.node_pods.get(node, &pod.uid).is_none() {
+                totals::add(&mut taken, &pod.requests);
+            }
+        }
+        Some(taken)
+    }
+}
