@@ -13,6 +13,7 @@ mod crds;
 pub mod fluid;
 mod hook;
 mod install;
+pub mod large_cluster;
 pub mod nodes;
 pub mod objects;
 mod penstock;

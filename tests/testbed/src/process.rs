@@ -104,6 +104,11 @@ impl Process {
         kill_process(Pid::from_child(&self.child), Signal::TERM).unwrap();
     }
 
+    /// Stops the process as a frozen node would, or lets it go on.
+    pub fn set_frozen(&self, is_frozen: bool) {
+        kill_process(Pid::from_child(&self.child), if is_frozen { Signal::STOP } else { Signal::CONT }).unwrap();
+    }
+
     pub fn exit_status(&mut self) -> Option<ExitStatus> {
         self.child.try_wait().unwrap()
     }
