@@ -54,6 +54,9 @@ struct Args {
     /// Play only the set-ups of the kueue part whose names hold this
     #[arg(long, value_name = "TEXT", default_value = "")]
     only: String,
+    /// The seeds of the kueue part's jobs
+    #[arg(long, value_name = "N,..", value_delimiter = ',', default_value = "1,2,3")]
+    seeds: Vec<u64>,
     /// Print the objects that another webhook's cluster must hold, and stop
     #[arg(long)]
     print_objects: bool,
@@ -79,7 +82,7 @@ enum Part {
     Creation,
     /// The loop on 5,000 nodes, and its growth
     Leader,
-    /// Pods on their cache, at 100, 500 and 5,000 nodes
+    /// Pods on their cache, at up to 5,000 nodes, in a burst, and while the leader fails
     Nomination,
     /// A mix of GPU jobs under a real Kueue
     Kueue,
@@ -127,7 +130,7 @@ fn main() -> ExitCode {
             Part::Scale => cluster::scale(&mut report, &review),
             Part::Gang => cluster::gang(&mut report),
             Part::Creation => creation::run(&mut report, to_start.as_ref()),
-            Part::Kueue => kueue.iter().for_each(|kueue| queues::run(&mut report, kueue, &args.only)),
+            Part::Kueue => kueue.iter().for_each(|kueue| queues::run(&mut report, kueue, &args.only, &args.seeds)),
             Part::Nomination => nomination::run(&mut report),
             Part::Leader => {
                 leader::run(&mut report);

@@ -1,4 +1,4 @@
-//! How many pods reach their cache as a cluster grows, under the real scheduler, with a nomination and without.
+//! How many pods reach their cache as a cluster grows, under the real scheduler, and what the nomination costs them.
 
 use std::{
     collections::HashMap,
@@ -7,22 +7,17 @@ use std::{
 };
 
 use serde_json::{Value, json};
+use testbed::large_cluster::{self, CACHE_NODES, LeaderFault, PODS, job};
 use testbed::{Cluster, Installation, eventually, in_parallel, objects};
 
+use crate::load::cpu_micros;
 use crate::report::{Report, figure, median};
 
-const PODS: &str = "/api/v1/namespaces/ml/pods";
 const SIZES: [usize; 3] = [100, 500, 5000];
-const CACHE_NODES: [&str; 2] = ["cache-0", "cache-1"];
-
-/// Each pod takes a 16th of a node.
 const ROOM_ON_CACHE: u32 = 32;
 const ONE_AT_A_TIME: u32 = 20;
-
-fn job(name: &str, is_opted_in: bool) -> Value {
-    let pod = objects::labelled(objects::with_cpus(objects::reader(name, &["images"]), 4), "job", "true");
-    if is_opted_in { pod } else { objects::with_plain_preference(pod, "images") }
-}
+const BURST: usize = 3000;
+const CACHES: u32 = 100;
 
 fn node_of(pod: &Value) -> Option<&str> {
     pod["spec"]["nodeName"].as_str()
@@ -30,7 +25,7 @@ fn node_of(pod: &Value) -> Option<&str> {
 
 fn clear(cluster: &Cluster) {
     cluster.request("DELETE", &format!("{PODS}?labelSelector=job&gracePeriodSeconds=0"), None).ok();
-    // The leader believes what it has read of a node for a second.
+    // The leader keeps a bound pod's room reserved for a second.
     sleep(Duration::from_secs(2));
 }
 
@@ -42,7 +37,7 @@ fn one_at_a_time(cluster: &Cluster, is_opted_in: bool) -> (u32, f64) {
     for n in 0..ONE_AT_A_TIME {
         let name = format!("job-{n}");
         let started = Instant::now();
-        cluster.create(&job(&name, is_opted_in));
+        cluster.create(&job(&name, "images", is_opted_in));
         let bound = changes.find(|pod| pod["metadata"]["name"] == name && node_of(pod).is_some()).unwrap();
         times.push(started.elapsed().as_secs_f64() * 1e3);
         on_cache += u32::from(CACHE_NODES.contains(&node_of(&bound).unwrap()));
@@ -52,69 +47,138 @@ fn one_at_a_time(cluster: &Cluster, is_opted_in: bool) -> (u32, f64) {
     (on_cache, median(&times))
 }
 
-/// Returns how many pods reached the cache, and how many times penstock wrote and read pods meanwhile.
-fn burst(cluster: &Cluster, count: usize) -> [f64; 3] {
-    let requests = || {
-        let of = |verb| cluster.count_requests(verb, "pods");
-        [of("patch"), of("get") + of("list")]
-    };
-    let before = requests();
+struct Burst {
+    on_cache: f64,
+    /// The seconds from the creation of the last pod, whose priority is high, to its binding.
+    urgent: f64,
+    api_server_cpu_seconds: f64,
+    writes: usize,
+}
+
+fn burst(cluster: &Cluster, is_opted_in: bool) -> Burst {
+    let api_server_cpu = || cpu_micros(cluster.process_ids()[0]) / 1e6;
+    let writes_before = cluster.count_requests("patch", "pods");
+    let cpu_before = api_server_cpu();
     let mut changes = cluster.watch(PODS);
-    let mut nodes = HashMap::new();
-    std::thread::scope(|scope| {
-        scope.spawn(|| in_parallel(0..count, |n| _ = cluster.create(&job(&format!("burst-{n}"), true))));
-        while nodes.len() < count {
+    let mut bound = HashMap::new();
+    let urgent_since = std::thread::scope(|scope| {
+        let creator = scope.spawn(|| {
+            in_parallel(0..BURST, |n| _ = cluster.create(&job(&format!("burst-{n}"), "images", is_opted_in)));
+            let started = Instant::now();
+            let high = json!({"spec": {"priorityClassName": "high"}});
+            cluster.create(&objects::with(job("urgent", "images", is_opted_in), &high));
+            started
+        });
+        while bound.len() <= BURST {
             let pod = changes.next().unwrap();
-            nodes.extend(node_of(&pod).map(|node| (pod["metadata"]["name"].to_string(), CACHE_NODES.contains(&node))));
+            if let Some(node) = node_of(&pod) {
+                let name = pod["metadata"]["name"].as_str().unwrap().to_owned();
+                bound.entry(name).or_insert((CACHE_NODES.contains(&node), Instant::now()));
+            }
         }
+        creator.join().unwrap()
     });
-    let after = requests();
+    let burst = Burst {
+        api_server_cpu_seconds: api_server_cpu() - cpu_before,
+        on_cache: bound.values().map(|(is_on_cache, _)| f64::from(*is_on_cache)).sum(),
+        urgent: bound["urgent"].1.duration_since(urgent_since).as_secs_f64(),
+        writes: cluster.count_requests("patch", "pods") - writes_before,
+    };
     clear(cluster);
-    let on_cache = nodes.values().filter(|is_on| **is_on).count();
-    [on_cache, after[0] - before[0], after[1] - before[1]].map(|count| f64::from(u32::try_from(count).unwrap()))
+    burst
+}
+
+fn report_bursts(report: &mut Report, cluster: &Cluster) {
+    cluster.create(&objects::priority_class("high", 100));
+    let [plain, opted_in] = [false, true].map(|is_opted_in| burst(cluster, is_opted_in));
+    for (name, Burst { on_cache, urgent, api_server_cpu_seconds, writes }) in
+        [("a plain preference", &plain), ("opted in", &opted_in)]
+    {
+        figure(
+            &format!("a burst of {BURST}, {name}"),
+            format_args!(
+                "{on_cache} on the cache, high priority bound in {urgent:.2} s, {api_server_cpu_seconds:.1} s of the API server's CPU, {writes} writes"
+            ),
+        );
+    }
+    report.at_least("on the cache", opted_in.on_cache, "pods", ROOM_ON_CACHE.into());
+    report.at_most("added for high priority", opted_in.urgent - plain.urgent, "s", 1.0);
+    report.at_most(
+        "the API server's CPU",
+        opted_in.api_server_cpu_seconds / plain.api_server_cpu_seconds,
+        "times",
+        1.2,
+    );
+}
+
+/// Creates one pod for each of many idle caches, at once. Returns how many reached theirs, and the median
+/// milliseconds until one was bound.
+fn one_for_each_cache(cluster: &Cluster, is_opted_in: bool) -> (u32, f64) {
+    let mut changes = cluster.watch(PODS);
+    let mut bound = HashMap::new();
+    let created = std::thread::scope(|scope| {
+        let create = |n| {
+            let name = format!("set-{n}");
+            let started = Instant::now();
+            cluster.create(&job(&name, &name, is_opted_in));
+            (name, started)
+        };
+        let creator = scope.spawn(move || (0..CACHES).map(create).collect::<Vec<_>>());
+        while bound.len() < CACHES as usize {
+            let pod = changes.next().unwrap();
+            let name = pod["metadata"]["name"].as_str().unwrap().to_owned();
+            if let Some(node) = node_of(&pod) {
+                let is_on_cache = node == name;
+                bound.entry(name).or_insert((is_on_cache, Instant::now()));
+            }
+        }
+        creator.join().unwrap()
+    });
+    clear(cluster);
+    let times: Vec<_> =
+        created.iter().map(|(name, at)| bound[name].1.duration_since(*at).as_secs_f64() * 1e3).collect();
+    (bound.values().map(|(is_on_cache, _)| u32::from(*is_on_cache)).sum(), median(&times))
+}
+
+/// Reports a measurement of `count` pods, first with a plain preference and then opted in.
+fn compare(report: &mut Report, name: &str, count: u32, measure: impl FnMut(bool) -> (u32, f64)) {
+    let [(plain, plain_time), (on_cache, time)] = [false, true].map(measure);
+    for (kind, on_cache, time) in [("a plain preference", plain, plain_time), ("opted in", on_cache, time)] {
+        figure(&format!("{name}, {kind}"), format_args!("{on_cache} of {count} on the cache, bound in {time:.0} ms"));
+    }
+    report.at_least("on the cache", on_cache.into(), "pods", count.into());
+    report.at_most("added until a pod is bound", time - plain_time, "ms", 100.0);
+}
+
+fn report_faults(report: &mut Report) {
+    let cluster = large_cluster::start(101);
+    for (fault, seed) in LeaderFault::ALL.into_iter().zip(101..) {
+        let delay = fault.delay(&cluster, crate::BINARY, seed);
+        report.at_most(&format!("the worst delay when the leader is {fault:?}"), delay.as_secs_f64(), "s", 3.0);
+    }
 }
 
 pub fn run(report: &mut Report) {
-    let mut cluster = Cluster::start();
-    for object in objects::cached("images") {
-        cluster.create(&object);
-    }
-    cluster.bind_claim("images");
-    for name in CACHE_NODES {
-        cluster.create(&objects::node_in(name, "a", &["images"]));
-        cluster.create(&objects::ready_worker("images", name));
-    }
-    cluster.start_scheduler();
-    let penstock = Installation::new(&cluster, &json!({})).start(&cluster, crate::BINARY);
+    report_faults(report);
     let mut nodes = CACHE_NODES.len();
+    let cluster = large_cluster::start(nodes);
+    let penstock = Installation::new(&cluster, &json!({})).start(&cluster, crate::BINARY);
+    let has_nodes = |count| {
+        eventually("it has the nodes", || penstock.metric(r#"penstock_cache_objects{watch="nodes"}"#) == count as u64);
+    };
     for size in SIZES {
-        in_parallel(nodes..size, |n| _ = cluster.try_create(&objects::node_in(&format!("plain-{n}"), "a", &[])).ok());
+        large_cluster::add_nodes(&cluster, nodes..size);
         nodes = size;
-        eventually("it has the nodes", || penstock.metric(r#"penstock_cache_objects{watch="nodes"}"#) == size as u64);
-        let [(plain, plain_time), (on_cache, time)] =
-            [false, true].map(|is_opted_in| one_at_a_time(&cluster, is_opted_in));
-        figure(
-            &format!("{size} nodes, a plain preference"),
-            format_args!("{plain} of {ONE_AT_A_TIME} on the cache, bound in {plain_time:.0} ms"),
-        );
-        figure(
-            &format!("{size} nodes, opted in"),
-            format_args!("{on_cache} of {ONE_AT_A_TIME} on the cache, bound in {time:.0} ms"),
-        );
-        report.at_least("on the cache", on_cache.into(), "pods", ONE_AT_A_TIME.into());
-        report.at_most("added until a pod is bound", time - plain_time, "ms", 100.0);
+        has_nodes(nodes);
+        compare(report, &format!("{size} nodes"), ONE_AT_A_TIME, |is_opted_in| one_at_a_time(&cluster, is_opted_in));
         if size == 500 {
             report_bursts(report, &cluster);
         }
     }
-}
-
-fn report_bursts(report: &mut Report, cluster: &Cluster) {
-    for count in [200_u32, 2000] {
-        let [on_cache, writes, reads] = burst(cluster, count as usize);
-        figure(&format!("a burst of {count}"), format_args!("{writes} writes, {reads} reads"));
-        report.at_least("on the cache", on_cache, "pods", ROOM_ON_CACHE.into());
-        report.at_most("writes for each pod", writes / f64::from(count), "writes", 1.2);
-        report.at_most("reads for each pod", reads / f64::from(count), "reads", 0.05);
+    for name in (0..CACHES).map(|n| format!("set-{n}")) {
+        large_cluster::add_cache(&cluster, &name, &[&name]);
     }
+    has_nodes(nodes + CACHES as usize);
+    compare(report, &format!("{CACHES} caches"), CACHES, |is_opted_in| one_for_each_cache(&cluster, is_opted_in));
+    report.at_most("the leader's peak memory", testbed::memory_mib(penstock.process.id(), "VmHWM"), "MiB", 128.0);
 }

@@ -16,8 +16,6 @@ use kueue::Kueue;
 use mix::{CACHES, JOBS, Setup, Wish};
 use play::Outcome;
 
-const SEEDS: [u64; 3] = [1, 2, 3];
-
 const SETUPS: [Setup; 5] = [
     Setup { name: "by pool", is_topology_aware: false, preempts: false, load: 0.5 },
     Setup { name: "by pool, preempting", is_topology_aware: false, preempts: true, load: 0.5 },
@@ -27,7 +25,7 @@ const SETUPS: [Setup; 5] = [
 ];
 
 /// Returns the outcome for each seed.
-fn play_seeds(kueue: &Kueue, setup: Setup, wish: Wish, together: &Barrier) -> [Outcome; SEEDS.len()] {
+fn play_seeds(kueue: &Kueue, setup: Setup, wish: Wish, seeds: &[u64], together: &Barrier) -> Vec<Outcome> {
     let mut cluster = Cluster::start();
     let _kueue = kueue.start(&cluster);
     for object in setup.objects() {
@@ -43,16 +41,17 @@ fn play_seeds(kueue: &Kueue, setup: Setup, wish: Wish, together: &Barrier) -> [O
         let queues = cluster.list("/apis/kueue.x-k8s.io/v1beta2/clusterqueues");
         queues.iter().all(|queue| queue["status"]["conditions"][0]["status"] == "True")
     });
-    SEEDS.map(|seed| {
+    let play = |seed: &u64| {
         together.wait();
-        play::play(&cluster, &setup.jobs(seed), wish)
-    })
+        play::play(&cluster, &setup.jobs(*seed), wish)
+    };
+    seeds.iter().map(play).collect()
 }
 
-fn play_side_by_side<const N: usize>(kueue: &Kueue, runs: [(Setup, Wish); N]) -> [[Outcome; SEEDS.len()]; N] {
+fn play_side_by_side<const N: usize>(kueue: &Kueue, seeds: &[u64], runs: [(Setup, Wish); N]) -> [Vec<Outcome>; N] {
     let together = &Barrier::new(N);
     thread::scope(|scope| {
-        let threads = runs.map(|(setup, wish)| scope.spawn(move || play_seeds(kueue, setup, wish, together)));
+        let threads = runs.map(|(setup, wish)| scope.spawn(move || play_seeds(kueue, setup, wish, seeds, together)));
         threads.map(|thread| thread.join().unwrap())
     })
 }
@@ -75,24 +74,24 @@ fn totals(outcomes: &[Outcome]) -> Totals {
     }
 }
 
-fn show(name: &str, outcomes: &[Outcome]) -> Totals {
+fn show(name: &str, seeds: &[u64], outcomes: &[Outcome]) -> Totals {
     let line = |Totals { percent_on_cache, mean_start, preempted, .. }: &Totals| {
         format!("{percent_on_cache:.0}% on the cache, {mean_start:.1} s to start, {preempted} pods preempted")
     };
     let all = totals(outcomes);
     figure(name, line(&all));
-    for (seed, outcome) in SEEDS.iter().zip(outcomes) {
+    for (seed, outcome) in seeds.iter().zip(outcomes) {
         figure(&format!("  seed {seed}"), line(&totals(&[*outcome])));
     }
     all
 }
 
 /// Plays the set-ups whose names hold `only`.
-pub fn run(report: &mut Report, kueue: &Kueue, only: &str) {
+pub fn run(report: &mut Report, kueue: &Kueue, only: &str, seeds: &[u64]) {
     for setup in SETUPS.into_iter().filter(|setup| setup.name.contains(only)) {
-        let [plain, opted_in] = play_side_by_side(kueue, [(setup, Wish::Plain), (setup, Wish::Preferred)]);
-        let plain = show(&format!("{}: not opted in", setup.name), &plain);
-        let opted_in = show(&format!("{}: opted in", setup.name), &opted_in);
+        let [plain, opted_in] = play_side_by_side(kueue, seeds, [(setup, Wish::Plain), (setup, Wish::Preferred)]);
+        let plain = show(&format!("{}: not opted in", setup.name), seeds, &plain);
+        let opted_in = show(&format!("{}: opted in", setup.name), seeds, &opted_in);
         if setup.load < 1.0 {
             report.at_least("the share on the cache", opted_in.percent_on_cache / plain.percent_on_cache, "times", 1.6);
         }
@@ -103,9 +102,9 @@ pub fn run(report: &mut Report, kueue: &Kueue, only: &str) {
     if "every job requires its cache".contains(only) {
         let setups = [SETUPS[1], SETUPS[3]];
         for (setup, outcomes) in
-            setups.iter().zip(play_side_by_side(kueue, setups.map(|setup| (setup, Wish::Required))))
+            setups.iter().zip(play_side_by_side(kueue, seeds, setups.map(|setup| (setup, Wish::Required))))
         {
-            let required = show(&format!("{}: every job requires its cache", setup.name), &outcomes);
+            let required = show(&format!("{}: every job requires its cache", setup.name), seeds, &outcomes);
             report.at_most("jobs that did not finish", required.unfinished, "jobs", 0.0);
         }
     }
