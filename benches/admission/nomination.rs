@@ -2,6 +2,7 @@
 
 use std::{
     collections::HashMap,
+    sync::atomic::{AtomicU32, Ordering::Relaxed},
     thread::sleep,
     time::{Duration, Instant},
 };
@@ -48,6 +49,7 @@ fn one_at_a_time(cluster: &Cluster, is_opted_in: bool) -> (u32, f64) {
 }
 
 struct Burst {
+    creation: Duration,
     on_cache: f64,
     /// The seconds from the creation of the last pod, whose priority is high, to its binding.
     urgent: f64,
@@ -55,7 +57,9 @@ struct Burst {
     writes: usize,
 }
 
-fn burst(cluster: &Cluster, is_opted_in: bool) -> Burst {
+/// Creates the pods as fast as the API server takes them, but over no less than `spread`.
+fn burst(cluster: &Cluster, is_opted_in: bool, spread: Duration) -> Burst {
+    let began = Instant::now();
     let api_server_cpu = || cpu_micros(cluster.process_ids()[0]) / 1e6;
     let writes_before = cluster.count_requests("patch", "pods");
     let cpu_before = api_server_cpu();
@@ -63,7 +67,12 @@ fn burst(cluster: &Cluster, is_opted_in: bool) -> Burst {
     let mut bound = HashMap::new();
     let urgent_since = std::thread::scope(|scope| {
         let creator = scope.spawn(|| {
-            in_parallel(0..BURST, |n| _ = cluster.create(&job(&format!("burst-{n}"), "images", is_opted_in)));
+            let begun = AtomicU32::new(0);
+            in_parallel(0..BURST, |n| {
+                let due = spread * begun.fetch_add(1, Relaxed) / u32::try_from(BURST).unwrap();
+                sleep(due.saturating_sub(began.elapsed()));
+                cluster.create(&job(&format!("burst-{n}"), "images", is_opted_in));
+            });
             let started = Instant::now();
             let high = json!({"spec": {"priorityClassName": "high"}});
             cluster.create(&objects::with(job("urgent", "images", is_opted_in), &high));
@@ -79,6 +88,7 @@ fn burst(cluster: &Cluster, is_opted_in: bool) -> Burst {
         creator.join().unwrap()
     });
     let burst = Burst {
+        creation: urgent_since.duration_since(began),
         api_server_cpu_seconds: api_server_cpu() - cpu_before,
         on_cache: bound.values().map(|(is_on_cache, _)| f64::from(*is_on_cache)).sum(),
         urgent: bound["urgent"].1.duration_since(urgent_since).as_secs_f64(),
@@ -90,19 +100,22 @@ fn burst(cluster: &Cluster, is_opted_in: bool) -> Burst {
 
 fn report_bursts(report: &mut Report, cluster: &Cluster) {
     cluster.create(&objects::priority_class("high", 100));
-    let [plain, opted_in] = [false, true].map(|is_opted_in| burst(cluster, is_opted_in));
-    for (name, Burst { on_cache, urgent, api_server_cpu_seconds, writes }) in
-        [("a plain preference", &plain), ("opted in", &opted_in)]
+    let [plain, opted_in] = [false, true].map(|is_opted_in| burst(cluster, is_opted_in, Duration::ZERO));
+    // The scheduler binds 50 pods a second in the order in which it placed them, so the pace of creation matters.
+    let paced = burst(cluster, false, opted_in.creation);
+    for (name, Burst { creation, on_cache, urgent, api_server_cpu_seconds, writes }) in
+        [("a plain preference", &plain), ("opted in", &opted_in), ("plain, at that pace", &paced)]
     {
         figure(
             &format!("a burst of {BURST}, {name}"),
             format_args!(
-                "{on_cache} on the cache, high priority bound in {urgent:.2} s, {api_server_cpu_seconds:.1} s of the API server's CPU, {writes} writes"
+                "created in {creation:.1?}, {on_cache} on the cache, high priority bound in {urgent:.2} s, {api_server_cpu_seconds:.1} s of the API server's CPU, {writes} writes"
             ),
         );
     }
     report.at_least("on the cache", opted_in.on_cache, "pods", ROOM_ON_CACHE.into());
     report.at_most("added for high priority", opted_in.urgent - plain.urgent, "s", 1.0);
+    report.at_most("the same, at an equal pace", opted_in.urgent - paced.urgent, "s", 1.0);
     report.at_most(
         "the API server's CPU",
         opted_in.api_server_cpu_seconds / plain.api_server_cpu_seconds,
