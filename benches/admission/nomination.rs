@@ -67,9 +67,9 @@ fn burst(cluster: &Cluster, is_opted_in: bool, spread: Duration) -> Burst {
     let mut bound = HashMap::new();
     let urgent_since = std::thread::scope(|scope| {
         let creator = scope.spawn(|| {
-            let begun = AtomicU32::new(0);
+            let sent = AtomicU32::new(0);
             in_parallel(0..BURST, |n| {
-                let due = spread * begun.fetch_add(1, Relaxed) / u32::try_from(BURST).unwrap();
+                let due = spread * sent.fetch_add(1, Relaxed) / u32::try_from(BURST).unwrap();
                 sleep(due.saturating_sub(began.elapsed()));
                 cluster.create(&job(&format!("burst-{n}"), "images", is_opted_in));
             });
