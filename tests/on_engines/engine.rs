@@ -133,8 +133,8 @@ impl Drop for Engine<'_> {
             let logs = self.cluster.kubectl(&["logs", "--selector=!nothing", "--prefix", "--tail=20"], "").stdout;
             eprintln!("{logs}{}", self.cluster.kubectl(&["get", "pods,events"], "").stdout);
         }
-        // The next test needs the node's memory and ports.
-        self.created.iter().for_each(|object| self.cluster.delete(object));
+        // The next test needs the node's memory and ports. An owner goes last, or the garbage collector could be first.
+        self.created.iter().rev().for_each(|object| self.cluster.delete(object));
         self.cluster.kubectl(&["delete", "pods,events", "--all"], "");
     }
 }
