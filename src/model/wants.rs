@@ -18,11 +18,11 @@ pub const MAX_KEPT: usize = 64;
 /// All that placement reads of a pod, apart from its own affinity.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Wants {
-    pub claims: Vec<Name>,
+    pub claims: Box<[Name]>,
     /// These datasets or claims are named by a `.sched` label with the value `required`. They are in order.
-    pub required: Vec<Name>,
+    pub required: Box<[Name]>,
     /// The DataLoads that it waits for.
-    pub loads: Vec<Name>,
+    pub loads: Box<[Name]>,
     pub skips_precheck: bool,
     /// The pod's own patience, in milliseconds, which keeps a watched pod small.
     patience: Option<u32>,
@@ -35,8 +35,8 @@ impl Wants {
         required.sort_unstable();
         Self {
             claims: spec.claims().map(Into::into).collect(),
-            required,
-            loads: awaited_loads(pod).unwrap_or_default(),
+            required: required.into(),
+            loads: awaited_loads(pod).unwrap_or_default().into(),
             skips_precheck: pod.annotation_is_true(SKIP_PRECHECK),
             patience: pod
                 .annotation(well_known::PATIENCE)
@@ -60,15 +60,14 @@ impl Wants {
 
     /// Takes the names in the `.sched` labels for claims, for something that stands in for a pod and mounts nothing.
     pub fn with_claims_of_labels(mut self, pod: &Meta) -> Self {
-        self.claims.extend(sched_labels(pod).map(|(name, _)| name.into()));
+        self.claims = self.claims.into_iter().chain(sched_labels(pod).map(|(name, _)| name.into())).collect();
         self
     }
 
     /// Leaves out more names than any real pod has, so that keeping the rest costs little.
     pub fn bounded(mut self) -> Self {
         for names in [&mut self.claims, &mut self.required] {
-            names.truncate(MAX_KEPT);
-            names.shrink_to_fit();
+            *names = std::mem::take(names).into_iter().take(MAX_KEPT).collect();
         }
         self
     }

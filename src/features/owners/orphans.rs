@@ -34,7 +34,7 @@ pub fn check(index: &Index, config: &Config, key: &Key, candidates: &Candidates)
     let difference = |should, why| Difference { field: "owner".into(), is: Some(owners.to_string()), should, why };
     match originator::choose(&gang, candidates) {
         // A later run that reuses the application's id did not make this placeholder.
-        Ok(later) if later.pod.created > pod.created => {
+        Ok(later) if later.pod.created() > pod.created() => {
             let why = format!("its originator is gone: {} is younger than it is", later.owner.key);
             finding.unfixable.push(difference(None, why));
         }

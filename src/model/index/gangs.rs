@@ -4,8 +4,6 @@ use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use jiff::Timestamp;
-
 use super::pod::Pod;
 use crate::model::gang::{Membership, Part};
 use crate::model::kind::{Key, Kind};
@@ -37,7 +35,7 @@ impl GangPod {
     /// Makes a stand-in that sorts before every pod of an application.
     fn before_all(application: &str) -> Self {
         let gang = Membership { application: application.into(), part: Part::Driver };
-        Self { name: "".into(), pod: Pod { created: Timestamp::MIN, gang: Some(gang), ..Pod::default() }.into() }
+        Self { name: "".into(), pod: Pod { created_second: i64::MIN, gang: Some(gang), ..Pod::default() }.into() }
     }
 }
 

@@ -19,7 +19,8 @@ use crate::model::well_known;
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Pod {
     pub handle: Handle,
-    pub created: Timestamp,
+    /// Kubernetes gives this in whole seconds, and a `Timestamp` would make every pod's record larger.
+    pub(super) created_second: i64,
     /// A pod that has finished is in no gang.
     pub gang: Option<Membership>,
     /// A pod that has finished uses nothing.
@@ -70,8 +71,8 @@ fn placed_group(pod: &Meta) -> Option<Box<str>> {
 /// A pod's claim to be its gang's originator. The least is the best: a driver, and then the oldest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Rank {
-    Driver(Timestamp),
-    Member(Timestamp),
+    Driver(i64),
+    Member(i64),
 }
 
 #[derive(Default, Deserialize)]
@@ -92,7 +93,7 @@ impl Pod {
         let mut pod = Self {
             handle: Handle::from_meta(meta),
             // A manifest has no time yet: it will be the youngest.
-            created: meta.creation_timestamp.parse().unwrap_or(Timestamp::MAX),
+            created_second: meta.creation_timestamp.parse().unwrap_or(Timestamp::MAX).as_second(),
             ..Self::default()
         };
         let is_unfinished = || {
@@ -139,6 +140,10 @@ impl Pod {
         Ok(Some(pod))
     }
 
+    pub fn created(&self) -> Timestamp {
+        Timestamp::from_second(self.created_second).unwrap_or_default()
+    }
+
     pub fn claims(&self) -> &[Name] {
         self.consumer.as_ref().map_or(&[], |consumer| &consumer.wants.claims)
     }
@@ -162,7 +167,7 @@ impl Pod {
 
     pub fn rank(&self) -> Rank {
         let is_driver = self.gang.as_ref().is_some_and(|gang| gang.part == Part::Driver);
-        if is_driver { Rank::Driver(self.created) } else { Rank::Member(self.created) }
+        if is_driver { Rank::Driver(self.created_second) } else { Rank::Member(self.created_second) }
     }
 
     /// Returns the application whose originator this pod might be.

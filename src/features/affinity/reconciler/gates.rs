@@ -125,7 +125,7 @@ impl<'a> Gates<'a> {
         }
 
         let dependencies = &self.dependencies;
-        let waiter = Waiter { context, key, uid, created: pod.created, dependencies, must_poll: false.into() };
+        let waiter = Waiter { context, key, uid, created: pod.created(), dependencies, must_poll: false.into() };
         let look_up =
             |facts: &Facts| Waiting::look_up(&context.config, facts, &key.namespace, consumer.opt_in, &consumer.wants);
         let waiting = context.resolve(|facts| waiter.record_reads(facts, look_up)).await?;
@@ -134,7 +134,7 @@ impl<'a> Gates<'a> {
             _ => None,
         });
         let dataset = unready.or_else(|| Some(pod.claims().first()?)).unwrap_or_default();
-        let decision = waiting.judge(&context.config, pod.created, context.now());
+        let decision = waiting.judge(&context.config, pod.created(), context.now());
         state.guards = vec![waiter.count(decision, dataset)];
         if let Some(requeue) = report_wait(&waiter, &waiting, decision, &mut state.guards) {
             self.give_back_room(key);
