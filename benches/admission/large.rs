@@ -7,13 +7,14 @@ use crate::stand_in::Collection;
 
 pub const CACHES: usize = 1000;
 pub const NODES: usize = 5000;
+const JOB_PODS: usize = 145_000;
 
 /// Every pod that is not a cache's might be a gang's originator, so all are kept. A fifth have opted in too.
 pub const CLUSTER: [(&str, Collection); 9] = [
     ("nodes", (NODES, node)),
     ("persistentvolumeclaims", (200_000, claim)),
     ("cache-pods", (NODES, worker_pod)),
-    ("gang-pods", (145_000, job_pod)),
+    ("gang-pods", (JOB_PODS, job_pod)),
     ("opted-in-pods", (29_000, job_pod)),
     ("datasets", (CACHES, |n| stored(objects::dataset(&cache(n), "cache"), n))),
     ("cacheruntimes", (CACHES, |n| runtime(n, "4Gi"))),
@@ -77,4 +78,13 @@ pub fn worker_pod(n: usize) -> Value {
 pub fn job_pod(n: usize) -> Value {
     let pod = objects::reader(&format!("experiment-{}-worker-{}", n / 10, n % 10), &[&cache(n)]);
     on_node(objects::labelled(pod, "yunikorn.apache.org/app-id", &format!("experiment-{}", n / 10)), n)
+}
+
+pub fn pods_on(node: usize) -> Vec<Value> {
+    (node..JOB_PODS).step_by(NODES).map(job_pod).collect()
+}
+
+/// A node on which Fluid has asked for a FUSE pod too.
+pub fn node_with_fuse(n: usize) -> Value {
+    objects::labelled(node(n), &format!("fluid.io/f-ml-{}", cache(n)), "true")
 }

@@ -10,12 +10,13 @@ use serde_json::{Value, json};
 use testbed::{
     Penstock, eventually, memory_mib,
     objects::{self, with},
+    within,
 };
 
 use crate::{
     large::{self, CACHES, NODES, stored},
     load::cpu_micros,
-    report::{Report, median},
+    report::{Report, figure, median},
     stand_in::{Collection, StandIn},
 };
 
@@ -83,6 +84,25 @@ fn first_write(report: &mut Report, caches: usize) {
     report.at_most(&format!("a class's edit to its first write, {caches} caches"), of_class, "ms", 1000.0);
 }
 
+/// A new leader looks for dead mounts on every node that has a FUSE pod, which takes a list of that node's pods.
+fn check_mounts(report: &mut Report) {
+    let with_fuse = large::CLUSTER.map(|(name, (count, make))| match name {
+        "nodes" => (name, (count, large::node_with_fuse as fn(usize) -> Value)),
+        _ => (name, (count, make)),
+    });
+    let api = StandIn::start(&with_fuse);
+    let penstock = api.replica();
+    eventually("it leads", || penstock.metric("penstock_leader") == 1);
+    let started = Instant::now();
+    let lists = || api.contents.node_lists.load(Relaxed);
+    within(Duration::from_mins(10), "it has listed each node's pods", || lists() >= NODES);
+    figure("leader: checks 5,000 nodes for dead mounts in", format_args!("{:.0?}", started.elapsed()));
+    sleep(Duration::from_secs(SECONDS.into()));
+    let repeats = u32::try_from(lists() - NODES).unwrap();
+    report.at_most("leader: lists of a node's pods after that", repeats.into(), "lists", 0.0);
+    report.at_most("leader: peak memory with those", memory_mib(penstock.process.id(), "VmHWM"), "MiB", 128.0);
+}
+
 pub fn run(report: &mut Report) {
     first_write(report, CACHES / 10);
     first_write(report, CACHES);
@@ -97,6 +117,7 @@ pub fn run(report: &mut Report) {
     assert!(penstock.metric("penstock_cache_objects") > 385_000 && penstock.metric("penstock_leader") == 1);
     assert_eq!((api.contents.patches.load(Relaxed), penstock.metric("penstock_drifted_objects")), (0, 0));
     drop((penstock, api));
+    check_mounts(report);
 
     let member = |n: usize| stored(objects::labelled(large::job_pod(n), "yunikorn.apache.org/app-id", "one"), n);
     let stale = |n| stored(objects::node(&format!("node-{n}"), &json!({"fluid.io/s-cache-ml-gone": "true"})), n);

@@ -25,6 +25,8 @@ use serde_json::{Value, json};
 use testbed::{Penstock, Server};
 use tokio::sync::broadcast;
 
+use crate::large;
+
 const PAGE: usize = 250;
 
 /// How many objects a collection has, and how to make each.
@@ -39,6 +41,8 @@ pub struct Contents {
     announced: Mutex<HashMap<(String, String), String>>,
     pub patches: AtomicUsize,
     pub gets: AtomicUsize,
+    /// The lists of one node's pods.
+    pub node_lists: AtomicUsize,
     /// Patches are applied and announced, and not just counted.
     pub stores_patches: AtomicBool,
 }
@@ -59,6 +63,7 @@ impl StandIn {
             announced: Mutex::default(),
             patches: AtomicUsize::default(),
             gets: AtomicUsize::default(),
+            node_lists: AtomicUsize::default(),
             stores_patches: AtomicBool::default(),
         });
         let runtime = tokio::runtime::Runtime::new().unwrap();
@@ -119,6 +124,13 @@ async fn answer(State(contents): State<Arc<Contents>>, method: Method, uri: Uri,
         let is_stored = method == Method::PATCH && contents.stores_patches.load(Relaxed);
         let path = uri.path().trim_end_matches("/resize").trim_end_matches("/status");
         return if is_stored { patch(&contents, path, &body) } else { "{}".into() }.into_response();
+    }
+    if let Some((_, node)) = uri.query().unwrap_or_default().split_once("nodeName%3Dnode-")
+        && parameter(&uri, "timeoutSeconds").is_none()
+    {
+        contents.node_lists.fetch_add(1, Relaxed);
+        let pods = large::pods_on(number_in(node));
+        return json!({"metadata": {"resourceVersion": "1"}, "items": pods}).to_string().into_response();
     }
     if parameter(&uri, "limit").or(parameter(&uri, "timeoutSeconds")).is_none() {
         contents.gets.fetch_add(1, Relaxed);
