@@ -8,7 +8,7 @@ use testbed::{repository, run, within};
 
 #[test]
 fn from_the_image_to_a_job_that_reads_on_its_cache() {
-    let stack = Stack::start();
+    let stack = Stack::on(3);
     let cluster = &stack.nodes.cluster;
     let _cert_manager = stack.start_cert_manager();
     let folder = cluster.path("user");

@@ -16,7 +16,7 @@ pub struct Real(Stack);
 
 impl Real {
     pub fn start() -> Self {
-        let stack = Stack::start();
+        let stack = Stack::on(3);
         stack.source.upload(&write_data(), DATASET);
         Self(stack)
     }

@@ -3,16 +3,17 @@
 use std::{cell::RefCell, env, fs, path::PathBuf, process::Command, sync::LazyLock, thread, time::Duration};
 
 use serde_json::{Value, json};
-use testbed::fluid::{clear_tiers, juicefs_runtime};
+use testbed::fluid::juicefs_runtime;
 use testbed::nodes::{HOME, NODE_MEBIBYTES, Nodes, is_ready, name_of, node_of, setting};
 use testbed::objects::*;
 use testbed::{Cluster, Ran, eventually, repository, run, within};
+
+pub use testbed::juicefs::DATASET;
 
 use crate::real::Real;
 use crate::stand_in::StandIn;
 use crate::witness::{Harm, PODS, Witness};
 
-pub const DATASET: &str = "corpus";
 /// The size of the memory tier, in mebibytes. The FUSE pod requests as much.
 pub const TIER: u64 = 1024;
 /// A full node has this much left, which penstock's own pods need. It is less than any cache's headroom.
@@ -70,26 +71,8 @@ pub fn play(scene: impl Fn(&Stage)) {
 impl Stage {
     /// Clears away whatever an earlier scene has left.
     pub fn empty(has_penstock: bool) -> Self {
-        let stage =
-            Self { fluid: &**FLUID, cluster: &FLUID.nodes().cluster, has_penstock, deleted: RefCell::default() };
-        stage.nodes().helm(&["uninstall", "penstock", "--ignore-not-found", "--no-hooks"], "");
-        stage.kubectl(&["uncordon", "--selector=kubernetes.io/hostname"]);
-        stage.kubectl(&["delete", "resourcequotas,deployments,jobs,dataloads", "--all"]);
-        stage.kubectl(&["delete", "pods", "--selector=!release"]);
-        stage.kubectl(&["delete", "datasets,juicefsruntimes,alluxioruntimes", "--all", "--timeout=3m"]);
-        within(PATIENCE, "the nodes are empty", || {
-            let nodes = json!(stage.cluster.list("/api/v1/nodes")).to_string();
-            let claims = stage.cluster.list("/api/v1/persistentvolumes");
-            stage.cluster.list(PODS).is_empty()
-                && stage.nodes().replicas().is_empty()
-                && claims.is_empty()
-                && !nodes.contains("fluid.io/s-")
-                && !nodes.contains("fluid.io/f-")
-                && !nodes.contains("HasInsufficientMemory")
-        });
-        stage.kubectl(&["delete", "events", "--all", "--wait=false"]);
-        clear_tiers(stage.nodes());
-        stage
+        testbed::fluid::clear(FLUID.nodes());
+        Self { fluid: &**FLUID, cluster: &FLUID.nodes().cluster, has_penstock, deleted: RefCell::default() }
     }
 
     pub fn nodes(&self) -> &'static Nodes {
@@ -141,19 +124,7 @@ impl Stage {
     /// Waits until the cache has this many workers, and Fluid has labelled their nodes.
     #[track_caller]
     pub fn workers(&self, count: usize) -> Vec<Value> {
-        let mut workers = Vec::new();
-        within(PATIENCE, "the workers are up", || {
-            workers = self.pods("role=juicefs-worker");
-            let labelled = self.cluster.list(&format!("/api/v1/nodes?labelSelector=fluid.io/s-ml-{DATASET}"));
-            let is_up = |worker: &Value| {
-                is_ready(worker)
-                    && worker["metadata"]["deletionTimestamp"].is_null()
-                    && labelled.iter().any(|node| name_of(node) == node_of(worker))
-            };
-            let is_bound = self.cluster.get(&dataset(DATASET, ""))["status"]["phase"] == "Bound";
-            is_bound && [workers.len(), labelled.len()] == [count; 2] && workers.iter().all(is_up)
-        });
-        workers
+        testbed::fluid::workers(self.cluster, DATASET, count)
     }
 
     pub fn pods(&self, selector: &str) -> Vec<Value> {

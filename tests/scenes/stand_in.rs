@@ -6,7 +6,7 @@ use std::{sync::Arc, thread, time::Duration};
 use serde_json::{Value, json};
 use testbed::nodes::{Nodes, is_ready, name_of, node_of};
 use testbed::objects::*;
-use testbed::{Cluster, Crds};
+use testbed::{Cluster, Crds, juicefs};
 
 use crate::stage::{DATASET, Fluid, write_data};
 use crate::witness::PODS;
@@ -15,7 +15,7 @@ pub struct StandIn(Arc<Nodes>);
 
 impl StandIn {
     pub fn start() -> Self {
-        let nodes = Arc::new(Nodes::bounded());
+        let nodes = Arc::new(Nodes::bounded(3));
         nodes.cluster.install_crds(&Crds::from_environment());
         let shared = nodes.clone();
         thread::spawn(move || {
@@ -57,7 +57,8 @@ impl Fluid for StandIn {
         );
         let [.., claim] = cached(DATASET);
         cluster.create(&owned_by(with(claim, &json!({"spec": {"volumeName": DATASET}})), &runtime, false));
-        cluster.create(&dataset(DATASET, "juicefs"));
+        let [dataset, ..] = juicefs::cache("");
+        cluster.create(&dataset);
     }
 
     fn run_previous_release(&self, worker: &Value) {

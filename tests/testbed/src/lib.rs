@@ -10,9 +10,11 @@
 
 mod cluster;
 mod crds;
+pub mod day;
 pub mod fluid;
 mod hook;
 mod install;
+pub mod juicefs;
 pub mod large_cluster;
 pub mod nodes;
 pub mod objects;

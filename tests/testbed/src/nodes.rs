@@ -37,9 +37,10 @@ pub fn setting(name: &str) -> String {
 }
 
 impl Nodes {
-    /// Starts three nodes that evict pods when they take more than [`NODE_MEBIBYTES`].
-    pub fn bounded() -> Self {
-        Self::start(3, Some(NODE_MEBIBYTES))
+    /// Starts up to nine nodes that evict pods when they take more than [`NODE_MEBIBYTES`].
+    pub fn bounded(count: usize) -> Self {
+        assert!((1..=9).contains(&count), "a node's number is the last digit of its address");
+        Self::start(count, Some(NODE_MEBIBYTES))
     }
 
     fn start(count: usize, mebibytes: Option<u64>) -> Self {

@@ -236,8 +236,14 @@ pub fn reader(name: &str, claims: &[&str]) -> Value {
 
 /// Opts a pod out, and gives it the preference that Fluid's own webhook would.
 pub fn with_plain_preference(pod: Value, dataset: &str) -> Value {
-    let on_cache = json!({"key": format!("fluid.io/s-ml-{dataset}"), "operator": "In", "values": ["true"]});
-    let terms = json!([{"weight": 100, "preference": {"matchExpressions": [on_cache]}}]);
+    preferring(pod, &[&format!("fluid.io/s-ml-{dataset}")])
+}
+
+/// Opts a pod out, and has it prefer the nodes with each of these labels.
+pub fn preferring(pod: Value, labels: &[&str]) -> Value {
+    let has = |label| json!({"key": label, "operator": "In", "values": ["true"]});
+    let terms: Value =
+        labels.iter().map(|label| json!({"weight": 100, "preference": {"matchExpressions": [has(label)]}})).collect();
     let affinity = json!({"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": terms}});
     with(pod, &json!({"metadata": {"labels": {"penstock.dev/inject": null}}, "spec": {"affinity": affinity}}))
 }

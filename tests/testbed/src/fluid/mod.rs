@@ -1,16 +1,19 @@
-//! All of Fluid on three real nodes, from its own chart, with real JuiceFS. `tests/fluid` supplies the programs.
+//! All of Fluid on real nodes, from its own chart, with real JuiceFS. `tests/fluid` supplies the programs.
 
 mod registrar;
 mod source;
 
-use std::{fs, process::Command};
+use std::{fs, process::Command, time::Duration};
 
 use serde_json::{Value, json};
 
-use crate::nodes::{Nodes, setting};
+use crate::large_cluster::PODS;
+use crate::nodes::{Nodes, is_ready, name_of, node_of, setting};
 use crate::objects::{fluid, object, with};
-use crate::{Process, eventually, run};
+use crate::{Cluster, Process, eventually, run, within};
 pub use source::Source;
+
+const PATIENCE: Duration = Duration::from_mins(3);
 
 pub struct Stack {
     pub nodes: Nodes,
@@ -18,8 +21,8 @@ pub struct Stack {
 }
 
 impl Stack {
-    pub fn start() -> Self {
-        let nodes = Nodes::bounded();
+    pub fn on(nodes: usize) -> Self {
+        let nodes = Nodes::bounded(nodes);
         let source = Source::start(&nodes.cluster);
         let stack = Self { nodes, source };
         stack.install_fluid(&json!({}));
@@ -68,8 +71,42 @@ impl Stack {
     }
 }
 
-/// Empties each node's `/dev/shm`, since a tier there outlasts its Dataset.
-pub fn clear_tiers(nodes: &Nodes) {
+/// Waits until a JuiceFS cache has this many workers, and Fluid has labelled their nodes.
+#[track_caller]
+pub fn workers(cluster: &Cluster, dataset: &str, count: usize) -> Vec<Value> {
+    let mut workers = Vec::new();
+    within(PATIENCE, "the workers are up", || {
+        workers = cluster.list(&format!("{PODS}?labelSelector=role=juicefs-worker"));
+        let labelled = cluster.list(&format!("/api/v1/nodes?labelSelector=fluid.io/s-ml-{dataset}"));
+        let is_up = |worker: &Value| {
+            is_ready(worker)
+                && worker["metadata"]["deletionTimestamp"].is_null()
+                && labelled.iter().any(|node| name_of(node) == node_of(worker))
+        };
+        let is_bound = cluster.get(&juicefs_dataset(dataset))["status"]["phase"] == "Bound";
+        is_bound && [workers.len(), labelled.len()] == [count; 2] && workers.iter().all(is_up)
+    });
+    workers.into_iter().map(|pod| with(pod, &json!({"apiVersion": "v1", "kind": "Pod"}))).collect()
+}
+
+/// Uninstalls penstock, and clears away every cache and job.
+pub fn clear(nodes: &Nodes) {
+    let cluster = &nodes.cluster;
+    let kubectl = |args: &[&str]| cluster.kubectl(args, "").exits(0);
+    nodes.helm(&["uninstall", "penstock", "--ignore-not-found", "--no-hooks"], "");
+    kubectl(&["uncordon", "--selector=kubernetes.io/hostname"]);
+    kubectl(&["delete", "resourcequotas,deployments,jobs,dataloads", "--all"]);
+    kubectl(&["delete", "pods", "--selector=!release"]);
+    kubectl(&["delete", "datasets,juicefsruntimes,alluxioruntimes", "--all", "--timeout=3m"]);
+    within(PATIENCE, "the nodes are empty", || {
+        let text = json!(cluster.list("/api/v1/nodes")).to_string();
+        cluster.list(PODS).is_empty()
+            && nodes.replicas().is_empty()
+            && cluster.list("/api/v1/persistentvolumes").is_empty()
+            && !["fluid.io/s-", "fluid.io/f-", "HasInsufficientMemory"].iter().any(|mark| text.contains(mark))
+    });
+    kubectl(&["delete", "events", "--all", "--wait=false"]);
+    // A tier in /dev/shm outlasts its Dataset.
     for node in nodes.names() {
         for entry in fs::read_dir(nodes.path_on(&node, "/dev/shm")).unwrap() {
             let path = entry.unwrap().path();
