@@ -12,6 +12,8 @@ use crate::features::node_labels::catalog::Catalog;
 use crate::input::{manifests, objects};
 use crate::model::edit::Edit;
 use crate::model::index::Index;
+use crate::model::index::table::Table;
+use crate::model::kind::Key;
 use crate::model::well_known;
 use crate::rules::case::{RuleContext, Source};
 use crate::rules::facts::{Facts, LiveReads, Trust};
@@ -27,6 +29,21 @@ impl Fixture {
         let config = Config::from_value(config.clone()).unwrap();
         let cluster = manifests::from_text("the cluster", &json!(cluster).to_string()).unwrap();
         Self { index: objects::index(&cluster, &config).unwrap().into(), config }
+    }
+
+    /// Stores these objects over the present ones, as the watches would.
+    pub fn apply(&self, objects: &[Value]) {
+        let new = Self::new(objects, &json!({})).index.into_inner();
+        let mut index = self.index.write();
+        for table in Table::all() {
+            new.table(table).for_each_name(&mut |namespace, name| {
+                index.copy_from(&new, table, &Key::new(table.kind(), namespace, &name));
+            });
+        }
+    }
+
+    pub fn delete(&self, key: &Key) {
+        self.index.write().set(key.kind, key, None);
     }
 
     pub fn stopping(self) -> Self {

@@ -122,6 +122,7 @@ fn forecast_pods(context: &RuleContext, namespace: &str, template: &PodTemplate,
         let case = Case { context, subject, cache_part: None };
         verdict = affinity::decide(&case);
         warnings::check_preemption(&case, &mut verdict);
+        affinity::fuse::check_size(&case, &mut verdict);
         // The DataLoad's name may be mistyped, and the pods would then wait until the timeout.
         for awaited in Waiting::check(context.facts, namespace, &Wants::from_pod(meta, spec), &PodDatasets::default()).0
         {

@@ -16,6 +16,7 @@ pub mod release;
 pub mod render;
 pub mod serve;
 pub mod snapshot;
+pub mod warm_nodes;
 
 use std::path::Path;
 use std::process::ExitCode;

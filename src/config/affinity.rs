@@ -15,6 +15,8 @@ use crate::model::opt_in::OptIn;
 
 /// This locality is a node that holds the cache.
 pub const NODE_LOCALITY: &str = "fluid.io/node";
+/// This locality is a node that probably has the dataset's bytes. For most engines that is the same as the one above.
+pub const WARM_LOCALITY: &str = "penstock.dev/warm";
 /// This locality is a node that already runs the dataset's FUSE client.
 pub const FUSE_LOCALITY: &str = "fluid.io/fuse";
 pub const ZONE_LOCALITY: &str = "topology.kubernetes.io/zone";
@@ -67,7 +69,7 @@ impl Default for AffinityConfig {
     fn default() -> Self {
         // The scheduler scales scores to the best node's, so a heavier zone would lift the cache's neighbours to its
         // level.
-        let preferred = [(NODE_LOCALITY, 100), (ZONE_LOCALITY, 5), (REGION_LOCALITY, 1)];
+        let preferred = [(WARM_LOCALITY, 100), (ZONE_LOCALITY, 5), (REGION_LOCALITY, 1)];
         Self {
             enabled: true,
             preferred: preferred.map(|(name, weight)| Preference { name: name.into(), weight }).into(),
@@ -91,6 +93,15 @@ impl AffinityConfig {
     /// Returns whether a pod's labels opt it in under these settings.
     pub fn accepts(&self, opt_in: OptIn) -> bool {
         opt_in == OptIn::Penstock || opt_in == OptIn::Fluid && self.fluid_label
+    }
+
+    pub fn prefers(&self, locality: &str) -> bool {
+        self.cache_locality && self.preferred.iter().any(|preference| preference.name == locality)
+    }
+
+    /// Returns whether a pod that requires a dataset must run on a worker's node.
+    pub fn requires_only_nodes(&self) -> bool {
+        self.cache_locality && self.required == [NODE_LOCALITY]
     }
 
     /// Checks the localities. `prefix` is what comes before their keys in the user's file.

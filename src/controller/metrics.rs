@@ -223,7 +223,8 @@ impl RepairMetrics {
         let node = pod.consumer.as_ref().map_or("", |consumer| &consumer.node);
         let [on, unknown, off] = LANDINGS;
         let landing = |dataset: Key| {
-            let is_on = locality::holds(index, node, &locality::cache_label(index, &dataset)?);
+            let warmth = locality::nodes_of(index, &dataset)?.warmth(node, None);
+            let is_on = index.nodes.get("", node).and(warmth.is_on_cache());
             Some((is_on.map_or(unknown, |is_on| if is_on { on } else { off }), dataset))
         };
         let mut landings: Vec<_> =

@@ -47,8 +47,8 @@ pub mod validation;
 
 use std::rc::Rc;
 
-use affinity::reconciler::gates;
-use affinity::warnings;
+use affinity::reconciler::{gates, loads};
+use affinity::{fuse, warnings};
 use health::reconciler::{failures, mounts, outages};
 use memory::priority;
 use memory::reconciler::{self, pods};
@@ -111,6 +111,7 @@ pub fn evaluate(context: &RuleContext, subject: &Subject) -> Verdict {
     let case = Case { context, subject, cache_part };
     let mut verdict = memory::refusals::decide_without_refused(&case, run_rules);
     warnings::check_preemption(&case, &mut verdict);
+    fuse::check_size(&case, &mut verdict);
     if context.facts.is_exhausted() {
         return affinity::give_up(subject);
     }
@@ -128,6 +129,7 @@ fn reconcilers<'a>(context: &'a Context, paused: &PausedRollouts) -> Vec<Box<dyn
         Box::new(pods::Pods::new(context)),
         Box::new(reconciler::refusals::Refusals::new(context)),
         Box::new(gates::Gates::new(context)),
+        Box::new(loads::Loads::new(context)),
         Box::new(kueue::reconciler::KueueWorkloads::new(context)),
         Box::new(owners::reconciler::Placeholders::new(context)),
         Box::new(failures::Failures::new(context)),

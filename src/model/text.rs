@@ -13,7 +13,7 @@ pub const MAX_CAUSE_BYTES: usize = 512;
 pub const MAX_MESSAGE_BYTES: usize = 1024;
 
 /// A name from an object that may not have been validated. One that is too long to name anything is abbreviated.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, GetSize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, GetSize)]
 pub struct Name(Box<str>);
 
 impl From<&str> for Name {

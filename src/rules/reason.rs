@@ -98,6 +98,7 @@ reasons! {
     WorkloadUnplaced = "workload-unplaced", Skip;
     WillNotWork = "will-not-work", Skip;
     MayPreemptCache = "may-preempt-cache", Skip;
+        FuseDoesNotFit = "fuse-does-not-fit", Skip;
     SourceMounted = "source-mounted", Skip;
     TemplateWarning = "template-warning", Skip;
     TooManyLookups = "too-many-lookups", Deny;
@@ -109,6 +110,7 @@ reasons! {
     TooManyTerms = "too-many-terms", Deny;
     Ignored = "ignored", Remark;
     OwnLocality = "own-locality", Remark;
+        NoRoomForFuse = "no-room-for-fuse", Remark;
     PreferenceUnscored = "preference-unscored", Remark;
     EditArithmetic = "edit-arithmetic", Remark;
     EditForecast = "edit-forecast", Remark;

@@ -9,6 +9,7 @@ use super::gang;
 use super::kueue::KueueSelector;
 use crate::json::view::{MatchExpression, Meta, Spec};
 use crate::model::fluid::keys;
+use crate::model::index::fuse_pods::{CONSEQUENCE, FusePods};
 use crate::model::kubernetes::expression::Expression;
 use crate::model::kubernetes::node_facts::{NodeFacts, NodeFilter};
 use crate::model::kubernetes::required_terms::Withdrawal;
@@ -16,6 +17,9 @@ use crate::model::kubernetes::taints::Toleration;
 use crate::model::kubernetes::totals::{self, Room};
 use crate::model::stored::terms::AddedTerms;
 use crate::model::{text, well_known};
+
+/// The pod would fit on a node, but for its FUSE pods.
+pub const FUSE_ROOM: &str = "fuse-room";
 
 #[derive(Serialize)]
 pub struct Obstacle {
@@ -49,6 +53,7 @@ pub struct PendingPod<'a> {
     /// This says what penstock's gate waits for, if anything.
     pub awaited: Option<&'a str>,
     pub by_kueue: KueueSelector,
+    pub fuse_pods: &'a FusePods,
 }
 
 /// The nodes that a pod's terms and tolerations allow, with what their pods have taken of each.
@@ -71,16 +76,15 @@ impl PendingPod<'_> {
         self.among(&nodes, noun)
     }
 
-    /// Makes the same tests on just the nodes that have a cache's label.
-    pub fn candidates_with<'n>(&self, nodes: &'n [NodeFacts], label: &str) -> Result<CandidateNodes<'n>, Obstacle> {
-        let nodes: Vec<_> = nodes.iter().filter(|node| node.label(label).is_some()).collect();
+    /// Makes the same tests on just the nodes of a cache.
+    pub fn candidates_of_cache<'n>(&self, nodes: &[&'n NodeFacts]) -> Result<CandidateNodes<'n>, Obstacle> {
         if nodes.is_empty() {
             return Err(Obstacle { cause: "no-cache-node", detail: "no node holds that cache now".into() });
         }
-        self.among(&nodes, "cache node")
+        self.among(nodes, "cache node")
     }
 
-    fn among<'n>(&self, nodes: &[&'n NodeFacts], noun: &'static str) -> Result<CandidateNodes<'n>, Obstacle> {
+    pub fn among<'n>(&self, nodes: &[&'n NodeFacts], noun: &'static str) -> Result<CandidateNodes<'n>, Obstacle> {
         let nodes = selected(self.spec, &self.by_kueue, nodes, noun)?;
         let nodes = tolerated(&Toleration::all_of(self.spec), &nodes, noun)?;
         let taken = nodes.iter().map(|node| (node.name(), Room::new())).collect();
@@ -92,10 +96,11 @@ impl CandidateNodes<'_> {
     /// Counts an unfinished pod against its node, once however often it is shown.
     pub fn count(&mut self, pending: &PendingPod, other: &Meta, spec: &Spec) {
         let Some(room) = self.taken.get_mut(&*spec.node_name) else { return };
-        // The room that its own placeholders reserve is the pending pod's to take.
-        if !gang::stands_for(other, pending.meta)
-            && self.counted.insert((other.namespace.to_string(), other.name.to_string()))
-        {
+        // The room that its own placeholders reserve is the pending pod's to take. Its FUSE pods are added later.
+        let is_its_own = gang::stands_for(other, pending.meta)
+            || pending.fuse_pods.includes(other)
+            || (&other.namespace, &other.name) == (&pending.meta.namespace, &pending.meta.name);
+        if !is_its_own && self.counted.insert((other.namespace.to_string(), other.name.to_string())) {
             totals::add(room, &totals::requests(spec));
         }
     }
@@ -104,7 +109,21 @@ impl CandidateNodes<'_> {
     pub fn obstacle(&self, pod: &PendingPod) -> Obstacle {
         let wanted = totals::requests(pod.spec);
         let noun = self.noun;
-        match without_fault(&self.nodes, |node| node.shortage(&wanted, self.taken.get(node.name())?)) {
+        let with_room = |beside: &Room| {
+            without_fault(&self.nodes, |node| {
+                let mut taken = self.taken.get(node.name())?.clone();
+                totals::add(&mut taken, beside);
+                node.shortage(&wanted, &taken)
+            })
+        };
+        match with_room(&pod.fuse_pods.requests()) {
+            Err(faults) if with_room(&Room::new()).is_ok() => {
+                let fuse_pods = pod.fuse_pods.describe();
+                let detail =
+                    format!("no {noun} that it could use has room for it beside {fuse_pods}: {faults}. {CONSEQUENCE}");
+                Obstacle { cause: FUSE_ROOM, detail }
+            }
+
             Err(faults) => {
                 Obstacle { cause: "room", detail: format!("no {noun} that it could use has room: {faults}") }
             }
@@ -119,6 +138,11 @@ impl CandidateNodes<'_> {
 impl Scheduling {
     pub fn phase(&self) -> Option<&str> {
         self.status.phase.as_deref()
+    }
+
+    pub fn was_preempted(&self) -> bool {
+        let mut conditions = self.status.conditions.iter().flatten();
+        conditions.any(|it| it.type_ == "DisruptionTarget" && it.reason.as_deref() == Some("PreemptionByScheduler"))
     }
 
     /// Passes on the scheduler's own word.

@@ -103,6 +103,9 @@ fn page(rows: &[Row], config: &Config) -> Page {
     let mut lines = Vec::new();
     for row in rows {
         lines.extend([too_small(row), unused(row), need(row), lacks(row)].into_iter().flatten());
+        if let (Some(warm), None) = (&row.warm_nodes, &row.refers_to) {
+            lines.extend(warm.describe(&format!("{}/{}", row.namespace, row.name)));
+        }
         lines.extend(row.held_back.iter().map(|what| format!("In {}/{}: {what}.", row.namespace, row.name)));
     }
     let is_exposed = |row: &&Row| row.workers > 0 && row.memory_reserved < row.memory_to_reserve;
@@ -130,13 +133,14 @@ fn cells(row: &Row) -> [String; 14] {
     let size = |size: Option<Quantity>| size.map(Quantity::readable);
     let percent = |share: Option<f64>| share.map(|share| format!("{share}%"));
     let more = if row.repairs.len() > 1 { format!(" (and {} more)", row.repairs.len() - 1) } else { String::new() };
+    let cached = percent(row.usage.cached_percent).or(size(row.usage.cached));
     let cells = [
         Some(row.namespace.clone()),
         Some(row.name.clone()),
         row.refers_to.as_ref().map(|target| format!("-> {target}")).or(row.runtime.map(Into::into)),
         row.state.map(Into::into),
         row.refers_to.is_none().then(|| format!("{}/{}", row.ready_workers, row.workers)),
-        percent(row.usage.cached_percent).or(size(row.usage.cached)),
+        cached.map(|cached| if row.usage.is_mean_over_nodes { format!("{cached} (mean)") } else { cached }),
         percent(row.usage.hit_percent),
         Some(row.pods.to_string()),
         row.pods_on_cache.map(|count| count.to_string()),

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde::Serialize;
 
+use crate::cli::warm_nodes::WarmNodes;
 use crate::config::Config;
 use crate::config::checks::HeadroomMode;
 use crate::features::health::cache::{Cache, Fault};
@@ -15,6 +16,7 @@ use crate::json::view::Spec;
 use crate::model::fluid::dataset::{Binding, Dataset};
 use crate::model::fluid::role::Role;
 use crate::model::fluid::runtimes::kind::RuntimeKind;
+use crate::model::index::cache_nodes::Warmth;
 use crate::model::index::{Index, locality};
 use crate::model::kind::{Key, Kind};
 use crate::model::kubernetes::quantity::Quantity;
@@ -60,6 +62,8 @@ pub struct Row {
     pub pods: usize,
     /// This is unknown if the nodes cannot be read, or Fluid labels none for the runtime.
     pub pods_on_cache: Option<usize>,
+    /// This is set if each node has its own cache.
+    pub warm_nodes: Option<WarmNodes>,
     pub repairs: Vec<String>,
 }
 
@@ -145,21 +149,23 @@ fn worker_limit(index: &Index, runtime: &Key, spec: &Spec) -> Option<Quantity> {
 }
 
 fn count_pods(index: &Index, rows: &mut Rows) {
-    let mut labels = HashMap::new();
+    let mut caches = HashMap::new();
     for row in rows.values_mut() {
         let key = Key::new(Kind::Dataset, &row.namespace, &row.name);
         if !index.nodes.is_empty()
-            && let Some(label) = locality::cache_label(index, &key)
+            && let Some(cache) = locality::nodes_of(index, &key)
         {
             row.pods_on_cache = Some(0);
-            labels.insert(key, label);
+            row.warm_nodes = WarmNodes::from_cache(&cache);
+            caches.insert(key, cache);
         }
     }
     for (key, pod) in index.pods.all() {
-        let node = pod.consumer.as_ref().map_or("", |consumer| &consumer.node);
+        let Some(consumer) = &pod.consumer else { continue };
         for dataset in locality::datasets_of(index, &key.namespace, pod) {
             let Some(row) = row_of(rows, &dataset) else { continue };
-            let is_on = labels.get(&dataset).and_then(|label| locality::holds(index, node, label)) == Some(true);
+            let warmth = caches.get(&dataset).map(|cache| cache.warmth(&consumer.node, consumer.bound));
+            let is_on = warmth.and_then(Warmth::is_on_cache) == Some(true);
             row.pods += 1;
             row.pods_on_cache = row.pods_on_cache.map(|count| count + usize::from(is_on));
         }
@@ -182,6 +188,7 @@ fn find_use(index: &Index, rows: &mut Rows) {
 
 impl Row {
     fn new(index: &Index, config: &Config, key: Key, dataset: &Dataset, usage: CacheUsage) -> Self {
+        let usage = usage.for_cache(locality::nodes_of(index, &key).as_deref());
         let runtime = index.runtime_named(&key);
         let faults = health::check(index, &key, None);
         let needs =

@@ -1,5 +1,6 @@
 //! What in this cluster's Kueue keeps jobs from being placed on their caches.
 
+use crate::model::kubernetes::node_facts::HOSTNAME;
 use k8s_openapi::api::apps::v1::Deployment;
 use kube::api::{DynamicObject, ListParams};
 use kube::discovery::{self, ApiGroup};
@@ -12,8 +13,6 @@ use crate::cluster::requests;
 use crate::model::kind::Kind;
 use crate::model::kueue::queues::{self, AdmissionCheck, ClusterQueue, Flavor};
 use crate::model::text;
-
-const HOSTNAME: &str = "kubernetes.io/hostname";
 
 pub async fn check(installation: &Installation) -> Check {
     let client = &installation.client;

@@ -11,6 +11,7 @@ use crate::cli::error::CommandError;
 use crate::cli::reader::resource::Resource;
 use crate::json::view::TemplateOwner;
 use crate::model::kind::Kind;
+use crate::model::wants::Wants;
 
 /// The whole answer. `-o json` prints these keys.
 #[derive(Serialize)]
@@ -78,6 +79,11 @@ async fn forecast_pods(
     owner: &TemplateOwner<'_>,
     has_workload: bool,
 ) -> Result<Vec<String>, CommandError> {
+    for template in owner.templates() {
+        if let (Some(meta), Some(spec)) = (&template.pod.metadata, &template.pod.spec) {
+            explainer.reader.list_caches_of(explainer.namespace, &Wants::from_pod(meta, spec)).await?;
+        }
+    }
     let verdict =
         explainer.reader.decide(|context| templates::judge(context, explainer.namespace, owner, true)).await?;
     let messages = verdict.notes.into_iter().map(|note| String::from(note.message));

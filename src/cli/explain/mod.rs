@@ -10,6 +10,7 @@ pub mod reads;
 
 use std::process::ExitCode;
 
+use anstyle::Style;
 use clap::ArgMatches;
 use clap::parser::ValueSource;
 
@@ -17,6 +18,7 @@ use super::error::CommandError;
 use super::options::{ClusterFlags, ConfigFlags, ProfileFlag, ReportFormat};
 use super::reader::resource::Resource;
 use super::render::{self, BOLD, GREEN, PLAIN, Page, RED, YELLOW};
+use crate::model::index::cache_nodes::Warmth;
 use crate::model::kind::Kind;
 use crate::model::text;
 use explainer::Explainer;
@@ -114,6 +116,9 @@ fn show_pod(page: &mut Page, pod: &pod::Explanation) {
         }
         _ => {}
     }
+    if let Some(obstacle) = &pod.preempted {
+        page.line(RED, format_args!("The pod was preempted, probably because {}.", obstacle.detail));
+    }
     placement.datasets.iter().for_each(|dataset| show_dataset(page, &pod.summary, dataset));
     if let Some(gang) = &pod.gang {
         page.line(if gang.outgrown == Some(true) { YELLOW } else { PLAIN }, format_args!("{}.", gang.detail));
@@ -130,6 +135,11 @@ fn show_pod(page: &mut Page, pod: &pod::Explanation) {
 
 fn show_dataset(page: &mut Page, pod: &Summary, dataset: &DatasetUse) {
     let (style, landing) = match (dataset.on_cache, &dataset.missed) {
+        _ if !dataset.is_broken
+            && let Some((style, words)) = describe_warmth(dataset) =>
+        {
+            (style, words.into())
+        }
         (Some(true), _) if pod.has_ended() => (PLAIN, ", and ran on its cache".into()),
         (None, _) if pod.has_ended() => (PLAIN, "; nothing records whether it ran on its cache".into()),
         _ if dataset.is_broken => (RED, ", but the fault above is in the way".into()),
@@ -140,13 +150,34 @@ fn show_dataset(page: &mut Page, pod: &Summary, dataset: &DatasetUse) {
         (None, _) => (PLAIN, String::new()),
     };
     page.line(style, format_args!("The pod mounts Dataset {}{landing}.", dataset.name));
+    if let Some(warm) = &dataset.warm_nodes {
+        if let Some(missed) = &dataset.missed {
+            page.line(YELLOW, format_args!("  It missed the warm nodes because {}.", missed.detail));
+        }
+        warm.describe(&dataset.name).iter().for_each(|line| page.line(PLAIN, format_args!("  {line}")));
+    }
     match dataset.usage.describe() {
-        Some(cached) if dataset.usage.cached_percent == Some(0.0) => {
+        Some(cached) if dataset.usage.cached_percent == Some(0.0) && !dataset.usage.is_mean_over_nodes => {
             page.line(YELLOW, format_args!("  {cached}, so its reads go to the source. A DataLoad fills a cache."));
         }
         Some(cached) => page.line(PLAIN, format_args!("  {cached}.")),
         None => {}
     }
+}
+
+/// Says what a pod found on its node, if each node has its own cache.
+fn describe_warmth(dataset: &DatasetUse) -> Option<(Style, &'static str)> {
+    dataset.warm_nodes.as_ref()?;
+    Some(match dataset.warmth? {
+        Warmth::Shared => return None,
+        Warmth::Loaded => (GREEN, ", and its node was probably warm: a DataLoad found a worker there"),
+        Warmth::Read => (GREEN, ", and its node was probably warm: an earlier pod mounted it there"),
+        Warmth::ColdWorker => {
+            (YELLOW, ", and its node was probably cold: no DataLoad has filled it since its worker came")
+        }
+        Warmth::UnknownWorker => (PLAIN, ", and its node has a worker, but was cold unless a DataLoad filled it"),
+        Warmth::Cold => (YELLOW, ", and its node was probably cold: no pod had mounted it there before"),
+    })
 }
 
 fn job_page(job: &job::Explanation) -> Page {

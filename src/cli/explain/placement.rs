@@ -1,11 +1,14 @@
 //! What penstock gave a pod, and whether that has put it on its cache.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
+use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::cli::reader::rights::Knowledge;
-use crate::features::affinity::datasets::{self, ServingCache};
+use crate::cli::warm_nodes::WarmNodes;
+use crate::features::affinity::datasets::{self, Mounted};
 use crate::features::affinity::terms::{self, DesiredAffinity, PreferredNodes};
 use crate::features::affinity::waiting::Waiting;
 use crate::features::affinity::{self, nomination};
@@ -13,9 +16,11 @@ use crate::features::health::usage::CacheUsage;
 use crate::json::view::Term;
 use crate::model::fluid::component::Component;
 use crate::model::fluid::keys;
-use crate::model::kind::Key;
+use crate::model::index::cache_nodes::{CacheNodes, Warmth};
+use crate::model::index::fuse_pods::FusePods;
+use crate::model::kind::{Key, Kind};
 use crate::model::kubernetes::expression::Expression;
-use crate::model::kubernetes::node_facts::NodeFacts;
+
 use crate::model::stored::terms::AddedTerms;
 use crate::model::wants::Wants;
 use crate::model::{gang, kueue, well_known};
@@ -38,6 +43,8 @@ pub struct Placement {
     /// This says what is not ready for the pod, if anything.
     #[serde(skip)]
     pub awaited: Option<String>,
+    #[serde(skip)]
+    pub fuse_pods: FusePods,
 }
 
 #[derive(Serialize)]
@@ -54,53 +61,83 @@ pub struct DatasetUse {
     /// Some fault keeps the pod from reading it.
     #[serde(skip)]
     pub is_broken: bool,
-    /// The label of its cache's nodes, and whether the pod has any term for that.
+    /// This is set if each node has its own cache.
+    pub warm_nodes: Option<WarmNodes>,
+    /// What the pod found on its node, where that can be told.
     #[serde(skip)]
-    pub label: Option<(String, bool)>,
+    pub warmth: Option<Warmth>,
+    #[serde(skip)]
+    pub nodes: Arc<CacheNodes>,
+    /// The pod has some term for those nodes.
+    #[serde(skip)]
+    pub has_term: bool,
     /// The Dataset whose cache serves it.
     #[serde(skip)]
     pub cache: Key,
 }
 
-/// `node` is the pod's own, if it has one that could be read.
-pub fn describe(
-    knowledge: Knowledge,
-    context: &RuleContext,
-    pod: &Subject,
-    node: Option<&NodeFacts>,
-    has_ended: bool,
-) -> Placement {
+/// How far a stored pod has got.
+#[derive(Clone, Copy)]
+pub struct Progress {
+    pub bound: Option<Timestamp>,
+    pub has_ended: bool,
+}
+
+impl DatasetUse {
+    fn new(knowledge: Knowledge, context: &RuleContext, pod: &Subject, progress: Progress, mounted: &Mounted) -> Self {
+        let cache = &mounted.cache;
+        let spec = pod.spec;
+        let names = |term: &Term, key: &str| term.match_expressions.iter().any(|it| it.key == *key);
+        let prefers = |key: &str| spec.preferred_terms().iter().any(|term| names(&term.preference, key));
+        let label = cache.has_label(keys::CACHE_PREFIX).key;
+        let requires = spec.required_terms().is_some_and(|terms| terms.iter().all(|term| names(&term.view, &label)));
+
+        let knows_node = context.facts.with_index(|index| index.nodes.get("", &spec.node_name).is_some());
+        let is_labelled =
+            cache.nodes.is_per_node || cache.labels_nodes() && cache.id().key(keys::CACHE_PREFIX).is_some();
+        let warmth = match cache.nodes.warmth(&spec.node_name, progress.bound) {
+            // The cache may have moved since a pod ended, and only a requirement shows where it was then.
+            _ if progress.has_ended && !cache.nodes.is_per_node => {
+                (is_labelled && requires && !spec.node_name.is_empty()).then_some(Warmth::Shared)
+            }
+            _ if !knows_node || !is_labelled => None,
+            Warmth::Loaded if progress.has_ended && cache.nodes.last_load > progress.bound => None,
+            Warmth::ColdWorker | Warmth::UnknownWorker | Warmth::Cold
+                if progress.has_ended || cache.nodes.is_per_node && knowledge.missing_rights.hides(Kind::Pod) =>
+            {
+                None
+            }
+            warmth => Some(warmth),
+        };
+        let sees_nodes = context.facts.with_index(|index| !index.nodes.is_empty());
+        Self {
+            name: mounted.name.clone(),
+            on_cache: warmth.and_then(Warmth::is_on_cache),
+            missed: None,
+            usage: CacheUsage::default(),
+            is_broken: false,
+            warm_nodes: if sees_nodes { WarmNodes::from_cache(&cache.nodes) } else { None },
+            warmth,
+            nodes: cache.nodes.clone(),
+            has_term: requires || prefers(&label) || prefers(&cache.has_label(keys::FUSE_PREFIX).key),
+            cache: cache.key.clone(),
+        }
+    }
+}
+
+pub fn describe(knowledge: Knowledge, context: &RuleContext, pod: &Subject, progress: Progress) -> Placement {
     let RuleContext { config, facts, .. } = *context;
     let wants = Wants::from_pod(pod.meta, pod.spec);
     let usage = datasets::resolve(facts, pod.namespace, &wants, &mut Verdict::default());
     let waiting = Waiting::check(facts, pod.namespace, &wants, &usage);
-    let label = |cache: &ServingCache| if cache.labels_nodes() { cache.id().key(keys::CACHE_PREFIX) } else { None };
-    let names = |term: &Term, label: &str| term.match_expressions.iter().any(|it| it.key == *label);
-    let requires =
-        |label: &str| pod.spec.required_terms().is_some_and(|terms| terms.iter().all(|term| names(&term.view, label)));
-    let prefers = |label: &str| pod.spec.preferred_terms().iter().any(|term| names(&term.preference, label));
-    // The cache may have moved since a pod ended, and only a requirement shows where it was then.
-    let on_cache = |label: &str| match (has_ended, pod.spec.node_name.is_empty()) {
-        (false, _) => Some(node?.label(label).is_some()),
-        (true, has_no_node) => (!has_no_node && requires(label)).then_some(true),
-    };
     let ours = AddedTerms::from_pod(pod.meta, pod.spec);
     let is_certain = knowledge.is_certain();
     let desired = terms::gather(&config.affinity, &usage, &mut Verdict::default());
     let for_room =
         wants.patience_for_room(kueue::manages(pod.meta)).map(|it| nomination::describe(context, &usage, it).into());
     let mut placement = Placement {
-        datasets: (usage.mounted.iter())
-            .map(|mounted| DatasetUse {
-                name: mounted.name.clone(),
-                on_cache: label(&mounted.cache).and_then(|label| on_cache(&label)),
-                missed: None,
-                usage: CacheUsage::default(),
-                is_broken: false,
-                label: label(&mounted.cache).map(|label| (label.clone(), requires(&label) || prefers(&label))),
-                cache: mounted.cache.key.clone(),
-            })
-            .collect(),
+        datasets: usage.mounted.iter().map(|it| DatasetUse::new(knowledge, context, pod, progress, it)).collect(),
+        fuse_pods: usage.fuse_pods(),
         given: given(pod, &ours, &desired, is_certain),
         would_change: Vec::new(),
         notes: Vec::new(),
@@ -128,7 +165,7 @@ pub fn describe(
                 | Reason::GateRemoved,
                 _,
             ) => {}
-            (Reason::NoCacheNode | Reason::PinnedOffCache, _) if has_ended => {}
+            (Reason::NoCacheNode | Reason::PinnedOffCache, _) if progress.has_ended => {}
             // The terms that it has may be right under the real configuration, and for the real runtime.
             (reason, _) if !is_certain && has_terms && ABOUT_TERMS.contains(&reason) => {}
             (_, Effect::Change) => placement.would_change.push(note.message.into()),

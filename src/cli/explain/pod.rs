@@ -4,21 +4,25 @@ use serde::Serialize;
 
 use super::explainer::{self, Explainer};
 use super::family::{self, Family, Member};
-use super::placement::{self, DatasetUse, Placement};
+use super::placement::{self, DatasetUse, Placement, Progress};
 use super::queue::WorkloadStatus;
 use super::reads;
 use crate::cli::error::CommandError;
 use crate::features::health::cache::{Fault, Part};
 use crate::json::view::{Meta, Object, Spec, WorkloadView};
+use crate::model::index::cache_nodes::FusePod;
+use crate::model::index::fuse_pods::CONSEQUENCE;
+use crate::model::index::pod_status;
 use crate::model::index::query::{Query, UNFINISHED};
 use crate::model::index::unscheduled::Unscheduled;
 use crate::model::kind::Kind;
 use crate::model::kubernetes::node_facts::NodeFacts;
 use crate::model::kueue::{self, WORKLOAD_ANNOTATION};
+use crate::model::wants::Wants;
 use crate::rules::case::Subject;
 use crate::scheduling::gang::{GangFit, Reservation};
 use crate::scheduling::kueue::KueueSelector;
-use crate::scheduling::pending::{CandidateNodes, Obstacle, PendingPod, Scheduling};
+use crate::scheduling::pending::{CandidateNodes, FUSE_ROOM, Obstacle, PendingPod, Scheduling};
 
 /// The whole answer. `-o json` prints these keys.
 #[derive(Serialize)]
@@ -28,6 +32,8 @@ pub struct Explanation {
     #[serde(flatten)]
     pub summary: Summary,
     pub pending: Option<Obstacle>,
+    /// This is set if the pod was preempted, and probably by its own FUSE pod.
+    pub preempted: Option<Obstacle>,
     pub gang: Option<GangFit>,
     /// A job's explanation has this once, for all its pods.
     pub queue: Option<WorkloadStatus>,
@@ -56,16 +62,15 @@ fn parse(text: &str) -> Result<(Meta<'_>, Spec<'_>, Scheduling), CommandError> {
 pub async fn summarize(explainer: &Explainer<'_>, text: &str) -> Result<Summary, CommandError> {
     let (meta, spec, scheduling) = parse(text)?;
     let pod = Subject::stored_pod(&meta, &spec);
-    let node = explainer.nodes.as_ref().and_then(|nodes| NodeFacts::find(nodes, &spec.node_name));
+    let progress = Progress { bound: pod_status::bound_at(text), has_ended: has_ended(scheduling.phase()) };
+    explainer.reader.list_caches_of(explainer.namespace, &Wants::from_pod(&meta, &spec)).await?;
     Ok(Summary {
         name: meta.name.to_string(),
         node: Some(spec.node_name.to_string()).filter(|node| !node.is_empty()),
         phase: scheduling.phase().map(String::from),
         placement: explainer
             .reader
-            .decide(|context| {
-                placement::describe(explainer.knowledge, context, &pod, node, has_ended(scheduling.phase()))
-            })
+            .decide(|context| placement::describe(explainer.knowledge, context, &pod, progress))
             .await?,
     })
 }
@@ -116,13 +121,21 @@ async fn explain_with(
         ));
     }
     let mut faults = Vec::new();
-    if !summary.has_ended() {
-        let Placement { datasets, awaited, .. } = &mut summary.placement;
+    let has_ended = summary.has_ended();
+    let Placement { datasets, awaited, fuse_pods, .. } = &mut summary.placement;
+    let workload = workload.map(|text| explainer::parse::<WorkloadView>("its Workload", text)).transpose()?;
+    let by_kueue = KueueSelector::from_pod(&meta, workload.as_ref());
+    let pod = PendingPod {
+        meta: &meta,
+        spec: &spec,
+        scheduling: &scheduling,
+        awaited: awaited.as_deref(),
+        by_kueue,
+        fuse_pods,
+    };
+    let preempted = preempted_by_fuse(explainer, &pod, text).await;
+    if !has_ended {
         faults = reads::follow(explainer, text, &spec, datasets).await?;
-        let workload = workload.map(|text| explainer::parse::<WorkloadView>("its Workload", text)).transpose()?;
-        let by_kueue = KueueSelector::from_pod(&meta, workload.as_ref());
-        let pod =
-            PendingPod { meta: &meta, spec: &spec, scheduling: &scheduling, awaited: awaited.as_deref(), by_kueue };
         if summary.node.is_none() {
             pending = Some(obstacle(explainer, &pod, pod.candidates(explainer.nodes.as_deref())).await);
         }
@@ -138,7 +151,16 @@ async fn explain_with(
         explainer.each_pod(&neighbours, |other, spec| reservation.observe(other, spec)).await?;
         gang = Some(reservation.fit(&spec));
     }
-    Ok(Explanation { namespace: explainer.namespace.into(), summary, pending, gang, queue: None, faults, fuse_faults })
+    Ok(Explanation {
+        namespace: explainer.namespace.into(),
+        summary,
+        pending,
+        preempted,
+        gang,
+        queue: None,
+        faults,
+        fuse_faults,
+    })
 }
 
 async fn obstacle(
@@ -158,13 +180,37 @@ async fn obstacle(
     }
 }
 
+/// The scheduler does not say for which pod it preempted. A FUSE pod is to blame if it came after the pod, and they do
+/// not fit on the node together.
+async fn preempted_by_fuse(explainer: &Explainer<'_>, pod: &PendingPod<'_>, text: &str) -> Option<Obstacle> {
+    let node = NodeFacts::find(explainer.nodes.as_ref()?, &pod.spec.node_name)?;
+    let came_later = |fuse: &FusePod| {
+        let created = fuse.bound_to(&explainer.reader.listed.read(), node.name()).map(|fuse| fuse.created);
+        created.is_none_or(|created| created >= pod_status::bound_at(text))
+    };
+    if !pod.scheduling.was_preempted() || !pod.fuse_pods.iter().any(came_later) {
+        return None;
+    }
+    let found = obstacle(explainer, pod, pod.among(&[node], "node")).await;
+    let detail = format!("node {} has no room for it beside {}. {CONSEQUENCE}", node.name(), pod.fuse_pods.describe());
+    (found.cause == FUSE_ROOM).then_some(Obstacle { detail, ..found })
+}
+
 /// Judges by the cluster as it is now, since nothing records what the scheduler saw.
 async fn why_missed(explainer: &Explainer<'_>, pod: &PendingPod<'_>, dataset: &DatasetUse) -> Option<Obstacle> {
-    let ((label, has_term), nodes) = dataset.label.as_ref().zip(explainer.nodes.as_ref())?;
+    let cache = &dataset.nodes;
+    let better = cache.nodes.iter().filter(|node| !cache.is_per_node || node.is_warm());
+    let better: Vec<_> = better.map(|node| &*node.facts).filter(|node| pod.spec.node_name != *node.name()).collect();
+    if cache.is_per_node && better.is_empty() {
+        return None;
+    }
     let scheduler = &pod.spec.scheduler_name;
-    if !has_term {
-        let detail = "it has no affinity for that cache: it had not opted in, or penstock was down, or the Dataset was not bound";
-        return Some(Obstacle { cause: "no-affinity", detail: detail.into() });
+    if !dataset.has_term {
+        let or_full = if pod.fuse_pods.is_empty() { "" } else { ", or the cache had no room for it beside a FUSE pod" };
+        let detail = format!(
+            "it has no affinity for that cache: it had not opted in, or penstock was down, or the Dataset was not bound{or_full}"
+        );
+        return Some(Obstacle { cause: "no-affinity", detail });
     }
     if explainer.reader.config.affinity.unscored_schedulers.iter().any(|unscored| *scheduler == **unscored) {
         return Some(Obstacle {
@@ -172,7 +218,7 @@ async fn why_missed(explainer: &Explainer<'_>, pod: &PendingPod<'_>, dataset: &D
             detail: format!("the scheduler {scheduler} takes no notice of a preference"),
         });
     }
-    let found = obstacle(explainer, pod, pod.candidates_with(nodes, label)).await;
+    let found = obstacle(explainer, pod, pod.candidates_of_cache(&better)).await;
     let guess = "of something that has passed or cannot be seen: the cache's nodes were full then, or came later, or the scheduler scored another node higher";
     Some(if found.cause == "unknown" { Obstacle { detail: guess.into(), ..found } } else { found })
 }

@@ -58,7 +58,8 @@ pub async fn follow(
             .within(&dataset.cache.namespace)
             .with_fields(&format!("metadata.name={}", dataset.cache.name));
         if !reader.missing_rights.hides(Kind::Dataset) {
-            dataset.usage = snapshot::usage(reader, named).await?.remove(&dataset.cache).unwrap_or_default();
+            let usage = snapshot::usage(reader, named).await?.remove(&dataset.cache).unwrap_or_default();
+            dataset.usage = usage.for_cache(Some(&dataset.nodes));
         }
         dataset.is_broken = faults.iter().any(|(key, fault)| key.name == dataset.name && fault.stops_reads);
     }

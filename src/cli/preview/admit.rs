@@ -17,7 +17,7 @@ use crate::input::manifests::{Manifest, Packed};
 use crate::json;
 use crate::json::view::{Object, Spec, TemplateOwner};
 use crate::model::kind::{Key, Kind};
-use crate::model::wants;
+use crate::model::wants::{self, Wants};
 use crate::rules::facts::MAX_LOOKUPS;
 use crate::rules::reason::Reason;
 use crate::rules::verdict::{Note, Verdict};
@@ -170,6 +170,12 @@ async fn admit(
             for claim in spec.iter().flat_map(Spec::claims).take(MAX_LOOKUPS) {
                 asides.extend(cluster.missed_through(manifest.namespace(), claim).await?);
             }
+        }
+        if is_opted_in
+            && let Some(spec) = &spec
+            && cluster.reader.list_caches_of(manifest.namespace(), &Wants::from_pod(&pod, spec)).await?
+        {
+            cluster.learn_nodes().await?;
         }
         if wants::sched_labels(&pod).next().is_some() {
             cluster.learn_nodes().await?;

@@ -28,7 +28,7 @@ use crate::rules::verdict::{Note, Verdict};
 
 pub struct AppliedCluster {
     pub reader: Reader,
-    /// The nodes are listed only once a pod has required a dataset.
+    /// The nodes are listed only once a decision needs them.
     may_list_nodes: bool,
     listed_namespaces: HashSet<String>,
 }

@@ -18,7 +18,7 @@ use crate::cluster::users::UserLookup;
 use crate::cluster::{requests, shared};
 use crate::config::Config;
 use crate::model::fluid::dataset::{Claim, Dataset};
-use crate::model::fluid::load::{DataLoad, LoadPhase};
+
 use crate::model::index::Index;
 use crate::model::index::gangs::Candidates;
 use crate::model::index::query::Query;
@@ -98,15 +98,7 @@ impl Cluster {
                 Ok(None | Some(Record::Claim(Claim::Ordinary))) => None,
                 _ => Some(Record::Dataset(Dataset::assumed().into())),
             },
-            Kind::DataLoad => {
-                let load = DataLoad {
-                    dataset: String::new(),
-                    dataset_namespace: None,
-                    phase: LoadPhase::Unfinished,
-                    is_running: false,
-                };
-                Some(Record::Load(load.into()))
-            }
+            Kind::DataLoad => Some(Record::Load(Arc::default())),
             // A runtime is of the kind that its Dataset is bound to.
             Kind::Runtime(_) => Some(Record::Runtime(Arc::default())),
             _ => None,

@@ -7,7 +7,8 @@ pub mod overlay;
 pub mod resource;
 pub mod rights;
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::collections::HashSet;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -17,18 +18,22 @@ use parking_lot::RwLock;
 use super::error::CommandError;
 use crate::cluster::queries;
 use crate::config::Config;
+use crate::features::affinity::datasets::{self, ServingCache};
 use crate::features::{memory, sizing, validation};
 use crate::input::error::FileError;
 use crate::input::manifests::{DEFAULT_NAMESPACE, Packed};
 use crate::input::objects;
+use crate::model::fluid::keys;
 use crate::model::index::query::Query;
 use crate::model::index::record::{Record, Stored};
 use crate::model::index::table::Table;
 use crate::model::index::{Index, users};
 use crate::model::kind::{Key, Kind};
 use crate::model::stored::ledger::Ledger;
+use crate::model::wants::Wants;
 use crate::rules::case::{self, RuleContext};
 use crate::rules::facts::{Answer, Facts, Lookup, Trust};
+use crate::rules::verdict::Verdict;
 use cluster::Cluster;
 use files::Files;
 use overlay::Overlay;
@@ -42,6 +47,7 @@ pub struct Reader {
     /// Only a list can tell which nodes hold a cache, or who holds quota. Decisions see only what has been put here.
     pub listed: RwLock<Index>,
     has_listed_quota: Cell<bool>,
+    listed_caches: RefCell<HashSet<Key>>,
 }
 
 enum Source {
@@ -60,6 +66,7 @@ impl Reader {
             overlay: None,
             listed: RwLock::default(),
             has_listed_quota: false.into(),
+            listed_caches: RefCell::default(),
         }
     }
 
@@ -72,6 +79,7 @@ impl Reader {
             overlay: None,
             listed: RwLock::default(),
             has_listed_quota: false.into(),
+            listed_caches: RefCell::default(),
         })
     }
 
@@ -140,6 +148,31 @@ impl Reader {
             );
         };
         self.texts(query, add).await
+    }
+
+    /// Lets decisions see which nodes are warm for a pod, and what its FUSE pods take. Returns whether it has a cache
+    /// for which either matters. The nodes themselves must be listed too.
+    pub async fn list_caches_of(&self, namespace: &str, wants: &Wants) -> Result<bool, CommandError> {
+        let runtimes = |context: &RuleContext| -> Vec<Key> {
+            let usage = datasets::resolve(context.facts, namespace, wants, &mut Verdict::default());
+            let caches = usage.mounted.iter().map(|mounted| &mounted.cache);
+            caches
+                .filter(|it| it.nodes.is_per_node || it.nodes.fuse.is_some())
+                .filter_map(ServingCache::runtime_key)
+                .collect()
+        };
+        let runtimes = self.decide(runtimes).await?;
+        for runtime in &runtimes {
+            if !self.listed_caches.borrow_mut().insert(runtime.clone()) {
+                continue;
+            }
+            for table in [Table::EnginePods, Table::EngineWorkloads(Kind::DaemonSet)] {
+                let query = queries::full(&self.config, table).within(&runtime.namespace);
+                self.list_for_decisions(query.with_labels(&format!("{}={}", keys::RELEASE, runtime.name))).await?;
+            }
+            self.list_for_decisions(Query::new(Kind::DataLoad.into()).within(&runtime.namespace)).await?;
+        }
+        Ok(!runtimes.is_empty())
     }
 
     /// Lets decisions see whom a queued job could preempt, if any queue allows that.

@@ -7,7 +7,11 @@ use crate::json::view::Meta;
 use crate::model::fluid::dataset::{Binding, Claim, Dataset, DatasetPhase, Referent};
 use crate::model::fluid::keys::DatasetId;
 use crate::model::fluid::runtimes::runtime::Runtime;
+use crate::model::index::cache_nodes::CacheNodes;
+use crate::model::index::find_nodes;
+use crate::model::index::fuse_pods::FusePods;
 use crate::model::kind::{Key, Kind};
+use crate::model::kubernetes::expression::Expression;
 use crate::model::opt_in::{NamespaceOptIn, OptIn};
 use crate::model::text::{Message, message};
 use crate::model::wants::Wants;
@@ -36,11 +40,23 @@ pub struct ServingCache {
     pub key: Key,
     pub dataset: Arc<Dataset>,
     pub runtime: Arc<Runtime>,
+    pub nodes: Arc<CacheNodes>,
 }
 
 impl ServingCache {
     pub fn id(&self) -> DatasetId<'_> {
         DatasetId { namespace: &self.key.namespace, name: &self.key.name, uid: &self.dataset.uid }
+    }
+
+    pub fn runtime_key(&self) -> Option<Key> {
+        let Binding::Known(kind) = self.dataset.binding else { return None };
+        Some(self.key.with_kind(Kind::Runtime(kind)))
+    }
+
+    /// Selects the nodes that have one of the dataset's labels.
+    pub fn has_label(&self, prefix: &str) -> Expression {
+        // A manifest has no uid yet. The stand-in makes an invalid key, which is reported.
+        Expression::equals(self.id().key(prefix).unwrap_or_else(|| format!("{prefix}<uid>")), "true")
     }
 
     /// Returns whether Fluid labels the nodes that hold it.
@@ -70,6 +86,16 @@ pub struct PodDatasets<'a> {
     pub unmounted: BTreeSet<&'a str>,
     /// The pod is known to use no dataset, not even one that is missing.
     pub uses_none: bool,
+}
+
+impl PodDatasets<'_> {
+    pub fn fuse_pods(&self) -> FusePods {
+        let mut needed = FusePods::default();
+        for pod in self.mounted.iter().filter_map(|mounted| mounted.cache.nodes.fuse.as_ref()) {
+            needed.insert(pod);
+        }
+        needed
+    }
 }
 
 /// One claim that is a dataset's, or might become one's.
@@ -216,7 +242,8 @@ impl Finder<'_> {
                 Arc::default()
             }
         };
-        Ok(ServingCache { key: key.clone(), dataset, runtime })
+        let nodes = self.facts.with_index(|index| find_nodes::of_cache(index, key, &dataset, &runtime));
+        Ok(ServingCache { key: key.clone(), dataset, runtime, nodes })
     }
 }
 

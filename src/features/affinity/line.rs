@@ -8,6 +8,7 @@ use jiff::Timestamp;
 
 use super::nomination::{self, Candidate};
 use crate::model::index::Index;
+use crate::model::index::fuse_pods::FusePods;
 use crate::model::kind::Key;
 use crate::model::kubernetes::node_facts::NodeFacts;
 use crate::model::kubernetes::totals::{self, Room};
@@ -19,6 +20,7 @@ pub struct Applicant {
     pub priority: i32,
     pub created: Timestamp,
     pub requests: Room,
+    pub fuse_pods: FusePods,
     pub candidates: Vec<Candidate>,
 }
 
@@ -32,6 +34,15 @@ impl Applicant {
 
     fn wants(&self, node: &str) -> bool {
         self.candidates.iter().any(|candidate| candidate.node.name() == node)
+    }
+
+    /// Returns whether the pod should take room on a node now. A better node whose pods are being listed may have some.
+    fn would_take(&self, index: &Index, node: &str) -> bool {
+        let Some(offered) = self.candidates.iter().find(|candidate| candidate.node.name() == node) else {
+            return false;
+        };
+        let mut better = self.candidates.iter().filter(|other| other.score > offered.score);
+        better.all(|other| index.node_requests.get(other.node.name()).is_some())
     }
 }
 
@@ -52,7 +63,7 @@ impl Line {
 
     /// Returns the best node that has room now. Room that an earlier pod could use has been reserved for it already.
     pub fn choose<'c>(&self, index: &Index, pod: &'c Applicant) -> Option<&'c Candidate> {
-        nomination::choose(&pod.candidates, &pod.requests, |node| self.taken(index, node))
+        nomination::choose(&pod.candidates, &pod.requests, |node| self.taken(index, node, &pod.fuse_pods))
     }
 
     /// Sets room aside for a pod on a node or, given none, puts the pod in line.
@@ -80,18 +91,22 @@ impl Line {
 
     /// Hands a node's free room to the pods in line. Returns those that got some.
     pub fn offer(&mut self, index: &Index, node: &NodeFacts) -> Vec<Key> {
-        let Some(mut taken) = self.taken(index, node.name()) else { return Vec::new() };
+        let Some(mut taken) = self.taken(index, node.name(), &FusePods::default()) else { return Vec::new() };
         let mut winners = Vec::new();
-        for pod in self.waiting.values() {
-            if node.places_for(&pod.requests, &taken) > 0 && pod.wants(node.name()) {
+        for pod in self.waiting.values().cloned().collect::<Vec<_>>() {
+            // Most pods in line fail this test, which is the cheaper.
+            if node.places_for(&pod.requests, &taken) == 0 || !pod.would_take(index, node.name()) {
+                continue;
+            }
+            let with_fuse = self.taken(index, node.name(), &pod.fuse_pods).unwrap_or_default();
+            if node.places_for(&pod.requests, &with_fuse) > 0 {
+                taken = with_fuse;
                 totals::add(&mut taken, &pod.requests);
-                winners.push(pod.clone());
+                winners.push(pod.key.clone());
+                self.add(pod, Some(node.name()));
             }
         }
-        for pod in &winners {
-            self.add(pod.clone(), Some(node.name()));
-        }
-        winners.iter().map(|pod| pod.key.clone()).collect()
+        winners
     }
 
     /// Returns the pods in line that could use a node.
@@ -99,13 +114,16 @@ impl Line {
         self.waiting.values().filter(|pod| pod.wants(node)).map(|pod| pod.key.clone()).collect()
     }
 
-    fn taken(&self, index: &Index, node: &str) -> Option<Room> {
+    /// Adds up a node's pods, its reservations, and the FUSE pods that those and one more pod have yet to bring.
+    fn taken(&self, index: &Index, node: &str, fuse_pods: &FusePods) -> Option<Room> {
         let mut taken = index.node_requests.get(node)?.clone();
+        let mut fuse_pods = fuse_pods.clone();
         for pod in self.reserved.get(node).into_iter().flatten() {
+            fuse_pods.merge(&pod.fuse_pods);
             if index.node_pods.get(node, &pod.uid).is_none() {
                 totals::add(&mut taken, &pod.requests);
             }
         }
-        Some(taken)
+        Some(fuse_pods.count_on(index, node, taken))
     }
 }

@@ -4,19 +4,22 @@
 //!
 //! 1. [`datasets`] finds what the pod mounts.
 //! 2. If some data is not ready, the pod is denied, or [`waiting`] gives it a scheduling gate.
-//! 3. [`terms`] says which node affinity the datasets call for, and [`editor`] adds the terms that the pod lacks.
-//! 4. In a large cluster, a pod that prefers a cache is gated for a [`nomination`].
+//! 3. [`terms`] says which node affinity the datasets call for, with the [`warm`] nodes first. [`editor`] adds the terms
+//!    that the pod lacks.
+//! 4. A pod that prefers a cache is gated for a [`nomination`] in a large cluster, or if a node must have room for its
+//!    FUSE pod too.
 //!
-//! [`mounts`] sets mount propagation, and [`placeholders`] places a YuniKorn gang. [`warnings`] and [`hints`] only say
-//! what will not work.
+//! [`mounts`] sets mount propagation, and [`placeholders`] places a YuniKorn gang. [`warnings`], [`hints`] and
+//! [`fuse`] only say what will not work.
 //!
 //! **In the loop**, `reconciler::gates` watches each gated pod. Once its data is ready, `reconciler::nominate` finds a
 //! cache node with room, for which pods wait in one [`line`]. The gate is then removed. A pod that waited for a dataset
 //! gets its terms in the same patch, from `reconciler::ungate`. On every replica, `reconciler::backstop` removes a gate
-//! that was only for a nomination, if the leader has not.
+//! that was only for a nomination, if the leader has not. `reconciler::loads` tells pods of a DataLoad that fell short.
 
 pub mod datasets;
 pub mod editor;
+pub mod fuse;
 pub mod hints;
 pub mod line;
 pub mod mounts;
@@ -27,6 +30,7 @@ pub mod terms;
 #[cfg(test)]
 mod tests;
 pub mod waiting;
+pub mod warm;
 pub mod warnings;
 
 use datasets::{OptedInBy, PodDatasets, Unready};
@@ -34,6 +38,7 @@ use editor::{AffinityEditor, Stage};
 use terms::DesiredAffinity;
 use waiting::Waiting;
 
+use crate::config::affinity::NODE_LOCALITY;
 use crate::model::edit::Edit;
 use crate::model::opt_in::OptIn;
 use crate::model::text::message;
@@ -80,12 +85,13 @@ pub fn decide(case: &Case) -> Verdict {
     }
     let for_data = waiting.as_ref().map(|waiting| waiting::gated(Reason::Gated, waiting));
     let gate = for_data.or_else(|| nomination::gate(case, &wants, &usage, &mut verdict));
+    let is_full = gate.is_none() && nomination::is_full(case, &usage);
     waiting::set_gate(subject.spec, gate, &mut verdict);
     if waiting.is_some() && !usage.unresolved_claims.is_empty() {
         // Terms can be set later only where there are none, so all of them wait for the last dataset.
         editor.apply(DesiredAffinity::default(), &mut verdict);
     } else {
-        place(case, &editor, &usage, &mut verdict);
+        place(case, &editor, &usage, is_full, &mut verdict);
     }
     if config.mount_propagation {
         // A stored pod's mounts cannot be changed, so one that waits gets this for its unresolved claims too.
@@ -96,26 +102,33 @@ pub fn decide(case: &Case) -> Verdict {
     verdict
 }
 
-/// Returns the edits that remove a stored pod's gate, with the terms of the datasets that are ready.
-pub fn release(case: &Case) -> Verdict {
+/// Returns the edits that remove a stored pod's gate, with the terms of the datasets that are ready. `is_full` says
+/// that the leader found no room for it on its caches.
+pub fn release(case: &Case, is_full: bool) -> Verdict {
     let Case { context, subject, .. } = case;
     let mut verdict = Verdict::default();
     if waiting::applies_to(context.config, OptIn::from_labels(subject.meta)) {
         let wants = Wants::from_pod(subject.meta, subject.spec);
         let usage = datasets::resolve(context.facts, subject.namespace, &wants, &mut verdict);
-        place(case, &AffinityEditor::new(subject, Stage::Release), &usage, &mut verdict);
+        place(case, &AffinityEditor::new(subject, Stage::Release), &usage, is_full, &mut verdict);
     }
     waiting::set_gate(subject.spec, None, &mut verdict);
     verdict
 }
 
-fn place(case: &Case, editor: &AffinityEditor, usage: &PodDatasets, verdict: &mut Verdict) {
+fn place(case: &Case, editor: &AffinityEditor, usage: &PodDatasets, is_full: bool, verdict: &mut Verdict) {
     let config = &case.context.config.affinity;
     let pod = case.subject;
-    let desired = terms::gather(config, usage, verdict);
+    let mut desired = terms::gather(config, usage, verdict);
+    if is_full && let Some(node) = nomination::fits_only_without_fuse(case, usage) {
+        desired.preferred.retain(|term| term.locality != NODE_LOCALITY);
+        let fuse_pods = usage.fuse_pods().describe();
+        let message = message!("prefers no cache node: none has room, and {node} only has without {fuse_pods}");
+        verdict.note(Reason::NoRoomForFuse, message);
+    }
     warnings::check_nodes(case, usage, &desired, verdict);
     warnings::check_pairs(case.context, usage, &desired, verdict);
-    warnings::check_preferences(usage, &desired, verdict);
+    warnings::check_preferences(config, usage, &desired, verdict);
     let record = editor.apply(desired, verdict);
     warnings::check_scheduler(config, pod.spec, usage, &record, verdict);
     warnings::check_own_terms(editor, usage, verdict);

@@ -4,23 +4,24 @@
 //! tries a pod's `status.nominatedNodeName` first, and carries on as usual if the pod does not fit there. That field
 //! cannot be set as a pod is created, so admission gates the pod, and the leader nominates a node and removes the gate.
 //!
+//! In a cluster of any size, the scheduler cannot count a FUSE pod that Fluid has yet to start. So a pod is also gated
+//! while a node that it prefers lacks one. If no node has room for both, the pod goes without its preference for nodes.
+//!
 //! A preference must cost a pod nothing. So a pod is gated only while its cache may have room and this replica could
 //! remove the gate, which `reconciler::backstop` does after two seconds if the leader has not.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::SignedDuration;
 
 use super::datasets::{Demand, Mounted, PodDatasets};
-use super::terms::{self, Requirement};
+use super::terms;
 use super::waiting;
-use crate::config::affinity::NODE_LOCALITY;
-use crate::model::fluid::dataset::Binding;
-use crate::model::fluid::keys;
-use crate::model::fluid::role::Role;
+use super::warm::{self, Rank};
+use crate::config::affinity::{NODE_LOCALITY, WARM_LOCALITY};
 use crate::model::index::Index;
 use crate::model::index::links::Link;
 use crate::model::index::replica::ReplicaState;
@@ -45,23 +46,42 @@ const MAX_FULLY_SCORED: usize = 100;
 const WATCHED_AT_A_TIME: usize = 8;
 /// A pod's search for room covers this many of its caches' nodes.
 const MAX_CANDIDATES: usize = 128;
+const FULL_WEIGHT: i64 = 100;
 
 /// A node that a pod may run on, and that serves some of the caches that it prefers.
 #[derive(Clone)]
 pub struct Candidate {
     pub node: Arc<NodeFacts>,
-    pub caches: usize,
+    /// The sum of its weights in the ranking of each of those caches.
+    pub score: i64,
 }
 
 /// Returns the datasets whose cache nodes a pod prefers.
 fn preferred<'u>(context: &RuleContext, usage: &'u PodDatasets) -> impl Iterator<Item = &'u Mounted<'u>> {
     let config = &context.config.affinity;
-    let is_on = config.cache_locality && config.preferred.iter().any(|preference| preference.name == NODE_LOCALITY);
-    usage.mounted.iter().filter(move |it| is_on && it.demand == Demand::Preferred && it.cache.labels_nodes())
+    let is_on = config.prefers(NODE_LOCALITY) || config.prefers(WARM_LOCALITY);
+    let has_nodes = move |it: &Mounted| it.cache.labels_nodes() || warm::applies(config, &it.cache);
+    usage.mounted.iter().filter(move |it| is_on && it.demand == Demand::Preferred && has_nodes(it))
 }
 
-pub fn is_sampled(context: &RuleContext) -> bool {
-    context.config.affinity.nominate && context.facts.with_index(|index| index.nodes.count() > MAX_FULLY_SCORED)
+/// Returns the nodes of those caches. One that serves several comes once for each.
+fn preferred_nodes<'u>(context: &RuleContext, usage: &'u PodDatasets) -> impl Iterator<Item = &'u NodeFacts> {
+    let ranked = preferred(context, usage).flat_map(|mounted| warm::ranked(&context.config.affinity, &mounted.cache));
+    ranked.map(|(node, _)| &*node.facts)
+}
+
+/// Returns whether some node that the pod prefers has yet to get one of its FUSE pods.
+fn lacks_fuse(context: &RuleContext, usage: &PodDatasets) -> bool {
+    let fuse_pods = usage.fuse_pods();
+    let is_lacking =
+        |index: &Index| preferred_nodes(context, usage).any(|node| !fuse_pods.are_all_on(index, node.name()));
+    !fuse_pods.is_empty() && context.facts.with_index(is_lacking)
+}
+
+/// Returns whether a pod with no patience is better off with a nomination than with its terms alone.
+pub fn is_useful(context: &RuleContext, usage: &PodDatasets) -> bool {
+    let is_sampled = || context.facts.with_index(|index| index.nodes.count() > MAX_FULLY_SCORED);
+    context.config.affinity.nominate && (is_sampled() || lacks_fuse(context, usage))
 }
 
 /// Describes a pod's wait for room.
@@ -79,7 +99,7 @@ pub fn gate(
     verdict: &mut Verdict,
 ) -> Option<Note> {
     let patience = wants.patience_for_room(kueue::manages(subject.meta));
-    if preferred(context, usage).next().is_none() || patience.is_none() && !is_sampled(context) {
+    if preferred(context, usage).next().is_none() || patience.is_none() && !is_useful(context, usage) {
         return None;
     }
     let cause = match (check_gate(context, subject, wants), patience) {
@@ -123,18 +143,22 @@ fn check_replica(replica: &ReplicaState, namespace: &str) -> Result<(), &'static
     }
 }
 
+/// Returns what a node's pods request. A node whose pods are not being watched counts as empty, so that someone will
+/// look.
+fn requested(index: &Index, node: &str) -> Room {
+    index.node_requests.get(node).cloned().unwrap_or_default()
+}
+
 /// Returns whether some cache of the pod has more room than the pods that are already on their way there will take.
-/// A node whose pods are not being watched counts as empty, so that someone will look.
 fn may_have_room(context: &RuleContext, namespace: &str, usage: &PodDatasets, fit: &Fit) -> bool {
-    let empty = Room::new();
+    let fuse_pods = usage.fuse_pods();
     let has_room = |index: &Index, mounted: &Mounted| {
-        let Some(label) = mounted.cache.id().key(keys::CACHE_PREFIX) else { return false };
         let claims = mounted.claims.iter().map(|claim| Key::new(Kind::Claim, namespace, claim));
         let mut ahead = claims.flat_map(|claim| index.links.to(Link::Heading(claim)));
-        let nodes = index.nodes_with(&label).filter_map(|(_, node)| node.facts.as_ref());
+        let nodes = warm::ranked(&context.config.affinity, &mounted.cache).map(|(node, _)| &node.facts);
         nodes.filter(|node| fit.allows(node)).any(|node| {
-            let places = node.places_for(&fit.requests, index.node_requests.get(node.name()).unwrap_or(&empty));
-            let places = usize::try_from(places).unwrap_or(usize::MAX);
+            let taken = fuse_pods.count_on(index, node.name(), requested(index, node.name()));
+            let places = usize::try_from(node.places_for(&fit.requests, &taken)).unwrap_or(usize::MAX);
             ahead.by_ref().take(places).count() < places
         })
     };
@@ -143,37 +167,48 @@ fn may_have_room(context: &RuleContext, namespace: &str, usage: &PodDatasets, fi
         || context.facts.with_index(|index| preferred(context, usage).any(|mounted| has_room(index, mounted)))
 }
 
+/// Returns whether the caches of a new pod have no room for it. This is judged only where a FUSE pod is lacking.
+pub fn is_full(Case { context, subject, .. }: &Case, usage: &PodDatasets) -> bool {
+    lacks_fuse(context, usage)
+        && Fit::from_spec(subject.spec).is_some_and(|fit| !may_have_room(context, subject.namespace, usage, &fit))
+}
+
+/// Returns a node of a full cache on which the scheduler would yet put the pod, as it cannot count the FUSE pods.
+pub fn fits_only_without_fuse<'u>(Case { context, subject, .. }: &Case, usage: &'u PodDatasets) -> Option<&'u str> {
+    let fit = Fit::from_spec(subject.spec)?;
+    let fuse_pods = usage.fuse_pods();
+    context.facts.with_index(|index| {
+        let lacking = preferred_nodes(context, usage).filter(|node| !fuse_pods.are_all_on(index, node.name()));
+        let mut allowed = lacking.filter(|node| fit.allows(node));
+        allowed.find(|node| node.places_for(&fit.requests, &requested(index, node.name())) > 0).map(NodeFacts::name)
+    })
+}
+
 /// Finds the nodes that are worth nominating, whether or not they have room now.
 pub fn candidates(context: &RuleContext, usage: &PodDatasets, fit: &Fit) -> Vec<Candidate> {
+    let config = &context.config.affinity;
     // A pod that has waited for its data gets its required terms only as it is ungated.
-    let required = terms::gather(&context.config.affinity, usage, &mut Verdict::default()).required;
-    let meets = |node: &NodeFacts, term: &Requirement| term.any_of.iter().any(|it| it.holds(node.label(&it.key)));
+    let required = terms::gather(config, usage, &mut Verdict::default()).required;
+
     let mut by_name = BTreeMap::new();
     for mounted in preferred(context, usage) {
-        for node in context.facts.with_index(|index| serving(index, mounted)).unwrap_or_default() {
-            by_name.entry(node.name().to_owned()).or_insert(Candidate { node, caches: 0 }).caches += 1;
+        let needs_no_worker = |rank| rank == Rank::Warm && warm::applies(config, &mounted.cache);
+        for (node, rank) in warm::ranked(config, &mounted.cache) {
+            if node.has_ready_worker || needs_no_worker(rank) {
+                let new = || Candidate { node: node.facts.clone(), score: 0 };
+                by_name.entry(node.facts.name()).or_insert_with(new).score += rank.weight(FULL_WEIGHT);
+            }
         }
     }
     let allowed =
-        by_name.into_values().filter(|it| fit.allows(&it.node) && required.iter().all(|term| meets(&it.node, term)));
+        by_name.into_values().filter(|it| fit.allows(&it.node) && required.iter().all(|term| term.is_met_by(&it.node)));
     let mut candidates: Vec<_> = allowed.collect();
-    candidates.sort_by_key(|candidate| Reverse(candidate.caches));
+    candidates.sort_by_key(|candidate| Reverse(candidate.score));
     candidates.truncate(MAX_CANDIDATES);
     candidates
 }
 
-/// Returns the nodes of a cache whose workers are ready.
-fn serving(index: &Index, Mounted { cache, .. }: &Mounted) -> Option<Vec<Arc<NodeFacts>>> {
-    let Binding::Known(kind) = cache.dataset.binding else { return None };
-    let pods = index.pods_of(&cache.key.with_kind(Kind::Runtime(kind))).map(|(_, pod)| pod);
-    let ready = pods.filter(|pod| pod.component.role == Role::Worker && pod.health.ready && !pod.handle.deleting);
-    let names: HashSet<&str> = ready.map(|pod| &*pod.node).collect();
-    let mut nodes = index.cache_nodes(&cache.id().key(keys::CACHE_PREFIX)?);
-    nodes.retain(|node| names.contains(node.name()));
-    Some(nodes)
-}
-
-/// Chooses the node with the most caches, and then with the most room. `taken` knows nothing of a node that is
+/// Chooses the node with the best score, and then with the most room. `taken` knows nothing of a node that is
 /// unwatched.
 pub fn choose<'c>(
     candidates: &'c [Candidate],
@@ -182,7 +217,7 @@ pub fn choose<'c>(
 ) -> Option<&'c Candidate> {
     let with_places =
         candidates.iter().filter_map(|it| Some((it, it.node.places_for(wanted, &taken(it.node.name())?))));
-    let best = with_places.filter(|(_, places)| *places > 0).max_by_key(|(it, places)| (it.caches, *places));
+    let best = with_places.filter(|(_, places)| *places > 0).max_by_key(|(it, places)| (it.score, *places));
     best.map(|(candidate, _)| candidate)
 }
 
@@ -192,8 +227,8 @@ pub fn worth_watching<'c>(
     chosen: Option<&Candidate>,
     is_known: impl Fn(&str) -> bool,
 ) -> Vec<&'c str> {
-    let is_better = |candidate: &&Candidate| chosen.is_none_or(|chosen| chosen.caches < candidate.caches);
+    let is_better = |candidate: &&Candidate| chosen.is_none_or(|chosen| chosen.score < candidate.score);
     let mut unknown: Vec<_> = candidates.iter().filter(is_better).filter(|it| !is_known(it.node.name())).collect();
-    unknown.sort_by_key(|candidate| Reverse(candidate.caches));
+    unknown.sort_by_key(|candidate| Reverse(candidate.score));
     unknown.into_iter().take(WATCHED_AT_A_TIME).map(|candidate| candidate.node.name()).collect()
 }

@@ -3,10 +3,12 @@
 use std::fmt;
 
 use super::datasets::{Demand, Mounted, PodDatasets};
-use crate::config::affinity::{AffinityConfig, FUSE_LOCALITY, NODE_LOCALITY, Preference};
+use super::warm::{self, Rank};
+use crate::config::affinity::{AffinityConfig, FUSE_LOCALITY, NODE_LOCALITY, Preference, WARM_LOCALITY};
 use crate::model::fluid::keys;
 use crate::model::fluid::runtimes::spec::{FuseSelector, MAX_SELECTOR_BYTES};
 use crate::model::kubernetes::expression::Expression;
+use crate::model::kubernetes::node_facts::NodeFacts;
 use crate::model::stored::terms::TermHash;
 use crate::model::text::message;
 use crate::rules::reason::Reason;
@@ -33,10 +35,18 @@ pub struct Requirement<'a> {
 pub struct PreferredNodes<'a> {
     /// With no dataset, this steers the pod away from all caches.
     pub dataset: Option<&'a str>,
-    /// The entry of `affinity.preferred` that it comes from, or empty.
+    /// The entry of `affinity.preferred` that it comes from, or empty. Warm nodes count as `fluid.io/node`.
     pub locality: &'a str,
     pub weight: i64,
+    /// This is set where the warm nodes are not just those of the workers.
+    pub rank: Option<Rank>,
     pub expression: Expression,
+}
+
+impl Requirement<'_> {
+    pub fn is_met_by(&self, node: &NodeFacts) -> bool {
+        self.any_of.iter().any(|expression| expression.holds(node.label(&expression.key)))
+    }
 }
 
 impl fmt::Display for Requirement<'_> {
@@ -59,8 +69,12 @@ impl PreferredNodes<'_> {
 
 impl fmt::Display for PreferredNodes<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let why =
-            self.dataset.map_or("it mounts no dataset".into(), |dataset| format!("the cache of Dataset {dataset}"));
+        let what = match self.rank {
+            None => "the cache",
+            Some(Rank::Warm) => "the probably warm nodes",
+            Some(Rank::ColdWorker) => "any worker",
+        };
+        let why = self.dataset.map_or("it mounts no dataset".into(), |dataset| format!("{what} of Dataset {dataset}"));
         write!(f, "prefers {}, weight {} ({why})", self.expression, self.weight)
     }
 }
@@ -79,21 +93,21 @@ pub fn gather<'a>(config: &'a AffinityConfig, usage: &'a PodDatasets, verdict: &
             _ if !config.cache_locality => {}
             Demand::Required => desired.required.extend(locator.require(&config.required)),
             Demand::Preferred => {
-                for Preference { name, weight } in &config.preferred {
-                    let preference = |expression| PreferredNodes {
-                        dataset: Some(dataset),
-                        locality: name,
-                        weight: *weight,
-                        expression,
-                    };
-                    desired.preferred.extend(locator.locate(name).into_iter().map(preference));
+                for preference in &config.preferred {
+                    desired.preferred.extend(locator.prefer(preference));
                 }
             }
         }
     }
     if usage.uses_none && config.avoid_cache_nodes {
         let expression = Expression::absent(keys::DATASET_NUM);
-        desired.preferred.push(PreferredNodes { dataset: None, locality: "", weight: AVOID_WEIGHT, expression });
+        desired.preferred.push(PreferredNodes {
+            dataset: None,
+            locality: "",
+            weight: AVOID_WEIGHT,
+            rank: None,
+            expression,
+        });
     }
     desired
 }
@@ -117,6 +131,24 @@ impl<'a> Locator<'a, '_> {
         Some(Requirement { reason: Reason::CacheRequired, dataset: &self.mounted.name, any_of })
     }
 
+    fn prefer(&mut self, Preference { name, weight }: &'a Preference) -> Vec<PreferredNodes<'a>> {
+        let dataset = Some(self.mounted.name.as_str());
+        if name != WARM_LOCALITY {
+            let term = |expression| PreferredNodes { dataset, locality: name, weight: *weight, rank: None, expression };
+            return self.locate(name).into_iter().map(term).collect();
+        }
+        let is_ranked = self.mounted.cache.nodes.warm.is_some();
+        let mut terms = Vec::new();
+        for (expression, rank) in warm::expressions(&self.mounted.cache) {
+            if self.check(&expression) {
+                let weight = rank.weight(*weight);
+                let rank = is_ranked.then_some(rank);
+                terms.push(PreferredNodes { dataset, locality: NODE_LOCALITY, weight, rank, expression });
+            }
+        }
+        terms
+    }
+
     fn fuse_selector(&mut self) -> Vec<Expression> {
         match &self.mounted.cache.runtime.spec.fuse_selector {
             FuseSelector::Requires(expressions) => self.keep_valid(expressions.clone()),
@@ -134,8 +166,8 @@ impl<'a> Locator<'a, '_> {
 
     fn locate(&mut self, locality: &str) -> Vec<Expression> {
         let expressions = match locality {
-            NODE_LOCALITY => vec![self.has_label(keys::CACHE_PREFIX)],
-            FUSE_LOCALITY => vec![self.has_label(keys::FUSE_PREFIX)],
+            NODE_LOCALITY => vec![self.mounted.cache.has_label(keys::CACHE_PREFIX)],
+            FUSE_LOCALITY => vec![self.mounted.cache.has_label(keys::FUSE_PREFIX)],
             label => {
                 self.mounted.cache.runtime.cache_affinity.iter().filter(|found| found.key == label).cloned().collect()
             }
@@ -143,17 +175,17 @@ impl<'a> Locator<'a, '_> {
         self.keep_valid(expressions)
     }
 
-    fn has_label(&self, prefix: &str) -> Expression {
-        let id = self.mounted.cache.id();
-        // A manifest has no uid yet. The stand-in makes an invalid key, which is reported.
-        Expression::equals(id.key(prefix).unwrap_or_else(|| format!("{prefix}<uid>")), "true")
+    fn keep_valid(&mut self, mut expressions: Vec<Expression>) -> Vec<Expression> {
+        expressions.retain(|expression| self.check(expression));
+        expressions
     }
 
-    fn keep_valid(&mut self, mut expressions: Vec<Expression>) -> Vec<Expression> {
-        for invalid in expressions.extract_if(.., |expression| !expression.is_valid()) {
-            self.note_unusable(&format!("{invalid} is left out, since it is not a valid node selector"));
+    fn check(&mut self, expression: &Expression) -> bool {
+        let is_valid = expression.is_valid();
+        if !is_valid {
+            self.note_unusable(&format!("{expression} is left out, since it is not a valid node selector"));
         }
-        expressions
+        is_valid
     }
 
     fn note_unusable(&mut self, cause: &str) {

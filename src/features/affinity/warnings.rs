@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use super::datasets::{self, Demand, Mounted, PodDatasets};
 use super::editor::AffinityEditor;
-use super::terms::{DesiredAffinity, Requirement};
+use super::terms::{DesiredAffinity, PreferredNodes, Requirement};
+use super::warm;
 use crate::config::affinity::{AffinityConfig, NODE_LOCALITY};
 use crate::json::view::{Meta, Spec};
 use crate::model::fluid::dataset::{Binding, Sharing};
@@ -56,11 +57,20 @@ pub fn knows_nodes(RuleContext { config, facts, .. }: &RuleContext) -> bool {
 }
 
 /// Says so of a preferred cache whose nodes are never labelled.
-pub fn check_preferences(usage: &PodDatasets, desired: &DesiredAffinity, verdict: &mut Verdict) {
+pub fn check_preferences(
+    config: &AffinityConfig,
+    usage: &PodDatasets,
+    desired: &DesiredAffinity,
+    verdict: &mut Verdict,
+) {
+    let is_for_workers = |term: &PreferredNodes| term.locality == NODE_LOCALITY && term.rank.is_none();
     let is_preferred =
-        |name: &str| desired.preferred.iter().any(|term| term.dataset == Some(name) && term.locality == NODE_LOCALITY);
-    for Mounted { name, .. } in usage.mounted.iter().filter(|it| !it.cache.labels_nodes() && is_preferred(&it.name)) {
-        let message = message!("the preference for the cache of Dataset {name} has no effect: {NEVER_LABELLED}");
+        |name: &str| desired.preferred.iter().any(|term| term.dataset == Some(name) && is_for_workers(term));
+    for Mounted { name, cache, .. } in
+        usage.mounted.iter().filter(|it| !it.cache.labels_nodes() && is_preferred(&it.name))
+    {
+        let until = if warm::applies(config, cache) { " until some pod has mounted it" } else { "" };
+        let message = message!("the preference for the cache of Dataset {name} has no effect{until}: {NEVER_LABELLED}");
         verdict.note(Reason::PreferenceUnscored, message);
     }
 }
@@ -216,8 +226,7 @@ pub fn check_preemption(Case { context, subject, .. }: &Case, verdict: &mut Verd
     let Some(own) = preempting_priority(context, subject.spec) else { return };
     let usage = datasets::resolve(context.facts, subject.namespace, &wants, &mut Verdict::default());
     for mounted in usage.mounted.iter().filter(|mounted| mounted.demand == Demand::Required) {
-        let Binding::Known(kind) = mounted.cache.dataset.binding else { continue };
-        let runtime = mounted.cache.key.with_kind(Kind::Runtime(kind));
+        let Some(runtime) = mounted.cache.runtime_key() else { continue };
         let lowest = context.facts.with_index(|index| {
             let workers = index.pods_of(&runtime).filter(|(_, pod)| pod.component.role == Role::Worker);
             workers.map(|(_, pod)| pod.priority).min()

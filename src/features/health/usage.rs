@@ -1,5 +1,6 @@
 //! How much of a dataset is cached, as Fluid last wrote it in the Dataset's status.
 
+use crate::model::index::cache_nodes::CacheNodes;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -14,6 +15,11 @@ pub struct CacheUsage {
     pub cached: Option<Quantity>,
     pub cached_percent: Option<f64>,
     pub hit_percent: Option<f64>,
+    /// Each node has its own cache, and the cached amount is Fluid's mean over the FUSE pods.
+    pub is_mean_over_nodes: bool,
+    /// Fluid's capacity adds up the workers, which is no use to a job that reads from one node.
+    #[serde(skip)]
+    capacity_per_node: Option<Quantity>,
 }
 
 impl CacheUsage {
@@ -30,22 +36,53 @@ impl CacheUsage {
             cached: size(&cache["cached"]),
             cached_percent: percent(&cache["cachedPercentage"]),
             hit_percent: percent(&cache["cacheHitRatio"]),
+            ..Self::default()
         }
+    }
+
+    pub fn for_cache(self, cache: Option<&CacheNodes>) -> Self {
+        match cache {
+            Some(cache) if cache.is_per_node => {
+                Self { is_mean_over_nodes: true, capacity_per_node: cache.capacity_per_node, ..self }
+            }
+            _ => self,
+        }
+    }
+
+    /// Returns the capacity that one job can use, and the size of the data.
+    fn capacity_and_size(&self) -> Option<(Quantity, Quantity)> {
+        let capacity = if self.is_mean_over_nodes { self.capacity_per_node } else { self.cache_capacity };
+        capacity.filter(|capacity| *capacity > Quantity::ZERO).zip(self.data_size)
     }
 
     /// Says so if the cache cannot hold all of the data.
     pub fn too_small(&self) -> Option<String> {
-        let (capacity, size) = self
-            .cache_capacity
-            .zip(self.data_size)
-            .filter(|(capacity, size)| Quantity::ZERO < *capacity && capacity < size)?;
-        Some(format!("its cache can hold only {} of its {}", capacity.readable(), size.readable()))
+        let (capacity, size) = self.capacity_and_size().filter(|(capacity, size)| capacity < size)?;
+        let whose = if self.is_mean_over_nodes { "a node's" } else { "its" };
+        Some(format!("{whose} cache can hold only {} of its {}", capacity.readable(), size.readable()))
     }
 
     /// Says how much is cached, if that is known.
     pub fn describe(&self) -> Option<String> {
+        let percent = self.cached_percent?;
         let of = self.data_size.map(|size| format!(" of its {}", size.readable())).unwrap_or_default();
         let too_small = self.too_small().map(|words| format!(", and {words}")).unwrap_or_default();
-        Some(format!("{}%{of} is cached{too_small}", self.cached_percent?))
+        if self.is_mean_over_nodes {
+            return Some(format!(
+                "Fluid's {percent}%{of} is a mean over the FUSE pods, and not this node's share{too_small}"
+            ));
+        }
+        Some(format!("{percent}%{of} is cached{too_small}"))
+    }
+
+    /// Says so if less than half of the data is cached. A mean over the FUSE pods says nothing of a DataLoad, which
+    /// fills the workers' nodes, so there the size of a node's cache counts.
+    pub fn shortfall(&self) -> Option<String> {
+        if self.is_mean_over_nodes {
+            let (capacity, size) = self.capacity_and_size()?;
+            return if capacity + capacity < size { self.too_small() } else { None };
+        }
+        let has_data = self.data_size != Some(Quantity::ZERO);
+        if has_data && self.cached_percent? < 50.0 { self.describe() } else { None }
     }
 }

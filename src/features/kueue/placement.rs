@@ -1,18 +1,21 @@
 //! Which caches a pod set can be sent to, and which of their nodes could take its pods.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::queue::{self, NamedFlavor, Queue};
 use super::workload::PodSet;
 use crate::config::affinity::NODE_LOCALITY;
-use crate::features::affinity::datasets::Demand;
-use crate::features::affinity::terms::{self, DesiredAffinity, Requirement};
+use crate::features::affinity::datasets::{Demand, Mounted};
+use crate::features::affinity::terms::{self, DesiredAffinity, PreferredNodes, Requirement};
+use crate::features::affinity::warm::Rank;
 use crate::features::affinity::warnings;
-use crate::json::view::Spec;
+
 use crate::model::fluid::keys;
+use crate::model::index::fuse_pods::FusePods;
 use crate::model::index::links::Link;
 use crate::model::kubernetes::expression::Expression;
-use crate::model::kubernetes::node_facts::{NodeFacts, NodeFilter};
+use crate::model::kubernetes::node_facts::{HOSTNAME, NodeFacts, NodeFilter};
 use crate::model::kubernetes::taints::Toleration;
 use crate::model::kubernetes::totals::{self, Room};
 use crate::model::stored::terms::AddedTerms;
@@ -52,7 +55,7 @@ impl<'s> PodSetPlacement<'s> {
         filter.selector.extend(of_fuse.flat_map(|term| term.any_of.clone()));
         let mut placement = Self {
             set,
-            needs: NodeRequirements::new(context, queue, set.spec, filter),
+            needs: NodeRequirements::new(context, queue, set, filter),
             required: NodeSet::default(),
             preferred: NodeSet::default(),
             unmet: None,
@@ -63,23 +66,28 @@ impl<'s> PodSetPlacement<'s> {
             placement.require(context, term);
         }
         placement.preferred = placement.required.clone();
-        for term in preferred.into_iter().filter(|term| term.locality == NODE_LOCALITY) {
-            if let Some(dataset) = term.dataset {
-                placement.prefer(
-                    context,
-                    Requirement { reason: Reason::CacheTried, dataset, any_of: vec![term.expression] },
-                );
+        for mounted in &set.usage.mounted {
+            let is_own = |term: &&PreferredNodes| term.locality == NODE_LOCALITY && term.dataset == Some(&mounted.name);
+            let terms: Vec<_> = preferred.iter().filter(is_own).collect();
+            if !terms.is_empty() {
+                placement.prefer(context, mounted, &terms);
             }
         }
         placement
     }
 
     fn require(&mut self, context: &RuleContext, term: Requirement<'s>) {
-        match (&*term.any_of, self.narrow(context, &self.required, &term, Demand::Required)) {
-            (_, Some(Ok(nodes))) => self.required.narrow_to(term.dataset, nodes),
-            (_, Some(Err(cause))) => self.unmet = self.unmet.take().or(Some(cause)),
-            ([cache, nearby] | [nearby, cache], None) if is_for_a_cache(cache) && warnings::knows_nodes(context) => {
-                let nodes = context.facts.with_index(|index| index.cache_nodes(&cache.key));
+        let workers = |cache: &Expression| context.facts.with_index(|index| index.worker_nodes(&cache.key));
+        match &*term.any_of {
+            _ if !warnings::knows_nodes(context) => {}
+            [cache] if is_for_a_cache(cache) => {
+                match self.narrow(&self.required, term.dataset, workers(cache), Demand::Required) {
+                    Ok(nodes) => self.required.narrow_to(term.dataset, nodes),
+                    Err(cause) => self.unmet = self.unmet.take().or(Some(cause)),
+                }
+            }
+            [cache, nearby] | [nearby, cache] if is_for_a_cache(cache) => {
+                let nodes = workers(cache);
                 let far = queue::exclude_far_flavors(self.needs.flavors().map(|(_, flavor)| &**flavor), &nodes, nearby);
                 self.required.terms.extend(far.map(|far| flavor_requirement(term.dataset, vec![far])));
             }
@@ -88,49 +96,61 @@ impl<'s> PodSetPlacement<'s> {
         self.required.terms.push(term);
     }
 
-    fn prefer(&mut self, context: &RuleContext, term: Requirement<'s>) {
-        match self.narrow(context, &self.preferred, &term, Demand::Preferred) {
-            Some(Ok(nodes)) => self.preferred.narrow_to(term.dataset, nodes),
-            Some(Err(cause)) => {
-                let is_labelled =
-                    self.set.usage.mounted.iter().any(|it| it.name == term.dataset && it.cache.labels_nodes());
-                let is_nowhere =
-                    context.facts.with_index(|index| index.nodes_with(&term.any_of[0].key).next().is_none());
-                if is_labelled && is_nowhere {
-                    self.unlabelled.get_or_insert(term.dataset);
+    /// Tries the warm nodes alone if they could hold all the pods, and otherwise with the other workers' nodes.
+    fn prefer(&mut self, context: &RuleContext, mounted: &'s Mounted, terms: &[&PreferredNodes]) {
+        let dataset = mounted.name.as_str();
+        let requirement = |with_cold: bool| {
+            let mut any_of = Vec::new();
+            for term in terms.iter().filter(|term| with_cold || term.rank != Some(Rank::ColdWorker)) {
+                // The label of all the workers makes a list of some of them needless.
+                if !(any_of.contains(&term.expression) || with_cold && term.expression.key == HOSTNAME) {
+                    any_of.push(term.expression.clone());
+                }
+            }
+            Requirement { reason: Reason::CacheTried, dataset, any_of }
+        };
+        if !warnings::knows_nodes(context) {
+            return self.preferred.terms.push(requirement(true));
+        }
+        let usable = |term: &Requirement| {
+            let all = mounted.cache.nodes.nodes.iter().map(|node| &node.facts);
+            let holders = all.filter(|node| term.is_met_by(node)).cloned().collect();
+            self.narrow(&self.preferred, dataset, holders, Demand::Preferred)
+        };
+        let is_enough = |nodes: Nodes| self.needs.places_on(&nodes) >= self.set.count.into();
+        let term = requirement(!usable(&requirement(false)).is_ok_and(is_enough));
+        match usable(&term) {
+            Ok(nodes) => {
+                self.preferred.narrow_to(dataset, nodes);
+                self.preferred.terms.push(term);
+            }
+            Err(cause) => {
+                if mounted.cache.labels_nodes() && !mounted.cache.nodes.nodes.iter().any(|node| node.has_worker) {
+                    self.unlabelled.get_or_insert(dataset);
                 }
                 let message = message!("is not sent to a cache that it prefers: {cause}");
-                return self.notes.push(Note::new(Reason::WorkloadUnplaced, message));
+                self.notes.push(Note::new(Reason::WorkloadUnplaced, message));
             }
-            None => {}
         }
-        self.preferred.terms.push(term);
     }
 
-    /// Returns the nodes of `target` that also meet a term. Returns `None` unless that is for a cache's nodes alone.
-    fn narrow(
-        &self,
-        context: &RuleContext,
-        target: &NodeSet,
-        term: &Requirement,
-        demand: Demand,
-    ) -> Option<Result<Nodes, Message>> {
-        let (dataset, [cache]) = (term.dataset, &*term.any_of) else { return None };
-        if !is_for_a_cache(cache) || !warnings::knows_nodes(context) {
-            return None;
-        }
-        let holders = context.facts.with_index(|index| index.cache_nodes(&cache.key));
-        Some(match &target.nodes {
+    /// Returns the usable nodes of `target` that are among the `holders` of a dataset's cache.
+    fn narrow(&self, target: &NodeSet, dataset: &str, holders: Nodes, demand: Demand) -> Result<Nodes, Message> {
+        match &target.nodes {
             _ if holders.is_empty() => Err(message!("no node holds the cache of Dataset {dataset}")),
             Some((first, nodes)) => {
-                let both: Nodes = nodes.iter().filter(|node| node.label(&cache.key).is_some()).cloned().collect();
-                let apart =
-                    || message!("no usable node holds the caches of both Dataset {first} and Dataset {dataset}");
-                Some(both).filter(|both| !both.is_empty()).ok_or_else(apart)
+                let names: HashSet<_> = holders.iter().map(|node| node.name()).collect();
+                let both: Nodes = nodes.iter().filter(|node| names.contains(node.name())).cloned().collect();
+                if both.is_empty() {
+                    return Err(message!(
+                        "no usable node holds the caches of both Dataset {first} and Dataset {dataset}"
+                    ));
+                }
+                Ok(both)
             }
             None => (self.needs.usable(holders, demand))
                 .map_err(|fault| message!("no node with the cache of Dataset {dataset} can take its pods ({fault})")),
-        })
+        }
     }
 
     /// Returns whether it has a preference that terms could serve, now or once Fluid has labelled a node.
@@ -185,6 +205,8 @@ pub struct NodeRequirements {
     filter: Option<NodeFilter>,
     tolerations: Vec<Toleration>,
     requests: Room,
+    fuse_pods: FusePods,
+
     /// A node must be in one flavor of each of these resource groups.
     groups: Vec<Vec<NamedFlavor>>,
     /// Kueue may give the pod set any of these.
@@ -192,7 +214,8 @@ pub struct NodeRequirements {
 }
 
 impl NodeRequirements {
-    pub fn new(context: &RuleContext, queue: &Queue, spec: &Spec, filter: NodeFilter) -> Self {
+    pub fn new(context: &RuleContext, queue: &Queue, set: &PodSet, filter: NodeFilter) -> Self {
+        let spec = set.spec;
         let mut requests = totals::requests(spec);
         let groups = queue.flavors_for(context, &requests);
         let mut tolerations = Toleration::all_of(spec);
@@ -204,7 +227,14 @@ impl NodeRequirements {
             |name: &str| context.facts.with_index(|index| index.links.to(Link::Offers(name.into())).next().is_some());
         requests.retain(|name, _| !name.contains('/') || queue.may_cover(name) && is_listed(name));
         let flavors = if spec.claims_devices() { queue.all_flavors(context) } else { groups.concat() };
-        Self { filter: Some(filter).filter(NodeFilter::is_cheap), tolerations, requests, groups, flavors }
+        Self {
+            filter: Some(filter).filter(NodeFilter::is_cheap),
+            tolerations,
+            requests,
+            fuse_pods: set.usage.fuse_pods(),
+            groups,
+            flavors,
+        }
     }
 
     pub fn flavors(&self) -> impl Iterator<Item = &NamedFlavor> {
@@ -213,7 +243,8 @@ impl NodeRequirements {
 
     /// Returns how many of the pods these nodes could hold together.
     pub fn places_on(&self, nodes: &[Arc<NodeFacts>]) -> u64 {
-        nodes.iter().map(|node| node.places_for(&self.requests, &Room::new())).fold(0, u64::saturating_add)
+        let taken = self.fuse_pods.requests();
+        nodes.iter().map(|node| node.places_for(&self.requests, &taken)).fold(0, u64::saturating_add)
     }
 
     /// Keeps the usable ones of a cache's nodes. If that leaves none, the error says why.
@@ -223,6 +254,11 @@ impl NodeRequirements {
             (!is_allowed).then(|| message!("is ruled out by the pods' other terms"))
         })?;
         let nodes = keep(nodes, |node| Some(message!("has only {}", node.shortage(&self.requests, &Room::new())?)))?;
+        let taken = self.fuse_pods.requests();
+        let nodes = keep(nodes, |node| {
+            let shortage = node.shortage(&self.requests, &taken)?;
+            Some(message!("has, beside {}, only {shortage}", self.fuse_pods.describe()))
+        })?;
         let nodes = keep(nodes, |node| {
             let is_in_queue = self.groups.iter().all(|group| group.iter().any(|(_, flavor)| flavor.holds(node)));
             (!is_in_queue).then(|| message!("is in no flavor of the queue"))

@@ -56,7 +56,9 @@ impl Reconciler for KueueWorkloads<'_> {
             // A Workload's terms depend on the nodes of the Datasets that it has read.
             Kind::Node => records
                 .filter_map(|record| if let Record::Node(node) = record { Some(node) } else { None })
-                .flat_map(|node| locality::datasets_on(index, node))
+                .flat_map(|node| {
+                    locality::datasets_named(index, locality::ids_on(node).chain(locality::fuse_ids_on(node)))
+                })
                 .flat_map(|dataset| self.dependencies.take_dependants(&dataset))
                 .collect(),
             _ => records

@@ -40,7 +40,7 @@ pub fn find(context: &RuleContext, workload: &Key, quota: &Quota) -> Option<Stuc
 
 fn fault(context: &RuleContext, mounted: &Mounted, quota: &Quota) -> Option<Message> {
     let label = mounted.cache.id().key(keys::CACHE_PREFIX)?;
-    let mut nodes = context.facts.with_index(|index| index.cache_nodes(&label));
+    let mut nodes = context.facts.with_index(|index| index.worker_nodes(&label));
     if nodes.is_empty() {
         return Some("no node holds it".into());
     }

@@ -6,7 +6,7 @@ use crate::model::fluid::keys;
 use crate::model::fluid::node_label::Label;
 use crate::model::index::Index;
 use crate::model::index::links::Link;
-use crate::model::index::locality::{datasets_on, ids_on};
+use crate::model::index::locality::{datasets_named, ids_on};
 use crate::model::index::table::Table;
 use crate::model::kind::{Key, Kind};
 
@@ -24,7 +24,7 @@ pub fn dataset_ids(index: &Index, node: &str) -> BTreeSet<String> {
 /// Returns the Datasets, CacheRuntimes and workloads that may affect a node, whether or not they exist.
 /// The index must hold the node, the caches' pods on it, and the Datasets that it names by uid.
 pub fn keys(index: &Index, node: &str) -> BTreeSet<Key> {
-    let mut datasets = index.nodes.get("", node).map(|node| datasets_on(index, node)).unwrap_or_default();
+    let mut datasets = index.nodes.get("", node).map(|node| datasets_named(index, ids_on(node))).unwrap_or_default();
     let mut sources = BTreeSet::new();
     for key in index.links.to(Link::Node(node.into())) {
         let Some(pod) = index.cache_pods.get(&key.namespace, &key.name) else { continue };

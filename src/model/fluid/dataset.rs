@@ -51,6 +51,8 @@ pub struct Dataset {
     pub reference: Option<Referent>,
     /// The claims whose data it caches.
     pub sources: Box<[Name]>,
+    /// Its first mount has a `metaurl`, by which Fluid tells JuiceFS's community edition from the enterprise one.
+    pub has_meta_url: bool,
 }
 
 /// The dataset that another one mounts.
@@ -111,12 +113,21 @@ struct SpecView<'a> {
     #[serde(rename = "accessModes")]
     access_modes: List<Text<'a>>,
     mounts: List<MountView<'a>>,
+    #[serde(rename = "sharedEncryptOptions")]
+    shared_encrypt_options: List<OptionView<'a>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct OptionView<'a> {
+    name: Text<'a>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
 struct MountView<'a> {
     mount_point: Text<'a>,
+    encrypt_options: List<OptionView<'a>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -152,7 +163,10 @@ impl Dataset {
             spec.mounts.iter().filter_map(|mount| mount.mount_point.strip_prefix("pvc://")?.split('/').next());
         let sharing = if spec.placement == *"Shared" { Sharing::Shared } else { Sharing::Exclusive };
         let is_writable = spec.access_modes.iter().any(|mode| mode.starts_with("ReadWrite"));
+        let own_options = spec.mounts.first().into_iter().flat_map(|mount| mount.encrypt_options.iter());
+        let mut options = own_options.chain(spec.shared_encrypt_options.iter());
         Ok(Self {
+            has_meta_url: options.any(|option| option.name == *"metaurl"),
             uid: meta.uid.to_string(),
             phase,
             binding,
@@ -175,6 +189,7 @@ impl Dataset {
             is_deleting: false,
             reference: None,
             sources: Box::default(),
+            has_meta_url: false,
         }
     }
 }

@@ -23,6 +23,7 @@ pub const EXCLUSIVE: &str = "fluid_exclusive";
 pub const CACHE_PREFIX: &str = "fluid.io/s-";
 /// This begins the node label that says "this dataset's FUSE client runs here".
 pub const FUSE_PREFIX: &str = "fluid.io/f-";
+
 /// Fluid switches to the Dataset's uid when a key or value would reach this length.
 pub const NAME_LIMIT: usize = 63;
 

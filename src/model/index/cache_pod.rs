@@ -35,6 +35,8 @@ pub struct CachePod {
     pub handle: Handle,
     pub component: Component,
     pub controller: Option<Controller>,
+    #[get_size(ignore)]
+    pub created: Option<Timestamp>,
     /// This is empty until the pod is scheduled.
     pub node: String,
     /// Until then, a DaemonSet's pod has the node that it is for here.
@@ -88,6 +90,7 @@ impl CachePod {
             handle: Handle::from_meta(meta),
             component,
             controller: Controller::from_owner_references(&meta.namespace, meta),
+            created: meta.creation_timestamp.parse().ok(),
             node: spec.node_name.to_string(),
             pinned_to: if spec.node_name.is_empty() { spec.pinned_node().map(Into::into) } else { None },
             ignored: well_known::is_ignored(meta),
@@ -133,6 +136,12 @@ impl CachePod {
     /// Returns how the container at this position in the spec is running, if the kubelet has said.
     pub fn run(&self, container: usize) -> Option<Run> {
         *self.runs.get(container)?
+    }
+
+    /// Returns when the first container first ran. After a restart, only the pod's creation is left to go by.
+    pub fn first_started(&self) -> Option<Timestamp> {
+        let run = self.run(0)?;
+        if run.number == 0 { run.started } else { self.created }
     }
 
     /// Returns when a container's last run ended, if that was in an OOM kill.

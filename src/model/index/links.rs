@@ -41,6 +41,8 @@ pub enum Link {
     GatedForHint,
     /// A node refers to each extended resource that it offers, by name.
     Offers(Box<str>),
+    /// A node refers to each label with which Fluid has asked for a FUSE pod there.
+    FuseLabel(Box<str>),
 }
 
 /// Each link, paired with each object that has it.
@@ -100,6 +102,7 @@ fn links_of(key: &Key, record: &Record) -> Vec<Link> {
             .filter_map(|(key, value)| Label::parse(key, value).dataset_id())
             .map(Link::Advertised)
             .chain(node.extended_resources.iter().cloned().map(Link::Offers))
+            .chain(node.fuse_labels.iter().cloned().map(Link::FuseLabel))
             .collect(),
         Record::KueueWorkload(workload) => {
             let links = workload.quota.iter().flat_map(|Quota { queue, flavors, priority }| {

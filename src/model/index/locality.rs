@@ -1,14 +1,17 @@
 //! Whether a running pod is on the cache of a dataset that it mounts.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
+use super::cache_nodes::CacheNodes;
 use super::links::Link;
 use super::node::Node;
 use super::pod::Pod;
-use super::{Index, users};
+use super::{Index, find_nodes, users};
 use crate::model::fluid::dataset::{Binding, Dataset, Referent};
-use crate::model::fluid::keys::{self, DatasetId};
+use crate::model::fluid::keys;
 use crate::model::fluid::node_label::Label;
+use crate::model::fluid::runtimes::kind::RuntimeKind;
 use crate::model::kind::{Key, Kind};
 
 /// Returns the Dataset whose cache serves this one: itself, or the one that it refers to.
@@ -18,18 +21,14 @@ pub fn serving<'a>(index: &'a Index, dataset: &Key) -> Option<(Key, &'a Dataset)
     Some((key, served))
 }
 
-/// Returns the label of the nodes that hold a dataset's cache, if Fluid labels any.
-pub fn cache_label(index: &Index, dataset: &Key) -> Option<String> {
-    let (key, served) = serving(index, dataset)?;
-    if matches!(served.binding, Binding::Known(kind) if !kind.labels_nodes()) {
-        return None;
-    }
-    DatasetId { namespace: &key.namespace, name: &key.name, uid: &served.uid }.key(keys::CACHE_PREFIX)
-}
-
-/// Returns whether a node has a cache's label, or `None` if the node is not known.
-pub fn holds(index: &Index, node: &str, label: &str) -> Option<bool> {
-    Some(index.nodes.get("", node)?.labels.contains_key(label))
+/// Returns the nodes of the cache that serves a dataset, unless no label ever shows them.
+pub fn nodes_of(index: &Index, dataset: &Key) -> Option<Arc<CacheNodes>> {
+    let (key, _) = serving(index, dataset)?;
+    let served = index.dataset(&key)?;
+    let kind = if let Binding::Known(kind) = served.binding { Some(kind) } else { None };
+    let runtime = kind.and_then(|kind| index.runtime(&key.with_kind(Kind::Runtime(kind))));
+    let nodes = find_nodes::of_cache(index, &key, served, &runtime.cloned().unwrap_or_default());
+    (nodes.is_per_node || kind.is_none_or(RuntimeKind::labels_nodes)).then_some(nodes)
 }
 
 /// Returns the Datasets that a pod mounts, each once.
@@ -44,10 +43,15 @@ pub fn ids_on(node: &Node) -> impl Iterator<Item = String> {
     labels.flat_map(|label| [label.dataset_id(), Some(label.dataset())]).flatten()
 }
 
-/// Returns the Datasets that a node's labels may refer to, whether or not they exist.
-pub fn datasets_on(index: &Index, node: &Node) -> BTreeSet<Key> {
+/// Returns the datasets for which a node has a FUSE label, each as `<namespace>-<name>` or by uid.
+pub fn fuse_ids_on(node: &Node) -> impl Iterator<Item = String> {
+    node.fuse_labels.iter().filter_map(|label| label.strip_prefix(keys::FUSE_PREFIX)).map(Into::into)
+}
+
+/// Returns the Datasets that the ids in a node's labels may refer to, whether or not they exist.
+pub fn datasets_named(index: &Index, ids: impl Iterator<Item = String>) -> BTreeSet<Key> {
     let mut datasets = BTreeSet::new();
-    for id in ids_on(node) {
+    for id in ids {
         // Any of the dashes may be the one between the namespace and the name.
         datasets.extend(id.match_indices('-').map(|(dash, _)| Key::new(Kind::Dataset, &id[..dash], &id[dash + 1..])));
         datasets.extend(index.links.to(Link::Uid(id)).cloned());

@@ -7,8 +7,11 @@
 //! an object's JSON -> record::Stored -> record::Record -> one of the stores of an Index
 //! ```
 
+pub mod cache_nodes;
 pub mod cache_pod;
+pub mod find_nodes;
 mod finished_loads;
+pub mod fuse_pods;
 pub mod gangs;
 pub mod handle;
 mod kept_spec;
@@ -30,6 +33,7 @@ pub mod workload;
 
 use std::sync::Arc;
 
+use cache_nodes::CacheNodesMemo;
 use cache_pod::{CachePod, KeyedPod};
 use finished_loads::FinishedLoads;
 use gangs::{GangPod, Gangs};
@@ -90,6 +94,7 @@ pub struct Index {
 
     pub csi_plugins: Store<CsiPlugin>,
     pub links: Links,
+    cache_nodes: CacheNodesMemo,
     pub gangs: Gangs,
     pub finished_loads: FinishedLoads,
     pub node_requests: NodeRequests,
@@ -177,6 +182,7 @@ impl Default for Index {
             fluid_opted_pods: Store::new(Kind::Pod),
             csi_plugins: Store::new(Kind::DaemonSet),
             links: Links::default(),
+            cache_nodes: CacheNodesMemo::default(),
             gangs: Gangs::default(),
             finished_loads: FinishedLoads::default(),
             node_requests: NodeRequests::default(),
@@ -220,12 +226,17 @@ impl Index {
             });
             self.node_requests.update(&key.namespace, was, is);
         } else if key.kind == Kind::DataLoad {
-            let was_complete = matches!(&before, Some(Record::Load(load)) if load.phase == LoadPhase::Complete);
-            self.finished_loads.set(&key.namespace, &key.name, was_complete && after.is_none());
+            let deleted = match (&before, &after) {
+                (Some(Record::Load(load)), None) if load.phase == LoadPhase::Complete => Some(load.clone()),
+                _ => None,
+            };
+            self.finished_loads.set(&key.namespace, &key.name, deleted);
         } else if key.kind == Kind::Namespace && after.is_none() {
             self.finished_loads.forget_namespace(&key.name);
         }
-        Some(Change { table, key: key.clone(), before, after })
+        let change = Change { table, key: key.clone(), before, after };
+        change.records().for_each(|record| self.cache_nodes.forget_affected_by(key, record));
+        Some(change)
     }
 
     /// Gives this index what another has of one object.
@@ -363,8 +374,8 @@ impl Index {
         nodes.filter(move |(_, node)| node.labels.contains_key(label))
     }
 
-    /// Returns what the scheduler reads of each node that holds a cache, given the cache's label.
-    pub fn cache_nodes(&self, label: &str) -> Vec<Arc<NodeFacts>> {
+    /// Returns what the scheduler reads of each node that has a cache's worker, given the cache's label.
+    pub fn worker_nodes(&self, label: &str) -> Vec<Arc<NodeFacts>> {
         self.nodes_with(label).filter_map(|(_, node)| node.facts.clone()).collect()
     }
 

@@ -21,7 +21,7 @@ pub struct Node {
     pub handle: Handle,
     /// These are only the labels by which Fluid advertises caches.
     pub labels: BTreeMap<String, String>,
-    /// Only a node that holds a cache has these.
+    /// Only a node that has a cache's worker or its FUSE pod has these.
     pub facts: Option<Arc<NodeFacts>>,
     /// The node matches `repair.excludeNodeSelector`.
     pub excluded: bool,
@@ -30,8 +30,8 @@ pub struct Node {
     pub allocatable: [Option<Quantity>; 2],
     /// The names of the resources with a slash, such as `nvidia.com/gpu`, that the node lists.
     pub extended_resources: Box<[Box<str>]>,
-    /// Fluid has asked for a FUSE pod on the node.
-    pub has_fuse_label: bool,
+    /// With each of these labels, Fluid has asked for a dataset's FUSE pod on the node.
+    pub fuse_labels: Box<[Box<str>]>,
     /// The node may have been under `MemoryPressure` up to this time, which is the end of time while it still is.
     pub pressed_until: Option<Timestamp>,
 }
@@ -42,7 +42,9 @@ impl Node {
         let is_fluids =
             |key: &str| key.starts_with(keys::CACHE_PREFIX) || key == keys::DATASET_NUM || key == keys::EXCLUSIVE;
         let labels = meta.labels.iter().filter(|(key, _)| is_fluids(key));
-        let holds_a_cache = meta.labels.iter().any(|(key, _)| key.starts_with(keys::CACHE_PREFIX));
+        let with_prefix = |prefix| meta.labels.iter().map(|(key, _)| key).filter(move |key| key.starts_with(prefix));
+        let fuse_labels: Box<[_]> = with_prefix(keys::FUSE_PREFIX).map(Into::into).collect();
+        let holds_a_cache = with_prefix(keys::CACHE_PREFIX).next().is_some() || !fuse_labels.is_empty();
         let facts = holds_a_cache.then(|| NodeFacts::from_node(meta, &view).into());
         let status = view.status.unwrap_or_default();
         let pressure = status.conditions.iter().find(|condition| condition.r#type == *"MemoryPressure");
@@ -56,7 +58,7 @@ impl Node {
                 .filter(|name| name.contains('/'))
                 .map(Into::into)
                 .collect(),
-            has_fuse_label: meta.labels.iter().any(|(key, _)| key.starts_with(keys::FUSE_PREFIX)),
+            fuse_labels,
             handle: Handle::from_meta(meta),
             facts,
             labels: labels.map(|(key, value)| (key.to_owned(), value.to_string())).collect(),

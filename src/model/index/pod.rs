@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::handle::Handle;
+use super::pod_status;
 use super::table::Table;
 use super::unscheduled::{Stuck, Unscheduled};
 use crate::json::view::{Meta, Spec};
@@ -33,6 +34,8 @@ pub struct Consumer {
     pub wants: Wants,
     /// This is empty until the pod is scheduled.
     pub node: Box<str>,
+    /// Only a pod that a command has read has the time at which it was scheduled.
+    pub bound: Option<Timestamp>,
     /// Only the table of gated pods keeps this.
     pub unscheduled: Option<Box<Unscheduled>>,
     pub opt_in: OptIn,
@@ -50,6 +53,7 @@ impl Consumer {
             stuck: may_be_stuck.then(|| Stuck::from_pod(meta, text)).flatten().map(Box::new),
             wants,
             node: (*spec.node_name).into(),
+            bound: None,
             unscheduled: None,
             opt_in: OptIn::from_labels(meta),
             placed_group: placed_group(meta),
@@ -133,7 +137,8 @@ impl Pod {
             }
             Table::Of(_) if is_unfinished()? => {
                 pod.gang = Membership::from_pod(meta);
-                pod.consumer = Some(Consumer::project(meta, text)?.into());
+                pod.consumer =
+                    Some(Consumer { bound: pod_status::bound_at(text), ..Consumer::project(meta, text)? }.into());
             }
             _ => {}
         }

@@ -130,7 +130,7 @@ impl<'a> Stored<'a> {
             _ if table == Table::NodePods => Record::NodePod(NodePod::project(meta, text)?.into()),
             Kind::Claim => Record::Claim(Claim::project(meta)),
             Kind::Dataset => Record::Dataset(Dataset::project(meta, text)?.into()),
-            Kind::DataLoad => Record::Load(DataLoad::project(text)?.into()),
+            Kind::DataLoad => Record::Load(DataLoad::project(meta, text)?.into()),
             Kind::Runtime(kind) => Record::Runtime(Runtime::project(kind, meta, text)?.into()),
             Kind::Class => Record::Class(Class::project(meta, text)?.into()),
             kind @ (Kind::AdvancedStatefulSet | Kind::StatefulSet | Kind::Deployment | Kind::DaemonSet) => {

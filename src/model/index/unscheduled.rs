@@ -113,21 +113,25 @@ impl Fit {
     const MAX_TOLERATION_BYTES: usize = 8 << 10;
 
     pub fn from_pod(meta: &Meta, spec: &Spec) -> Result<Self, Unfit> {
-        let filter = NodeFilter::from_spec(spec, &Withdrawal::default());
-        let is_small =
-            spec.tolerations.is_none_or(|raw| raw.get().len() <= Self::MAX_TOLERATION_BYTES) && filter.is_cheap();
         let obstacles = [
             (!spec.node_name.is_empty(), Unfit::NodeName),
             (!matches!(&*spec.scheduler_name, "" | "default-scheduler"), Unfit::Scheduler),
             (spec.scheduling_gates.iter().any(|gate| gate.name != *well_known::GATE), Unfit::OtherGate),
             (spec.preferred_terms().len() > AddedTerms::from_pod(meta, spec).preferred.len(), Unfit::OwnPreferences),
             (spec.depends_on_other_pods(), Unfit::OtherPods),
-            (!is_small, Unfit::TooLarge),
         ];
         match obstacles.into_iter().find(|(applies, _)| *applies) {
             Some((_, obstacle)) => Err(obstacle),
-            None => Ok(Self { filter, tolerations: Toleration::all_of(spec), requests: totals::requests(spec) }),
+            None => Self::from_spec(spec).ok_or(Unfit::TooLarge),
         }
+    }
+
+    /// Reads the needs that penstock can judge, whatever others the pod has. Returns `None` if they are too large.
+    pub fn from_spec(spec: &Spec) -> Option<Self> {
+        let filter = NodeFilter::from_spec(spec, &Withdrawal::default());
+        let is_small =
+            spec.tolerations.is_none_or(|raw| raw.get().len() <= Self::MAX_TOLERATION_BYTES) && filter.is_cheap();
+        is_small.then(|| Self { filter, tolerations: Toleration::all_of(spec), requests: totals::requests(spec) })
     }
 
     /// Returns whether the scheduler would gladly put the pod on the node if that were empty.

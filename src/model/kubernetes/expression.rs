@@ -24,6 +24,11 @@ impl Expression {
         Self { key, operator: "In".into(), values: vec![value.into()] }
     }
 
+    /// The node must have this label with one of these values.
+    pub fn one_of(key: &str, values: Vec<String>) -> Self {
+        Self { key: key.into(), operator: "In".into(), values }
+    }
+
     /// The node must not have this label with any of these values. It need not have the label.
     pub fn none_of(key: &str, values: Vec<String>) -> Self {
         Self { key: key.into(), operator: "NotIn".into(), values }

@@ -3,10 +3,13 @@
 use super::expression::Expression;
 use super::quantity::Quantity;
 use super::required_terms::Withdrawal;
-use super::resources::CPU;
+
 use super::taints::{Taint, Toleration};
-use super::totals::Room;
+use super::totals::{self, Room};
 use crate::json::view::{MatchExpression, Meta, NodeView, Spec};
+
+/// The kubelet labels its node with this.
+pub const HOSTNAME: &str = "kubernetes.io/hostname";
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct NodeFacts {
@@ -78,8 +81,9 @@ impl NodeFacts {
     pub fn shortage(&self, wanted: &Room, taken: &Room) -> Option<String> {
         wanted.iter().find_map(|(name, amount)| {
             let free = self.free(name, taken);
-            let shown = |size: Quantity| if name == CPU { size.to_string() } else { size.readable() };
-            (*amount > free).then(|| format!("{} of {name} free, and the pod needs {}", shown(free), shown(*amount)))
+            (*amount > free).then(|| {
+                format!("{} free, and the pod needs {}", totals::describe(name, free), totals::readable(name, *amount))
+            })
         })
     }
 }

@@ -89,6 +89,15 @@ pub fn requests(spec: &Spec) -> Room {
     room
 }
 
+/// Writes an amount with its resource, such as `2Gi of memory`.
+pub fn describe(name: &str, amount: Quantity) -> String {
+    format!("{} of {name}", readable(name, amount))
+}
+
+pub fn readable(name: &str, amount: Quantity) -> String {
+    if name == CPU { amount.to_string() } else { amount.readable() }
+}
+
 pub fn add(sum: &mut Room, more: &Room) {
     for (name, amount) in more {
         let own = sum.entry(name.clone()).or_default();

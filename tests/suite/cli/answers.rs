@@ -115,7 +115,7 @@ fn caches_lists_each_dataset_with_its_headroom_pods_and_repair() {
         "namespace": "ml", "name": "demo", "runtime": "CacheRuntime", "refersTo": null, "readyWorkers": 1, "workers": 1,
         "memoryTiers": "9Gi", "memoryLimit": "12Gi", "headroom": "3Gi", "pods": 2, "podsOnCache": 1,
         "memoryNeeded": null, "memoryNeededBecause": null, "memoryReserved": "12Gi",
-        "needsNewPod": {}, "heldBack": [], "memoryToReserve": null, "state": "up", "faults": [], "inUse": true, "tooSmall": false,
+        "needsNewPod": {}, "heldBack": [], "memoryToReserve": null, "state": "up", "faults": [], "inUse": true, "isMeanOverNodes": false, "warmNodes": null, "tooSmall": false,
         "dataSize": null, "cacheCapacity": null, "cached": null, "cachedPercent": null, "hitPercent": null,
     });
     assert_eq!(rows[1], expected);

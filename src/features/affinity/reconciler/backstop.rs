@@ -121,8 +121,10 @@ impl Backstop {
         let usage = datasets::resolve(facts, &key.namespace, &consumer.wants, &mut Verdict::default());
         let candidates =
             nomination::candidates(&RuleContext { config: &self.config, facts, source: Source::Cluster }, &usage, fit);
+        let fuse_pods = usage.fuse_pods();
         let chosen = nomination::choose(&candidates, &fit.requests, |node| {
-            self.informers.index.read().node_requests.get(node).cloned()
+            let index = self.informers.index.read();
+            Some(fuse_pods.count_on(&index, node, index.node_requests.get(node)?.clone()))
         });
         for node in nomination::worth_watching(&candidates, chosen, |node| self.node_watches.is_open(node)) {
             self.node_watches.keep(node);

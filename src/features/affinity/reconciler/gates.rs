@@ -64,6 +64,15 @@ struct GateState {
     gone_since: Option<Timestamp>,
 }
 
+/// How a pod is let go.
+#[derive(PartialEq, Eq)]
+enum Outcome {
+    Nominated(String),
+    /// Its caches have no room for it beside its FUSE pods, so its terms may have to go.
+    NoRoomWithFuse,
+    AsItIs,
+}
+
 impl reconciler::KeyState for GateState {
     fn is_empty(&self) -> bool {
         self.uid.is_empty()
@@ -141,12 +150,12 @@ impl<'a> Gates<'a> {
             return Ok(requeue.min(waiter.poll()));
         }
         match self.find_room(&waiter, consumer, unscheduled, dataset, state).await {
-            Ok(node) => self.nominate_and_ungate(&waiter, pod, unscheduled, node, state).await,
+            Ok(outcome) => self.nominate_and_ungate(&waiter, pod, unscheduled, outcome, state).await,
             Err(requeue) => Ok(requeue.min(waiter.poll())),
         }
     }
 
-    /// Returns the node to nominate, if any. The error says when to look again for a pod that is to wait.
+    /// The error says when to look again for a pod that is to wait.
     async fn find_room(
         &self,
         waiter: &Waiter<'_>,
@@ -154,28 +163,28 @@ impl<'a> Gates<'a> {
         pod: &Unscheduled,
         dataset: &str,
         state: &mut GateState,
-    ) -> Result<Option<String>, Requeue> {
+    ) -> Result<Outcome, Requeue> {
         let context = self.context;
         let may_nominate =
             waiting::applies_to(&context.config, consumer.opt_in) && pod.nominated.is_none() && !state.has_failed;
         let fit = match &pod.fit {
             Some(fit) if may_nominate => fit,
-            _ => return Ok(None),
+            _ => return Ok(Outcome::AsItIs),
         };
         let patience = consumer.wants.patience_for_room(pod.is_managed_by_kueue);
         let search = self.nominator.search(waiter, &consumer.wants, fit, pod.priority, patience).await;
         let now = context.now();
         let looking_since = state.looking_since.take().unwrap_or(now);
         match (search.unwrap_or(Search::Nothing), patience) {
-            (Search::Found(node), _) => Ok(Some(node)),
+            (Search::Found(node), _) => Ok(Outcome::Nominated(node)),
             (Search::Looking, _) => {
                 // A patient pod can outwait a slow list.
                 let deadline =
                     timing::after(looking_since, patience.unwrap_or_default().clamp(LOOKING_TIMEOUT, LOOK_AGAIN_AFTER));
                 state.looking_since = Some(looking_since);
-                if now < deadline { Err(Requeue::At(deadline)) } else { Ok(None) }
+                if now < deadline { Err(Requeue::At(deadline)) } else { Ok(Outcome::AsItIs) }
             }
-            (Search::Full(wait), Some(patience)) => {
+            (Search::Full { wait, with_fuse }, Some(patience)) => {
                 let since = *state.ready_since.get_or_insert(if may_have_waited_for_data(consumer, pod) {
                     now
                 } else {
@@ -189,9 +198,10 @@ impl<'a> Gates<'a> {
                 }
                 let message = "No node of the cache had room in time, so the pod may now run anywhere".into();
                 context.events.emit(waiter.event("PatienceRanOut", "", message).normal());
-                Ok(None)
+                Ok(if with_fuse { Outcome::NoRoomWithFuse } else { Outcome::AsItIs })
             }
-            (Search::Full(_) | Search::Nothing, _) => Ok(None),
+            (Search::Full { with_fuse: true, .. }, None) => Ok(Outcome::NoRoomWithFuse),
+            (Search::Full { .. } | Search::Nothing, _) => Ok(Outcome::AsItIs),
         }
     }
 
@@ -200,23 +210,24 @@ impl<'a> Gates<'a> {
         waiter: &Waiter<'_>,
         pod: &Pod,
         unscheduled: &Unscheduled,
-        node: Option<String>,
+        outcome: Outcome,
         state: &mut GateState,
     ) -> Result<Requeue, Error> {
         let context = self.context;
-        let nominated = match node {
-            Some(node) => nominate::nominate(waiter, &pod.handle, &node).await,
-            None => unscheduled.nominated.as_ref().map(|_| pod.handle.clone()),
+        let is_full = outcome == Outcome::NoRoomWithFuse;
+        let nominated = match outcome {
+            Outcome::Nominated(node) => nominate::nominate(waiter, &pod.handle, &node).await,
+            Outcome::NoRoomWithFuse | Outcome::AsItIs => unscheduled.nominated.as_ref().map(|_| pod.handle.clone()),
         };
         if nominated.is_none() {
             self.give_back_room(waiter.key);
         }
-        // A pod that waited for no data has its affinity already. Any other is read, and given its terms.
+        // A pod that waited for no data has its affinity already, unless a full cache changes that. Any other is read.
         let has_affinity =
-            pod.consumer.as_ref().is_some_and(|consumer| !may_have_waited_for_data(consumer, unscheduled));
+            !is_full && pod.consumer.as_ref().is_some_and(|consumer| !may_have_waited_for_data(consumer, unscheduled));
         let latest = nominated.as_ref().unwrap_or(&pod.handle);
         let is_done = has_affinity && context.writer.patch(waiter.key, latest, &[Edit::RemoveOnlyGate]).await.is_ok();
-        let retry = if is_done { Ok(None) } else { release(waiter, &mut state.guards).await };
+        let retry = if is_done { Ok(None) } else { release(waiter, is_full, &mut state.guards).await };
         if matches!(retry, Ok(None)) {
             state.guards.clear();
             state.ungated_since = Some(context.now());
@@ -314,25 +325,26 @@ fn report_wait(
 }
 
 /// Reads a pod, and removes its gate. Returns when to try again, if that could not be done.
-async fn release(pod: &Waiter<'_>, guards: &mut Vec<StatusGuard>) -> Result<Option<Requeue>, Error> {
+async fn release(pod: &Waiter<'_>, is_full: bool, guards: &mut Vec<StatusGuard>) -> Result<Option<Requeue>, Error> {
     let context = pod.context;
-    let refusal = match ungate::remove_gate(&context.live_client(), pod.key, When::Due(context.now())).await {
-        Ok(GateRemoval::Done(waiting, cutoff)) => {
-            info!(object = %pod.key, "removed the scheduling gate");
-            if let Some(cutoff) = cutoff {
-                context.events.emit(pod.cut_off(cutoff, &waiting, "The scheduling gate was removed"));
+    let refusal =
+        match ungate::remove_gate(&context.live_client(), pod.key, When::Due { now: context.now(), is_full }).await {
+            Ok(GateRemoval::Done(waiting, cutoff)) => {
+                info!(object = %pod.key, "removed the scheduling gate");
+                if let Some(cutoff) = cutoff {
+                    context.events.emit(pod.cut_off(cutoff, &waiting, "The scheduling gate was removed"));
+                }
+                return Ok(None);
             }
-            return Ok(None);
-        }
-        Ok(GateRemoval::Withdrawn | GateRemoval::NotGated) => return Ok(None),
-        // The watch has yet to agree with the live read, and either may be the one that is behind.
-        Ok(GateRemoval::StillWaiting) => {
-            return Ok(Some(context.requeue_after(ANSWER_LIFETIME)));
-        }
-        Ok(GateRemoval::Denied(denial)) => denial,
-        Err(error) if error.is_refusal() => error.to_string(),
-        Err(error) => return Err(error.into()),
-    };
+            Ok(GateRemoval::Withdrawn | GateRemoval::NotGated) => return Ok(None),
+            // The watch has yet to agree with the live read, and either may be the one that is behind.
+            Ok(GateRemoval::StillWaiting) => {
+                return Ok(Some(context.requeue_after(ANSWER_LIFETIME)));
+            }
+            Ok(GateRemoval::Denied(denial)) => denial,
+            Err(error) if error.is_refusal() => error.to_string(),
+            Err(error) => return Err(error.into()),
+        };
     guards.push(context.events.emit_ongoing(pod.event(
         "ReleaseRefused",
         "",

@@ -2,6 +2,7 @@
 
 pub mod backstop;
 pub mod gates;
+pub mod loads;
 pub mod nominate;
 pub mod ungate;
 pub mod waiter;

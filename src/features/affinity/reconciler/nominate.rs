@@ -47,8 +47,13 @@ pub enum Search {
     Found(String),
     /// The pod is in line, and the pods of some of its nodes are not known yet.
     Looking,
-    /// The pod is in line, and none of its nodes has room. This says what a patient pod waits for.
-    Full(Message),
+    /// The pod is in line, and none of its nodes has room.
+    Full {
+        /// This says what a patient pod waits for.
+        wait: Message,
+        /// The room that FUSE pods take has been counted.
+        with_fuse: bool,
+    },
     /// No node of its caches could take the pod, or it needs no nomination.
     Nothing,
 }
@@ -75,16 +80,16 @@ impl Nominator {
         }
         let look_up = |facts: &Facts| {
             let rules = RuleContext { config: &context.config, facts, source: Source::Cluster };
-            if patience.is_none() && !nomination::is_sampled(&rules) {
+            let usage = datasets::resolve(facts, &pod.key.namespace, wants, &mut Verdict::default());
+            if patience.is_none() && !nomination::is_useful(&rules, &usage) {
                 return None;
             }
-            let usage = datasets::resolve(facts, &pod.key.namespace, wants, &mut Verdict::default());
             let is_datasets = |claim: &str| usage.mounted.iter().any(|mounted| mounted.claims.contains(&claim));
             let others: Vec<_> = wants.claims.iter().filter(|claim| !is_datasets(claim)).collect();
             let wait = nomination::describe(&rules, &usage, patience.unwrap_or_default());
-            Some((nomination::candidates(&rules, &usage, fit), others, wait))
+            Some((nomination::candidates(&rules, &usage, fit), usage.fuse_pods(), others, wait))
         };
-        let Some((mut candidates, other_claims, wait)) = context.resolve(look_up).await? else {
+        let Some((mut candidates, fuse_pods, other_claims, wait)) = context.resolve(look_up).await? else {
             return Ok(Search::Nothing);
         };
         for claim in other_claims {
@@ -105,6 +110,7 @@ impl Nominator {
             priority,
             created: pod.created,
             requests: fit.requests.clone(),
+            fuse_pods,
             candidates,
         };
         Ok(self.apply(context, &applicant.into(), wait))
@@ -128,7 +134,7 @@ impl Nominator {
         line.add(pod.clone(), node);
         match node {
             Some(node) => Search::Found(node.into()),
-            None if unknown.is_empty() => Search::Full(wait),
+            None if unknown.is_empty() => Search::Full { wait, with_fuse: !pod.fuse_pods.is_empty() },
             None => Search::Looking,
         }
     }

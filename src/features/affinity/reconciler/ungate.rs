@@ -24,7 +24,11 @@ use crate::rules::facts::Facts;
 #[derive(Clone, Copy)]
 pub enum When {
     /// The gate is removed only if the wait has ended by this time.
-    Due(Timestamp),
+    Due {
+        now: Timestamp,
+        /// The leader has found no room for the pod on its caches.
+        is_full: bool,
+    },
     Always,
 }
 
@@ -50,19 +54,20 @@ pub async fn remove_gate(client: &LiveClient<'_>, key: &Key, when: When) -> Resu
     let spec = object.spec.unwrap_or_default();
     let Some(gate) = spec.gate(well_known::GATE) else {
         // The loop withdraws a nomination itself, when that is due.
-        if matches!(when, When::Due(_)) || Unscheduled::from_pod(&meta, &spec, &text).is_none() {
+        if matches!(when, When::Due { .. }) || Unscheduled::from_pod(&meta, &spec, &text).is_none() {
             return Ok(GateRemoval::NotGated);
         }
         nominate::withdraw(client.writer, key, &Handle::from_meta(&meta)).await?;
         return Ok(GateRemoval::Withdrawn);
     };
 
+    let is_full = matches!(when, When::Due { is_full: true, .. });
     let subject = Subject::stored_pod(&meta, &spec);
     let decide = |facts: &Facts| {
         let context = RuleContext { config, facts, source: Source::Cluster };
         let waiting =
             Waiting::look_up(config, facts, &key.namespace, OptIn::from_labels(&meta), &Wants::from_pod(&meta, &spec));
-        (waiting, affinity::release(&Case { context: &context, subject: &subject, cache_part: None }))
+        (waiting, affinity::release(&Case { context: &context, subject: &subject, cache_part: None }, is_full))
     };
     let (waiting, verdict) = client.resolve(decide).await?;
     let denial = verdict.denials().next().map(|denial| denial.message.to_string());
@@ -70,11 +75,13 @@ pub async fn remove_gate(client: &LiveClient<'_>, key: &Key, when: When) -> Resu
     let (edits, cutoff) = match when {
         When::Always if denial.is_some() => (vec![SpecEdit::RemoveGate { gate }.into()], None),
         When::Always => (verdict.edits, None),
-        When::Due(now) => match (waiting.judge(config, meta.creation_timestamp.parse().unwrap_or(now), now), denial) {
-            (GateDecision::Open(_), Some(denial)) => return Ok(GateRemoval::Denied(denial)),
-            (GateDecision::Open(cutoff), None) => (verdict.edits, cutoff),
-            _ => return Ok(GateRemoval::StillWaiting),
-        },
+        When::Due { now, .. } => {
+            match (waiting.judge(config, meta.creation_timestamp.parse().unwrap_or(now), now), denial) {
+                (GateDecision::Open(_), Some(denial)) => return Ok(GateRemoval::Denied(denial)),
+                (GateDecision::Open(cutoff), None) => (verdict.edits, cutoff),
+                _ => return Ok(GateRemoval::StillWaiting),
+            }
+        }
     };
     client.writer.patch_with_spec(key, &Handle::from_meta(&meta), PodSpecAt::Pod(&spec), &edits).await?;
     Ok(GateRemoval::Done(waiting, cutoff))

@@ -6,3 +6,4 @@ mod room;
 mod self_service;
 mod terms;
 mod waiting;
+mod warm;

@@ -21,6 +21,22 @@ fn prefers() -> Value {
     reader("train", &["images"])
 }
 
+/// Returns the node that a pod would be nominated to, if these many CPUs of these nodes were taken.
+pub fn nominee(fixture: &Fixture, pod: &Value, cpus_taken: &[(&str, u32)]) -> Option<String> {
+    let text = pod.to_string();
+    let Object { metadata: Some(meta), spec: Some(spec) } = json::parse(&text).unwrap() else { unreachable!() };
+    let wants = Wants::from_pod(&meta, &spec);
+    let fit = Fit::from_pod(&meta, &spec).unwrap();
+    let candidates = fixture.decide(|context| {
+        nomination::candidates(context, &datasets::resolve(context.facts, "ml", &wants, &mut Verdict::default()), &fit)
+    });
+    let taken = |node: &str| {
+        let cpus = cpus_taken.iter().find(|(name, _)| *name == node).map_or(0, |(_, cpus)| *cpus);
+        Some(Room::from([("cpu".into(), cpus.to_string().parse().unwrap())]))
+    };
+    nomination::choose(&candidates, &fit.requests, taken).map(|chosen| chosen.node.name().into())
+}
+
 #[test]
 fn a_pod_is_gated_only_in_a_large_cluster_or_for_its_patience_and_only_while_a_leader_would_let_it_go() {
     let of_a_queue = labelled(patient(prefers(), "1m"), "kueue.x-k8s.io/podset", "main");
@@ -103,26 +119,8 @@ fn the_node_is_one_that_the_pod_may_run_on_with_a_ready_worker_and_room_and_the_
         (in_zone("c"), [0, 0, 0], None),
         (requiring(pod(), "wide"), [57, 0, 0], None),
     ] {
-        let text = pod.to_string();
-        let Object { metadata: Some(meta), spec: Some(spec) } = json::parse(&text).unwrap() else { unreachable!() };
-        let wants = Wants::from_pod(&meta, &spec);
-        let fit = Fit::from_pod(&meta, &spec).unwrap();
-        let candidates = fixture.decide(|context| {
-            nomination::candidates(
-                context,
-                &datasets::resolve(context.facts, "ml", &wants, &mut Verdict::default()),
-                &fit,
-            )
-        });
-        let taken = |node: &str| {
-            let cpus = ["both", "one", "other"].iter().position(|name| *name == node).map_or(0, |at| cpus_taken[at]);
-            Some(Room::from([("cpu".into(), cpus.to_string().parse().unwrap())]))
-        };
-        assert_eq!(
-            nomination::choose(&candidates, &fit.requests, taken).map(|chosen| chosen.node.name()),
-            expected,
-            "{cpus_taken:?} {pod}"
-        );
+        let taken: Vec<_> = ["both", "one", "other"].into_iter().zip(cpus_taken).collect();
+        assert_eq!(nominee(&fixture, &pod, &taken).as_deref(), expected, "{cpus_taken:?} {pod}");
     }
 }
 

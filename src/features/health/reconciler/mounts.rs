@@ -55,7 +55,8 @@ impl Reconciler for Mounts<'_> {
     fn keys(&self, index: &Index) -> Vec<Key> {
         let served = index.cache_pods.values().chain(index.engine_pods.values()).filter_map(|pod| pod.served_node());
         // A node's last FUSE pod may have gone before this term began.
-        let labelled = index.nodes.in_namespace("").filter(|(_, node)| node.has_fuse_label).map(|(name, _)| name);
+        let labelled =
+            index.nodes.in_namespace("").filter(|(_, node)| !node.fuse_labels.is_empty()).map(|(name, _)| name);
         served.chain(labelled).map(node_key).collect()
     }
 

@@ -1,6 +1,7 @@
 //! What a queue's flavors, preemption and checks make of a Workload's terms.
 
 use serde_json::{Value, json};
+use testbed::juicefs::{self, FUSE_LABEL, WORKER_LABEL};
 use testbed::objects::*;
 
 use super::workloads::{ON_CACHE, cluster, needs, plan_at, prefers, stored};
@@ -205,4 +206,19 @@ fn a_job_whose_gpus_come_through_dra_stays_active_and_is_kept_out_of_the_other_p
         assert_eq!(workload["spec"]["active"], true, "{pod}");
         assert!(queued_terms(&workload).iter().any(|term| term.contains("pool")), "{workload}");
     }
+}
+
+#[test]
+fn the_try_is_on_the_warm_nodes_if_they_could_hold_the_job_beside_its_fuse_pods() {
+    let in_zone = |zone, label| labelled(juicefs::node(zone, &[label]), "topology.kubernetes.io/zone", zone);
+    let nodes = [in_zone("a", FUSE_LABEL), in_zone("b", WORKER_LABEL), juicefs::worker("b", 3)];
+    let cluster = [&juicefs::cache("8Gi")[..], &[juicefs::load(&juicefs::at(2))], &nodes, &queues("Never")].concat();
+    let tried = |memory| queued_terms(&admit(&cluster, &queued(&juicefs::job("train", memory))).object);
+    // The Workload has two pods, and a node has 256Gi.
+    assert_eq!(tried("124Gi"), ["f-ml-corpus=true", "zone!=b,c"]);
+    assert_eq!(tried("125Gi"), ["zone!=c", "f-ml-corpus=true"]);
+    assert_eq!(tried("249Gi"), [""; 0]);
+
+    let required = admit(&cluster, &queued(&requiring(juicefs::job("train", "249Gi"), "corpus")));
+    assert!(required.reason("deactivated").contains("beside the FUSE pod of Dataset corpus"));
 }

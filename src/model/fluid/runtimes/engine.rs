@@ -1,6 +1,7 @@
 //! What takes memory in the pods of Alluxio, JuiceFS and the other runtimes that have no class.
 
 use super::jvm::JvmMemory;
+
 use crate::model::fluid::role::Role;
 use crate::model::kubernetes::quantity::Quantity;
 use get_size2::GetSize;
@@ -25,6 +26,19 @@ pub struct EngineSpec {
     pub applies_tier_edits: bool,
     /// The runtime's FUSE pods read from the source themselves while no worker is up.
     pub reads_without_workers: bool,
+    pub fuse_cache: FuseCache,
+    /// A worker and the FUSE pod beside it have the same folders, so a DataLoad warms the worker's node.
+    pub worker_fills_fuse_cache: bool,
+}
+
+/// Whether a FUSE pod reads from a cache on its own node, and from no other.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, GetSize)]
+pub enum FuseCache {
+    #[default]
+    Never,
+    /// The workers of JuiceFS's enterprise edition form a group, which serves every node.
+    InCommunityEdition,
+    Always,
 }
 
 /// The memory of one component.

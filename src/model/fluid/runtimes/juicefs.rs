@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::engine::{CacheDir, EnginePart, EngineSpec, Process};
+use super::engine::{CacheDir, EnginePart, EngineSpec, FuseCache, Process};
 use super::spec::RuntimeTraits;
 use super::view::{EngineView, LevelView, PartView};
 use crate::json::view::Volume;
@@ -32,15 +32,19 @@ fn adjust(view: &EngineView, engine: &mut EngineSpec) {
     let quota = if is_checked { view.levels().first().and_then(LevelView::quota) } else { None };
     engine.applies_tier_edits = true;
     engine.reads_without_workers = true;
+    engine.fuse_cache = FuseCache::InCommunityEdition;
     engine.rejection = quota.and_then(|quota| engine.fuse.reject_above_limit("fuse", quota));
     engine.fuse.request_at_least(quota.unwrap_or_default());
 
-    let is_shared = |dir: &&CacheDir| {
-        dir.is_in_memory
-            && is_on_the_node(view, &dir.path)
-            && engine.fuse.cache_dirs.iter().any(|other| other.path == dir.path)
+    let is_shared = |dir: &CacheDir| {
+        is_on_the_node(view, &dir.path) && engine.fuse.cache_dirs.iter().any(|other| other.path == dir.path)
     };
-    let shared: Quantity = engine.worker.cache_dirs.iter().filter(is_shared).map(|dir| dir.quota).sum();
+    let worker_dirs = &engine.worker.cache_dirs;
+    // With no folder in the runtime, Fluid gives both the node's /var/jfsCache.
+    engine.worker_fills_fuse_cache =
+        worker_dirs.len() == engine.fuse.cache_dirs.len() && worker_dirs.iter().all(is_shared);
+    let shared: Quantity =
+        worker_dirs.iter().filter(|dir| dir.is_in_memory && is_shared(dir)).map(|dir| dir.quota).sum();
     engine.worker.reserved_by_fuse = shared.min(engine.fuse.request.or(engine.fuse.limit).unwrap_or_default());
 }
 

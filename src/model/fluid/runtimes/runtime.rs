@@ -1,5 +1,7 @@
 //! What is kept of a runtime of any kind.
 
+use crate::model::kubernetes::resources::{CPU, MEMORY, Side};
+use crate::model::kubernetes::totals::Room;
 use get_size2::GetSize;
 use serde::Deserialize;
 
@@ -68,6 +70,16 @@ impl Runtime {
     pub fn memory_quota(&self, role: Role) -> Option<Quantity> {
         let of_engine = || Some(self.engine()?.part(role).tiers()).filter(|tiers| *tiers > Quantity::ZERO);
         self.tiers(role).and_then(Tiers::memory_total).or_else(of_engine)
+    }
+
+    /// Returns what the runtime's spec has its FUSE pod request of a node.
+    pub fn fuse_requests(&self) -> Room {
+        let declared = self.spec.declared.iter().find(|(role, _)| *role == Role::Client);
+        let cpu = declared.and_then(|(_, own)| own[Side::Request].get(CPU).or(own[Side::Limit].get(CPU)).copied());
+        let memory = self.engine().and_then(|engine| engine.fuse.request.or(engine.fuse.limit));
+        let amounts =
+            [(CPU, cpu), (MEMORY, memory)].into_iter().filter_map(|(name, amount)| Some((name.into(), amount?)));
+        amounts.filter(|(_, amount)| *amount > Quantity::ZERO).collect()
     }
 
     /// Returns the tiers of one of a CacheRuntime's components, if they are valid.

@@ -1,5 +1,6 @@
-//! ThinRuntime, which only mounts a file system. It has FUSE pods, and no cache of its own.
+//! ThinRuntime, which mounts any file system. It has only FUSE pods, to which Fluid gives its first tier as a folder.
 
+use super::engine::{EngineSpec, FuseCache};
 use super::spec::RuntimeTraits;
 use super::view::EngineView;
 
@@ -10,5 +11,11 @@ pub const TRAITS: RuntimeTraits = RuntimeTraits {
     role_prefix: Some("thin"),
     tier_volumes: &[],
     owns_workloads: true,
-    read_spec: |text| EngineView::read(text, |_, _| {}),
+    read_spec: |text| EngineView::read(text, adjust),
 };
+
+fn adjust(view: &EngineView, engine: &mut EngineSpec) {
+    if !view.levels().is_empty() {
+        engine.fuse_cache = FuseCache::Always;
+    }
+}

@@ -129,6 +129,12 @@ pub fn mounted_by(pod: &str) -> Option<Timestamp> {
     starts.chain(status.condition("PodReadyToStartContainers").and_then(|ready| ready.last_transition_time)).min()
 }
 
+/// Returns when a pod of any kind was given its node.
+pub fn bound_at(pod: &str) -> Option<Timestamp> {
+    let WithStatus { status } = json::parse(pod).ok()?;
+    status.condition("PodScheduled")?.last_transition_time
+}
+
 impl PodHealth {
     pub(super) fn read(status: &PodStatusView, spec: &Spec) -> Self {
         let statuses = status.container_statuses.iter().chain(status.init_container_statuses.iter());
