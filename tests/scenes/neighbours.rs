@@ -29,6 +29,29 @@ fn a_job_that_fills_the_rest_of_the_workers_node() {
 }
 
 #[test]
+fn a_job_that_fits_on_the_workers_node_only_without_its_fuse_pod() {
+    play(|stage| {
+        stage.install();
+        let worker = stage.cache(&json!({}));
+        stage.run([on_node(scripted("neighbour", NODE_MEBIBYTES - TIER - SLACK, "true"), node_of(&worker))]);
+        let [job] = stage.run([opted_in(reading_job("reader", 512))]);
+        assert_ne!(node_of(&job), node_of(&worker));
+    });
+}
+
+#[test]
+fn a_burst_that_would_fill_the_workers_node_before_its_fuse_pod_comes() {
+    play(|stage| {
+        stage.install();
+        let worker = stage.cache(&json!({}));
+        let jobs = stage.run([0, 1, 2, 3].map(|number| opted_in(reading_job(&format!("reader-{number}"), 768))));
+        if stage.has_penstock {
+            assert_eq!(jobs.iter().filter(|job| node_of(job) == node_of(&worker)).count(), 3);
+        }
+    });
+}
+
+#[test]
 fn a_quota_of_memory_that_has_no_room_to_spare() {
     play(|stage| {
         stage.install();

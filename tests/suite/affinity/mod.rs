@@ -3,3 +3,4 @@
 pub mod nominations;
 pub mod placement;
 pub mod self_service;
+mod warm;
