@@ -1,6 +1,7 @@
 //! Measures penstock's cost beside a server that does nothing, and checks it against its targets.
 
 mod cluster;
+mod cold_reads;
 mod cores;
 mod cost;
 mod creation;
@@ -54,7 +55,7 @@ struct Args {
     /// Play only the set-ups of the kueue part whose names hold this
     #[arg(long, value_name = "TEXT", default_value = "")]
     only: String,
-    /// The seeds of the kueue part's jobs
+    /// The seeds of the kueue and cold-reads parts
     #[arg(long, value_name = "N,..", value_delimiter = ',', default_value = "1,2,3")]
     seeds: Vec<u64>,
     /// Print the objects that another webhook's cluster must hold, and stop
@@ -84,6 +85,8 @@ enum Part {
     Leader,
     /// Pods on their cache, at up to 5,000 nodes, in a burst, and while the leader fails
     Nomination,
+    /// Jobs that start on a cold node of a JuiceFS cache, over a day at 50 and 1,000 nodes
+    ColdReads,
     /// A mix of GPU jobs under a real Kueue
     Kueue,
 }
@@ -132,6 +135,7 @@ fn main() -> ExitCode {
             Part::Creation => creation::run(&mut report, to_start.as_ref()),
             Part::Kueue => kueue.iter().for_each(|kueue| queues::run(&mut report, kueue, &args.only, &args.seeds)),
             Part::Nomination => nomination::run(&mut report),
+            Part::ColdReads => cold_reads::run(&mut report, &args.seeds),
             Part::Leader => {
                 leader::run(&mut report);
                 floods::run(&mut report);
