@@ -41,6 +41,10 @@ pub(super) fn judge_review(
     if matches!(kind, Kind::Runtime(_)) && write.stored.is_none() {
         index.set(Kind::Dataset, &dataset, facts.dataset(&dataset).map(Record::Dataset));
     }
+    if let Record::Load(load) = &write.record {
+        let loaded = Key::new(Kind::Dataset, namespace, &load.dataset);
+        facts.with_index(|all| index.copy_from(all, Kind::Dataset, &loaded));
+    }
     let audience = if review.request.is_dry_run() { Audience::DryRun } else { Audience::Writer };
     Some(judge(index, config, &write, audience).into_iter().collect())
 }

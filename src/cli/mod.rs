@@ -1,11 +1,13 @@
 //! The command line. Each command has a file or a folder, and the other files here are shared by several.
 
 pub mod caches;
+pub mod controllers;
 pub mod demo;
 pub mod diff;
 pub mod doctor;
 pub mod drift;
 pub mod error;
+pub mod evidence;
 pub mod explain;
 pub mod https;
 pub mod installed;

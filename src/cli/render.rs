@@ -9,7 +9,7 @@ use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 
 use super::reader::rights::MissingRights;
-use crate::features::health::cache::Fault;
+use crate::features::health::fault::Fault;
 use crate::model::text;
 
 pub const PLAIN: Style = Style::new();
@@ -51,10 +51,15 @@ impl Page {
         }
     }
 
-    /// Says what is broken, and under that what to do.
-    pub fn fault(&mut self, fault: &Fault) {
-        self.line(if fault.stops_reads { RED } else { YELLOW }, format_args!("{}.", fault.detail));
-        self.line(PLAIN, format_args!("  {}.", fault.remedy));
+    /// Says what is broken, and under that what others have said of it and what to do. A blank line follows.
+    pub fn faults<'f>(&mut self, faults: impl IntoIterator<Item = &'f Fault>) {
+        for fault in faults {
+            self.line(if fault.stops_reads { RED } else { YELLOW }, format_args!("{}.", fault.detail));
+            for line in fault.evidence.iter().chain([&fault.remedy]).filter(|line| !line.is_empty()) {
+                self.line(PLAIN, format_args!("  {line}."));
+            }
+            self.blank();
+        }
     }
 
     /// Adds rows in aligned columns, under a bold heading.
@@ -69,7 +74,10 @@ impl Page {
         }
     }
 
-    pub fn print(self) -> io::Result<()> {
+    pub fn print(mut self) -> io::Result<()> {
+        if self.0.ends_with("\n\n") {
+            self.0.pop();
+        }
         write_out(&self.0)
     }
 }

@@ -26,8 +26,8 @@ impl WarmNodes {
         };
         let unloaded = names(|node| node.has_worker && !node.is_loaded);
         cache.is_per_node.then(|| Self {
-            loaded: names(|node| node.is_loaded),
-            mounted: names(|node| node.has_fuse && !node.is_loaded),
+            loaded: names(|node| node.is_warm() && node.is_loaded),
+            mounted: names(|node| node.is_warm() && !node.is_loaded),
             could_be_loaded: cache.is_loadable && cache.last_load.is_none() && !unloaded.is_empty(),
             late_workers: if cache.is_loadable && cache.last_load.is_some() { unloaded } else { Vec::new() },
         })

@@ -156,6 +156,11 @@ impl Config {
         }
     }
 
+    /// Returns whether a pod of this namespace is evicted for a dead mount, if it asks for that.
+    pub fn evicts_in(&self, namespace: &str) -> bool {
+        self.repair.evict_dead_mounts && self.only_reports(namespace).is_none()
+    }
+
     /// Returns why the loop only reports objects in this namespace, if that is so.
     pub fn only_reports(&self, namespace: &str) -> Option<OnlyReported> {
         if self.repair_mode() != RepairMode::Enforce {

@@ -32,6 +32,8 @@ pub struct RepairConfig {
     #[serde(deserialize_with = "values::duration")]
     pub resync_period: Duration,
     pub exclude_namespaces: Vec<String>,
+    /// With this on, a pod may ask to be evicted when its mount dies.
+    pub evict_dead_mounts: bool,
     pub node_labels: bool,
     #[serde(deserialize_with = "values::selector")]
     pub exclude_node_selector: Selector,
@@ -82,6 +84,7 @@ impl Default for RepairConfig {
             rollout_deadline: Duration::from_mins(10),
             backoff: Duration::from_mins(1),
             exclude_namespaces: Vec::new(),
+            evict_dead_mounts: false,
             node_labels: true,
             exclude_node_selector: Selector::default(),
             lease_namespace: "penstock-system".into(),

@@ -43,6 +43,7 @@ pub struct RepairMetrics {
     oom_kills: IntCounterVec,
     caches_down: IntGaugeVec,
     dead_mounts: IntGaugeVec,
+    evictions: IntCounterVec,
 }
 
 struct OnDrop<F: Fn()>(F);
@@ -97,6 +98,11 @@ impl RepairMetrics {
             oom_kills: metrics.counters("oom_kills_total", "OOM kills of caches' containers.", &of_pods("kind")),
             caches_down: metrics.gauges("caches_down", "Caches that are down while pods use them.", by_dataset),
             dead_mounts: metrics.gauges("dead_mounts", "Running pods whose mount of a dataset has died.", by_dataset),
+            evictions: metrics.counters(
+                "dead_mount_evictions_total",
+                "Pods evicted because their mount had died.",
+                &[],
+            ),
         };
         all.start_at_zero();
         all
@@ -112,6 +118,7 @@ impl RepairMetrics {
                 self.repairs.with_label_values(&[target, result]);
             }
         }
+        self.evictions.with_label_values::<&str>(&[]);
         let no_dataset = Key::new(Kind::Dataset, "", "");
         for landing in LANDINGS {
             self.bound.with_label_values(&self.values(landing, &no_dataset));
@@ -128,6 +135,10 @@ impl RepairMetrics {
         for kind in RuntimeKind::ALL {
             self.oom_kills(&no_dataset.with_kind(Kind::Runtime(kind)));
         }
+    }
+
+    pub fn count_eviction(&self) {
+        self.evictions.with_label_values::<&str>(&[]).inc();
     }
 
     pub fn leading(&self) -> [StatusGuard; 2] {

@@ -1,10 +1,12 @@
-//! Every patch that penstock sends. Each names the `resourceVersion` that it was made for.
+//! Every patch and eviction that penstock sends. Each patch names the `resourceVersion` that it was made for.
 
 use std::sync::Arc;
 
 use http::Method;
 use http::header::CONTENT_TYPE;
 use kube::Client;
+use kube::api::PostParams;
+use serde_json::json;
 
 use super::lease::Lease;
 use super::timing::PATCH_TIMEOUT;
@@ -66,6 +68,15 @@ impl Writer {
         edits: &[Edit],
     ) -> Result<Handle, ApiError> {
         self.send_patch(key, Route::Object, &Outline::from_stored(handle, pod_spec), edits).await
+    }
+
+    /// Evicts a pod, unless it has been replaced by a namesake or a disruption budget forbids it.
+    pub async fn evict(&self, pod: &Key, uid: &str) -> Result<(), ApiError> {
+        let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod.name},
+            "deleteOptions": {"preconditions": {"uid": uid}}});
+        let pods = requests::collection(pod.kind, &pod.namespace);
+        let call = pods.create_subresource("eviction", &pod.name, &PostParams::default(), eviction.to_string().into());
+        self.send(call.map_err(kube::Error::BuildRequest)?).await.map(drop)
     }
 
     pub async fn send_patch(

@@ -9,6 +9,10 @@ use crate::json::view::Meta;
 const SERVERLESS: [&str; 3] =
     ["done.sidecar.fluid.io/inject", "serverless.fluid.io/inject", "fuse.sidecar.fluid.io/inject"];
 
+pub fn is_serverless(pod: &Meta) -> bool {
+    SERVERLESS.iter().any(|key| pod.label_is_true(key))
+}
+
 /// What a pod's own marks say about placement.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OptIn {
@@ -23,8 +27,8 @@ pub enum OptIn {
 
 impl OptIn {
     pub fn from_labels(pod: &Meta) -> Self {
-        let is_serverless = SERVERLESS.iter().any(|key| pod.label_is_true(key));
-        if is_serverless || pod.label("fluid.io/enable-injection") == Some("false") || well_known::is_ignored(pod) {
+        if is_serverless(pod) || pod.label("fluid.io/enable-injection") == Some("false") || well_known::is_ignored(pod)
+        {
             Self::Refused
         } else if pod.label_is_true(well_known::INJECT) {
             Self::Penstock

@@ -8,6 +8,9 @@ pub const IGNORE: &str = "penstock.dev/ignore";
 pub const INJECT: &str = "penstock.dev/inject";
 /// This label names the pod that should own the object.
 pub const OWNER_POD: &str = "penstock.dev/owner-pod";
+/// A pod that has this annotation, with the value [`EVICT`], is evicted if its mount of a dataset dies.
+pub const ON_DEAD_MOUNT: &str = "penstock.dev/on-dead-mount";
+pub const EVICT: &str = "evict";
 /// A dry run with this annotation gets a warning, which proves that it reached penstock.
 pub const PROBE: &str = "penstock.dev/probe";
 /// This annotation records how far the object's repair has got.

@@ -1,5 +1,6 @@
 //! How a finding would be repaired, and what the repair waits for.
 
+use crate::model::fluid::role::Role;
 use std::fmt;
 use std::sync::Arc;
 
@@ -99,8 +100,9 @@ impl Wait {
 }
 
 /// Returns the command after which a pod's controller makes a new one.
-pub fn replace_command(pod: &Key) -> String {
-    format!("kubectl delete {}", pod.for_kubectl())
+pub fn replace_command(pod: &Key, role: Role) -> String {
+    let caveat = "once no pod on its node uses the dataset, since this breaks their mounts, run ";
+    format!("{}kubectl delete {}", if role == Role::Client { caveat } else { "" }, pod.for_kubectl())
 }
 
 /// Returns the command that sets an object's approvals. Names and revisions hold nothing that a shell would read.

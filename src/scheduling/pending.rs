@@ -54,6 +54,8 @@ pub struct PendingPod<'a> {
     pub awaited: Option<&'a str>,
     pub by_kueue: KueueSelector,
     pub fuse_pods: &'a FusePods,
+    /// Fluid puts a runtime's FUSE nodeSelector in its volume's node affinity. Each entry comes with its dataset.
+    pub fuse_selectors: &'a [(String, Expression)],
 }
 
 /// The nodes that a pod's terms and tolerations allow, with what their pods have taken of each.
@@ -68,6 +70,11 @@ impl PendingPod<'_> {
     /// Makes every test but the one for room. There are no `nodes` if they may not be listed.
     pub fn candidates<'n>(&self, nodes: Option<&'n [NodeFacts]>) -> Result<CandidateNodes<'n>, Obstacle> {
         check_gates(self.spec, self.awaited)?;
+        let filters = self.scheduling.scheduler_message().and_then(|message| message.split(" preemption:").next());
+        if let Some(message) = filters.filter(|message| message.to_lowercase().contains("persistentvolumeclaim")) {
+            let detail = format!("of a claim. The scheduler says: {}", message.trim_end_matches('.'));
+            return Err(Obstacle { cause: "claim", detail });
+        }
         let nodes = nodes.ok_or_else(|| self.scheduling.unknown("you may not list the nodes"))?;
         if nodes.is_empty() {
             return Err(self.scheduling.unknown("no node is known"));
@@ -86,6 +93,7 @@ impl PendingPod<'_> {
 
     pub fn among<'n>(&self, nodes: &[&'n NodeFacts], noun: &'static str) -> Result<CandidateNodes<'n>, Obstacle> {
         let nodes = selected(self.spec, &self.by_kueue, nodes, noun)?;
+        let nodes = with_fuse_selectors(self.fuse_selectors, nodes, noun)?;
         let nodes = tolerated(&Toleration::all_of(self.spec), &nodes, noun)?;
         let taken = nodes.iter().map(|node| (node.name(), Room::new())).collect();
         Ok(CandidateNodes { nodes, noun, taken, counted: HashSet::new() })
@@ -93,6 +101,10 @@ impl PendingPod<'_> {
 }
 
 impl CandidateNodes<'_> {
+    pub fn names(&self) -> Vec<String> {
+        self.nodes.iter().map(|node| node.name().into()).collect()
+    }
+
     /// Counts an unfinished pod against its node, once however often it is shown.
     pub fn count(&mut self, pending: &PendingPod, other: &Meta, spec: &Spec) {
         let Some(room) = self.taken.get_mut(&*spec.node_name) else { return };
@@ -145,11 +157,26 @@ impl Scheduling {
         conditions.any(|it| it.type_ == "DisruptionTarget" && it.reason.as_deref() == Some("PreemptionByScheduler"))
     }
 
+    /// Goes by the scheduler's word, where there are too many nodes to add up the pods of.
+    pub fn as_the_scheduler_says(&self) -> Obstacle {
+        match self.scheduler_message() {
+            Some(message) if message.contains("Insufficient") => Obstacle {
+                cause: "room",
+                detail: format!("no node that it could use has room. The scheduler says: {message}"),
+            },
+            _ => self.unknown("labels and taints allow many nodes"),
+        }
+    }
+
+    fn scheduler_message(&self) -> Option<&str> {
+        let condition = self.status.conditions.iter().flatten().find(|condition| condition.type_ == "PodScheduled")?;
+        Some(condition.message.as_ref()?.trim_end_matches('.'))
+    }
+
     /// Passes on the scheduler's own word.
     pub fn unknown(&self, finding: &str) -> Obstacle {
-        let condition = self.status.conditions.iter().flatten().find(|condition| condition.type_ == "PodScheduled");
-        let word = match condition.and_then(|condition| condition.message.as_ref()) {
-            Some(message) => format!("The scheduler says: {}", message.trim_end_matches('.')),
+        let word = match self.scheduler_message() {
+            Some(message) => format!("The scheduler says: {message}"),
             None => "No scheduler has said why".into(),
         };
         Obstacle { cause: "unknown", detail: format!("of something that penstock cannot see: {finding}. {word}") }
@@ -220,6 +247,23 @@ fn selected<'n>(spec: &Spec, by_kueue: &KueueSelector, nodes: &[&'n NodeFacts], 
         };
         Obstacle { cause: "kueue", detail: format!("{whose} rules out every {noun}: {names}") }
     })
+}
+
+fn with_fuse_selectors<'n>(
+    selectors: &[(String, Expression)],
+    mut nodes: Vec<&'n NodeFacts>,
+    noun: &str,
+) -> Remaining<'n> {
+    for (dataset, expression) in selectors {
+        nodes.retain(|node| expression.holds(node.label(&expression.key)));
+        if nodes.is_empty() {
+            let detail = format!(
+                "no {noun} that it could use has {expression}, which is in the FUSE nodeSelector of Dataset {dataset}"
+            );
+            return Err(Obstacle { cause: "fuse-selector", detail });
+        }
+    }
+    Ok(nodes)
 }
 
 fn tolerated<'n>(tolerations: &[Toleration], nodes: &[&'n NodeFacts], noun: &str) -> Remaining<'n> {

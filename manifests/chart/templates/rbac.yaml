@@ -64,6 +64,11 @@ rules:
     resources: [pods/status]
     verbs: [patch]
   {{- end }}
+  {{- if and $enforce (dig "repair" "evictDeadMounts" false $config) }}
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
+  {{- end }}
   {{- if and $places $loop }}
   # A node is nominated only where the pod's other volumes can be used.
   - apiGroups: [""]

@@ -2,22 +2,24 @@
 
 pub mod rows;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::process::ExitCode;
 
 use super::error::CommandError;
+use super::evidence;
 use super::options::{ClusterFlags, ConfigFlags, ReportFormat, ScopeFlags};
 use super::reader::Reader;
 use super::render::{self, PLAIN, Page};
 use super::snapshot::{Snapshot, loop_queries, usage};
 use crate::config::Config;
+use crate::features::health::cache::Cache;
 use crate::features::{memory, rollout};
 use crate::model::fluid::dataset::{Claim, Dataset};
 use crate::model::index::Index;
 use crate::model::index::query::{Query, UNFINISHED};
 use crate::model::index::record::Record;
 use crate::model::index::table::Table;
-use crate::model::kind::Kind;
+use crate::model::kind::{Key, Kind};
 use crate::model::kubernetes::quantity::Quantity;
 use crate::model::text;
 use rows::Row;
@@ -41,7 +43,7 @@ pub async fn run(args: CachesArgs) -> Result<ExitCode, CommandError> {
     let namespace = args.scope.choose(client.as_ref()).await?;
     args.config.prefer_installed(client.as_ref(), &mut config).await?;
     let reader = args.cluster.reader(client, config)?;
-    let rows = Box::pin(read(&reader, namespace.as_deref())).await?;
+    let rows = Box::pin(read(&reader, namespace.as_deref(), None)).await?;
     match args.output {
         ReportFormat::Json => render::print_json(&rows)?,
         ReportFormat::Table => page(&rows, &reader.config).print()?,
@@ -56,6 +58,16 @@ fn page(rows: &[Row], config: &Config) -> Page {
         page.line(PLAIN, "There are no datasets.");
         return page;
     }
+    table(&mut page, rows);
+    // A reference's faults are shown once, with the cache that they are of.
+    let mut seen = HashSet::new();
+    page.faults(rows.iter().flat_map(|row| &row.faults).filter(|fault| seen.insert(&fault.detail)));
+    notes(&mut page, rows, config);
+    page
+}
+
+/// A blank line follows the table.
+pub fn table(page: &mut Page, rows: &[Row]) {
     let heading = [
         "NAMESPACE",
         "NAME",
@@ -73,13 +85,11 @@ fn page(rows: &[Row], config: &Config) -> Page {
         "REPAIR",
     ];
     page.table(heading, rows.iter().map(cells));
-    let faults: Vec<_> = rows.iter().filter(|row| row.refers_to.is_none()).flat_map(|row| &row.faults).collect();
-    if !faults.is_empty() {
-        page.blank();
-    }
-    for fault in faults {
-        page.fault(fault);
-    }
+    page.blank();
+}
+
+/// Says what is worth knowing of the caches, apart from their faults.
+pub fn notes(page: &mut Page, rows: &[Row], config: &Config) {
     let too_small =
         |row: &Row| Some(format!("Dataset {}/{} is too large: {}.", row.namespace, row.name, row.usage.too_small()?));
     let unused = |row: &Row| {
@@ -106,6 +116,10 @@ fn page(rows: &[Row], config: &Config) -> Page {
         if let (Some(warm), None) = (&row.warm_nodes, &row.refers_to) {
             lines.extend(warm.describe(&format!("{}/{}", row.namespace, row.name)));
         }
+        for kind in &row.idle_runtimes {
+            let name = format!("{}/{}", row.namespace, row.name);
+            lines.push(format!("{kind} {name} does nothing, because a Dataset has only one runtime."));
+        }
         lines.extend(row.held_back.iter().map(|what| format!("In {}/{}: {what}.", row.namespace, row.name)));
     }
     let is_exposed = |row: &&Row| row.workers > 0 && row.memory_reserved < row.memory_to_reserve;
@@ -120,13 +134,9 @@ fn page(rows: &[Row], config: &Config) -> Page {
              the runtime, or turn on headroom.reserve and priority.enabled."
         ));
     }
-    if !lines.is_empty() {
-        page.blank();
-    }
     for line in lines {
         page.line(PLAIN, line);
     }
-    page
 }
 
 fn cells(row: &Row) -> [String; 14] {
@@ -153,8 +163,8 @@ fn cells(row: &Row) -> [String; 14] {
     cells.map(|cell| cell.unwrap_or_else(|| "-".into()))
 }
 
-/// Describes each dataset, in one namespace or in all.
-pub async fn read(reader: &Reader, namespace: Option<&str>) -> Result<Vec<Row>, CommandError> {
+/// Describes each dataset, in one namespace or in all, or only the one of a given name.
+pub async fn read(reader: &Reader, namespace: Option<&str>, name: Option<&str>) -> Result<Vec<Row>, CommandError> {
     let config = &reader.config;
     let missing_rights = &reader.missing_rights;
     let mut queries = loop_queries(config, namespace);
@@ -177,20 +187,26 @@ pub async fn read(reader: &Reader, namespace: Option<&str>) -> Result<Vec<Row>, 
         assume_datasets(&mut snapshot.index);
     }
     let mut usage = usage(reader, in_scope(Query::new(Kind::Dataset.into()))).await?;
-    let datasets =
-        snapshot.index.datasets.keys().into_iter().map(|key| (key.clone(), usage.remove(&key).unwrap_or_default()));
-    let datasets = datasets.collect();
+    let keys = snapshot.index.datasets.keys().into_iter().filter(|key| name.is_none_or(|name| key.name == name));
+    let datasets = keys.map(|key| (key.clone(), usage.remove(&key).unwrap_or_default())).collect();
     snapshot.add_referents().await?;
     let mut findings = rollout::check::survey(&snapshot.index, config, &snapshot.ledger.stops);
     findings.extend(memory::check::survey(&snapshot.index, config));
     findings.retain(|finding| finding.is_drifted() || finding.needs_a_person());
-    let mut rows = rows::rows(&snapshot.index, config, datasets, &snapshot.with_waits(findings).await?);
+    let mut rows = rows::rows(&snapshot.index, config, datasets, &snapshot.with_waits(findings).await?, reader.sight());
     // What may not be read must not be taken for gone.
     if missing_rights.hides_any(|kind| matches!(kind, Kind::Pod | Kind::Runtime(_))) {
         for row in &mut rows {
             row.state = row.state.filter(|state| *state == "unbound");
             row.faults.clear();
         }
+    }
+    evidence::add(reader, rows.iter_mut().flat_map(|row| &mut row.faults)).await;
+    if let (Some(_), [row]) = (name, &mut rows[..])
+        && row.faults.is_empty()
+        && let Some(cache) = Cache::find(&snapshot.index, &Key::new(Kind::Dataset, &row.namespace, &row.name))
+    {
+        row.doubts = evidence::doubts(reader, &cache).await;
     }
     Ok(rows)
 }

@@ -7,7 +7,9 @@ use serde::Serialize;
 use crate::cli::warm_nodes::WarmNodes;
 use crate::config::Config;
 use crate::config::checks::HeadroomMode;
-use crate::features::health::cache::{Cache, Fault};
+use crate::features::health::Sight;
+use crate::features::health::cache::Cache;
+use crate::features::health::fault::Fault;
 use crate::features::health::usage::CacheUsage;
 use crate::features::memory::need::Need;
 use crate::features::validation::engines;
@@ -21,6 +23,7 @@ use crate::model::index::{Index, locality};
 use crate::model::kind::{Key, Kind};
 use crate::model::kubernetes::quantity::Quantity;
 use crate::model::kubernetes::resources::{MEMORY, Side};
+use crate::model::text::Message;
 use crate::rules::difference::Difference;
 use crate::rules::finding::{Finding, Target};
 use crate::rules::repair_plan::Wait;
@@ -32,11 +35,15 @@ pub struct Row {
     pub namespace: String,
     pub name: String,
     pub runtime: Option<&'static str>,
+    /// These other runtimes have the dataset's name too, and Fluid leaves them idle.
+    pub idle_runtimes: Vec<&'static str>,
     /// A reference names the dataset that serves it, whose row has the workers and their memory.
     pub refers_to: Option<String>,
     /// This is `up`, `degraded`, `down` or `unbound`. It is unknown if none of the cache's pods can be seen.
     pub state: Option<&'static str>,
     pub faults: Vec<Fault>,
+    /// What Fluid has lately said of a cache that has no fault. Only `explain` reads this.
+    pub doubts: Vec<Message>,
     #[serde(flatten)]
     pub usage: CacheUsage,
     pub too_small: bool,
@@ -80,10 +87,11 @@ pub fn rows(
     config: &Config,
     datasets: Vec<(Key, CacheUsage)>,
     repairs: &[(Finding, Option<Wait>)],
+    sight: Sight,
 ) -> Vec<Row> {
     let new_row = |(key, usage): (Key, CacheUsage)| {
         let dataset = index.dataset(&key)?;
-        Some(((key.namespace.clone(), key.name.clone()), Row::new(index, config, key, dataset, usage)))
+        Some(((key.namespace.clone(), key.name.clone()), Row::new(index, config, key, dataset, usage, sight)))
     };
     let mut rows: Rows = datasets.into_iter().filter_map(new_row).collect();
     count_workers(index, config, &mut rows);
@@ -187,10 +195,10 @@ fn find_use(index: &Index, rows: &mut Rows) {
 }
 
 impl Row {
-    fn new(index: &Index, config: &Config, key: Key, dataset: &Dataset, usage: CacheUsage) -> Self {
+    fn new(index: &Index, config: &Config, key: Key, dataset: &Dataset, usage: CacheUsage, sight: Sight) -> Self {
         let usage = usage.for_cache(locality::nodes_of(index, &key).as_deref());
         let runtime = index.runtime_named(&key);
-        let faults = health::check(index, &key, None);
+        let faults = health::check(index, &key, None, sight);
         let needs =
             runtime.as_ref().map(|(key, runtime)| engines::needs(index, config, key, runtime)).unwrap_or_default();
         let cost =
@@ -208,6 +216,12 @@ impl Row {
             usage,
             too_small: usage.too_small().is_some(),
             runtime: runtime.map(|(kind, _)| kind.name()),
+            idle_runtimes: index
+                .runtimes_named(&key)
+                .map(|(key, _)| key.kind)
+                .filter(|kind| Some(*kind) != runtime.map(|(own, _)| own))
+                .map(Kind::name)
+                .collect(),
             refers_to: dataset.reference.as_ref().map(|target| format!("{}/{}", target.namespace, target.name)),
             memory_tiers: runtime.and_then(|(_, runtime)| runtime.memory_quota(Role::Worker)),
             memory_limit: runtime.and_then(|(_, runtime)| runtime.engine()?.worker.limit),

@@ -66,6 +66,9 @@ fn needed(config: &Config) -> BTreeSet<Right> {
             need(&["patch"], kind.group(), kind.plural(), &namespace);
         }
     }
+    if enforces && config.repair.evict_dead_mounts {
+        need(&["create"], "", "pods/eviction", "");
+    }
     need(&["watch"], "apiextensions.k8s.io", "customresourcedefinitions", "");
     if config.headroom.mode == HeadroomMode::Enforce {
         need(&["list"], "", Kind::LimitRange.plural(), "");

@@ -5,18 +5,21 @@ use std::sync::Arc;
 
 use http::StatusCode;
 use k8s_openapi::api::admissionregistration::v1::MutatingWebhook;
+use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::core::v1::Namespace;
 use kube::api::ListParams;
 use kube::{Api, ResourceExt};
 
 use super::check::{Check, Problem, fault};
 use super::installation::{Installation, selects};
+use crate::cli::controllers;
 use crate::cli::installed::{deployments, exclude_variable};
 use crate::cluster::live::Live;
 use crate::cluster::requests;
 use crate::config::Mode;
 use crate::config::repair::RepairMode;
 use crate::features::health::mount;
+use crate::model::fluid::csi::Recovery;
 use crate::model::fluid::runtimes::kind::RuntimeKind;
 use crate::model::fluid::{csi, keys};
 use crate::model::index::table::Table;
@@ -127,11 +130,48 @@ pub async fn exclude_selector(installation: &Installation) -> Check {
     .into())
 }
 
+pub async fn controllers(installation: &Installation) -> Check {
+    let live = Live::new(installation.client.clone(), Arc::default());
+    let runtimes = live.tables(&RuntimeKind::ALL.map(|kind| Kind::Runtime(kind).into())).await?;
+    let in_use: Vec<_> = RuntimeKind::ALL.into_iter().filter(|kind| !runtimes.runtimes(*kind).is_empty()).collect();
+    let faults = controllers::faults(&installation.client, &in_use).await?;
+    if faults.is_empty() {
+        return Ok("none that a runtime needs is down".into());
+    }
+    let what = faults.iter().map(ToString::to_string).collect::<Vec<_>>().join(". ");
+    fault(what, "see why with `kubectl describe deployment` there; until it runs, its caches are not set up or scaled")
+}
+
+pub async fn csi_plugin(installation: &Installation) -> Check {
+    let named = ListParams::default().fields(&format!("metadata.name={}", csi::NAME));
+    let mut plugins = requests::bounded(Api::<DaemonSet>::all(installation.client.clone()).list(&named)).await?.items;
+    // A tenant can make a DaemonSet of the same name.
+    plugins.sort_by_key(|plugin| plugin.metadata.namespace.as_deref() != Some(csi::USUAL_NAMESPACE));
+    let Some(plugin) = plugins.first() else {
+        return Err(Problem::Caution(format!(
+            "there is no DaemonSet {}, without which no pod can mount a dataset",
+            csi::NAME
+        )));
+    };
+    let status = plugin.status.clone().unwrap_or_default();
+    let found =
+        format!("Fluid's CSI plugin is ready on {} of {} nodes", status.number_ready, status.desired_number_scheduled);
+    if status.number_ready >= status.desired_number_scheduled.max(1) {
+        return Ok(found);
+    }
+    let pods = format!("kubectl get pods -n {} -o wide", plugin.namespace().unwrap_or_default());
+    fault(format!("{found}, and no pod can mount a dataset on a node without it"), format!("see which with `{pods}`"))
+}
+
 pub async fn fuse_recovery(installation: &Installation) -> Check {
     let plugins = Live::new(installation.client.clone(), Arc::default()).tables(&[Table::CsiPlugins]).await?;
-    Err(Problem::Caution(match mount::has_recovery(&plugins) {
-        Some(true) => return Ok("FuseRecovery is on, so a job's mount outlasts a restart of its FUSE pod".into()),
-        Some(false) => "FuseRecovery is off, so a restart of a FUSE pod breaks the mounts of running jobs. To turn it on, set csi.featureGates=FuseRecovery=true in Fluid's chart".into(),
-        None => format!("there is no DaemonSet {}, so it cannot be told whether FuseRecovery is on", csi::NAME),
+    Err(Problem::Caution(match mount::recovery(&plugins) {
+        Some(Recovery::Works) => return Ok("FuseRecovery is on, so a job's mount outlasts a restart of its FUSE pod".into()),
+        Some(Recovery::CannotWork(why)) => {
+            let remedy = "give Fluid's chart a runtime.mountRoot such as /runtime-mnt, and csi.nodePublishMethod=bindMount";
+            return fault(format!("FuseRecovery is on, but cannot work: {why}"), remedy);
+        }
+        Some(Recovery::Off) => "FuseRecovery is off, so a restart of a FUSE pod breaks the mounts of running jobs. To turn it on, set csi.featureGates=FuseRecovery=true in Fluid's chart".into(),
+        None => format!("there is not just one DaemonSet {}, so it cannot be told whether FuseRecovery is on", csi::NAME),
     }))
 }

@@ -67,6 +67,8 @@ pub async fn check_all(client: Client, namespace: &str) -> Vec<(&'static str, Ch
         ("stranded", stranded::check(&installation).await),
         ("fluid-webhook", fluid::webhook(&installation).await),
         ("exclude-selector", fluid::exclude_selector(&installation).await),
+        ("fluid-controller", fluid::controllers(&installation).await),
+        ("csi-plugin", fluid::csi_plugin(&installation).await),
         ("fuse-recovery", fluid::fuse_recovery(&installation).await),
         ("kueue", kueue::check(&installation).await),
     ]

@@ -10,6 +10,7 @@ use crate::admission::templates;
 use crate::cli::error::CommandError;
 use crate::cli::reader::resource::Resource;
 use crate::json::view::TemplateOwner;
+use crate::model::index::cache_nodes::CacheNodes;
 use crate::model::kind::Kind;
 use crate::model::wants::Wants;
 
@@ -81,7 +82,10 @@ async fn forecast_pods(
 ) -> Result<Vec<String>, CommandError> {
     for template in owner.templates() {
         if let (Some(meta), Some(spec)) = (&template.pod.metadata, &template.pod.spec) {
-            explainer.reader.list_caches_of(explainer.namespace, &Wants::from_pod(meta, spec)).await?;
+            explainer
+                .reader
+                .list_caches_of(explainer.namespace, &Wants::from_pod(meta, spec), CacheNodes::rests_on_pods)
+                .await?;
         }
     }
     let verdict =

@@ -1,5 +1,6 @@
 //! `penstock explain`: what penstock gave a pod or a job, and why it is where it is.
 
+pub mod cache;
 pub mod explainer;
 pub mod family;
 pub mod job;
@@ -19,7 +20,7 @@ use super::options::{ClusterFlags, ConfigFlags, ProfileFlag, ReportFormat};
 use super::reader::resource::Resource;
 use super::render::{self, BOLD, GREEN, PLAIN, Page, RED, YELLOW};
 use crate::model::index::cache_nodes::Warmth;
-use crate::model::kind::Kind;
+
 use crate::model::text;
 use explainer::Explainer;
 use placement::DatasetUse;
@@ -31,7 +32,7 @@ const MAX_ROWS: usize = 20;
 
 #[derive(clap::Args)]
 pub struct ExplainArgs {
-    /// A pod's name, or what makes pods, such as job/train
+    /// A pod's name, or what makes pods, such as job/train, or a cache, such as dataset/corpus
     #[arg(value_name = "[KIND/]NAME")]
     name: Option<String>,
     /// The object's namespace [default: the kubeconfig's, or "default"]
@@ -71,6 +72,14 @@ pub async fn run(args: ExplainArgs) -> Result<ExitCode, CommandError> {
     let (word, name) = name.split_once('/').unwrap_or(("pod", &name));
     let resource = Resource::called(&reader, word).await?;
     let text = resource.get(&reader, namespace, name).await?;
+    if let Some(explanation) = cache::explain(&reader, &resource, namespace, name).await? {
+        match args.output {
+            ReportFormat::Json => render::print_json(&explanation)?,
+            ReportFormat::Table => cache::page(&explanation, &reader).print()?,
+        }
+        render::missing_rights(&reader.missing_rights);
+        return Ok(ExitCode::SUCCESS);
+    }
     let explainer = Explainer::new(&reader, namespace, has_config).await?;
     match (resource.is_pod(), args.output) {
         (true, ReportFormat::Json) => render::print_json(&pod::explain_alone(&explainer, &text).await?)?,
@@ -85,13 +94,7 @@ pub async fn run(args: ExplainArgs) -> Result<ExitCode, CommandError> {
 /// A page leads with what is broken.
 fn faults_page(pod: Option<&pod::Explanation>) -> Page {
     let mut page = Page::default();
-    let faults = pod.map_or(&[][..], |pod| &pod.faults);
-    for fault in faults {
-        page.fault(fault);
-    }
-    if !faults.is_empty() {
-        page.blank();
-    }
+    page.faults(pod.iter().flat_map(|pod| &pod.faults));
     page
 }
 
@@ -107,19 +110,27 @@ fn show_pod(page: &mut Page, pod: &pod::Explanation) {
     page.line(BOLD, format_args!("Pod {}/{name} {place}.", pod.namespace));
     match (&pod.pending, phase.as_deref()) {
         (Some(obstacle), _) => page.line(RED, format_args!("The pod is Pending, because {}.", obstacle.detail)),
-        (None, Some("Pending")) if pod.faults.is_empty() => {
-            page.line(YELLOW, "The pod's containers have not started there yet; `kubectl describe` says why.");
-        }
+
         (None, Some("Pending")) => page.line(YELLOW, "The pod's containers have not started there yet."),
         (None, Some(phase @ ("Succeeded" | "Failed"))) => {
             page.line(PLAIN, format_args!("The pod has ended, as {phase}."));
         }
         _ => {}
     }
+    if let Some(failure) = &pod.failure {
+        page.line(RED, format_args!("Its status says that {failure}."));
+    }
+    if let Some(warning) = &pod.warning {
+        page.line(YELLOW, format_args!("{warning}."));
+    }
     if let Some(obstacle) = &pod.preempted {
         page.line(RED, format_args!("The pod was preempted, probably because {}.", obstacle.detail));
     }
     placement.datasets.iter().for_each(|dataset| show_dataset(page, &pod.summary, dataset));
+    if let Some(command) = &pod.read_command {
+        page.line(PLAIN, "penstock sees nothing that stops a read, and has not tried one. If this hangs or fails, the fault is in the engine or its source:");
+        page.line(PLAIN, format_args!("  {command}"));
+    }
     if let Some(gang) = &pod.gang {
         page.line(if gang.outgrown == Some(true) { YELLOW } else { PLAIN }, format_args!("{}.", gang.detail));
     }
@@ -157,7 +168,7 @@ fn show_dataset(page: &mut Page, pod: &Summary, dataset: &DatasetUse) {
         warm.describe(&dataset.name).iter().for_each(|line| page.line(PLAIN, format_args!("  {line}")));
     }
     match dataset.usage.describe() {
-        Some(cached) if dataset.usage.cached_percent == Some(0.0) && !dataset.usage.is_mean_over_nodes => {
+        Some(cached) if dataset.usage.cached_percent == Some(0.0) && dataset.usage.can_be_loaded() => {
             page.line(YELLOW, format_args!("  {cached}, so its reads go to the source. A DataLoad fills a cache."));
         }
         Some(cached) => page.line(PLAIN, format_args!("  {cached}.")),
@@ -202,9 +213,7 @@ fn job_page(job: &job::Explanation) -> Page {
         }
         (None, Some(forecast)) if forecast.is_empty() => page.line(PLAIN, "penstock will give its pods nothing."),
         (None, Some(forecast)) => page.section("If its pods were created now:", forecast),
-        (None, None) if [Kind::Dataset.name(), Kind::Claim.name()].contains(&&*job.kind) => {
-            page.line(PLAIN, "`penstock caches` counts the pods that mount it.");
-        }
+
         (None, None) => {
             page.line(PLAIN, format_args!("penstock cannot tell what the pods of a {} will get.", job.kind));
         }

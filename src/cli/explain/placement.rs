@@ -16,11 +16,13 @@ use crate::features::health::usage::CacheUsage;
 use crate::json::view::Term;
 use crate::model::fluid::component::Component;
 use crate::model::fluid::keys;
+use crate::model::fluid::runtimes::spec::FuseSelector;
 use crate::model::index::cache_nodes::{CacheNodes, Warmth};
 use crate::model::index::fuse_pods::FusePods;
 use crate::model::kind::{Key, Kind};
 use crate::model::kubernetes::expression::Expression;
 
+use crate::model::kubernetes::node_facts::HOSTNAME;
 use crate::model::stored::terms::AddedTerms;
 use crate::model::wants::Wants;
 use crate::model::{gang, kueue, well_known};
@@ -45,6 +47,8 @@ pub struct Placement {
     pub awaited: Option<String>,
     #[serde(skip)]
     pub fuse_pods: FusePods,
+    #[serde(skip)]
+    pub fuse_selectors: Vec<(String, Expression)>,
 }
 
 #[derive(Serialize)]
@@ -68,6 +72,8 @@ pub struct DatasetUse {
     pub warmth: Option<Warmth>,
     #[serde(skip)]
     pub nodes: Arc<CacheNodes>,
+    #[serde(skip)]
+    pub claims: Vec<String>,
     /// The pod has some term for those nodes.
     #[serde(skip)]
     pub has_term: bool,
@@ -95,19 +101,16 @@ impl DatasetUse {
         let knows_node = context.facts.with_index(|index| index.nodes.get("", &spec.node_name).is_some());
         let is_labelled =
             cache.nodes.is_per_node || cache.labels_nodes() && cache.id().key(keys::CACHE_PREFIX).is_some();
-        let warmth = match cache.nodes.warmth(&spec.node_name, progress.bound) {
-            // The cache may have moved since a pod ended, and only a requirement shows where it was then.
-            _ if progress.has_ended && !cache.nodes.is_per_node => {
-                (is_labelled && requires && !spec.node_name.is_empty()).then_some(Warmth::Shared)
-            }
-            _ if !knows_node || !is_labelled => None,
-            Warmth::Loaded if progress.has_ended && cache.nodes.last_load > progress.bound => None,
-            Warmth::ColdWorker | Warmth::UnknownWorker | Warmth::Cold
-                if progress.has_ended || cache.nodes.is_per_node && knowledge.missing_rights.hides(Kind::Pod) =>
-            {
-                None
-            }
-            warmth => Some(warmth),
+        let warmth = if !is_labelled || spec.node_name.is_empty() {
+            None
+        } else if progress.has_ended && requires && !cache.nodes.is_per_node {
+            Some(Warmth::Shared)
+        } else if progress.has_ended {
+            // The cache may have moved since.
+            progress.bound.and_then(|bound| cache.nodes.warmth_back_then(&spec.node_name, bound))
+        } else {
+            let sees_pods = !cache.nodes.is_per_node || !knowledge.missing_rights.hides(Kind::Pod);
+            (knows_node && sees_pods).then(|| cache.nodes.warmth(&spec.node_name, progress.bound))
         };
         let sees_nodes = context.facts.with_index(|index| !index.nodes.is_empty());
         Self {
@@ -118,8 +121,12 @@ impl DatasetUse {
             is_broken: false,
             warm_nodes: if sees_nodes { WarmNodes::from_cache(&cache.nodes) } else { None },
             warmth,
+            claims: mounted.claims.iter().map(ToString::to_string).collect(),
+
             nodes: cache.nodes.clone(),
-            has_term: requires || prefers(&label) || prefers(&cache.has_label(keys::FUSE_PREFIX).key),
+            has_term: requires
+                || prefers(&label)
+                || cache.nodes.is_per_node && (prefers(&cache.has_label(keys::FUSE_PREFIX).key) || prefers(HOSTNAME)),
             cache: cache.key.clone(),
         }
     }
@@ -138,6 +145,7 @@ pub fn describe(knowledge: Knowledge, context: &RuleContext, pod: &Subject, prog
     let mut placement = Placement {
         datasets: usage.mounted.iter().map(|it| DatasetUse::new(knowledge, context, pod, progress, it)).collect(),
         fuse_pods: usage.fuse_pods(),
+        fuse_selectors: usage.mounted.iter().flat_map(fuse_selector).collect(),
         given: given(pod, &ours, &desired, is_certain),
         would_change: Vec::new(),
         notes: Vec::new(),
@@ -174,6 +182,11 @@ pub fn describe(knowledge: Knowledge, context: &RuleContext, pod: &Subject, prog
         }
     }
     placement
+}
+
+fn fuse_selector(Mounted { name, cache, .. }: &Mounted) -> Vec<(String, Expression)> {
+    let FuseSelector::Requires(expressions) = &cache.runtime.spec.fuse_selector else { return Vec::new() };
+    expressions.iter().map(|expression| (name.clone(), expression.clone())).collect()
 }
 
 /// Describes each term in the pod's record, with the wanted term that accounts for it.

@@ -8,21 +8,27 @@ use super::placement::{self, DatasetUse, Placement, Progress};
 use super::queue::WorkloadStatus;
 use super::reads;
 use crate::cli::error::CommandError;
-use crate::features::health::cache::{Fault, Part};
-use crate::json::view::{Meta, Object, Spec, WorkloadView};
-use crate::model::index::cache_nodes::FusePod;
+use crate::cli::evidence;
+use crate::features::health::diagnosis;
+use crate::features::health::fault::{Fault, Part};
+use crate::json::view::{Meta, Object, Spec, Volume, WorkloadView};
+use crate::model::index::cache_nodes::{CacheNodes, FusePod};
 use crate::model::index::fuse_pods::CONSEQUENCE;
-use crate::model::index::pod_status;
-use crate::model::index::query::{Query, UNFINISHED};
+use crate::model::index::pod_status::{MountStatus, PodHealth};
+use crate::model::index::query::Query;
 use crate::model::index::unscheduled::Unscheduled;
-use crate::model::kind::Kind;
+use crate::model::kind::{Key, Kind};
 use crate::model::kubernetes::node_facts::NodeFacts;
 use crate::model::kueue::{self, WORKLOAD_ANNOTATION};
+use crate::model::text::Message;
 use crate::model::wants::Wants;
 use crate::rules::case::Subject;
 use crate::scheduling::gang::{GangFit, Reservation};
 use crate::scheduling::kueue::KueueSelector;
 use crate::scheduling::pending::{CandidateNodes, FUSE_ROOM, Obstacle, PendingPod, Scheduling};
+
+/// The pods of this many nodes are read, to say how much room each has. That is never all of a large cluster's.
+const MAX_NODES_ADDED_UP: usize = 20;
 
 /// The whole answer. `-o json` prints these keys.
 #[derive(Serialize)]
@@ -34,6 +40,12 @@ pub struct Explanation {
     pub pending: Option<Obstacle>,
     /// This is set if the pod was preempted, and probably by its own FUSE pod.
     pub preempted: Option<Obstacle>,
+    /// Why the pod was preempted or evicted or has failed, or why a container is not running.
+    pub failure: Option<String>,
+    /// The kubelet's last warning about a pod that has not started, such as `FailedMount`.
+    pub warning: Option<Message>,
+    /// With no fault found, this command tries a read.
+    pub read_command: Option<String>,
     pub gang: Option<GangFit>,
     /// A job's explanation has this once, for all its pods.
     pub queue: Option<WorkloadStatus>,
@@ -62,8 +74,10 @@ fn parse(text: &str) -> Result<(Meta<'_>, Spec<'_>, Scheduling), CommandError> {
 pub async fn summarize(explainer: &Explainer<'_>, text: &str) -> Result<Summary, CommandError> {
     let (meta, spec, scheduling) = parse(text)?;
     let pod = Subject::stored_pod(&meta, &spec);
-    let progress = Progress { bound: pod_status::bound_at(text), has_ended: has_ended(scheduling.phase()) };
-    explainer.reader.list_caches_of(explainer.namespace, &Wants::from_pod(&meta, &spec)).await?;
+    let progress = Progress { bound: MountStatus::from_pod(text).bound, has_ended: has_ended(scheduling.phase()) };
+    // Only the age of its workers shows whether a cache was there when a pod ran.
+    let matter = if progress.has_ended { |_: &CacheNodes| true } else { CacheNodes::rests_on_pods };
+    explainer.reader.list_caches_of(explainer.namespace, &Wants::from_pod(&meta, &spec), matter).await?;
     Ok(Summary {
         name: meta.name.to_string(),
         node: Some(spec.node_name.to_string()).filter(|node| !node.is_empty()),
@@ -120,9 +134,12 @@ async fn explain_with(
             "penstock has nominated node {node}, where the scheduler keeps room for it for a few seconds"
         ));
     }
+    let key = Key::new(Kind::Pod, explainer.namespace, &meta.name);
+    let is_starting = summary.node.is_some() && scheduling.phase() == Some("Pending");
+    let warning = if is_starting { evidence::last_warning(explainer.reader, &key).await } else { None };
     let mut faults = Vec::new();
     let has_ended = summary.has_ended();
-    let Placement { datasets, awaited, fuse_pods, .. } = &mut summary.placement;
+    let Placement { datasets, awaited, fuse_pods, fuse_selectors, .. } = &mut summary.placement;
     let workload = workload.map(|text| explainer::parse::<WorkloadView>("its Workload", text)).transpose()?;
     let by_kueue = KueueSelector::from_pod(&meta, workload.as_ref());
     let pod = PendingPod {
@@ -132,10 +149,11 @@ async fn explain_with(
         awaited: awaited.as_deref(),
         by_kueue,
         fuse_pods,
+        fuse_selectors,
     };
     let preempted = preempted_by_fuse(explainer, &pod, text).await;
     if !has_ended {
-        faults = reads::follow(explainer, text, &spec, datasets).await?;
+        faults = reads::follow(explainer, text, &spec, warning.as_deref(), datasets).await?;
         if summary.node.is_none() {
             pending = Some(obstacle(explainer, &pod, pod.candidates(explainer.nodes.as_deref())).await);
         }
@@ -151,16 +169,42 @@ async fn explain_with(
         explainer.each_pod(&neighbours, |other, spec| reservation.observe(other, spec)).await?;
         gang = Some(reservation.fit(&spec));
     }
+    let failure = PodHealth::from_pod(text, &spec).and_then(|health| diagnosis::failure_of(&health));
+
+    let is_running = scheduling.phase() == Some("Running") && !meta.is_deleting();
+    let may_work = is_running && !faults.iter().any(|fault| fault.stops_reads);
+    let read_command = if may_work { read_command(&key, &spec, &summary.placement.datasets) } else { None };
     Ok(Explanation {
         namespace: explainer.namespace.into(),
         summary,
         pending,
         preempted,
+        failure,
+        warning,
+        read_command,
         gang,
         queue: None,
         faults,
         fuse_faults,
     })
+}
+
+/// Returns a command that reads the first bytes of some file of the pod's first dataset.
+fn read_command(pod: &Key, spec: &Spec, datasets: &[DatasetUse]) -> Option<String> {
+    let claims = &datasets.first()?.claims;
+    let is_datasets = |volume: &&Volume| {
+        volume.persistent_volume_claim.as_ref().is_some_and(|it| claims.iter().any(|claim| it.claim_name == **claim))
+    };
+    let volume = spec.volumes.iter().find(is_datasets)?;
+    let mounts = spec
+        .containers
+        .iter()
+        .flat_map(|container| container.volume_mounts.iter().map(move |mount| (container, mount)));
+    let (container, mount) =
+        mounts.into_iter().find(|(_, mount)| mount.name == volume.name && mount.mount_path.starts_with('/'))?;
+    let words =
+        ["kubectl", "exec", "-n", &pod.namespace, &pod.name, "-c", &container.name, "--", "find", &mount.mount_path];
+    Some(format!("{} -type f -exec od -N 16 '{{}}' ';' -quit", shlex::try_join(words).ok()?))
 }
 
 async fn obstacle(
@@ -172,12 +216,20 @@ async fn obstacle(
         Ok(candidates) => candidates,
         Err(obstacle) => return obstacle,
     };
-    let unfinished = Query::new(Kind::Pod.into()).with_fields(UNFINISHED);
-    match explainer.each_pod(&unfinished, |other, spec| candidates.count(pod, other, spec)).await {
-        Ok(true) => candidates.obstacle(pod),
-        Ok(false) => pod.scheduling.unknown("room cannot be checked without every pod"),
-        Err(error) => pod.scheduling.unknown(&format!("room cannot be checked ({error})")),
+    let nodes = candidates.names();
+    if nodes.len() > MAX_NODES_ADDED_UP {
+        // The pod may be too large for these nodes even if they were empty.
+        let when_empty = candidates.obstacle(pod);
+        return if when_empty.cause == "unknown" { pod.scheduling.as_the_scheduler_says() } else { when_empty };
     }
+    for node in nodes {
+        match explainer.each_pod(&Query::pods_on(&node), |other, spec| candidates.count(pod, other, spec)).await {
+            Ok(true) => {}
+            Ok(false) => return pod.scheduling.unknown("room cannot be checked without the pods of other namespaces"),
+            Err(error) => return pod.scheduling.unknown(&format!("room cannot be checked ({error})")),
+        }
+    }
+    candidates.obstacle(pod)
 }
 
 /// The scheduler does not say for which pod it preempted. A FUSE pod is to blame if it came after the pod, and they do
@@ -186,7 +238,7 @@ async fn preempted_by_fuse(explainer: &Explainer<'_>, pod: &PendingPod<'_>, text
     let node = NodeFacts::find(explainer.nodes.as_ref()?, &pod.spec.node_name)?;
     let came_later = |fuse: &FusePod| {
         let created = fuse.bound_to(&explainer.reader.listed.read(), node.name()).map(|fuse| fuse.created);
-        created.is_none_or(|created| created >= pod_status::bound_at(text))
+        created.is_none_or(|created| created >= MountStatus::from_pod(text).bound)
     };
     if !pod.scheduling.was_preempted() || !pod.fuse_pods.iter().any(came_later) {
         return None;

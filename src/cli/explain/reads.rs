@@ -3,26 +3,30 @@
 use super::explainer::Explainer;
 use super::placement::DatasetUse;
 use crate::cli::error::CommandError;
-use crate::cli::snapshot;
+use crate::cli::{evidence, snapshot};
 use crate::cluster::queries;
-use crate::features::health::cache::{Cache, Fault, Part};
+use crate::features::health::cache::Cache;
+use crate::features::health::fault::{Fault, Part};
 use crate::features::health::{self, mount};
 use crate::json::view::Spec;
 use crate::model::fluid::dataset::Binding;
 use crate::model::fluid::keys;
 use crate::model::fluid::runtimes::kind::RuntimeKind;
 use crate::model::index::node_pods::ClaimMount;
+use crate::model::index::pod_status::MountStatus;
 use crate::model::index::query::Query;
 use crate::model::index::table::Table;
-use crate::model::index::{Index, locality, pod_status, users};
+use crate::model::index::{Index, locality, users};
 use crate::model::kind::{Key, Kind};
 use crate::model::wants::MAX_KEPT;
 
-/// Returns the faults of an unfinished pod's datasets, and fills in how much of each is cached.
+/// Returns the faults of an unfinished pod's datasets, and fills in how much of each is cached. `warning` is the
+/// kubelet's last about the pod.
 pub async fn follow(
     explainer: &Explainer<'_>,
     text: &str,
     spec: &Spec<'_>,
+    warning: Option<&str>,
     datasets: &mut [DatasetUse],
 ) -> Result<Vec<Fault>, CommandError> {
     let reader = explainer.reader;
@@ -36,18 +40,31 @@ pub async fn follow(
             read_cache(explainer, &mut index, &dataset).await?;
         }
     }
+    let nodes: Vec<_> =
+        index.engine_pods.values().chain(index.cache_pods.values()).map(|pod| pod.node.clone()).collect();
+    for node in nodes.iter().map(String::as_str).chain([&*spec.node_name]) {
+        index.copy_from(&reader.listed.read(), Kind::Node, &Key::new(Kind::Node, "", node));
+    }
+    let status = MountStatus::from_pod(text);
     let check = |index: &Index| -> Vec<(Key, Fault)> {
-        let mounts =
-            mount::pod_mounts(index, namespace, &spec.node_name, &ClaimMount::all(spec), pod_status::mounted_by(text))
-                .into_iter();
+        let mounts = mount::pod_mounts(index, namespace, &spec.node_name, &ClaimMount::all(spec), &status).into_iter();
         let of = |(dataset, mount): (Key, mount::Mount)| {
-            let faults = health::check(index, &dataset, Some(&mount).filter(|mount| !mount.node.is_empty()));
+            let mut faults =
+                health::check(index, &dataset, Some(&mount).filter(|mount| !mount.node.is_empty()), reader.sight());
+            if let Some((warning, cache)) = warning.zip(Cache::find(index, &dataset))
+                && !faults.iter().any(|fault| fault.stops_reads)
+            {
+                faults.extend(mount.never_served(&cache, warning));
+            }
             faults.into_iter().map(move |fault| (dataset.clone(), fault))
         };
         mounts.flat_map(of).collect()
     };
     if check(&index).iter().any(|(_, fault)| fault.part == Part::Mount) {
         index.csi_plugins = reader.list(&[queries::full(&reader.config, Table::CsiPlugins)]).await?.csi_plugins;
+    }
+    if check(&index).iter().any(|(_, fault)| fault.part == Part::Claim) {
+        reader.list_into(&mut index, &Query::new(Kind::ResourceQuota.into()).within(namespace)).await?;
     }
     // What may not be read must not be taken for gone.
     let is_hidden = reader.missing_rights.hides_any(|kind| matches!(kind, Kind::Runtime(_)));
@@ -63,7 +80,9 @@ pub async fn follow(
         }
         dataset.is_broken = faults.iter().any(|(key, fault)| key.name == dataset.name && fault.stops_reads);
     }
-    Ok(faults.into_iter().map(|(_, fault)| fault).collect())
+    let mut faults: Vec<_> = faults.into_iter().map(|(_, fault)| fault).collect();
+    evidence::add(reader, faults.iter_mut()).await;
+    Ok(faults)
 }
 
 async fn get(explainer: &Explainer<'_>, index: &mut Index, key: &Key) -> Result<(), CommandError> {
@@ -78,6 +97,8 @@ async fn read_cache(explainer: &Explainer<'_>, index: &mut Index, dataset: &Key)
     get(explainer, index, dataset).await?;
     if let Some(referent) = index.dataset(dataset).and_then(|dataset| Some(dataset.reference.as_ref()?.key())) {
         get(explainer, index, &referent).await?;
+        let own = dataset.with_kind(Kind::Runtime(RuntimeKind::Thin));
+        index.set(own.kind, &own, explainer.reader.get_existing(&own).await?);
     }
     let Some((served, binding)) = locality::serving(index, dataset).map(|(key, it)| (key, it.binding.clone())) else {
         return Ok(());

@@ -16,6 +16,7 @@ use crate::features::affinity::hints::{self, Misplaced};
 use crate::input::manifests::{Manifest, Packed};
 use crate::json;
 use crate::json::view::{Object, Spec, TemplateOwner};
+use crate::model::index::cache_nodes::CacheNodes;
 use crate::model::kind::{Key, Kind};
 use crate::model::wants::{self, Wants};
 use crate::rules::facts::MAX_LOOKUPS;
@@ -173,9 +174,15 @@ async fn admit(
         }
         if is_opted_in
             && let Some(spec) = &spec
-            && cluster.reader.list_caches_of(manifest.namespace(), &Wants::from_pod(&pod, spec)).await?
+            && cluster
+                .reader
+                .list_caches_of(manifest.namespace(), &Wants::from_pod(&pod, spec), CacheNodes::rests_on_pods)
+                .await?
         {
             cluster.learn_nodes().await?;
+        }
+        for claim in spec.iter().flat_map(Spec::claims).take(MAX_LOOKUPS) {
+            asides.extend(cluster.missing_claim(manifest.namespace(), claim).await?);
         }
         if wants::sched_labels(&pod).next().is_some() {
             cluster.learn_nodes().await?;

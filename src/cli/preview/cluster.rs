@@ -15,7 +15,7 @@ use crate::features::validation::{self, Audience, Write, faults};
 use crate::input::error::{FileError, ObjectFault};
 use crate::input::manifests::{Manifest, Packed};
 use crate::input::objects;
-use crate::model::fluid::dataset::Claim;
+use crate::model::fluid::dataset::{Claim, DatasetPhase};
 use crate::model::fluid::role::Role;
 use crate::model::fluid::runtimes::kind::RuntimeKind;
 use crate::model::index::query::Query;
@@ -91,6 +91,18 @@ impl AppliedCluster {
         Ok(Some(Severity::Warning.says(hints::not_opted_in(&dataset))))
     }
 
+    /// Warns of a claim that Fluid should have made already.
+    pub async fn missing_claim(&self, namespace: &str, name: &str) -> Result<Option<Remark>, CommandError> {
+        let claim = Key::new(Kind::Claim, namespace, name);
+        if !claim.is_valid() || self.reader.get(&claim).await?.is_some() || !self.reader.sight().has_claims {
+            return Ok(None);
+        }
+        let dataset = self.reader.get_existing(&claim.with_kind(Kind::Dataset)).await?;
+        let is_bound = matches!(dataset, Some(Record::Dataset(dataset)) if dataset.phase == DatasetPhase::Bound);
+        let warning = format!("Dataset {name} is bound, but its claim does not exist, so the pod will stay Pending");
+        Ok(is_bound.then(|| Severity::Warning.says(warning)))
+    }
+
     pub fn assume_claims(&mut self, namespace: &str, claims: &[String]) {
         for name in claims {
             let key = Key::new(Kind::Claim, namespace, name);
@@ -134,6 +146,12 @@ impl AppliedCluster {
             if index.record(&dataset).is_none() {
                 index.copy_from(input, Kind::Dataset, &dataset);
             }
+        }
+        if let Record::Load(load) = &record
+            && let loaded = Key::new(Kind::Dataset, &key.namespace, &load.dataset)
+            && loaded.is_valid()
+        {
+            index.set(Kind::Dataset, &loaded, self.reader.get(&loaded).await?);
         }
         if key.kind == Kind::Class {
             for runtime in self.overlay().input.runtimes(RuntimeKind::Cache).keys() {

@@ -1,5 +1,7 @@
 //! The files that stand for a cluster.
 
+use k8s_openapi::api::core::v1::Event;
+
 use crate::config::Config;
 use crate::input::error::FileError;
 use crate::input::manifests::{Manifest, Packed};
@@ -31,6 +33,11 @@ impl Files {
     pub fn texts(&self, query: &Query) -> impl Iterator<Item = &str> {
         let of_kind = self.manifests.iter().filter(|packed| packed.kind == Some(query.table.kind()));
         of_kind.filter(|packed| query.selects(&packed.open().value)).map(|packed| &*packed.json)
+    }
+
+    pub fn events(&self) -> Vec<Event> {
+        let others = self.manifests.iter().filter(|packed| packed.kind.is_none()).map(Packed::open);
+        others.filter(|it| it.kind_name() == "Event").filter_map(|it| serde_json::from_value(it.value).ok()).collect()
     }
 
     pub fn ledger(&self, config: &Config) -> Option<Ledger> {

@@ -12,18 +12,23 @@ use std::collections::HashSet;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use kube::Client;
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Event;
+use kube::api::ListParams;
+use kube::{Api, Client};
 use parking_lot::RwLock;
 
 use super::error::CommandError;
-use crate::cluster::queries;
+use crate::cluster::{queries, requests};
 use crate::config::Config;
 use crate::features::affinity::datasets::{self, ServingCache};
+use crate::features::health::Sight;
 use crate::features::{memory, sizing, validation};
 use crate::input::error::FileError;
 use crate::input::manifests::{DEFAULT_NAMESPACE, Packed};
 use crate::input::objects;
 use crate::model::fluid::keys;
+use crate::model::index::cache_nodes::CacheNodes;
 use crate::model::index::query::Query;
 use crate::model::index::record::{Record, Stored};
 use crate::model::index::table::Table;
@@ -90,6 +95,39 @@ impl Reader {
         }
     }
 
+    /// Files have none.
+    pub fn client(&self) -> Option<&Client> {
+        if let Source::Cluster(cluster) = &self.source { Some(&cluster.live.api.client) } else { None }
+    }
+
+    pub fn sight(&self) -> Sight {
+        match &self.source {
+            Source::Cluster(_) => {
+                Sight { has_claims: !self.missing_rights.hides(Kind::Claim), now: Some(Timestamp::now()) }
+            }
+            // People often leave the claims out of a dump.
+            Source::Files(files) => Sight { has_claims: !files.index.claims.is_empty(), now: None },
+        }
+    }
+
+    /// Returns the Events about an object, or none if they cannot be read.
+    pub async fn events_about(&self, key: &Key) -> Vec<Event> {
+        let events = match &self.source {
+            Source::Files(files) => files.events(),
+            Source::Cluster(_) if !key.is_valid() => Vec::new(),
+            Source::Cluster(cluster) => {
+                let api = Api::<Event>::namespaced(cluster.live.api.client.clone(), &key.namespace);
+                let named = ListParams::default().fields(&format!("involvedObject.name={}", key.name));
+                requests::bounded(api.list(&named)).await.map(|list| list.items).unwrap_or_default()
+            }
+        };
+        let is_about = |Event { involved_object: it, .. }: &Event| {
+            [&it.kind, &it.namespace, &it.name].map(Option::as_deref)
+                == [key.kind.name(), &key.namespace, &key.name].map(Some)
+        };
+        events.into_iter().filter(is_about).collect()
+    }
+
     /// Makes a decision that may look up any object.
     pub async fn decide<T>(&self, decide: impl Fn(&RuleContext) -> T) -> Result<T, CommandError> {
         let decide =
@@ -150,16 +188,18 @@ impl Reader {
         self.texts(query, add).await
     }
 
-    /// Lets decisions see which nodes are warm for a pod, and what its FUSE pods take. Returns whether it has a cache
-    /// for which either matters. The nodes themselves must be listed too.
-    pub async fn list_caches_of(&self, namespace: &str, wants: &Wants) -> Result<bool, CommandError> {
+    /// Lets decisions see the pods and DataLoads of those of a pod's caches that `matter`, and returns whether any do.
+    /// The nodes must be listed too.
+    pub async fn list_caches_of(
+        &self,
+        namespace: &str,
+        wants: &Wants,
+        matter: fn(&CacheNodes) -> bool,
+    ) -> Result<bool, CommandError> {
         let runtimes = |context: &RuleContext| -> Vec<Key> {
             let usage = datasets::resolve(context.facts, namespace, wants, &mut Verdict::default());
             let caches = usage.mounted.iter().map(|mounted| &mounted.cache);
-            caches
-                .filter(|it| it.nodes.is_per_node || it.nodes.fuse.is_some())
-                .filter_map(ServingCache::runtime_key)
-                .collect()
+            caches.filter(|it| matter(&it.nodes)).filter_map(ServingCache::runtime_key).collect()
         };
         let runtimes = self.decide(runtimes).await?;
         for runtime in &runtimes {

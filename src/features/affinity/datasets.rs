@@ -49,8 +49,7 @@ impl ServingCache {
     }
 
     pub fn runtime_key(&self) -> Option<Key> {
-        let Binding::Known(kind) = self.dataset.binding else { return None };
-        Some(self.key.with_kind(Kind::Runtime(kind)))
+        Some(self.key.with_kind(Kind::Runtime(self.dataset.binding.kind()?)))
     }
 
     /// Selects the nodes that have one of the dataset's labels.

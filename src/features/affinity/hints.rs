@@ -4,11 +4,12 @@
 use crate::config::affinity::AffinityConfig;
 use crate::json::view::Meta;
 use crate::model::fluid::keys;
-use crate::model::opt_in::OptIn;
+use crate::model::opt_in::{self, OptIn};
 use crate::model::text::{Message, Name, message};
 use crate::model::{wants, well_known};
 
 const OPT_INS: [&str; 2] = [well_known::INJECT, keys::FLUID_INJECT];
+const POD_ANNOTATIONS: [&str; 3] = [well_known::WAIT_FOR, well_known::PATIENCE, well_known::ON_DEAD_MOUNT];
 /// This many misplaced labels and annotations are looked at in one `metadata`.
 const MAX_MISPLACED: usize = 16;
 
@@ -37,7 +38,7 @@ pub fn applies_to_pods(key: &str, value: &str) -> bool {
     is_switch && value == "true"
         || key == well_known::INJECT && value == "false"
         || keys::scheduled_dataset(key).is_some()
-        || [well_known::WAIT_FOR, well_known::PATIENCE].contains(&key)
+        || POD_ANNOTATIONS.contains(&key)
 }
 
 /// Finds the labels and annotations in the metadata at `path`.
@@ -67,6 +68,12 @@ pub fn near_misses(config: &AffinityConfig, pod: &Meta, is_opted_in: bool, mispl
     if is_placed {
         hints.extend(in_the_wrong_map(pod));
     }
+    if config.enabled && opt_in::is_serverless(pod) && wants::sched_labels(pod).next().is_some() {
+        hints.push(
+            "its .sched label does nothing: a serverless pod gets a FUSE sidecar from Fluid, and no node affinity"
+                .into(),
+        );
+    }
     if is_placed && !is_opted_in {
         hints.extend(near_miss(pod).map(|cause| message!("it gets no cache affinity: {cause}")));
     }
@@ -80,7 +87,7 @@ fn in_the_wrong_map(pod: &Meta) -> Vec<Message> {
         .filter(|key| pod.label(key).is_none())
         .map(|key| message!("{key} must be a label, not an annotation"))
         .collect();
-    for key in [well_known::WAIT_FOR, well_known::PATIENCE] {
+    for key in POD_ANNOTATIONS {
         if pod.label(key).is_some() && pod.annotations.get(key).is_none() {
             hints.push(message!("{key} must be an annotation, not a label"));
         }

@@ -77,6 +77,7 @@ pub fn decide(case: &Case) -> Verdict {
     let wants = Wants::from_pod(subject.meta, subject.spec);
     let usage = datasets::resolve(context.facts, subject.namespace, &wants, &mut verdict);
     warnings::check_labels_and_annotations(subject.meta, &wants, &usage, &mut verdict);
+    warnings::check_eviction(case, &mut verdict);
     warnings::check_sources(context, subject.namespace, &wants, &usage, &mut verdict);
     warnings::check_loads(context, subject.namespace, &wants, &mut verdict);
     let waiting = wait_or_deny(case, &editor, &wants, &usage, &mut verdict);

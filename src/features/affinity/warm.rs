@@ -6,7 +6,7 @@
 use super::datasets::ServingCache;
 use crate::config::affinity::{AffinityConfig, WARM_LOCALITY};
 use crate::model::fluid::keys;
-use crate::model::index::cache_nodes::CacheNode;
+use crate::model::index::cache_nodes::{CacheNode, Workers};
 use crate::model::kubernetes::expression::Expression;
 use crate::model::kubernetes::node_facts::HOSTNAME;
 
@@ -36,7 +36,7 @@ pub fn applies(config: &AffinityConfig, cache: &ServingCache) -> bool {
 
 pub fn ranked<'c>(config: &AffinityConfig, cache: &'c ServingCache) -> impl Iterator<Item = (&'c CacheNode, Rank)> {
     let by_warmth = applies(config, cache);
-    let nodes = cache.nodes.nodes.iter().filter(move |node| by_warmth || node.has_worker);
+    let nodes = cache.nodes.nodes.iter().filter(move |node| (by_warmth || node.has_worker) && !node.is_broken);
     nodes.map(move |node| (node, if by_warmth && !node.is_warm() { Rank::ColdWorker } else { Rank::Warm }))
 }
 
@@ -45,16 +45,16 @@ pub fn expressions(cache: &ServingCache) -> Vec<(Expression, Rank)> {
     let workers = cache.has_label(keys::CACHE_PREFIX);
     let Some(warm) = &cache.nodes.warm else { return vec![(workers, Rank::Warm)] };
     let mut expressions = Vec::new();
-    if warm.any_has_fuse {
+    if warm.by_fuse_label {
         expressions.push((cache.has_label(keys::FUSE_PREFIX), Rank::Warm));
     }
-    if warm.any_worker_is_cold {
-        if !warm.loaded_without_fuse.is_empty() {
-            expressions.push((Expression::one_of(HOSTNAME, warm.loaded_without_fuse.clone()), Rank::Warm));
-        }
-        expressions.push((workers, Rank::ColdWorker));
-    } else if cache.labels_nodes() {
-        expressions.push((workers, Rank::Warm));
+    if !warm.by_name.is_empty() {
+        expressions.push((Expression::one_of(HOSTNAME, warm.by_name.clone()), Rank::Warm));
+    }
+    match warm.workers {
+        Workers::Warm if cache.labels_nodes() => expressions.push((workers, Rank::Warm)),
+        Workers::Cold => expressions.push((workers, Rank::ColdWorker)),
+        Workers::Warm | Workers::Broken => {}
     }
     expressions
 }

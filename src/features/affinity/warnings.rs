@@ -10,6 +10,7 @@ use crate::config::affinity::{AffinityConfig, NODE_LOCALITY};
 use crate::json::view::{Meta, Spec};
 use crate::model::fluid::dataset::{Binding, Sharing};
 use crate::model::fluid::keys;
+use crate::model::fluid::load::LoadPhase;
 use crate::model::fluid::role::Role;
 use crate::model::index::Index;
 use crate::model::index::links::Link;
@@ -49,6 +50,19 @@ pub fn check_labels_and_annotations(pod: &Meta, wants: &Wants, usage: &PodDatase
             message!("the label fluid.io/dataset.{name}.sched has no effect: the pod mounts no dataset named {name}");
         verdict.note(Reason::RequiredNotMounted, message);
     }
+}
+
+/// Warns a pod whose wish to be evicted for a dead mount will not be met.
+pub fn check_eviction(Case { context, subject, .. }: &Case, verdict: &mut Verdict) {
+    let Some(value) = subject.meta.annotation(well_known::ON_DEAD_MOUNT) else { return };
+    let cause = if *value != *well_known::EVICT {
+        "its only value is \"evict\""
+    } else if !context.config.evicts_in(subject.namespace) {
+        "the administrator has not turned on repair.evictDeadMounts for its namespace"
+    } else {
+        return;
+    };
+    verdict.note(Reason::AnnotationInvalid, message!("{} has no effect: {cause}", well_known::ON_DEAD_MOUNT));
 }
 
 /// Returns whether the index has every node, so that a cache which it does not show is on none.
@@ -167,7 +181,9 @@ pub fn check_sources(
 /// Warns of a DataLoad that the pod waits for, and that will never complete.
 pub fn check_loads(context: &RuleContext, namespace: &str, wants: &Wants, verdict: &mut Verdict) {
     for key in wants.loads.iter().map(|name| Key::new(Kind::DataLoad, namespace, name)) {
-        let flaw = context.facts.load(&key).and_then(|load| load.flaw(&key.namespace, &key.name));
+        let Some(load) = context.facts.load(&key).filter(|load| load.phase != LoadPhase::Complete) else { continue };
+        let dataset = context.facts.dataset(&Key::new(Kind::Dataset, namespace, &load.dataset));
+        let flaw = load.flaw(&key.namespace, &key.name, dataset.as_deref());
         verdict.notes.extend(flaw.map(|flaw| Note::new(Reason::WillNotWork, flaw)));
     }
 }

@@ -1,13 +1,13 @@
-//! The faults of a cache itself: of its runtime, its master and its workers.
+//! The faults of a cache's components: its master, its workers and its FUSE pods.
 
-use std::fmt;
 use std::sync::Arc;
 
-use serde::Serialize;
+use jiff::Timestamp;
 
-use super::diagnosis;
-use crate::model::fluid::dataset::Binding;
+use super::fault::{Fault, Part, Source};
+use super::pod_fault::{self, is_up};
 use crate::model::fluid::role::Role;
+use crate::model::fluid::runtimes::kind::RuntimeKind;
 use crate::model::fluid::runtimes::runtime::Runtime;
 use crate::model::index::cache_pod::CachePod;
 use crate::model::index::{Index, locality};
@@ -19,20 +19,19 @@ pub struct Cache<'a> {
     pub index: &'a Index,
     pub dataset: Key,
     pub key: Key,
-    runtime: &'a Runtime,
+    pub runtime: &'a Runtime,
 }
+
+type NamedPod<'a> = (&'a Key, &'a Arc<CachePod>);
 
 impl<'a> Cache<'a> {
     pub fn find(index: &'a Index, dataset: &Key) -> Option<Self> {
-        let (dataset, served) = locality::serving(index, dataset)?;
-        let bound =
-            if let Binding::Known(kind) = served.binding { Some(dataset.with_kind(Kind::Runtime(kind))) } else { None };
-        let bound = bound.and_then(|key| Some((key.clone(), index.runtime(&key)?)));
-        let (key, runtime) = bound.or_else(|| index.runtime_named(&dataset))?;
+        let (dataset, _) = locality::serving(index, dataset)?;
+        let (key, runtime) = index.runtime_named(&dataset)?;
         Some(Self { index, dataset, key, runtime })
     }
 
-    pub fn pods(&self, role: Role) -> impl Iterator<Item = (&'a Key, &'a Arc<CachePod>)> + use<'a> {
+    pub fn pods(&self, role: Role) -> impl Iterator<Item = NamedPod<'a>> + use<'a> {
         self.index.pods_of(&self.key).filter(move |(_, pod)| pod.component.role == role)
     }
 
@@ -41,34 +40,26 @@ impl<'a> Cache<'a> {
         Some(self.index.component_workload(&self.key, role)?.counts.wanted)
     }
 
-    pub fn rejection(&self) -> Option<Fault> {
-        if self.index.pods_of(&self.key).next().is_some() {
-            return None;
-        }
-        let rejection = self.runtime.engine()?.rejection.as_ref()?;
-        let detail = message!("Fluid cannot set up {}: {rejection}", self.key);
-        Some(Fault { part: Part::Runtime, stops_reads: true, detail, remedy: "Correct that in the runtime".into() })
-    }
-
-    pub fn master(&self) -> Option<Fault> {
+    pub fn master(&self, now: Option<Timestamp>) -> Option<Fault> {
         let dataset = &self.dataset;
-        let is_down = !self.pods(Role::Master).any(|(_, pod)| is_up(pod));
-        let what = if is_down {
-            message!("The master of {dataset} is down")
-        } else {
-            message!("A master of {dataset} is down")
+        let up = self.pods(Role::Master).filter(|(_, pod)| is_up(pod)).count();
+        let wanted = self.wanted(Role::Master).and_then(|wanted| usize::try_from(wanted).ok()).unwrap_or_default();
+        let needs_majority = matches!(self.key.kind, Kind::Runtime(kind) if kind.masters_need_a_majority());
+        let has_no_majority = needs_majority && 2 * up <= wanted;
+        let what = match up {
+            0 => message!("The master of {dataset} is down"),
+            _ if has_no_majority => {
+                message!("Only {up} of the {wanted} masters of {dataset} can serve, and they need a majority")
+            }
+            _ => message!("A master of {dataset} is down"),
         };
-        self.fault_of(Role::Master, &what, is_down, None)
+        let fault = self.fault_of(Role::Master, &what, up == 0 || has_no_majority, None);
+        fault.or_else(|| self.restarting(Role::Master, "master", now))
     }
 
     /// The worker on the reader's own node is named first.
-    pub fn workers(&self, node: Option<&str>) -> Option<Fault> {
+    pub fn workers(&self, node: Option<&str>, now: Option<Timestamp>) -> Option<Fault> {
         let dataset = &self.dataset;
-        if self.wanted(Role::Worker) == Some(0) {
-            let detail = message!("{dataset} has no workers, so they cache nothing");
-            let remedy = "Raise its runtime's replicas".into();
-            return Some(Fault { part: Part::Worker, stops_reads: false, detail, remedy });
-        }
         let (up, down): (Vec<_>, Vec<_>) = self.pods(Role::Worker).partition(|(_, pod)| is_up(pod));
         let local = down.iter().find(|(_, pod)| Some(&*pod.node) == node).copied();
         let what = match (local, up.len()) {
@@ -77,89 +68,69 @@ impl<'a> Cache<'a> {
             (None, 0) => message!("No worker of {dataset} is up"),
             (None, up) => message!("Only {up} of the {} workers of {dataset} can serve", up + down.len()),
         };
-        let fault = self.fault_of(Role::Worker, &what, up.is_empty(), local)?;
         let is_spared = self.runtime.engine().is_some_and(|engine| engine.reads_without_workers);
-        Some(Fault { stops_reads: fault.stops_reads && !is_spared, ..fault })
+        let fault = self.fault_of(Role::Worker, &what, up.is_empty() && !is_spared, local);
+        fault.or_else(|| self.restarting(Role::Worker, "worker", now))
     }
 
-    /// Describes the fault of a component, if it has a pod that is down or none at all.
-    fn fault_of(
-        &self,
-        role: Role,
-        what: &str,
-        stops_reads: bool,
-        first: Option<(&Key, &Arc<CachePod>)>,
-    ) -> Option<Fault> {
-        let part = if role == Role::Master { Part::Master } else { Part::Worker };
-        if let Some((key, pod)) = first.or_else(|| self.pods(role).find(|(_, pod)| !is_up(pod))) {
-            return Some(self.pod_down(part, what, stops_reads, key, pod));
-        }
-        (stops_reads && self.wanted(role) > Some(0)).then(|| Fault {
-            part,
-            stops_reads,
-            detail: message!("{what}: its workload has made no pod"),
-            remedy: message!(
-                "See why with `kubectl get events -n {} --field-selector reason=FailedCreate`",
-                self.key.namespace
-            ),
+    /// Fluid starts some kinds' workers at none, and scales them later. So only the runtime says how many are meant.
+    pub fn no_workers(&self) -> Option<Fault> {
+        let is_meant = self
+            .runtime
+            .engine()
+            .is_none_or(|engine| engine.replicas.unwrap_or_default() == 0 && !engine.workers_disabled);
+        let has_workers = self.key.kind != Kind::Runtime(RuntimeKind::Thin);
+        (self.wanted(Role::Worker) == Some(0) && is_meant && has_workers).then(|| {
+            let fault =
+                Fault::stopping(Part::Worker, message!("{} has no workers, so they cache nothing", self.dataset));
+            let field = if self.runtime.engine().is_some() { "spec.replicas" } else { "spec.worker.replicas" };
+            fault.stopping_if(false).with_remedy(message!("Raise its runtime's {field}"))
         })
     }
 
-    pub fn pod_down(&self, part: Part, what: &str, stops_reads: bool, key: &Key, pod: &CachePod) -> Fault {
-        let is_unschedulable = pod.health.setback.as_ref().is_some_and(|setback| !setback.is_disruption());
-        let was_killed = (0..pod.spec().containers.len()).any(|container| pod.killed_at(container).is_some());
-        let never_preempts = pod.health.setback.as_ref().is_some_and(|setback| {
-            setback.message.contains("Insufficient") && setback.message.contains("preemptionPolicy=Never")
-        });
-        let remedy = match (is_unschedulable, was_killed) {
-            (true, _) if pod.health.setback.as_ref().is_some_and(|it| it.message.contains("anti-affinity")) => {
-                "Each worker needs a node of its own. Add one, or let datasets share nodes with `placement: Shared`"
-                    .into()
-            }
-            (true, _) if never_preempts => message!(
-                "The pod's PriorityClass {} never preempts, not even pods of a negative priority that only hold room. Make room \
-                 for it, or turn off penstock's priority.enabled if that gave it the class",
-                pod.spec().priority_class_name
-            ),
-            (true, _) => "Make room for that pod, or lower what its runtime asks for".into(),
-            (_, true) => {
-                "Give it more memory, or a smaller tier; the runtime's Events say what penstock has raised".into()
-            }
-            _ => message!("See `kubectl describe {}`", key.for_kubectl()),
+    /// Looks at the FUSE pods of every node. One that is starting is no fault.
+    pub fn fuse_pods(&self, now: Option<Timestamp>) -> Option<Fault> {
+        let dataset = &self.dataset;
+        let has_failed = |(_, pod): &NamedPod| pod.health.has_failed_to_run() && !pod.handle.deleting;
+        let (failed, others): (Vec<_>, Vec<_>) = self.pods(Role::Client).partition(has_failed);
+        let Some((key, pod)) = failed.first() else { return self.restarting(Role::Client, "FUSE pod", now) };
+        let what = if others.is_empty() {
+            message!("Every FUSE pod of {dataset} is down")
+        } else {
+            message!("The FUSE pod of {dataset} is down on {} of {} nodes", failed.len(), failed.len() + others.len())
         };
-        let detail = message!("{what}. Pod {}: {}", key.name, diagnosis::why_down(key, pod, self.runtime));
-        Fault { part, stops_reads, detail, remedy }
+        Some(self.pod_down(&what, key, pod).stopping_if(others.is_empty()))
     }
-}
 
-pub fn is_up(pod: &CachePod) -> bool {
-    pod.health.ready && !pod.handle.deleting
-}
+    /// Describes the fault of a component, if it has a pod that is down or lacks one.
+    fn fault_of(&self, role: Role, what: &Message, stops_reads: bool, first: Option<NamedPod>) -> Option<Fault> {
+        // A pod that has failed says more than one that is starting.
+        let down = self.pods(role).filter(|(_, pod)| !is_up(pod));
+        let fault = match first.or_else(|| down.min_by_key(|(_, pod)| pod_fault::is_starting(pod))) {
+            Some((key, pod)) => self.pod_down(what, key, pod),
+            None if self.pods(role).next().is_none() && self.wanted(role) > Some(0) => self.made_no_pod(role, what)?,
+            None => return None,
+        };
+        Some(fault.stopping_if(stops_reads))
+    }
 
-/// `-o json` prints these keys.
-#[derive(Clone, Serialize)]
-pub struct Fault {
-    /// Users match on this.
-    pub part: Part,
-    /// Nothing can be read through the cache. Any other fault only makes reads slower.
-    #[serde(rename = "stopsReads")]
-    pub stops_reads: bool,
-    pub detail: Message,
-    pub remedy: Message,
-}
+    pub fn made_no_pod(&self, role: Role, what: &str) -> Option<Fault> {
+        let workload = self.index.component_workload_key(&self.key, role)?;
+        let detail = message!("{what}: its {} {} has made no pod", workload.kind.name(), workload.name);
+        let remedy = message!(
+            "See why with `kubectl get events -n {} --field-selector reason=FailedCreate`",
+            self.key.namespace
+        );
+        Some(Fault::stopping(role.into(), detail).with_remedy(remedy).see(Source::Events(workload.clone())))
+    }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Part {
-    Runtime,
-    Master,
-    Worker,
-    Fuse,
-    Mount,
-}
+    fn restarting(&self, role: Role, noun: &str, now: Option<Timestamp>) -> Option<Fault> {
+        let mut with_exits = self.pods(role).filter(|(_, pod)| !pod.health.troubles.is_empty());
+        let what = message!("A {noun} of {} keeps failing", self.dataset);
+        with_exits.find_map(|(key, pod)| pod_fault::restarting(self.runtime, &what, key, pod, now))
+    }
 
-impl fmt::Display for Fault {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}. {}", self.detail, self.remedy)
+    pub fn pod_down(&self, what: &str, key: &Key, pod: &CachePod) -> Fault {
+        pod_fault::down(self.index, self.runtime, what, key, pod)
     }
 }

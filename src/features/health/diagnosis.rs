@@ -47,7 +47,7 @@ pub fn diagnose(key: &Key, pod: &CachePod, runtime: &Runtime, since: Timestamp) 
     }
     let explain = |(trouble, exit)| exited(key, pod, runtime, trouble, exit);
     let failed_exits = health.troubles.iter().filter_map(|trouble| {
-        let exit = trouble.exit.iter().chain(&trouble.last_exit).find(|exit| exit.code != 0)?;
+        let exit = trouble.failed_exit()?;
         let is_over = trouble.exit.is_none() && trouble.waiting.is_none();
         (!is_over || exit.finished_at.is_none_or(|time| since < time)).then_some((trouble, exit))
     });
@@ -62,7 +62,18 @@ pub fn diagnose(key: &Key, pod: &CachePod, runtime: &Runtime, since: Timestamp) 
 
 /// Says what is taking a pod off its node. Its containers show only the exit that follows.
 pub fn disruption(pod: &CachePod) -> Option<Diagnosis> {
-    let PodHealth { reason, message, setback, .. } = &pod.health;
+    let cold = if pod.component.role == Role::Worker { ", so its part of the cache is now cold" } else { "" };
+    Some(Diagnosis {
+        cause: disruption_of(&pod.health, cold)?,
+        out_of_memory: false,
+        time: None,
+        identity: "disrupted".into(),
+    })
+}
+
+/// Does the same for a pod of any kind. `outcome` goes before the words that are quoted.
+pub fn disruption_of(health: &PodHealth, outcome: &str) -> Option<String> {
+    let PodHealth { reason, message, setback, .. } = health;
     let (reason, message) = match setback.as_deref().filter(|setback| setback.is_disruption()) {
         _ if ["Evicted", "Preempting", "Terminated", "NodeShutdown"].contains(&reason.as_str()) => (reason, message),
         setback => setback.map(|it| (&it.reason, &it.message))?,
@@ -76,14 +87,23 @@ pub fn disruption(pod: &CachePod) -> Option<Diagnosis> {
         "Terminated" | "NodeShutdown" => "stopped because its node shut down",
         _ => "disrupted",
     };
-    let cold = if pod.component.role == Role::Worker { ", so its part of the cache is now cold" } else { "" };
     let words = Some(message.trim_end_matches(['.', ' '])).filter(|it| !it.is_empty()).unwrap_or(reason);
-    Some(Diagnosis {
-        cause: format!("it was {what}{cold} ({words})"),
-        out_of_memory: false,
-        time: None,
-        identity: "disrupted".into(),
-    })
+    Some(format!("it was {what}{outcome} ({words})"))
+}
+
+/// Says why a pod of any kind has failed, or why its containers cannot start.
+pub fn failure_of(health: &PodHealth) -> Option<String> {
+    let exited = || {
+        let (trouble, exit) = exits(health)
+            .find(|(trouble, exit)| exit.code != 0 && (trouble.exit.is_some() || trouble.waiting.is_some()))?;
+        Some(describe_exit(&trouble.container, exit))
+    };
+    let others = || own_reason(health).map(|it| it.cause).or_else(exited).or_else(|| Some(stuck(health)?.cause));
+    disruption_of(health, "").or_else(others)
+}
+
+fn describe_exit(container: &str, exit: &Exit) -> String {
+    format!("container {container} exited with code {} {}", exit.code, exit.reason).trim_end().into()
 }
 
 /// Says why a pod is not ready.
@@ -91,12 +111,18 @@ pub fn why_down(key: &Key, pod: &CachePod, runtime: &Runtime) -> String {
     match (diagnose(key, pod, runtime, Timestamp::MAX), pod.health.setback.as_deref()) {
         (Some(diagnosis), _) => diagnosis.cause,
         (None, Some(setback)) if !setback.is_disruption() => {
-            format!("it cannot be scheduled ({})", setback.message.trim_end_matches('.'))
+            format!("it cannot be scheduled ({})", without_preemption(&setback.message))
         }
         _ if pod.handle.deleting => "it is being deleted".into(),
         _ if pod.health.running => "it runs, and is not ready".into(),
         _ => "it has not started yet".into(),
     }
+}
+
+/// Leaves out the scheduler's account of whom it could not preempt.
+fn without_preemption(message: &str) -> &str {
+    let end = [" no new claims to deallocate", " preemption:"].iter().filter_map(|start| message.find(start)).min();
+    message[..end.unwrap_or(message.len())].trim_end_matches('.')
 }
 
 /// Returns the present runs' exits, and then those of the runs before.
@@ -106,9 +132,12 @@ fn exits(health: &PodHealth) -> impl Iterator<Item = (&Trouble, &Exit)> {
 }
 
 fn stuck(health: &PodHealth) -> Option<Diagnosis> {
-    health.troubles.iter().find_map(|Trouble { container, waiting, .. }| {
+    health.troubles.iter().find_map(|Trouble { container, waiting, waiting_message, .. }| {
         let reason = waiting.as_deref().filter(|reason| STUCK.contains(reason))?;
-        let cause = format!("container {container} is stuck in {reason}");
+        let mut cause = format!("container {container} is stuck in {reason}");
+        if !waiting_message.is_empty() {
+            cause = format!("{cause} ({waiting_message})");
+        }
         // The identity leaves the reason out, since the kubelet alternates between an error and its backoff.
         Some(Diagnosis { cause, out_of_memory: false, time: None, identity: container.clone() })
     })
@@ -122,7 +151,7 @@ fn own_reason(PodHealth { reason, message, .. }: &PodHealth) -> Option<Diagnosis
 fn exited(key: &Key, pod: &CachePod, runtime: &Runtime, trouble: &Trouble, exit: &Exit) -> Diagnosis {
     let container = &trouble.container;
     let Some(kill) = exit.oom else {
-        let cause = format!("container {container} exited with code {} {}", exit.code, exit.reason).trim_end().into();
+        let cause = describe_exit(container, exit);
         // The identity leaves the time out, so that a crash loop is one Event with a count.
         let identity = format!("{container} {}", exit.code);
         return Diagnosis { cause, out_of_memory: false, time: exit.finished_at, identity };
@@ -147,7 +176,7 @@ fn explain_kill(key: &Key, pod: &CachePod, runtime: &Runtime, trouble: &Trouble,
     let advice = if kill == OomKill::AtStart {
         format!(
             ". It cannot start again, since the full tmpfs outlives the container. To replace the pod: {}",
-            repair_plan::replace_command(key)
+            repair_plan::replace_command(key, pod.component.role)
         )
     } else if runtime.ignored || pod.ignored {
         ". penstock is told to ignore it, so raise its memory limit yourself".into()
@@ -214,6 +243,11 @@ mod tests {
                 && next.identity == first.identity
                 && next.cause.contains("kubectl delete -n ml pods/demo-worker-0")
         );
+    }
+
+    #[test]
+    fn the_advice_to_replace_a_fuse_pod_says_what_that_breaks() {
+        assert!(repair_plan::replace_command(&key(), Role::Client).contains("breaks their mounts"));
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! How much of a dataset is cached, as Fluid last wrote it in the Dataset's status.
 
+use crate::model::fluid::runtimes::kind::RuntimeKind;
 use crate::model::index::cache_nodes::CacheNodes;
 use serde::Serialize;
 use serde_json::Value;
@@ -20,6 +21,8 @@ pub struct CacheUsage {
     /// Fluid's capacity adds up the workers, which is no use to a job that reads from one node.
     #[serde(skip)]
     capacity_per_node: Option<Quantity>,
+    #[serde(skip)]
+    kind: Option<RuntimeKind>,
 }
 
 impl CacheUsage {
@@ -41,12 +44,18 @@ impl CacheUsage {
     }
 
     pub fn for_cache(self, cache: Option<&CacheNodes>) -> Self {
-        match cache {
-            Some(cache) if cache.is_per_node => {
-                Self { is_mean_over_nodes: true, capacity_per_node: cache.capacity_per_node, ..self }
-            }
-            _ => self,
+        let Some(cache) = cache else { return self };
+        Self {
+            is_mean_over_nodes: cache.is_per_node,
+            capacity_per_node: cache.capacity_per_node,
+            kind: cache.kind,
+            ..self
         }
+    }
+
+    /// Returns whether a DataLoad would raise the cached share.
+    pub fn can_be_loaded(&self) -> bool {
+        !self.is_mean_over_nodes && self.kind.is_none_or(RuntimeKind::supports_data_load)
     }
 
     /// Returns the capacity that one job can use, and the size of the data.
@@ -65,6 +74,9 @@ impl CacheUsage {
     /// Says how much is cached, if that is known.
     pub fn describe(&self) -> Option<String> {
         let percent = self.cached_percent?;
+        if self.kind == Some(RuntimeKind::Vineyard) {
+            return Some(format!("{percent}% of its capacity is in use"));
+        }
         let of = self.data_size.map(|size| format!(" of its {}", size.readable())).unwrap_or_default();
         let too_small = self.too_small().map(|words| format!(", and {words}")).unwrap_or_default();
         if self.is_mean_over_nodes {

@@ -15,7 +15,7 @@ use crate::model::fluid::keys;
 use crate::model::index::fuse_pods::FusePods;
 use crate::model::index::links::Link;
 use crate::model::kubernetes::expression::Expression;
-use crate::model::kubernetes::node_facts::{HOSTNAME, NodeFacts, NodeFilter};
+use crate::model::kubernetes::node_facts::{NodeFacts, NodeFilter};
 use crate::model::kubernetes::taints::Toleration;
 use crate::model::kubernetes::totals::{self, Room};
 use crate::model::stored::terms::AddedTerms;
@@ -102,8 +102,7 @@ impl<'s> PodSetPlacement<'s> {
         let requirement = |with_cold: bool| {
             let mut any_of = Vec::new();
             for term in terms.iter().filter(|term| with_cold || term.rank != Some(Rank::ColdWorker)) {
-                // The label of all the workers makes a list of some of them needless.
-                if !(any_of.contains(&term.expression) || with_cold && term.expression.key == HOSTNAME) {
+                if !any_of.contains(&term.expression) {
                     any_of.push(term.expression.clone());
                 }
             }

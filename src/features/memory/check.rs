@@ -148,7 +148,7 @@ fn plan(finding: &mut Finding, keyed @ (key, pod): &KeyedPod, next: NextResize) 
         // A workload's repair must not wait for a container that may never run again.
         let is_stopped = !is_for_attempt && resize.sets(Side::Limit) && resize::would_miss(pod, container);
         let wait = if is_stopped {
-            Some(Wait::ContainerRunning { command: repair_plan::replace_command(key) })
+            Some(Wait::ContainerRunning { command: repair_plan::replace_command(key, pod.component.role) })
         } else if resize::is_own_pending(pod) {
             None
         } else {
@@ -171,7 +171,7 @@ fn obstacle(container: usize, resize @ PodResize { key, pod, .. }: &PodResize, r
         return Some(fault.to_string());
     }
     let advice = if resize.sets(Side::Limit) && !resize.sets(Side::Request) {
-        format!(". To try with a new pod: {}", repair_plan::replace_command(key))
+        format!(". To try with a new pod: {}", repair_plan::replace_command(key, pod.component.role))
     } else {
         String::new()
     };

@@ -267,7 +267,8 @@ impl<'a> PodTarget<'a> {
         let why = "its last resize found the container stopped, and never reached the pod's cgroup";
         let limit = self.memory(Side::Limit)?;
         if last.misses.saturating_add(1) >= MAX_MISSES {
-            let why = format!("{why}. Only a new pod will have it: {}", repair_plan::replace_command(self.key));
+            let why =
+                format!("{why}. Only a new pod will have it: {}", repair_plan::replace_command(self.key, self.role()));
             unfixable.push(Difference::memory(self.role(), Some(Side::Limit), None, Some(limit), why));
             return None;
         }

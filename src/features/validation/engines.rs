@@ -9,7 +9,7 @@ use crate::features::memory::need::{CacheComponent, LimitCost, Need};
 use crate::features::sizing::validity;
 use crate::model::fluid::component::Component;
 use crate::model::fluid::role::Role;
-use crate::model::fluid::runtimes::engine::Process;
+use crate::model::fluid::runtimes::engine::{EnginePart, Process};
 use crate::model::fluid::runtimes::runtime::Runtime;
 use crate::model::index::Index;
 use crate::model::index::record::Record;
@@ -54,30 +54,32 @@ pub fn faults(index: &Index, config: &Config, key: &Key, runtime: &Runtime, capa
         return notes;
     }
     notes.extend(engine.risks.iter().map(|risk| Note::new(Reason::WillNotWork, message!("{key}: {risk}"))));
-    for (role, need) in needs(index, config, key, runtime) {
-        let beyond_limit = jvm_beyond_limit(&engine.part(role).process, &need);
-        let beyond_limit =
-            beyond_limit.map(|risk| Note::new(Reason::WillNotWork, message!("the {role} of {key}: {risk}")));
-        let cost = limit_cost(index, config, key, runtime, role);
-        notes.extend(check(config, key, role, &need, cost, capacity).into_iter().chain(beyond_limit));
+    let needs = needs(index, config, key, runtime);
+    for (role, need) in &needs {
+        notes.extend(check(config, key, *role, need, limit_cost(index, config, key, runtime, *role), capacity));
     }
+    let of_worker = needs.iter().find(|(role, _)| *role == Role::Worker).map(|(_, need)| need);
+    let risk = jvm_beyond_limit(&engine.worker, of_worker);
+    notes.extend(risk.map(|risk| Note::new(Reason::WillNotWork, message!("the worker of {key}: {risk}"))));
     notes
 }
 
 /// Fluid's own flags are no concern here, since penstock holds such a JVM flat.
-fn jvm_beyond_limit(process: &Process, need: &Need) -> Option<String> {
-    let Process::Jvm(jvm) = process else { return None };
+fn jvm_beyond_limit(worker: &EnginePart, need: Option<&Need>) -> Option<String> {
+    let Process::Jvm(jvm) = &worker.process else { return None };
     if jvm.has_fluids_flags {
         return None;
     }
     let heap = jvm.max_heap?;
     let direct = jvm.max_direct()?;
-    let limit = need.own.limit?.max(need.limit.as_ref()?.value);
-    let sum = heap + direct + need.tiers;
+    let raised = need.and_then(|need| Some(need.limit.as_ref()?.value));
+    let limit = worker.limit?.max(raised.unwrap_or_default());
+    let tiers = need.map_or_else(|| worker.tiers(), |need| need.tiers);
+    let sum = heap + direct + tiers;
     if sum <= limit {
         return None;
     }
-    let [heap, direct, tiers, sum, limit] = [heap, direct, need.tiers, sum, limit].map(Quantity::readable);
+    let [heap, direct, tiers, sum, limit] = [heap, direct, tiers, sum, limit].map(Quantity::readable);
     Some(format!(
         "{heap} of heap, {direct} of direct memory and {tiers} of tiers come to {sum}, so it may be OOM-killed at {limit}"
     ))

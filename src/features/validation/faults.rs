@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::engines;
+use super::{engines, setup};
 use crate::config::Config;
 use crate::features::sizing::desired::Desired;
 use crate::features::sizing::plan::{Form, SizingPlan};
@@ -78,6 +78,7 @@ pub fn find(index: &Index, config: &Config, key: &Key) -> Vec<Note> {
         Some(Record::Class(class)) if config.sizes_caches() => check_class(key, class, &capacity),
         Some(Record::Runtime(runtime)) => {
             let mut notes = check_annotations(runtime);
+            notes.extend(setup::faults(index, key, runtime));
             notes.extend(check_components(index, config, key, runtime, &capacity));
             let declared = runtime.spec.declared.iter();
             notes.extend(declared.filter_map(|(role, resources)| check_declared(key, *role, resources, &capacity)));
@@ -85,7 +86,10 @@ pub fn find(index: &Index, config: &Config, key: &Key) -> Vec<Note> {
             notes
         }
         Some(Record::Load(load)) => {
-            Vec::from_iter(load.flaw(&key.namespace, &key.name).map(|flaw| Note::new(Reason::WillNotWork, flaw)))
+            let dataset = index.datasets.get(&key.namespace, &load.dataset).map(Arc::as_ref);
+            Vec::from_iter(
+                load.flaw(&key.namespace, &key.name, dataset).map(|flaw| Note::new(Reason::WillNotWork, flaw)),
+            )
         }
         Some(Record::Unreadable) => vec![Note::new(
             Reason::Unreadable,

@@ -1,6 +1,6 @@
 //! Checks a write to a runtime, a class or a DataLoad. Such an object is never patched.
 //!
-//! **At admission**, [`judge`] finds the object's [`faults`], those of the [`engines`] that have no class, and the harm
+//! **At admission**, [`judge`] finds the object's [`faults`], what keeps Fluid from its [`setup`], the faults of the [`engines`] that have no class, and the harm
 //! to other [`components`]. It then adds a [`forecast`] of what will become of running caches.
 //!
 //! **In the loop**, this feature does nothing.
@@ -9,6 +9,7 @@ pub mod components;
 pub mod engines;
 pub mod faults;
 pub mod forecast;
+pub mod setup;
 #[cfg(test)]
 mod tests;
 

@@ -3,25 +3,47 @@
 use serde_json::Value;
 
 use crate::json::{self, Unreadable};
+use crate::model::text::{Message, Name, message};
 
 /// The plugin's DaemonSet has this name, and no labels.
 pub const NAME: &str = "csi-nodeplugin-fluid";
 pub const USUAL_NAMESPACE: &str = "fluid-system";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct CsiPlugin {
-    /// The plugin's feature gate `FuseRecovery` is on, so it mounts a dataset again after its FUSE client has
-    /// restarted.
-    pub recovers: bool,
+    pub recovery: Recovery,
+}
+
+/// With the feature gate `FuseRecovery`, the plugin mounts a dataset again after its FUSE client has restarted.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Recovery {
+    Off,
+    Works,
+    CannotWork(Message),
 }
 
 impl CsiPlugin {
     pub fn project(text: &str) -> Result<Self, Unreadable> {
         let daemon_set: Value = json::parse(text)?;
         let containers = daemon_set["spec"]["template"]["spec"]["containers"].as_array().into_iter().flatten();
-        let args = containers.filter_map(|container| container["args"].as_array()).flatten().filter_map(Value::as_str);
-        let gates = args.flat_map(|arg| arg.trim_start_matches("--feature-gates=").split(','));
+        let items = |field| containers.clone().filter_map(move |container| container[field].as_array()).flatten();
+        let gates = items("args")
+            .filter_map(Value::as_str)
+            .flat_map(|arg| arg.trim_start_matches("--feature-gates=").split(','));
         let value = gates.filter_map(|gate| gate.trim().strip_prefix("FuseRecovery=")).next_back();
-        Ok(Self { recovers: value.is_some_and(|value| ["1", "t", "true"].contains(&&*value.to_lowercase())) })
+        let variable = |name| items("env").find(|variable| variable["name"] == name)?["value"].as_str();
+
+        // The plugin finds a mount's dataset by its position in the path.
+        let deep_root = variable("MOUNT_ROOT").filter(|root| root.trim_matches('/').contains('/')).map(Name::from);
+        let recovery = if !value.is_some_and(|value| ["1", "t", "true"].contains(&&*value.to_lowercase())) {
+            Recovery::Off
+        } else if let Some(root) = deep_root {
+            Recovery::CannotWork(message!("its mount root {root} is more than one folder deep"))
+        } else if variable("NODEPUBLISH_METHOD") == Some("symlink") {
+            Recovery::CannotWork("its nodePublishMethod is symlink".into())
+        } else {
+            Recovery::Works
+        };
+        Ok(Self { recovery })
     }
 }

@@ -9,7 +9,8 @@ use super::keys;
 use super::runtimes::kind::RuntimeKind;
 use crate::json::view::Meta;
 use crate::json::{self, List, Text, Unreadable};
-use crate::model::text::{self, MAX_NAME_BYTES, Name};
+use crate::model::kubernetes::names;
+use crate::model::text::{self, MAX_CAUSE_BYTES, MAX_NAME_BYTES, Name};
 
 /// This many of the claims that a Dataset caches are kept.
 const MAX_SOURCES: usize = 16;
@@ -53,6 +54,10 @@ pub struct Dataset {
     pub sources: Box<[Name]>,
     /// Its first mount has a `metaurl`, by which Fluid tells JuiceFS's community edition from the enterprise one.
     pub has_meta_url: bool,
+    /// This `local://` mount has a name that no volume can have.
+    pub misnamed_mount: Option<Name>,
+    /// The error that Fluid has last met in its set-up.
+    pub setup_error: Option<Box<str>>,
 }
 
 /// The dataset that another one mounts.
@@ -126,6 +131,7 @@ struct OptionView<'a> {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
 struct MountView<'a> {
+    name: Text<'a>,
     mount_point: Text<'a>,
     encrypt_options: List<OptionView<'a>>,
 }
@@ -135,6 +141,14 @@ struct MountView<'a> {
 struct StatusView<'a> {
     phase: Text<'a>,
     runtimes: List<RuntimeView<'a>>,
+    conditions: List<ConditionView<'a>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct ConditionView<'a> {
+    reason: Text<'a>,
+    message: Text<'a>,
 }
 
 #[derive(Default, Deserialize)]
@@ -165,7 +179,12 @@ impl Dataset {
         let is_writable = spec.access_modes.iter().any(|mode| mode.starts_with("ReadWrite"));
         let own_options = spec.mounts.first().into_iter().flat_map(|mount| mount.encrypt_options.iter());
         let mut options = own_options.chain(spec.shared_encrypt_options.iter());
+        let mut local = spec.mounts.iter().filter(|mount| mount.mount_point.starts_with("local://"));
+        let misnamed = local.find(|mount| !mount.name.is_empty() && !names::is_namespace(&mount.name));
+        let failure = status.conditions.iter().find(|condition| condition.reason == *"DatasetFailedToSetup");
         Ok(Self {
+            misnamed_mount: misnamed.map(|mount| (*mount.name).into()),
+            setup_error: failure.map(|failure| text::cut(&failure.message, MAX_CAUSE_BYTES).into()),
             has_meta_url: options.any(|option| option.name == *"metaurl"),
             uid: meta.uid.to_string(),
             phase,
@@ -190,11 +209,25 @@ impl Dataset {
             reference: None,
             sources: Box::default(),
             has_meta_url: false,
+            misnamed_mount: None,
+            setup_error: None,
         }
     }
 }
 
+/// Says why Fluid does nothing for a Dataset or a runtime of this name, if that is so.
+pub fn name_flaw(name: &str) -> Option<&'static str> {
+    let is_label = names::is_namespace(name) && name.starts_with(|first: char| first.is_ascii_lowercase());
+    (!is_label).then_some(
+        "its name must be a DNS-1035 label, which begins with a letter, and has no dot and at most 63 characters",
+    )
+}
+
 impl Binding {
+    pub fn kind(&self) -> Option<RuntimeKind> {
+        if let Self::Known(kind) = self { Some(*kind) } else { None }
+    }
+
     /// Returns the runtime's `type`, which Fluid also puts in node labels.
     pub fn runtime_type(&self) -> Option<&str> {
         match self {

@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use serde::Deserialize;
 
+use super::dataset::Dataset;
 use crate::json::view::Meta;
 use crate::json::{self, Unreadable};
 use crate::model::kubernetes::duration;
@@ -93,7 +94,17 @@ impl StatusView {
 
 impl DataLoad {
     /// Says why Fluid will fail it, if that is certain.
-    pub fn flaw(&self, namespace: &str, name: &str) -> Option<Message> {
+    pub fn flaw(&self, namespace: &str, name: &str, dataset: Option<&Dataset>) -> Option<Message> {
+        if let Some(dataset) = dataset
+            && self.phase != LoadPhase::Complete
+            && let Some(kind) = dataset.binding.kind().filter(|kind| !kind.supports_data_load())
+        {
+            let whose = if dataset.reference.is_some() { "a reference" } else { kind.traits().name };
+            return Some(message!(
+                "Fluid will never run DataLoad {namespace}/{name}, because it supports none for {whose}"
+            ));
+        }
+
         let is_foreign = self.dataset_namespace.as_deref().is_some_and(|other| other != namespace);
         (is_foreign && self.phase != LoadPhase::Complete).then(|| {
             message!(

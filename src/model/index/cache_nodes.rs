@@ -13,6 +13,7 @@ use parking_lot::RwLock;
 
 use super::record::Record;
 use crate::model::fluid::dataset::Dataset;
+use crate::model::fluid::runtimes::kind::RuntimeKind;
 use crate::model::fluid::runtimes::runtime::Runtime;
 use crate::model::kind::{Key, Kind};
 use crate::model::kubernetes::node_facts::NodeFacts;
@@ -22,6 +23,7 @@ use crate::model::kubernetes::totals::Room;
 /// The nodes of one dataset's cache, as `find_nodes` works them out.
 #[derive(Default)]
 pub struct CacheNodes {
+    pub kind: Option<RuntimeKind>,
     /// Each node reads only from its own folder.
     pub is_per_node: bool,
     /// A DataLoad fills the folder that jobs read from, on the nodes of the workers.
@@ -47,17 +49,29 @@ pub struct CacheNode {
     pub is_loaded: bool,
     /// Fluid has labelled the node for a FUSE pod, which it does at the node's first mount.
     pub has_fuse: bool,
-    /// When that pod was created, if it has been seen.
+    /// The FUSE pod has failed or cannot be scheduled, so a job there would never start.
+    pub is_broken: bool,
+    /// When its worker first ran, if that has been seen.
+    pub(super) worker_started: Option<Timestamp>,
+    /// When the FUSE pod was created, if it has been seen.
     pub(super) fuse_created: Option<Timestamp>,
 }
 
-/// How the warm nodes differ from the workers' nodes.
+/// How the warm nodes can be selected, where they are not just the workers' nodes.
 pub struct WarmNodes {
-    pub any_has_fuse: bool,
-    /// Some worker's node is probably cold.
-    pub any_worker_is_cold: bool,
-    /// These are the hostnames of the first few loaded nodes that have no FUSE pod, since no label tells them apart.
-    pub loaded_without_fuse: Vec<String>,
+    /// The nodes that have the FUSE label are all warm, and there are some.
+    pub by_fuse_label: bool,
+    /// These are the hostnames of the first few warm nodes that no label tells apart.
+    pub by_name: Vec<String>,
+    pub workers: Workers,
+}
+
+/// The worst that can be said of any worker's node.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Workers {
+    Warm,
+    Cold,
+    Broken,
 }
 
 /// What Fluid starts on a node when a pod first mounts the dataset there.
@@ -92,6 +106,11 @@ impl Warmth {
 }
 
 impl CacheNodes {
+    /// Returns whether a new pod's terms or warnings depend on more than the nodes' labels.
+    pub fn rests_on_pods(&self) -> bool {
+        self.is_per_node || self.fuse.is_some()
+    }
+
     pub fn get(&self, node: &str) -> Option<&CacheNode> {
         self.nodes.get(self.nodes.binary_search_by_key(&node, |own| own.facts.name()).ok()?)
     }
@@ -115,12 +134,26 @@ impl CacheNodes {
             Warmth::UnknownWorker
         }
     }
+
+    /// Says what a pod that has ended found, where that rests only on what was there before it.
+    pub fn warmth_back_then(&self, node: &str, bound: Timestamp) -> Option<Warmth> {
+        let own = self.get(node)?;
+        let had_worker = own.has_worker && own.worker_started.is_some_and(|started| started <= bound);
+        let warmth = self.warmth(node, Some(bound));
+        let is_known = match warmth {
+            Warmth::Read => true,
+            Warmth::Shared | Warmth::UnknownWorker => had_worker,
+            Warmth::Loaded | Warmth::ColdWorker => had_worker && self.last_load <= Some(bound),
+            Warmth::Cold => own.fuse_created.is_some(),
+        };
+        is_known.then_some(warmth)
+    }
 }
 
 impl CacheNode {
     /// This holds only where each node has its own cache.
     pub fn is_warm(&self) -> bool {
-        self.is_loaded || self.has_fuse
+        (self.is_loaded || self.has_fuse) && !self.is_broken
     }
 }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::Index;
-use super::cache_nodes::{CacheNode, CacheNodes, FusePod, WarmNodes};
+use super::cache_nodes::{CacheNode, CacheNodes, FusePod, WarmNodes, Workers};
 use super::links::Link;
 use crate::model::fluid::dataset::{Binding, Dataset};
 use crate::model::fluid::keys::{self, DatasetId};
@@ -43,6 +43,7 @@ fn work_out(index: &Index, key: &Key, dataset: &Dataset, runtime: &Runtime) -> C
     };
     let last_load = last_load_began(index, key);
     let mut cache = CacheNodes {
+        kind: dataset.binding.kind(),
         is_per_node,
         is_loadable: is_per_node && engine.is_some_and(|engine| engine.worker_fills_fuse_cache),
         capacity_per_node: engine
@@ -58,10 +59,14 @@ fn work_out(index: &Index, key: &Key, dataset: &Dataset, runtime: &Runtime) -> C
             match pod.component.role {
                 Role::Worker => {
                     node.has_ready_worker |= pod.health.ready && !pod.handle.deleting;
-                    let was_up = pod.first_started().is_some_and(|started| Some(started) <= last_load);
+                    node.worker_started = pod.first_started();
+                    let was_up = node.worker_started.is_some_and(|started| Some(started) <= last_load);
                     node.is_loaded |= cache.is_loadable && was_up;
                 }
-                Role::Client => node.fuse_created = pod.created,
+                Role::Client => {
+                    node.fuse_created = pod.created;
+                    node.is_broken |= pod.health.has_failed_to_run() && !pod.handle.deleting;
+                }
                 Role::Master => {}
             }
         }
@@ -90,6 +95,8 @@ fn labelled_nodes<'i>(index: &'i Index, key: &Key, dataset: &Dataset, with_fuse:
             has_ready_worker: false,
             is_loaded: false,
             has_fuse: node.fuse_labels.iter().any(|label| **label == *fuse_label),
+            is_broken: false,
+            worker_started: None,
             fuse_created: None,
         };
         Some((name, node))
@@ -105,16 +112,22 @@ fn last_load_began(index: &Index, dataset: &Key) -> Option<Timestamp> {
 }
 
 fn warm_nodes(nodes: &[CacheNode]) -> Option<WarmNodes> {
-    if !nodes.iter().any(CacheNode::is_warm) || nodes.iter().all(|node| node.is_warm() && node.has_worker) {
+    let is_any_broken = nodes.iter().any(|node| node.is_broken);
+    let is_just_workers = nodes.iter().all(|node| node.is_warm() == node.has_worker);
+    if is_just_workers || !nodes.iter().any(CacheNode::is_warm) {
         return None;
     }
-    let unlabelled = nodes.iter().filter(|node| node.is_loaded && !node.has_fuse);
-    let hostnames = unlabelled.filter_map(|node| node.facts.label(HOSTNAME));
-    Some(WarmNodes {
-        any_has_fuse: nodes.iter().any(|node| node.has_fuse),
-        any_worker_is_cold: nodes.iter().any(|node| !node.is_warm()),
-        loaded_without_fuse: hostnames.take(MAX_NAMED_NODES).map(Into::into).collect(),
-    })
+    let state = |node: &CacheNode| match node {
+        _ if node.is_broken => Workers::Broken,
+        _ if node.is_warm() => Workers::Warm,
+        _ => Workers::Cold,
+    };
+    let workers = nodes.iter().filter(|node| node.has_worker).map(state).max().unwrap_or(Workers::Warm);
+    let by_fuse_label = !is_any_broken && nodes.iter().any(|node| node.has_fuse);
+    let has_label = |node: &CacheNode| by_fuse_label && node.has_fuse || workers == Workers::Warm && node.has_worker;
+    let hostnames =
+        nodes.iter().filter(|node| node.is_warm() && !has_label(node)).filter_map(|node| node.facts.label(HOSTNAME));
+    Some(WarmNodes { by_fuse_label, by_name: hostnames.take(MAX_NAMED_NODES).map(Into::into).collect(), workers })
 }
 
 /// The DaemonSet counts where it is known, since Fluid ignores most edits of a runtime.

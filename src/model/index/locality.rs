@@ -8,7 +8,7 @@ use super::links::Link;
 use super::node::Node;
 use super::pod::Pod;
 use super::{Index, find_nodes, users};
-use crate::model::fluid::dataset::{Binding, Dataset, Referent};
+use crate::model::fluid::dataset::{Dataset, Referent};
 use crate::model::fluid::keys;
 use crate::model::fluid::node_label::Label;
 use crate::model::fluid::runtimes::kind::RuntimeKind;
@@ -25,7 +25,7 @@ pub fn serving<'a>(index: &'a Index, dataset: &Key) -> Option<(Key, &'a Dataset)
 pub fn nodes_of(index: &Index, dataset: &Key) -> Option<Arc<CacheNodes>> {
     let (key, _) = serving(index, dataset)?;
     let served = index.dataset(&key)?;
-    let kind = if let Binding::Known(kind) = served.binding { Some(kind) } else { None };
+    let kind = served.binding.kind();
     let runtime = kind.and_then(|kind| index.runtime(&key.with_kind(Kind::Runtime(kind))));
     let nodes = find_nodes::of_cache(index, &key, served, &runtime.cloned().unwrap_or_default());
     (nodes.is_per_node || kind.is_none_or(RuntimeKind::labels_nodes)).then_some(nodes)

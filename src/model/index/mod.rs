@@ -264,11 +264,16 @@ impl Index {
         self.runtimes.iter().find(|store| store.kind == key.kind)?.get(&key.namespace, &key.name)
     }
 
-    /// Returns the runtime of any kind that has a Dataset's name.
+    /// Returns the runtimes of every kind that have a Dataset's name.
+    pub fn runtimes_named<'a>(&'a self, dataset: &Key) -> impl Iterator<Item = (Key, &'a Arc<Runtime>)> {
+        let stores = self.runtimes.iter();
+        stores.filter_map(|store| Some((dataset.with_kind(store.kind), store.get(&dataset.namespace, &dataset.name)?)))
+    }
+
+    /// Returns the one of those to which the Dataset is bound or, failing that, the first.
     pub fn runtime_named(&self, dataset: &Key) -> Option<(Key, &Arc<Runtime>)> {
-        self.runtimes
-            .iter()
-            .find_map(|store| Some((dataset.with_kind(store.kind), store.get(&dataset.namespace, &dataset.name)?)))
+        let bound = self.dataset(dataset).and_then(|dataset| dataset.binding.kind()).map(Kind::Runtime);
+        self.runtimes_named(dataset).min_by_key(|(key, _)| Some(key.kind) != bound)
     }
 
     /// Returns the class that a CacheRuntime names.
@@ -333,9 +338,12 @@ impl Index {
 
     /// Returns the workload that runs one component of a runtime of any kind.
     pub fn component_workload(&self, runtime: &Key, role: Role) -> Option<&Arc<Workload>> {
-        let keys = self.workloads_of(runtime).chain(self.links.to(Link::Engine(runtime.clone())));
-        keys.filter_map(|key| self.workload(key))
-            .find(|it| it.any_component().is_some_and(|component| component.role == role))
+        self.workload(self.component_workload_key(runtime, role)?)
+    }
+
+    pub fn component_workload_key(&self, runtime: &Key, role: Role) -> Option<&Key> {
+        let mut keys = self.workloads_of(runtime).chain(self.links.to(Link::Engine(runtime.clone())));
+        keys.find(|key| self.workload(key).and_then(|it| it.any_component()).is_some_and(|it| it.role == role))
     }
 
     /// Returns the keys of the workloads of every CacheRuntime of a class.

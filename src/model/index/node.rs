@@ -26,6 +26,8 @@ pub struct Node {
     /// The node matches `repair.excludeNodeSelector`.
     pub excluded: bool,
     pub ignored: bool,
+    /// Its `Ready` condition is false, or its kubelet has stopped reporting.
+    pub is_unready: bool,
     /// What it offers of each resource in [`COMPUTE`].
     pub allocatable: [Option<Quantity>; 2],
     /// The names of the resources with a slash, such as `nvidia.com/gpu`, that the node lists.
@@ -59,6 +61,7 @@ impl Node {
                 .map(Into::into)
                 .collect(),
             fuse_labels,
+            is_unready: status.conditions.iter().any(|it| it.r#type == *"Ready" && it.status != *"True"),
             handle: Handle::from_meta(meta),
             facts,
             labels: labels.map(|(key, value)| (key.to_owned(), value.to_string())).collect(),

@@ -3,15 +3,14 @@
 
 use std::collections::HashMap;
 
-use jiff::Timestamp;
-
-use super::pod_status;
+use super::pod_status::MountStatus;
 use crate::json::view::{Meta, Spec};
 use crate::json::{self, Unreadable};
 use crate::model::kubernetes::quantity::Quantity;
 use crate::model::kubernetes::totals::{self, Room};
-use crate::model::text::Name;
+use crate::model::text::{self, MAX_NAME_BYTES, Name};
 use crate::model::wants::MAX_KEPT;
+use crate::model::well_known;
 
 /// An unfinished pod of any kind that is bound to a node.
 #[derive(Debug, PartialEq, Eq)]
@@ -21,21 +20,25 @@ pub struct NodePod {
     pub priority: i32,
     pub is_deleting: bool,
     pub mounts: Box<[ClaimMount]>,
-    /// The pod's volumes had been mounted by this time.
-    pub mounted_by: Option<Timestamp>,
+    pub mount_status: MountStatus,
+    /// The pod asks to be evicted if its mount dies, and the controller with this uid would replace it.
+    pub replaced_by: Option<Box<str>>,
     requests: Box<[(Box<str>, Quantity)]>,
 }
 
 impl NodePod {
     pub fn project(meta: &Meta, text: &str) -> Result<Self, Unreadable> {
         let spec = json::parse_spec::<Spec>(text)?.unwrap_or_default();
+        let asks = meta.annotation(well_known::ON_DEAD_MOUNT).as_deref() == Some(well_known::EVICT);
+        let controller = if asks && !well_known::is_ignored(meta) { meta.controller() } else { None };
         Ok(Self {
             namespace: (*meta.namespace).into(),
             name: (*meta.name).into(),
             priority: spec.priority.unwrap_or_default(),
             is_deleting: meta.is_deleting(),
             mounts: ClaimMount::all(&spec).into(),
-            mounted_by: pod_status::mounted_by(text),
+            mount_status: MountStatus::from_pod(text),
+            replaced_by: controller.map(|controller| text::cut(&controller.uid, MAX_NAME_BYTES).into()),
             requests: totals::requests(&spec).into_iter().map(|(name, amount)| (name.into(), amount)).collect(),
         })
     }

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::handle::Handle;
-use super::pod_status;
+use super::pod_status::MountStatus;
 use super::table::Table;
 use super::unscheduled::{Stuck, Unscheduled};
 use crate::json::view::{Meta, Spec};
@@ -137,8 +137,9 @@ impl Pod {
             }
             Table::Of(_) if is_unfinished()? => {
                 pod.gang = Membership::from_pod(meta);
-                pod.consumer =
-                    Some(Consumer { bound: pod_status::bound_at(text), ..Consumer::project(meta, text)? }.into());
+                pod.consumer = Some(
+                    Consumer { bound: MountStatus::from_pod(text).bound, ..Consumer::project(meta, text)? }.into(),
+                );
             }
             _ => {}
         }

@@ -42,6 +42,7 @@ const POD_RESOURCES: [&str; 8] =
 #[derive(Debug, PartialEq, Eq)]
 pub struct ResourceQuota {
     pub counts_memory_limits: bool,
+    pub counts_storage: bool,
     /// What is left of each resource. This is empty for a quota with a scope, which may not cover a given pod.
     left: Vec<(&'static str, Quantity)>,
 }
@@ -76,6 +77,7 @@ impl ResourceQuota {
         };
         let has_scope = !spec.scopes.is_empty() || spec.scope_selector.is_some();
         Ok(Self {
+            counts_storage: spec.hard.get("requests.storage").is_some(),
             counts_memory_limits: spec.hard.get("limits.memory").is_some(),
             left: if has_scope { Vec::new() } else { POD_RESOURCES.into_iter().filter_map(left_of).collect() },
         })

@@ -34,6 +34,8 @@ fn explain_names_the_condition_that_leaves_a_pod_no_node() {
         .says("The pod mounts Dataset images, and is on its cache.")
         .says("requires fluid.io/s-ml-images=true (the cache of Dataset images)");
 
+    let nothing = json!({"labelSelector": {"matchLabels": {"app": "none"}}, "topologyKey": "zone"});
+    let near_nothing = json!({"requiredDuringSchedulingIgnoredDuringExecution": [nothing]});
     let spec = |pod, spec| with(pod, &json!({"spec": spec}));
     for (pod, cause, detail) in [
         (waiting_for(needs("gated", "images"), "load"), "gate", "DataLoad ml/load does not exist yet"),
@@ -46,7 +48,12 @@ fn explain_names_the_condition_that_leaves_a_pod_no_node() {
         (spec(needs("picky", "images"), json!({"nodeSelector": {"pool": "x"}})), "own-selector", "cache node: cache"),
         (needs("intolerant", "guarded"), "taint", "tainted has gpu=a100:NoSchedule"),
         (requesting(needs("large", "images"), "100Gi"), "room", "cache has 56Gi of memory free"),
-        (reader("claimless", &["absent"]), "unknown", "The scheduler says"),
+        (reader("claimless", &["absent"]), "claim", "persistentvolumeclaim \"absent\" not found"),
+        (
+            spec(reader("spread", &["images"]), json!({"affinity": {"podAffinity": near_nothing}})),
+            "unknown",
+            "The scheduler says",
+        ),
     ] {
         cluster.create(&pod);
         eventually("it is found unschedulable", || cluster.get(&pod)["status"]["conditions"][0]["status"] == "False");
@@ -100,6 +107,7 @@ fn caches_lists_each_dataset_with_its_headroom_pods_and_repair() {
     );
     let (_, worker_pod) = cache_on(&cluster, "demo", "a");
     cluster.set_status(&worker_pod, &json!({"conditions": [{"type": "Ready", "status": "True"}]}));
+    cluster.create(&cached("demo")[2]);
     create_all(&cluster, &reference("alias", "dataset://ml/demo"));
     for (name, claim, node) in [("near", "demo", "a"), ("far", "demo", "b"), ("indirect", "alias", "a")] {
         cluster.create(&with(reader(name, &[claim]), &json!({"spec": {"nodeName": node}})));
@@ -115,7 +123,7 @@ fn caches_lists_each_dataset_with_its_headroom_pods_and_repair() {
         "namespace": "ml", "name": "demo", "runtime": "CacheRuntime", "refersTo": null, "readyWorkers": 1, "workers": 1,
         "memoryTiers": "9Gi", "memoryLimit": "12Gi", "headroom": "3Gi", "pods": 2, "podsOnCache": 1,
         "memoryNeeded": null, "memoryNeededBecause": null, "memoryReserved": "12Gi",
-        "needsNewPod": {}, "heldBack": [], "memoryToReserve": null, "state": "up", "faults": [], "inUse": true, "isMeanOverNodes": false, "warmNodes": null, "tooSmall": false,
+        "needsNewPod": {}, "heldBack": [], "memoryToReserve": null, "state": "up", "faults": [], "doubts": [], "idleRuntimes": [], "inUse": true, "isMeanOverNodes": false, "warmNodes": null, "tooSmall": false,
         "dataSize": null, "cacheCapacity": null, "cached": null, "cachedPercent": null, "hitPercent": null,
     });
     assert_eq!(rows[1], expected);

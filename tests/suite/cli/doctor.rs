@@ -14,7 +14,7 @@ fn fails(cluster: &Cluster, checks: &[&str]) -> String {
     eventually(&format!("doctor fails just {checks:?}"), || {
         let ran = run(penstock(&["doctor", "--kubeconfig"]).arg(cluster.admin_kubeconfig()), "");
         let failed: Vec<_> = ran.stdout.lines().filter(|line| line.starts_with("FAIL")).collect();
-        assert_eq!((ran.stdout.lines().count(), ran.code), (13, Some(i32::from(!failed.is_empty()))), "{ran:?}");
+        assert_eq!((ran.stdout.lines().count(), ran.code), (15, Some(i32::from(!failed.is_empty()))), "{ran:?}");
         assert!(failed.iter().all(|line| line.contains("Remedy: ")));
         let matches = failed.iter().map(|line| line.split_whitespace().nth(1).unwrap()).eq(checks.iter().copied());
         if output != ran.stdout {
@@ -163,4 +163,33 @@ fn clashes_with_fluid_are_found_and_their_remedies_work() {
     let remedied = json!({"config": {"affinity": {"fluidLabel": false}, "repair": {"excludeNodeSelector": "pool in (a, b),edge"}}});
     Installation::new(&cluster, &remedied).register(&cluster, &penstock);
     fails(&cluster, &[]);
+}
+
+#[test]
+fn fluids_own_parts_are_checked() {
+    let cluster = Cluster::start();
+    let _penstock = crate::protect(&cluster, &json!({}));
+    cluster.add_namespace("fluid-system");
+    let verdicts = || {
+        let output = crate::against(&cluster, &["doctor"], "").stdout;
+        let verdict = |name| output.lines().find(|line| line[6..].starts_with(name)).unwrap()[..4].trim().to_owned();
+        ["fluid-controller", "csi-plugin", "fuse-recovery"].map(verdict)
+    };
+    let controller = labelled(csi_plugin("fluid-system", true), "control-plane", "alluxioruntime-controller");
+    let controller = cluster.create(&with(controller, &json!({"kind": "Deployment"})));
+    assert_eq!(verdicts(), ["ok", "note", "note"]);
+
+    let mut plugin = csi_plugin("fluid-system", true);
+    plugin["spec"]["template"]["spec"]["containers"][0]["env"] = json!([{"name": "MOUNT_ROOT", "value": "/mnt/fluid"}]);
+    crate::create_all(&cluster, &[plugin.clone(), engine("AlluxioRuntime", "images", "1Gi")]);
+    cluster.set_status(&plugin, &json!({"desiredNumberScheduled": 2, "numberReady": 1}));
+    assert_eq!(verdicts(), ["FAIL"; 3]);
+
+    cluster.set_status(&controller, &json!({"replicas": 1, "readyReplicas": 1}));
+    cluster.set_status(&plugin, &json!({"numberReady": 2}));
+    cluster.patch(
+        &plugin,
+        &json!([{"op": "replace", "path": "/spec/template/spec/containers/0/env/0/value", "value": "/mnt"}]),
+    );
+    assert_eq!(verdicts(), ["ok"; 3]);
 }

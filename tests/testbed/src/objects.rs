@@ -139,7 +139,7 @@ pub fn reference(name: &str, mount_point: &str) -> [Value; 3] {
 /// A runtime of a released kind, with one memory tier.
 pub fn engine(kind: &str, name: &str, quota: &str) -> Value {
     let level = json!({"mediumtype": "MEM", "path": "/dev/shm", "quota": quota});
-    fluid(kind, name, &json!({"spec": {"tieredstore": {"levels": [level]}}}))
+    fluid(kind, name, &json!({"spec": {"replicas": 1, "tieredstore": {"levels": [level]}}}))
 }
 
 /// A pod of such a runtime. `role` is a label such as `alluxio-worker`.

@@ -14,7 +14,7 @@ use crate::controller::metrics::{OVERDUE, WAITING};
 use crate::controller::reconciler::{Requeue, StatusGuard};
 use crate::controller::timing;
 use crate::features::affinity::waiting::{Awaited, Cutoff, GateDecision, Waiting};
-use crate::features::health;
+use crate::features::health::{self, Sight};
 use crate::model::index::Change;
 use crate::model::kind::{Key, Kind};
 use crate::model::text::{Message, message};
@@ -67,7 +67,8 @@ impl Waiter<'_> {
         // A reference may lead to another namespace, whose pods are not for this namespace to see.
         let index = self.context.index();
         let own = unbound.filter(|key| index.dataset(key).is_some_and(|dataset| dataset.reference.is_none()));
-        match own.and_then(|key| health::check(&index, &key, None).into_iter().next()) {
+        let sight = Sight { has_claims: false, now: Some(self.context.now()) };
+        match own.and_then(|key| health::check(&index, &key, None, sight).into_iter().next()) {
             Some(fault) => message!("{waiting}. {fault}"),
             None => Message::new(waiting),
         }

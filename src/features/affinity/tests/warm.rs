@@ -29,6 +29,13 @@ fn and_read(mut node: Vec<Value>) -> Vec<Value> {
     node
 }
 
+/// The node's FUSE pod, which comes last, is crashing.
+fn broken(mut node: Vec<Value>) -> Vec<Value> {
+    let container = json!({"name": "juicefs-fuse", "state": {"waiting": {"reason": "CrashLoopBackOff"}}});
+    node.last_mut().unwrap()["status"] = json!({"containerStatuses": [container]});
+    node
+}
+
 /// The Dataset and its runtime come first.
 fn cluster(nodes: &[Vec<Value>]) -> Vec<Value> {
     [&juicefs::cache("8Gi")[..], &[juicefs::load(&at(2))], &nodes.concat()].concat()
@@ -67,6 +74,9 @@ fn warm_nodes_come_first_and_a_term_is_added_only_if_it_tells_nodes_apart() {
         (vec![loaded("a"), loaded("b"), late("c")], "a+b 100, workers 25"),
         (vec![and_read(loaded("a")), late("b")], "fuse 100, workers 25"),
         (vec![and_read(loaded("a")), loaded("b"), late("c"), read("d")], "fuse 100, b 100, workers 25"),
+        (vec![loaded("a"), broken(read("b"))], "workers 100"),
+        (vec![loaded("a"), broken(read("b")), read("c")], "c 100, workers 100"),
+        (vec![broken(and_read(loaded("a"))), loaded("b"), read("c")], "b+c 100"),
     ] {
         assert_eq!(preferences(&Fixture::new(&cluster(&nodes), &json!({})), &job()), expected, "{nodes:?}");
     }
@@ -167,6 +177,8 @@ fn the_nominated_node_is_a_warm_one_while_any_has_room() {
         let taken: Vec<_> = ["a", "b", "c"].into_iter().zip(cpus_taken).collect();
         assert_eq!(nominee(&fixture, &with_cpus(job(), 8), &taken).as_deref(), Some(expected));
     }
+    let fixture = Fixture::new(&cluster(&[late("a"), broken(read("b"))]), &json!({}));
+    assert_eq!(nominee(&fixture, &job(), &[]).as_deref(), Some("a"));
 }
 
 #[test]

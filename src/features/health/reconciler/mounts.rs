@@ -8,11 +8,13 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
+use super::evictions::{Candidate, Evictor};
 use crate::cluster::node_watches::NodeWatch;
 use crate::controller::context::Context;
 use crate::controller::event::Event;
 use crate::controller::reconciler::{self, Error, PerKey, Reconciler, Requeue, StatusGuard};
 use crate::features::health::cache::Cache;
+use crate::features::health::fault::Fault;
 use crate::features::health::mount;
 use crate::features::memory;
 use crate::model::index::node_pods::NodePod;
@@ -30,6 +32,7 @@ const ASK_AGAIN_AFTER: Duration = Duration::from_secs(2);
 pub struct Mounts<'a> {
     context: &'a Context,
     states: PerKey<NodeState>,
+    evictor: Evictor,
 }
 
 #[derive(Default)]
@@ -72,7 +75,7 @@ impl Reconciler for Mounts<'_> {
     }
 
     async fn reconcile(&self, key: &Key) -> Result<Requeue, Error> {
-        self.states.with(key, async |state| self.step(key, state)).await
+        self.states.with(key, async |state| self.step(key, state).await).await
     }
 }
 
@@ -82,10 +85,10 @@ fn node_key(name: &str) -> Key {
 
 impl<'a> Mounts<'a> {
     pub fn new(context: &'a Context) -> Self {
-        Self { context, states: PerKey::default() }
+        Self { context, states: PerKey::default(), evictor: Evictor::default() }
     }
 
-    fn step(&self, key: &Key, state: &mut NodeState) -> Result<Requeue, Error> {
+    async fn step(&self, key: &Key, state: &mut NodeState) -> Result<Requeue, Error> {
         let context = self.context;
         let node = &key.name;
         context.require_current(&[&memory::check::tables()[..], &[Table::CachePods]].concat(), "")?;
@@ -99,39 +102,60 @@ impl<'a> Mounts<'a> {
         if state.watch.is_none() {
             return Ok(context.requeue_after(ASK_AGAIN_AFTER));
         }
-        let index = context.index();
-        if index.node_requests.get(node).is_none() {
+        if context.index().node_requests.get(node).is_none() {
             return Ok(Requeue::OnChange);
         }
-        state.guards = index
-            .node_pods
-            .in_namespace(node)
-            .filter_map(|(uid, pod)| self.report(&index, node, uid, pod))
-            .flatten()
-            .collect();
+        let (mut guards, to_evict) = self.report(node);
+        let mut requeue = Ok(Requeue::OnChange);
+        for pod in &to_evict {
+            // One pod's error must not hold up the others.
+            let own = self.evictor.step(context, pod, &mut guards).await;
+            requeue = requeue.and_then(|soonest| Ok(soonest.min(own?)));
+        }
+        state.guards = guards;
         state.checked = Some(fuse_pods);
-        drop(index);
         if state.guards.is_empty() {
             state.watch = None;
         }
-        Ok(Requeue::OnChange)
+        requeue
     }
 
-    /// Counts a pod and emits its Event, if it has a mount that has died.
-    fn report(&self, index: &Index, node: &str, uid: &str, pod: &NodePod) -> Option<[StatusGuard; 2]> {
+    /// Counts each pod whose mount has died, and emits its Event. Also returns those that are to be evicted.
+    fn report(&self, node: &str) -> (Vec<StatusGuard>, Vec<Candidate>) {
         let context = self.context;
-        if pod.is_deleting || pod.mounted_by.is_none() {
-            return None;
+        let index = context.index();
+        let mut guards = Vec::new();
+        let mut to_evict = Vec::new();
+        for (uid, pod) in index.node_pods.in_namespace(node).filter(|(_, pod)| !pod.is_deleting) {
+            let Some(mounted) = pod.mount_status.mounted_by else { continue };
+            let Some((dataset, fault)) = self.dead_mount(&index, node, pod) else { continue };
+            let key = Key::new(Kind::Pod, &pod.namespace, &pod.name);
+            let event = Event::warning(&key, uid, "MountDead", "", Message::new(&fault));
+            guards.extend([context.metrics.show_dead_mount(&dataset), context.events.emit_ongoing(event)]);
+            if context.config.evicts_in(&pod.namespace)
+                && let Some((controller_uid, fuse_is_back_since)) = pod.replaced_by.clone().zip(fault.new_mount_since)
+            {
+                to_evict.push(Candidate {
+                    key,
+                    uid: uid.into(),
+                    controller_uid,
+                    mounted,
+                    fuse_is_back_since,
+                    cause: fault.detail,
+                });
+            }
         }
+        (guards, to_evict)
+    }
+
+    fn dead_mount(&self, index: &Index, node: &str, pod: &NodePod) -> Option<(Key, Fault)> {
+        let context = self.context;
         // A FUSE pod that no watch shows would be taken for gone.
         let is_seen = |cache: &Cache| context.config.watch.is_complete(Kind::Pod, &cache.key.namespace);
-        let mut mounts = mount::pod_mounts(index, &pod.namespace, node, &pod.mounts, pod.mounted_by).into_iter();
-        let (dataset, fault) = mounts.find_map(|(dataset, mount)| {
-            let fault = mount.fault(&Cache::find(index, &dataset).filter(is_seen)?)?;
-            Some((dataset, fault))
-        })?;
-        let event =
-            Event::warning(&Key::new(Kind::Pod, &pod.namespace, &pod.name), uid, "MountDead", "", Message::new(fault));
-        Some([context.metrics.show_dead_mount(&dataset), context.events.emit_ongoing(event)])
+        let mut mounts = mount::pod_mounts(index, &pod.namespace, node, &pod.mounts, &pod.mount_status).into_iter();
+        mounts.find_map(|(dataset, mount)| {
+            let fault = mount.fault(&Cache::find(index, &dataset).filter(is_seen)?, Some(context.now()))?;
+            fault.stops_reads.then_some((dataset, fault))
+        })
     }
 }

@@ -15,7 +15,9 @@ use crate::controller::context::Context;
 use crate::controller::event::Event;
 use crate::controller::reconciler::{self, Error, PerKey, Reconciler, Requeue, StatusGuard};
 use crate::controller::timing;
+use crate::features::health::Sight;
 use crate::features::health::cache::Cache;
+use crate::features::health::fault::Part;
 use crate::features::{health, memory};
 use crate::model::fluid::dataset::{Binding, Dataset};
 use crate::model::fluid::role::Role;
@@ -28,6 +30,9 @@ use crate::model::text::message;
 /// The Event names the users, so it is rewritten at most this often as they come and go.
 const REST: Duration = Duration::from_secs(5);
 
+/// Fluid makes a Dataset's claim a moment after it has bound it.
+const CLAIM_GRACE: Duration = Duration::from_secs(20);
+
 /// This reconciler's keys are Datasets.
 pub struct Outages<'a> {
     context: &'a Context,
@@ -36,7 +41,7 @@ pub struct Outages<'a> {
 
 #[derive(Default)]
 struct Outage {
-    is_down: bool,
+    down_since: Option<Timestamp>,
     watches: BTreeMap<String, Arc<NodeWatch>>,
     guards: Vec<StatusGuard>,
     rests_until: Timestamp,
@@ -44,7 +49,7 @@ struct Outage {
 
 impl reconciler::KeyState for Outage {
     fn is_empty(&self) -> bool {
-        !self.is_down
+        self.down_since.is_none()
     }
 }
 
@@ -95,15 +100,28 @@ impl<'a> Outages<'a> {
         let context = self.context;
         context.require_current(&memory::check::tables(), &key.namespace)?;
         // A reference's users count as those of the Dataset that it mounts.
-        let is_a_cache = |dataset: &Dataset| dataset.reference.is_none() && dataset.binding != Binding::None;
+        let is_a_cache = |dataset: &Dataset| {
+            dataset.reference.is_none() && dataset.binding != Binding::None && !health::is_in_setup(dataset)
+        };
         let sees_all = context.config.watch.is_complete(Kind::Pod, &key.namespace);
         let uid = context.index().dataset(key).filter(|it| sees_all && is_a_cache(it)).map(|it| it.uid.clone());
-        let fault = health::check(&context.index(), key, None).into_iter().find(|fault| fault.stops_reads);
+        let has_claims =
+            context.config.affinity.enabled && context.config.watch.is_complete(Kind::Claim, &key.namespace);
+        if has_claims {
+            context.require_current(&[Kind::Claim.into()], &key.namespace)?;
+        }
+        let sight = Sight { has_claims, now: Some(context.now()) };
+        let fault = health::check(&context.index(), key, None, sight).into_iter().find(|fault| fault.stops_reads);
         let Some((uid, fault)) = uid.zip(fault) else {
             *outage = Outage::default();
             return Ok(Requeue::OnChange);
         };
-        outage.is_down = true;
+        let down_since = *outage.down_since.get_or_insert(context.now());
+        let claim_is_due = timing::after(down_since, CLAIM_GRACE);
+        if fault.part == Part::Claim && context.now() < claim_is_due {
+            return Ok(Requeue::At(claim_is_due));
+        }
+
         if context.now() < outage.rests_until {
             return Ok(Requeue::At(outage.rests_until));
         }

@@ -33,6 +33,7 @@ fn adjust(view: &EngineView, engine: &mut EngineSpec) {
     engine.worker.request_at_least(view.declared_memory());
     engine.worker.is_otherwise_guaranteed &= view.is_job_worker_guaranteed();
     engine.rejection = engine.worker.reject_above_limit("worker", view.declared_memory());
+    engine.risks.extend(view.master_jvm_risk(engine.master.limit));
     engine.risks.extend(view.fuse_jvm_risk(engine.fuse.limit));
     // A FUSE pod can write the tier by short circuit, and Fluid pays for that itself.
     engine.fuse.add_to_limit(view.declared_memory());

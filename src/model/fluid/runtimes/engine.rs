@@ -26,6 +26,11 @@ pub struct EngineSpec {
     pub applies_tier_edits: bool,
     /// The runtime's FUSE pods read from the source themselves while no worker is up.
     pub reads_without_workers: bool,
+    /// The runtime's `spec.replicas`. Fluid starts no workers without it.
+    pub replicas: Option<i32>,
+    /// The worker's own `replicas`, which Fluid disregards.
+    pub worker_replicas: Option<i32>,
+    pub workers_disabled: bool,
     pub fuse_cache: FuseCache,
     /// A worker and the FUSE pod beside it have the same folders, so a DataLoad warms the worker's node.
     pub worker_fills_fuse_cache: bool,

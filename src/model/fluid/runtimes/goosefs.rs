@@ -20,6 +20,7 @@ fn adjust(view: &EngineView, engine: &mut EngineSpec) {
     engine.worker.process = view.worker_jvm(JVM_VARIABLE, "", &mut engine.unreadable);
     engine.worker.is_otherwise_guaranteed &= view.is_job_worker_guaranteed();
     engine.worker.add_to_limit(view.declared_memory());
+    engine.risks.extend(view.master_jvm_risk(engine.master.limit));
     engine.risks.extend(view.fuse_jvm_risk(engine.fuse.limit));
     engine.fuse.add_to_limit(view.declared_memory());
 }

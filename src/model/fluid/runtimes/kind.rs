@@ -60,6 +60,20 @@ impl RuntimeKind {
         Some(format!("{}-{suffix}", self.traits().role_prefix?))
     }
 
+    /// Returns whether several masters keep a Raft journal.
+    pub fn masters_need_a_majority(self) -> bool {
+        matches!(self, Self::Alluxio | Self::GooseFs | Self::Jindo | Self::Vineyard)
+    }
+
+    pub fn supports_data_load(self) -> bool {
+        !matches!(self, Self::Vineyard | Self::Efc | Self::Thin)
+    }
+
+    /// Returns whether Fluid names a volume after each of a Dataset's `local://` mounts.
+    pub fn mounts_local_paths(self) -> bool {
+        matches!(self, Self::Alluxio | Self::GooseFs | Self::Jindo)
+    }
+
     /// Returns whether any node is ever labelled as holding this kind's cache.
     pub fn labels_nodes(self) -> bool {
         self != Self::Thin

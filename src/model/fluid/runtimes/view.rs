@@ -18,6 +18,7 @@ use crate::model::kubernetes::totals::QosClass;
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
 pub struct EngineView<'a> {
+    replicas: Option<i32>,
     tieredstore: Option<StoreView<'a>>,
     jvm_options: List<Text<'a>>,
     pub volumes: List<Volume<'a>>,
@@ -37,6 +38,8 @@ struct StoreView<'a> {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
 pub struct PartView<'a> {
+    replicas: Option<i32>,
+    disabled: Option<bool>,
     node_selector: Map<'a, Text<'a>>,
     resources: Option<Requirements<'a>>,
     jvm_options: List<Text<'a>>,
@@ -126,8 +129,16 @@ impl<'a> EngineView<'a> {
                 ..EnginePart::default()
             }
         });
-        let mut engine =
-            EngineSpec { master, worker, fuse, declared_memory: view.declared_memory(), ..EngineSpec::default() };
+        let mut engine = EngineSpec {
+            master,
+            worker,
+            fuse,
+            declared_memory: view.declared_memory(),
+            replicas: view.replicas,
+            worker_replicas: view.worker.as_ref().and_then(|worker| worker.replicas),
+            workers_disabled: view.worker.as_ref().is_some_and(|worker| worker.disabled == Some(true)),
+            ..EngineSpec::default()
+        };
         adjust(&view, &mut engine);
         engine.rejection = view.levels().iter().find_map(|level| level.dirs(false).err()).or(engine.rejection);
         let bad_amount = |role| match Declared::read(resources(role)) {
@@ -190,6 +201,18 @@ impl<'a> EngineView<'a> {
         (limit < heap).then(|| {
             format!("{whose} JVM flags let its FUSE take a heap of {heap}, above its memory limit of {}; a kill would break jobs' mounts, so size it in fuse.jvmOptions", limit.readable())
         })
+    }
+
+    /// Says so if the flags that the runtime gives its master's JVM let it outgrow `limit`.
+    pub fn master_jvm_risk(&self, limit: Option<Quantity>) -> Option<String> {
+        let own = self.master.iter().flat_map(|master| master.jvm_options.iter());
+        let flags = self.jvm_options.iter().chain(own).map(|option| &**option);
+        let heap = JvmMemory::read(flags, &mut Vec::new()).max_heap?;
+        let limit = limit.filter(|limit| *limit < heap)?.readable();
+        Some(format!(
+            "its JVM flags let its master take a heap of {}, above its memory limit of {limit}",
+            heap.readable()
+        ))
     }
 
     /// Reads the flags of a worker's JVM, in the order in which it gets them. Its image's launcher adds `if_absent`.

@@ -64,6 +64,7 @@ pub struct Trouble {
     pub last_exit: Option<Exit>,
     /// The reason for which it is waiting.
     pub waiting: Option<String>,
+    pub waiting_message: String,
 }
 
 /// How one run of a container ended.
@@ -121,21 +122,48 @@ impl Run {
     }
 }
 
-/// Returns a time by which the volumes of a pod of any kind had been mounted. A container's restart mounts none anew.
-pub fn mounted_by(pod: &str) -> Option<Timestamp> {
-    let WithStatus { status } = json::parse(pod).ok()?;
-    let containers = status.container_statuses.iter().chain(status.init_container_statuses.iter());
-    let starts = containers.filter_map(|container| container.state.running.as_ref()?.started_at);
-    starts.chain(status.condition("PodReadyToStartContainers").and_then(|ready| ready.last_transition_time)).min()
+/// What the status of a pod of any kind says of its mounts.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct MountStatus {
+    /// When the pod was given its node.
+    pub bound: Option<Timestamp>,
+    /// Its volumes had been mounted by this time. A container's restart mounts none anew.
+    pub mounted_by: Option<Timestamp>,
+    /// A container cannot start, because a FUSE mount has lost its process.
+    pub error: Option<Box<str>>,
 }
 
-/// Returns when a pod of any kind was given its node.
-pub fn bound_at(pod: &str) -> Option<Timestamp> {
-    let WithStatus { status } = json::parse(pod).ok()?;
-    status.condition("PodScheduled")?.last_transition_time
+impl MountStatus {
+    pub fn from_pod(pod: &str) -> Self {
+        let Ok(WithStatus { status }) = json::parse(pod) else { return Self::default() };
+        let containers = || status.container_statuses.iter().chain(status.init_container_statuses.iter());
+        let starts = containers().filter_map(|container| container.state.running.as_ref()?.started_at);
+        let since = |condition| status.condition(condition)?.last_transition_time;
+        let stopped = containers().filter(|container| container.state.running.is_none());
+        let mut details = stopped.flat_map(|container| container.state.waiting.iter().chain(container.last_exit()));
+        let broken = details.find(|detail| detail.message.contains("transport endpoint is not connected"));
+        Self {
+            bound: since("PodScheduled"),
+            mounted_by: starts.chain(since("PodReadyToStartContainers")).min(),
+            error: broken.map(|detail| kept(&detail.message).into()),
+        }
+    }
 }
 
 impl PodHealth {
+    pub fn from_pod(pod: &str, spec: &Spec) -> Option<Self> {
+        Some(Self::read(&json::parse::<WithStatus>(pod).ok()?.status, spec))
+    }
+
+    /// Returns whether the pod is not ready, and for another reason than that it is starting.
+    pub fn has_failed_to_run(&self) -> bool {
+        let is_stuck = |trouble: &Trouble| {
+            trouble.waiting.as_deref().is_some_and(|reason| !["ContainerCreating", "PodInitializing"].contains(&reason))
+        };
+        let has_trouble = self.troubles.iter().any(|trouble| trouble.failed_exit().is_some() || is_stuck(trouble));
+        !self.ready && (self.failed || self.setback.is_some() || has_trouble)
+    }
+
     pub(super) fn read(status: &PodStatusView, spec: &Spec) -> Self {
         let statuses = status.container_statuses.iter().chain(status.init_container_statuses.iter());
         let unschedulable =
@@ -157,6 +185,10 @@ impl PodHealth {
 }
 
 impl Trouble {
+    pub fn failed_exit(&self) -> Option<&Exit> {
+        self.exit.iter().chain(&self.last_exit).find(|exit| exit.code != 0)
+    }
+
     fn read(status: &ContainerStatus, spec: &Spec) -> Option<Self> {
         let exit = status.state.terminated.as_ref().map(Exit::read);
         let last_exit = status.last_state.terminated.as_ref().map(Exit::read);
@@ -164,9 +196,10 @@ impl Trouble {
         if exit.is_none() && last_exit.is_none() && waiting.is_none() {
             return None;
         }
+        let waiting_message = status.state.waiting.as_ref().map(|waiting| kept(&waiting.message)).unwrap_or_default();
         let container = spec.all_containers().find(|container| container.name == status.name);
         let memory_limit = Side::Limit.value(container.and_then(|container| container.resources.as_ref()), MEMORY);
-        Some(Self { container: kept(&status.name), memory_limit, exit, last_exit, waiting })
+        Some(Self { container: kept(&status.name), memory_limit, exit, last_exit, waiting, waiting_message })
     }
 }
 

@@ -35,8 +35,7 @@ impl Stack {
             let known = cluster.list("/apis/storage.k8s.io/v1/csinodes");
             known.iter().filter(|node| node["spec"]["drivers"].is_array()).count() == stack.nodes.names().len()
         });
-        let secret = json!({"metaurl": source::METADATA_URL, "access-key": source::KEY, "secret-key": source::KEY});
-        cluster.create(&object("v1", "Secret", "juicefs", &json!({"stringData": secret})));
+        cluster.create(&juicefs_secret());
         stack
     }
 
@@ -113,6 +112,11 @@ pub fn clear(nodes: &Nodes) {
             if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) }.unwrap();
         }
     }
+}
+
+pub fn juicefs_secret() -> Value {
+    let secret = json!({"metaurl": source::METADATA_URL, "access-key": source::KEY, "secret-key": source::KEY});
+    object("v1", "Secret", "juicefs", &json!({"stringData": secret}))
 }
 
 /// A Dataset of the folder of the same name in the [`Source`].
