@@ -5,6 +5,7 @@ mod affinity;
 mod cli;
 mod cluster;
 mod controller;
+mod evictions;
 mod health;
 mod install;
 mod kueue;

@@ -229,3 +229,27 @@ fn drift_that_only_a_person_can_put_right() {
     drift(&edited).exits(1).says("8Gi of memory tiers").says("Fluid applies no edit");
     drift(&[fluid("AlluxioRuntime", "images", &json!({"spec": {}})), worker]).exits(0).says("No drift");
 }
+
+#[test]
+fn a_preview_says_what_fluid_will_never_do() {
+    let with_spec = |kind, name, spec: Value| with(engine(kind, name, "1Gi"), &json!({"spec": spec}));
+    let local =
+        fluid("Dataset", "models", &json!({"spec": {"mounts": [{"name": "Big.v2", "mountPoint": "local:///srv"}]}}));
+    let on_disk = json!({"levels": [{"mediumtype": "SSD", "path": "/cache", "quota": "9Gi"}]});
+    let jvm = json!({"jvmOptions": ["-Xmx8g"], "resources": limits("4Gi")});
+    let serverless = labelled(requiring(train(), "images"), "serverless.fluid.io/inject", "true");
+    let without_claim = [&cached("images")[..2], &[claim("other")]].concat();
+    for (input, cluster, words) in [
+        (engine("JuiceFSRuntime", "2026-clips", "1Gi"), vec![], "begins with a letter"),
+        (engine("AlluxioRuntime", "models", "1Gi"), vec![local], "mount name Big.v2"),
+        (engine("JuiceFSRuntime", "images", "1Gi"), images(), "already has another runtime"),
+        (with_spec("VineyardRuntime", "objects", json!({"worker": {"replicas": 2}})), vec![], "set spec.replicas"),
+        (with_spec("AlluxioRuntime", "disk", json!({"tieredstore": on_disk, "worker": jvm})), vec![], "8Gi of heap"),
+        (with_spec("AlluxioRuntime", "disk", json!({"master": jvm})), vec![], "its master take a heap of 8Gi"),
+        (with(data_load("warm", ""), &json!({"status": null})), vec![dataset("images", "vineyard")], "supports none"),
+        (serverless, images(), ".sched label does nothing"),
+        (train(), without_claim, "its claim does not exist"),
+    ] {
+        previews(&input, &[cluster, vec![claim("scratch")]].concat(), WARNED, words);
+    }
+}

@@ -1,7 +1,8 @@
 //! The commands.
 
 pub mod answers;
-pub mod commands;
+pub mod causes;
+mod commands;
 pub mod doctor;
 pub mod drift;
 pub mod explain_jobs;
