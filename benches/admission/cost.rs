@@ -4,9 +4,10 @@ use std::{
     sync::atomic::{AtomicBool, Ordering::Relaxed},
     time::{Duration, Instant},
 };
+use testbed::juicefs::FUSE_LABEL;
 
 use serde_json::json;
-use testbed::{Cluster, objects};
+use testbed::{Cluster, eventually, objects};
 
 use crate::{
     cores::Cores,
@@ -54,6 +55,14 @@ pub fn cpu(report: &mut Report, review: &[u8], running: Option<&Target>, to_star
     report.at_most("ten times the pod's size", ratio(&rounds[2], &rounds[1]), "times", 10.0);
     if let Some(other) = rounds.get(3) {
         report.at_least("the other webhook over penstock", ratio(other, &rounds[1]), "times", 10.0);
+    }
+    fixtures::add_warm_nodes(&cluster);
+    eventually("it ranks the nodes", || {
+        objects::preferred_keys(&penstock.admit(&fixtures::pod(0)).object).contains(&FUSE_LABEL)
+    });
+    loads.remove(2);
+    for (name, rounds) in ["floor", "penstock", "the other webhook"].iter().zip(side_by_side(&loads)) {
+        figure(&format!("the same with 60 JuiceFS nodes to rank: {name}"), spread(&rounds, "µs"));
     }
     assert_eq!(penstock.metric("penstock_live_reads_total"), 0);
     let logged = penstock.process.log().lines().count() as u64;

@@ -1,6 +1,7 @@
 //! The pod that is reviewed, and the cluster that it is reviewed against.
 
 use serde_json::{Map, Value, json};
+use testbed::juicefs::{self, FUSE_LABEL, WORKER_LABEL};
 use testbed::{Cluster, Installation, Penstock, objects, objects::with};
 
 pub const REVIEW_BYTES: usize = 7800;
@@ -43,6 +44,23 @@ pub fn stage() -> (Cluster, Installation, Penstock) {
     let installation = Installation::new(&cluster, &json!({}));
     let penstock = installation.replica(&cluster, crate::BINARY).flag("--log-format", "json").start();
     (cluster, installation, penstock)
+}
+
+/// Makes `corpus` a cache of the community edition, with 20 loaded workers, 10 late ones, and 30 other FUSE pods.
+pub fn add_warm_nodes(cluster: &Cluster) {
+    let [dataset, ..] = juicefs::cache("");
+    cluster.patch(&dataset, &json!({"spec": dataset["spec"]}));
+    cluster.create(&juicefs::load(&juicefs::at(2)));
+    for number in 0..60 {
+        let name = format!("node-{number}");
+        let (label, pod) = match number {
+            0..20 => (WORKER_LABEL, juicefs::worker(&name, 1)),
+            20..30 => (WORKER_LABEL, juicefs::worker(&name, 3)),
+            _ => (FUSE_LABEL, juicefs::fuse_pod(&name, 4, "1Gi")),
+        };
+        cluster.create(&pod);
+        cluster.create(&juicefs::node(&name, &[label]));
+    }
 }
 
 /// A training pod with a sidecar, three claims, and this many environment variables.

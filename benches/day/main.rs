@@ -136,6 +136,8 @@ fn jobs_take_half_the_time_and_a_third_of_the_bytes() {
             mebibytes[at] += size;
         }
     }
+    // The nodes would print their logs if a miss ended the test first.
+    drop(stack);
     let mut missed = Vec::new();
     for (what, [shipped, with_fuse, ours], aim) in [("job time", seconds, 0.5), ("bytes", mebibytes, 0.34)] {
         for (other, theirs, bound) in [(Webhook::Fluid, shipped, aim), (Webhook::FluidWithFuse, with_fuse, 1.0)] {
