@@ -81,7 +81,7 @@ spec:
             weight: 100
       containers:
         - name: penstock
-          image: "penstock:0.3.0"
+          image: "penstock:0.4.0"
           imagePullPolicy: IfNotPresent
           args:
             - serve
