@@ -99,11 +99,13 @@ impl Line {
                 continue;
             }
             let with_fuse = self.taken(index, node.name(), &pod.fuse_pods).unwrap_or_default();
-            if node.places_for(&pod.requests, &with_fuse) > 0 {
-                taken = with_fuse;
-                totals::add(&mut taken, &pod.requests);
+            // A better node may have room too, of which the loop has yet to hear.
+            if node.places_for(&pod.requests, &with_fuse) > 0
+                && let Some(best) = self.choose(index, &pod)
+            {
                 winners.push(pod.key.clone());
-                self.add(pod, Some(node.name()));
+                self.add(pod.clone(), Some(best.node.name()));
+                taken = self.taken(index, node.name(), &FusePods::default()).unwrap_or_default();
             }
         }
         winners

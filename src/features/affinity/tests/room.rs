@@ -3,10 +3,15 @@
 use serde_json::{Value, json};
 use testbed::objects::*;
 
+use crate::features::affinity::line::{Applicant, Line};
+use crate::features::affinity::nomination::Candidate;
 use crate::features::affinity::{datasets, nomination};
 use crate::json;
 use crate::json::view::Object;
+use crate::model::index::Index;
+use crate::model::index::fuse_pods::FusePods;
 use crate::model::index::unscheduled::Fit;
+use crate::model::kind::{Key, Kind};
 use crate::model::kubernetes::totals::Room;
 use crate::model::wants::Wants;
 use crate::rules::verdict::Verdict;
@@ -140,4 +145,32 @@ fn a_pod_is_gated_only_if_its_cache_may_have_room_and_this_replica_could_ungate_
     assert!(is_gated(&avoided, &with(prefers(), &json!({"spec": {"tolerations": [{"operator": "Exists"}]}}))));
 
     assert!(!is_gated(&fixture().stopping(), &prefers()));
+}
+
+#[test]
+fn a_pod_in_line_takes_a_worse_node_only_once_the_better_one_is_known_to_be_full() {
+    let fixture = Fixture::new(&["warm", "cold"].map(|name| node_in(name, "a", &["images"])), &json!({}));
+    let [warm, cold] = ["warm", "cold"]
+        .map(|name| fixture.with_index(|index| index.nodes.get("", name).unwrap().facts.clone().unwrap()));
+    let mut line = Line::default();
+    let keys = ["first", "second"].map(|name| Key::new(Kind::Pod, "ml", name));
+    for key in &keys {
+        let pod = Applicant {
+            key: key.clone(),
+            uid: key.name.as_str().into(),
+            priority: 0,
+            created: jiff::Timestamp::UNIX_EPOCH,
+            requests: Room::from([("cpu".into(), "64".parse().unwrap())]),
+            fuse_pods: FusePods::default(),
+            candidates: vec![Candidate { node: warm.clone(), score: 100 }, Candidate { node: cold.clone(), score: 25 }],
+        };
+        line.add(pod.into(), None);
+    }
+    let mut index = Index::default();
+    index.node_requests.set_current("cold", true);
+    assert_eq!(line.offer(&index, &cold), []);
+    // The index can be ahead of the changes that the loop has handled.
+    index.node_requests.set_current("warm", true);
+    assert_eq!(line.offer(&index, &cold), keys);
+    assert_eq!(keys.each_ref().map(|key| line.reservation(key, &key.name)), [Some("warm"), Some("cold")]);
 }
