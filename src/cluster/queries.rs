@@ -41,11 +41,11 @@ pub fn watched(config: &Config) -> Vec<Query> {
         Table::Of(Kind::ResourceQuota) | Table::EngineWorkloads(_) => config.protects_pods(),
         Table::Of(Kind::PriorityClass) => config.priority.enabled || config.affinity.enabled,
         Table::Of(Kind::Node) => has_loop || config.affinity.enabled,
-        Table::Of(Kind::Claim | Kind::Namespace) => config.affinity.enabled,
+        Table::Of(Kind::Claim | Kind::Namespace | Kind::DataLoad) => config.affinity.enabled,
         Table::Of(Kind::LocalQueue | Kind::ClusterQueue | Kind::ResourceFlavor | Kind::AdmissionCheck) => {
             config.affinity.enabled
         }
-        Table::OptedPods | Table::Of(Kind::DataLoad) => has_loop && config.affinity.enabled,
+        Table::OptedPods => has_loop && config.affinity.enabled,
         Table::FluidOptedPods => has_loop && config.affinity.enabled && config.affinity.fluid_label,
         Table::Of(Kind::KueueWorkload)
         | Table::CachePods

@@ -61,7 +61,8 @@ pub struct CacheNode {
 pub struct WarmNodes {
     /// The nodes that have the FUSE label are all warm, and there are some.
     pub by_fuse_label: bool,
-    /// These are the hostnames of the first few warm nodes that no label tells apart.
+    /// These are the hostnames of the first few warm nodes that no label tells apart. With none warm, they are
+    /// those of the workers whose FUSE pod has not failed.
     pub by_name: Vec<String>,
     pub workers: Workers,
 }

@@ -104,19 +104,29 @@ fn labelled_nodes<'i>(index: &'i Index, key: &Key, dataset: &Dataset, with_fuse:
     names.into_iter().filter_map(describe).collect()
 }
 
-/// Returns when the latest of a Dataset's complete DataLoads began, whether or not it has been deleted since.
+/// Returns when the latest of a Dataset's complete DataLoads began, whether or not it has been deleted since. A load
+/// of some paths counts only if there is none of everything.
+
 fn last_load_began(index: &Index, dataset: &Key) -> Option<Timestamp> {
     let existing = index.loads.in_namespace(&dataset.namespace).map(|(_, load)| load);
     let all = existing.chain(index.finished_loads.in_namespace(&dataset.namespace));
-    all.filter(|load| load.dataset == dataset.name).filter_map(|load| Some(load.last_success?.began)).max()
+    let own = all.filter(|load| load.dataset == dataset.name);
+    Some(own.filter_map(|load| Some((!load.is_partial, load.last_success?.began))).max()?.1)
 }
 
 fn warm_nodes(nodes: &[CacheNode]) -> Option<WarmNodes> {
     let is_any_broken = nodes.iter().any(|node| node.is_broken);
     let is_just_workers = nodes.iter().all(|node| node.is_warm() == node.has_worker);
-    if is_just_workers || !nodes.iter().any(CacheNode::is_warm) {
+    if is_just_workers {
         return None;
     }
+    if !nodes.iter().any(CacheNode::is_warm) {
+        // The workers' label would also draw pods to a node where they cannot start.
+        let by_name = hostnames(nodes.iter().filter(|node| node.has_worker && !node.is_broken));
+        let is_misleading = nodes.iter().any(|node| node.has_worker && node.is_broken);
+        return is_misleading.then_some(WarmNodes { by_fuse_label: false, by_name, workers: Workers::Broken });
+    }
+
     let state = |node: &CacheNode| match node {
         _ if node.is_broken => Workers::Broken,
         _ if node.is_warm() => Workers::Warm,
@@ -125,9 +135,12 @@ fn warm_nodes(nodes: &[CacheNode]) -> Option<WarmNodes> {
     let workers = nodes.iter().filter(|node| node.has_worker).map(state).max().unwrap_or(Workers::Warm);
     let by_fuse_label = !is_any_broken && nodes.iter().any(|node| node.has_fuse);
     let has_label = |node: &CacheNode| by_fuse_label && node.has_fuse || workers == Workers::Warm && node.has_worker;
-    let hostnames =
-        nodes.iter().filter(|node| node.is_warm() && !has_label(node)).filter_map(|node| node.facts.label(HOSTNAME));
-    Some(WarmNodes { by_fuse_label, by_name: hostnames.take(MAX_NAMED_NODES).map(Into::into).collect(), workers })
+    let by_name = hostnames(nodes.iter().filter(|node| node.is_warm() && !has_label(node)));
+    Some(WarmNodes { by_fuse_label, by_name, workers })
+}
+
+fn hostnames<'n>(nodes: impl Iterator<Item = &'n CacheNode>) -> Vec<String> {
+    nodes.filter_map(|node| node.facts.label(HOSTNAME)).take(MAX_NAMED_NODES).map(Into::into).collect()
 }
 
 /// The DaemonSet counts where it is known, since Fluid ignores most edits of a runtime.

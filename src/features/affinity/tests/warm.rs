@@ -77,6 +77,8 @@ fn warm_nodes_come_first_and_a_term_is_added_only_if_it_tells_nodes_apart() {
         (vec![loaded("a"), broken(read("b"))], "workers 100"),
         (vec![loaded("a"), broken(read("b")), read("c")], "c 100, workers 100"),
         (vec![broken(and_read(loaded("a"))), loaded("b"), read("c")], "b+c 100"),
+        (vec![broken(and_read(late("a"))), late("b")], "b 100"),
+        (vec![broken(and_read(loaded("a")))], ""),
     ] {
         assert_eq!(preferences(&Fixture::new(&cluster(&nodes), &json!({})), &job()), expected, "{nodes:?}");
     }
@@ -145,6 +147,17 @@ fn the_ranking_follows_each_change_and_outlasts_a_deleted_load() {
     }
     fixture.delete(&Key::new(Kind::DataLoad, "ml", "fill"));
     assert_eq!(preferences(&fixture, &job()), "fuse 100, b 100, workers 25");
+}
+
+#[test]
+fn a_load_of_some_paths_counts_only_if_there_is_none_of_everything() {
+    let some = json!({"metadata": {"name": "labels"}, "spec": {"target": [{"path": "/labels"}]}});
+    let fixture =
+        Fixture::new(&[&juicefs::cache("8Gi")[..], &loaded("a"), &late("b"), &read("c")].concat(), &json!({}));
+    fixture.apply(&[with(juicefs::load(&at(5)), &some)]);
+    assert_eq!(preferences(&fixture, &job()), "fuse 100, workers 100");
+    fixture.apply(&[juicefs::load(&at(2))]);
+    assert_eq!(preferences(&fixture, &job()), "fuse 100, a 100, workers 25");
 }
 
 #[test]
