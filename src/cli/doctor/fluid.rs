@@ -165,7 +165,7 @@ pub async fn csi_plugin(installation: &Installation) -> Check {
 
 pub async fn fuse_recovery(installation: &Installation) -> Check {
     let plugins = Live::new(installation.client.clone(), Arc::default()).tables(&[Table::CsiPlugins]).await?;
-    Err(Problem::Caution(match mount::recovery(&plugins) {
+    Err(Problem::Caution(match mount::csi_plugin(&plugins).map(|plugin| &plugin.recovery) {
         Some(Recovery::Works) => return Ok("FuseRecovery is on, so a job's mount outlasts a restart of its FUSE pod".into()),
         Some(Recovery::CannotWork(why)) => {
             let remedy = "give Fluid's chart a runtime.mountRoot such as /runtime-mnt, and csi.nodePublishMethod=bindMount";

@@ -36,14 +36,14 @@ impl<'a> Cache<'a> {
     }
 
     /// Returns how many pods a component is to have, if its workload is known.
-    fn wanted(&self, role: Role) -> Option<i64> {
-        Some(self.index.component_workload(&self.key, role)?.counts.wanted)
+    fn wanted(&self, role: Role) -> Option<usize> {
+        self.index.component_workload(&self.key, role)?.counts.wanted.try_into().ok()
     }
 
     pub fn master(&self, now: Option<Timestamp>) -> Option<Fault> {
         let dataset = &self.dataset;
         let up = self.pods(Role::Master).filter(|(_, pod)| is_up(pod)).count();
-        let wanted = self.wanted(Role::Master).and_then(|wanted| usize::try_from(wanted).ok()).unwrap_or_default();
+        let wanted = self.wanted(Role::Master).unwrap_or_default();
         let needs_majority = matches!(self.key.kind, Kind::Runtime(kind) if kind.masters_need_a_majority());
         let has_no_majority = needs_majority && 2 * up <= wanted;
         let what = match up {
@@ -66,7 +66,10 @@ impl<'a> Cache<'a> {
             (Some(_), 0) => message!("The worker on its node is down, and {dataset} has no other that is up"),
             (Some(_), _) => message!("The worker of {dataset} on its node is down"),
             (None, 0) => message!("No worker of {dataset} is up"),
-            (None, up) => message!("Only {up} of the {} workers of {dataset} can serve", up + down.len()),
+            (None, up) => {
+                let all = self.wanted(Role::Worker).unwrap_or_default().max(up + down.len());
+                message!("Only {up} of the {all} workers of {dataset} can serve")
+            }
         };
         let is_spared = self.runtime.engine().is_some_and(|engine| engine.reads_without_workers);
         let fault = self.fault_of(Role::Worker, &what, up.is_empty() && !is_spared, local);
@@ -108,15 +111,22 @@ impl<'a> Cache<'a> {
         let down = self.pods(role).filter(|(_, pod)| !is_up(pod));
         let fault = match first.or_else(|| down.min_by_key(|(_, pod)| pod_fault::is_starting(pod))) {
             Some((key, pod)) => self.pod_down(what, key, pod),
-            None if self.pods(role).next().is_none() && self.wanted(role) > Some(0) => self.made_no_pod(role, what)?,
-            None => return None,
+            None => {
+                let counts = self.index.component_workload(&self.key, role)?.counts;
+                match i64::try_from(self.pods(role).count()).ok().filter(|made| *made < counts.wanted)? {
+                    0 => self.lacks_pods(role, what, "no pod")?,
+                    _ if counts.lacks_pods => self.lacks_pods(role, what, "too few pods")?,
+                    _ => return None,
+                }
+            }
         };
         Some(fault.stopping_if(stops_reads))
     }
 
-    pub fn made_no_pod(&self, role: Role, what: &str) -> Option<Fault> {
+    pub fn lacks_pods(&self, role: Role, what: &str, made: &str) -> Option<Fault> {
         let workload = self.index.component_workload_key(&self.key, role)?;
-        let detail = message!("{what}: its {} {} has made no pod", workload.kind.name(), workload.name);
+        let detail = message!("{what}: its {} {} has made {made}", workload.kind.name(), workload.name);
+
         let remedy = message!(
             "See why with `kubectl get events -n {} --field-selector reason=FailedCreate`",
             self.key.namespace

@@ -103,6 +103,9 @@ pub fn failure_of(health: &PodHealth) -> Option<String> {
 }
 
 fn describe_exit(container: &str, exit: &Exit) -> String {
+    if !exit.start_error.is_empty() {
+        return format!("container {container} could not be started ({})", exit.start_error);
+    }
     format!("container {container} exited with code {} {}", exit.code, exit.reason).trim_end().into()
 }
 

@@ -1,7 +1,7 @@
 //! The last steps of a read: the FUSE pod on the reader's node, and the mount that the reader got from it.
 //!
 //! A mount dies with the FUSE process that made it. Fluid mounts it again only if its `FuseRecovery` is on, and a
-//! container sees that only if its mount propagates.
+//! container sees that only if its mount propagates, or once it has restarted.
 
 use std::sync::Arc;
 
@@ -10,10 +10,9 @@ use jiff::{SignedDuration, Timestamp};
 use super::cache::Cache;
 use super::fault::{Fault, Part, Source};
 use super::pod_fault::{self, is_up};
-use crate::model::fluid::csi::{self, Recovery};
+use crate::model::fluid::csi::{self, CsiPlugin, Recovery};
 use crate::model::fluid::keys::{self, DatasetId};
 use crate::model::fluid::role::Role;
-
 use crate::model::index::cache_pod::CachePod;
 use crate::model::index::links::Link;
 use crate::model::index::node_pods::ClaimMount;
@@ -38,7 +37,7 @@ pub struct Mount<'a> {
     volume: Option<String>,
 }
 
-/// Returns each dataset that a pod on a node mounts, with that mount.
+/// Returns each dataset that a pod on a node still mounts, with that mount.
 pub fn pod_mounts<'a>(
     index: &Index,
     namespace: &str,
@@ -46,7 +45,8 @@ pub fn pod_mounts<'a>(
     claims: &[ClaimMount],
     status: &'a MountStatus,
 ) -> Vec<(Key, Mount<'a>)> {
-    let mounts = claims.iter().filter_map(|ClaimMount { claim, propagates }| {
+    let in_use = claims.iter().filter(|mount| !(mount.is_only_for_init && status.is_initialized));
+    let mounts = in_use.filter_map(|ClaimMount { claim, propagates, .. }| {
         let dataset = users::dataset_of(index, namespace, claim)?;
         let is_through_reference = index.datasets.get(namespace, dataset)?.reference.is_some();
         let volume = (claims.len() > 1).then(|| format!("{namespace}-{dataset}"));
@@ -56,14 +56,14 @@ pub fn pod_mounts<'a>(
     mounts.collect()
 }
 
-/// Returns whether Fluid's `FuseRecovery` works, if its CSI plugin can be seen. A tenant can make a DaemonSet of the
-/// same name, so the one in Fluid's usual namespace counts, or else all must agree.
-pub fn recovery(index: &Index) -> Option<Recovery> {
+/// Returns Fluid's CSI plugin, if it can be seen. A tenant can make a DaemonSet of the same name, so the one in Fluid's
+/// usual namespace counts, or else all must agree.
+pub fn csi_plugin(index: &Index) -> Option<&CsiPlugin> {
     if let Some(usual) = index.csi_plugins.get(csi::USUAL_NAMESPACE, csi::NAME) {
-        return Some(usual.recovery.clone());
+        return Some(usual);
     }
-    let first = &index.csi_plugins.values().next()?.recovery;
-    index.csi_plugins.values().all(|plugin| plugin.recovery == *first).then(|| first.clone())
+    let first = index.csi_plugins.values().next()?;
+    index.csi_plugins.values().all(|plugin| plugin == first).then_some(first)
 }
 
 /// Returns the FUSE pods of every runtime on a node.
@@ -149,7 +149,7 @@ impl Mount<'_> {
             return Some(fault.with_remedy("Check that the plugin runs on that node, as `penstock doctor` does"));
         }
         if daemon_set.counts.lacks_pods {
-            cache.made_no_pod(Role::Client, &what)
+            cache.lacks_pods(Role::Client, &what, "no pod")
         } else {
             Some(Fault::stopping(Part::Fuse, what))
         }
@@ -158,8 +158,15 @@ impl Mount<'_> {
     fn after_restart(&self, cache: &Cache, key: &Key, pod: &CachePod) -> Option<Fault> {
         let run = fuse_run(pod)?;
         let started = run.started.filter(|started| self.status.mounted_by.is_some_and(|since| since < *started))?;
-        let recovery = recovery(cache.index);
-        let advice = match &recovery {
+        let plugin = csi_plugin(cache.index);
+        let recovery = plugin.map(|plugin| &plugin.recovery);
+        // A container that starts anew needs no propagation to find a mount that has been made again.
+        let has_restarted = self.status.last_start.is_none_or(|start| start >= started);
+        let is_made_again = recovery == Some(&Recovery::Works) && !self.is_through_reference;
+        if has_restarted && (is_made_again || plugin.is_some_and(|plugin| plugin.uses_symlinks)) {
+            return None;
+        }
+        let advice = match recovery {
             _ if !self.propagates => "To outlast that, a mount needs Fluid's FuseRecovery and HostToContainer".into(),
             _ if self.is_through_reference => "Fluid's FuseRecovery does not mend the mount of a reference".into(),
             Some(Recovery::Works) => return None,
@@ -167,7 +174,7 @@ impl Mount<'_> {
             Some(Recovery::CannotWork(why)) => message!("Fluid's FuseRecovery is on, but cannot work: {why}"),
             None => "Unless Fluid's FuseRecovery is on, its reads fail".into(),
         };
-        let is_sure = recovery.is_some() || !self.propagates || self.is_through_reference;
+        let is_sure = recovery.is_some() || !has_restarted && (!self.propagates || self.is_through_reference);
         let fate = if is_sure { "is dead" } else { "may be dead" };
         let why = if run.last_oom_kill.is_some() { " after an OOM kill" } else { "" };
         let detail = message!(

@@ -37,7 +37,13 @@ pub fn down(index: &Index, runtime: &Runtime, what: &str, key: &Key, pod: &Cache
     }
     let fault = fault(&diagnosis::why_down(key, pod, runtime));
     match pod.health.setback.as_deref() {
-        Some(setback) if !setback.is_disruption() => fault.with_remedy(for_unschedulable(&setback.message, pod)),
+        Some(setback) if !setback.is_disruption() => {
+            let peers = index
+                .pods_of(&pod.component.runtime_key(&key.namespace))
+                .filter(|(_, other)| other.component.role == pod.component.role && !other.node.is_empty())
+                .count();
+            fault.with_remedy(for_unschedulable(&setback.message, pod, peers))
+        }
         Some(_) => fault,
         None if pod.handle.deleting => fault,
         None => match pod.health.troubles.iter().find(|trouble| trouble.failed_exit().is_some()) {
@@ -58,7 +64,12 @@ pub fn restarting(runtime: &Runtime, what: &str, key: &Key, pod: &CachePod, now:
         (trouble.failed_exit().is_some() && run.number >= MANY_RESTARTS && is_recent).then_some((trouble, run.number))
     })?;
     let cause = diagnosis::diagnose(key, pod, runtime, Timestamp::MIN)?.cause;
-    let detail = message!("{what}. Pod {} has restarted {restarts} times, and the last time its {cause}", key.name);
+    let detail = message!(
+        "{what}. Pod {} has restarted {restarts} times, and the last time its {cause}. It runs now, and counts as \
+         recovered after {} minutes without a failure",
+        key.name,
+        STABLE_AFTER.as_mins()
+    );
     Some(with_exit(Fault::stopping(pod.component.role.into(), detail).stopping_if(false), key, pod, trouble))
 }
 
@@ -76,14 +87,17 @@ fn with_exit(fault: Fault, key: &Key, pod: &CachePod, trouble: &Trouble) -> Faul
 }
 
 /// The scheduler counts each node under the first filter that it fails. So the last filter that it names is the one
-/// that keeps the pod off the nodes that would otherwise do.
-fn for_unschedulable(message: &str, pod: &CachePod) -> Message {
+/// that keeps the pod off the nodes that would otherwise do. `peers` counts its component's pods that have a node.
+fn for_unschedulable(message: &str, pod: &CachePod, peers: usize) -> Message {
     let filters = message.split("preemption:").next().unwrap_or_default();
     let names = |words| filters.contains(words);
     let is_fuse = pod.component.role == Role::Client;
+    let without_ports = filters.split_once(" node(s) didn't have free ports");
+    let without_ports = without_ports.and_then(|(before, _)| before.rsplit(' ').next()?.parse::<usize>().ok());
 
     let remedy = if names("anti-affinity") {
-        "Each worker needs a node of its own. Add one, or let datasets share nodes with `placement: Shared`"
+        "Each worker needs a node of its own. Add one, lower `replicas`, or let datasets share nodes with `placement: \
+         Shared`"
     } else if names("persistentvolumeclaim") || names("PersistentVolumeClaim") {
         "Create or bind the claim that the pod mounts"
     } else if names("Insufficient") && message.contains("preemptionPolicy=Never") {
@@ -94,6 +108,8 @@ fn for_unschedulable(message: &str, pod: &CachePod) -> Message {
         );
     } else if names("Insufficient") || names("Too many pods") {
         "Make room for that pod, or lower what its runtime asks for"
+    } else if !is_fuse && without_ports.is_some_and(|nodes| nodes <= peers) {
+        "It needs a node of its own, and each that it could use has such a pod already. Add one, or lower `replicas`"
     } else if names("free ports") {
         "Another pod has the host port that it needs. Give the runtime other ports, or `networkMode: ContainerNetwork`"
     } else if is_fuse {

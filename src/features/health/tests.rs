@@ -74,10 +74,9 @@ impl Cache {
         let spec = json::parse::<Object>(&text).unwrap().spec.unwrap();
         let status = MountStatus::from_pod(&text);
         Fixture::new(&objects, &json!({})).with_index(|index| {
-            let (dataset, mount) =
-                mount::pod_mounts(index, "ml", &spec.node_name, &ClaimMount::all(&spec), &status).remove(0);
-            check(index, &dataset, Some(&mount), self.sight)
+            mount::pod_mounts(index, "ml", &spec.node_name, &ClaimMount::all(&spec), &status)
                 .iter()
+                .flat_map(|(dataset, mount)| check(index, dataset, Some(mount), self.sight))
                 .map(|it| format!("{:?} {} {it}", it.part, it.stops_reads))
                 .collect()
         })
@@ -160,6 +159,46 @@ fn a_mount_outlasts_a_restart_of_its_fuse_container_only_with_recovery_and_propa
 }
 
 #[test]
+fn a_container_that_has_restarted_finds_a_mount_that_was_made_again_or_is_behind_a_symlink() {
+    let mounted =
+        json!({"type": "PodReadyToStartContainers", "status": "True", "lastTransitionTime": "2026-01-01T02:00:00Z"});
+    let mut cache = Cache::new(RuntimeKind::JuiceFs).fuse_restarted();
+    cache.reader["spec"]["containers"][0]["volumeMounts"][0]["mountPropagation"] = Value::Null;
+    cache.reader["status"] = with(up_since(&cache.reader, 4), &json!({"conditions": [mounted]}));
+    let mut with_symlinks = csi_plugin("fluid-system", false);
+    with_symlinks["spec"]["template"]["spec"]["containers"][0]["env"] =
+        json!([{"name": "NODEPUBLISH_METHOD", "value": "symlink"}]);
+
+    cache.has(&["may be dead"]);
+    cache.clone().and(csi_plugin("fluid-system", false)).has(&["is dead"]);
+    cache.clone().and(csi_plugin("fluid-system", true)).has(&[]);
+    cache.and(with_symlinks).has(&[]);
+}
+
+#[test]
+fn a_mount_counts_for_a_sidecar_and_not_for_an_init_container_that_has_ended() {
+    let mut cache = Cache::new(RuntimeKind::JuiceFs).fuse_restarted().and(csi_plugin("fluid-system", false));
+    let mounts = cache.reader["spec"]["containers"][0]["volumeMounts"].take();
+    cache.reader["spec"]["initContainers"] = json!([{"name": "copy", "volumeMounts": mounts}]);
+    cache.has(&["is dead"]);
+    cache.reader["status"]["conditions"] = json!([{"type": "Initialized", "status": "True"}]);
+    cache.has(&[]);
+    cache.reader["spec"]["initContainers"][0]["restartPolicy"] = "Always".into();
+    cache.has(&["is dead"]);
+}
+
+#[test]
+fn pods_that_were_never_made_are_missed_although_another_is_up() {
+    let three =
+        |made: u32| json!({"spec": {"replicas": 3, "podManagementPolicy": "Parallel"}, "status": {"replicas": made}});
+    let cache = || Cache::new(RuntimeKind::Alluxio);
+    cache().edit(2, &three(1)).has(&["Master true", "need a majority", "has made too few pods"]);
+    cache().edit(3, &three(1)).has(&["Worker false", "Only 1 of the 3 workers", "FailedCreate"]);
+    // A selector may hide the others from the watch.
+    cache().edit(3, &three(3)).has(&[]);
+}
+
+#[test]
 fn a_dataset_that_is_not_bound_says_why() {
     let unbound = |rest: &[Value]| {
         let dataset = with(dataset("demo", "alluxio"), &json!({"status": {"phase": "NotBound", "runtimes": null}}));
@@ -224,6 +263,13 @@ fn the_remedy_follows_from_the_last_filter_that_the_scheduler_names() {
     ] {
         Cache::new(RuntimeKind::Alluxio).pod(Role::Worker, &refused(message)).has(&[remedy]);
     }
+    let beside_its_peer = |message| {
+        Cache::new(RuntimeKind::Alluxio)
+            .and(running_on(&ready_worker("demo", "b"), "b", 1))
+            .pod(Role::Worker, &refused(message))
+    };
+    beside_its_peer("0/1 nodes are available: 1 node(s) didn't have free ports.").has(&["lower `replicas`"]);
+    beside_its_peer("0/2 nodes are available: 2 node(s) didn't have free ports.").has(&["host port"]);
     let unknown = Cache::new(RuntimeKind::Alluxio).pod(Role::Worker, &refused("a plugin says no"));
     assert!(unknown.faults()[0].ends_with("(a plugin says no)"));
 }

@@ -81,7 +81,7 @@ impl CacheUsage {
         let too_small = self.too_small().map(|words| format!(", and {words}")).unwrap_or_default();
         if self.is_mean_over_nodes {
             return Some(format!(
-                "Fluid's {percent}%{of} is a mean over the FUSE pods, and not this node's share{too_small}"
+                "Fluid's {percent}%{of} is a mean over the FUSE pods, and no one node's share{too_small}"
             ));
         }
         Some(format!("{percent}%{of} is cached{too_small}"))

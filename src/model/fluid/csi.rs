@@ -12,6 +12,8 @@ pub const USUAL_NAMESPACE: &str = "fluid-system";
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct CsiPlugin {
     pub recovery: Recovery,
+    /// A pod gets a symlink to the FUSE mount, which each of its containers follows when it starts.
+    pub uses_symlinks: bool,
 }
 
 /// With the feature gate `FuseRecovery`, the plugin mounts a dataset again after its FUSE client has restarted.
@@ -35,15 +37,16 @@ impl CsiPlugin {
 
         // The plugin finds a mount's dataset by its position in the path.
         let deep_root = variable("MOUNT_ROOT").filter(|root| root.trim_matches('/').contains('/')).map(Name::from);
+        let uses_symlinks = variable("NODEPUBLISH_METHOD") == Some("symlink");
         let recovery = if !value.is_some_and(|value| ["1", "t", "true"].contains(&&*value.to_lowercase())) {
             Recovery::Off
         } else if let Some(root) = deep_root {
             Recovery::CannotWork(message!("its mount root {root} is more than one folder deep"))
-        } else if variable("NODEPUBLISH_METHOD") == Some("symlink") {
+        } else if uses_symlinks {
             Recovery::CannotWork("its nodePublishMethod is symlink".into())
         } else {
             Recovery::Works
         };
-        Ok(Self { recovery })
+        Ok(Self { recovery, uses_symlinks })
     }
 }

@@ -50,16 +50,21 @@ pub struct ClaimMount {
     pub claim: Name,
     /// Each container that mounts the claim would see it mounted again.
     pub propagates: bool,
+    /// No container mounts the claim but one that ends before the others start.
+    pub is_only_for_init: bool,
 }
 
 impl ClaimMount {
     pub fn all(spec: &Spec) -> Vec<Self> {
         let mounts = spec.volumes.iter().filter_map(|volume| {
             let claim = (*volume.persistent_volume_claim.as_ref()?.claim_name).into();
-            let all = spec.containers.iter().flat_map(|container| container.volume_mounts.iter());
-            let mut own = all.filter(|mount| mount.name == volume.name);
+            let sidecars = spec.init_containers.iter().filter(|container| container.restart_policy == *"Always");
+            let all = spec.containers.iter().chain(sidecars).flat_map(|container| container.volume_mounts.iter());
+            let mut own = all.filter(|mount| mount.name == volume.name).peekable();
+            let is_only_for_init = own.peek().is_none();
+
             let propagates = own.all(|mount| matches!(&*mount.mount_propagation, "HostToContainer" | "Bidirectional"));
-            Some(Self { claim, propagates })
+            Some(Self { claim, propagates, is_only_for_init })
         });
         mounts.take(MAX_KEPT).collect()
     }

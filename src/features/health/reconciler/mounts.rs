@@ -23,7 +23,7 @@ use crate::model::index::record::Record;
 use crate::model::index::table::Table;
 use crate::model::index::{Change, Index};
 use crate::model::kind::{Key, Kind};
-use crate::model::text::Message;
+use crate::model::text::{Message, message};
 
 /// While too many nodes are watched, the others ask again this often. Asking sends no request.
 const ASK_AGAIN_AFTER: Duration = Duration::from_secs(2);
@@ -154,8 +154,18 @@ impl<'a> Mounts<'a> {
         let is_seen = |cache: &Cache| context.config.watch.is_complete(Kind::Pod, &cache.key.namespace);
         let mut mounts = mount::pod_mounts(index, &pod.namespace, node, &pod.mounts, &pod.mount_status).into_iter();
         mounts.find_map(|(dataset, mount)| {
-            let fault = mount.fault(&Cache::find(index, &dataset).filter(is_seen)?, Some(context.now()))?;
-            fault.stops_reads.then_some((dataset, fault))
+                        let cache = Cache::find(index, &dataset).filter(is_seen)?;
+            let mut fault = mount.fault(&cache, Some(context.now())).filter(|fault| fault.stops_reads)?;
+            // A reference may lead to another namespace, whose pods are not for this namespace to see.
+            if cache.key.namespace != dataset.namespace {
+                fault.detail = message!(
+                    "The pod's mount of {dataset} is dead: the FUSE pod of the Dataset that it refers to has stopped or \
+                     restarted"
+                );
+                fault.remedy = "Once that FUSE pod runs, delete this pod, since only a new pod gets a new mount".into();
+            }
+            Some((dataset, fault))
+
         })
     }
 }

@@ -72,6 +72,8 @@ pub struct Trouble {
 pub struct Exit {
     pub code: i32,
     pub reason: String,
+    /// Why the container could not be started, or empty.
+    pub start_error: String,
     pub oom: Option<OomKill>,
     #[get_size(ignore)]
     pub finished_at: Option<Timestamp>,
@@ -129,6 +131,10 @@ pub struct MountStatus {
     pub bound: Option<Timestamp>,
     /// Its volumes had been mounted by this time. A container's restart mounts none anew.
     pub mounted_by: Option<Timestamp>,
+    /// When the last of its running containers started.
+    pub last_start: Option<Timestamp>,
+    /// Its init containers have done their work.
+    pub is_initialized: bool,
     /// A container cannot start, because a FUSE mount has lost its process.
     pub error: Option<Box<str>>,
 }
@@ -144,6 +150,8 @@ impl MountStatus {
         let broken = details.find(|detail| detail.message.contains("transport endpoint is not connected"));
         Self {
             bound: since("PodScheduled"),
+            last_start: starts.clone().max(),
+            is_initialized: status.condition("Initialized").is_some(),
             mounted_by: starts.chain(since("PodReadyToStartContainers")).min(),
             error: broken.map(|detail| kept(&detail.message).into()),
         }
@@ -210,6 +218,8 @@ impl Exit {
             "StartError" if detail.message.contains("OOM-killed") => Some(OomKill::AtStart),
             _ => None,
         };
-        Self { code: detail.exit_code, reason: kept(&detail.reason), oom, finished_at: detail.finished_at }
+        let start_error =
+            if detail.reason == *"StartError" && oom.is_none() { kept(&detail.message) } else { String::new() };
+        Self { code: detail.exit_code, reason: kept(&detail.reason), start_error, oom, finished_at: detail.finished_at }
     }
 }
