@@ -62,6 +62,12 @@ impl Page {
         }
     }
 
+    /// Says how to find the dead mounts among those that a command has not looked at.
+    pub fn unchecked_mounts(&mut self, pods: &str, namespace: &str) {
+        self.line(PLAIN, format_args!("The mounts of {pods} were not checked. To list those that have died:"));
+        self.line(PLAIN, format_args!("  kubectl get events -n {namespace} --field-selector reason=MountDead"));
+    }
+
     /// Adds rows in aligned columns, under a bold heading.
     pub fn table<const N: usize>(&mut self, heading: [&str; N], rows: impl IntoIterator<Item = [String; N]>) {
         let rows: Vec<_> = iter::once(heading.map(String::from)).chain(rows).collect();

@@ -64,6 +64,7 @@ pub struct CandidateNodes<'n> {
     noun: &'static str,
     taken: HashMap<&'n str, Room>,
     counted: HashSet<(String, String)>,
+    with_fuse_pod: HashSet<String>,
 }
 
 impl PendingPod<'_> {
@@ -84,11 +85,15 @@ impl PendingPod<'_> {
     }
 
     /// Makes the same tests on just the nodes of a cache.
-    pub fn candidates_of_cache<'n>(&self, nodes: &[&'n NodeFacts]) -> Result<CandidateNodes<'n>, Obstacle> {
+    pub fn candidates_of_cache<'n>(
+        &self,
+        nodes: &[&'n NodeFacts],
+        noun: &'static str,
+    ) -> Result<CandidateNodes<'n>, Obstacle> {
         if nodes.is_empty() {
             return Err(Obstacle { cause: "no-cache-node", detail: "no node holds that cache now".into() });
         }
-        self.among(nodes, "cache node")
+        self.among(nodes, noun)
     }
 
     pub fn among<'n>(&self, nodes: &[&'n NodeFacts], noun: &'static str) -> Result<CandidateNodes<'n>, Obstacle> {
@@ -96,7 +101,7 @@ impl PendingPod<'_> {
         let nodes = with_fuse_selectors(self.fuse_selectors, nodes, noun)?;
         let nodes = tolerated(&Toleration::all_of(self.spec), &nodes, noun)?;
         let taken = nodes.iter().map(|node| (node.name(), Room::new())).collect();
-        Ok(CandidateNodes { nodes, noun, taken, counted: HashSet::new() })
+        Ok(CandidateNodes { nodes, noun, taken, counted: HashSet::new(), with_fuse_pod: HashSet::new() })
     }
 }
 
@@ -108,9 +113,12 @@ impl CandidateNodes<'_> {
     /// Counts an unfinished pod against its node, once however often it is shown.
     pub fn count(&mut self, pending: &PendingPod, other: &Meta, spec: &Spec) {
         let Some(room) = self.taken.get_mut(&*spec.node_name) else { return };
+        if pending.fuse_pods.includes(other) {
+            self.with_fuse_pod.insert(spec.node_name.to_string());
+            return;
+        }
         // The room that its own placeholders reserve is the pending pod's to take. Its FUSE pods are added later.
         let is_its_own = gang::stands_for(other, pending.meta)
-            || pending.fuse_pods.includes(other)
             || (&other.namespace, &other.name) == (&pending.meta.namespace, &pending.meta.name);
         if !is_its_own && self.counted.insert((other.namespace.to_string(), other.name.to_string())) {
             totals::add(room, &totals::requests(spec));
@@ -124,7 +132,11 @@ impl CandidateNodes<'_> {
         let with_room = |beside: &Room| {
             without_fault(&self.nodes, |node| {
                 let mut taken = self.taken.get(node.name())?.clone();
-                totals::add(&mut taken, beside);
+                // The scheduler cannot count a FUSE pod that is not there yet, so that keeps no pod Pending.
+                if !pod.spec.node_name.is_empty() || self.with_fuse_pod.contains(node.name()) {
+                    totals::add(&mut taken, beside);
+                }
+
                 node.shortage(&wanted, &taken)
             })
         };
@@ -135,7 +147,6 @@ impl CandidateNodes<'_> {
                     format!("no {noun} that it could use has room for it beside {fuse_pods}: {faults}. {CONSEQUENCE}");
                 Obstacle { cause: FUSE_ROOM, detail }
             }
-
             Err(faults) => {
                 Obstacle { cause: "room", detail: format!("no {noun} that it could use has room: {faults}") }
             }

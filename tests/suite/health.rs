@@ -1,7 +1,7 @@
 //! What the loop and the commands say of a cache that does not work. The tests write what a kubelet would.
 
 use serde_json::{Value, json};
-use testbed::{Cluster, Penstock, Ran, eventually, objects::*};
+use testbed::{Cluster, Penstock, Ran, eventually, juicefs, objects::*};
 
 use crate::{against, create_all, penstock, protect};
 
@@ -45,6 +45,22 @@ fn a_pod_whose_mount_has_died_is_told_and_counted_until_it_is_gone() {
 
     cluster.delete(&job("before", 2));
     eventually("none is counted", || penstock.metric("penstock_dead_mounts") == 0);
+}
+
+#[test]
+fn a_dead_mount_through_a_reference_tells_nothing_of_the_other_namespaces_pods() {
+    let (cluster, _penstock) = running_cache();
+    cluster.add_namespace("guest");
+    let as_guest = |object: Value| with(object, &json!({"metadata": {"namespace": "guest"}}));
+    let [dataset, runtime, claim] = reference("images", "dataset://ml/images").map(as_guest);
+    let claim = labelled(claim, "fluid.io/s-guest-images", "true");
+    create_all(&cluster, &[dataset, runtime, claim, as_guest(job("train", 2))]);
+    cluster.set_status(&part("fuse"), &up_since(&part("fuse"), 3));
+
+    let events = || cluster.list("/api/v1/namespaces/guest/events?fieldSelector=reason=MountDead");
+    eventually("the guest is told", || !events().is_empty());
+    let told = events()[0]["message"].to_string();
+    assert!(told.contains("is dead") && !told.contains(part("fuse")["metadata"]["name"].as_str().unwrap()), "{told}");
 }
 
 #[test]
@@ -128,6 +144,33 @@ fn a_pod_that_missed_its_cache_is_told_why_and_one_that_has_ended_is_not_judged_
 
     let ended = with(preferring, &json!({"spec": {"nodeName": "n1"}, "status": {"phase": "Succeeded"}}));
     assert_eq!(explain(&[&holder, &ended]).stdout, explain(&[&node_in("n1", "a", &[]), &ended]).stdout);
+}
+
+#[test]
+fn explain_blames_neither_another_claim_for_the_same_volume_nor_a_fuse_pod_that_is_not_there() {
+    let alias = labelled(claim("alias"), "fluid.io/managed-by", "images");
+    let objects = [&cached("images")[..], &[alias, running_on(&reader("train", &["alias"]), "n1", 1)]].concat();
+    let said = from_files(&["explain", "train"], &objects).says("Dataset images").stdout;
+    assert!(!said.contains("no PersistentVolumeClaim"), "{said}");
+
+    let node = juicefs::node("n1", &[juicefs::WORKER_LABEL]);
+    let objects = [&juicefs::cache("64Gi")[..], &[node, juicefs::job("train", "200Gi")]].concat();
+    from_files(&["explain", "train"], &objects).says("labels, taints and room all allow n1");
+}
+
+#[test]
+fn a_jobs_pod_that_is_being_deleted_comes_last_and_one_that_cannot_start_says_why() {
+    let owner = json!({"apiVersion": "batch/v1", "kind": "Job", "name": "train", "uid": "job", "controller": true});
+    let own = |name| with(running_on(&pod(name), "n1", 1), &json!({"metadata": {"ownerReferences": [owner]}}));
+    let old = with(own("a"), &json!({"metadata": {"deletionTimestamp": "2026-01-01T02:00:00Z"}}));
+    let exit = json!({"exitCode": 128, "reason": "StartError", "message": "ls: executable file not found"});
+    let new =
+        with(own("b"), &json!({"status": {"containerStatuses": [{"name": "app", "state": {"terminated": exit}}]}}));
+    let job = object("batch/v1", "Job", "train", &json!({"metadata": {"uid": "job"}}));
+    from_files(&["explain", "job/train"], &[job, old, new])
+        .says("Terminating")
+        .says("Pod ml/b is on node n1")
+        .says("could not be started (ls: executable file not found)");
 }
 
 #[test]

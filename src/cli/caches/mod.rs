@@ -130,8 +130,8 @@ pub fn notes(page: &mut Page, rows: &[Row], config: &Config) {
     let exposed = text::first_few(exposed);
     if !exposed.is_empty() && !config.headroom.reserve {
         lines.push(format!(
-            "A node that runs short may evict workers that request less than they use: {exposed}. Set that request in \
-             the runtime, or turn on headroom.reserve and priority.enabled."
+            "A node that runs short may evict workers that request less than they use: {exposed}. Request the amount in \
+             brackets in the runtime, or turn on headroom.reserve and priority.enabled."
         ));
     }
     for line in lines {

@@ -66,6 +66,9 @@ pub fn page(Explanation { kind, namespace, name, cache }: &Explanation, reader: 
         for doubt in &row.doubts {
             page.line(PLAIN, format_args!("  {doubt}."));
         }
+        if row.pods > 0 {
+            page.unchecked_mounts("its pods", namespace);
+        }
         page.blank();
     }
     caches::table(&mut page, std::slice::from_ref(row));

@@ -53,7 +53,12 @@ pub async fn explain(
         pods.push((pod::summarize(explainer, &text).await?, text));
     }
     pods.sort_by_key(|(pod, _)| {
-        (pod.has_ended(), pod.node.is_some(), pod.phase.as_deref() != Some("Pending"), pod.is_on_cache() != Some(false))
+        (
+            pod.has_ended() || pod.terminating,
+            pod.node.is_some(),
+            pod.phase.as_deref() != Some("Pending"),
+            pod.is_on_cache() != Some(false),
+        )
     });
 
     let mut pod = None;

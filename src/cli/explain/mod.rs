@@ -105,7 +105,7 @@ fn pod_page(pod: &pod::Explanation) -> Page {
 }
 
 fn show_pod(page: &mut Page, pod: &pod::Explanation) {
-    let Summary { name, node, phase, placement } = &pod.summary;
+    let Summary { name, node, phase, placement, .. } = &pod.summary;
     let place = node.as_ref().map_or("has no node".into(), |node| format!("is on node {node}"));
     page.line(BOLD, format_args!("Pod {}/{name} {place}.", pod.namespace));
     match (&pod.pending, phase.as_deref()) {
@@ -210,7 +210,12 @@ fn job_page(job: &job::Explanation) -> Page {
             }
             page.blank();
             show_pod(&mut page, pod);
+            if job.pods.len() > 1 && !pod.fuse_faults.is_empty() {
+                page.blank();
+                page.unchecked_mounts("its other pods", &job.namespace);
+            }
         }
+
         (None, Some(forecast)) if forecast.is_empty() => page.line(PLAIN, "penstock will give its pods nothing."),
         (None, Some(forecast)) => page.section("If its pods were created now:", forecast),
 
@@ -223,7 +228,8 @@ fn job_page(job: &job::Explanation) -> Page {
 
 fn cells(pod: &Summary) -> [String; 4] {
     let on_cache = pod.is_on_cache().map(|is_on| if is_on { "yes" } else { "no" });
-    [Some(&*pod.name), pod.node.as_deref(), pod.phase.as_deref(), on_cache].map(|cell| cell.unwrap_or("-").into())
+    let phase = if pod.terminating { Some("Terminating") } else { pod.phase.as_deref() };
+    [Some(&*pod.name), pod.node.as_deref(), phase, on_cache].map(|cell| cell.unwrap_or("-").into())
 }
 
 fn show_workload(page: &mut Page, status: &WorkloadStatus) {

@@ -61,6 +61,8 @@ pub struct Summary {
     pub name: String,
     pub node: Option<String>,
     pub phase: Option<String>,
+    /// The pod is being deleted.
+    pub terminating: bool,
     #[serde(flatten)]
     pub placement: Placement,
 }
@@ -82,6 +84,8 @@ pub async fn summarize(explainer: &Explainer<'_>, text: &str) -> Result<Summary,
         name: meta.name.to_string(),
         node: Some(spec.node_name.to_string()).filter(|node| !node.is_empty()),
         phase: scheduling.phase().map(String::from),
+        terminating: meta.is_deleting(),
+
         placement: explainer
             .reader
             .decide(|context| placement::describe(explainer.knowledge, context, &pod, progress))
@@ -270,7 +274,8 @@ async fn why_missed(explainer: &Explainer<'_>, pod: &PendingPod<'_>, dataset: &D
             detail: format!("the scheduler {scheduler} takes no notice of a preference"),
         });
     }
-    let found = obstacle(explainer, pod, pod.candidates_of_cache(&better)).await;
+    let noun = if cache.is_per_node { "warm node" } else { "cache node" };
+    let found = obstacle(explainer, pod, pod.candidates_of_cache(&better, noun)).await;
     let guess = "of something that has passed or cannot be seen: the cache's nodes were full then, or came later, or the scheduler scored another node higher";
     Some(if found.cause == "unknown" { Obstacle { detail: guess.into(), ..found } } else { found })
 }

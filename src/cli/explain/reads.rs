@@ -95,6 +95,8 @@ async fn get(explainer: &Explainer<'_>, index: &mut Index, key: &Key) -> Result<
 /// Adds a Dataset to the index, with the one that it refers to, and that one's runtime, workloads and pods.
 async fn read_cache(explainer: &Explainer<'_>, index: &mut Index, dataset: &Key) -> Result<(), CommandError> {
     get(explainer, index, dataset).await?;
+    // The pod may mount another claim for the same volume.
+    get(explainer, index, &dataset.with_kind(Kind::Claim)).await?;
     if let Some(referent) = index.dataset(dataset).and_then(|dataset| Some(dataset.reference.as_ref()?.key())) {
         get(explainer, index, &referent).await?;
         let own = dataset.with_kind(Kind::Runtime(RuntimeKind::Thin));

@@ -172,9 +172,12 @@ impl<'a> AffinityEditor<'a> {
             verdict.change(edit, reason, Message::new(&preference));
         }
         for (_, term) in unwanted {
-            let expression = Expression::copy_of(&self.spec.preferred_terms()[term].preference.match_expressions[0]);
-            let message =
-                message!("no longer prefers {expression} (penstock added that earlier, and it no longer fits the pod)");
+            let own = &self.spec.preferred_terms()[term];
+            let expression = Expression::copy_of(&own.preference.match_expressions[0]);
+            let message = message!(
+                "no longer prefers {expression}, weight {} (penstock added that earlier, and it no longer fits the pod)",
+                own.weight
+            );
             verdict.change(SpecEdit::WithdrawPreferred { term }, Reason::TermsWithdrawn, message);
         }
         record
