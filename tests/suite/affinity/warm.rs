@@ -33,6 +33,33 @@ fn neighbour(node: &str, memory: &str) -> Value {
     with(juicefs::job(node, memory), &json!({"metadata": {"labels": null}, "spec": {"nodeName": node}}))
 }
 
+/// This measures what penstock's weights must be. The scheduler also gives points to the emptier node.
+#[test]
+fn a_warm_node_that_is_nearly_full_beats_an_empty_one_at_four_times_its_weight() {
+    let mut cluster = Cluster::start();
+    create_all(&cluster, &[juicefs::node("warm", &[FUSE_LABEL]), juicefs::node("cold", &[WORKER_LABEL])]);
+    cluster.start_scheduler();
+    let taking = |name: &str, percent: u32| {
+        let requests = json!({"cpu": format!("{}m", 640 * percent), "memory": format!("{}Mi", 2621 * percent)});
+        let mut pod = pod(name);
+        pod["spec"]["containers"][0]["resources"] = json!({"requests": requests});
+        pod
+    };
+    let mut used = 0;
+    let highest_cold_weights = [10, 40, 70, 95].map(|percent| {
+        let filler = preferring(taking(&format!("filler-{percent}"), percent - used), &[FUSE_LABEL]);
+        assert_eq!(bound(&cluster, &cluster.create(&filler)), "warm");
+        used = percent;
+        [100, 75, 50, 25].into_iter().find(|weight| {
+            let mut job = preferring(taking(&format!("job-{percent}-{weight}"), 0), &[FUSE_LABEL, WORKER_LABEL]);
+            job["spec"]["affinity"]["nodeAffinity"]["preferredDuringSchedulingIgnoredDuringExecution"][1]["weight"] =
+                json!(weight);
+            bound(&cluster, &cluster.create(&job)) == "warm"
+        })
+    });
+    assert_eq!(highest_cold_weights, [75, 75, 50, 50].map(Some));
+}
+
 #[test]
 fn jobs_go_to_the_warm_nodes_and_the_commands_say_why_in_a_small_cluster_and_in_a_large_one() {
     for nodes in [3, 300] {

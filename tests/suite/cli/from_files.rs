@@ -243,7 +243,11 @@ fn a_preview_says_what_fluid_will_never_do() {
         (engine("JuiceFSRuntime", "2026-clips", "1Gi"), vec![], "begins with a letter"),
         (engine("AlluxioRuntime", "models", "1Gi"), vec![local], "mount name Big.v2"),
         (engine("JuiceFSRuntime", "images", "1Gi"), images(), "already has another runtime"),
-        (with_spec("VineyardRuntime", "objects", json!({"worker": {"replicas": 2}})), vec![], "set spec.replicas"),
+        (
+            with_spec("VineyardRuntime", "objects", json!({"replicas": null, "worker": {"replicas": 2}})),
+            vec![],
+            "set spec.replicas",
+        ),
         (with_spec("AlluxioRuntime", "disk", json!({"tieredstore": on_disk, "worker": jvm})), vec![], "8Gi of heap"),
         (with_spec("AlluxioRuntime", "disk", json!({"master": jvm})), vec![], "its master take a heap of 8Gi"),
         (with(data_load("warm", ""), &json!({"status": null})), vec![dataset("images", "vineyard")], "supports none"),

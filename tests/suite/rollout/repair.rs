@@ -255,6 +255,8 @@ fn an_oom_kill_gives_one_event_with_the_limit_the_tmpfs_and_the_quota() {
     };
     report(&killed, &json!({}));
     cluster.is_told("CacheOutOfMemory", "memory limit 4Gi, tmpfs size 3Gi, memory quota 8Gi");
+    // The workload's repair has an Event too, which must not be counted below.
+    eventually("the workload is repaired", || !cluster.events("Repaired").is_empty());
 
     let posted = cluster.count_requests("create", "events");
     penstock.reconciles("memory", || report(&json!({"waiting": {"reason": "CrashLoopBackOff"}}), &killed));
