@@ -44,6 +44,8 @@ fn a_burst_that_would_fill_the_workers_node_before_its_fuse_pod_comes() {
     play(|stage| {
         stage.install();
         let worker = stage.cache(&json!({}));
+        // A nomination lapses while the scheduler waits for a claim.
+        eventually("the claim is bound", || stage.cluster.get(&claim(DATASET))["status"]["phase"] == "Bound");
         let jobs = stage.run([0, 1, 2, 3].map(|number| opted_in(reading_job(&format!("reader-{number}"), 768))));
         if stage.has_penstock {
             assert_eq!(jobs.iter().filter(|job| node_of(job) == node_of(&worker)).count(), 3);
@@ -103,6 +105,8 @@ fn a_worker_and_a_job_preempt_over_provisioning_pods() {
             json!({"replicas": 3, "selector": {"matchLabels": {"app": "spare"}}, "template": template_of(&spare)});
         stage.cluster.create(&object("apps/v1", "Deployment", "spare", &json!({"spec": spec})));
         eventually("every node is taken", || stage.pods("app=spare").iter().filter(|pod| is_ready(pod)).count() == 3);
+        // The witness must see them run before the worker preempts one.
+        thread::sleep(Duration::from_secs(2));
 
         stage.cache(&json!({"worker": {"resources": memory(512, TIER)}}));
         stage.run([opted_in(reading_job("reader", 512))]);

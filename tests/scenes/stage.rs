@@ -103,7 +103,9 @@ impl Stage {
         nodes.install_chart(&repository("manifests/chart"), &json!({"config": config}));
         let is_idle_leader = |replica: &Value| {
             let metrics = nodes.metrics_of(replica);
-            metrics.contains("penstock_leader 1") && metrics.contains("penstock_queue_depth 0")
+            ["penstock_leader 1", "penstock_queue_depth 0"]
+                .iter()
+                .all(|sample| metrics.lines().any(|line| line == *sample))
         };
         eventually("the leader has looked at everything", || nodes.replicas().iter().any(is_idle_leader));
         thread::sleep(Duration::from_secs(3));

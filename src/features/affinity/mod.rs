@@ -124,7 +124,9 @@ fn place(case: &Case, editor: &AffinityEditor, usage: &PodDatasets, is_full: boo
     if is_full && let Some(node) = nomination::fits_only_without_fuse(case, usage) {
         desired.preferred.retain(|term| term.locality != NODE_LOCALITY);
         let fuse_pods = usage.fuse_pods().describe();
-        let message = message!("prefers no cache node: none has room, and {node} only has without {fuse_pods}");
+        let message = message!(
+            "prefers no cache node: none is known to have room, and {node} may have it only without {fuse_pods}"
+        );
         verdict.note(Reason::NoRoomForFuse, message);
     }
     warnings::check_nodes(case, usage, &desired, verdict);

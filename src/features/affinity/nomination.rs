@@ -167,10 +167,18 @@ fn may_have_room(context: &RuleContext, namespace: &str, usage: &PodDatasets, fi
         || context.facts.with_index(|index| preferred(context, usage).any(|mounted| has_room(index, mounted)))
 }
 
-/// Returns whether the caches of a new pod have no room for it. This is judged only where a FUSE pod is lacking.
+/// Returns whether the caches of a new pod have no room for it. This is judged only where a FUSE pod is lacking. They
+/// count as full while there is no leader to look, since a wrong guess would get a pod preempted.
 pub fn is_full(Case { context, subject, .. }: &Case, usage: &PodDatasets) -> bool {
-    lacks_fuse(context, usage)
-        && Fit::from_spec(subject.spec).is_some_and(|fit| !may_have_room(context, subject.namespace, usage, &fit))
+    let has_no_room = |fit: Fit| !may_have_room(context, subject.namespace, usage, &fit);
+    let is_between_leaders = || {
+        context.config.affinity.nominate
+            && context.source != Source::Preview
+            && context.facts.with_index(|index| !index.replica.has_leader || index.replica.is_stopping)
+            && waiting::check_loop(context, Kind::Pod, subject.namespace).is_ok()
+            && Fit::from_pod(subject.meta, subject.spec).is_ok()
+    };
+    lacks_fuse(context, usage) && (is_between_leaders() || Fit::from_spec(subject.spec).is_some_and(has_no_room))
 }
 
 /// Returns a node of a full cache on which the scheduler would yet put the pod, as it cannot count the FUSE pods.

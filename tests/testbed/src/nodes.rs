@@ -164,7 +164,10 @@ impl Nodes {
     pub fn kill_leader(&self) {
         let mut leader = None;
         eventually("a replica leads", || {
-            leader = self.replicas().into_iter().find(|replica| self.metrics_of(replica).contains("penstock_leader 1"));
+            leader = self
+                .replicas()
+                .into_iter()
+                .find(|replica| self.metrics_of(replica).lines().any(|line| line == "penstock_leader 1"));
             leader.is_some()
         });
         let leader = with(leader.unwrap(), &json!({"apiVersion": "v1", "kind": "Pod"}));

@@ -41,6 +41,11 @@ fn cluster(nodes: &[Vec<Value>]) -> Vec<Value> {
     [&juicefs::cache("8Gi")[..], &[juicefs::load(&at(2))], &nodes.concat()].concat()
 }
 
+/// With no leader, a pod would not be drawn to a node that lacks its FUSE pod.
+fn led(objects: &[Value], config: &Value) -> Fixture {
+    Fixture::new(objects, config).with_leader()
+}
+
 fn job() -> Value {
     juicefs::job("train", "1Gi")
 }
@@ -80,10 +85,10 @@ fn warm_nodes_come_first_and_a_term_is_added_only_if_it_tells_nodes_apart() {
         (vec![broken(and_read(late("a"))), late("b")], "b 100"),
         (vec![broken(and_read(loaded("a")))], ""),
     ] {
-        assert_eq!(preferences(&Fixture::new(&cluster(&nodes), &json!({})), &job()), expected, "{nodes:?}");
+        assert_eq!(preferences(&led(&cluster(&nodes), &json!({})), &job()), expected, "{nodes:?}");
     }
     let many: Vec<_> = (0..40).map(|number| loaded(&format!("n{number}"))).chain([late("z")]).collect();
-    assert_eq!(preferences(&Fixture::new(&cluster(&many), &json!({})), &job()).split('+').count(), 32);
+    assert_eq!(preferences(&led(&cluster(&many), &json!({})), &job()).split('+').count(), 32);
 }
 
 #[test]
@@ -113,9 +118,9 @@ fn only_an_engine_that_reads_from_its_own_node_is_ranked_and_the_users_choice_de
         let mut objects = cluster(&nodes);
         merge(&mut objects[0], &dataset);
         merge(&mut objects[1], &runtime);
-        assert_eq!(preferences(&Fixture::new(&objects, &config), &job()), expected, "{dataset} {runtime} {config}");
+        assert_eq!(preferences(&led(&objects, &config), &job()), expected, "{dataset} {runtime} {config}");
     }
-    let required = Fixture::new(&cluster(&nodes), &json!({})).admit(&requiring(job(), "corpus")).object;
+    let required = led(&cluster(&nodes), &json!({})).admit(&requiring(job(), "corpus")).object;
     assert_eq!((required_keys(&required), preferred_keys(&required)), (vec![WORKER_LABEL], vec![]));
 }
 
@@ -124,7 +129,7 @@ fn a_thin_runtime_is_ranked_only_if_it_has_a_tier() {
     let [.., claim] = juicefs::cache("");
     let with_runtime = |runtime| {
         let objects = [dataset("corpus", "thin"), runtime, claim.clone(), juicefs::node("a", &[FUSE_LABEL])];
-        Fixture::new(&objects, &json!({}))
+        led(&objects, &json!({}))
     };
     assert_eq!(preferences(&with_runtime(engine("ThinRuntime", "corpus", "1Gi")), &job()), "fuse 100");
     let bare = with_runtime(fluid("ThinRuntime", "corpus", &json!({"spec": {}})));
@@ -133,7 +138,7 @@ fn a_thin_runtime_is_ranked_only_if_it_has_a_tier() {
 
 #[test]
 fn the_ranking_follows_each_change_and_outlasts_a_deleted_load() {
-    let fixture = Fixture::new(&cluster(&[loaded("a")]), &json!({}));
+    let fixture = led(&cluster(&[loaded("a")]), &json!({}));
     let changes = [
         (late("b"), "a 100, workers 25"),
         (read("c"), "fuse 100, a 100, workers 25"),
@@ -152,8 +157,7 @@ fn the_ranking_follows_each_change_and_outlasts_a_deleted_load() {
 #[test]
 fn a_load_of_some_paths_counts_only_if_there_is_none_of_everything() {
     let some = json!({"metadata": {"name": "labels"}, "spec": {"target": [{"path": "/labels"}]}});
-    let fixture =
-        Fixture::new(&[&juicefs::cache("8Gi")[..], &loaded("a"), &late("b"), &read("c")].concat(), &json!({}));
+    let fixture = led(&[&juicefs::cache("8Gi")[..], &loaded("a"), &late("b"), &read("c")].concat(), &json!({}));
     fixture.apply(&[with(juicefs::load(&at(5)), &some)]);
     assert_eq!(preferences(&fixture, &job()), "fuse 100, workers 100");
     fixture.apply(&[juicefs::load(&at(2))]);
@@ -167,7 +171,7 @@ fn a_node_was_warm_for_a_pod_only_if_its_fuse_pod_came_first() {
     restarted["status"]["containerStatuses"][0]["restartCount"] = 1.into();
     let nodes =
         [loaded("a"), and_read(late("b")), read("c"), vec![juicefs::node("restarted", &[WORKER_LABEL]), restarted]];
-    let fixture = Fixture::new(&cluster(&nodes), &json!({}));
+    let fixture = led(&cluster(&nodes), &json!({}));
     let cache =
         fixture.with_index(|index| locality::nodes_of(index, &Key::new(Kind::Dataset, "ml", "corpus"))).unwrap();
     for (node, bound, expected) in [
@@ -185,12 +189,12 @@ fn a_node_was_warm_for_a_pod_only_if_its_fuse_pod_came_first() {
 
 #[test]
 fn the_nominated_node_is_a_warm_one_while_any_has_room() {
-    let fixture = Fixture::new(&cluster(&[loaded("a"), late("b"), read("c")]), &json!({}));
+    let fixture = led(&cluster(&[loaded("a"), late("b"), read("c")]), &json!({}));
     for (cpus_taken, expected) in [([8, 0, 16], "a"), ([16, 0, 8], "c"), ([64, 0, 56], "c"), ([64, 56, 64], "b")] {
         let taken: Vec<_> = ["a", "b", "c"].into_iter().zip(cpus_taken).collect();
         assert_eq!(nominee(&fixture, &with_cpus(job(), 8), &taken).as_deref(), Some(expected));
     }
-    let fixture = Fixture::new(&cluster(&[late("a"), broken(read("b"))]), &json!({}));
+    let fixture = led(&cluster(&[late("a"), broken(read("b"))]), &json!({}));
     assert_eq!(nominee(&fixture, &job(), &[]).as_deref(), Some("a"));
 }
 
@@ -202,10 +206,22 @@ fn a_pod_is_gated_while_a_fuse_pod_is_lacking_and_is_not_drawn_to_a_node_that_ha
         (vec![loaded("a")], "249Gi", false, ""),
         (vec![loaded("a")], "257Gi", false, "workers 100"),
     ] {
-        let fixture = Fixture::new(&cluster(&nodes), &json!({})).with_leader();
+        let fixture = led(&cluster(&nodes), &json!({}));
         let pod = juicefs::job("train", memory);
         assert_eq!(!gates(&fixture.admit(&pod).object).is_empty(), is_gated, "{memory}");
         assert_eq!(preferences(&fixture, &pod), expected, "{memory}");
+    }
+}
+
+#[test]
+fn while_no_leader_can_look_for_room_a_pod_is_not_drawn_to_a_node_that_lacks_its_fuse_pod() {
+    for (node, config, expected) in [
+        (loaded("a"), json!({}), ""),
+        (and_read(loaded("a")), json!({}), "workers 100"),
+        (loaded("a"), json!({"affinity": {"nominate": false}}), "workers 100"),
+        (loaded("a"), json!({"repair": {"mode": "off"}}), "workers 100"),
+    ] {
+        assert_eq!(preferences(&Fixture::new(&cluster(&[node]), &config), &job()), expected, "{config}");
     }
 }
 
@@ -219,7 +235,7 @@ fn a_dry_run_warns_a_job_that_fits_only_without_its_fuse_pod() {
         (vec![large.clone()], juicefs::job("train", "249Gi"), false),
         (vec![large], requiring(juicefs::job("train", "249Gi"), "corpus"), true),
     ] {
-        let fixture = Fixture::new(&cluster(&[loaded("a"), more]), &json!({}));
+        let fixture = led(&cluster(&[loaded("a"), more]), &json!({}));
         for object in [testbed::objects::job(&pod), pod] {
             let dry_run = with(review(&object, None), &json!({"request": {"dryRun": true}}));
             let warnings = fixture.review(&dry_run).warnings().join("\n");
