@@ -20,7 +20,6 @@ use super::options::{ClusterFlags, ConfigFlags, ProfileFlag, ReportFormat};
 use super::reader::resource::Resource;
 use super::render::{self, BOLD, GREEN, PLAIN, Page, RED, YELLOW};
 use crate::model::index::cache_nodes::Warmth;
-
 use crate::model::text;
 use explainer::Explainer;
 use placement::DatasetUse;
@@ -110,7 +109,6 @@ fn show_pod(page: &mut Page, pod: &pod::Explanation) {
     page.line(BOLD, format_args!("Pod {}/{name} {place}.", pod.namespace));
     match (&pod.pending, phase.as_deref()) {
         (Some(obstacle), _) => page.line(RED, format_args!("The pod is Pending, because {}.", obstacle.detail)),
-
         (None, Some("Pending")) => page.line(YELLOW, "The pod's containers have not started there yet."),
         (None, Some(phase @ ("Succeeded" | "Failed"))) => {
             page.line(PLAIN, format_args!("The pod has ended, as {phase}."));
@@ -218,7 +216,6 @@ fn job_page(job: &job::Explanation) -> Page {
 
         (None, Some(forecast)) if forecast.is_empty() => page.line(PLAIN, "penstock will give its pods nothing."),
         (None, Some(forecast)) => page.section("If its pods were created now:", forecast),
-
         (None, None) => {
             page.line(PLAIN, format_args!("penstock cannot tell what the pods of a {} will get.", job.kind));
         }

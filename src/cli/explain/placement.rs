@@ -21,7 +21,6 @@ use crate::model::index::cache_nodes::{CacheNodes, Warmth};
 use crate::model::index::fuse_pods::FusePods;
 use crate::model::kind::{Key, Kind};
 use crate::model::kubernetes::expression::Expression;
-
 use crate::model::kubernetes::node_facts::HOSTNAME;
 use crate::model::stored::terms::AddedTerms;
 use crate::model::wants::Wants;
@@ -122,7 +121,6 @@ impl DatasetUse {
             warm_nodes: if sees_nodes { WarmNodes::from_cache(&cache.nodes) } else { None },
             warmth,
             claims: mounted.claims.iter().map(ToString::to_string).collect(),
-
             nodes: cache.nodes.clone(),
             has_term: requires
                 || prefers(&label)

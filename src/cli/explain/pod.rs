@@ -85,7 +85,6 @@ pub async fn summarize(explainer: &Explainer<'_>, text: &str) -> Result<Summary,
         node: Some(spec.node_name.to_string()).filter(|node| !node.is_empty()),
         phase: scheduling.phase().map(String::from),
         terminating: meta.is_deleting(),
-
         placement: explainer
             .reader
             .decide(|context| placement::describe(explainer.knowledge, context, &pod, progress))

@@ -18,7 +18,6 @@ use crate::cluster::users::UserLookup;
 use crate::cluster::{requests, shared};
 use crate::config::Config;
 use crate::model::fluid::dataset::{Claim, Dataset};
-
 use crate::model::index::Index;
 use crate::model::index::gangs::Candidates;
 use crate::model::index::query::Query;

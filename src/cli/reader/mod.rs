@@ -284,7 +284,6 @@ fn affects(table: Table, edited: Kind) -> bool {
     match table {
         _ if edited == Kind::DataLoad => false,
         Table::Of(Kind::Node | Kind::Dataset) => true,
-
         Table::Of(Kind::CACHE_RUNTIME) => edited == Kind::Class,
         Table::Of(Kind::ResourceQuota) | Table::EnginePods | Table::EngineWorkloads(_) => !has_class,
         Table::CachePods => has_class,

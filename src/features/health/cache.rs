@@ -109,16 +109,15 @@ impl<'a> Cache<'a> {
     fn fault_of(&self, role: Role, what: &Message, stops_reads: bool, first: Option<NamedPod>) -> Option<Fault> {
         // A pod that has failed says more than one that is starting.
         let down = self.pods(role).filter(|(_, pod)| !is_up(pod));
+        let made = self.pods(role).count();
         let fault = match first.or_else(|| down.min_by_key(|(_, pod)| pod_fault::is_starting(pod))) {
             Some((key, pod)) => self.pod_down(what, key, pod),
-            None => {
-                let counts = self.index.component_workload(&self.key, role)?.counts;
-                match i64::try_from(self.pods(role).count()).ok().filter(|made| *made < counts.wanted)? {
-                    0 => self.lacks_pods(role, what, "no pod")?,
-                    _ if counts.lacks_pods => self.lacks_pods(role, what, "too few pods")?,
-                    _ => return None,
-                }
+            None if made >= self.wanted(role)? => return None,
+            None if made == 0 => self.lacks_pods(role, what, "no pod")?,
+            None if self.index.component_workload(&self.key, role)?.counts.lacks_pods => {
+                self.lacks_pods(role, what, "too few pods")?
             }
+            None => return None,
         };
         Some(fault.stopping_if(stops_reads))
     }
@@ -126,7 +125,6 @@ impl<'a> Cache<'a> {
     pub fn lacks_pods(&self, role: Role, what: &str, made: &str) -> Option<Fault> {
         let workload = self.index.component_workload_key(&self.key, role)?;
         let detail = message!("{what}: its {} {} has made {made}", workload.kind.name(), workload.name);
-
         let remedy = message!(
             "See why with `kubectl get events -n {} --field-selector reason=FailedCreate`",
             self.key.namespace

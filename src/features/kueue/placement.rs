@@ -10,7 +10,6 @@ use crate::features::affinity::datasets::{Demand, Mounted};
 use crate::features::affinity::terms::{self, DesiredAffinity, PreferredNodes, Requirement};
 use crate::features::affinity::warm::Rank;
 use crate::features::affinity::warnings;
-
 use crate::model::fluid::keys;
 use crate::model::index::fuse_pods::FusePods;
 use crate::model::index::links::Link;
@@ -205,7 +204,6 @@ pub struct NodeRequirements {
     tolerations: Vec<Toleration>,
     requests: Room,
     fuse_pods: FusePods,
-
     /// A node must be in one flavor of each of these resource groups.
     groups: Vec<Vec<NamedFlavor>>,
     /// Kueue may give the pod set any of these.

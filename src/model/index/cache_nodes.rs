@@ -36,7 +36,6 @@ pub struct CacheNodes {
     pub nodes: Vec<CacheNode>,
     /// This is set if the FUSE pod requests any CPU or memory.
     pub fuse: Option<Arc<FusePod>>,
-
     /// This is set if the warm nodes are not just those of the workers.
     pub warm: Option<WarmNodes>,
 }

@@ -106,7 +106,6 @@ fn labelled_nodes<'i>(index: &'i Index, key: &Key, dataset: &Dataset, with_fuse:
 
 /// Returns when the latest of a Dataset's complete DataLoads began, whether or not it has been deleted since. A load
 /// of some paths counts only if there is none of everything.
-
 fn last_load_began(index: &Index, dataset: &Key) -> Option<Timestamp> {
     let existing = index.loads.in_namespace(&dataset.namespace).map(|(_, load)| load);
     let all = existing.chain(index.finished_loads.in_namespace(&dataset.namespace));

@@ -12,7 +12,6 @@ use super::links::Link;
 use crate::json::view::Meta;
 use crate::model::fluid::component::Component;
 use crate::model::fluid::role::Role;
-
 use crate::model::kubernetes::totals::{self, COMPUTE, Room};
 use crate::model::text::{self, Message, message};
 

@@ -91,7 +91,6 @@ pub struct Index {
     pub cluster_queues: Store<Arc<ClusterQueue>>,
     pub flavors: Store<Arc<Flavor>>,
     pub admission_checks: Store<AdmissionCheck>,
-
     pub csi_plugins: Store<CsiPlugin>,
     pub links: Links,
     cache_nodes: CacheNodesMemo,

@@ -3,7 +3,6 @@
 use super::expression::Expression;
 use super::quantity::Quantity;
 use super::required_terms::Withdrawal;
-
 use super::taints::{Taint, Toleration};
 use super::totals::{self, Room};
 use crate::json::view::{MatchExpression, Meta, NodeView, Spec};

@@ -1,7 +1,6 @@
 //! What takes memory in the pods of Alluxio, JuiceFS and the other runtimes that have no class.
 
 use super::jvm::JvmMemory;
-
 use crate::model::fluid::role::Role;
 use crate::model::kubernetes::quantity::Quantity;
 use get_size2::GetSize;
