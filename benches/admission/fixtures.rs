@@ -41,7 +41,8 @@ pub fn stage() -> (Cluster, Installation, Penstock) {
     for object in self::cluster() {
         cluster.create(&object);
     }
-    let installation = Installation::new(&cluster, &json!({}));
+    // The pod has Fluid's label, so that Fluid's webhook can be given the same review.
+    let installation = Installation::new(&cluster, &json!({"config": {"affinity": {"fluidLabel": true}}}));
     let penstock = installation.replica(&cluster, crate::BINARY).flag("--log-format", "json").start();
     (cluster, installation, penstock)
 }

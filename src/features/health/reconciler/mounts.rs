@@ -45,7 +45,7 @@ struct NodeState {
 
 impl reconciler::KeyState for NodeState {
     fn is_empty(&self) -> bool {
-        self.checked.as_ref().is_none_or(Vec::is_empty) && self.watch.is_none()
+        self.checked.is_none() && self.watch.is_none()
     }
 }
 
@@ -113,7 +113,9 @@ impl<'a> Mounts<'a> {
             requeue = requeue.and_then(|soonest| Ok(soonest.min(own?)));
         }
         state.guards = guards;
-        state.checked = Some(fuse_pods);
+        // A node that should have a FUSE pod is remembered without one too, or each wake would list its pods again.
+        let is_labelled = context.index().nodes.get("", node).is_some_and(|node| !node.fuse_labels.is_empty());
+        state.checked = (is_labelled || !fuse_pods.is_empty()).then_some(fuse_pods);
         if state.guards.is_empty() {
             state.watch = None;
         }
