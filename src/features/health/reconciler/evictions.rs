@@ -45,6 +45,8 @@ struct Rounds {
 pub struct Evictor {
     /// The keys are a namespace and a controller's uid, so that no tenant can name another's.
     rounds: RefCell<HashMap<(String, Box<str>), Rounds>>,
+    /// When each pod was evicted, by its uid. The watch may not show that yet, and a second eviction would succeed too.
+    evicted: RefCell<HashMap<String, Timestamp>>,
 }
 
 impl Evictor {
@@ -59,6 +61,10 @@ impl Evictor {
         let backoff = context.config.repair.backoff;
         let memory = backoff * (FORGOTTEN_AFTER_WAITS << MAX_DOUBLINGS);
         self.rounds.borrow_mut().retain(|_, rounds| now < timing::after(rounds.last_began, memory));
+        self.evicted.borrow_mut().retain(|_, time| now < timing::after(*time, memory));
+        if self.evicted.borrow().contains_key(&pod.uid) {
+            return Ok(Requeue::OnChange);
+        }
         let controller = (pod.key.namespace.clone(), pod.controller_uid.clone());
         let earlier = self.rounds.borrow().get(&controller).copied();
         let mut hold_back = |why: Message| {
@@ -96,6 +102,7 @@ impl Evictor {
             }
             Err(error) => return Err(error.into()),
         }
+        self.evicted.borrow_mut().insert(pod.uid.clone(), now);
         if is_new_round {
             let count = earlier.map_or(0, |rounds| rounds.count).saturating_add(1);
             self.rounds.borrow_mut().insert(controller, Rounds { count, last_began: now });
