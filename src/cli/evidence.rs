@@ -70,18 +70,16 @@ async fn warning_since(reader: &Reader, about: &Key, since: Option<Timestamp>) -
     let time_of = |event: &Event| {
         event.last_timestamp.as_ref().map(|time| time.0).or(event.event_time.as_ref().map(|time| time.0))
     };
-    let mut events = reader.events_about(about).await;
+    let events = reader.events_about(about).await;
     // A StatefulSet's pod has the name of the one before it, whose Events say nothing of this one.
     let uid = events.iter().max_by_key(|event| time_of(event))?.involved_object.uid.clone();
-    events.retain(|event| event.involved_object.uid == uid);
-    let events = events.into_iter();
-
     let is_quoted = |event: &Event| {
-        source_of(event) != well_known::FIELD_MANAGER
+        event.involved_object.uid == uid
+            && event.type_.as_deref() == Some("Warning")
+            && source_of(event) != well_known::FIELD_MANAGER
             && !NOT_QUOTED.contains(&event.reason.as_deref().unwrap_or_default())
     };
-    let warnings = events.filter(|event| event.type_.as_deref() == Some("Warning") && is_quoted(event));
-    let event = warnings.max_by_key(time_of).filter(|event| time_of(event) >= since)?;
+    let event = events.into_iter().filter(is_quoted).max_by_key(time_of).filter(|event| time_of(event) >= since)?;
     let reason = event.reason.unwrap_or_default();
     Some(message!("The last warning about {} is {reason}: {}", about.name, one_line(&event.message?)))
 }
