@@ -30,7 +30,7 @@ pub struct CacheNodes {
     pub is_loadable: bool,
     /// The size of one node's own cache, if the runtime gives that.
     pub capacity_per_node: Option<Quantity>,
-    /// When the latest complete DataLoad began.
+    /// When the latest complete DataLoad began. It is looked up only where each node has its own cache.
     pub last_load: Option<Timestamp>,
     /// These have a worker or, if each node has its own cache, a FUSE pod. They are in order of name.
     pub nodes: Vec<CacheNode>,

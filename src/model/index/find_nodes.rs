@@ -41,7 +41,7 @@ fn work_out(index: &Index, key: &Key, dataset: &Dataset, runtime: &Runtime) -> C
         Some(FuseCache::InCommunityEdition) => dataset.has_meta_url,
         Some(FuseCache::Always) => true,
     };
-    let last_load = last_load_began(index, key);
+    let last_load = if is_per_node { last_load_began(index, key) } else { None };
     let mut cache = CacheNodes {
         kind: dataset.binding.kind(),
         is_per_node,
